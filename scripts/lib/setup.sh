@@ -1,0 +1,116 @@
+# shellcheck shell=bash
+# Installs what the scripts need, skipping what is there. Sourcing it moves to the checkout's root.
+#
+#   PG_CONFIG          the PostgreSQL to build for (default: the newest one installed from Debian)
+#   CARGO_TARGET_DIR   where cargo builds
+
+cd "$(dirname "${BASH_SOURCE[0]}")/../.." || exit
+
+PGRX_VERSION=0.18.1
+CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/freshet
+PATH=$PATH:${CARGO_HOME:-$HOME/.cargo}/bin
+
+say() { printf '\n==> %s\n' "$*" >&2; }
+die() { printf 'error: %s\n' "$*" >&2; exit 1; }
+is_root() { [[ $EUID -eq 0 ]]; }
+as_root() { if is_root; then "$@"; else sudo "$@"; fi; }
+
+need_packages() {
+    local package missing=()
+    command -v dpkg-query >/dev/null || die "this script installs Debian packages, so it needs Debian or Ubuntu"
+    for package in "$@"; do
+        [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+    say "Installing ${missing[*]}"
+    as_root apt-get update -qq
+    as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
+}
+
+newest_debian_server() {
+    { compgen -G '/usr/lib/postgresql/*/bin/postgres' || true; } | cut -d/ -f5 | sort -n | tail -n 1
+}
+
+# Sets PG_CONFIG, PG_BIN, PG_FEATURE and FEATURES.
+need_postgres() {
+    local major
+    if [[ -z ${PG_CONFIG:-} ]]; then
+        [[ -n $(newest_debian_server) ]] || need_packages postgresql
+        major=$(newest_debian_server)
+        need_packages "postgresql-server-dev-$major"
+        PG_CONFIG=/usr/lib/postgresql/$major/bin/pg_config
+    fi
+    command -v "$PG_CONFIG" >/dev/null || die "PG_CONFIG is $PG_CONFIG, which is not a program"
+    PG_CONFIG=$(command -v "$PG_CONFIG")
+    export PG_CONFIG
+
+    major=$("$PG_CONFIG" --version | sed -E 's/^PostgreSQL ([0-9]+).*/\1/')
+    ((major >= 15 && major <= 18)) ||
+        die "freshet needs PostgreSQL 15 to 18, and $PG_CONFIG is for $major; set PG_CONFIG to another"
+    PG_BIN=$("$PG_CONFIG" --bindir)
+    PG_FEATURE=pg$major
+    FEATURES=(--no-default-features --features "$PG_FEATURE")
+
+    # PostgreSQL refuses to run as root, and this package brings the user postgres.
+    if is_root && ! id postgres &>/dev/null; then need_packages postgresql-common; fi
+}
+
+need_rust_component() {
+    local command=$1 component=$2
+    cargo "$command" --version &>/dev/null || rustup component add "$component"
+}
+
+need_pgrx() {
+    command -v cargo >/dev/null || die "cargo is not on the PATH; install Rust first"
+    need_packages build-essential clang libclang-dev libssl-dev pkg-config sudo
+    need_rust_component fmt rustfmt # pgrx formats the bindings that it generates.
+    if [[ $(cargo pgrx --version 2>/dev/null) != "cargo-pgrx $PGRX_VERSION" ]]; then
+        say "Installing cargo-pgrx $PGRX_VERSION"
+        # The tool's own speed does not matter, and unoptimized it builds in a fraction of the time.
+        CARGO_PROFILE_RELEASE_OPT_LEVEL=0 env -u CARGO_TARGET_DIR \
+            cargo install --locked cargo-pgrx --version "=$PGRX_VERSION"
+    fi
+    # Registering rewrites pgrx's configuration, which rebuilds its bindings: minutes of work.
+    local registered
+    registered=$(cargo pgrx info pg-config "$PG_FEATURE" 2>/dev/null) || registered=false
+    if [[ $("$registered" --bindir 2>/dev/null) != "$PG_BIN" ]]; then
+        cargo pgrx init --no-run "--$PG_FEATURE" "$PG_CONFIG"
+    fi
+}
+
+need_toolchain() {
+    need_postgres
+    need_pgrx
+}
+
+# Puts pytest, ruff and mypy on the PATH.
+need_python() {
+    local venv=$CACHE/venv
+    if ! cmp -s tests/requirements.txt "$venv/requirements.txt" || ! "$venv/bin/python" -c '' 2>/dev/null; then
+        say "Installing the Python tools in $venv"
+        python3 -c 'import ensurepip, venv' 2>/dev/null || need_packages python3 python3-venv
+        python3 -m venv --clear "$venv"
+        "$venv/bin/pip" install --quiet --requirement tests/requirements.txt
+        cp tests/requirements.txt "$venv/"
+    fi
+    PATH=$venv/bin:$PATH
+}
+
+can_write_extensions() {
+    [[ -w $("$PG_CONFIG" --pkglibdir) && -w $("$PG_CONFIG" --sharedir)/extension ]]
+}
+
+# Arguments go to `cargo pgrx install`.
+install_extension() {
+    can_write_extensions || set -- --sudo "$@"
+    say "Building freshet and installing it for $("$PG_CONFIG" --version)"
+    cargo pgrx install --pg-config "$PG_CONFIG" "${FEATURES[@]}" "$@"
+}
+
+# Prints the path of a new folder in which a server may keep its data and its socket.
+new_server_folder() {
+    local folder
+    folder=$(mktemp -d -t freshet.XXXXXX)
+    if is_root; then chown postgres "$folder"; fi
+    echo "$folder"
+}
