@@ -1,0 +1,84 @@
+-- freshet's own tables. Only the extension's owner has rights on them. They hold no bare OID and no
+-- column number, so that a dump carries them: a regclass is dumped as a name.
+
+DO $$ BEGIN
+    IF NOT (SELECT rolsuper FROM pg_namespace JOIN pg_roles r ON r.oid = nspowner WHERE nspname = 'freshet') THEN
+        RAISE 'schema freshet exists, and its owner is not a superuser'
+            USING ERRCODE = 'insufficient_privilege', HINT = 'Rename that schema, or give it to a superuser.';
+    END IF;
+END $$;
+
+GRANT USAGE ON SCHEMA freshet TO PUBLIC;
+
+-- CREATE EXTENSION adds one row, and a restore adds those that were dumped. So their number is the era,
+-- which rises with each restore.
+CREATE TABLE freshet.installations (installed_at timestamptz PRIMARY KEY);
+INSERT INTO freshet.installations VALUES (clock_timestamp());
+
+CREATE SEQUENCE freshet.ids AS integer;
+
+-- Each has the table freshet.log_ID and the type freshet.row_ID. Writers read this without a snapshot,
+-- so its rows are never updated.
+CREATE TABLE freshet.logs (
+    id integer PRIMARY KEY,
+    source regclass NOT NULL UNIQUE);
+
+CREATE TABLE freshet.readers (
+    reader regclass PRIMARY KEY,
+    frontier text);                          -- NULL once it has given up its place
+
+CREATE TABLE freshet.subscriptions (
+    reader regclass,
+    log integer,
+    columns text[] NOT NULL,
+    PRIMARY KEY (reader, log));
+CREATE INDEX ON freshet.subscriptions (log);
+
+-- The tables and views that a query reads, through views too.
+CREATE TABLE freshet.dependencies (
+    reader regclass,
+    source regclass,
+    PRIMARY KEY (reader, source));
+CREATE INDEX ON freshet.dependencies (source);
+
+-- Its stores are the tables freshet.store_ID_NODE.
+CREATE TABLE freshet.definitions (
+    name regclass PRIMARY KEY,
+    id integer NOT NULL UNIQUE,
+    kind text NOT NULL DEFAULT 'query',
+    query text NOT NULL,                     -- as it was given
+    sql text NOT NULL,                       -- fully qualified
+    settings text[] NOT NULL,
+    target_lag text NOT NULL,
+    lag interval,                            -- NULL for downstream and manual
+    requested_mode text NOT NULL,
+    suspended boolean NOT NULL DEFAULT false,
+    -- What the query compiled to when the table was last rebuilt.
+    fingerprint text,
+    full_reason text,                        -- NULL if it is refreshed incrementally
+    is_captured boolean NOT NULL DEFAULT false,
+    -- How its refreshes have gone.
+    data_timestamp timestamptz,
+    stores_behind boolean NOT NULL DEFAULT false,
+    broken boolean NOT NULL DEFAULT false,
+    failures integer NOT NULL DEFAULT 0,
+    last_error text,
+    retry_at timestamptz);
+
+CREATE TABLE freshet.refreshes (
+    name regclass NOT NULL,
+    started_at timestamptz NOT NULL,
+    duration interval NOT NULL,
+    started_by text NOT NULL,
+    state text NOT NULL,
+    action text,
+    reason text,
+    rows_inserted bigint,
+    rows_deleted bigint,
+    data_timestamp timestamptz,
+    error text);
+CREATE INDEX ON freshet.refreshes (name, started_at);
+ALTER TABLE freshet.refreshes REPLICA IDENTITY FULL;
+
+SELECT pg_extension_config_dump(('freshet.' || name)::regclass, '')
+FROM unnest('{installations, ids, logs, readers, subscriptions, dependencies, definitions, refreshes}'::text[]) name;

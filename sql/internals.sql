@@ -1,0 +1,64 @@
+-- The functions that triggers, generated SQL and the views call.
+
+CREATE FUNCTION freshet.capture()
+RETURNS trigger LANGUAGE c AS 'MODULE_PATHNAME', 'capture_wrapper';
+COMMENT ON FUNCTION freshet.capture IS 'Internal: logs the changes to a source.';
+
+CREATE FUNCTION freshet.refuse_write()
+RETURNS trigger LANGUAGE c AS 'MODULE_PATHNAME', 'refuse_write_wrapper';
+COMMENT ON FUNCTION freshet.refuse_write IS 'Internal: refuses direct writes to a dynamic table.';
+
+CREATE FUNCTION freshet.key_hash(VARIADIC "any")
+RETURNS integer IMMUTABLE PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'key_hash_wrapper';
+COMMENT ON FUNCTION freshet.key_hash IS 'Internal: a hash that is the same for equal keys, of any types and with NULLs.';
+
+CREATE FUNCTION freshet.row_image(VARIADIC "any")
+RETURNS bytea IMMUTABLE PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'row_image_wrapper';
+COMMENT ON FUNCTION freshet.row_image IS 'Internal: bytes that are the same only for identical values.';
+
+CREATE FUNCTION freshet.missing_row()
+RETURNS boolean LANGUAGE c AS 'MODULE_PATHNAME', 'missing_row_wrapper';
+COMMENT ON FUNCTION freshet.missing_row IS 'Internal: reports that a refresh deleted more rows than a group had.';
+
+CREATE FUNCTION freshet.keep_first(anyelement, anyelement)
+RETURNS anyelement IMMUTABLE STRICT PARALLEL SAFE LANGUAGE sql AS 'SELECT $1';
+COMMENT ON FUNCTION freshet.keep_first IS 'Internal: the step of any_value.';
+
+CREATE AGGREGATE freshet.any_value(anyelement) (SFUNC = freshet.keep_first, STYPE = anyelement, PARALLEL = SAFE);
+COMMENT ON AGGREGATE freshet.any_value(anyelement) IS 'Internal: one of the values that are not NULL.';
+
+CREATE FUNCTION freshet.is_visible(regclass)
+RETURNS boolean STABLE STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'is_visible_wrapper';
+COMMENT ON FUNCTION freshet.is_visible IS 'Internal: whether the current role owns or may read a relation, or is in pg_monitor.';
+
+CREATE FUNCTION freshet.log_status(source regclass, OUT rows bigint, OUT bytes bigint, OUT slowest_reader regclass)
+STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'log_status_wrapper';
+COMMENT ON FUNCTION freshet.log_status IS 'Internal: a row of the view change_logs.';
+
+CREATE FUNCTION freshet.scheduler_status()
+RETURNS text LANGUAGE c AS 'MODULE_PATHNAME', 'scheduler_status_wrapper';
+COMMENT ON FUNCTION freshet.scheduler_status IS 'Internal: starts the scheduler if it is needed, and tells how it is.';
+
+CREATE FUNCTION freshet.before_drop_extension()
+RETURNS event_trigger LANGUAGE c AS 'MODULE_PATHNAME', 'before_drop_extension_wrapper';
+COMMENT ON FUNCTION freshet.before_drop_extension IS 'Internal: drops the logs and stores with the extension.';
+
+CREATE FUNCTION freshet.after_alter()
+RETURNS event_trigger LANGUAGE c AS 'MODULE_PATHNAME', 'after_alter_wrapper';
+COMMENT ON FUNCTION freshet.after_alter IS 'Internal: notes the changes to a source that no row trigger sees.';
+
+CREATE FUNCTION freshet.after_drop()
+RETURNS event_trigger LANGUAGE c AS 'MODULE_PATHNAME', 'after_drop_wrapper';
+COMMENT ON FUNCTION freshet.after_drop IS 'Internal: forgets dropped tables.';
+
+CREATE EVENT TRIGGER freshet_before_drop_extension ON ddl_command_start WHEN TAG IN ('DROP EXTENSION')
+EXECUTE FUNCTION freshet.before_drop_extension();
+CREATE EVENT TRIGGER freshet_after_alter ON ddl_command_end
+WHEN TAG IN ('ALTER TABLE', 'ALTER TRIGGER', 'CREATE TABLE', 'CREATE TRIGGER')
+EXECUTE FUNCTION freshet.after_alter();
+CREATE EVENT TRIGGER freshet_after_drop ON sql_drop
+EXECUTE FUNCTION freshet.after_drop();
+
+ALTER EVENT TRIGGER freshet_before_drop_extension ENABLE ALWAYS;
+ALTER EVENT TRIGGER freshet_after_alter ENABLE ALWAYS;
+ALTER EVENT TRIGGER freshet_after_drop ENABLE ALWAYS;

@@ -1,0 +1,65 @@
+-- Monitoring. Each view shows a role the objects that it owns or may read, and pg_monitor all.
+
+CREATE VIEW freshet.dynamic_tables WITH (security_barrier) AS
+SELECT name, kind, owner, query, target_lag, refresh_mode, refresh_mode_reason, state, data_timestamp,
+       statement_timestamp() - data_timestamp AS lag, last_error
+FROM (
+    SELECT d.name, d.kind, c.relowner::regrole AS owner, d.query, d.target_lag,
+           CASE WHEN d.full_reason IS NULL THEN 'incremental' ELSE 'full' END AS refresh_mode,
+           d.full_reason AS refresh_mode_reason,
+           CASE WHEN d.broken THEN 'broken' WHEN d.suspended THEN 'suspended'
+                WHEN d.data_timestamp IS NULL THEN 'uninitialized' ELSE 'active' END AS state,
+           freshet.data_timestamp(d.name) AS data_timestamp, d.last_error
+    FROM freshet.definitions d JOIN pg_class c ON c.oid = d.name
+    WHERE freshet.is_visible(d.name)) visible;
+COMMENT ON VIEW freshet.dynamic_tables IS 'Each dynamic table, with its options, state and lag.';
+
+CREATE VIEW freshet.refresh_history WITH (security_barrier) AS
+SELECT * FROM freshet.refreshes WHERE freshet.is_visible(name);
+COMMENT ON VIEW freshet.refresh_history IS 'The refreshes that had something to do, and those that failed.';
+
+CREATE VIEW freshet.lineage WITH (security_barrier) AS
+SELECT d.reader AS name, d.source
+FROM freshet.dependencies d JOIN pg_class c ON c.oid = d.source
+WHERE c.relkind <> 'v' AND freshet.is_visible(d.reader);
+COMMENT ON VIEW freshet.lineage IS 'The tables that each dynamic table reads, through views too.';
+
+CREATE VIEW freshet.change_logs WITH (security_barrier) AS
+SELECT l.source, s.rows, s.bytes, s.slowest_reader
+FROM freshet.logs l, freshet.log_status(l.source) s
+WHERE s.rows IS NOT NULL;
+COMMENT ON VIEW freshet.change_logs IS 'The size of each change log, and the reader that holds it back.';
+
+CREATE VIEW freshet.health WITH (security_barrier) AS
+SELECT t.name::text AS object, p.problem, p.hint
+FROM freshet.dynamic_tables t JOIN freshet.definitions d USING (name), LATERAL (VALUES
+    (d.broken, 'broken: ' || d.last_error,
+     'Restore what its query reads, or give it a new query with or_replace => true.'),
+    (d.failures > 0 AND d.suspended, format('suspended after %s failures: %s', d.failures, d.last_error),
+     'Mend the cause, then call freshet.resume().'),
+    (d.failures > 0 AND NOT d.suspended, 'the last refresh failed: ' || d.last_error,
+     'Mend the cause. The scheduler retries, and suspends the table after 5 failures in a row.'),
+    (t.state = 'active' AND t.lag > d.lag, format('the lag of %s misses the target of %s', t.lag, t.target_lag),
+     'See freshet.refresh_history for slow or failed refreshes, here and upstream, and freshet.explain() for indexes.')
+    ) p (applies, problem, hint)
+WHERE p.applies
+UNION ALL
+SELECT l.source::text, format('its change log has grown to %s rows (%s)', l.rows, pg_size_pretty(l.bytes)),
+       format('Let its slowest reader, %s, catch up, or drop it.', l.slowest_reader)
+FROM freshet.change_logs l JOIN pg_class c ON c.oid = l.source
+WHERE l.rows > greatest(100000, least(c.reltuples, 10000000))
+UNION ALL
+SELECT 'scheduler', p.problem, p.hint
+FROM freshet.scheduler_status() status JOIN (VALUES
+    ('disabled', 'no scheduler is at work: freshet.enabled is off', 'Set freshet.enabled to on.'),
+    ('no slot', 'no scheduler is running: no worker slot is free', 'Raise max_worker_processes.'),
+    ('starved', 'no free worker: the scheduler runs refreshes itself', 'Raise max_worker_processes.')
+    ) p (status, problem, hint) USING (status)
+UNION ALL
+SELECT pubname::text, 'this publication of all tables carries freshet''s logs and stores too',
+       'Publish by table or by schema, and leave out the schema freshet.'
+FROM pg_publication WHERE puballtables AND EXISTS (SELECT FROM freshet.logs WHERE freshet.is_visible(source));
+COMMENT ON VIEW freshet.health IS 'What needs attention, and what to do about it. Empty when all is well.';
+
+GRANT SELECT ON freshet.dynamic_tables, freshet.refresh_history, freshet.lineage, freshet.change_logs, freshet.health
+TO PUBLIC;

@@ -1,0 +1,9 @@
+//! From the text of a query to what it reads and, where it can be refreshed incrementally, its plan.
+
+mod from;
+mod grouping;
+mod lower;
+mod reads;
+mod sets;
+
+pub use reads::{Analysis, analyze, define, is_immutable, relations_under};

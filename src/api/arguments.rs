@@ -1,0 +1,31 @@
+//! Arguments as PostgreSQL passes them. Text comes as bytes, in the server's encoding.
+
+use crate::base::error::{Error, Result};
+use crate::base::options::TargetLag;
+use crate::pg::error::or_raise;
+use crate::pg::relation::Relation;
+use crate::pg::{text, time};
+use crate::scheduler;
+use pgrx::pg_sys::Oid;
+
+pub fn required_text(argument: Option<&[u8]>, name: &'static str) -> Result<String> {
+    argument.map(text::decode).ok_or(Error::NullArgument(name))
+}
+
+pub fn required_relation(argument: Option<Oid>, name: &'static str) -> Result<Relation> {
+    argument.map(|oid| Relation::new(oid.to_u32())).ok_or(Error::NullArgument(name))
+}
+
+pub fn lag(text: &str) -> Result<TargetLag> {
+    TargetLag::parse(text, time::parse_interval)
+}
+
+/// Runs a call of a user's. After a restart, any such call brings the scheduler back.
+pub fn call<T>(work: impl FnOnce() -> Result<T>) -> T {
+    or_raise(scheduler::ensure_running_soon().and_then(|()| work()))
+}
+
+/// Runs a call that may give the scheduler work.
+pub fn defining_call<T>(work: impl FnOnce() -> Result<T>) -> T {
+    or_raise(work().and_then(|value| scheduler::announce().map(|()| value)))
+}

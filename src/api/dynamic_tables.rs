@@ -1,0 +1,114 @@
+//! The functions on dynamic tables.
+
+use super::arguments::{call, defining_call, lag, required_relation, required_text};
+use crate::base::error::{Error, Result};
+use crate::base::options::{Choice, Initialize, RefreshMode};
+use crate::dynamic::{self, Creation};
+use crate::pg::call::{Call, Record};
+use crate::pg::relation::Relation;
+use crate::pg::text;
+use pgrx::pg_sys::Oid;
+use pgrx::prelude::*;
+
+fn no_immutable_rows(condition: Option<&[u8]>) -> Result<()> {
+    match condition {
+        Some(condition) if !condition.is_empty() => Err(Error::InvalidQuery("cannot have immutable_where yet".into())),
+        _ => Ok(()),
+    }
+}
+
+#[pg_extern(sql = false)]
+#[allow(clippy::too_many_arguments)]
+fn create_dynamic_table(
+    name: Option<&[u8]>,
+    query: Option<&[u8]>,
+    target_lag: Option<&[u8]>,
+    refresh_mode: Option<&[u8]>,
+    initialize: Option<&[u8]>,
+    immutable_where: Option<&[u8]>,
+    or_replace: Option<bool>,
+    if_not_exists: Option<bool>,
+) -> Oid {
+    defining_call(|| {
+        no_immutable_rows(immutable_where)?;
+        let table = dynamic::create(Creation {
+            name: Relation::new_name(&required_text(name, "name")?)?,
+            query: required_text(query, "query")?,
+            target_lag: lag(&required_text(target_lag, "target_lag")?)?,
+            mode: RefreshMode::parse(&required_text(refresh_mode, "refresh_mode")?)?,
+            initialize: Initialize::parse(&required_text(initialize, "initialize")?)?,
+            or_replace: or_replace.unwrap_or(false),
+            if_not_exists: if_not_exists.unwrap_or(false),
+        })?;
+        Ok(table.id().into())
+    })
+}
+
+#[pg_extern(sql = false)]
+fn refresh(name: Option<Oid>, rebuild: Option<bool>, fcinfo: pg_sys::FunctionCallInfo) -> Record {
+    call(|| {
+        let outcome = dynamic::refresh(required_relation(name, "name")?, rebuild.unwrap_or(false))?;
+        let (action, written) = (outcome.action.word().to_string(), outcome.written);
+        Call::from(fcinfo).record(&[
+            &action,
+            &outcome.reason,
+            &written.inserted,
+            &written.deleted,
+            &outcome.data_timestamp,
+        ])
+    })
+}
+
+#[pg_extern(sql = false)]
+fn alter_dynamic_table(
+    name: Option<Oid>,
+    target_lag: Option<&[u8]>,
+    refresh_mode: Option<&[u8]>,
+    immutable_where: Option<&[u8]>,
+) {
+    defining_call(|| {
+        no_immutable_rows(immutable_where)?;
+        let target_lag = target_lag.map(|it| lag(&text::decode(it))).transpose()?;
+        let mode = refresh_mode.map(|it| RefreshMode::parse(&text::decode(it))).transpose()?;
+        dynamic::alter(required_relation(name, "name")?, target_lag, mode)
+    })
+}
+
+#[pg_extern(sql = false)]
+fn suspend(name: Option<Oid>) {
+    call(|| dynamic::suspend(required_relation(name, "name")?))
+}
+
+#[pg_extern(sql = false)]
+fn resume(name: Option<Oid>) {
+    defining_call(|| dynamic::resume(required_relation(name, "name")?))
+}
+
+#[pg_extern(sql = false)]
+fn verify(name: Option<Oid>, fcinfo: pg_sys::FunctionCallInfo) -> Record {
+    call(|| {
+        let (missing, extra) = dynamic::verify(required_relation(name, "name")?)?;
+        Call::from(fcinfo).record(&[&missing, &extra])
+    })
+}
+
+#[pg_extern(sql = false)]
+fn explain(name: Option<Oid>) -> SetOfIterator<'static, Vec<u8>> {
+    let lines = call(|| dynamic::explain(required_relation(name, "name")?));
+    SetOfIterator::new(lines.into_iter().map(|line| text::encode(&line)))
+}
+
+#[pg_extern(sql = false)]
+fn explain_query(query: Option<&[u8]>, fcinfo: pg_sys::FunctionCallInfo) -> Record {
+    call(|| {
+        let reason = dynamic::explain_query(&required_text(query, "query")?)?;
+        let mode = if reason.is_some() { RefreshMode::Full } else { RefreshMode::Incremental };
+        Call::from(fcinfo).record(&[&mode.word().to_string(), &reason])
+    })
+}
+
+#[pg_extern(sql = false)]
+fn data_timestamp(relations: Vec<Option<Oid>>) -> Option<i64> {
+    let relations: Vec<Relation> = relations.into_iter().flatten().map(|oid| Relation::new(oid.to_u32())).collect();
+    call(|| dynamic::data_timestamp(&relations)).map(|timestamp| timestamp.0)
+}

@@ -1,0 +1,95 @@
+//! The functions that triggers, generated SQL, the views and the postmaster call.
+
+use crate::base::error::{Error, Result};
+use crate::capture::{self, Log};
+use crate::pg::call::{Call, Record};
+use crate::pg::error::or_raise;
+use crate::pg::relation::Relation;
+use crate::pg::snapshot::{self, Moment};
+use crate::pg::worker::Argument;
+use crate::{ddl, dynamic, scheduler};
+use pgrx::pg_sys::Oid;
+use pgrx::prelude::*;
+
+#[pg_extern(sql = false)]
+fn capture(fcinfo: pg_sys::FunctionCallInfo) {
+    let is_news = or_raise(Call::from(fcinfo).trigger().and_then(|firing| capture::on_change(&firing)));
+    if is_news {
+        or_raise(scheduler::ensure_running_soon());
+    }
+}
+
+#[pg_extern(sql = false)]
+fn refuse_write(fcinfo: pg_sys::FunctionCallInfo) {
+    or_raise(Call::from(fcinfo).trigger().and_then(|firing| Err(Error::DirectWrite(firing.table().to_string()))))
+}
+
+#[pg_extern(sql = false)]
+fn key_hash(fcinfo: pg_sys::FunctionCallInfo) -> i32 {
+    Call::from(fcinfo).hash_of_arguments()
+}
+
+#[pg_extern(sql = false)]
+fn row_image(fcinfo: pg_sys::FunctionCallInfo) -> Vec<u8> {
+    Call::from(fcinfo).image_of_arguments()
+}
+
+#[pg_extern(sql = false)]
+fn missing_row() -> bool {
+    or_raise(Err(Error::MissingRow))
+}
+
+#[pg_extern(sql = false)]
+fn is_visible(relation: Oid) -> bool {
+    dynamic::is_visible(Relation::new(relation.to_u32()))
+}
+
+#[pg_extern(sql = false)]
+fn log_status(source: Oid, fcinfo: pg_sys::FunctionCallInfo) -> Record {
+    let source = Relation::new(source.to_u32());
+    let status = || -> Result<Record> {
+        let log = Log::of(source)?.filter(|_| dynamic::is_visible(source));
+        let rows = log.map(|log| snapshot::with(Moment::Latest, || log.size())).transpose()?;
+        let bytes = log.map(|log| log.table().map(Relation::bytes)).transpose()?;
+        Call::from(fcinfo).record(&[&rows, &bytes, &log.map(Log::slowest_reader).transpose()?.flatten()])
+    };
+    or_raise(status())
+}
+
+#[pg_extern(sql = false)]
+fn scheduler_status() -> &'static str {
+    or_raise(scheduler::ensure_running())
+}
+
+#[pg_extern(sql = false)]
+fn before_drop_extension(fcinfo: pg_sys::FunctionCallInfo) {
+    or_raise(Call::from(fcinfo).event_trigger().and_then(|command| ddl::before_drop_extension(&command)))
+}
+
+#[pg_extern(sql = false)]
+fn after_alter(fcinfo: pg_sys::FunctionCallInfo) {
+    or_raise(Call::from(fcinfo).event_trigger().and_then(|command| ddl::after_alter(&command)))
+}
+
+#[pg_extern(sql = false)]
+fn after_drop() {
+    or_raise(ddl::after_drop())
+}
+
+#[pg_guard]
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn freshet_launcher(argument: Argument) {
+    scheduler::run_launcher(argument);
+}
+
+#[pg_guard]
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn freshet_scheduler(argument: Argument) {
+    scheduler::run_scheduler(argument);
+}
+
+#[pg_guard]
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn freshet_worker(argument: Argument) {
+    scheduler::run_worker(argument);
+}

@@ -1,0 +1,11 @@
+//! The functions that PostgreSQL calls. Each parses its arguments and calls one function of a layer
+//! above. Their SQL declarations are in `sql/`.
+
+mod arguments;
+mod dynamic_tables;
+mod internals;
+
+pgrx::extension_sql_file!("../../sql/catalog.sql", name = "catalog", bootstrap);
+pgrx::extension_sql_file!("../../sql/functions.sql", name = "functions");
+pgrx::extension_sql_file!("../../sql/internals.sql", name = "internals");
+pgrx::extension_sql_file!("../../sql/views.sql", name = "views", finalize);

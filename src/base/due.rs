@@ -1,0 +1,140 @@
+//! When a dynamic table is due, as a pure function of the graph, the lags, recent refreshes and the time.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+/// The scheduler suspends a table after this many failures in a row.
+pub const FAILURES_TO_SUSPEND: i32 = 5;
+
+/// A point in time, as its distance from a fixed earlier one.
+pub type Moment = Duration;
+
+/// What the scheduler knows of one dynamic table.
+#[derive(Clone, Debug, Default)]
+pub struct Table<Id> {
+    /// `None` for a table that only its readers refresh.
+    pub lag: Option<Duration>,
+    /// The tables that a refresh of this one refreshes first.
+    pub upstream: Vec<Id>,
+    /// The last moment at which it is known to have been current.
+    pub current_at: Option<Moment>,
+    /// How long its refreshes have taken of late, upstream included.
+    pub duration: Duration,
+    /// After a failure, nothing that includes it starts before this moment.
+    pub retry_at: Option<Moment>,
+}
+
+/// The wait after the given number of failures in a row.
+pub fn backoff(lag: Option<Duration>, failures: i32) -> Duration {
+    let minute = Duration::from_secs(60);
+    lag.map_or(minute, |lag| lag.min(minute)) * 2u32.pow(failures.clamp(1, FAILURES_TO_SUSPEND) as u32 - 1)
+}
+
+/// A change that just missed one refresh must be in by the end of the next, which may be slower and
+/// may have to wait for a worker. The floor keeps a table that cannot keep its lag from spinning.
+fn period(lag: Duration, duration: Duration) -> Duration {
+    (lag * 3 / 4).saturating_sub(duration * 2).max(lag / 10)
+}
+
+/// The table and all that it pulls along.
+pub fn pipeline<Id: Ord + Copy>(tables: &BTreeMap<Id, Table<Id>>, id: Id) -> BTreeSet<Id> {
+    let (mut found, mut open) = (BTreeSet::new(), vec![id]);
+    while let Some(next) = open.pop() {
+        if let Some(table) = tables.get(&next)
+            && found.insert(next)
+        {
+            open.extend(&table.upstream);
+        }
+    }
+    found
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Due<Id> {
+    /// To start now, most urgent first. No two of their pipelines meet.
+    pub now: Vec<Id>,
+    /// When the next of the others falls due.
+    pub next: Option<Moment>,
+}
+
+/// `busy` holds the tables that are being refreshed.
+pub fn due<Id: Ord + Copy>(tables: &BTreeMap<Id, Table<Id>>, busy: &BTreeSet<Id>, now: Moment) -> Due<Id> {
+    let (mut ready, mut later) = (Vec::new(), Vec::new());
+    for (&id, table) in tables {
+        let Some(lag) = table.lag else { continue };
+        let start = table.current_at.map_or(Moment::ZERO, |at| at + period(lag, table.duration));
+        if start > now {
+            later.push(start);
+            continue;
+        }
+        let pipeline = pipeline(tables, id);
+        match pipeline.iter().filter_map(|member| tables[member].retry_at).max() {
+            Some(retry) if retry > now => later.push(retry),
+            _ => ready.push((table.current_at.map(|at| at + lag), id, pipeline)),
+        }
+    }
+    ready.sort();
+    let pulled: BTreeSet<Id> = (ready.iter())
+        .filter(|(.., pipeline)| pipeline.is_disjoint(busy))
+        .flat_map(|(_, id, pipeline)| pipeline.iter().copied().filter(move |member| member != id))
+        .collect();
+    let mut taken = busy.clone();
+    ready.retain(|(_, id, pipeline)| {
+        let starts = !pulled.contains(id) && pipeline.is_disjoint(&taken);
+        if starts {
+            taken.extend(pipeline);
+        }
+        starts
+    });
+    Due { now: ready.into_iter().map(|(_, id, _)| id).collect(), next: later.into_iter().min() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn ms(count: u64) -> Duration {
+        Duration::from_millis(count)
+    }
+
+    fn table(lag: Option<u64>, upstream: &[char]) -> Table<char> {
+        Table { lag: lag.map(ms), upstream: upstream.to_vec(), current_at: Some(ms(0)), ..Table::default() }
+    }
+
+    fn due_at(tables: impl IntoIterator<Item = (char, Table<char>)>, busy: &str, now: u64) -> Due<char> {
+        due(&tables.into_iter().collect(), &busy.chars().collect(), ms(now))
+    }
+
+    #[test]
+    fn a_slow_refresh_starts_earlier() {
+        let slow = Table { duration: ms(200), ..table(Some(1000), &[]) };
+        let found = due_at([('a', slow), ('b', table(Some(1000), &[]))], "", 400);
+        assert_eq!(found, Due { now: vec!['a'], next: Some(ms(750)) });
+    }
+
+    #[test]
+    fn a_reader_stands_in_for_its_upstream_tables() {
+        let tables = [('a', table(Some(100), &[])), ('b', table(None, &['a'])), ('c', table(Some(200), &['b']))];
+        assert_eq!(due_at(tables, "", 500).now, ['c']);
+    }
+
+    #[test]
+    fn pipelines_that_meet_take_turns_and_the_tighter_deadline_wins() {
+        let tables = || [('a', table(None, &[])), ('b', table(Some(300), &['a'])), ('c', table(Some(200), &['a']))];
+        assert_eq!(due_at(tables(), "", 500).now, ['c']);
+        assert_eq!(due_at(tables(), "a", 500).now, []);
+    }
+
+    #[test]
+    fn a_failure_holds_back_its_readers_only() {
+        let failed = Table { retry_at: Some(ms(900)), ..table(None, &[]) };
+        let tables = [('a', failed), ('b', table(Some(100), &['a'])), ('c', table(Some(100), &[]))];
+        assert_eq!(due_at(tables, "", 500), Due { now: vec!['c'], next: Some(ms(900)) });
+    }
+
+    #[test]
+    fn the_wait_starts_at_the_lag_or_a_minute_and_doubles() {
+        assert_eq!([1, 2, 3].map(|failures| backoff(Some(ms(200)), failures)), [ms(200), ms(400), ms(800)]);
+        assert_eq!(backoff(Some(ms(3_600_000)), 2), ms(120_000));
+    }
+}

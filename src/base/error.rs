@@ -1,0 +1,139 @@
+//! Every error, with its SQLSTATE and its way out.
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Error {
+    #[error("{0} must not be NULL")]
+    NullArgument(&'static str),
+    #[error("invalid value for {option}: \"{value}\"")]
+    InvalidOption { option: &'static str, value: String, valid: String },
+    #[error("the query of a dynamic table {0}")]
+    InvalidQuery(String),
+    #[error("the query cannot be refreshed incrementally: {0}")]
+    NotIncremental(String),
+    #[error("dynamic table {0} cannot be temporary")]
+    Temporary(String),
+    #[error("relation {0} already exists")]
+    AlreadyExists(String),
+    #[error("relation with OID {0} does not exist")]
+    Dropped(u32),
+    #[error("{0} is not a dynamic table")]
+    NotDynamicTable(String),
+    #[error("must be owner of {0}")]
+    NotOwner(String),
+    #[error("permission denied for {0}")]
+    NotReadable(String),
+    #[error("cannot write to dynamic table {0}")]
+    DirectWrite(String),
+    #[error("dynamic table {0} would read itself")]
+    Cycle(String),
+    #[error("dynamic table {table} is broken: {cause}")]
+    Broken { table: String, cause: String },
+    #[error("cannot refresh {table} while its source {written} is being written")]
+    SourceInUse { table: String, written: String },
+    #[error("could not serialize access: {0} was refreshed after this transaction's snapshot")]
+    RefreshedSince(String),
+    #[error("cannot execute {0} in a read-only transaction")]
+    ReadOnly(&'static str),
+    #[error("a row to delete was not there")]
+    MissingRow,
+    #[error("freshet: {0}")]
+    Internal(String),
+    #[error("{}", .0.message)]
+    Postgres(Box<Report>),
+}
+
+/// An error as PostgreSQL shows it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Report {
+    pub sqlstate: String,
+    pub message: String,
+    pub detail: Option<String>,
+    pub hint: Option<String>,
+    /// The user's SQL, and the place in it that the error is about, in characters from 1.
+    pub position: Option<(String, usize)>,
+}
+
+impl Error {
+    pub fn internal(what: impl Into<String>) -> Self {
+        Self::Internal(what.into())
+    }
+
+    pub fn sqlstate(&self) -> &str {
+        match self {
+            Self::NullArgument(_) => "22004",
+            Self::InvalidOption { .. } => "22023",
+            Self::InvalidQuery(_) | Self::NotIncremental(_) | Self::Temporary(_) => "0A000",
+            Self::AlreadyExists(_) => "42P07",
+            Self::Dropped(_) => "42P01",
+            Self::NotDynamicTable(_) | Self::DirectWrite(_) => "42809",
+            Self::NotOwner(_) | Self::NotReadable(_) => "42501",
+            Self::Cycle(_) => "42P17",
+            Self::Broken { .. } => "55000",
+            Self::SourceInUse { .. } => "55006",
+            Self::RefreshedSince(_) => "40001",
+            Self::ReadOnly(_) => "25006",
+            Self::MissingRow => "XX001",
+            Self::Internal(_) => "XX000",
+            Self::Postgres(report) => &report.sqlstate,
+        }
+    }
+
+    fn hint(&self) -> Option<String> {
+        let hint = match self {
+            Self::InvalidOption { valid, .. } => return Some(format!("Valid values: {valid}.")),
+            Self::InvalidQuery(_) => "Give one SELECT statement that reads permanent tables and views.",
+            Self::NotIncremental(_) => "Change the query, or pass refresh_mode => 'auto' to recompute it in full.",
+            Self::Temporary(_) => "Name a schema that is not temporary.",
+            Self::AlreadyExists(_) => "Choose another name, or pass or_replace => true or if_not_exists => true.",
+            Self::NotDynamicTable(_) => "The view freshet.dynamic_tables lists them.",
+            Self::NotReadable(_) => "Stored SQL runs as its owner, who needs SELECT on all that it reads.",
+            Self::DirectWrite(_) => "Change its sources, then call freshet.refresh().",
+            Self::Cycle(_) => "The view freshet.lineage shows what reads what.",
+            Self::Broken { .. } => "Restore what its query reads, or give it a new query with or_replace => true.",
+            Self::SourceInUse { .. } => "Refresh after the statement has ended, or leave it to the scheduler.",
+            Self::RefreshedSince(_) => "Retry the transaction.",
+            _ => return None,
+        };
+        Some(hint.into())
+    }
+
+    pub fn report(self) -> Report {
+        match self {
+            Self::Postgres(report) => *report,
+            _ => Report {
+                sqlstate: self.sqlstate().into(),
+                message: self.to_string(),
+                hint: self.hint(),
+                ..Report::default()
+            },
+        }
+    }
+
+    /// Adds a sentence to the detail.
+    pub fn with_detail(self, sentence: String) -> Self {
+        let mut report = self.report();
+        report.detail = Some(report.detail.map_or(sentence.clone(), |detail| format!("{detail}\n{sentence}")));
+        Self::Postgres(Box::new(report))
+    }
+
+    /// Whether the values of some row caused it, such as a division by zero or a function's `RAISE`.
+    pub fn is_about_data(&self) -> bool {
+        ["21", "22", "23514", "23502", "38", "P0"].iter().any(|class| self.sqlstate().starts_with(class))
+    }
+
+    /// Whether a name or a type in stored SQL no longer resolves.
+    pub fn is_about_names(&self) -> bool {
+        let state = self.sqlstate();
+        (state.starts_with("42") && state != "42501") || state == "3F000" || matches!(self, Self::InvalidQuery(_))
+    }
+
+    pub fn is_about_locks(&self) -> bool {
+        matches!(self.sqlstate(), "55P03" | "40P01")
+    }
+
+    pub fn is_missing_row(&self) -> bool {
+        self.sqlstate() == Self::MissingRow.sqlstate() && self.to_string() == Self::MissingRow.to_string()
+    }
+}

@@ -1,0 +1,7 @@
+//! Plain values and pure functions that every other layer uses.
+
+pub mod due;
+pub mod error;
+pub mod frontier;
+pub mod options;
+pub mod sql;

@@ -1,0 +1,16 @@
+//! Change capture: a trigger on each source fills its log, readers follow it, and what all have passed goes.
+
+mod buffer;
+mod change;
+mod log;
+mod read;
+mod subscribe;
+mod trigger;
+mod trim;
+mod write;
+
+pub use log::Log;
+pub use read::Backlog;
+pub use subscribe::{forget_reader, subscribe};
+pub use trigger::on_change;
+pub use write::{backdate, flush, frontier_now, init};

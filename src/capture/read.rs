@@ -1,0 +1,105 @@
+//! Reads a log from a frontier onward, as the active snapshot sees it.
+
+use super::change;
+use super::log::Log;
+use crate::base::error::{Error, Result};
+use crate::base::frontier::{Frontier, Position};
+use crate::pg::batch::{self, Batch, Projection};
+use crate::pg::net::Net;
+use crate::pg::rows::Rowset;
+use crate::pg::time::Timestamp;
+
+/// What a reader has yet to read.
+#[derive(Default)]
+pub struct Backlog {
+    /// An update counts as two.
+    pub changes: u64,
+    /// Why the log cannot bring the reader up to date.
+    pub gap: Option<String>,
+    /// When the oldest of it was committed, or what caused it upstream.
+    pub since: Option<Timestamp>,
+}
+
+impl Backlog {
+    pub fn is_empty(&self) -> bool {
+        self.changes == 0 && self.gap.is_none()
+    }
+
+    pub fn plus(self, other: Self) -> Self {
+        Self {
+            changes: self.changes + other.changes,
+            gap: self.gap.or(other.gap),
+            since: self.since.into_iter().chain(other.since).min(),
+        }
+    }
+}
+
+/// A gap in a column that the reader does not read is none to it.
+fn gap_in(batch: &Batch, columns: &[String]) -> Option<String> {
+    let gap = batch.header.gap.as_ref()?;
+    gap.column.as_ref().is_none_or(|column| columns.contains(column)).then(|| gap.reason.clone())
+}
+
+impl Log {
+    /// Visits each transaction's batches in order, for as long as `visit` says to go on.
+    fn pending(self, frontier: &Frontier, mut visit: impl FnMut(&Batch) -> bool) -> Result<()> {
+        batch::scan(self.table()?, &frontier.ahead(), |batch| {
+            frontier.has_passed(batch.header.position) || visit(batch)
+        });
+        Ok(())
+    }
+
+    /// Costs the same for any backlog.
+    pub fn has_pending(self, frontier: &Frontier, columns: &[String]) -> Result<bool> {
+        let mut found = false;
+        self.pending(frontier, |batch| {
+            found = !batch.changes().is_empty() || gap_in(batch, columns).is_some();
+            !found
+        })?;
+        Ok(found)
+    }
+
+    pub fn backlog(self, frontier: &Frontier, columns: &[String]) -> Result<Backlog> {
+        let (mut backlog, mut last_with_news) = (Backlog::default(), None);
+        self.pending(frontier, |batch| {
+            let Position { era, xid, .. } = batch.header.position;
+            let own = Backlog { changes: batch.changes().len() as u64, gap: gap_in(batch, columns), since: None };
+            if !own.is_empty() {
+                last_with_news = Some((era, xid));
+            }
+            let commit = batch.header.commit.filter(|_| last_with_news == Some((era, xid)));
+            backlog = std::mem::take(&mut backlog)
+                .plus(Backlog { since: commit.map(|it| it.caused_at.unwrap_or(it.at)), ..own });
+            true
+        })?;
+        Ok(backlog)
+    }
+
+    /// The pending changes to some columns, each given with the name to give it, as rows with weights.
+    /// A row that came and went is left out.
+    pub fn net_changes(self, frontier: &Frontier, columns: &[(&str, String)]) -> Result<Rowset> {
+        let available = self.source.columns();
+        let renamed = |(name, alias): &(&str, String)| {
+            let column = available.iter().find(|column| column.name == *name);
+            Ok(column.ok_or_else(|| Error::internal(format!("{} lacks the column {name}", self.source)))?.named(alias))
+        };
+        let net = Net::new(columns.iter().map(renamed).collect::<Result<_>>()?, &[]);
+        let projection =
+            Projection::new(self.row_type()?, &columns.iter().map(|(name, _)| *name).collect::<Vec<_>>(), &net)?;
+        self.pending(frontier, |batch| {
+            batch.add_to(&net, &projection, change::weight);
+            true
+        })?;
+        net.into_rows()
+    }
+
+    /// How many changes it holds, whoever has read them.
+    pub fn size(self) -> Result<i64> {
+        let mut changes = 0;
+        batch::scan(self.table()?, &[Position::FIRST..=Position::LAST], |batch| {
+            changes += batch.changes().len() as i64;
+            true
+        });
+        Ok(changes)
+    }
+}

@@ -1,0 +1,98 @@
+//! Readers coming and going. A log exists while it has a reader, and holds the columns that any needs.
+
+use super::log::Log;
+use super::write::frontier_now;
+use crate::base::error::Result;
+use crate::catalog::readers;
+use crate::pg::lock::{Lock, Mode};
+use crate::pg::relation::Relation;
+use crate::pg::snapshot::{self, Moment};
+use std::collections::{BTreeMap, BTreeSet};
+
+/// Makes the reader follow exactly these columns of these sources, from now on.
+///
+/// Where that changes what is captured, the source's writers wait until this transaction ends.
+pub fn subscribe(reader: Relation, wanted: &BTreeMap<Relation, BTreeSet<String>>) -> Result<()> {
+    let before = readers::subscriptions_of(reader)?;
+    for (&source, columns) in wanted {
+        // Until the new frontier has committed, nothing else shows trimming that this reader is there.
+        Lock::Log(source).take(Mode::Shared);
+        let log = match Log::of(source)? {
+            Some(log) if log.captures(columns) => log,
+            _ => extend(source, columns)?,
+        };
+        readers::subscribe(reader, log.id, columns.iter().cloned().collect())?;
+    }
+    for subscription in before {
+        match wanted.contains_key(&subscription.log.source) {
+            true => narrow(subscription.log.into())?,
+            false => unsubscribe(reader, subscription.log.into())?,
+        }
+    }
+    readers::set_frontier(reader, Some(&snapshot::with(Moment::Latest, frontier_now)?))
+}
+
+pub fn forget_reader(reader: Relation) -> Result<()> {
+    readers::subscriptions_of(reader)?.into_iter().try_for_each(|it| unsubscribe(reader, it.log.into()))?;
+    readers::delete(reader)
+}
+
+impl Log {
+    /// Whether every change to these columns is being logged.
+    pub fn captures<'a>(self, columns: impl IntoIterator<Item = &'a String>) -> bool {
+        let has_all = |logged: Vec<String>| columns.into_iter().all(|name| logged.contains(name));
+        self.table().is_ok() && self.watches(&self.source.lock_tree(Mode::Read)) && self.columns().is_ok_and(has_all)
+    }
+}
+
+fn extend(source: Relation, columns: &BTreeSet<String>) -> Result<Log> {
+    let parts = source.lock_tree(Mode::NoWriters);
+    let log = match Log::of(source)? {
+        Some(log) if log.table().is_ok() && log.row_type().is_ok() => {
+            if !log.watches(&parts) {
+                log.mark_gap("was without its capture triggers", None);
+                parts.iter().try_for_each(|&part| log.remove_triggers(part))?;
+            }
+            log
+        }
+        damaged => {
+            damaged.map_or(Ok(()), Log::drop)?;
+            Log::create(source)?
+        }
+    };
+    log.watch(&parts)?;
+    let sound = log.columns()?;
+    for column in log.retain_columns(|name| sound.contains(name))? {
+        log.mark_gap(&format!("has lost or changed its column {column}"), Some(&column));
+    }
+    let missing: Vec<String> = columns.iter().filter(|name| !sound.contains(name)).cloned().collect();
+    let others = readers::subscriptions_to(log.id)?;
+    // A reader that counts on a column which had left the log would not notice once it is back.
+    for column in missing.iter().filter(|name| others.iter().any(|other| other.columns.contains(name))) {
+        log.mark_gap(&format!("has lost or changed its column {column}"), Some(column));
+    }
+    log.add_columns(&missing)?;
+    Ok(log)
+}
+
+fn unsubscribe(reader: Relation, log: Log) -> Result<()> {
+    Lock::Log(log.source).take(Mode::Exclusive);
+    readers::unsubscribe(reader, log.id)?;
+    if readers::subscriptions_to(log.id)?.is_empty() { log.drop() } else { narrow(log) }
+}
+
+/// Stops logging the columns that no reader needs. That is not worth waiting for.
+fn narrow(log: Log) -> Result<()> {
+    let needed =
+        || Ok(readers::subscriptions_to(log.id)?.into_iter().flat_map(|it| it.columns).collect::<BTreeSet<_>>());
+    let (logged, wanted) = (log.row_type().map(Relation::columns).unwrap_or_default(), needed()?);
+    let has_spare = logged.iter().any(|column| !wanted.contains(&column.name));
+    if has_spare
+        && Lock::Log(log.source).try_take(Mode::Exclusive)
+        && log.source.tree().iter().all(|part| part.try_lock(Mode::NoWriters))
+    {
+        let wanted = needed()?;
+        log.retain_columns(|name| wanted.contains(name))?;
+    }
+    Ok(())
+}

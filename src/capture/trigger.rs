@@ -1,0 +1,84 @@
+//! The trigger on each source.
+//!
+//! It must never make a valid write fail: what it cannot log, it marks as a gap. Anyone may attach it, so
+//! it believes its name only if that log's source is the firing table or a table that it is a partition of.
+
+use super::change::Operation;
+use super::log::Log;
+use super::write::{self, Target};
+use crate::base::error::Result;
+use crate::pg::batch::Gap;
+use crate::pg::invalidation::Stamp;
+use crate::pg::relation::Relation;
+use crate::pg::trigger::{Event, Firing, LARGEST_ROW, Packer, TooLarge};
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::mem::ManuallyDrop;
+use std::rc::Rc;
+
+/// Where one trigger's rows go.
+struct Route {
+    stamp: Stamp,
+    /// The firing table, the log's table and its row type.
+    depends_on: [Relation; 3],
+    target: Target,
+    packer: Packer,
+}
+
+thread_local! {
+    /// By trigger. PostgreSQL cannot be called any more when a backend's statics are dropped.
+    static ROUTES: ManuallyDrop<RefCell<BTreeMap<u32, Rc<Route>>>> = ManuallyDrop::default();
+}
+
+fn route(firing: &Firing) -> Result<Option<Rc<Route>>> {
+    let known = ROUTES.with(|routes| routes.borrow().get(&firing.id()).cloned());
+    if let Some(route) = known.filter(|route| route.stamp.holds_for(route.depends_on)) {
+        return Ok(Some(route));
+    }
+    let (stamp, table, name) = (Stamp::now(), firing.table(), firing.name());
+    let log =
+        Log::covering(table)?.into_iter().find(|log| log.trigger_name(firing.event() == Some(Event::Truncate)) == name);
+    let Some((target, row_type)) = log.and_then(|log| log.target().ok().zip(log.row_type().ok())) else {
+        return Ok(None);
+    };
+    let route = Rc::new(Route {
+        stamp,
+        depends_on: [table, target.table, row_type],
+        target,
+        packer: Packer::new(table, row_type),
+    });
+    ROUTES.with(|routes| {
+        let mut routes = routes.borrow_mut();
+        routes.retain(|_, route| route.stamp.holds_for(route.depends_on));
+        routes.insert(firing.id(), route.clone());
+    });
+    Ok(Some(route))
+}
+
+/// Tells whether the scheduler should hear of it, which is so for a transaction's first change.
+pub fn on_change(firing: &Firing) -> Result<bool> {
+    let (Some(event), Some(route)) = (firing.event(), route(firing)?) else { return Ok(false) };
+    let gap = |what: String, column| {
+        write::append_gap(route.target, Gap { reason: format!("{} {what}", firing.table().described()), column })
+    };
+    for column in &route.packer.unmatched {
+        gap(format!("has lost or changed its column {column}"), Some(column.clone()));
+    }
+    let operations = match event {
+        Event::Insert => [Operation::Insert; 2],
+        Event::Delete => [Operation::Delete; 2],
+        Event::Update => [Operation::UpdateBefore, Operation::UpdateAfter],
+        Event::Truncate => {
+            gap("was truncated".into(), None);
+            return Ok(true);
+        }
+    };
+    Ok(match route.packer.pack(firing) {
+        Ok([None, _]) => false,
+        Ok(rows) => write::append(route.target, operations.into_iter().zip(rows.into_iter().flatten())),
+        Err(TooLarge) => {
+            gap(format!("had a change to a row of over {} MB", LARGEST_ROW >> 20), None);
+            true
+        }
+    })
+}

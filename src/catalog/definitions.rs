@@ -1,0 +1,164 @@
+//! Dynamic tables: what was asked for, what it compiled to, and how its refreshes have gone.
+//!
+//! A row changes only under the table's refresh lock, or under a lock that keeps refreshes out.
+
+use super::history::Starter;
+use super::{query, table, update};
+use crate::base::error::{Error, Result};
+use crate::base::options::{Choice, RefreshMode, TargetLag};
+use crate::base::sql::Sql;
+use crate::pg::invalidation;
+use crate::pg::relation::Relation;
+use crate::pg::spi::{self, Row};
+use crate::pg::time::Timestamp;
+use std::time::Duration;
+
+#[derive(Clone, Debug)]
+pub struct Definition {
+    pub table: Relation,
+    pub id: i32,
+    /// As it was given.
+    pub query: String,
+    /// Fully qualified.
+    pub sql: Sql,
+    pub settings: Vec<String>,
+    pub target_lag: TargetLag,
+    pub requested_mode: RefreshMode,
+    pub suspended: bool,
+    pub built: Built,
+    pub progress: Progress,
+}
+
+/// What the query compiled to when the table was last rebuilt.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Built {
+    pub fingerprint: Option<String>,
+    /// `None` if it is refreshed incrementally.
+    pub full_reason: Option<String>,
+    /// Whether empty logs mean that the table is current.
+    pub is_captured: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Progress {
+    /// `None` until the first refresh.
+    pub data_timestamp: Option<Timestamp>,
+    /// The table was last written straight from its query, so its stores need a rebuild.
+    pub stores_behind: bool,
+    pub trouble: Trouble,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Trouble {
+    pub broken: bool,
+    /// In a row.
+    pub failures: i32,
+    pub last_error: Option<String>,
+    /// When the scheduler is to try next, whatever the lag.
+    pub retry_at: Option<Timestamp>,
+}
+
+fn definition(row: &Row) -> Result<Definition> {
+    let lag: Option<Duration> = row.get("lag")?;
+    Ok(Definition {
+        table: row.get("name")?,
+        id: row.get("id")?,
+        query: row.get("query")?,
+        sql: Sql::trusted(row.get("sql")?),
+        settings: row.get("settings")?,
+        target_lag: TargetLag::parse(&row.get::<String>("target_lag")?, |_| lag)?,
+        requested_mode: RefreshMode::parse(&row.get::<String>("requested_mode")?)?,
+        suspended: row.get("suspended")?,
+        built: Built {
+            fingerprint: row.get("fingerprint")?,
+            full_reason: row.get("full_reason")?,
+            is_captured: row.get("is_captured")?,
+        },
+        progress: Progress {
+            data_timestamp: row.get("data_timestamp")?,
+            stores_behind: row.get("stores_behind")?,
+            trouble: Trouble {
+                broken: row.get("broken")?,
+                failures: row.get("failures")?,
+                last_error: row.get("last_error")?,
+                retry_at: row.get("retry_at")?,
+            },
+        },
+    })
+}
+
+pub fn find(table: Relation) -> Result<Option<Definition>> {
+    Ok(query("SELECT * FROM freshet.definitions WHERE name = $1", &[&table], definition)?.pop())
+}
+
+pub fn get(table: Relation) -> Result<Definition> {
+    table.name()?;
+    find(table)?.ok_or_else(|| Error::NotDynamicTable(table.to_string()))
+}
+
+pub fn among(tables: &Vec<Relation>) -> Result<Vec<Definition>> {
+    query("SELECT * FROM freshet.definitions WHERE name = ANY ($1)", &[tables], definition)
+}
+
+pub fn all() -> Result<Vec<Definition>> {
+    query("SELECT * FROM freshet.definitions", &[], definition)
+}
+
+/// Whether any table has a lag to keep. Safe on the write path.
+pub fn any_has_lag() -> Result<bool> {
+    Ok(spi::scan(relation()?, |row| row.get::<Option<Duration>>("lag"))?.iter().any(Option::is_some))
+}
+
+/// The catalog table, which is invalidated whenever the schedule may have changed.
+pub fn relation() -> Result<Relation> {
+    table("definitions")
+}
+
+pub fn delete(table: Relation) -> Result<()> {
+    invalidation::announce(relation()?);
+    update("DELETE FROM freshet.definitions WHERE name = $1", &[&table])
+}
+
+impl Definition {
+    /// Whether a refresh of a table that reads this one refreshes it too.
+    pub fn is_pulled(&self, starter: Starter) -> bool {
+        self.target_lag != TargetLag::Manual && !(self.suspended && starter == Starter::Scheduler)
+    }
+
+    pub fn save(&self) -> Result<()> {
+        let (mode, lag) = (self.requested_mode.word().to_string(), self.target_lag.text().to_string());
+        update(
+            "INSERT INTO freshet.definitions (name, id, query, sql, settings, target_lag, lag, requested_mode, suspended,
+                 fingerprint, full_reason, is_captured)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)
+             ON CONFLICT (name) DO UPDATE SET (query, sql, settings, target_lag, lag, requested_mode, suspended,
+                 fingerprint, full_reason, is_captured) = ($3, $4, $5, $6, $7, $8, $9, $10, $11, $12)",
+            &[
+                &self.table, &self.id, &self.query, &self.sql.to_string(), &self.settings, &lag, &self.target_lag.duration(),
+                &mode, &self.suspended, &self.built.fingerprint, &self.built.full_reason, &self.built.is_captured,
+            ],
+        )?;
+        invalidation::announce(relation()?);
+        self.write_progress()
+    }
+
+    /// Writes nothing if there is no news.
+    pub fn set_progress(&mut self, progress: Progress) -> Result<()> {
+        let before = std::mem::replace(&mut self.progress, progress);
+        if before.trouble != self.progress.trouble {
+            invalidation::announce(relation()?);
+        }
+        if before == self.progress { Ok(()) } else { self.write_progress() }
+    }
+
+    fn write_progress(&self) -> Result<()> {
+        let Progress { data_timestamp, stores_behind, trouble: Trouble { broken, failures, last_error, retry_at } } =
+            &self.progress;
+        update(
+            "UPDATE freshet.definitions
+             SET (data_timestamp, stores_behind, broken, failures, last_error, retry_at) = ($2, $3, $4, $5, $6, $7)
+             WHERE name = $1",
+            &[&self.table, data_timestamp, stores_behind, broken, failures, last_error, retry_at],
+        )
+    }
+}

@@ -1,0 +1,56 @@
+//! The record of refreshes.
+
+use super::{settings, update};
+use crate::base::error::Result;
+use crate::base::options::{Choice, choice};
+use crate::pg::relation::Relation;
+use crate::pg::time::Timestamp;
+use crate::pg::writer::Written;
+
+choice!(Action for "action" { Initialize = "initialize", Incremental = "incremental", Full = "full", NoData = "no_data" });
+choice!(Starter for "started_by" { Creation = "creation", Call = "call", Scheduler = "scheduler" });
+
+#[derive(Clone, Debug)]
+pub struct Outcome {
+    pub action: Action,
+    pub reason: Option<String>,
+    pub written: Written,
+    pub data_timestamp: Timestamp,
+}
+
+pub enum Ending<'a> {
+    Succeeded(&'a Outcome),
+    Failed(String),
+    UpstreamFailed(String),
+}
+
+/// Removes the table's records that are past retention, too.
+pub fn record(table: Relation, started_at: Timestamp, starter: Starter, ending: Ending) -> Result<()> {
+    let (state, outcome, error) = match ending {
+        Ending::Succeeded(outcome) => ("succeeded", Some(outcome), None),
+        Ending::Failed(error) => ("failed", None, Some(error)),
+        Ending::UpstreamFailed(error) => ("upstream_failed", None, Some(error)),
+    };
+    update(
+        "WITH expired AS (DELETE FROM freshet.refreshes WHERE name = $1 AND started_at < $2 - $12)
+         INSERT INTO freshet.refreshes VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)",
+        &[
+            &table,
+            &started_at,
+            &Timestamp::now().since(started_at),
+            &starter.word().to_string(),
+            &state.to_string(),
+            &outcome.map(|it| it.action.word().to_string()),
+            &outcome.and_then(|it| it.reason.clone()),
+            &outcome.map(|it| it.written.inserted),
+            &outcome.map(|it| it.written.deleted),
+            &outcome.map(|it| it.data_timestamp),
+            &error,
+            &settings::history_retention(),
+        ],
+    )
+}
+
+pub fn delete(table: Relation) -> Result<()> {
+    update("DELETE FROM freshet.refreshes WHERE name = $1", &[&table])
+}

@@ -1,0 +1,29 @@
+//! Which source has which log.
+
+use super::{table, update};
+use crate::base::error::Result;
+use crate::pg::relation::Relation;
+use crate::pg::spi;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Entry {
+    pub id: i32,
+    pub source: Relation,
+}
+
+/// Neither waits nor takes part in serializability, so writers and DDL can call it.
+pub fn all() -> Result<Vec<Entry>> {
+    spi::scan(table("logs")?, |row| Ok(Entry { id: row.get("id")?, source: row.get("source")? }))
+}
+
+pub fn insert(entry: Entry) -> Result<()> {
+    update("INSERT INTO freshet.logs VALUES ($1, $2)", &[&entry.id, &entry.source])
+}
+
+/// Its subscriptions go with it.
+pub fn delete(id: i32) -> Result<()> {
+    update(
+        "WITH gone AS (DELETE FROM freshet.subscriptions WHERE log = $1) DELETE FROM freshet.logs WHERE id = $1",
+        &[&id],
+    )
+}

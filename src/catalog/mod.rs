@@ -1,0 +1,72 @@
+//! freshet's own tables as typed rows. Statements run as the extension's owner, on all that has committed.
+
+pub mod definitions;
+pub mod dependencies;
+pub mod history;
+pub mod logs;
+pub mod readers;
+pub mod settings;
+
+use crate::base::error::{Error, Result};
+use crate::base::frontier::Era;
+use crate::base::sql::{QualifiedName, Sql, sql};
+use crate::pg::identity::Role;
+use crate::pg::relation::Relation;
+use crate::pg::spi::{self, Parameter, Row};
+
+/// A relation or a row type in the extension's schema.
+pub fn table(name: &str) -> Result<Relation> {
+    Relation::find(&QualifiedName::internal(name))
+        .ok_or_else(|| Error::internal(format!("freshet.{name} does not exist")))
+}
+
+pub fn is_installed() -> bool {
+    table("installations").is_ok()
+}
+
+pub fn owner() -> Result<Role> {
+    table("installations")?.owner()
+}
+
+pub fn era() -> Result<Era> {
+    Ok(spi::scan(table("installations")?, |_| Ok(()))?.len() as Era)
+}
+
+pub fn query<T>(sql: &'static str, parameters: &[&dyn Parameter], read: impl Fn(&Row) -> Result<T>) -> Result<Vec<T>> {
+    spi::as_role(owner()?, || spi::query(sql, parameters, read))
+}
+
+fn update(sql: &'static str, parameters: &[&dyn Parameter]) -> Result<()> {
+    query(sql, parameters, |_| Ok(())).map(drop)
+}
+
+/// Runs a utility statement as the extension's owner. It must not run any user's code as that role.
+pub fn execute(sql: &Sql) -> Result<()> {
+    owner()?.run(&["search_path=pg_catalog, pg_temp", "client_min_messages=warning"], || spi::execute(sql))
+}
+
+/// The tables in the extension's schema whose names match a regular expression.
+pub fn tables_matching(pattern: String) -> Result<Vec<Relation>> {
+    query(
+        "SELECT oid::regclass AS name FROM pg_class WHERE relname ~ $1 AND relnamespace = 'freshet'::regnamespace AND relkind = 'r'",
+        &[&pattern],
+        |row| row.get("name"),
+    )
+}
+
+/// For a new log or dynamic table.
+pub fn next_id() -> Result<i32> {
+    Ok(query("SELECT nextval('freshet.ids')::integer AS id", &[], |row| row.get("id"))?[0])
+}
+
+/// Takes back what `ALTER DEFAULT PRIVILEGES` has granted on a new table.
+pub fn make_private(table: Relation) -> Result<()> {
+    let grantees = query(
+        "SELECT DISTINCT CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END AS quoted
+         FROM pg_class, aclexplode(relacl) WHERE oid = $1 AND grantee <> relowner",
+        &[&table],
+        |row| row.get("quoted").map(Sql::trusted),
+    )?;
+    let name = table.name()?;
+    grantees.iter().try_for_each(|grantee| execute(&sql!("REVOKE ALL ON {name} FROM {grantee}", name, grantee)))
+}

@@ -1,0 +1,117 @@
+//! Walks a plan from its sources to its result.
+//!
+//! A change stays a piece of SQL for as long as it has one reader, so a chain of filters and joins is
+//! one statement. It is computed into rows where it is read twice, and at each stored operator. A node
+//! with no change costs no SQL at all.
+
+use super::linear::weighted;
+use super::{Program, Rows, Runtime, group, join, linear, tally};
+use crate::base::error::Result;
+use crate::base::sql::{Sql, sql};
+use crate::plan::{NodeId, Op};
+use std::collections::HashMap;
+
+#[derive(Clone)]
+enum Change {
+    None,
+    Query(Sql),
+    Rows(Rows),
+}
+
+pub struct Engine<'a> {
+    pub program: &'a Program,
+    pub runtime: &'a mut dyn Runtime,
+    changes: HashMap<NodeId, Change>,
+}
+
+/// Brings every store, and the table, up to date with the pending changes.
+pub fn refresh(program: &Program, runtime: &mut dyn Runtime) -> Result<()> {
+    let mut engine = Engine { program, runtime, changes: HashMap::new() };
+    let (plan, readers) = (&program.plan, program.plan.readers());
+    for id in plan.below(plan.root) {
+        let change = engine.derive(id)?;
+        engine.changes.insert(id, change);
+        if readers[id] > 1 {
+            engine.rows(id)?;
+        }
+    }
+    if let Some(table) = &program.result
+        && let Some(change) = engine.rows(plan.root)?
+    {
+        engine.runtime.write(None, table, None, &change)?;
+    }
+    Ok(())
+}
+
+/// Computes every store, and the table, from the sources.
+pub fn rebuild(program: &Program, runtime: &mut dyn Runtime) -> Result<()> {
+    let stages = program.stores.iter().map(|(&id, store)| (store, program.computed(id)));
+    for (store, query) in stages.chain(program.result.iter().map(|table| (table, program.current(program.plan.root)))) {
+        let new = runtime.query("new".into(), &query)?;
+        let old = runtime.fetch("old".into(), store, None)?;
+        runtime.write(None, store, Some(&old), &new)?;
+    }
+    Ok(())
+}
+
+impl Engine<'_> {
+    fn derive(&mut self, id: NodeId) -> Result<Change> {
+        let query = |query: Option<Sql>| query.map_or(Change::None, Change::Query);
+        let rows = |rows: Option<Rows>| rows.and_then(Rows::unless_empty).map_or(Change::None, Change::Rows);
+        Ok(match &self.program.plan[id].op {
+            Op::Unit => Change::None,
+            Op::Scan { source, names } => rows(Some(self.runtime.pending(format!("delta_{id}"), source, names)?)),
+            Op::Filter { input, .. } | Op::Map { input, .. } | Op::Expand { input, .. } => {
+                query(linear::delta(self, id, *input))
+            }
+            Op::Union { inputs } => query(linear::delta_of_union(self, id, inputs)),
+            Op::Join(it) => query(join::delta(self, id, it)?),
+            Op::Group { input, keys, aggregates } => rows(group::refresh(self, id, *input, keys, aggregates)?),
+            Op::Tally(it) => rows(tally::refresh(self, id, it)?),
+            Op::Store { input } => match self.rows(*input)? {
+                Some(change) => rows(self.write(id, None, &change)?),
+                None => Change::None,
+            },
+        })
+    }
+
+    /// A query for the node's change: its columns, then `w`.
+    pub fn delta(&self, id: NodeId) -> Option<Sql> {
+        match &self.changes[&id] {
+            Change::None => None,
+            Change::Query(query) => Some(query.clone()),
+            Change::Rows(rows) => Some(sql!(
+                "SELECT {list} FROM {rows}",
+                list = weighted(&self.program.plan[id].columns, sql!("w")),
+                rows
+            )),
+        }
+    }
+
+    /// As [`Self::delta`], for a change that will be read more than once.
+    pub fn settled(&mut self, id: NodeId) -> Result<Option<Sql>> {
+        self.rows(id)?;
+        Ok(self.delta(id))
+    }
+
+    pub fn rows(&mut self, id: NodeId) -> Result<Option<Rows>> {
+        let rows = match &self.changes[&id] {
+            Change::None => None,
+            Change::Rows(rows) => Some(rows.clone()),
+            Change::Query(query) => self.runtime.query(format!("delta_{id}"), query)?.unless_empty(),
+        };
+        self.changes.insert(id, rows.clone().map_or(Change::None, Change::Rows));
+        Ok(rows)
+    }
+
+    /// The node's stored rows that have these keys.
+    pub fn fetch(&mut self, id: NodeId, keys: &Rows) -> Result<Rows> {
+        self.runtime.fetch(format!("old_{id}"), &self.program.stores[&id], Some(keys))
+    }
+
+    /// Writes to the node's store, and gives the change unless nothing reads it.
+    pub fn write(&mut self, id: NodeId, old: Option<&Rows>, new: &Rows) -> Result<Option<Rows>> {
+        let is_read = id != self.program.plan.root || self.program.result.is_some();
+        self.runtime.write(is_read.then(|| format!("delta_{id}")), &self.program.stores[&id], old, new)
+    }
+}

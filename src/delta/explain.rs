@@ -1,0 +1,73 @@
+//! A refresh as text: each operator with its rule, then the steps taken when every source has changed.
+
+use super::{Program, Rows, Runtime, Store, refresh};
+use crate::base::error::Result;
+use crate::base::sql::Sql;
+use crate::plan::{Col, Merge, Op, Source};
+
+pub fn explain(program: &Program) -> Result<Vec<String>> {
+    let plan = &program.plan;
+    let mut lines = vec!["Operators:".to_string()];
+    for id in plan.below(plan.root) {
+        lines.push(format!("  {}", plan.describe(id)));
+        lines.push(format!("      {}", cost(&plan[id].op)));
+        lines.extend(program.stores.get(&id).map(|store| format!("      stored in {}", store.table)));
+    }
+    let mut recorder = Recorder { lines };
+    recorder.lines.push("Steps, when every source has changed:".into());
+    refresh(program, &mut recorder)?;
+    Ok(recorder.lines)
+}
+
+fn cost(op: &Op) -> &'static str {
+    match op {
+        Op::Unit => "never changes",
+        Op::Scan { .. } => "reads the pending changes from the log",
+        Op::Filter { .. } | Op::Map { .. } | Op::Expand { .. } | Op::Union { .. } => "reads the changed rows only",
+        Op::Join(_) => "joins each side's changed rows to the other side",
+        Op::Group { .. } => "recomputes each changed group from its input rows",
+        Op::Tally(tally) if tally.measures.iter().all(|measure| measure.merge == Merge::Add) => {
+            "adds the changed rows to stored totals, and reads no others"
+        }
+        Op::Tally(_) => "adds the changed rows to stored totals, and reads a group only if its extreme left",
+        Op::Store { .. } => "writes the changed rows",
+    }
+}
+
+/// A runtime that only writes down what it is asked to do.
+struct Recorder {
+    lines: Vec<String>,
+}
+
+impl Recorder {
+    fn step(&mut self, name: String, what: String) -> Result<Rows> {
+        self.lines.push(format!("  {name}:{what}"));
+        Ok(Rows { name, count: 1 })
+    }
+}
+
+impl Runtime for Recorder {
+    fn pending(&mut self, name: String, source: &Source, _: &[(Col, String)]) -> Result<Rows> {
+        self.step(name, format!(" the pending changes of {}", source.name))
+    }
+
+    fn query(&mut self, name: String, sql: &Sql) -> Result<Rows> {
+        let rows = self.step(name, String::new());
+        self.lines.extend(sql.indented().into_iter().map(|line| format!("    {line}")));
+        rows
+    }
+
+    fn null_patterns(&mut self, _: &Rows, columns: usize, _: usize) -> Result<Option<Vec<Vec<bool>>>> {
+        Ok(Some(vec![vec![false; columns]]))
+    }
+
+    fn fetch(&mut self, name: String, store: &Store, keys: Option<&Rows>) -> Result<Rows> {
+        let which = keys.map(|keys| format!(" with the keys in {keys}")).unwrap_or_default();
+        self.step(name, format!(" the rows of {}{which}", store.table))
+    }
+
+    fn write(&mut self, name: Option<String>, store: &Store, old: Option<&Rows>, new: &Rows) -> Result<Option<Rows>> {
+        let change = old.map_or(new.to_string(), |old| format!("{new} minus {old}"));
+        self.step(name.unwrap_or("result".into()), format!(" {change}, written to {}", store.table)).map(Some)
+    }
+}

@@ -1,0 +1,20 @@
+//! From a plan and its sources' changes to the change of its result.
+//!
+//! A change Δ is a bag of rows, each with a weight `w` of +1 or −1. In the equations that head the
+//! operators' files, a bare name is a node's rows after the change.
+
+mod current;
+mod engine;
+mod explain;
+mod group;
+mod join;
+mod keyed;
+mod linear;
+mod program;
+mod runtime;
+mod tally;
+
+pub use engine::{rebuild, refresh};
+pub use explain::explain;
+pub use program::{Locator, Program, Store};
+pub use runtime::{Rows, Runtime};

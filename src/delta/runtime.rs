@@ -1,0 +1,47 @@
+//! What the rules need from the database.
+
+use super::Store;
+use crate::base::error::Result;
+use crate::base::sql::{Fragment, Sql};
+use crate::plan::{Col, Source};
+use std::fmt;
+
+/// Rows that the runtime holds until the refresh ends. SQL reads them by name, and the planner knows
+/// their number.
+#[derive(Clone, Debug)]
+pub struct Rows {
+    pub name: String,
+    pub count: u64,
+}
+
+impl Rows {
+    pub fn unless_empty(self) -> Option<Self> {
+        (self.count > 0).then_some(self)
+    }
+}
+
+impl Fragment for Rows {}
+
+impl fmt::Display for Rows {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.name)
+    }
+}
+
+/// Each method that gives rows takes the name to give them.
+pub trait Runtime {
+    /// The net pending change of some columns of a source.
+    fn pending(&mut self, name: String, source: &Source, columns: &[(Col, String)]) -> Result<Rows>;
+
+    fn query(&mut self, name: String, sql: &Sql) -> Result<Rows>;
+
+    /// Which of the first `columns` are NULL, for each combination that occurs. Gives up past `limit` of them.
+    fn null_patterns(&mut self, rows: &Rows, columns: usize, limit: usize) -> Result<Option<Vec<Vec<bool>>>>;
+
+    /// The stored rows that have one of the given values of the store's key, or else all of them.
+    fn fetch(&mut self, name: String, store: &Store, keys: Option<&Rows>) -> Result<Rows>;
+
+    /// Puts `new` in the place of the fetched rows `old`, writes only what differs, and gives that
+    /// difference if it has a name. Rows of `new` with a weight of −1 are deleted.
+    fn write(&mut self, name: Option<String>, store: &Store, old: Option<&Rows>, new: &Rows) -> Result<Option<Rows>>;
+}

@@ -1,0 +1,88 @@
+//! What a definition means now. Definitions are bound by name, so this is derived again whenever anything
+//! that it names has changed, and its fingerprint tells whether the stored rows still fit.
+
+use crate::analyze::{Analysis, analyze};
+use crate::base::error::{Error, Result};
+use crate::base::options::RefreshMode;
+use crate::base::sql::{QualifiedName, Sql};
+use crate::catalog::definitions::{Built, Definition};
+use crate::delta::Program;
+use crate::pg::invalidation::Stamp;
+use crate::pg::lock::Mode;
+use crate::pg::relation::Relation;
+use crate::pg::transaction;
+use crate::pg::workspace::Plans;
+use md5::{Digest, Md5};
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::mem::ManuallyDrop;
+use std::rc::Rc;
+
+pub struct Compiled {
+    pub analysis: Analysis,
+    /// `None` in mode `full`.
+    pub program: Option<Program>,
+    pub built: Built,
+    pub plans: Plans,
+    stamp: Stamp,
+    input: (Sql, Vec<String>, RefreshMode),
+}
+
+thread_local! {
+    /// PostgreSQL cannot be called any more when a backend's statics are dropped.
+    static CACHE: ManuallyDrop<RefCell<HashMap<Relation, Rc<Compiled>>>> = ManuallyDrop::default();
+}
+
+pub fn digest(text: &str) -> String {
+    format!("{:x}", Md5::digest(text))
+}
+
+/// Locks all that the query reads against DDL.
+pub fn compile(definition: &Definition) -> Result<Rc<Compiled>> {
+    let table = definition.table;
+    let input = (definition.sql.clone(), definition.settings.clone(), definition.requested_mode);
+    if let Some(known) = CACHE.with(|cache| cache.borrow().get(&table).cloned()).filter(|known| known.input == input) {
+        let parts: Vec<Relation> = known.analysis.relations.iter().flat_map(|it| it.lock_tree(Mode::Read)).collect();
+        if known.stamp.holds_for(parts.into_iter().chain(known.analysis.relations.iter().copied()).chain([table])) {
+            return Ok(known);
+        }
+    }
+    let (stamp, owner) = (Stamp::now(), table.owner()?);
+    let analysis =
+        transaction::attempt(|| owner.run(&definition.settings, || analyze(&definition.sql))).map_err(|error| {
+            match error.is_about_names() {
+                true => Error::Broken { table: table.to_string(), cause: error.to_string() },
+                false => error,
+            }
+        })?;
+    let (program, full_reason) = match (&analysis.plan, definition.requested_mode) {
+        (Err(unsupported), _) => (None, Some(unsupported.0.clone())),
+        (_, RefreshMode::Full) => (None, Some("refresh_mode is full".into())),
+        (Ok(plan), _) => {
+            let side_table = |node| QualifiedName::internal(format!("store_{}_{node}", definition.id));
+            (Some(Program::new(plan.clone(), table.name()?, side_table)), None)
+        }
+    };
+    let plan = program.as_ref().map(|program| program.plan.to_string());
+    let types: Vec<Sql> = analysis.columns.iter().map(|column| column.of.declaration()).collect();
+    let parts =
+        [plan.unwrap_or_default(), definition.sql.to_string(), owner.name().to_string(), Sql::list(types).to_string()];
+    let fingerprint = Some(digest(&[&parts[..], &analysis.context].concat().join("\0")));
+    let built = Built { fingerprint, full_reason, is_captured: analysis.captured.is_some() };
+    let compiled = Rc::new(Compiled { analysis, program, built, plans: Plans::default(), stamp, input });
+    CACHE.with(|cache| {
+        let mut cache = cache.borrow_mut();
+        cache.retain(|table, _| table.exists());
+        cache.insert(table, compiled.clone());
+    });
+    Ok(compiled)
+}
+
+/// Whether every name in the query still stands for something.
+pub fn resolves(definition: &Definition) -> Result<bool> {
+    match compile(definition) {
+        Err(Error::Broken { .. }) => Ok(false),
+        Ok(_) | Err(Error::NotReadable(_)) => Ok(true),
+        Err(error) => Err(error),
+    }
+}

@@ -1,0 +1,69 @@
+//! Tells a user how a query is, or would be, refreshed.
+
+use super::compile::compile;
+use super::define::checked;
+use super::freshness::is_visible;
+use crate::analyze;
+use crate::base::error::{Error, Result};
+use crate::base::options::RefreshMode;
+use crate::base::sql::{Sql, sql};
+use crate::catalog::definitions;
+use crate::delta;
+use crate::pg::identity::{self, Role};
+use crate::pg::relation::Relation;
+use crate::pg::text;
+use crate::plan::{Col, Expr, Op, Plan};
+
+/// Why the query would be refreshed in full, if it would.
+pub fn explain_query(query: &str) -> Result<Option<String>> {
+    let analysis = checked(&analyze::define(query)?, Role::current(), &identity::pinned_settings(), RefreshMode::Auto)?;
+    Ok(analysis.plan.err().map(|unsupported| unsupported.0))
+}
+
+pub fn explain(table: Relation) -> Result<Vec<String>> {
+    let definition = definitions::get(table)?;
+    if !is_visible(table) {
+        return Err(Error::NotReadable(table.described()));
+    }
+    let compiled = compile(&definition)?;
+    let Some(program) = &compiled.program else {
+        let reason = compiled.built.full_reason.clone().unwrap_or_default();
+        let heading = format!("{table} is refreshed in full, because {reason}. It gets the rows that differ from:");
+        return Ok([heading].into_iter().chain(definition.sql.as_str().lines().map(String::from)).collect());
+    };
+    let mut lines = vec![format!("{table} is refreshed incrementally.")];
+    let indexes = table.owner()?.run(&definition.settings, || missing_indexes(&program.plan))?;
+    if !indexes.is_empty() {
+        lines.push("A refresh may scan a source for lack of these indexes:".into());
+    }
+    Ok([lines, indexes, delta::explain(program)?].concat())
+}
+
+/// A statement for each search of a source that no index serves, or a comment if none could.
+pub fn missing_indexes(plan: &Plan) -> Result<Vec<String>> {
+    let mut advice = Vec::new();
+    for lookup in plan.lookups() {
+        let Op::Scan { source, names } = &plan[lookup.node].op else { continue };
+        let name = |column: Col| names.iter().find(|(it, _)| *it == column).map(|(_, name)| name.clone());
+        let table = Relation::new(source.id);
+        let leading: Vec<Option<String>> = lookup.values.iter().map(|value| name(value.as_column()?)).collect();
+        if table.indexes().iter().any(|index| leading.contains(&index.columns[0])) {
+            continue;
+        }
+        let mut columns: Vec<Sql> = leading.iter().flatten().map(|name| text::readable_name(name)).collect();
+        columns.dedup();
+        let named = |part: &Expr| Some(Expr::constant(text::readable_name(&name(part.as_column()?)?)));
+        let value = sql!("({value})", value = lookup.values[0].replace(&named));
+        let line = match columns.is_empty() {
+            false => format!("CREATE INDEX ON {table} ({});", Sql::list(columns)),
+            true if analyze::is_immutable(&sql!("SELECT {value} FROM {table}", value, table = source.name))? => {
+                format!("CREATE INDEX ON {table} ({value});")
+            }
+            true => format!("-- No index can hold {value}, which depends on settings. Keep it in a column of {table}."),
+        };
+        if !advice.contains(&line) {
+            advice.push(line);
+        }
+    }
+    Ok(advice)
+}

@@ -1,0 +1,96 @@
+//! Makes a dynamic table's columns, stores and subscriptions fit what its query means now.
+
+use super::compile::{Compiled, compile};
+use super::storage;
+use crate::base::error::{Error, Result};
+use crate::capture::{self, Log};
+use crate::catalog::definitions::Definition;
+use crate::catalog::readers::{self, Subscription};
+use crate::catalog::{self, dependencies};
+use crate::pg::query::Output;
+use crate::pg::transaction;
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+/// A dynamic table that is ready for a refresh.
+pub struct Prepared {
+    pub definition: Definition,
+    pub compiled: Rc<Compiled>,
+    pub subscriptions: Vec<Subscription>,
+    /// Why it was installed anew, and so must be rebuilt in this transaction.
+    pub reinstalled: Option<String>,
+}
+
+/// Needs the table's refresh lock.
+pub fn prepare(mut definition: Definition) -> Result<Prepared> {
+    let compiled = compile(&definition)?;
+    let mut subscriptions = readers::subscriptions_of(definition.table)?;
+    let reinstalled = misfit(&definition, &compiled, &subscriptions)?;
+    if reinstalled.is_some() {
+        install(&mut definition, &compiled)?;
+        subscriptions = readers::subscriptions_of(definition.table)?;
+    } else if definition.built != compiled.built {
+        definition.built = compiled.built.clone();
+        definition.save()?;
+    }
+    Ok(Prepared { definition, compiled, subscriptions, reinstalled })
+}
+
+/// Why the logs cannot bring the stored rows up to date.
+pub fn misfit(definition: &Definition, compiled: &Compiled, subscriptions: &[Subscription]) -> Result<Option<String>> {
+    let (era, empty) = (catalog::era()?, BTreeMap::new());
+    let captured = compiled.analysis.captured.as_ref().unwrap_or(&empty);
+    let frontiers = || subscriptions.iter().map(|it| it.frontier.as_ref());
+    let follows =
+        |(it, (&source, columns)): (&Subscription, (_, _))| it.log.source == source && it.columns.iter().eq(columns);
+    let uncaptured = subscriptions.iter().find(|it| !Log::from(it.log).captures(&it.columns));
+    let types = definition.table.columns().into_iter().map(|column| column.declared_type());
+    Ok(Some(if frontiers().flatten().any(|frontier| frontier.reader.era != era) {
+        "the database was restored from a dump".into()
+    } else if definition.built.fingerprint != compiled.built.fingerprint {
+        "its definition, or that of something it reads, has changed".into()
+    } else if subscriptions.len() != captured.len() || !subscriptions.iter().zip(captured).all(follows) {
+        "a table that it reads was replaced".into()
+    } else if let Some(subscription) = uncaptured {
+        format!("not all changes to {} were captured", subscription.log.source.described())
+    } else if frontiers().any(|frontier| frontier.is_none()) {
+        "it had fallen too far behind to keep its place in the log".into()
+    } else if !types.eq(compiled.analysis.columns.iter().map(|column| column.of.clone())) {
+        "its columns were altered".into()
+    } else if !compiled.program.as_ref().is_none_or(storage::has_side_tables) {
+        "one of its stores was dropped".into()
+    } else {
+        return Ok(None);
+    }))
+}
+
+fn install(definition: &mut Definition, compiled: &Compiled) -> Result<()> {
+    let table = definition.table;
+    follow_types(definition, &compiled.analysis.columns)?;
+    storage::drop_side_tables(definition.id)?;
+    if let Some(program) = &compiled.program {
+        storage::create_side_tables(definition, program)?;
+    }
+    dependencies::set(table, compiled.analysis.relations.iter().copied().collect())?;
+    capture::subscribe(table, &compiled.analysis.captured.clone().unwrap_or_default())?;
+    definition.built = compiled.built.clone();
+    definition.save()
+}
+
+/// The table's columns keep their names, which the user may have changed, and take the query's types.
+fn follow_types(definition: &Definition, outputs: &[Output]) -> Result<()> {
+    let broken = |cause| Error::Broken { table: definition.table.to_string(), cause };
+    let columns = definition.table.columns();
+    if columns.len() != outputs.len() {
+        return Err(broken(format!("it has {} columns, and its query has {}", columns.len(), outputs.len())));
+    }
+    let wanted: Vec<Output> = columns
+        .into_iter()
+        .zip(outputs)
+        .map(|(column, output)| Output { name: column.name, of: output.of.clone() })
+        .collect();
+    transaction::attempt(|| storage::reshape(definition.table, &wanted)).map_err(|error| match error.sqlstate() {
+        "0A000" => broken(format!("a column has to follow its source's type, but: {error}")),
+        _ => error,
+    })
+}

@@ -1,0 +1,166 @@
+//! Refreshes a dynamic table with those upstream: first all the locks, then one snapshot, then each in turn.
+
+use super::install::{Prepared, prepare};
+use super::step::Request;
+use crate::base::error::{Error, Result};
+use crate::capture::Log;
+use crate::catalog::definitions::{self, Definition};
+use crate::catalog::dependencies::{self, Reach};
+use crate::catalog::history::{Outcome, Starter};
+use crate::catalog::{self, readers};
+use crate::pg::lock::{Lock, Mode};
+use crate::pg::relation::Relation;
+use crate::pg::snapshot::{self, Moment};
+use crate::pg::time::Timestamp;
+use crate::pg::transaction;
+use std::collections::BTreeSet;
+
+pub fn refresh(table: Relation, rebuild: bool) -> Result<Outcome> {
+    check_owner(table, "refresh")?;
+    Ok(Pipeline::new(Starter::Call).run(table, rebuild, |_| Ok(()))?.0)
+}
+
+/// The counts of missing and of extra rows.
+pub fn verify(table: Relation) -> Result<(i64, i64)> {
+    check_owner(table, "verify")?;
+    Ok(Pipeline::new(Starter::Call).run(table, false, Prepared::compare)?.1)
+}
+
+/// Comes before any lock, so that only the owner can make anyone wait.
+pub fn check_owner(table: Relation, call: &'static str) -> Result<()> {
+    if transaction::is_read_only() {
+        return Err(Error::ReadOnly(call));
+    }
+    definitions::get(table)?;
+    if table.owner()?.is_held() { Ok(()) } else { Err(Error::NotOwner(format!("dynamic table {table}"))) }
+}
+
+/// Waits for any refresh of the table, and keeps others out until this transaction ends.
+pub fn lock(table: Relation) -> Result<Definition> {
+    Lock::Refresh(table).take(Mode::Exclusive);
+    table.lock(Mode::Write);
+    definitions::get(table)
+}
+
+pub struct Pipeline {
+    starter: Starter,
+    /// Upstream first.
+    tables: Vec<Prepared>,
+    /// The table being worked on, which a failure is put down to.
+    pub at: Relation,
+}
+
+impl Pipeline {
+    pub fn new(starter: Starter) -> Self {
+        Self { starter, tables: Vec::new(), at: Relation::default() }
+    }
+
+    /// `then` gets the table under the snapshot that it was refreshed to.
+    pub fn run<T>(
+        &mut self,
+        table: Relation,
+        rebuild: bool,
+        then: impl FnOnce(&Prepared) -> Result<T>,
+    ) -> Result<(Outcome, T)> {
+        self.at = table;
+        let result = transaction::attempt(|| {
+            self.lock_in_order(table)?;
+            self.add(table, &mut Vec::new())?;
+            let (moment, data_timestamp) = self.moment()?;
+            let result = snapshot::with(moment, || self.refresh_all(rebuild, data_timestamp, then))?;
+            self.trim()?;
+            Ok(result)
+        });
+        result.map_err(|error| match error {
+            Error::Postgres(_) | Error::NotReadable(_) | Error::Internal(_) => {
+                error.with_detail(format!("The refresh of dynamic table {} failed.", self.at))
+            }
+            named => named,
+        })
+    }
+
+    /// Refresh locks are taken in one order, so that two pipelines cannot deadlock on them.
+    pub fn lock_in_order(&self, table: Relation) -> Result<()> {
+        let reach = if self.starter == Starter::Scheduler { Reach::Scheduled } else { Reach::Pulled };
+        let mut known = dependencies::upstream(table, reach)?;
+        known.push(table);
+        known.sort();
+        known.iter().for_each(|&member| Lock::Refresh(member).take(Mode::Exclusive));
+        Ok(())
+    }
+
+    fn add(&mut self, table: Relation, path: &mut Vec<Relation>) -> Result<()> {
+        if path.contains(&table) {
+            return Err(Error::Cycle(table.to_string()));
+        }
+        if self.tables.iter().any(|it| it.definition.table == table) {
+            return Ok(());
+        }
+        self.at = table;
+        let mut prepared = prepare(lock(table)?)?;
+        let mut parts = prepared.compiled.analysis.relations.iter().flat_map(|source| source.tree());
+        if let Some(written) = parts.find(|part| part.is_being_written()) {
+            return Err(Error::SourceInUse { table: table.to_string(), written: written.to_string() });
+        }
+        path.push(table);
+        for upstream in definitions::among(&prepared.compiled.analysis.relations.iter().copied().collect())? {
+            if upstream.is_pulled(self.starter) {
+                self.add(upstream.table, path)?;
+            }
+        }
+        path.pop();
+        // A table upstream may have changed the types of its columns.
+        if self.tables.iter().any(|it| it.reinstalled.is_some()) {
+            self.at = table;
+            let reinstalled = prepared.reinstalled;
+            prepared = prepare(prepared.definition)?;
+            prepared.reinstalled = reinstalled.or(prepared.reinstalled);
+        }
+        self.tables.push(prepared);
+        Ok(())
+    }
+
+    /// The snapshot to use, and a time up to which it holds every commit. A table never goes back in time.
+    fn moment(&self) -> Result<(Moment, Timestamp)> {
+        if !transaction::has_one_snapshot() {
+            return Ok((Moment::Statement, Timestamp::now()));
+        }
+        let (own, era) = (snapshot::with(Moment::Statement, snapshot::active), catalog::era()?);
+        let mut moment = (Moment::Statement, Timestamp::transaction_start());
+        for table in self.tables.iter().map(|it| it.definition.table) {
+            let Some(frontier) = readers::frontier(table)?.filter(|it| it.reader.era == era) else { continue };
+            let is_own = Some(frontier.reader.xid) == transaction::xid_if_any();
+            if !is_own && !own.sees(frontier.reader.xid) {
+                return Err(Error::RefreshedSince(table.to_string()));
+            }
+            // This transaction has started a capture, which covers nothing from before its start.
+            if is_own && !own.includes(&frontier.snapshot) {
+                moment = (Moment::Latest, Timestamp::now());
+            }
+        }
+        Ok(moment)
+    }
+
+    fn refresh_all<T>(
+        &mut self,
+        rebuild: bool,
+        data_timestamp: Timestamp,
+        then: impl FnOnce(&Prepared) -> Result<T>,
+    ) -> Result<(Outcome, T)> {
+        let (target, upstream) =
+            self.tables.split_last_mut().ok_or_else(|| Error::internal("the pipeline is empty"))?;
+        for table in upstream {
+            self.at = table.definition.table;
+            table.refresh(Request { starter: self.starter, rebuild: false }, data_timestamp)?;
+        }
+        self.at = target.definition.table;
+        let outcome = target.refresh(Request { starter: self.starter, rebuild }, data_timestamp)?;
+        Ok((outcome, then(target)?))
+    }
+
+    fn trim(&self) -> Result<()> {
+        let logs: BTreeSet<Log> =
+            self.tables.iter().flat_map(|table| &table.subscriptions).map(|it| it.log.into()).collect();
+        logs.into_iter().try_for_each(Log::trim)
+    }
+}

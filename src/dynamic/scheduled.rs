@@ -1,0 +1,124 @@
+//! What the scheduler does with a dynamic table.
+
+use super::compile::compile;
+use super::install::misfit;
+use super::pipeline::{Pipeline, lock};
+use crate::base::due::{FAILURES_TO_SUSPEND, backoff};
+use crate::base::error::{Error, Result};
+use crate::base::options::RefreshMode;
+use crate::capture::Log;
+use crate::catalog::definitions::{self, Trouble};
+use crate::catalog::dependencies::{self, Reach};
+use crate::catalog::history::{self, Ending, Starter};
+use crate::catalog::readers;
+use crate::pg::lock::{Lock, Mode};
+use crate::pg::relation::Relation;
+use crate::pg::time::Timestamp;
+use crate::pg::{error, worker};
+
+/// A log of fewer bytes is never worth a reader's place.
+const SMALL_LOG: i64 = 16 << 20;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Verdict {
+    Refreshed,
+    /// It would have had to wait for a lock.
+    GaveWay,
+    Failed,
+}
+
+impl Verdict {
+    /// By discriminant.
+    pub const ALL: [Self; 3] = [Self::Refreshed, Self::GaveWay, Self::Failed];
+}
+
+/// Whether a refresh of this table alone would do anything. Writes nothing.
+pub fn has_work(table: Relation) -> Result<bool> {
+    let definition = definitions::get(table)?;
+    let progress = &definition.progress;
+    if !definition.built.is_captured || progress.data_timestamp.is_none() || progress.trouble != Trouble::default() {
+        return Ok(true);
+    }
+    let subscriptions = readers::subscriptions_of(table)?;
+    for it in &subscriptions {
+        if it.frontier.as_ref().map_or(Ok(true), |frontier| Log::from(it.log).has_pending(frontier, &it.columns))? {
+            return Ok(true);
+        }
+    }
+    table.lock(Mode::Read);
+    Ok(misfit(&definition, &*compile(&definition)?, &subscriptions)?.is_some())
+}
+
+/// Refreshes a table in a transaction of its own, and records a failure in another.
+pub fn run_scheduled(table: Relation) -> Verdict {
+    let (started_at, mut pipeline) = (Timestamp::now(), Pipeline::new(Starter::Scheduler));
+    let result = worker::transaction(|| {
+        worker::report(&format!("refresh {table}"));
+        pipeline.lock_in_order(table)?;
+        let was_stopped = definitions::find(table)?.is_none_or(|it| it.suspended || it.target_lag.duration().is_none());
+        if was_stopped { Ok(()) } else { pipeline.run(table, false, |_| Ok(())).map(drop) }
+    });
+    match result {
+        Ok(()) => Verdict::Refreshed,
+        Err(cause) if cause.is_about_locks() => Verdict::GaveWay,
+        Err(cause) => {
+            let culprit = if pipeline.at == Relation::default() { table } else { pipeline.at };
+            if let Err(unrecorded) = worker::transaction(|| record_failure(table, culprit, started_at, &cause)) {
+                error::log(format!("freshet could not record that a refresh failed ({cause}): {unrecorded}"));
+            }
+            Verdict::Failed
+        }
+    }
+}
+
+fn record_failure(target: Relation, culprit: Relation, started_at: Timestamp, cause: &Error) -> Result<()> {
+    if !culprit.exists() {
+        return Ok(());
+    }
+    let (mut definition, message) = (lock(culprit)?, cause.to_string());
+    let before = definition.progress.trouble.clone();
+    let broken = matches!(cause, Error::Broken { .. } | Error::Cycle(_));
+    if broken && before.broken && before.last_error.as_ref() == Some(&message) {
+        return Ok(());
+    }
+    let failures = if broken { 0 } else { before.failures + 1 };
+    let lag = definitions::among(&vec![culprit, target])?.iter().filter_map(|it| it.target_lag.duration()).min();
+    let retry_at = (!broken).then(|| Timestamp::now().plus(backoff(lag, failures)));
+    definition.progress.trouble = Trouble { broken, failures, last_error: Some(message.clone()), retry_at };
+    definition.suspended |= failures >= FAILURES_TO_SUSPEND;
+    definition.save()?;
+    for table in dependencies::upstream(target, Reach::Scheduled)?.into_iter().chain([target]) {
+        if dependencies::upstream(table, Reach::Pulled)?.contains(&culprit) {
+            history::record(
+                table,
+                started_at,
+                Starter::Scheduler,
+                Ending::UpstreamFailed(format!("{culprit}: {message}")),
+            )?;
+        }
+    }
+    history::record(culprit, started_at, Starter::Scheduler, Ending::Failed(message))
+}
+
+/// A table that is further behind in a log than a recompute would cost gives up its place there.
+pub fn release_laggards(log: Log) -> Result<()> {
+    if log.table()?.bytes() < SMALL_LOG {
+        return Ok(());
+    }
+    for subscription in readers::subscriptions_to(log.id)? {
+        let (table, Some(frontier)) = (subscription.reader, &subscription.frontier) else { continue };
+        if definitions::find(table)?.is_none_or(|it| it.requested_mode == RefreshMode::Incremental) {
+            continue;
+        }
+        let source_rows: f64 = readers::subscriptions_of(table)?.iter().map(|it| it.log.source.estimated_rows()).sum();
+        let is_far_behind =
+            log.backlog(frontier, &subscription.columns)?.changes as f64 > 2.0 * source_rows.max(50_000.0);
+        if is_far_behind
+            && Lock::Refresh(table).try_take(Mode::Exclusive)
+            && readers::frontier(table)?.as_ref() == Some(frontier)
+        {
+            readers::set_frontier(table, None)?;
+        }
+    }
+    Ok(())
+}

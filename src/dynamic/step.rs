@@ -1,0 +1,204 @@
+//! Refreshes one dynamic table under the active snapshot.
+
+use super::install::Prepared;
+use super::runtime::Database;
+use super::storage;
+use crate::base::error::Result;
+use crate::base::options::RefreshMode;
+use crate::base::sql::{Sql, sql};
+use crate::capture::{self, Backlog, Log};
+use crate::catalog::definitions::{Progress, Trouble};
+use crate::catalog::history::{self, Action, Ending, Outcome, Starter};
+use crate::catalog::{self, readers};
+use crate::delta::{self, Program, Runtime};
+use crate::pg::rows::Rowset;
+use crate::pg::table::Table;
+use crate::pg::time::Timestamp;
+use crate::pg::workspace::{self, Plans};
+use crate::pg::writer::Written;
+use crate::pg::{error, identity, snapshot, transaction};
+use std::collections::BTreeSet;
+
+/// Generated SQL nests a subquery for each operator, all of which the planner must flatten.
+const FLAT: [&str; 2] = ["from_collapse_limit=1000", "join_collapse_limit=1000"];
+
+/// With rows this dear and pages this cheap, a join searches an index for each changed row unless about
+/// a fifth of the table would be read anyway.
+const FOR_CHANGES: [&str; 6] = [
+    "jit=off",
+    "cpu_tuple_cost=0.1",
+    "random_page_cost=1",
+    "seq_page_cost=1",
+    "enable_nestloop=on",
+    "enable_indexscan=on",
+];
+
+/// Fewer changes than this are never worth a recompute.
+const FEW_CHANGES: u64 = 10_000;
+
+#[derive(Clone, Copy)]
+pub struct Request {
+    pub starter: Starter,
+    pub rebuild: bool,
+}
+
+struct Done {
+    action: Action,
+    reason: Option<String>,
+    written: Written,
+    stores_behind: bool,
+}
+
+impl Prepared {
+    pub fn refresh(&mut self, request: Request, data_timestamp: Timestamp) -> Result<Outcome> {
+        let started_at = Timestamp::now();
+        capture::flush();
+        snapshot::see_own_writes();
+        let (backlog, changed) = self.backlog()?;
+        let full_reason = self.reason_for_full(request, &backlog);
+        let before = self.definition.progress.clone();
+        let data_timestamp = before.data_timestamp.map_or(data_timestamp, |earlier| earlier.max(data_timestamp));
+        if full_reason.is_none() && backlog.is_empty() {
+            self.definition.set_progress(Progress { trouble: Trouble::default(), ..before })?;
+            return Ok(Outcome { action: Action::NoData, reason: None, written: Written::default(), data_timestamp });
+        }
+        let frontier = capture::frontier_now()?;
+        let Done { action, reason, written, stores_behind } = match (&self.compiled.program, full_reason) {
+            (Some(program), None) => self.incremental(program, &changed)?,
+            (_, reason) => self.full(reason)?,
+        };
+        backlog.since.inspect(|&since| capture::backdate(since));
+        readers::set_frontier(self.definition.table, Some(&frontier))?;
+        self.definition.set_progress(Progress {
+            data_timestamp: Some(data_timestamp),
+            stores_behind,
+            trouble: Trouble::default(),
+        })?;
+        let outcome = match before.data_timestamp {
+            Some(_) => Outcome { action, reason, written, data_timestamp },
+            None => Outcome { action: Action::Initialize, reason: None, written, data_timestamp },
+        };
+        history::record(self.definition.table, started_at, request.starter, Ending::Succeeded(&outcome))?;
+        Ok(outcome)
+    }
+
+    /// What is pending in all its logs, and the ids of the sources that have any of it.
+    fn backlog(&self) -> Result<(Backlog, BTreeSet<u32>)> {
+        let (mut total, mut changed) = (Backlog::default(), BTreeSet::new());
+        for subscription in &self.subscriptions {
+            let Some(frontier) = &subscription.frontier else { continue };
+            let backlog = Log::from(subscription.log).backlog(frontier, &subscription.columns)?;
+            changed.extend((!backlog.is_empty()).then_some(subscription.log.source.id()));
+            total = total.plus(backlog);
+        }
+        Ok((total, changed))
+    }
+
+    fn reason_for_full(&self, request: Request, backlog: &Backlog) -> Option<String> {
+        let (built, progress) = (&self.compiled.built, &self.definition.progress);
+        if request.rebuild || progress.data_timestamp.is_none() {
+            return Some("a rebuild was asked for".into());
+        }
+        if self.reinstalled.is_none() && built.is_captured && backlog.is_empty() {
+            return None;
+        }
+        let behind = progress.stores_behind.then(|| "the last refresh could not update its stores".into());
+        let is_large = self.definition.requested_mode == RefreshMode::Auto
+            && backlog.changes > FEW_CHANGES
+            && backlog.changes as f64 > self.source_rows() / 2.0;
+        let cheaper = is_large.then(|| format!("recomputing is cheaper than applying {} changes", backlog.changes));
+        built.full_reason.clone().or(self.reinstalled.clone()).or(backlog.gap.clone()).or(behind).or(cheaper)
+    }
+
+    fn source_rows(&self) -> f64 {
+        self.subscriptions.iter().map(|it| it.log.source.estimated_rows()).sum()
+    }
+
+    fn incremental(&self, program: &Program, changed: &BTreeSet<u32>) -> Result<Done> {
+        storage::ensure_locators(&self.definition, program)?;
+        let apply = || {
+            identity::with_settings(&FOR_CHANGES, || {
+                self.run(Some(&self.compiled.plans), changed, |runtime| delta::refresh(program, runtime))
+            })
+        };
+        match transaction::attempt(apply) {
+            Ok(written) => Ok(Done { action: Action::Incremental, reason: None, written, stores_behind: false }),
+            // The terms of a change pair up rows that never existed together.
+            Err(cause) if cause.is_about_data() => {
+                self.full(Some(format!("applying the changes raised an error: {cause}")))
+            }
+            Err(cause) if cause.is_missing_row() => {
+                error::warn(
+                    format!("dynamic table {} is being rebuilt, because {cause}", self.definition.table),
+                    "Check that the IMMUTABLE functions in its query are so, and that nothing else writes to it. Otherwise this is a bug in freshet.",
+                );
+                self.full(Some(cause.to_string()))
+            }
+            Err(cause) => Err(cause),
+        }
+    }
+
+    fn full(&self, reason: Option<String>) -> Result<Done> {
+        let done = |written, stores_behind| Done { action: Action::Full, reason, written, stores_behind };
+        let Some(program) = &self.compiled.program else { return Ok(done(self.write_query()?, false)) };
+        let written =
+            match transaction::attempt(|| self.run(None, &BTreeSet::new(), |runtime| delta::rebuild(program, runtime)))
+            {
+                // A store computes rows that the query itself may never get to.
+                Err(cause) if cause.is_about_data() => return Ok(done(self.write_query()?, true)),
+                other => other?,
+            };
+        storage::ensure_locators(&self.definition, program)?;
+        storage::index_side_tables(program)?;
+        if self.definition.progress.data_timestamp.is_none() {
+            catalog::execute(&sql!("ANALYZE {table}", table = program.table().table))?;
+        }
+        Ok(done(written, false))
+    }
+
+    fn as_owner<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.definition.table.owner()?.run(&self.definition.settings, work)
+    }
+
+    fn run(
+        &self,
+        plans: Option<&Plans>,
+        changed: &BTreeSet<u32>,
+        steps: impl FnOnce(&mut dyn Runtime) -> Result<()>,
+    ) -> Result<Written> {
+        let work = || {
+            workspace::with(plans, |workspace| {
+                let mut database = Database { prepared: self, workspace, changed, written: Written::default() };
+                steps(&mut database).map(|()| database.written)
+            })
+        };
+        self.as_owner(|| identity::with_settings(&FLAT, work))
+    }
+
+    /// Gives `work` the table, its rows, and those of the query as the user wrote it.
+    fn with_query<T>(&self, work: impl FnOnce(&Table, &Rowset, &Rowset) -> Result<T>) -> Result<T> {
+        let names: Vec<Sql> = (1..=self.compiled.analysis.columns.len()).map(|n| sql!("c{n}", n)).collect();
+        let names = if names.is_empty() { Sql::default() } else { sql!("({names})", names = Sql::list(names)) };
+        let query = sql!("SELECT * FROM ({query}) AS result {names}", query = self.definition.sql, names);
+        self.as_owner(|| {
+            workspace::with(None, |workspace| {
+                let (new, table) = (workspace.query(&query)?, storage::open_whole(self.definition.table)?);
+                work(&table, &table.fetch(None)?, &new)
+            })
+        })
+    }
+
+    fn write_query(&self) -> Result<Written> {
+        self.with_query(|table, old, new| Ok(table.write(Some(old), new, false)?.0))
+    }
+
+    /// How many of the query's rows the table lacks, and how many it has besides.
+    pub fn compare(&self) -> Result<(i64, i64)> {
+        self.with_query(|table, stored, wanted| {
+            let net = table.net();
+            net.add_all(wanted, 1)?;
+            net.add_all(stored, -1)?;
+            net.into_counts()
+        })
+    }
+}

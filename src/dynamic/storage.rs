@@ -1,0 +1,179 @@
+//! The tables that hold a dynamic table's rows and state, and their indexes.
+
+use super::compile::digest;
+use crate::base::error::{Error, Result};
+use crate::base::sql::{QualifiedName, Sql, sql};
+use crate::catalog::{self, definitions::Definition};
+use crate::delta::{Locator, Program, Store};
+use crate::pg::hash::HASHED_COLUMNS;
+use crate::pg::query::Output;
+use crate::pg::relation::Relation;
+use crate::pg::snapshot::{self, Moment};
+use crate::pg::table::Table;
+use crate::pg::{spi, transaction, workspace};
+use crate::plan::{Col, Expr};
+
+fn declared(column: &Output) -> Sql {
+    sql!("{name} {of}", name = Sql::name(&column.name), of = column.of.declaration())
+}
+
+/// As the current user, who will own it.
+pub fn create_table(name: &QualifiedName, columns: &[Output]) -> Result<Relation> {
+    spi::execute(&sql!("CREATE TABLE {name} ({columns})", name, columns = Sql::list(columns.iter().map(declared))))?;
+    catalog::execute(&sql!(
+        "CREATE TRIGGER freshet_refuse_write BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE ON {name}
+         FOR EACH STATEMENT EXECUTE FUNCTION freshet.refuse_write();
+         ALTER TABLE {name} ENABLE ALWAYS TRIGGER freshet_refuse_write, REPLICA IDENTITY FULL",
+        name
+    ))?;
+    find(name)
+}
+
+fn find(name: &QualifiedName) -> Result<Relation> {
+    Relation::find(name).ok_or_else(|| Error::internal(format!("{name} does not exist")))
+}
+
+/// The table, with its columns called `c1`, `c2` and so on.
+pub fn open_whole(table: Relation) -> Result<Table> {
+    Table::open(table, (1..=table.columns().len()).map(|n| format!("c{n}")).collect(), Vec::new(), None)
+}
+
+pub fn open(definition: &Definition, store: &Store) -> Result<Table> {
+    let index = Relation::find(&locator_name(definition, store));
+    Table::open(find(&store.table)?, store.columns.iter().map(Col::to_string).collect(), store.key_positions(), index)
+}
+
+/// Deletes every row, in a way that the table's own readers see.
+pub fn clear(table: Relation) -> Result<()> {
+    let delete_all = || {
+        workspace::with(None, |_| {
+            let table = open_whole(table)?;
+            table.write(Some(&table.fetch(None)?), &table.net().into_rows()?, false).map(drop)
+        })
+    };
+    spi::as_role(table.owner()?, || snapshot::with(Moment::Latest, delete_all))
+}
+
+/// Gives the table the query's columns. Those before the first with another name stay, and with them the
+/// views, indexes and comments on them.
+pub fn reshape(table: Relation, wanted: &[Output]) -> Result<()> {
+    let present = table.columns();
+    let kept = present.iter().zip(wanted).take_while(|(column, output)| column.name == output.name).count();
+    let retyped = present.iter().zip(wanted).take(kept).filter(|(column, output)| column.declared_type() != output.of);
+    let retypes = retyped
+        .map(|(_, it)| sql!("ALTER {name} TYPE {of} USING NULL", name = Sql::name(&it.name), of = it.of.declaration()));
+    let drops = present[kept..].iter().map(|column| sql!("DROP {name}", name = Sql::name(&column.name)));
+    let additions = wanted[kept..].iter().map(|column| sql!("ADD {column}", column = declared(column)));
+    let changes: Vec<Sql> = retypes.chain(drops).chain(additions).collect();
+    if changes.is_empty() {
+        return Ok(());
+    }
+    clear(table)?;
+    let statement = sql!("ALTER TABLE {name} {changes}", name = table.name()?, changes = Sql::list(changes));
+    spi::as_role(table.owner()?, || spi::execute(&statement))
+}
+
+pub fn drop_side_tables(id: i32) -> Result<()> {
+    let tables = catalog::tables_matching(format!("^store_{id}_[0-9]+$"))?;
+    tables.into_iter().try_for_each(|table| catalog::execute(&sql!("DROP TABLE {name}", name = table.name()?)))
+}
+
+/// They belong to the dynamic table's owner, whose queries read them.
+pub fn create_side_tables(definition: &Definition, program: &Program) -> Result<()> {
+    for (_, store) in program.side_tables() {
+        let columns =
+            store.columns.iter().map(|&it| sql!("{it} {of}", it, of = program.plan.type_of(it).declaration()));
+        let (name, owner) = (&store.table, definition.table.owner()?.name());
+        catalog::execute(&sql!(
+            "CREATE TABLE {name} ({columns}) WITH (fillfactor = 90)",
+            name,
+            columns = Sql::list(columns)
+        ))?;
+        catalog::make_private(find(name)?)?;
+        catalog::execute(&sql!("ALTER TABLE {name} OWNER TO {owner}, REPLICA IDENTITY FULL", name, owner))?;
+    }
+    Ok(())
+}
+
+pub fn has_side_tables(program: &Program) -> bool {
+    program.side_tables().all(|(_, store)| Relation::find(&store.table).is_some())
+}
+
+fn locator_prefix(definition: &Definition) -> String {
+    format!("freshet_{}_", definition.id)
+}
+
+/// The name tells what the index is on, so an index of this name is the right one.
+fn locator_name(definition: &Definition, store: &Store) -> QualifiedName {
+    let table = if store.table.schema == "freshet" { &store.table.name } else { "" };
+    let what = digest(&format!("{table} {:?} {:?}", store.locator, store.key_positions()));
+    QualifiedName::new(&store.table.schema, format!("{}{}", locator_prefix(definition), &what[..8]))
+}
+
+/// Creates the indexes by which rows are found, where they are missing.
+pub fn ensure_locators(definition: &Definition, program: &Program) -> Result<()> {
+    for store in program.stores.values().chain(&program.result).filter(|store| store.locator != Locator::None) {
+        let index = locator_name(definition, store);
+        if Relation::find(&index).is_some() {
+            continue;
+        }
+        let table = find(&store.table)?;
+        drop_locators(definition, table)?;
+        let columns = table.columns();
+        let key = Sql::list(
+            store.key_positions().into_iter().take(HASHED_COLUMNS).map(|index| Sql::name(&columns[index].name)),
+        );
+        let key = if store.locator == Locator::Hash { sql!("freshet.key_hash({key})", key) } else { key };
+        catalog::execute(&sql!(
+            "CREATE INDEX {name} ON {table} ({key})",
+            name = Sql::name(&index.name),
+            table = store.table,
+            key
+        ))?;
+    }
+    Ok(())
+}
+
+pub fn drop_locators(definition: &Definition, table: Relation) -> Result<()> {
+    for index in table.indexes() {
+        let name = index.relation.name()?;
+        if name.name.strip_prefix(&locator_prefix(definition)).is_some_and(|rest| rest.len() == 8) {
+            catalog::execute(&sql!("DROP INDEX {name}", name))?;
+        }
+    }
+    Ok(())
+}
+
+/// Makes filled side tables fit to be searched by the operators above them.
+pub fn index_side_tables(program: &Program) -> Result<()> {
+    let lookups = program.plan.lookups();
+    for (node, store) in program.side_tables() {
+        let (table, name) = (find(&store.table)?, &store.table);
+        for lookup in lookups.iter().filter(|lookup| lookup.node == node) {
+            let columns: Vec<Col> = lookup.values.iter().filter_map(Expr::as_column).collect();
+            let is_served =
+                table.indexes().iter().any(|index| columns.iter().any(|it| index.columns[0] == Some(it.to_string())));
+            let narrow: Vec<_> = columns
+                .iter()
+                .filter(|&&it| program.plan.type_of(it).width.is_some_and(|bytes| bytes <= 500))
+                .take(4)
+                .collect();
+            match columns.first() {
+                _ if is_served => {}
+                _ if !narrow.is_empty() => {
+                    catalog::execute(&sql!("CREATE INDEX ON {name} ({key})", name, key = Sql::list(narrow)))?
+                }
+                // A hash index takes values of any length, but not of every type.
+                Some(column) => match transaction::attempt(|| {
+                    catalog::execute(&sql!("CREATE INDEX ON {name} USING hash ({column})", name, column))
+                }) {
+                    Err(error) if !error.is_about_names() => return Err(error),
+                    _ => {}
+                },
+                None => {}
+            }
+        }
+        catalog::execute(&sql!("ANALYZE {name}", name))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,47 @@
+//! freshet: dynamic tables for PostgreSQL. `docs/architecture.md` explains the design.
+//!
+//! Each layer uses only those that are declared before it.
+
+mod base;
+
+mod plan;
+
+mod syntax;
+
+mod delta;
+
+mod pg;
+
+mod catalog;
+
+mod analyze;
+
+mod capture;
+
+mod dynamic;
+
+mod scheduler;
+
+mod ddl;
+
+mod api;
+
+pgrx::pg_module_magic!(name, version);
+
+#[pgrx::pg_guard]
+pub extern "C-unwind" fn _PG_init() {
+    catalog::settings::init();
+    pg::invalidation::init();
+    capture::init();
+    scheduler::init();
+}
+
+/// What `cargo pgrx test` asks for.
+#[cfg(test)]
+pub mod pg_test {
+    pub fn setup(_options: Vec<&str>) {}
+
+    pub fn postgresql_conf_options() -> Vec<&'static str> {
+        Vec::new()
+    }
+}

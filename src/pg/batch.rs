@@ -1,0 +1,251 @@
+//! The rows of a log table, read and written without SQL, so that a writer needs no rights on it.
+//!
+//! Each holds a batch: up to a page of one transaction's changes, as an array of typed rows. A bulk write
+//! thus costs the log one heap tuple and one index entry for each page, not for each row.
+
+use super::image::{self, Cell, Layout};
+use super::list;
+use super::net::Net;
+use super::relation::{self, Relation};
+use super::spi::Value;
+use super::time::Timestamp;
+use super::transaction::Scratch;
+use crate::base::error::{Error, Result};
+use crate::base::frontier::{Era, Position};
+use crate::base::sql::{Sql, sql};
+use pgrx::pg_sys::{self, Datum};
+use std::ops::RangeInclusive;
+
+const WIDTH: usize = 10;
+const CHANGES: usize = 8;
+const ROWS: usize = 9;
+
+/// The columns of a log table, in the order in which this file reads and writes them.
+pub fn column_definitions(row_type: &Sql) -> Sql {
+    sql!(
+        "era integer, xid xid8, ordinal bigint, committed_at timestamptz, commit_lsn bigint, caused_at timestamptz, \
+         gap text, gap_column text, changes bigint[] NOT NULL, rows {row_type}[] NOT NULL, PRIMARY KEY (era, xid, ordinal)",
+        row_type
+    )
+}
+
+/// On a transaction's last batch in each log that it wrote to.
+#[derive(Clone, Copy)]
+pub struct Commit {
+    pub at: Timestamp,
+    /// Rises in commit order for any one row of the source, within an era.
+    pub lsn: i64,
+    /// For a refresh: when the oldest of the changes that it passes on was committed.
+    pub caused_at: Option<Timestamp>,
+}
+
+/// Changes that the log does not hold: to one column, or to anything.
+#[derive(Clone)]
+pub struct Gap {
+    pub reason: String,
+    pub column: Option<String>,
+}
+
+#[derive(Clone)]
+pub struct Header {
+    pub position: Position,
+    pub commit: Option<Commit>,
+    pub gap: Option<Gap>,
+}
+
+/// A row as a value of a log's row type.
+#[derive(PartialEq)]
+pub struct Packed(pub(super) Vec<u8>);
+
+impl Packed {
+    pub fn size(&self) -> usize {
+        self.0.len()
+    }
+}
+
+/// Does nothing if the log has been dropped. Each row comes with a code of the caller's.
+pub fn append(log: Relation, header: &Header, changes: &[(i64, &Packed)]) {
+    // SAFETY: the table has the columns above, and the rows were packed as its row type.
+    Scratch::new().run(|| unsafe {
+        let table = pg_sys::try_relation_open(log.oid(), pg_sys::RowExclusiveLock as i32);
+        let Some(layout) = table.as_ref().map(|it| Layout(it.rd_att)) else { return };
+        let row_type = pg_sys::get_element_type(layout.attribute(ROWS).atttypid);
+        let mut rows: Vec<Datum> = changes.iter().map(|(_, row)| row.0.as_ptr().into()).collect();
+        let rows = pg_sys::construct_array(
+            rows.as_mut_ptr(),
+            rows.len() as i32,
+            row_type,
+            -1,
+            false,
+            pg_sys::TYPALIGN_DOUBLE as _,
+        );
+        let Header { position, commit, gap } = header;
+        let cells: [Cell; WIDTH] = [
+            position.era.datum(),
+            Some(position.xid.into()),
+            position.ordinal.datum(),
+            commit.map(|it| it.at).datum(),
+            commit.map(|it| it.lsn).datum(),
+            commit.and_then(|it| it.caused_at).datum(),
+            gap.as_ref().and_then(|it| it.reason.datum()),
+            gap.as_ref().and_then(|it| it.column.datum()),
+            changes.iter().map(|(code, _)| *code).collect::<Vec<_>>().datum(),
+            Some(rows.into()),
+        ];
+        let (mut values, mut nulls) =
+            image::split(cells.into_iter().chain(std::iter::repeat(None)).take(layout.width()));
+        pg_sys::CatalogTupleInsert(table, pg_sys::heap_form_tuple(layout.0, values.as_mut_ptr(), nulls.as_mut_ptr()));
+        pg_sys::relation_close(table, pg_sys::NoLock as i32);
+    })
+}
+
+/// A stored batch, which lives until its scan moves on.
+pub struct Batch {
+    pub header: Header,
+    cells: Vec<Cell>,
+    table: pg_sys::Relation,
+    tuple: pg_sys::HeapTuple,
+}
+
+impl Batch {
+    unsafe fn new(table: pg_sys::Relation, tuple: pg_sys::HeapTuple) -> Option<Self> {
+        // SAFETY: callers pass a tuple of a log table.
+        unsafe {
+            let cells = Layout((*table).rd_att).deform((*tuple).t_data);
+            let position =
+                Position { era: Era::read(cells[0])?, xid: i64::read(cells[1])? as u64, ordinal: i64::read(cells[2])? };
+            let commit = Timestamp::read(cells[3]).zip(i64::read(cells[4]));
+            let commit = commit.map(|(at, lsn)| Commit { at, lsn, caused_at: Timestamp::read(cells[5]) });
+            let gap = String::read(cells[6]).map(|reason| Gap { reason, column: String::read(cells[7]) });
+            Some(Self { header: Header { position, commit, gap }, cells, table, tuple })
+        }
+    }
+
+    /// The code of each row.
+    pub fn changes(&self) -> Vec<i64> {
+        // SAFETY: the column is a `bigint[]`.
+        unsafe { Vec::read(self.cells[CHANGES]) }.unwrap_or_default()
+    }
+
+    /// Adds some columns of each row to the net, with the weight that goes with its code.
+    pub fn add_to(&self, net: &Net, columns: &Projection, weight: impl Fn(i64) -> i8) {
+        let (mut rows, mut count) = (std::ptr::null_mut(), 0);
+        // SAFETY: the column is an array of the row type, without NULLs, and the projection fits the net.
+        unsafe {
+            let Some(array) =
+                self.cells[ROWS].map(|it| pg_sys::pg_detoast_datum(it.cast_mut_ptr()).cast::<pg_sys::ArrayType>())
+            else {
+                return;
+            };
+            pg_sys::deconstruct_array(
+                array,
+                (*array).elemtype,
+                -1,
+                false,
+                pg_sys::TYPALIGN_DOUBLE as _,
+                &mut rows,
+                std::ptr::null_mut(),
+                &mut count,
+            );
+            for (index, code) in self.changes().into_iter().enumerate().take(count as usize) {
+                let cells = columns.row_type.deform((*rows.add(index)).cast_mut_ptr());
+                net.add(&columns.indexes.iter().map(|&index| cells[index]).collect::<Vec<_>>(), weight(code), 0);
+            }
+        }
+    }
+
+    /// Leaves a batch that another transaction is deleting.
+    pub fn delete(&self) {
+        // SAFETY: the tuple is a visible one of this table.
+        unsafe {
+            pg_sys::LockRelation(self.table, pg_sys::RowExclusiveLock as i32);
+            let (command, place) = (pg_sys::GetCurrentCommandId(true), &raw mut (*self.tuple).t_self);
+            pg_sys::heap_delete(
+                self.table,
+                place,
+                command,
+                std::ptr::null_mut(),
+                false,
+                &mut Default::default(),
+                false,
+            );
+        }
+    }
+}
+
+/// Where some columns are in a log's row type.
+pub struct Projection {
+    row_type: Layout,
+    indexes: Vec<usize>,
+}
+
+impl Projection {
+    /// `names` are those of the net's columns in the row type.
+    pub fn new(row_type: Relation, names: &[&str], net: &Net) -> Result<Self> {
+        // SAFETY: an open relation has a descriptor.
+        let (row_type, stored) = row_type
+            .with(|it| unsafe { (Layout(pg_sys::CreateTupleDescCopy(it.rd_att)), relation::columns_of(it.rd_att)) });
+        let index = |(name, wanted): (&&str, _)| {
+            let found = stored.iter().find(|column| column.name == *name && column.has_base_type_of(wanted));
+            found
+                .map(|column| column.number as usize - 1)
+                .ok_or_else(|| Error::internal(format!("the log lacks the column {name}")))
+        };
+        assert_eq!(names.len(), net.columns.len());
+        Ok(Self { row_type, indexes: names.iter().zip(&net.columns).map(index).collect::<Result<_>>()? })
+    }
+}
+
+/// Visits the batches in the ranges that the active snapshot sees, for as long as `visit` says to go on.
+pub fn scan(log: Relation, ranges: &[RangeInclusive<Position>], mut visit: impl FnMut(&Batch) -> bool) {
+    let scratch = Scratch::new();
+    // SAFETY: the keys fit the table's first two columns, and each batch is visited before the scan moves on.
+    log.with(|table| unsafe {
+        let table = std::ptr::from_ref(table).cast_mut();
+        let index = list::oids(pg_sys::RelationGetIndexList(table)).first().copied();
+        let mut going = true;
+        for (range, mut keys) in
+            ranges.iter().flat_map(|range| scan_keys(range).into_iter().map(move |keys| (range, keys)))
+        {
+            let scan = pg_sys::systable_beginscan(
+                table,
+                index.unwrap_or_default(),
+                index.is_some(),
+                pg_sys::GetActiveSnapshot(),
+                keys.len() as i32,
+                keys.as_mut_ptr(),
+            );
+            while going && let Some(tuple) = pg_sys::systable_getnext(scan).as_mut() {
+                going = scratch.run(|| {
+                    Batch::new(table, tuple)
+                        .filter(|it| range.contains(&it.header.position))
+                        .is_none_or(|it| visit(&it))
+                });
+            }
+            pg_sys::systable_endscan(scan);
+        }
+    })
+}
+
+/// The conditions of the scans that together cover a range.
+fn scan_keys(range: &RangeInclusive<Position>) -> Vec<Vec<pg_sys::ScanKeyData>> {
+    use pg_sys::*;
+    let key = |column: i16, strategy: u32, function: u32, value: Datum| {
+        let mut key = ScanKeyData::default();
+        // SAFETY: each function below compares the type of its column.
+        unsafe { ScanKeyInit(&mut key, column, strategy as u16, function.into(), value) };
+        key
+    };
+    let (first, last) = (range.start(), range.end());
+    let era = |of: &Position| key(1, BTEqualStrategyNumber, F_INT4EQ, of.era.into());
+    let from = key(2, BTGreaterEqualStrategyNumber, F_XID8GE, first.xid.into());
+    let to = key(2, BTLessEqualStrategyNumber, F_XID8LE, last.xid.into());
+    if first.era == last.era {
+        return vec![vec![era(first), from, to]];
+    }
+    let between = vec![
+        key(1, BTGreaterStrategyNumber, F_INT4GT, first.era.into()),
+        key(1, BTLessStrategyNumber, F_INT4LT, last.era.into()),
+    ];
+    vec![vec![era(first), from], between, vec![era(last), to]]
+}

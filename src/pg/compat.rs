@@ -1,0 +1,153 @@
+//! What differs between PostgreSQL's versions, and the functions that pgrx does not bind.
+//!
+//! Each function has the preconditions of the one in PostgreSQL that it wraps.
+#![allow(unsafe_op_in_unsafe_fn)]
+
+use super::list;
+use pgrx::pg_sys::{self, List, Node, Oid};
+use std::ffi::{c_char, c_int, c_void};
+use std::ptr::null_mut;
+
+/// Declares a function of PostgreSQL's so that its errors unwind, as those of pgrx's bindings do.
+macro_rules! bind {
+    ($rust:ident = $name:ident($($argument:ident: $of:ty),*) $(-> $result:ty)?) => {
+        pub unsafe fn $rust($($argument: $of),*) $(-> $result)? {
+            unsafe extern "C-unwind" {
+                fn $name($($argument: $of),*) $(-> $result)?;
+            }
+            pg_sys::ffi::pg_guard_ffi_boundary(|| $name($($argument),*))
+        }
+    };
+}
+
+bind!(inheritors = find_all_inheritors(parent: Oid, lock: c_int, parents: *mut *mut List) -> *mut List);
+bind!(ancestors = get_partition_ancestors(partition: Oid) -> *mut List);
+bind!(receive_into = SetTuplestoreDestReceiverParams(
+    receiver: *mut pg_sys::DestReceiver,
+    store: *mut pg_sys::Tuplestorestate,
+    context: pg_sys::MemoryContext,
+    detoast: bool,
+    layout: pg_sys::TupleDesc,
+    mismatch: *const c_char
+));
+
+pub type SignalHandler = unsafe extern "C-unwind" fn(c_int);
+
+unsafe extern "C-unwind" {
+    #[cfg_attr(feature = "pg18", link_name = "pqsignal_be")]
+    pub fn pqsignal(signal: c_int, handler: SignalHandler);
+    pub fn die(signal: c_int);
+    pub fn SignalHandlerForConfigReload(signal: c_int);
+    pub fn geterrposition() -> c_int;
+    pub fn internalerrposition(position: c_int) -> c_int;
+    pub fn internalerrquery(query: *const c_char) -> c_int;
+}
+
+pub unsafe fn attribute<'a>(descriptor: pg_sys::TupleDesc, index: usize) -> &'a pg_sys::FormData_pg_attribute {
+    #[cfg(not(feature = "pg18"))]
+    return &*(*descriptor).attrs.as_ptr().add(index);
+    #[cfg(feature = "pg18")]
+    return &*pg_sys::TupleDescAttr(descriptor, index as c_int);
+}
+
+pub unsafe fn form_minimal_tuple(
+    descriptor: pg_sys::TupleDesc,
+    values: *mut pg_sys::Datum,
+    nulls: *mut bool,
+) -> pg_sys::MinimalTuple {
+    #[cfg(not(feature = "pg18"))]
+    return pg_sys::heap_form_minimal_tuple(descriptor, values, nulls);
+    #[cfg(feature = "pg18")]
+    return pg_sys::heap_form_minimal_tuple(descriptor, values, nulls, 0);
+}
+
+pub unsafe fn begin_index_scan(
+    table: pg_sys::Relation,
+    index: pg_sys::Relation,
+    snapshot: pg_sys::Snapshot,
+    keys: usize,
+) -> pg_sys::IndexScanDesc {
+    #[cfg(not(feature = "pg18"))]
+    return pg_sys::index_beginscan(table, index, snapshot, keys as c_int, 0);
+    #[cfg(feature = "pg18")]
+    return pg_sys::index_beginscan(table, index, snapshot, null_mut(), keys as c_int, 0);
+}
+
+pub unsafe fn init_recheck(recheck: *mut pg_sys::EPQState, estate: *mut pg_sys::EState) {
+    #[cfg(feature = "pg15")]
+    pg_sys::EvalPlanQualInit(recheck, estate, null_mut(), null_mut(), -1);
+    #[cfg(not(feature = "pg15"))]
+    pg_sys::EvalPlanQualInit(recheck, estate, null_mut(), null_mut(), -1, null_mut());
+}
+
+pub unsafe fn parse_name(name: *const c_char) -> *mut List {
+    #[cfg(feature = "pg15")]
+    return pg_sys::stringToQualifiedNameList(name);
+    #[cfg(not(feature = "pg15"))]
+    return pg_sys::stringToQualifiedNameList(name, null_mut());
+}
+
+pub type Mutator = unsafe extern "C-unwind" fn(*mut Node, *mut c_void) -> *mut Node;
+
+pub unsafe fn mutate_children(node: *mut Node, mutator: Mutator, context: *mut c_void) -> *mut Node {
+    #[cfg(feature = "pg15")]
+    let mutator = std::mem::transmute::<Mutator, unsafe extern "C-unwind" fn() -> *mut Node>(mutator);
+    pg_sys::expression_tree_mutator(node, Some(mutator), context)
+}
+
+/// The relations that one query level reads: each with its columns, and the role whose rights count.
+pub unsafe fn permissions(query: &pg_sys::Query) -> Vec<(Oid, *mut pg_sys::Bitmapset, Oid)> {
+    #[cfg(feature = "pg15")]
+    let entries = list::items::<pg_sys::RangeTblEntry>(query.rtable);
+    #[cfg(not(feature = "pg15"))]
+    let entries = list::items::<pg_sys::RTEPermissionInfo>(query.rteperminfos);
+    entries.iter().filter(|it| it.requiredPerms != 0).map(|it| (it.relid, it.selectedCols, it.checkAsUser)).collect()
+}
+
+/// The expressions that the columns of an entry stand for, if it only gives them other names.
+pub fn aliased(entry: &pg_sys::RangeTblEntry) -> Option<*mut List> {
+    match entry.rtekind {
+        pg_sys::RTEKind::RTE_JOIN => Some(entry.joinaliasvars),
+        #[cfg(feature = "pg18")]
+        pg_sys::RTEKind::RTE_GROUP => Some(entry.groupexprs),
+        _ => None,
+    }
+}
+
+/// Two mentions of a column are the same here, whichever outer joins lie above them.
+pub fn without_nulling(var: pg_sys::Var) -> pg_sys::Var {
+    pg_sys::Var {
+        #[cfg(not(feature = "pg15"))]
+        varnullingrels: null_mut(),
+        ..var
+    }
+}
+
+/// Whether a command of `ALTER TABLE` can give a column other values without firing a trigger.
+pub fn replaces_column(command: pg_sys::AlterTableType::Type) -> bool {
+    use pg_sys::AlterTableType;
+    #[cfg(any(feature = "pg17", feature = "pg18"))]
+    if command == AlterTableType::AT_SetExpression {
+        return true;
+    }
+    matches!(command, AlterTableType::AT_AlterColumnType | AlterTableType::AT_DropColumn)
+}
+
+/// The names of the columns of an entry in a range table, and a `Var` for each.
+pub unsafe fn expand_entry(entry: &pg_sys::RangeTblEntry, index: usize) -> (*mut List, *mut List) {
+    let (entry, mut names, mut columns) = (std::ptr::from_ref(entry).cast_mut(), null_mut(), null_mut());
+    #[cfg(not(feature = "pg18"))]
+    pg_sys::expandRTE(entry, index as c_int, 0, -1, false, &mut names, &mut columns);
+    #[cfg(feature = "pg18")]
+    pg_sys::expandRTE(
+        entry,
+        index as c_int,
+        0,
+        pg_sys::VarReturningType::VAR_RETURNING_DEFAULT,
+        -1,
+        false,
+        &mut names,
+        &mut columns,
+    );
+    (names, columns)
+}

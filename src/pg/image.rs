@@ -1,0 +1,124 @@
+//! Rows as bytes. Two rows have the same image only if they are identical: `json` has no equality, and
+//! `1.0` to `1.00` is a change.
+
+use super::{compat, text};
+use pgrx::pg_sys::{self, Datum, Oid};
+
+/// A value, or NULL.
+pub(super) type Cell = Option<Datum>;
+
+/// How far a minimal tuple starts into the header of a heap tuple.
+const MINIMAL_TUPLE_OFFSET: usize = 8;
+
+/// The columns of some rows. It lives as long as the memory context in which it was made.
+#[derive(Clone, Copy)]
+pub(super) struct Layout(pub pg_sys::TupleDesc);
+
+impl Layout {
+    /// From each column's name, and its type, modifier and collation.
+    pub fn new(columns: &[(&str, (Oid, i32, Oid))]) -> Self {
+        // SAFETY: the descriptor has room for every entry.
+        unsafe {
+            let descriptor = pg_sys::CreateTemplateTupleDesc(columns.len() as i32);
+            for (number, &(name, (of, modifier, collation))) in (1..).zip(columns) {
+                pg_sys::TupleDescInitEntry(descriptor, number, text::palloc(name), of, modifier, 0);
+                pg_sys::TupleDescInitEntryCollation(descriptor, number, collation);
+            }
+            Self(descriptor)
+        }
+    }
+
+    pub fn width(self) -> usize {
+        // SAFETY: the descriptor is valid.
+        unsafe { (*self.0).natts as usize }
+    }
+
+    pub fn attribute<'a>(self, index: usize) -> &'a pg_sys::FormData_pg_attribute {
+        assert!(index < self.width());
+        // SAFETY: the index is in range.
+        unsafe { compat::attribute(self.0, index) }
+    }
+
+    pub fn position(self, name: &str) -> Option<usize> {
+        (0..self.width()).find(|&index| pg_sys::name_data_to_str(&self.attribute(index).attname) == name)
+    }
+
+    /// The image lives as long as the current memory context.
+    ///
+    /// # Safety
+    /// The cells are of this layout.
+    pub unsafe fn image<'a>(self, cells: &[Cell]) -> &'a [u8] {
+        // SAFETY: once nothing is compressed or stored elsewhere, a tuple's bytes follow from its values.
+        unsafe {
+            let plain = |(index, cell): (usize, &Cell)| match self.attribute(index).attlen {
+                -1 => cell.map(|datum| pg_sys::pg_detoast_datum_packed(datum.cast_mut_ptr()).into()),
+                _ => *cell,
+            };
+            let (mut values, mut nulls) = split(cells.iter().enumerate().map(plain));
+            let tuple = compat::form_minimal_tuple(self.0, values.as_mut_ptr(), nulls.as_mut_ptr());
+            std::slice::from_raw_parts(tuple.cast(), (*tuple).t_len as usize)
+        }
+    }
+
+    /// The cells live as long as the current memory context.
+    ///
+    /// # Safety
+    /// The image is of this layout.
+    pub unsafe fn cells(self, image: &[u8]) -> Vec<Cell> {
+        // SAFETY: the copy is aligned, and has room for the part of the header that an image lacks.
+        unsafe {
+            let header = pg_sys::palloc(MINIMAL_TUPLE_OFFSET + image.len()).cast::<u8>();
+            header.add(MINIMAL_TUPLE_OFFSET).copy_from_nonoverlapping(image.as_ptr(), image.len());
+            self.deform(header.cast())
+        }
+    }
+
+    /// # Safety
+    /// The tuple is of this layout, or of its first columns.
+    pub unsafe fn deform(self, header: pg_sys::HeapTupleHeader) -> Vec<Cell> {
+        let (mut values, mut nulls) = (vec![Datum::null(); self.width()], vec![true; self.width()]);
+        let mut tuple = pg_sys::HeapTupleData { t_data: header, ..Default::default() };
+        // SAFETY: both arrays have an element for each column.
+        unsafe { pg_sys::heap_deform_tuple(&mut tuple, self.0, values.as_mut_ptr(), nulls.as_mut_ptr()) };
+        values.into_iter().zip(nulls).map(|(value, null)| (!null).then_some(value)).collect()
+    }
+}
+
+/// Cells as PostgreSQL takes them: the values, and which are NULL.
+pub(super) fn split(cells: impl IntoIterator<Item = Cell>) -> (Vec<Datum>, Vec<bool>) {
+    cells.into_iter().map(|cell| (cell.unwrap_or(Datum::null()), cell.is_none())).unzip()
+}
+
+/// The cells at these indexes, which live as long as the slot's tuple.
+///
+/// # Safety
+/// The slot holds a tuple that has these columns.
+pub(super) unsafe fn from_slot(
+    slot: *mut pg_sys::TupleTableSlot,
+    indexes: impl IntoIterator<Item = usize>,
+) -> Vec<Cell> {
+    // SAFETY: promised by the caller.
+    unsafe {
+        pg_sys::slot_getallattrs(slot);
+        indexes
+            .into_iter()
+            .map(|index| (!*(*slot).tts_isnull.add(index)).then(|| *(*slot).tts_values.add(index)))
+            .collect()
+    }
+}
+
+/// The bytes of one value, whose type has this length and way of being passed.
+///
+/// # Safety
+/// The datum is of such a type.
+pub(super) unsafe fn bytes(datum: Datum, length: i16, by_value: bool) -> Vec<u8> {
+    // SAFETY: promised by the caller.
+    unsafe {
+        match length {
+            _ if by_value => datum.value().to_le_bytes()[..length as usize].to_vec(),
+            -1 => pgrx::varlena_to_byte_slice(pg_sys::pg_detoast_datum_packed(datum.cast_mut_ptr())).to_vec(),
+            -2 => std::ffi::CStr::from_ptr(datum.cast_mut_ptr()).to_bytes().to_vec(),
+            _ => std::slice::from_raw_parts(datum.cast_mut_ptr(), length as usize).to_vec(),
+        }
+    }
+}

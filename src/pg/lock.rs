@@ -1,0 +1,104 @@
+//! freshet's own locks. They show in `pg_locks` as advisory locks that no SQL function can take.
+
+use super::relation::Relation;
+use pgrx::pg_sys::{self, LOCKTAG};
+
+/// Advisory locks from SQL have 1 or 2 in this place.
+const FRESHET: u16 = 0x4652;
+
+#[derive(Clone, Copy)]
+pub enum Lock {
+    /// Held by whatever refreshes or redefines the table.
+    Refresh(Relation),
+    /// Shared by new readers of the source's log. Exclusive to remove anything from the log.
+    Log(Relation),
+    /// Held by the database's scheduler for as long as it lives.
+    Scheduler,
+    /// Shared by transactions that may give the scheduler work. Exclusive for it to leave.
+    Announcement,
+    /// Held by the scheduler while it finds no free worker.
+    Starved,
+    /// PostgreSQL's own lock on the current database.
+    Database,
+}
+
+#[derive(Clone, Copy)]
+pub enum Mode {
+    Read = pg_sys::AccessShareLock as isize,
+    Write = pg_sys::RowExclusiveLock as isize,
+    Shared = pg_sys::ShareLock as isize,
+    /// Keeps out writers, and other holders of this mode.
+    NoWriters = pg_sys::ShareRowExclusiveLock as isize,
+    Exclusive = pg_sys::ExclusiveLock as isize,
+}
+
+impl Lock {
+    fn tag(self) -> LOCKTAG {
+        // SAFETY: a backend has one thread.
+        let database = unsafe { pg_sys::MyDatabaseId }.to_u32();
+        let (kind, key) = match self {
+            Self::Refresh(table) => (1, table.id()),
+            Self::Log(source) => (2, source.id()),
+            Self::Scheduler => (3, 0),
+            Self::Announcement => (4, 0),
+            Self::Starved => (5, 0),
+            Self::Database => (pg_sys::DatabaseRelationId.to_u32(), database),
+        };
+        let own = !matches!(self, Self::Database);
+        LOCKTAG {
+            locktag_field1: if own { database } else { 0 },
+            locktag_field2: kind,
+            locktag_field3: key,
+            locktag_field4: if own { FRESHET } else { 0 },
+            locktag_type: if own { pg_sys::LockTagType::LOCKTAG_ADVISORY } else { pg_sys::LockTagType::LOCKTAG_OBJECT }
+                as u8,
+            locktag_lockmethodid: if own { pg_sys::USER_LOCKMETHOD } else { pg_sys::DEFAULT_LOCKMETHOD } as u8,
+        }
+    }
+
+    fn acquire(self, mode: Mode, session: bool, wait: bool) -> bool {
+        // SAFETY: the tag is well formed, and a lock for the transaction is taken in one.
+        unsafe {
+            pg_sys::LockAcquire(&self.tag(), mode as i32, session, !wait)
+                != pg_sys::LockAcquireResult::LOCKACQUIRE_NOT_AVAIL
+        }
+    }
+
+    fn release_from(self, mode: Mode, session: bool) {
+        // SAFETY: releasing a lock that is not held only warns.
+        unsafe { pg_sys::LockRelease(&self.tag(), mode as i32, session) };
+    }
+
+    /// Until the transaction ends.
+    pub fn take(self, mode: Mode) {
+        self.acquire(mode, false, true);
+        // SAFETY: callers are in a transaction.
+        unsafe { pg_sys::AcceptInvalidationMessages() }
+    }
+
+    pub fn try_take(self, mode: Mode) -> bool {
+        self.acquire(mode, false, false)
+    }
+
+    pub fn release(self, mode: Mode) {
+        self.release_from(mode, false);
+    }
+
+    /// Exclusively, until the process ends or [`Self::let_go`].
+    pub fn try_hold(self) -> bool {
+        self.acquire(Mode::Exclusive, true, false)
+    }
+
+    pub fn let_go(self) {
+        self.release_from(Mode::Exclusive, true);
+    }
+
+    /// Whether another process holds, or waits for, a mode that conflicts with this one.
+    pub fn is_contended(self, mode: Mode) -> bool {
+        let free = self.acquire(mode, true, false);
+        if free {
+            self.release_from(mode, true);
+        }
+        !free
+    }
+}

@@ -1,0 +1,32 @@
+//! Safe wrappers around PostgreSQL. All `unsafe` code, and all that differs between versions, is here.
+//!
+//! An error inside PostgreSQL unwinds as a panic up to [`transaction::attempt`] or the entry point.
+//! Aborting the (sub)transaction then restores the user, the settings, the snapshot and SPI, and frees
+//! memory and files. So the wrappers restore nothing while unwinding, and their `Drop`s do nothing then.
+
+pub mod batch;
+pub mod call;
+mod compat;
+pub mod ddl;
+pub mod error;
+pub mod hash;
+pub mod identity;
+mod image;
+pub mod invalidation;
+mod list;
+pub mod lock;
+pub mod mailbox;
+pub mod net;
+pub mod query;
+pub mod relation;
+pub mod rows;
+pub mod snapshot;
+pub mod spi;
+pub mod table;
+pub mod text;
+pub mod time;
+pub mod transaction;
+pub mod trigger;
+pub mod worker;
+pub mod workspace;
+pub mod writer;

@@ -1,0 +1,55 @@
+//! Reads aggregate calls.
+#![allow(unsafe_op_in_unsafe_fn)]
+
+use super::level::{Read, Reader, unsupported};
+use super::types::type_of;
+use crate::base::sql::{Sql, sql};
+use crate::pg::{list, text};
+use crate::plan::Function;
+use crate::syntax::{AggregateCall, Kind};
+use pgrx::pg_sys::{self, Node};
+
+impl Reader<'_> {
+    pub unsafe fn aggregate(&mut self, node: *mut Node) -> Read<Kind> {
+        let call = &*node.cast::<pg_sys::Aggref>();
+        if call.agglevelsup > 0 {
+            return unsupported("an aggregate of an outer query's columns");
+        }
+        if let Some(index) =
+            self.level(0).aggregates.iter().position(|(known, _)| pg_sys::equal(known.cast(), node.cast()))
+        {
+            return Ok(Kind::Aggregate(index));
+        }
+        let keys = std::mem::take(&mut self.level(0).group_keys);
+        let (sql, arguments) = self.call(node)?;
+        let (filtered, distinct) = (!call.aggfilter.is_null(), !call.aggdistinct.is_null());
+        let level = self.level(0);
+        level.group_keys = keys;
+        level.aggregates.push((
+            node,
+            AggregateCall { sql, arguments, of: type_of(node), filtered, distinct, function: function(call) },
+        ));
+        Ok(Kind::Aggregate(level.aggregates.len() - 1))
+    }
+}
+
+/// Which of the aggregates that can be kept as running values this is.
+unsafe fn function(call: &pg_sys::Aggref) -> Option<Function> {
+    use pg_sys::{INT2OID, INT4OID, INT8OID, INTERVALOID, MONEYOID, NUMERICOID};
+    let argument = list::oids(call.aggargtypes).first().copied();
+    let is_exact = matches!(argument, Some(INT2OID | INT4OID | INT8OID | NUMERICOID | INTERVALOID | MONEYOID));
+    // A literal of unknown type, as in `count('x')`, cannot be a column.
+    if call.aggfnoid.to_u32() >= pg_sys::FirstNormalObjectId || argument == Some(pg_sys::UNKNOWNOID) {
+        return None;
+    }
+    let name = text::owned(pg_sys::get_func_name(call.aggfnoid))?;
+    let extreme = |beats| Function::Extreme { call: sql!("{name}($1)", name = Sql::trusted(name.clone())), beats };
+    match name.as_str() {
+        "count" => Some(Function::Count),
+        "sum" if is_exact => Some(Function::Sum),
+        "avg" if is_exact => Some(Function::Average),
+        "min" | "bool_and" | "every" => Some(extreme(sql!("($1 < $2)"))),
+        "max" | "bool_or" => Some(extreme(sql!("($1 > $2)"))),
+        _ => None,
+    }
+}

@@ -1,0 +1,13 @@
+//! PostgreSQL's parser and analyzer, and their trees read into plain data.
+
+mod aggregate;
+mod level;
+mod scalar;
+mod statement;
+mod survey;
+mod tree;
+mod types;
+
+pub use statement::{Output, Statement};
+pub use survey::{Function, Read, Volatility};
+pub(super) use types::describe_type;

@@ -1,0 +1,158 @@
+//! Reads expressions. What a plan has to compute is cut out, and PostgreSQL prints the rest.
+#![allow(unsafe_op_in_unsafe_fn)]
+
+use super::level::{Read, Reader, unsupported};
+use super::tree;
+use super::types::{order, type_of};
+use crate::base::sql::Sql;
+use crate::pg::{compat, list};
+use crate::plan::Comparison;
+use crate::syntax::{Kind, Scalar};
+use pgrx::pg_sys::{self, Node, NodeTag};
+
+impl Reader<'_> {
+    pub unsafe fn expression(&mut self, node: *mut Node) -> Read<Scalar> {
+        let node = self.plain(node);
+        self.scalar(node)
+    }
+
+    /// The parts of a conjunction. A null node has none.
+    pub unsafe fn conditions(&mut self, node: *mut Node) -> Read<Vec<Scalar>> {
+        match list::cast::<pg_sys::BoolExpr>(node, NodeTag::T_BoolExpr) {
+            Some(all) if all.boolop == pg_sys::BoolExprType::AND_EXPR => {
+                let parts = list::pointers(all.args).into_iter().map(|part| self.conditions(part));
+                Ok(parts.collect::<Read<Vec<_>>>()?.concat())
+            }
+            _ if node.is_null() => Ok(Vec::new()),
+            _ => Ok(vec![self.expression(node)?]),
+        }
+    }
+
+    /// A copy in which the columns of joins are replaced by those of the joined items.
+    pub unsafe fn plain(&mut self, node: *mut Node) -> *mut Node {
+        tree::copy(node, &mut |node| {
+            let var = list::cast::<pg_sys::Var>(node, NodeTag::T_Var)?;
+            let entry = self.level(var.varlevelsup as usize).entries[var.varno as usize - 1];
+            match compat::aliased(entry) {
+                Some(columns) if var.varattno > 0 => {
+                    let aliased = pg_sys::copyObjectImpl(list::pointers(columns)[var.varattno as usize - 1]).cast();
+                    pg_sys::IncrementVarSublevelsUp(aliased, var.varlevelsup as i32, 0);
+                    Some(self.plain(aliased))
+                }
+                _ => {
+                    let copy = list::zeroed();
+                    *copy = compat::without_nulling(*var);
+                    Some(copy.cast())
+                }
+            }
+        })
+    }
+
+    /// Needs a [`Self::plain`] node.
+    pub unsafe fn scalar(&mut self, node: *mut Node) -> Read<Scalar> {
+        pg_sys::check_stack_depth();
+        let kind = match self.computed(node)? {
+            Some(kind) => kind,
+            None => match self.comparison(node)? {
+                Some(kind) => kind,
+                None => {
+                    let (sql, arguments) = self.template(node, |reader, part| {
+                        Ok(reader.computed(part)?.map(|kind| Scalar { kind, of: type_of(part) }))
+                    })?;
+                    Kind::Sql(sql, arguments)
+                }
+            },
+        };
+        Ok(Scalar { kind, of: type_of(node) })
+    }
+
+    /// The node's SQL, with a parameter in the place of each part that `cut` reads.
+    pub unsafe fn template(
+        &mut self,
+        node: *mut Node,
+        cut: impl Fn(&mut Self, *mut Node) -> Read<Option<Scalar>>,
+    ) -> Read<(Sql, Vec<Scalar>)> {
+        let (mut arguments, mut failure) = (Vec::new(), None);
+        let rest = tree::copy_children(node, &mut |part| match cut(self, part) {
+            Ok(argument) => {
+                arguments.push(argument?);
+                Some(tree::parameter(arguments.len(), part))
+            }
+            Err(unsupported) => {
+                failure = Some(unsupported);
+                Some(part)
+            }
+        });
+        failure.map_or_else(|| Ok((tree::deparse(rest), arguments)), Err)
+    }
+
+    /// The node's SQL, with a parameter in the place of each of its arguments.
+    pub unsafe fn call(&mut self, node: *mut Node) -> Read<(Sql, Vec<Scalar>)> {
+        self.template(node, |reader, part| match (*part).type_ {
+            NodeTag::T_List | NodeTag::T_TargetEntry | NodeTag::T_SortGroupClause | NodeTag::T_NamedArgExpr => Ok(None),
+            _ => reader.scalar(part).map(Some),
+        })
+    }
+
+    /// What the node is, if its value comes from the plan and not from its own SQL.
+    unsafe fn computed(&mut self, node: *mut Node) -> Read<Option<Kind>> {
+        // A constant stays one: some SQL syntax takes nothing else.
+        if (*node).type_ != NodeTag::T_Const
+            && let Some(index) = self.level(0).group_keys.iter().position(|&key| pg_sys::equal(key.cast(), node.cast()))
+        {
+            return Ok(Some(Kind::GroupKey(index)));
+        }
+        Ok(Some(match (*node).type_ {
+            NodeTag::T_Var => self.column(node)?,
+            NodeTag::T_Aggref => self.aggregate(node)?,
+            NodeTag::T_GroupingFunc => return unsupported("GROUPING()"),
+            _ => return Ok(None),
+        }))
+    }
+
+    unsafe fn column(&mut self, node: *mut Node) -> Read<Kind> {
+        let var = &*node.cast::<pg_sys::Var>();
+        let (levels_up, item, number) = (var.varlevelsup as usize, var.varno as usize - 1, var.varattno as usize);
+        let level = self.level(levels_up);
+        level.mentioned.insert((item, number));
+        if number == 0 {
+            if compat::aliased(level.entries[item]).is_some() {
+                return unsupported("the whole row of a join");
+            }
+            level.row_types.insert(item, type_of(node));
+        }
+        Ok(Kind::Column { levels_up, item, number })
+    }
+
+    unsafe fn comparison(&mut self, node: *mut Node) -> Read<Option<Kind>> {
+        let Some(call) = list::cast::<pg_sys::OpExpr>(node, NodeTag::T_OpExpr) else { return Ok(None) };
+        let [left, right] = list::pointers::<Node>(call.args)[..] else { return Ok(None) };
+        let Some(order) = order(call.opno, [left, right].map(|side| pg_sys::exprType(side))) else { return Ok(None) };
+        // Under a collation that equates different strings, each side must group as it compares.
+        let is_exact = |collation| collation == pg_sys::InvalidOid || pg_sys::get_collation_isdeterministic(collation);
+        let agrees = |side| {
+            pg_sys::exprCollation(side) == call.inputcollid
+                || (is_exact(call.inputcollid) && is_exact(pg_sys::exprCollation(side)))
+        };
+        if !agrees(left) || !agrees(right) {
+            return Ok(None);
+        }
+        // A `varchar` column is compared as `text`, and is still that column to an index.
+        let bare = tree::copy_children(node, &mut |part| match list::cast::<pg_sys::RelabelType>(
+            part,
+            NodeTag::T_RelabelType,
+        ) {
+            Some(label)
+                if label.relabelformat == pg_sys::CoercionForm::COERCE_IMPLICIT_CAST
+                    && label.resulttype == pg_sys::TEXTOID
+                    && pg_sys::exprType(label.arg.cast()) == pg_sys::VARCHAROID =>
+            {
+                Some(label.arg.cast())
+            }
+            _ => ((*part).type_ != NodeTag::T_List).then_some(part),
+        });
+        let (sql, sides) = self.call(bare)?;
+        let types = [sides[0].of.clone(), sides[1].of.clone()];
+        Ok(Some(Kind::Compare(Box::new(Comparison { sql, order, types }), sides)))
+    }
+}

@@ -1,0 +1,103 @@
+//! One `SELECT` statement, parsed and analyzed.
+
+use super::level::Reader;
+use super::survey::{Survey, survey};
+use super::types::type_of;
+use crate::base::error::{Error, Result};
+use crate::base::sql::Sql;
+use crate::pg::{error, identity, list, text, transaction};
+use crate::plan::Type;
+use crate::syntax::{Query, Unsupported};
+use pgrx::pg_sys::{self, NodeTag};
+use std::ptr::{null, null_mut};
+
+/// Under these, constants print in a form that reads back the same under any settings.
+const PORTABLE: [&str; 4] =
+    ["DateStyle=ISO", "IntervalStyle=postgres", "extra_float_digits=3", "standard_conforming_strings=on"];
+
+/// Lives as long as the memory context in which it was parsed, and holds locks on what it reads.
+pub struct Statement(*mut pg_sys::Query);
+
+#[derive(Clone, Debug)]
+pub struct Output {
+    pub name: String,
+    pub of: Type,
+}
+
+impl Statement {
+    pub fn parse(sql: &str) -> Result<Self> {
+        let refuse = |why: &str| Err(Error::InvalidQuery(why.into()));
+        // A space keeps the positions of errors as they are.
+        let source = text::palloc(&sql.strip_prefix('\u{feff}').map_or(sql.into(), |rest| format!(" {rest}")));
+        // SAFETY: the parser gives a list of `RawStmt`s, and the analyzer a `Query` for each.
+        unsafe {
+            let parsed =
+                error::with_position(sql, || pg_sys::raw_parser(source, pg_sys::RawParseMode::RAW_PARSE_DEFAULT))?;
+            let statement = match list::pointers::<pg_sys::RawStmt>(parsed)[..] {
+                [] => return refuse("is empty"),
+                [statement] if (*(*statement).stmt).type_ == NodeTag::T_SelectStmt => statement,
+                [_] => return refuse("must be a SELECT"),
+                _ => return refuse("must be a single statement"),
+            };
+            let query = error::with_position(sql, || {
+                pg_sys::parse_analyze_fixedparams(statement, source, null(), 0, null_mut())
+            })?;
+            match *query {
+                pg_sys::Query { hasModifyingCTE: true, .. } => refuse("cannot change data in WITH"),
+                pg_sys::Query { commandType: pg_sys::CmdType::CMD_SELECT, .. } => Ok(Self(query)),
+                _ => refuse("cannot use SELECT INTO"),
+            }
+        }
+    }
+
+    /// With views replaced by their queries, and row security applied.
+    pub fn rewritten(&self) -> Result<Self> {
+        // SAFETY: the rewriter changes its input, so it gets a copy. It gives one query for a `SELECT`.
+        let rewritten = unsafe { list::pointers(pg_sys::QueryRewrite(pg_sys::copyObjectImpl(self.0.cast()).cast())) };
+        let statement = Self(*rewritten.first().ok_or_else(|| Error::internal("a rule removed the query"))?);
+        if statement.survey().locks_rows {
+            Err(Error::InvalidQuery("cannot lock rows with FOR UPDATE or FOR SHARE".into()))
+        } else {
+            Ok(statement)
+        }
+    }
+
+    /// With every name qualified.
+    pub fn deparse(&self) -> Sql {
+        identity::with_settings(
+            &[&PORTABLE[..], &["search_path=pg_catalog", "quote_all_identifiers=off"]].concat(),
+            || {
+                // SAFETY: the query is valid, and the result a C string.
+                Sql::trusted(unsafe { text::owned(pg_sys::pg_get_querydef(self.0, false)) }.unwrap_or_default())
+            },
+        )
+    }
+
+    pub fn survey(&self) -> Survey {
+        // SAFETY: the query is valid.
+        unsafe { survey(self.0) }
+    }
+
+    pub fn outputs(&self) -> Vec<Output> {
+        // SAFETY: a target list holds `TargetEntry`s.
+        unsafe {
+            let shown = list::items::<pg_sys::TargetEntry>((*self.0).targetList).into_iter().filter(|it| !it.resjunk);
+            shown
+                .map(|it| Output { name: text::owned(it.resname).unwrap_or_default(), of: type_of(it.expr.cast()) })
+                .collect()
+        }
+    }
+
+    /// The query as plain data, unless it has a construct that plans do not.
+    pub fn syntax(&self) -> Result<Result<Query, Unsupported>> {
+        // SAFETY: the query is valid, and outlives the reader.
+        let read = || Ok(identity::with_settings(&PORTABLE, || unsafe { Reader::default().query(&*self.0) }));
+        match transaction::attempt(read) {
+            // PostgreSQL prints a few expressions only within a whole query, such as a field of a `record`.
+            Err(error) if error.is_about_names() || error.sqlstate() == "XX000" => {
+                Ok(Err(Unsupported(format!("it has an expression that cannot stand alone ({error})"))))
+            }
+            other => other,
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! All that a query reads and calls, at any depth.
+
+use super::tree;
+use crate::pg::relation::{Column, Kind, Relation};
+use crate::pg::{compat, list, text};
+use pgrx::pg_sys::{self, Node, NodeTag, Oid};
+use std::collections::BTreeSet;
+use std::ffi::c_void;
+
+#[derive(Default)]
+pub struct Survey {
+    pub reads: Vec<Read>,
+    pub functions: Vec<Function>,
+    /// A construct through which the result changes though no row does.
+    pub obstacle: Option<String>,
+    pub locks_rows: bool,
+}
+
+pub struct Read {
+    pub relation: Relation,
+    pub columns: Vec<Column>,
+    /// Whether the current user's rights count, and not those of a view's owner.
+    pub is_direct: bool,
+}
+
+pub struct Function {
+    oid: Oid,
+    pub name: String,
+    pub volatility: Volatility,
+    pub is_builtin: bool,
+}
+
+pub enum Volatility {
+    Immutable,
+    Stable,
+    Volatile,
+}
+
+impl Function {
+    /// # Safety
+    /// The function exists.
+    unsafe fn new(oid: Oid) -> Self {
+        // SAFETY: promised by the caller.
+        let (name, volatility) = unsafe { (text::owned(pg_sys::get_func_name(oid)), pg_sys::func_volatile(oid)) };
+        let volatility = match volatility as u8 {
+            pg_sys::PROVOLATILE_IMMUTABLE => Volatility::Immutable,
+            pg_sys::PROVOLATILE_STABLE => Volatility::Stable,
+            _ => Volatility::Volatile,
+        };
+        Self { oid, name: name.unwrap_or_default(), volatility, is_builtin: oid.to_u32() < pg_sys::FirstNormalObjectId }
+    }
+
+    /// The text of a function that users can replace.
+    pub fn definition(&self) -> Option<String> {
+        // SAFETY: `pg_get_functiondef` takes the OID of anything but an aggregate, and gives text or NULL.
+        unsafe {
+            let has_text = !self.is_builtin && pg_sys::get_func_prokind(self.oid) as u8 != pg_sys::PROKIND_AGGREGATE;
+            has_text
+                .then(|| pgrx::direct_function_call::<&[u8]>(pg_sys::pg_get_functiondef, &[Some(self.oid.into())]))?
+                .map(text::decode)
+        }
+    }
+}
+
+/// # Safety
+/// The query is valid, and what it reads is locked.
+pub unsafe fn survey(query: *mut pg_sys::Query) -> Survey {
+    extern "C-unwind" fn note(function: Oid, found: *mut c_void) -> bool {
+        // SAFETY: the context is the set below.
+        unsafe { (*found.cast::<BTreeSet<u32>>()).insert(function.to_u32()) };
+        false
+    }
+    let (mut survey, mut functions) = (Survey::default(), BTreeSet::<u32>::new());
+    // SAFETY: each node is cast by its tag.
+    unsafe {
+        tree::walk(query.cast(), &mut |node: *mut Node| {
+            pg_sys::check_functions_in_node(node, Some(note), (&raw mut functions).cast());
+            if let Some(query) = list::cast(node, NodeTag::T_Query) {
+                survey.level(query);
+            } else if (*node).type_ == NodeTag::T_SQLValueFunction {
+                survey.obstacle = Some(tree::deparse(node).to_string().to_lowercase());
+            }
+        });
+        survey.functions = functions.into_iter().map(|oid| Function::new(oid.into())).collect();
+    }
+    survey
+}
+
+impl Survey {
+    unsafe fn level(&mut self, query: &pg_sys::Query) {
+        self.locks_rows |= !query.rowMarks.is_null();
+        // SAFETY: the query is valid, and its range table holds `RangeTblEntry`s.
+        unsafe {
+            for (relation, selected, checked_as) in compat::permissions(query) {
+                let relation = Relation::new(relation.to_u32());
+                let has =
+                    |number: i32| pg_sys::bms_is_member(number - pg_sys::FirstLowInvalidHeapAttributeNumber, selected);
+                if (pg_sys::FirstLowInvalidHeapAttributeNumber + 1..0).any(has) {
+                    self.obstacle = Some(format!("a system column of {relation}"));
+                }
+                let columns =
+                    relation.columns().into_iter().filter(|column| has(0) || has(column.number.into())).collect();
+                self.reads.push(Read { relation, columns, is_direct: checked_as == pg_sys::InvalidOid });
+            }
+            for entry in list::items::<pg_sys::RangeTblEntry>(query.rtable) {
+                let relation = Relation::new(entry.relid.to_u32());
+                if !entry.tablesample.is_null() {
+                    self.obstacle = Some("TABLESAMPLE".into());
+                } else if !entry.securityQuals.is_null() {
+                    self.obstacle = Some(format!("row security on {relation}"));
+                } else if entry.rtekind == pg_sys::RTEKind::RTE_RELATION
+                    && !entry.inh
+                    && relation.kind() == Kind::Partitioned
+                {
+                    self.obstacle = Some(format!("ONLY on the partitioned table {relation}"));
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! Walking, copying and printing expression trees, with closures for callbacks.
+//!
+//! Each function needs its nodes to be null or valid.
+
+use crate::base::sql::Sql;
+use crate::pg::{compat, list, text};
+use pgrx::pg_guard;
+use pgrx::pg_sys::{self, Node, NodeTag};
+use std::ffi::c_void;
+
+type Visit<'a> = &'a mut dyn FnMut(*mut Node);
+type Change<'a> = &'a mut dyn FnMut(*mut Node) -> Option<*mut Node>;
+
+/// Visits every node, those of subqueries too.
+pub unsafe fn walk(node: *mut Node, mut visit: Visit) {
+    #[pg_guard]
+    unsafe extern "C-unwind" fn step(node: *mut Node, visit: *mut c_void) -> bool {
+        // SAFETY: the context is the closure below, and PostgreSQL passes valid nodes.
+        unsafe {
+            if node.is_null() {
+                return false;
+            }
+            (*visit.cast::<Visit>())(node);
+            match (*node).type_ {
+                NodeTag::T_Query => pg_sys::query_tree_walker(node.cast(), Some(step), visit, 0),
+                _ => pg_sys::expression_tree_walker(node, Some(step), visit),
+            }
+        }
+    }
+    // SAFETY: the closure outlives the walk.
+    unsafe { step(node, (&raw mut visit).cast()) };
+}
+
+#[pg_guard]
+unsafe extern "C-unwind" fn copy_step(node: *mut Node, change: *mut c_void) -> *mut Node {
+    // SAFETY: the context is a closure of the two functions below, and PostgreSQL passes valid nodes.
+    unsafe {
+        if node.is_null() || (*node).type_ == NodeTag::T_Query {
+            return node;
+        }
+        (*change.cast::<Change>())(node).unwrap_or_else(|| compat::mutate_children(node, copy_step, change))
+    }
+}
+
+/// A copy with the outermost nodes for which `change` has something replaced. Subqueries are left alone.
+pub unsafe fn copy(node: *mut Node, mut change: Change) -> *mut Node {
+    // SAFETY: the closure outlives the walk.
+    unsafe { copy_step(node, (&raw mut change).cast()) }
+}
+
+/// As [`copy`], but never replaces `node` itself.
+pub unsafe fn copy_children(node: *mut Node, mut change: Change) -> *mut Node {
+    // SAFETY: the closure outlives the walk.
+    unsafe { compat::mutate_children(node, copy_step, (&raw mut change).cast()) }
+}
+
+/// A stand-in for an expression, which prints as `$number`.
+pub unsafe fn parameter(number: usize, like: *mut Node) -> *mut Node {
+    let parameter = list::zeroed::<pg_sys::Param>();
+    // SAFETY: just allocated, and `like` is an expression.
+    unsafe {
+        *parameter = pg_sys::Param {
+            xpr: pg_sys::Expr { type_: NodeTag::T_Param },
+            paramkind: pg_sys::ParamKind::PARAM_EXTERN,
+            paramid: number as i32,
+            paramtype: pg_sys::exprType(like),
+            paramtypmod: pg_sys::exprTypmod(like),
+            paramcollid: pg_sys::exprCollation(like),
+            location: -1,
+        };
+    }
+    parameter.cast()
+}
+
+/// The expression, which has no columns in it, as SQL with every cast spelled out.
+pub unsafe fn deparse(node: *mut Node) -> Sql {
+    // SAFETY: an expression without `Var`s needs no context.
+    Sql::trusted(
+        unsafe { text::owned(pg_sys::deparse_expression(node, std::ptr::null_mut(), false, true)) }.unwrap_or_default(),
+    )
+}

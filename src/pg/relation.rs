@@ -1,0 +1,367 @@
+//! Tables, views and indexes, as PostgreSQL's catalogs describe them.
+
+use super::identity::Role;
+use super::lock::Mode;
+use super::{compat, list, query, text};
+use crate::base::error::{Error, Result};
+use crate::base::sql::{QualifiedName, Sql};
+use crate::plan::Type;
+use pgrx::pg_sys::{self, Oid};
+use pgrx::{FromDatum, PgRelation};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Relation(u32);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Table,
+    Partitioned,
+    View,
+    Other(&'static str),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Persistence {
+    Permanent,
+    Unlogged,
+    Temporary,
+}
+
+#[derive(Clone, Copy)]
+pub enum Right {
+    Select = pg_sys::ACL_SELECT as isize,
+    Trigger = pg_sys::ACL_TRIGGER as isize,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Column {
+    pub name: String,
+    pub is_virtual: bool,
+    pub(super) number: i16,
+    pub(super) of: (Oid, i32, Oid),
+}
+
+impl Column {
+    pub fn named(&self, name: &str) -> Self {
+        Self { name: name.into(), ..self.clone() }
+    }
+
+    pub fn declared_type(&self) -> Type {
+        query::describe_type(self.of)
+    }
+
+    /// The type under any domains.
+    pub fn base_type(&self) -> Sql {
+        // SAFETY: the type is that of an existing column.
+        query::describe_type((unsafe { pg_sys::getBaseType(self.of.0) }, -1, pg_sys::InvalidOid)).name
+    }
+
+    pub fn has_base_type_of(&self, other: &Column) -> bool {
+        // SAFETY: the types are those of existing columns.
+        unsafe { pg_sys::getBaseType(self.of.0) == pg_sys::getBaseType(other.of.0) }
+    }
+}
+
+/// # Safety
+/// The descriptor is valid.
+pub(super) unsafe fn columns_of(descriptor: pg_sys::TupleDesc) -> Vec<Column> {
+    // SAFETY: promised by the caller.
+    unsafe {
+        let live =
+            (0..(*descriptor).natts as usize).map(|n| compat::attribute(descriptor, n)).filter(|it| !it.attisdropped);
+        live.map(|it| Column {
+            name: text::owned(it.attname.data.as_ptr()).unwrap_or_default(),
+            is_virtual: it.attgenerated as u8 == b'v',
+            number: it.attnum,
+            of: (it.atttypid, it.atttypmod, it.attcollation),
+        })
+        .collect()
+    }
+}
+
+pub struct Index {
+    pub relation: Relation,
+    /// The names of its key columns, with `None` for an expression.
+    pub columns: Vec<Option<String>>,
+    pub is_unique: bool,
+}
+
+impl Relation {
+    pub fn new(id: u32) -> Self {
+        Self(id)
+    }
+
+    pub fn id(self) -> u32 {
+        self.0
+    }
+
+    pub(super) fn oid(self) -> Oid {
+        self.0.into()
+    }
+
+    pub(super) fn from_oid(oid: Oid) -> Option<Self> {
+        (oid != pg_sys::InvalidOid).then(|| Self(oid.to_u32()))
+    }
+
+    /// Takes no lock, and checks no right.
+    pub fn find(name: &QualifiedName) -> Option<Self> {
+        // SAFETY: the names are C strings.
+        Self::from_oid(unsafe {
+            pg_sys::get_relname_relid(
+                text::palloc(&name.name),
+                pg_sys::get_namespace_oid(text::palloc(&name.schema), true),
+            )
+        })
+    }
+
+    /// Where `CREATE TABLE` would put a relation of this name.
+    pub fn new_name(name: &str) -> Result<QualifiedName> {
+        // SAFETY: a malformed name is an error, and the others give a valid `RangeVar`.
+        unsafe {
+            let parsed = pg_sys::makeRangeVarFromNameList(compat::parse_name(text::palloc(name)));
+            let schema = pg_sys::RangeVarGetCreationNamespace(parsed);
+            if pg_sys::isAnyTempNamespace(schema) {
+                return Err(Error::Temporary(name.into()));
+            }
+            let schema = text::owned(pg_sys::get_namespace_name(schema)).unwrap_or_default();
+            Ok(QualifiedName::new(&schema, text::owned((*parsed).relname).unwrap_or_default()))
+        }
+    }
+
+    fn class<T>(self, read: impl FnOnce(&pg_sys::FormData_pg_class) -> T) -> Option<T> {
+        // SAFETY: the tuple is a row of `pg_class`, and is read before it is released.
+        unsafe {
+            let tuple = pg_sys::SearchSysCache1(pg_sys::SysCacheIdentifier::RELOID as i32, self.0.into());
+            let value = (!tuple.is_null()).then(|| read(&*pg_sys::heap_tuple_get_struct(tuple)))?;
+            pg_sys::ReleaseSysCache(tuple);
+            Some(value)
+        }
+    }
+
+    pub fn exists(self) -> bool {
+        self.class(|_| ()).is_some()
+    }
+
+    pub fn name(self) -> Result<QualifiedName> {
+        // SAFETY: both results are null or C strings.
+        let (schema, name) = unsafe {
+            (
+                text::owned(pg_sys::get_namespace_name(pg_sys::get_rel_namespace(self.oid()))),
+                text::owned(pg_sys::get_rel_name(self.oid())),
+            )
+        };
+        Ok(QualifiedName::new(&schema.ok_or(Error::Dropped(self.0))?, name.ok_or(Error::Dropped(self.0))?))
+    }
+
+    /// Such as `table public.orders`, for messages.
+    pub fn described(self) -> String {
+        let kind = match self.kind() {
+            Kind::Table | Kind::Partitioned => "table",
+            Kind::View => "view",
+            Kind::Other(kind) => kind,
+        };
+        format!("{kind} {self}")
+    }
+
+    pub fn kind(self) -> Kind {
+        match self.class(|class| class.relkind as u8) {
+            Some(pg_sys::RELKIND_RELATION) => Kind::Table,
+            Some(pg_sys::RELKIND_PARTITIONED_TABLE) => Kind::Partitioned,
+            Some(pg_sys::RELKIND_VIEW) => Kind::View,
+            Some(pg_sys::RELKIND_MATVIEW) => Kind::Other("materialized view"),
+            Some(pg_sys::RELKIND_FOREIGN_TABLE) => Kind::Other("foreign table"),
+            _ => Kind::Other("relation"),
+        }
+    }
+
+    pub fn persistence(self) -> Persistence {
+        match self.class(|class| class.relpersistence as u8) {
+            Some(pg_sys::RELPERSISTENCE_UNLOGGED) => Persistence::Unlogged,
+            Some(pg_sys::RELPERSISTENCE_TEMP) => Persistence::Temporary,
+            _ => Persistence::Permanent,
+        }
+    }
+
+    /// Whether a trigger sees every change to its rows, a crash included.
+    pub fn is_capturable(self) -> bool {
+        let is_users = self.0 >= pg_sys::FirstNormalObjectId && self.name().is_ok_and(|name| name.schema != "freshet");
+        is_users
+            && matches!(self.kind(), Kind::Table | Kind::Partitioned)
+            && self.persistence() == Persistence::Permanent
+    }
+
+    pub fn owner(self) -> Result<Role> {
+        self.class(|class| Role(class.relowner)).ok_or(Error::Dropped(self.0))
+    }
+
+    /// The planner's estimate, with partitions. It scales what `ANALYZE` last saw to the table's size now.
+    pub fn estimated_rows(self) -> f64 {
+        let estimate = |table: Self| {
+            table.with(|it| {
+                let (mut pages, mut rows, mut visible) = (0, 0.0, 0.0);
+                // SAFETY: the relation is an open table.
+                unsafe {
+                    pg_sys::estimate_rel_size(
+                        std::ptr::from_ref(it).cast_mut(),
+                        std::ptr::null_mut(),
+                        &mut pages,
+                        &mut rows,
+                        &mut visible,
+                    )
+                };
+                rows
+            })
+        };
+        self.tree().into_iter().filter(|part| part.kind() == Kind::Table).map(estimate).sum()
+    }
+
+    pub fn allows(self, right: Right) -> bool {
+        // SAFETY: a relation that does not exist is an error.
+        unsafe {
+            pg_sys::pg_class_aclcheck(self.oid(), pg_sys::GetUserId(), right as _) == pg_sys::AclResult::ACLCHECK_OK
+        }
+    }
+
+    /// Whether the current user may select these columns, or with none, any one.
+    pub fn is_readable(self, columns: &[Column]) -> bool {
+        let (select, granted) = (Right::Select as _, pg_sys::AclResult::ACLCHECK_OK);
+        // SAFETY: a relation or a column that does not exist is an error.
+        self.allows(Right::Select)
+            || unsafe {
+                let user = pg_sys::GetUserId();
+                pg_sys::pg_attribute_aclcheck_all(self.oid(), user, select, pg_sys::AclMaskHow::ACLMASK_ANY) == granted
+                    && columns
+                        .iter()
+                        .all(|it| pg_sys::pg_attribute_aclcheck(self.oid(), it.number, user, select) == granted)
+            }
+    }
+
+    pub fn has_row_security(self) -> bool {
+        // SAFETY: any OID may be asked about.
+        unsafe {
+            pg_sys::check_enable_rls(self.oid(), pg_sys::InvalidOid, true)
+                == pg_sys::CheckEnableRlsResult::RLS_ENABLED as i32
+        }
+    }
+
+    /// Until the transaction ends. The relation may be gone afterwards.
+    pub fn lock(self, mode: Mode) {
+        // SAFETY: any OID may be locked.
+        unsafe { pg_sys::LockRelationOid(self.oid(), mode as i32) }
+    }
+
+    pub fn try_lock(self, mode: Mode) -> bool {
+        // SAFETY: any OID may be locked.
+        unsafe { pg_sys::ConditionalLockRelationOid(self.oid(), mode as i32) }
+    }
+
+    fn inheritors(self, lock: u32) -> Vec<Self> {
+        if !self.exists() {
+            return Vec::new();
+        }
+        // SAFETY: the result is a list of OIDs.
+        unsafe { list::oids(compat::inheritors(self.oid(), lock as i32, std::ptr::null_mut())) }
+            .into_iter()
+            .filter_map(Self::from_oid)
+            .collect()
+    }
+
+    /// The relation, then its partitions or children at every depth.
+    pub fn tree(self) -> Vec<Self> {
+        self.inheritors(pg_sys::NoLock)
+    }
+
+    /// As [`Self::tree`], with each of them locked.
+    pub fn lock_tree(self, mode: Mode) -> Vec<Self> {
+        self.lock(mode);
+        self.inheritors(mode as u32)
+    }
+
+    /// The relation, then the tables that it is a partition of.
+    pub fn lineage(self) -> Vec<Self> {
+        let ancestors = match self.class(|class| class.relispartition) {
+            // SAFETY: the result is a list of OIDs.
+            Some(true) => unsafe { list::oids(compat::ancestors(self.oid())) },
+            _ => Vec::new(),
+        };
+        [self].into_iter().chain(ancestors.into_iter().filter_map(Self::from_oid)).collect()
+    }
+
+    /// Opens the relation for reading while `read` runs.
+    pub(super) fn with<T>(self, read: impl FnOnce(&pg_sys::RelationData) -> T) -> T {
+        // SAFETY: a relation that does not exist is an error.
+        let relation = unsafe { PgRelation::with_lock(self.oid(), pg_sys::AccessShareLock as i32) };
+        read(&relation)
+    }
+
+    pub fn columns(self) -> Vec<Column> {
+        // SAFETY: an open relation has a descriptor.
+        self.with(|relation| unsafe { columns_of(relation.rd_att) })
+    }
+
+    /// Those that are valid and cover every row.
+    pub fn indexes(self) -> Vec<Index> {
+        let columns = self.columns();
+        let name =
+            |number: i16| columns.iter().find(|column| column.number == number).map(|column| column.name.clone());
+        // SAFETY: the list holds the OIDs of indexes, whose `indkey` starts with their key columns.
+        self.with(|table| unsafe {
+            let all = list::oids(pg_sys::RelationGetIndexList(std::ptr::from_ref(table).cast_mut()));
+            let describe = |relation: Self| {
+                relation.with(|index| {
+                    let form = &*index.rd_index;
+                    let is_whole = pg_sys::RelationGetIndexPredicate(std::ptr::from_ref(index).cast_mut()).is_null();
+                    let columns = form
+                        .indkey
+                        .values
+                        .as_slice(form.indnkeyatts as usize)
+                        .iter()
+                        .map(|&number| name(number))
+                        .collect();
+                    (form.indisvalid && is_whole).then_some(Index { relation, columns, is_unique: form.indisunique })
+                })
+            };
+            all.into_iter().filter_map(Self::from_oid).filter_map(describe).collect()
+        })
+    }
+
+    pub fn view_definition(self) -> String {
+        // SAFETY: `pg_get_viewdef` takes an OID and gives text or NULL.
+        unsafe { pgrx::direct_function_call::<&[u8]>(pg_sys::pg_get_viewdef, &[Some(self.0.into())]) }
+            .map(text::decode)
+            .unwrap_or_default()
+    }
+
+    /// Whether a statement of this transaction has written to it, and its triggers may not have fired yet.
+    pub fn is_being_written(self) -> bool {
+        // SAFETY: the relation is open, and `pg_trigger_depth` takes nothing and gives an integer.
+        self.with(|relation| unsafe {
+            let is_target =
+                pg_sys::CheckRelationLockedByMe(std::ptr::from_ref(relation).cast_mut(), Mode::Write as i32, false);
+            let in_trigger = || {
+                pgrx::direct_function_call_as_datum(pg_sys::pg_trigger_depth, &[])
+                    .and_then(|it| i32::from_datum(it, false))
+                    > Some(0)
+            };
+            is_target && (relation.rd_refcnt > 1 || (in_trigger() && pg_sys::AfterTriggerPendingOnRel(self.oid())))
+        })
+    }
+
+    /// With its indexes and TOAST table.
+    pub fn bytes(self) -> i64 {
+        // SAFETY: `pg_total_relation_size` takes an OID and gives a bigint or NULL.
+        unsafe { pgrx::direct_function_call(pg_sys::pg_total_relation_size, &[Some(self.0.into())]) }.unwrap_or(0)
+    }
+}
+
+/// Its qualified name, quoted only where needed.
+impl std::fmt::Display for Relation {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Ok(name) = self.name() else { return write!(f, "{}", self.0) };
+        // SAFETY: the arguments and the result are C strings.
+        let quoted = unsafe {
+            text::owned(pg_sys::quote_qualified_identifier(text::palloc(&name.schema), text::palloc(&name.name)))
+        };
+        f.write_str(&quoted.unwrap_or_default())
+    }
+}

@@ -1,0 +1,80 @@
+//! Rows in a tuplestore, which spills to disk past `work_mem`.
+
+use super::image::{self, Cell, Layout};
+use super::relation::Column;
+use super::transaction::Scratch;
+use crate::base::error::Result;
+use pgrx::pg_sys::{self, Oid};
+use std::collections::BTreeSet;
+
+/// The name of the column that holds +1 or −1.
+pub(super) const WEIGHT: &str = "w";
+
+/// Must be dropped before the memory context in which it was made.
+pub struct Rowset {
+    pub(super) store: *mut pg_sys::Tuplestorestate,
+    pub(super) layout: Layout,
+}
+
+impl Rowset {
+    pub(super) fn new(layout: Layout) -> Self {
+        // SAFETY: callers are in a transaction.
+        Self { store: unsafe { pg_sys::tuplestore_begin_heap(false, false, pg_sys::work_mem) }, layout }
+    }
+
+    /// With the columns, then one more of a type that has no modifier or collation.
+    pub(super) fn with_extra(columns: &[Column], name: &str, of: Oid) -> Self {
+        let columns = columns.iter().map(|column| (column.name.as_str(), column.of));
+        Self::new(Layout::new(&columns.chain([(name, (of, -1, pg_sys::InvalidOid))]).collect::<Vec<_>>()))
+    }
+
+    pub fn count(&self) -> u64 {
+        // SAFETY: the store is this value's own.
+        unsafe { pg_sys::tuplestore_tuple_count(self.store) as u64 }
+    }
+
+    /// # Safety
+    /// The cells are of this layout.
+    pub(super) unsafe fn push(&self, cells: impl IntoIterator<Item = Cell>) {
+        let (mut values, mut nulls) = image::split(cells);
+        // SAFETY: promised by the caller.
+        unsafe { pg_sys::tuplestore_putvalues(self.store, self.layout.0, values.as_mut_ptr(), nulls.as_mut_ptr()) }
+    }
+
+    /// What `visit` allocates is freed after each row.
+    pub(super) fn for_each(&self, mut visit: impl FnMut(&[Cell]) -> Result<()>) -> Result<()> {
+        let scratch = Scratch::new();
+        // SAFETY: the slot is of the store's layout, and each row is visited before the next is read.
+        unsafe {
+            let slot = pg_sys::MakeSingleTupleTableSlot(self.layout.0, &raw const pg_sys::TTSOpsMinimalTuple);
+            pg_sys::tuplestore_select_read_pointer(self.store, 0);
+            pg_sys::tuplestore_rescan(self.store);
+            while pg_sys::tuplestore_gettupleslot(self.store, true, false, slot) {
+                scratch.run(|| visit(&image::from_slot(slot, 0..self.layout.width())))?;
+            }
+            pg_sys::ExecDropSingleTupleTableSlot(slot);
+        }
+        Ok(())
+    }
+
+    /// Which of the first columns are NULL, for each combination that occurs, unless there are over `limit`.
+    pub fn null_patterns(&self, columns: usize, limit: usize) -> Result<Option<Vec<Vec<bool>>>> {
+        let mut patterns = BTreeSet::new();
+        self.for_each(|cells| {
+            if patterns.len() <= limit {
+                patterns.insert(cells.iter().take(columns).map(Option::is_none).collect());
+            }
+            Ok(())
+        })?;
+        Ok((patterns.len() <= limit).then(|| patterns.into_iter().collect()))
+    }
+}
+
+impl Drop for Rowset {
+    fn drop(&mut self) {
+        if !std::thread::panicking() {
+            // SAFETY: the store is this value's own.
+            unsafe { pg_sys::tuplestore_end(self.store) }
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! Timestamps and intervals.
+
+use super::{text, transaction};
+use pgrx::pg_sys::{self, Datum};
+use std::time::Duration;
+
+/// A `timestamptz`: microseconds since the year 2000.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Timestamp(pub i64);
+
+impl Timestamp {
+    pub fn now() -> Self {
+        // SAFETY: reads the clock only.
+        Self(unsafe { pg_sys::GetCurrentTimestamp() })
+    }
+
+    pub fn transaction_start() -> Self {
+        // SAFETY: reads the transaction's state only.
+        Self(unsafe { pg_sys::GetCurrentTransactionStartTimestamp() })
+    }
+
+    pub fn statement_start() -> Self {
+        // SAFETY: reads the transaction's state only.
+        Self(unsafe { pg_sys::GetCurrentStatementStartTimestamp() })
+    }
+
+    pub fn since(self, earlier: Self) -> Duration {
+        Duration::from_micros(self.0.saturating_sub(earlier.0).max(0) as u64)
+    }
+
+    pub fn plus(self, duration: Duration) -> Self {
+        Self(self.0.saturating_add(duration.as_micros() as i64))
+    }
+}
+
+/// `None` for text that is not a finite interval of at least zero. A month counts as 30 days.
+pub fn parse_interval(interval: &str) -> Option<Duration> {
+    let parsed = transaction::attempt(|| {
+        let (mut input, mut parameter) = (pg_sys::InvalidOid, pg_sys::InvalidOid);
+        // SAFETY: the input function of `interval` returns a pointer to one.
+        Ok(unsafe {
+            pg_sys::getTypeInputInfo(pg_sys::INTERVALOID, &mut input, &mut parameter);
+            length(pg_sys::OidInputFunctionCall(input, text::palloc(interval), parameter, -1))
+        })
+    });
+    parsed.ok().flatten()
+}
+
+/// # Safety
+/// The datum is an `interval`.
+pub(super) unsafe fn length(interval: Datum) -> Option<Duration> {
+    // SAFETY: promised by the caller.
+    let interval = unsafe { *interval.cast_mut_ptr::<pg_sys::Interval>() };
+    let days = i128::from(interval.month) * 30 + i128::from(interval.day);
+    i64::try_from(days * 86_400_000_000 + i128::from(interval.time)).ok()?.try_into().ok().map(Duration::from_micros)
+}

@@ -1,0 +1,181 @@
+//! Triggers: those that a table has, and the one that is firing.
+
+use super::batch::Packed;
+use super::image::{self, Layout};
+use super::relation::{self, Relation};
+use super::text;
+use pgrx::pg_sys;
+
+/// A value holds 1 GB at most, and a row is copied a few times on its way to a reader.
+pub const LARGEST_ROW: usize = 256 << 20;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Timing {
+    AfterEachRow,
+    BeforeTruncate,
+}
+
+impl Relation {
+    /// `None` without a trigger of this name. Else whether it calls `freshet.capture()` at every such event.
+    pub fn trigger_captures(self, name: &str, timing: Timing) -> Option<bool> {
+        let wanted = match timing {
+            Timing::AfterEachRow => {
+                pg_sys::TRIGGER_TYPE_ROW
+                    | pg_sys::TRIGGER_TYPE_INSERT
+                    | pg_sys::TRIGGER_TYPE_UPDATE
+                    | pg_sys::TRIGGER_TYPE_DELETE
+            }
+            Timing::BeforeTruncate => pg_sys::TRIGGER_TYPE_BEFORE | pg_sys::TRIGGER_TYPE_TRUNCATE,
+        };
+        // SAFETY: an open relation's list has `numtriggers` triggers, and the names are C strings.
+        self.with(|relation| unsafe {
+            let all = relation.trigdesc.as_ref()?;
+            let mut triggers = std::slice::from_raw_parts(all.triggers, all.numtriggers as usize).iter();
+            let trigger = *triggers.find(|it| text::owned(it.tgname).as_deref() == Some(name))?;
+            let is_unconditional = trigger.tgqual.is_null() && trigger.tgnattr == 0 && !trigger.tgdeferrable;
+            let schema = text::owned(pg_sys::get_namespace_name(pg_sys::get_func_namespace(trigger.tgfoid)));
+            let is_ours = (schema.as_deref(), text::owned(pg_sys::get_func_name(trigger.tgfoid)).as_deref())
+                == (Some("freshet"), Some("capture"));
+            Some(
+                is_ours
+                    && is_unconditional
+                    && trigger.tgtype as u32 == wanted
+                    && trigger.tgenabled as u8 == pg_sys::TRIGGER_FIRES_ALWAYS,
+            )
+        })
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Event {
+    Insert,
+    Update,
+    Delete,
+    Truncate,
+}
+
+pub struct Firing<'a>(pub(super) &'a pg_sys::TriggerData);
+
+impl Firing<'_> {
+    pub fn table(&self) -> Relation {
+        // SAFETY: a trigger's relation is open.
+        Relation::new(unsafe { (*self.0.tg_relation).rd_id }.to_u32())
+    }
+
+    pub fn id(&self) -> u32 {
+        // SAFETY: a firing has its trigger.
+        unsafe { (*self.0.tg_trigger).tgoid }.to_u32()
+    }
+
+    pub fn name(&self) -> String {
+        // SAFETY: a firing has its trigger, whose name is a C string.
+        unsafe { text::owned((*self.0.tg_trigger).tgname) }.unwrap_or_default()
+    }
+
+    /// `None` unless it fires after a row, or for `TRUNCATE`.
+    pub fn event(&self) -> Option<Event> {
+        let after_row = self.0.tg_event & (pg_sys::TRIGGER_EVENT_ROW | pg_sys::TRIGGER_EVENT_TIMINGMASK)
+            == pg_sys::TRIGGER_EVENT_ROW;
+        match self.0.tg_event & pg_sys::TRIGGER_EVENT_OPMASK {
+            pg_sys::TRIGGER_EVENT_TRUNCATE => Some(Event::Truncate),
+            pg_sys::TRIGGER_EVENT_INSERT if after_row => Some(Event::Insert),
+            pg_sys::TRIGGER_EVENT_UPDATE if after_row => Some(Event::Update),
+            pg_sys::TRIGGER_EVENT_DELETE if after_row => Some(Event::Delete),
+            _ => None,
+        }
+    }
+}
+
+/// Turns the rows of one table into values of a log's row type, matching columns by name.
+pub struct Packer {
+    row_type: Layout,
+    /// For each column of the row type, its index in the table's tuples.
+    indexes: Vec<Option<usize>>,
+    /// The columns of the row type that the table does not have, or has with another type.
+    pub unmatched: Vec<String>,
+}
+
+/// A changed row that is over [`LARGEST_ROW`].
+pub struct TooLarge;
+
+impl Packer {
+    pub fn new(table: Relation, row_type: Relation) -> Self {
+        let available = table.columns();
+        // SAFETY: an open relation has a descriptor, whose copy is freed when the packer is dropped.
+        let (row_type, wanted) = row_type.with(|it| unsafe {
+            let copy = pgrx::PgMemoryContexts::TopMemoryContext.switch_to(|_| pg_sys::CreateTupleDescCopy(it.rd_att));
+            (Layout(copy), relation::columns_of(it.rd_att))
+        });
+        let mut packer = Self { row_type, indexes: vec![None; row_type.width()], unmatched: Vec::new() };
+        for column in wanted {
+            match available.iter().find(|it| it.name == column.name && it.has_base_type_of(&column)) {
+                Some(found) => packer.indexes[column.number as usize - 1] = Some(found.number as usize - 1),
+                None => packer.unmatched.push(column.name),
+            }
+        }
+        packer
+    }
+
+    /// The firing's row, and for an update its new version. None if the update leaves the columns as they were.
+    pub fn pack(&self, firing: &Firing) -> Result<[Option<Packed>; 2], TooLarge> {
+        // SAFETY: a row trigger has the first slot, and an update's the second, both of the packer's table.
+        unsafe {
+            match firing.event() {
+                Some(Event::Insert | Event::Delete) => Ok([Some(self.flatten(self.form(firing.0.tg_trigslot))?), None]),
+                Some(Event::Update) => {
+                    let (old, new) = (self.form(firing.0.tg_trigslot), self.form(firing.0.tg_newslot));
+                    if bytes(old) == bytes(new) {
+                        Ok([None, None])
+                    } else {
+                        Ok([Some(self.flatten(old)?), Some(self.flatten(new)?)])
+                    }
+                }
+                _ => Ok([None, None]),
+            }
+        }
+    }
+
+    unsafe fn form(&self, slot: *mut pg_sys::TupleTableSlot) -> pg_sys::HeapTuple {
+        // SAFETY: callers pass a slot of the packer's table, whose columns have the row type's types.
+        unsafe {
+            pg_sys::slot_getallattrs(slot);
+            let cell = |index: &Option<usize>| {
+                index.filter(|&it| !*(*slot).tts_isnull.add(it)).map(|it| *(*slot).tts_values.add(it))
+            };
+            let (mut values, mut nulls) = image::split(self.indexes.iter().map(cell));
+            pg_sys::heap_form_tuple(self.row_type.0, values.as_mut_ptr(), nulls.as_mut_ptr())
+        }
+    }
+
+    /// Brings in the values that are stored out of line, which may be vacuumed away before they are read.
+    unsafe fn flatten(&self, tuple: pg_sys::HeapTuple) -> Result<Packed, TooLarge> {
+        // SAFETY: callers pass a tuple of the row type, which is then a valid value of it too.
+        unsafe {
+            if (*(*tuple).t_data).t_infomask & pg_sys::HEAP_HASEXTERNAL as u16 == 0 {
+                return Ok(Packed(bytes(tuple).to_vec()));
+            }
+            let cells = self.row_type.deform((*tuple).t_data).into_iter().enumerate();
+            let varlenas =
+                cells.filter(|(index, _)| self.row_type.attribute(*index).attlen == -1).filter_map(|(_, cell)| cell);
+            if varlenas.map(|value| pg_sys::toast_raw_datum_size(value)).sum::<usize>() > LARGEST_ROW {
+                return Err(TooLarge);
+            }
+            let flat = pg_sys::heap_copy_tuple_as_datum(tuple, self.row_type.0).cast_mut_ptr::<pg_sys::varlena>();
+            Ok(Packed(std::slice::from_raw_parts(flat.cast(), pgrx::varsize_any(flat)).to_vec()))
+        }
+    }
+}
+
+unsafe fn bytes<'a>(tuple: pg_sys::HeapTuple) -> &'a [u8] {
+    // SAFETY: callers pass a tuple, which has `t_len` bytes.
+    unsafe { std::slice::from_raw_parts((*tuple).t_data.cast(), (*tuple).t_len as usize) }
+}
+
+impl Drop for Packer {
+    fn drop(&mut self) {
+        if !std::thread::panicking() {
+            // SAFETY: the descriptor is this value's own copy.
+            unsafe { pg_sys::FreeTupleDesc(self.row_type.0) }
+        }
+    }
+}

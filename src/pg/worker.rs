@@ -1,0 +1,187 @@
+//! Background workers: starting them, and the life of one.
+
+use super::error::catch;
+use super::snapshot::{self, Moment};
+use super::{compat, text};
+use crate::base::error::Result;
+use pgrx::pg_sys::{self, Datum};
+use std::ffi::c_char;
+use std::ptr::null_mut;
+use std::time::Duration;
+
+/// What a worker's entry point is called with.
+pub type Argument = Datum;
+
+#[derive(Clone, Copy)]
+pub struct Database(u32);
+
+impl Database {
+    pub fn current() -> Self {
+        // SAFETY: a backend has one thread.
+        Self(unsafe { pg_sys::MyDatabaseId }.to_u32())
+    }
+
+    /// Those that take connections and are not templates. Needs a transaction.
+    pub fn all() -> Vec<Self> {
+        // SAFETY: each tuple is a row of `pg_database`, and is read before the scan moves on.
+        unsafe {
+            let table = pg_sys::table_open(pg_sys::DatabaseRelationId, pg_sys::AccessShareLock as i32);
+            let scan = pg_sys::systable_beginscan(table, pg_sys::InvalidOid, false, null_mut(), 0, null_mut());
+            let rows = std::iter::from_fn(|| {
+                pg_sys::systable_getnext(scan)
+                    .as_mut()
+                    .map(|it| &*pg_sys::heap_tuple_get_struct::<pg_sys::FormData_pg_database>(it))
+            });
+            let found = rows
+                .filter(|it| it.datallowconn && !it.datistemplate && it.datconnlimit >= -1)
+                .map(|it| Self(it.oid.to_u32()))
+                .collect();
+            pg_sys::systable_endscan(scan);
+            pg_sys::table_close(table, pg_sys::AccessShareLock as i32);
+            found
+        }
+    }
+}
+
+/// A kind of worker.
+#[derive(Clone, Copy)]
+pub struct Program {
+    /// As `pg_stat_activity.backend_type` shows it.
+    pub name: &'static str,
+    /// The exported function that it runs.
+    pub entry: &'static str,
+}
+
+impl Program {
+    fn describe(self, database: Database, argument: u32) -> pg_sys::BackgroundWorker {
+        let fill = |field: &mut [c_char], text: &str| {
+            field.iter_mut().zip(text.bytes()).for_each(|(to, from)| *to = from as c_char)
+        };
+        let mut worker = pg_sys::BackgroundWorker {
+            bgw_flags: (pg_sys::BGWORKER_SHMEM_ACCESS | pg_sys::BGWORKER_BACKEND_DATABASE_CONNECTION) as i32,
+            bgw_start_time: pg_sys::BgWorkerStartTime::BgWorkerStart_RecoveryFinished,
+            bgw_restart_time: pg_sys::BGW_NEVER_RESTART,
+            bgw_main_arg: (u64::from(database.0) << 32 | u64::from(argument)).into(),
+            ..Default::default()
+        };
+        fill(&mut worker.bgw_name, self.name);
+        fill(&mut worker.bgw_type, self.name);
+        fill(&mut worker.bgw_library_name, "freshet");
+        fill(&mut worker.bgw_function_name, self.entry);
+        worker
+    }
+
+    /// `None` if the server has no free slot.
+    pub fn launch(self, database: Database, argument: u32) -> Option<Process> {
+        let mut handle = null_mut();
+        // SAFETY: the description is complete, and the handle is made in a context that is never freed.
+        unsafe {
+            let register = |_: &mut _| {
+                pg_sys::RegisterDynamicBackgroundWorker(&mut self.describe(database, argument), &mut handle)
+            };
+            pgrx::PgMemoryContexts::TopMemoryContext.switch_to(register).then(|| Process(handle))
+        }
+    }
+
+    /// Starts it with the server and after each crash, if the library is being preloaded.
+    pub fn launch_at_boot(self) {
+        // SAFETY: the description is complete.
+        unsafe {
+            if pg_sys::process_shared_preload_libraries_in_progress {
+                pg_sys::RegisterBackgroundWorker(&mut pg_sys::BackgroundWorker {
+                    bgw_restart_time: 10,
+                    ..self.describe(Database(0), 0)
+                });
+            }
+        }
+    }
+}
+
+/// A worker that this process has launched. It runs on when this is dropped.
+pub struct Process(*mut pg_sys::BackgroundWorkerHandle);
+
+impl Process {
+    pub fn has_ended(&self) -> bool {
+        // SAFETY: the handle is this value's own.
+        unsafe { pg_sys::GetBackgroundWorkerPid(self.0, &mut 0) == pg_sys::BgwHandleStatus::BGWH_STOPPED }
+    }
+
+    pub fn terminate(&self) {
+        // SAFETY: the handle is this value's own.
+        unsafe { pg_sys::TerminateBackgroundWorker(self.0) }
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        // SAFETY: the handle is this value's own.
+        unsafe { pg_sys::pfree(self.0.cast()) }
+    }
+}
+
+/// Connects a new worker as a superuser, with these settings. Gives the argument of [`Program::launch`].
+pub fn start(main_argument: Argument, settings: &[(&str, &str)]) -> u32 {
+    let (database, argument) = ((main_argument.value() >> 32) as u32, main_argument.value() as u32);
+    // SAFETY: called once, first thing in a worker. The handlers are PostgreSQL's own.
+    unsafe {
+        compat::pqsignal(pg_sys::SIGTERM as i32, compat::die);
+        compat::pqsignal(pg_sys::SIGHUP as i32, compat::SignalHandlerForConfigReload);
+        pg_sys::BackgroundWorkerUnblockSignals();
+        pg_sys::BackgroundWorkerInitializeConnectionByOid(database.into(), pg_sys::InvalidOid, 0);
+        for (name, value) in settings {
+            pg_sys::SetConfigOption(
+                text::palloc(name),
+                text::palloc(value),
+                pg_sys::GucContext::PGC_SUSET,
+                pg_sys::GucSource::PGC_S_OVERRIDE,
+            );
+        }
+    }
+    argument
+}
+
+/// Sleeps until woken, or for this long. A worker that was told to stop does not return.
+pub fn nap(longest: Duration) {
+    let events = pg_sys::WL_LATCH_SET | pg_sys::WL_TIMEOUT | pg_sys::WL_EXIT_ON_PM_DEATH;
+    // SAFETY: a worker has a latch, and callers are in no transaction.
+    unsafe {
+        pg_sys::pgstat_report_stat(false);
+        pg_sys::WaitLatch(
+            pg_sys::MyLatch,
+            events as i32,
+            longest.as_micros().div_ceil(1000) as _,
+            pg_sys::PG_WAIT_EXTENSION,
+        );
+        pg_sys::ResetLatch(pg_sys::MyLatch);
+        pg_sys::check_for_interrupts!();
+        if std::ptr::replace(&raw mut pg_sys::ConfigReloadPending, 0) != 0 {
+            pg_sys::ProcessConfigFile(pg_sys::GucContext::PGC_SIGHUP);
+        }
+    }
+}
+
+/// Runs `work` in a transaction, which is rolled back if it fails.
+pub fn transaction<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    // SAFETY: callers are in no transaction, and the one begun here is ended.
+    unsafe {
+        let context = pg_sys::CurrentMemoryContext;
+        let result = catch(|| {
+            pg_sys::SetCurrentStatementStartTimestamp();
+            pg_sys::StartTransactionCommand();
+            snapshot::with(Moment::Statement, work).inspect(|_| pg_sys::CommitTransactionCommand())
+        });
+        if result.is_err() {
+            pg_sys::CurrentMemoryContext = context;
+            pg_sys::AbortOutOfAnyTransaction();
+        }
+        pg_sys::CurrentMemoryContext = context;
+        pg_sys::pgstat_report_activity(pg_sys::BackendState::STATE_IDLE, std::ptr::null());
+        result
+    }
+}
+
+/// Shows in `pg_stat_activity` until the transaction ends.
+pub fn report(activity: &str) {
+    // SAFETY: the text is a C string.
+    unsafe { pg_sys::pgstat_report_activity(pg_sys::BackendState::STATE_RUNNING, text::palloc(activity)) }
+}

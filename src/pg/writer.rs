@@ -1,0 +1,233 @@
+//! Writes a change to a table that freshet keeps.
+//!
+//! Rows go through the executor as those of logical replication do: indexes, constraints and row triggers
+//! apply, and statement triggers do not. So the statement trigger that refuses direct writes needs no
+//! way around it.
+
+use super::hash::KeyColumn;
+use super::image::Cell;
+use super::lock::Mode;
+use super::net::{Net, NetRow, Place};
+use super::relation::Relation;
+use super::rows::{Rowset, WEIGHT};
+use super::table::{Search, Table};
+use super::transaction::Scratch;
+use super::{compat, list, snapshot};
+use crate::base::error::{Error, Result};
+use pgrx::pg_sys;
+use std::ptr::null_mut;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Written {
+    pub inserted: i64,
+    pub deleted: i64,
+}
+
+impl Table {
+    /// Puts `new` in the place of the fetched rows `old`, and writes only what differs. Rows of `new` with
+    /// a weight below zero are searched for and deleted. Gives the difference too, if it is `wanted`.
+    pub fn write(&self, old: Option<&Rowset>, new: &Rowset, wanted: bool) -> Result<(Written, Option<Rowset>)> {
+        Relation::new(self.relation.oid().to_u32()).lock(Mode::Write);
+        let net = self.net();
+        let difference = wanted.then(|| net.weighted());
+        let mut writer = Writer::new(self, &net);
+        if !wanted && old.is_none_or(|old| old.count() == 0) && new.layout.position(WEIGHT).is_none() {
+            writer.insert_all(new)?;
+        } else {
+            old.map_or(Ok(()), |old| net.add_all(old, -1))?;
+            net.add_all(new, 1)?;
+            writer.apply(old.is_none(), difference.as_ref())?;
+        }
+        Ok((writer.finish(), difference))
+    }
+}
+
+struct Writer<'a> {
+    table: &'a Table,
+    net: &'a Net,
+    estate: *mut pg_sys::EState,
+    target: *mut pg_sys::ResultRelInfo,
+    recheck: *mut pg_sys::EPQState,
+    old_slot: *mut pg_sys::TupleTableSlot,
+    new_slot: *mut pg_sys::TupleTableSlot,
+    /// The columns that a unique index or an exclusion constraint covers.
+    guarded: Vec<(usize, KeyColumn)>,
+    written: Written,
+}
+
+impl<'a> Writer<'a> {
+    fn new(table: &'a Table, net: &'a Net) -> Self {
+        // SAFETY: the relation is open and locked, and `finish` ends all that is begun here.
+        unsafe {
+            let (estate, target, recheck) =
+                (pg_sys::CreateExecutorState(), list::zeroed::<pg_sys::ResultRelInfo>(), list::zeroed());
+            (*estate).es_output_cid = pg_sys::GetCurrentCommandId(true);
+            (*estate).es_snapshot = pg_sys::GetActiveSnapshot();
+            pg_sys::InitResultRelInfo(target, table.relation.as_ptr(), 0, null_mut(), 0);
+            (*estate).es_opened_result_relations = pg_sys::lappend(null_mut(), target.cast());
+            pg_sys::ExecOpenIndices(target, false);
+            compat::init_recheck(recheck, estate);
+            pg_sys::AfterTriggerBeginQuery();
+            let slot =
+                || pg_sys::ExecInitExtraTupleSlot(estate, table.relation.rd_att, &raw const pg_sys::TTSOpsVirtual);
+            let indexes: Vec<_> =
+                (0..(*target).ri_NumIndices as usize).map(|n| &**(*target).ri_IndexRelationInfo.add(n)).collect();
+            let covers = |index: &pg_sys::IndexInfo, number: i16| {
+                let anything = !index.ii_Expressions.is_null() || !index.ii_Predicate.is_null();
+                (index.ii_Unique || !index.ii_ExclusionOps.is_null())
+                    && (anything || index.ii_IndexAttrNumbers.contains(&number))
+            };
+            let guarded =
+                table.columns.iter().enumerate().filter(|(_, it)| indexes.iter().any(|index| covers(index, it.number)));
+            let guarded = guarded.map(|(index, column)| (index, KeyColumn::new(column.of.0, column.of.2))).collect();
+            Self {
+                table,
+                net,
+                estate,
+                target,
+                recheck,
+                old_slot: slot(),
+                new_slot: slot(),
+                guarded,
+                written: Written::default(),
+            }
+        }
+    }
+
+    /// A delete and an insert of one key become an update. Other inserts wait until every delete is
+    /// done, so that a unique index never sees a row's old and new values at once.
+    fn apply(&mut self, searches: bool, difference: Option<&Rowset>) -> Result<()> {
+        let (net, inserts) = (self.net, self.net.weighted());
+        let mut search = searches.then(|| Search::new(self.table)).transpose()?;
+        let mut held: Option<NetRow> = None;
+        net.drain(|mut row| {
+            difference.inspect(|rows| net.emit(&row, rows));
+            if row.weight < 0 {
+                self.locate(&mut row, search.as_mut())?;
+            }
+            match held.take() {
+                Some(other) if self.update(&other, &row) || self.update(&row, &other) => {}
+                other => {
+                    other.inspect(|other| self.delete_or_put_off(other, &inserts));
+                    held = Some(row);
+                }
+            }
+            Ok(())
+        })?;
+        Scratch::new().run(|| held.inspect(|row| self.delete_or_put_off(row, &inserts)));
+        self.insert_all(&inserts)
+    }
+
+    /// Leaves in `row.places` one stored copy for each unit of its weight.
+    fn locate(&self, row: &mut NetRow, search: Option<&mut Search>) -> Result<()> {
+        let (layout, wanted) = (self.net.layout, -row.weight as usize);
+        if let Some(search) = search {
+            // SAFETY: the image is the net's, which has the table's columns.
+            unsafe {
+                let cells = layout.cells(&row.image);
+                search.find(&self.table.key.iter().map(|&index| cells[index]).collect::<Vec<_>>(), |stored, place| {
+                    row.places.extend((layout.image(&stored) == row.image).then_some(place));
+                    row.places.len() < wanted
+                });
+            }
+        }
+        row.places.truncate(wanted);
+        if row.places.len() == wanted { Ok(()) } else { Err(Error::MissingRow) }
+    }
+
+    /// Whether the pair could be written as an update, and was.
+    fn update(&mut self, old: &NetRow, new: &NetRow) -> bool {
+        if (old.weight, new.weight) != (-1, 1) || old.key_hash != new.key_hash {
+            return false;
+        }
+        // SAFETY: the images are the net's, and the place is that of a visible row.
+        unsafe {
+            let cells = self.net.layout.cells(&new.image);
+            if !self.guarded.is_empty() {
+                let before = self.net.layout.cells(&old.image);
+                if !self.guarded.iter().all(|&(index, column)| column.identical(before[index], cells[index])) {
+                    return false;
+                }
+            }
+            pg_sys::ExecSimpleRelationUpdate(
+                self.target,
+                self.estate,
+                self.recheck,
+                self.pointing_at(old.places[0]),
+                self.holding(&cells),
+            );
+        }
+        self.count(1, 1);
+        true
+    }
+
+    fn delete_or_put_off(&mut self, row: &NetRow, inserts: &Rowset) {
+        if row.weight > 0 {
+            return self.net.emit(row, inserts);
+        }
+        for &place in &row.places {
+            // SAFETY: the place is that of a visible row.
+            unsafe {
+                pg_sys::ExecSimpleRelationDelete(self.target, self.estate, self.recheck, self.pointing_at(place))
+            };
+            self.count(0, 1);
+        }
+    }
+
+    fn insert_all(&mut self, rows: &Rowset) -> Result<()> {
+        let positions = self.net.positions_in(rows)?;
+        rows.for_each(|cells| {
+            let cells: Vec<Cell> = positions.iter().map(|&index| cells[index]).collect();
+            // SAFETY: the types have been compared.
+            unsafe { pg_sys::ExecSimpleRelationInsert(self.target, self.estate, self.holding(&cells)) };
+            self.count(1, 0);
+            Ok(())
+        })
+    }
+
+    fn count(&mut self, inserted: i64, deleted: i64) {
+        self.written = Written { inserted: self.written.inserted + inserted, deleted: self.written.deleted + deleted };
+        // SAFETY: the executor keeps nothing in its per-row context between rows.
+        unsafe {
+            (*self.estate)
+                .es_per_tuple_exprcontext
+                .as_ref()
+                .inspect(|it| pg_sys::MemoryContextReset(it.ecxt_per_tuple_memory))
+        };
+    }
+
+    fn pointing_at(&self, place: Place) -> *mut pg_sys::TupleTableSlot {
+        // SAFETY: the slot is this writer's own, and only its place is looked at.
+        pgrx::itemptr::u64_to_item_pointer(place, unsafe { &mut (*self.old_slot).tts_tid });
+        self.old_slot
+    }
+
+    /// # Safety
+    /// The cells are of the table's columns.
+    unsafe fn holding(&self, cells: &[Cell]) -> *mut pg_sys::TupleTableSlot {
+        // SAFETY: the slot has an element for each column, dropped ones too.
+        unsafe {
+            let slot = &*pg_sys::ExecClearTuple(self.new_slot);
+            slot.tts_isnull.write_bytes(1, (*slot.tts_tupleDescriptor).natts as usize);
+            for (index, cell) in self.table.slot_indexes().zip(cells) {
+                (*slot.tts_values.add(index), *slot.tts_isnull.add(index)) =
+                    (cell.unwrap_or(pg_sys::Datum::null()), cell.is_none());
+            }
+            pg_sys::ExecStoreVirtualTuple(self.new_slot)
+        }
+    }
+
+    /// Without this, the (sub)transaction must be aborted.
+    fn finish(self) -> Written {
+        // SAFETY: ends what `new` began.
+        unsafe {
+            pg_sys::AfterTriggerEndQuery(self.estate);
+            pg_sys::EvalPlanQualEnd(self.recheck);
+            pg_sys::ExecCloseResultRelations(self.estate);
+            pg_sys::ExecResetTupleTable((*self.estate).es_tupleTable, false);
+            pg_sys::FreeExecutorState(self.estate);
+        }
+        snapshot::see_own_writes();
+        self.written
+    }
+}

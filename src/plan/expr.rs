@@ -1,0 +1,144 @@
+//! Scalar expressions. They stay opaque SQL over numbered columns, but for comparisons, which decide how
+//! rows are joined and found.
+
+use super::Type;
+use crate::base::sql::{Fragment, Sql, sql};
+use std::collections::BTreeSet;
+use std::fmt;
+
+/// A column. Its number is its name in all generated SQL.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Col(pub(super) usize);
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Expr {
+    Col(Col),
+    /// SQL whose parameters `$1`, `$2` and so on stand for the arguments.
+    Sql(Sql, Vec<Expr>),
+    /// A B-tree comparison of exactly two arguments.
+    Compare(Box<Comparison>, Vec<Expr>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Comparison {
+    /// Such as `($1 < $2)`.
+    pub sql: Sql,
+    pub order: Order,
+    pub types: [Type; 2],
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Order {
+    Less,
+    LessOrEqual,
+    Equal,
+    GreaterOrEqual,
+    Greater,
+}
+
+impl Expr {
+    pub fn new<T: Into<Expr>>(sql: Sql, arguments: impl IntoIterator<Item = T>) -> Self {
+        Self::Sql(sql, arguments.into_iter().map(Into::into).collect())
+    }
+
+    pub fn constant(sql: Sql) -> Self {
+        Self::Sql(sql, Vec::new())
+    }
+
+    /// A value that is the same for two rows only if these columns are identical in both.
+    pub fn image(columns: &[Col]) -> Self {
+        // A function takes 100 arguments at most.
+        let call = |arguments: Vec<Expr>| {
+            let list = Sql::list((1..=arguments.len()).map(|n| sql!("${n}", n))).or(sql!("0"));
+            Self::Sql(sql!("freshet.row_image({list})", list), arguments)
+        };
+        let mut parts: Vec<Expr> = columns.iter().map(Expr::from).collect();
+        while parts.len() > 100 {
+            parts = parts.chunks(100).map(|chunk| call(chunk.to_vec())).collect();
+        }
+        call(parts)
+    }
+
+    pub fn as_column(&self) -> Option<Col> {
+        match self {
+            Self::Col(column) => Some(*column),
+            _ => None,
+        }
+    }
+
+    /// The two sides of an equality.
+    pub fn as_equality(&self) -> Option<(&Expr, &Expr)> {
+        match self {
+            Self::Compare(comparison, sides) if comparison.order == Order::Equal => Some((&sides[0], &sides[1])),
+            _ => None,
+        }
+    }
+
+    fn arguments(&self) -> &[Expr] {
+        match self {
+            Self::Sql(_, arguments) | Self::Compare(_, arguments) => arguments,
+            _ => &[],
+        }
+    }
+
+    pub fn columns(&self) -> BTreeSet<Col> {
+        self.arguments().iter().flat_map(Expr::columns).chain(self.as_column()).collect()
+    }
+
+    pub fn reads_only(&self, available: &[Col]) -> bool {
+        self.columns().iter().all(|column| available.contains(column))
+    }
+
+    /// Replaces each part for which `replacement` has something.
+    pub fn replace(&self, replacement: &impl Fn(&Expr) -> Option<Expr>) -> Expr {
+        let arguments = || self.arguments().iter().map(|argument| argument.replace(replacement)).collect();
+        replacement(self).unwrap_or_else(|| match self {
+            Self::Sql(sql, _) => Self::Sql(sql.clone(), arguments()),
+            Self::Compare(comparison, _) => Self::Compare(comparison.clone(), arguments()),
+            leaf => leaf.clone(),
+        })
+    }
+
+    /// Puts the definitions of columns in their place.
+    pub fn inline(&self, definitions: &[(Col, Expr)]) -> Expr {
+        self.replace(&|part| {
+            let column = part.as_column()?;
+            definitions.iter().find(|(defined, _)| *defined == column).map(|(_, definition)| definition.clone())
+        })
+    }
+
+    pub fn to_sql(&self) -> Sql {
+        match self {
+            Self::Col(column) => sql!("{column}", column),
+            Self::Sql(sql, arguments) => sql.fill(|index| arguments[index].to_sql()),
+            Self::Compare(comparison, sides) => comparison.sql.fill(|index| sides[index].to_sql()),
+        }
+    }
+}
+
+impl From<Col> for Expr {
+    fn from(column: Col) -> Self {
+        Self::Col(column)
+    }
+}
+
+impl From<&Col> for Expr {
+    fn from(column: &Col) -> Self {
+        Self::Col(*column)
+    }
+}
+
+impl Fragment for Col {}
+impl Fragment for Expr {}
+
+impl fmt::Display for Col {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "c{}", self.0)
+    }
+}
+
+impl fmt::Display for Expr {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.to_sql().fmt(f)
+    }
+}

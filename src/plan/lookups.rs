@@ -1,0 +1,63 @@
+//! The searches that a refresh makes in sources and stores, each of which wants an index.
+
+use super::{Col, Expr, Join, Merge, NodeId, Op, Plan};
+
+/// Rows of a scan or a stored node are searched for by these values. An index on any one will serve.
+#[derive(Debug, PartialEq)]
+pub struct Lookup {
+    pub node: NodeId,
+    pub values: Vec<Expr>,
+}
+
+impl Plan {
+    /// The equalities between the two sides of a join, each as its left value and its right value.
+    pub fn equated<'a>(&self, join: &'a Join) -> Vec<(&'a Expr, &'a Expr)> {
+        let of = |value: &Expr, side: NodeId| value.reads_only(&self[side].columns) && !value.columns().is_empty();
+        let pairs = join.on.iter().filter_map(Expr::as_equality).flat_map(|(a, b)| [(a, b), (b, a)]);
+        pairs.filter(|(a, b)| of(a, join.left) && of(b, join.right)).collect()
+    }
+
+    /// The inputs whose unchanged rows the operator reads, each with the values that it finds them by.
+    pub fn searches(&self, op: &Op) -> Vec<(NodeId, Vec<Expr>)> {
+        let by_keys = |input: NodeId, keys: &[Col]| match self[input].op.partition() {
+            Some(stored) if stored == keys => Vec::new(),
+            _ => vec![(input, keys.iter().map(Expr::from).collect())],
+        };
+        match op {
+            Op::Join(join) => {
+                let (left, right) = self.equated(join).into_iter().map(|(a, b)| (a.clone(), b.clone())).unzip();
+                vec![(join.left, left), (join.right, right)]
+            }
+            Op::Group { input, keys, .. } => by_keys(*input, keys),
+            Op::Tally(tally) if tally.measures.iter().any(|it| it.merge != Merge::Add) => {
+                by_keys(tally.input, &tally.keys)
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    pub fn lookups(&self) -> Vec<Lookup> {
+        let mut open: Vec<_> = self.below(self.root).into_iter().flat_map(|id| self.searches(&self[id].op)).collect();
+        let mut found = Vec::new();
+        while let Some((node, mut values)) = open.pop() {
+            values.retain(|value| value.reads_only(&self[node].columns) && !value.columns().is_empty());
+            match &self[node].op {
+                _ if values.is_empty() => {}
+                op if op.is_stored() || matches!(op, Op::Scan { .. }) => {
+                    let lookup = Lookup { node, values };
+                    if !found.contains(&lookup) {
+                        found.push(lookup);
+                    }
+                }
+                Op::Map { input, computed } => {
+                    // An index on a function of a function is not worth the size that this could reach.
+                    let small = values.iter().map(|value| value.inline(computed));
+                    open.push((*input, small.filter(|value| value.to_sql().as_str().len() < 1000).collect()));
+                }
+                op => open.extend(op.inputs().into_iter().map(|input| (input, values.clone()))),
+            }
+        }
+        found.reverse();
+        found
+    }
+}

@@ -1,0 +1,231 @@
+//! A plan is a graph of operators. An input always has a lower id than the nodes that read it.
+
+use super::{Aggregate, Col, Expr, Measure, Type};
+use crate::base::sql::QualifiedName;
+use std::collections::BTreeSet;
+use std::ops::Index;
+
+pub type NodeId = usize;
+
+#[derive(Clone, Debug, Default)]
+pub struct Plan {
+    pub(super) nodes: Vec<Node>,
+    pub(super) types: Vec<Type>,
+    /// Nodes with several readers, which a rewrite must not copy.
+    pub(super) shared: BTreeSet<NodeId>,
+    pub root: NodeId,
+    /// The root's columns in the order of the query's.
+    pub outputs: Vec<Col>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Node {
+    pub op: Op,
+    /// What its readers see: some or all of the columns that the operator has.
+    pub columns: Vec<Col>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Source {
+    pub id: u32,
+    pub name: QualifiedName,
+    /// Its unique keys. They only choose how rows are found: no result depends on them.
+    pub keys: Vec<Vec<String>>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Op {
+    /// One row of no columns.
+    Unit,
+    Scan {
+        source: Source,
+        names: Vec<(Col, String)>,
+    },
+    Filter {
+        input: NodeId,
+        conditions: Vec<Expr>,
+    },
+    /// Adds columns. One that the input has too is replaced.
+    Map {
+        input: NodeId,
+        computed: Vec<(Col, Expr)>,
+    },
+    /// Joins each row to the rows of an item of `FROM` that reads no table, such as a function call.
+    Expand {
+        input: NodeId,
+        item: Expr,
+        added: Vec<Col>,
+    },
+    Join(Join),
+    /// `UNION ALL`. Every input has the node's columns.
+    Union {
+        inputs: Vec<NodeId>,
+    },
+    /// `GROUP BY`. Without keys it has exactly one row.
+    Group {
+        input: NodeId,
+        keys: Vec<Col>,
+        aggregates: Vec<Aggregate>,
+    },
+    Tally(Tally),
+    /// Keeps its input's rows in a table.
+    Store {
+        input: NodeId,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Join {
+    pub left: NodeId,
+    pub right: NodeId,
+    pub on: Vec<Expr>,
+}
+
+/// Running values for each combination of keys and variants that has any rows.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Tally {
+    pub input: NodeId,
+    pub keys: Vec<Col>,
+    /// Split a group where its rows cannot be mixed and later taken apart again.
+    pub variants: Vec<Col>,
+    pub count: Col,
+    pub measures: Vec<Measure>,
+}
+
+impl Tally {
+    pub fn grouping(&self) -> Vec<Col> {
+        [&self.keys[..], &self.variants].concat()
+    }
+}
+
+impl Op {
+    pub fn inputs(&self) -> Vec<NodeId> {
+        match self {
+            Self::Unit | Self::Scan { .. } => Vec::new(),
+            Self::Join(join) => vec![join.left, join.right],
+            Self::Union { inputs } => inputs.clone(),
+            Self::Filter { input, .. }
+            | Self::Map { input, .. }
+            | Self::Expand { input, .. }
+            | Self::Group { input, .. }
+            | Self::Tally(Tally { input, .. })
+            | Self::Store { input } => vec![*input],
+        }
+    }
+
+    pub fn with_inputs(mut self, mut new: impl FnMut(NodeId) -> NodeId) -> Self {
+        match &mut self {
+            Self::Unit | Self::Scan { .. } => {}
+            Self::Join(join) => (join.left, join.right) = (new(join.left), new(join.right)),
+            Self::Union { inputs } => inputs.iter_mut().for_each(|input| *input = new(*input)),
+            Self::Filter { input, .. }
+            | Self::Map { input, .. }
+            | Self::Expand { input, .. }
+            | Self::Group { input, .. }
+            | Self::Tally(Tally { input, .. })
+            | Self::Store { input } => *input = new(*input),
+        }
+        self
+    }
+
+    /// The columns that the operator itself looks at, as opposed to those that it passes on.
+    pub fn reads(&self) -> BTreeSet<Col> {
+        let (columns, expressions): (Vec<Col>, Vec<&Expr>) = match self {
+            Self::Unit | Self::Scan { .. } | Self::Union { .. } | Self::Store { .. } => Default::default(),
+            Self::Filter { conditions, .. } => (Vec::new(), conditions.iter().collect()),
+            Self::Map { computed, .. } => (Vec::new(), computed.iter().map(|(_, value)| value).collect()),
+            Self::Expand { item, .. } => (Vec::new(), vec![item]),
+            Self::Join(join) => (Vec::new(), join.on.iter().collect()),
+            Self::Group { keys, aggregates, .. } => (keys.clone(), aggregates.iter().map(|it| &it.call).collect()),
+            Self::Tally(tally) => (tally.grouping(), tally.measures.iter().map(|it| &it.call).collect()),
+        };
+        expressions.into_iter().flat_map(Expr::columns).chain(columns).collect()
+    }
+
+    /// Whether the operator keeps its output in a table.
+    pub fn is_stored(&self) -> bool {
+        matches!(self, Self::Group { .. } | Self::Tally(_) | Self::Store { .. })
+    }
+
+    /// The columns that divide a keyed operator's rows into parts that do not affect each other.
+    pub fn partition(&self) -> Option<&[Col]> {
+        match self {
+            Self::Group { keys, .. } | Self::Tally(Tally { keys, .. }) => Some(keys),
+            _ => None,
+        }
+    }
+}
+
+impl Plan {
+    pub fn column(&mut self, of: Type) -> Col {
+        self.types.push(of);
+        Col(self.types.len())
+    }
+
+    pub fn type_of(&self, column: Col) -> &Type {
+        &self.types[column.0 - 1]
+    }
+
+    /// Every column that the operator has.
+    pub fn available(&self, op: &Op) -> Vec<Col> {
+        let of = |input: &NodeId| self[*input].columns.clone();
+        match op {
+            Op::Unit => Vec::new(),
+            Op::Scan { names, .. } => names.iter().map(|(column, _)| *column).collect(),
+            Op::Filter { input, .. } | Op::Store { input } => of(input),
+            Op::Map { input, computed } => {
+                let added: Vec<Col> = computed.iter().map(|(column, _)| *column).collect();
+                of(input).into_iter().filter(|column| !added.contains(column)).chain(added.clone()).collect()
+            }
+            Op::Expand { input, added, .. } => [of(input), added.clone()].concat(),
+            Op::Join(join) => [of(&join.left), of(&join.right)].concat(),
+            Op::Union { inputs } => {
+                let common = |column: &Col| inputs.iter().all(|&input| self[input].columns.contains(column));
+                inputs.iter().take(1).flat_map(of).filter(common).collect()
+            }
+            Op::Group { keys, aggregates, .. } => {
+                keys.iter().copied().chain(aggregates.iter().map(|it| it.column)).collect()
+            }
+            Op::Tally(tally) => {
+                let measures = tally.measures.iter().map(|it| it.column);
+                tally.grouping().into_iter().chain([tally.count]).chain(measures).collect()
+            }
+        }
+    }
+
+    /// The nodes that `top` depends on, inputs first, and `top` last.
+    pub fn below(&self, top: NodeId) -> Vec<NodeId> {
+        let (mut found, mut open) = (BTreeSet::new(), vec![top]);
+        while let Some(id) = open.pop() {
+            if found.insert(id) {
+                open.extend(self[id].op.inputs());
+            }
+        }
+        found.into_iter().collect()
+    }
+
+    /// How many times each node is an input.
+    pub fn readers(&self) -> Vec<usize> {
+        let mut readers = vec![0; self.nodes.len()];
+        for input in self.below(self.root).into_iter().flat_map(|id| self[id].op.inputs()) {
+            readers[input] += 1;
+        }
+        readers
+    }
+
+    /// Each scan, with the columns that it reads.
+    pub fn scans(&self) -> impl Iterator<Item = (&Source, &[(Col, String)])> {
+        self.below(self.root).into_iter().filter_map(|id| match &self[id].op {
+            Op::Scan { source, names } => Some((source, &names[..])),
+            _ => None,
+        })
+    }
+}
+
+impl Index<NodeId> for Plan {
+    type Output = Node;
+
+    fn index(&self, id: NodeId) -> &Node {
+        &self.nodes[id]
+    }
+}

@@ -1,0 +1,51 @@
+//! A plan as text: one line for each node, inputs first.
+
+use super::{Col, Expr, NodeId, Op, Plan};
+use crate::base::sql::{Sql, sql};
+use std::fmt;
+
+fn definitions<'a>(columns: impl Iterator<Item = (&'a Col, &'a Expr)>) -> Sql {
+    Sql::list(columns.map(|(column, value)| sql!("{column} := {value}", column, value)))
+}
+
+impl Plan {
+    pub fn describe(&self, id: NodeId) -> String {
+        let operator = match &self[id].op {
+            Op::Unit => "unit".into(),
+            Op::Scan { source, names } => {
+                let names =
+                    names.iter().map(|(column, name)| sql!("{column} := {name}", column, name = Sql::name(name)));
+                format!("scan {} [{}]", source.name, Sql::list(names))
+            }
+            Op::Filter { input, conditions } => format!("filter #{input} where {}", Sql::all(conditions)),
+            Op::Map { input, computed } => {
+                format!("map #{input} [{}]", definitions(computed.iter().map(|(column, value)| (column, value))))
+            }
+            Op::Expand { input, item, added } => format!("expand #{input} by {item} as ({})", Sql::list(added)),
+            Op::Join(join) => format!("join #{} #{} on {}", join.left, join.right, Sql::all(&join.on)),
+            Op::Union { inputs } => format!("union #{}", Sql::join(inputs, " #")),
+            Op::Group { input, keys, aggregates } => {
+                let calls = definitions(aggregates.iter().map(|it| (&it.column, &it.call)));
+                format!("group #{input} by ({}) [{calls}]", Sql::list(keys))
+            }
+            Op::Tally(tally) => format!(
+                "tally #{} by ({}) and ({}) counted in {} [{}]",
+                tally.input,
+                Sql::list(&tally.keys),
+                Sql::list(&tally.variants),
+                tally.count,
+                definitions(tally.measures.iter().map(|it| (&it.column, &it.call)))
+            ),
+            Op::Store { input } => format!("store #{input}"),
+        };
+        format!("#{id} {operator} -> ({})", Sql::list(&self[id].columns))
+    }
+}
+
+impl fmt::Display for Plan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.below(self.root).into_iter().try_for_each(|id| writeln!(f, "{}", self.describe(id)))?;
+        let typed = self.outputs.iter().map(|&it| sql!("{it} {of}", it, of = self.type_of(it).declaration()));
+        writeln!(f, "result ({})", Sql::list(typed))
+    }
+}
