@@ -80,5 +80,11 @@ CREATE TABLE freshet.refreshes (
 CREATE INDEX ON freshet.refreshes (name, started_at);
 ALTER TABLE freshet.refreshes REPLICA IDENTITY FULL;
 
-SELECT pg_extension_config_dump(('freshet.' || name)::regclass, '')
-FROM unnest('{installations, ids, logs, readers, subscriptions, dependencies, definitions, refreshes}'::text[]) name;
+SELECT pg_extension_config_dump('freshet.installations', '');
+SELECT pg_extension_config_dump('freshet.ids', '');
+SELECT pg_extension_config_dump('freshet.logs', '');
+SELECT pg_extension_config_dump('freshet.readers', '');
+SELECT pg_extension_config_dump('freshet.subscriptions', '');
+SELECT pg_extension_config_dump('freshet.dependencies', '');
+SELECT pg_extension_config_dump('freshet.definitions', '');
+SELECT pg_extension_config_dump('freshet.refreshes', '');

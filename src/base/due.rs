@@ -122,7 +122,7 @@ mod tests {
     fn pipelines_that_meet_take_turns_and_the_tighter_deadline_wins() {
         let tables = || [('a', table(None, &[])), ('b', table(Some(300), &['a'])), ('c', table(Some(200), &['a']))];
         assert_eq!(due_at(tables(), "", 500).now, ['c']);
-        assert_eq!(due_at(tables(), "a", 500).now, []);
+        assert!(due_at(tables(), "a", 500).now.is_empty());
     }
 
     #[test]
