@@ -38,6 +38,10 @@ CREATE FUNCTION freshet.explain_query(query text, OUT refresh_mode text, OUT rea
 LANGUAGE c AS 'MODULE_PATHNAME', 'explain_query_wrapper';
 COMMENT ON FUNCTION freshet.explain_query IS 'Tells whether a query could be refreshed incrementally, and if not, why.';
 
+CREATE FUNCTION freshet.translate(sql text)
+RETURNS text STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'translate_wrapper';
+COMMENT ON FUNCTION freshet.translate IS 'Rewrites QUALIFY and * EXCEPT (...) as plain PostgreSQL.';
+
 CREATE FUNCTION freshet.data_timestamp(VARIADIC regclass[])
 RETURNS timestamptz STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'data_timestamp_wrapper';
 COMMENT ON FUNCTION freshet.data_timestamp IS 'The oldest moment up to which one of these tables and views is complete.';

@@ -5,5 +5,8 @@ mod grouping;
 mod lower;
 mod reads;
 mod sets;
+mod translate;
 
 pub use reads::{Analysis, analyze, define, is_immutable, relations_under};
+#[allow(unused_imports)]
+pub use translate::{Script, translate};

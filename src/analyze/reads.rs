@@ -24,7 +24,9 @@ pub struct Analysis {
 
 /// The query as freshet stores it: fully qualified, with each `*` spelled out.
 pub fn define(text: &str) -> Result<Sql> {
-    let statement = Statement::parse(text)?;
+    let plain = super::translate(text)?;
+    // Errors about names point into the text, so a byte order mark stays where nothing else was changed.
+    let statement = Statement::parse(if text.ends_with(&plain) { text } else { &plain })?;
     match statement
         .rewritten()?
         .survey()

@@ -4,6 +4,7 @@
 mod arguments;
 mod dynamic_tables;
 mod internals;
+mod translate;
 
 pgrx::extension_sql_file!("../../sql/catalog.sql", name = "catalog", bootstrap);
 pgrx::extension_sql_file!("../../sql/functions.sql", name = "functions");

@@ -12,6 +12,16 @@ pub enum Error {
     InvalidQuery(String),
     #[error("the query cannot be refreshed incrementally: {0}")]
     NotIncremental(String),
+    #[error("{0}")]
+    Syntax(String),
+    #[error("QUALIFY and * EXCEPT (...) cannot be used {0}")]
+    Untranslatable(&'static str),
+    #[error("column {0} in EXCEPT (...) is not among the columns of its *")]
+    UnknownExclusion(String),
+    #[error("QUALIFY \"{0}\" is ambiguous")]
+    AmbiguousAlias(String),
+    #[error("a subquery in QUALIFY cannot refer to the window function \"{0}\"")]
+    WindowInSubquery(String),
     #[error("dynamic table {0} cannot be temporary")]
     Temporary(String),
     #[error("relation {0} already exists")]
@@ -65,6 +75,10 @@ impl Error {
             Self::NullArgument(_) => "22004",
             Self::InvalidOption { .. } => "22023",
             Self::InvalidQuery(_) | Self::NotIncremental(_) | Self::Temporary(_) => "0A000",
+            Self::Syntax(_) => "42601",
+            Self::Untranslatable(_) | Self::WindowInSubquery(_) => "0A000",
+            Self::UnknownExclusion(_) => "42703",
+            Self::AmbiguousAlias(_) => "42702",
             Self::AlreadyExists(_) => "42P07",
             Self::Dropped(_) => "42P01",
             Self::NotDynamicTable(_) | Self::DirectWrite(_) => "42809",
@@ -85,6 +99,12 @@ impl Error {
             Self::InvalidOption { valid, .. } => return Some(format!("Valid values: {valid}.")),
             Self::InvalidQuery(_) => "Give one SELECT statement that reads permanent tables and views.",
             Self::NotIncremental(_) => "Change the query, or pass refresh_mode => 'auto' to recompute it in full.",
+            Self::Untranslatable(_) => {
+                "They work in SELECT, INSERT, UPDATE, DELETE, MERGE and CREATE TABLE or VIEW AS."
+            }
+            Self::UnknownExclusion(_) => "Name the columns without their table, and quote those that have capitals.",
+            Self::AmbiguousAlias(_) => "Give the columns of the select list different names.",
+            Self::WindowInSubquery(_) => "Compare it outside the subquery, as in n <= (SELECT ...).",
             Self::Temporary(_) => "Name a schema that is not temporary.",
             Self::AlreadyExists(_) => "Choose another name, or pass or_replace => true or if_not_exists => true.",
             Self::NotDynamicTable(_) => "The view freshet.dynamic_tables lists them.",

@@ -5,3 +5,4 @@ pub mod error;
 pub mod frontier;
 pub mod options;
 pub mod sql;
+pub mod token;

@@ -22,6 +22,11 @@ macro_rules! bind {
 
 bind!(inheritors = find_all_inheritors(parent: Oid, lock: c_int, parents: *mut *mut List) -> *mut List);
 bind!(ancestors = get_partition_ancestors(partition: Oid) -> *mut List);
+bind!(analyze_targets = transformTargetList(
+    state: *mut pg_sys::ParseState,
+    targets: *mut List,
+    kind: pg_sys::ParseExprKind::Type
+) -> *mut List);
 bind!(receive_into = SetTuplestoreDestReceiverParams(
     receiver: *mut pg_sys::DestReceiver,
     store: *mut pg_sys::Tuplestorestate,
@@ -120,6 +125,22 @@ pub fn without_nulling(var: pg_sys::Var) -> pg_sys::Var {
         #[cfg(not(feature = "pg15"))]
         varnullingrels: null_mut(),
         ..var
+    }
+}
+
+/// The column of a namespace that expands to `var`.
+pub fn namespace_column(var: &pg_sys::Var) -> pg_sys::ParseNamespaceColumn {
+    pg_sys::ParseNamespaceColumn {
+        p_varno: var.varno as pg_sys::Index,
+        p_varattno: var.varattno,
+        p_vartype: var.vartype,
+        p_vartypmod: var.vartypmod,
+        p_varcollid: var.varcollid,
+        #[cfg(feature = "pg18")]
+        p_varreturningtype: var.varreturningtype,
+        p_varnosyn: var.varnosyn,
+        p_varattnosyn: var.varattnosyn,
+        p_dontexpand: false,
     }
 }
 

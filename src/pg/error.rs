@@ -27,8 +27,12 @@ pub(super) fn catch<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
 /// Gives an error from parsing `sql` its position in that text, which pgrx would drop.
 pub(super) fn with_position<T>(sql: &str, parse: impl FnOnce() -> T) -> Result<T> {
     unsafe extern "C-unwind" fn note(position: *mut c_void) {
+        // An error that passes through a hook is reported once more, without its position.
         // SAFETY: the argument is the cell below, and an error is being reported.
-        unsafe { (*position.cast::<Cell<i32>>()).set(compat::geterrposition()) }
+        unsafe {
+            (*position.cast::<Cell<i32>>())
+                .update(|known| Some(compat::geterrposition()).filter(|&it| it > 0).unwrap_or(known))
+        }
     }
     let position = Cell::new(0);
     // SAFETY: the callback is off the stack again before it, or its argument, goes out of scope.

@@ -37,6 +37,18 @@ pub(super) unsafe fn cast<'a, T>(node: *const Node, tag: NodeTag) -> Option<&'a 
     unsafe { node.as_ref().is_some_and(|node| node.type_ == tag).then(|| &*node.cast()) }
 }
 
+pub(super) fn of<T>(items: impl IntoIterator<Item = *mut T>) -> *mut pg_sys::List {
+    // SAFETY: null is the empty list, and appending does not read the item.
+    items.into_iter().fold(std::ptr::null_mut(), |list, item| unsafe { pg_sys::lappend(list, item.cast()) })
+}
+
+/// # Safety
+/// `tree` is null, a node or a list of nodes.
+pub(super) unsafe fn copy<T>(tree: *mut T) -> *mut T {
+    // SAFETY: promised by the caller.
+    unsafe { pg_sys::copyObjectImpl(tree.cast()).cast() }
+}
+
 /// A zeroed `T` that lives as long as the current memory context.
 pub(super) fn zeroed<T>() -> *mut T {
     // SAFETY: allocating has no preconditions.

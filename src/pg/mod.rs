@@ -8,6 +8,7 @@ pub mod batch;
 pub mod call;
 mod compat;
 pub mod ddl;
+pub mod dialect;
 pub mod error;
 pub mod hash;
 pub mod identity;

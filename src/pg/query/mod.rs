@@ -5,7 +5,7 @@ mod level;
 mod scalar;
 mod statement;
 mod survey;
-mod tree;
+pub(super) mod tree;
 mod types;
 
 pub use statement::{Output, Statement};

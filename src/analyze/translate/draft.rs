@@ -1,0 +1,96 @@
+//! The user's text with edits that make it parse, and the way from offsets in the one to those in the other.
+
+use std::ops::Range;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Edit {
+    pub replaced: Range<usize>,
+    pub text: String,
+}
+
+pub struct Draft {
+    pub text: String,
+    pieces: Vec<Piece>,
+}
+
+/// A stretch of the draft. It lasts until the next one starts.
+struct Piece {
+    start: usize,
+    origin: usize,
+    is_copied: bool,
+}
+
+impl Draft {
+    /// A span of `original`, with the edits that lie within it.
+    pub fn new(original: &str, span: Range<usize>, edits: &[Edit]) -> Self {
+        let mut edits: Vec<&Edit> = edits.iter().filter(|edit| edit.lies_within(&span)).collect();
+        edits.sort_by_key(|edit| (edit.replaced.start, edit.replaced.end));
+        let mut draft = Self { text: String::new(), pieces: Vec::new() };
+        let mut done = span.start;
+        for edit in edits {
+            draft.push(original.get(done..edit.replaced.start).unwrap_or_default(), done, true);
+            draft.push(&edit.text, edit.replaced.start, false);
+            done = edit.replaced.end;
+        }
+        draft.push(original.get(done..span.end).unwrap_or_default(), done, true);
+        draft
+    }
+
+    fn push(&mut self, text: &str, origin: usize, is_copied: bool) {
+        self.pieces.push(Piece { start: self.text.len(), origin, is_copied });
+        self.text.push_str(text);
+    }
+
+    fn piece_at(&self, offset: usize) -> &Piece {
+        &self.pieces[self.pieces.partition_point(|piece| piece.start <= offset) - 1]
+    }
+
+    pub fn is_copied(&self, offset: usize) -> bool {
+        self.piece_at(offset).is_copied
+    }
+
+    /// The offset in the user's text. All the text of an edit leads to the start of what it replaces.
+    pub fn origin(&self, offset: usize) -> usize {
+        let piece = self.piece_at(offset);
+        piece.origin + if piece.is_copied { offset - piece.start } else { 0 }
+    }
+
+    /// The offset in the draft of something that was copied, or that an edit starts at.
+    pub fn offset(&self, origin: usize) -> usize {
+        self.pieces.iter().rfind(|piece| piece.origin <= origin).map_or(0, |piece| piece.start + origin - piece.origin)
+    }
+}
+
+impl Edit {
+    pub fn new(replaced: Range<usize>, text: impl Into<String>) -> Self {
+        Self { replaced, text: text.into() }
+    }
+
+    pub fn lies_within(&self, span: &Range<usize>) -> bool {
+        span.start <= self.replaced.start && self.replaced.end <= span.end
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn draft(span: Range<usize>) -> Draft {
+        Draft::new("one two; three", span, &[Edit::new(7..7, "!"), Edit::new(0..3, "eleven"), Edit::new(9..14, "3")])
+    }
+
+    #[test]
+    fn a_span_gets_only_its_own_edits() {
+        assert_eq!(draft(0..14).text, "eleven two!; 3");
+        assert_eq!(draft(0..7).text, "eleven two!");
+        assert_eq!(draft(8..14).text, " 3");
+    }
+
+    #[test]
+    fn offsets_lead_there_and_back() {
+        let draft = draft(0..14);
+        assert_eq!([0, 5, 7, 10, 11, 13, 14].map(|offset| draft.origin(offset)), [0, 0, 4, 7, 7, 9, 14]);
+        assert_eq!([0, 4, 9].map(|origin| draft.offset(origin)), [0, 7, 13]);
+        assert!(draft.is_copied(7) && !draft.is_copied(10));
+    }
+}

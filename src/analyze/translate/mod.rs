@@ -1,0 +1,10 @@
+//! `QUALIFY` and `* EXCEPT (...)` as plain PostgreSQL.
+//!
+//! A few edits make the text parse, and PostgreSQL's grammar decides whether a `qualify` is a clause or a name.
+//! `pg::dialect` then analyzes each query that was edited, and prints it anew. All else is copied.
+
+mod clauses;
+mod draft;
+mod script;
+
+pub use script::{Script, translate};
