@@ -49,11 +49,20 @@ SELECT l.source::text, format('its change log has grown to %s rows (%s)', l.rows
 FROM freshet.change_logs l JOIN pg_class c ON c.oid = l.source
 WHERE l.rows > greatest(100000, least(c.reltuples, 10000000))
 UNION ALL
+SELECT t.shown_name, p.problem, p.hint
+FROM freshet.task_states t, LATERAL (VALUES
+    (t.active_since IS NULL, format('task suspended after %s failures: %s', t.failures, t.error),
+     'Mend the cause, then call freshet.resume_task().'),
+    (t.active_since IS NOT NULL, 'the task''s last run failed: ' || t.error,
+     'Mend the cause. freshet.task_history has each attempt.')
+    ) p (applies, problem, hint)
+WHERE t.is_visible AND t.failures > 0 AND p.applies
+UNION ALL
 SELECT 'scheduler', p.problem, p.hint
 FROM freshet.scheduler_status() status JOIN (VALUES
     ('disabled', 'no scheduler is at work: freshet.enabled is off', 'Set freshet.enabled to on.'),
     ('no slot', 'no scheduler is running: no worker slot is free', 'Raise max_worker_processes.'),
-    ('starved', 'no free worker: the scheduler runs refreshes itself', 'Raise max_worker_processes.')
+    ('starved', 'no free worker: the scheduler runs refreshes itself, and tasks wait', 'Raise max_worker_processes.')
     ) p (status, problem, hint) USING (status)
 UNION ALL
 SELECT pubname::text, 'this publication of all tables carries freshet''s logs and stores too',

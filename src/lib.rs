@@ -20,6 +20,8 @@ mod capture;
 
 mod dynamic;
 
+mod task;
+
 mod scheduler;
 
 mod ddl;

@@ -4,9 +4,11 @@
 mod arguments;
 mod dynamic_tables;
 mod internals;
+mod tasks;
 mod translate;
 
 pgrx::extension_sql_file!("../../sql/catalog.sql", name = "catalog", bootstrap);
 pgrx::extension_sql_file!("../../sql/functions.sql", name = "functions");
 pgrx::extension_sql_file!("../../sql/internals.sql", name = "internals");
+pgrx::extension_sql_file!("../../sql/tasks.sql", name = "tasks");
 pgrx::extension_sql_file!("../../sql/views.sql", name = "views", finalize);

@@ -46,6 +46,28 @@ pub enum Error {
     RefreshedSince(String),
     #[error("cannot execute {0} in a read-only transaction")]
     ReadOnly(&'static str),
+    #[error("task {0} already exists")]
+    TaskExists(String),
+    #[error("task {0} does not exist")]
+    NoSuchTask(String),
+    #[error("task {task} cannot run {command}, because its statements run in one transaction")]
+    NotInTask { task: String, command: String },
+    #[error("task {0} would run after itself, in a cycle")]
+    TaskCycle(String),
+    #[error("task {task} would never run: it follows {roots}, whose runs are separate")]
+    SeveralRoots { task: String, roots: String },
+    #[error("cannot drop task {task}, because others run after it: {children}")]
+    TaskHasChildren { task: String, children: String },
+    #[error("task {0} cannot be executed from its own run")]
+    TaskRunning(String),
+    #[error("task {0} cannot use temporary objects in another role's session")]
+    GuestTask(String),
+    #[error("task {0} was cancelled, because it ran past its timeout")]
+    TaskTimedOut(String),
+    #[error("the worker of task {0} was terminated")]
+    TaskTerminated(String),
+    #[error("task {task} cannot run on a schedule: its owner {owner} lacks LOGIN, or CONNECT on the database")]
+    OwnerCannotConnect { task: String, owner: String },
     #[error("a row to delete was not there")]
     MissingRow,
     #[error("freshet: {0}")]
@@ -88,6 +110,16 @@ impl Error {
             Self::SourceInUse { .. } => "55006",
             Self::RefreshedSince(_) => "40001",
             Self::ReadOnly(_) => "25006",
+            Self::TaskExists(_) => "42710",
+            Self::NoSuchTask(_) => "42704",
+            Self::NotInTask { .. } => "25001",
+            Self::TaskCycle(_) | Self::SeveralRoots { .. } => "42P17",
+            Self::TaskHasChildren { .. } => "2BP01",
+            Self::TaskRunning(_) => "55006",
+            Self::GuestTask(_) => "42501",
+            Self::TaskTimedOut(_) => "57014",
+            Self::TaskTerminated(_) => "57P01",
+            Self::OwnerCannotConnect { .. } => "28000",
             Self::MissingRow => "XX001",
             Self::Internal(_) => "XX000",
             Self::Postgres(report) => &report.sqlstate,
@@ -106,7 +138,9 @@ impl Error {
             Self::AmbiguousAlias(_) => "Give the columns of the select list different names.",
             Self::WindowInSubquery(_) => "Compare it outside the subquery, as in n <= (SELECT ...).",
             Self::Temporary(_) => "Name a schema that is not temporary.",
-            Self::AlreadyExists(_) => "Choose another name, or pass or_replace => true or if_not_exists => true.",
+            Self::AlreadyExists(_) | Self::TaskExists(_) => {
+                "Choose another name, or pass or_replace => true or if_not_exists => true."
+            }
             Self::NotDynamicTable(_) => "The view freshet.dynamic_tables lists them.",
             Self::NotReadable(_) => "Stored SQL runs as its owner, who needs SELECT on all that it reads.",
             Self::DirectWrite(_) => "Change its sources, then call freshet.refresh().",
@@ -114,6 +148,15 @@ impl Error {
             Self::Broken { .. } => "Restore what its query reads, or give it a new query with or_replace => true.",
             Self::SourceInUse { .. } => "Refresh after the statement has ended, or leave it to the scheduler.",
             Self::RefreshedSince(_) => "Retry the transaction.",
+            Self::NoSuchTask(_) => "The view freshet.tasks lists them.",
+            Self::NotInTask { .. } => "Leave that statement out. To commit in between, make two tasks and use after.",
+            Self::TaskCycle(_) => "The column after of the view freshet.tasks shows what follows what.",
+            Self::SeveralRoots { .. } => "Let them all run after one task, which has the schedule or the condition.",
+            Self::TaskHasChildren { .. } => "Drop those tasks first, or replace them with another value for after.",
+            Self::TaskRunning(_) => "A task never overlaps itself. Give it a condition to run it again when it ends.",
+            Self::GuestTask(_) => "Connect as its owner, or leave it to the scheduler.",
+            Self::TaskTimedOut(_) => "Replace it with a longer timeout, or with NULL for none.",
+            Self::OwnerCannotConnect { .. } => "Grant those, or run it with freshet.execute_task().",
             _ => return None,
         };
         Some(hint.into())

@@ -4,5 +4,7 @@ pub mod due;
 pub mod error;
 pub mod frontier;
 pub mod options;
+pub mod schedule;
 pub mod sql;
 pub mod token;
+pub mod turns;

@@ -4,9 +4,9 @@ use crate::base::error::{Error, Result};
 use crate::base::sql::sql;
 use crate::capture::Log;
 use crate::catalog::{self, definitions, dependencies};
-use crate::dynamic;
 use crate::pg::ddl::Command;
 use crate::pg::relation::Relation;
+use crate::{dynamic, task};
 
 /// A relation that was dropped, or one that lost the named trigger.
 struct Dropped {
@@ -18,6 +18,7 @@ pub fn after_drop() -> Result<()> {
     if !catalog::is_installed() {
         return Ok(());
     }
+    task::forget_dropped()?;
     let dropped = catalog::query(
         "SELECT CASE WHEN object_type <> 'trigger' THEN objid::regclass END AS relation,
                 CASE WHEN object_type = 'trigger' THEN address_names[3] ELSE object_identity END AS name
@@ -66,6 +67,7 @@ pub fn before_drop_extension(command: &Command) -> Result<()> {
     {
         return Ok(());
     }
+    task::drop_anchors()?;
     for table in catalog::tables_matching("^store_[0-9_]+$".into())? {
         catalog::execute(&sql!("DROP TABLE {name}", name = table.name()?))?;
     }

@@ -36,6 +36,8 @@ bind!(receive_into = SetTuplestoreDestReceiverParams(
     mismatch: *const c_char
 ));
 
+bind!(register_timeout = RegisterTimeout(id: c_int, handler: extern "C-unwind" fn()) -> c_int);
+
 pub type SignalHandler = unsafe extern "C-unwind" fn(c_int);
 
 unsafe extern "C-unwind" {
@@ -43,6 +45,9 @@ unsafe extern "C-unwind" {
     pub fn pqsignal(signal: c_int, handler: SignalHandler);
     pub fn die(signal: c_int);
     pub fn SignalHandlerForConfigReload(signal: c_int);
+    pub fn StatementCancelHandler(signal: c_int);
+    pub fn enable_timeout_every(id: c_int, first: pg_sys::TimestampTz, delay_ms: c_int);
+    pub fn disable_timeout(id: c_int, keep_indicator: bool);
     pub fn geterrposition() -> c_int;
     pub fn internalerrposition(position: c_int) -> c_int;
     pub fn internalerrquery(query: *const c_char) -> c_int;

@@ -18,6 +18,10 @@ pub enum Lock {
     Announcement,
     /// Held by the scheduler while it finds no free worker.
     Starved,
+    /// Held by whatever runs or drops the task with this anchor.
+    Task(Relation),
+    /// Held by whatever changes the task whose name has this hash. Shared by those that name it as a parent.
+    TaskName(u32),
     /// PostgreSQL's own lock on the current database.
     Database,
 }
@@ -42,6 +46,8 @@ impl Lock {
             Self::Scheduler => (3, 0),
             Self::Announcement => (4, 0),
             Self::Starved => (5, 0),
+            Self::Task(anchor) => (20, anchor.id()),
+            Self::TaskName(hash) => (21, hash),
             Self::Database => (pg_sys::DatabaseRelationId.to_u32(), database),
         };
         let own = !matches!(self, Self::Database);

@@ -2,13 +2,17 @@
 
 use super::worker::{self, Database, Process, Program};
 use pgrx::pg_sys;
-use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
+
+/// A job, as a few numbers.
+pub type Message = [u64; 5];
 
 #[derive(Default)]
 struct Shared {
-    /// Zero when the worker has answered.
-    job: AtomicU32,
+    job: [AtomicU64; 5],
+    /// From when the job is complete until the answer is.
+    is_pending: AtomicBool,
     answer: AtomicU32,
     closed: AtomicBool,
     sender: AtomicI32,
@@ -72,20 +76,26 @@ impl Mailbox {
         Some(Self { process: program.launch(Database::current(), handle)?, segment })
     }
 
-    /// A job is not zero.
-    pub fn send(&self, job: u32) {
-        self.segment.shared().job.store(job, SeqCst);
-        wake(&self.segment.shared().receiver);
+    /// Only after the last job has been answered.
+    pub fn send(&self, job: Message) {
+        let shared = self.segment.shared();
+        shared.job.iter().zip(job).for_each(|(to, from)| to.store(from, SeqCst));
+        shared.is_pending.store(true, SeqCst);
+        wake(&shared.receiver);
     }
 
     /// The answer to the last job, once it is done.
     pub fn answer(&self) -> Option<u32> {
         let shared = self.segment.shared();
-        (shared.job.load(SeqCst) == 0).then(|| shared.answer.load(SeqCst))
+        (!shared.is_pending.load(SeqCst)).then(|| shared.answer.load(SeqCst))
     }
 
     pub fn has_ended(&self) -> bool {
         self.process.has_ended()
+    }
+
+    pub fn terminate(&self) {
+        self.process.terminate();
     }
 }
 
@@ -100,19 +110,18 @@ impl Drop for Mailbox {
 }
 
 /// The worker's end: answers jobs until the sender closes the mailbox or is gone.
-pub fn serve(handle: u32, mut work: impl FnMut(u32) -> u32) {
+pub fn serve(handle: u32, mut work: impl FnMut(Message) -> u32) {
     // SAFETY: a handle that is no longer in use gives null.
     let Some(segment) = Segment::new(unsafe { pg_sys::dsm_attach(handle) }) else { return };
     let shared = segment.shared();
     shared.receiver.store(own_pid(), SeqCst);
     while !shared.closed.load(SeqCst) && process(&shared.sender).is_some() {
-        match shared.job.load(SeqCst) {
-            0 => worker::nap(Duration::from_secs(1)),
-            job => {
-                shared.answer.store(work(job), SeqCst);
-                shared.job.store(0, SeqCst);
-                wake(&shared.sender);
-            }
+        if shared.is_pending.load(SeqCst) {
+            shared.answer.store(work(shared.job.each_ref().map(|it| it.load(SeqCst))), SeqCst);
+            shared.is_pending.store(false, SeqCst);
+            wake(&shared.sender);
+        } else {
+            worker::nap(Duration::from_secs(1));
         }
     }
 }

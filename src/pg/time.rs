@@ -1,7 +1,10 @@
 //! Timestamps and intervals.
 
 use super::{text, transaction};
+use crate::base::due::Moment;
+use crate::base::schedule::Zone;
 use pgrx::pg_sys::{self, Datum};
+use std::rc::Rc;
 use std::time::Duration;
 
 /// A `timestamptz`: microseconds since the year 2000.
@@ -24,6 +27,14 @@ impl Timestamp {
         Self(unsafe { pg_sys::GetCurrentStatementStartTimestamp() })
     }
 
+    pub fn at(moment: Moment) -> Self {
+        Self(0).plus(moment)
+    }
+
+    pub fn moment(self) -> Moment {
+        self.since(Self(0))
+    }
+
     pub fn since(self, earlier: Self) -> Duration {
         Duration::from_micros(self.0.saturating_sub(earlier.0).max(0) as u64)
     }
@@ -44,6 +55,16 @@ pub fn parse_interval(interval: &str) -> Option<Duration> {
         })
     });
     parsed.ok().flatten()
+}
+
+/// A time zone of the server's, by a name in any letter case.
+pub fn find_zone(name: &str) -> Option<Zone> {
+    // SAFETY: the name is a C string.
+    let zone = std::ptr::NonNull::new(unsafe { pg_sys::pg_tzset(text::palloc(name)) })?;
+    // SAFETY: a zone is never freed, and the result is null or a time that is read at once.
+    Some(Rc::new(move |unix| unsafe {
+        pg_sys::pg_localtime(&unix, zone.as_ptr()).as_ref().map_or(0, |it| it.tm_gmtoff)
+    }))
 }
 
 /// # Safety

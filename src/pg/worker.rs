@@ -1,6 +1,7 @@
 //! Background workers: starting them, and the life of one.
 
 use super::error::catch;
+use super::identity::Role;
 use super::snapshot::{self, Moment};
 use super::{compat, text};
 use crate::base::error::Result;
@@ -50,6 +51,8 @@ pub struct Program {
     pub name: &'static str,
     /// The exported function that it runs.
     pub entry: &'static str,
+    /// Whom it connects as, if not a superuser.
+    pub role: Option<Role>,
 }
 
 impl Program {
@@ -68,6 +71,8 @@ impl Program {
         fill(&mut worker.bgw_type, self.name);
         fill(&mut worker.bgw_library_name, "freshet");
         fill(&mut worker.bgw_function_name, self.entry);
+        let role = self.role.map_or(0, |role| role.0.to_u32()).to_ne_bytes();
+        worker.bgw_extra[..4].copy_from_slice(&role.map(|byte| byte as c_char));
         worker
     }
 
@@ -119,7 +124,14 @@ impl Drop for Process {
     }
 }
 
-/// Connects a new worker as a superuser, with these settings. Gives the argument of [`Program::launch`].
+/// The [`Program::role`] of this worker.
+pub fn role() -> Option<Role> {
+    // SAFETY: a worker has an entry, in which `describe` has put the OID.
+    let oid = unsafe { (*pg_sys::MyBgworkerEntry).bgw_extra.as_ptr().cast::<u32>().read_unaligned() };
+    (oid != 0).then(|| Role(oid.into()))
+}
+
+/// Connects a new worker, with these settings. Gives the argument of [`Program::launch`].
 pub fn start(main_argument: Argument, settings: &[(&str, &str)]) -> u32 {
     let (database, argument) = ((main_argument.value() >> 32) as u32, main_argument.value() as u32);
     // SAFETY: called once, first thing in a worker. The handlers are PostgreSQL's own.
@@ -127,7 +139,11 @@ pub fn start(main_argument: Argument, settings: &[(&str, &str)]) -> u32 {
         compat::pqsignal(pg_sys::SIGTERM as i32, compat::die);
         compat::pqsignal(pg_sys::SIGHUP as i32, compat::SignalHandlerForConfigReload);
         pg_sys::BackgroundWorkerUnblockSignals();
-        pg_sys::BackgroundWorkerInitializeConnectionByOid(database.into(), pg_sys::InvalidOid, 0);
+        pg_sys::BackgroundWorkerInitializeConnectionByOid(
+            database.into(),
+            role().map_or(pg_sys::InvalidOid, |it| it.0),
+            0,
+        );
         for (name, value) in settings {
             pg_sys::SetConfigOption(
                 text::palloc(name),

@@ -1,18 +1,28 @@
 //! One background worker in each database decides what is due, and a small pool runs it.
 
+mod job;
 mod planner;
 mod pool;
 mod start;
+mod tables;
+mod tasks;
 
+pub use job::run_worker;
 pub use planner::run_scheduler;
-pub use pool::run_worker;
 pub use start::{announce, ensure_running, ensure_running_soon, init, run_launcher};
 
-/// A worker gives way long before `deadlock_timeout`, so that a user's statement is not the one to fail.
-const SETTINGS: [(&str, &str); 5] = [
-    ("lock_timeout", "50ms"),
+use std::time::Duration;
+
+/// The longest that a new table or task, or a `DROP DATABASE`, goes unnoticed.
+const TICK: Duration = Duration::from_millis(100);
+
+const SETTINGS: [(&str, &str); 4] = [
     ("statement_timeout", "0"),
     ("search_path", "pg_catalog, pg_temp"),
     ("default_transaction_isolation", "read committed"),
     ("default_transaction_read_only", "off"),
 ];
+
+/// All but a task's own worker give way long before `deadlock_timeout`, so that a user's statement is not
+/// the one to fail.
+const GIVE_WAY: (&str, &str) = ("lock_timeout", "50ms");

@@ -1,13 +1,15 @@
-//! The scheduler's loop. It keeps what it learns in memory, so an idle pipeline writes nothing.
+//! The scheduler's loop.
 
-use super::SETTINGS;
-use super::pool::{Job, Pool};
-use super::start::{SCHEDULER, is_needed};
-use crate::base::due::{self, Moment, Table};
+use super::job::Job;
+use super::pool::Pool;
+use super::start::SCHEDULER;
+use super::tables::Tables;
+use super::tasks::Tasks;
+use super::{GIVE_WAY, SETTINGS, TICK};
+use crate::base::due::Moment;
 use crate::base::error::Result;
 use crate::capture::Log;
-use crate::catalog::history::Starter;
-use crate::catalog::{self, definitions, dependencies, settings};
+use crate::catalog::{self, settings};
 use crate::dynamic::{self, Verdict};
 use crate::pg::error;
 use crate::pg::invalidation::Stamp;
@@ -15,21 +17,19 @@ use crate::pg::lock::{Lock, Mode};
 use crate::pg::relation::Relation;
 use crate::pg::time::Timestamp;
 use crate::pg::worker::{self, Database};
-use std::collections::BTreeMap;
+use crate::task::Assignment;
 use std::time::Duration;
 
-/// The longest that a new table, or a `DROP DATABASE`, goes unnoticed.
-const TICK: Duration = Duration::from_millis(100);
 const SWEEP_EVERY: Duration = Duration::from_secs(5);
 
-fn moment(time: Timestamp) -> Moment {
-    time.since(Timestamp(0))
-}
-
 pub fn run_scheduler(argument: worker::Argument) {
-    worker::start(argument, &SETTINGS);
-    if !Lock::Scheduler.try_hold() {
-        return;
+    worker::start(argument, &[&SETTINGS[..], &[GIVE_WAY]].concat());
+    // A backend that looks for the scheduler shares its lock for a moment.
+    while !Lock::Scheduler.try_hold() {
+        if Lock::Scheduler.is_contended(Mode::Shared) {
+            return;
+        }
+        worker::nap(Duration::from_millis(1));
     }
     let mut planner = Planner::default();
     while !Lock::Database.is_contended(Mode::Write) {
@@ -43,20 +43,32 @@ pub fn run_scheduler(argument: worker::Argument) {
             }
         }
     }
-    // The database is being copied, unless it is closed even to readers. A successor waits for the copy.
+    // The database is being copied, renamed or dropped. Even a drop may fail, so a successor waits for it.
     drop(planner);
-    if !Lock::Database.is_contended(Mode::Read) {
-        Lock::Scheduler.let_go();
-        SCHEDULER.launch(Database::current(), 0);
+    Lock::Scheduler.let_go();
+    SCHEDULER.launch(Database::current(), 0);
+}
+
+/// When something was read, and from which relations.
+#[derive(Default)]
+struct Watch(Option<(Stamp, Vec<Relation>)>);
+
+impl Watch {
+    /// Calls `load` if one of the relations that it gave last has changed.
+    fn renew(&mut self, load: impl FnOnce() -> Result<Vec<Relation>>) -> Result<()> {
+        if !self.0.as_ref().is_some_and(|(stamp, relations)| stamp.holds_for(relations.iter().copied())) {
+            self.0 = Some((Stamp::now(), load()?));
+        }
+        Ok(())
     }
 }
 
 #[derive(Default)]
 struct Planner {
-    tables: BTreeMap<Relation, Table<Relation>>,
-    /// When the tables were read, and from which catalog table.
-    loaded: Option<(Stamp, Relation)>,
-    is_needed: bool,
+    tables: Tables,
+    tasks: Tasks,
+    tables_loaded: Watch,
+    tasks_loaded: Watch,
     pool: Pool,
     is_starved: bool,
     swept_at: Moment,
@@ -65,132 +77,73 @@ struct Planner {
 impl Planner {
     /// How long to sleep, or `None` to leave.
     fn tick(&mut self) -> Result<Option<Duration>> {
-        for (job, verdict) in self.pool.collect() {
-            self.learn(&job, verdict);
-        }
+        self.collect();
         if worker::transaction(|| self.reload_or_resign())? {
             return Ok(None);
         }
-        if !self.is_needed || !settings::enabled() {
+        if !self.is_needed() || !settings::enabled() {
             return Ok(Some(TICK));
         }
-        let now = moment(Timestamp::now());
+        // Tasks go first, since they cannot take the last worker and refreshes can.
+        let now = Timestamp::now().moment();
+        let next = [self.tasks.dispatch(&mut self.pool, now), self.tables.dispatch(&mut self.pool, now)];
+        self.show_starvation();
         if now.abs_diff(self.swept_at) >= SWEEP_EVERY {
             self.swept_at = now;
             sweep()?;
         }
-        let due = due::due(&self.tables, &self.pool.jobs().flat_map(|job| job.pipeline.clone()).collect(), now);
-        let mut wait = due.next.map_or(TICK, |next| next.saturating_sub(moment(Timestamp::now())).min(TICK));
-        for table in due.now {
-            if self.dispatch(table) {
-                wait = Duration::ZERO;
+        let wait = next.into_iter().flatten().map(|next| next.saturating_sub(Timestamp::now().moment()));
+        Ok(Some(wait.fold(TICK, Duration::min)))
+    }
+
+    fn collect(&mut self) {
+        for ended in self.pool.collect() {
+            match ended.job {
+                Job::Refresh(table) => {
+                    let verdict = ended.answer.map_or(Verdict::GaveWay, |answer| Verdict::ALL[answer]);
+                    self.tables.learn(table, ended.started_at, verdict);
+                }
+                Job::Test(anchor) | Job::Run(Assignment { anchor, .. }) => self.tasks.learn(anchor, &ended),
             }
         }
-        Ok(Some(wait))
+    }
+
+    /// Leaving would end the jobs, and a task that was suspended while it ran may finish.
+    fn is_needed(&self) -> bool {
+        self.tables.is_needed || self.tasks.is_needed || self.pool.jobs().next().is_some()
     }
 
     /// Whether the scheduler has given up its lock, for lack of work.
     fn reload_or_resign(&mut self) -> Result<bool> {
         self.reload()?;
-        if self.is_needed || !Lock::Announcement.try_take(Mode::Exclusive) {
+        if self.is_needed() || !Lock::Announcement.try_take(Mode::Exclusive) {
             return Ok(false);
         }
         Lock::Announcement.take(Mode::Exclusive);
         self.reload()?;
-        if !self.is_needed {
+        if !self.is_needed() {
             Lock::Scheduler.let_go();
         }
-        Ok(!self.is_needed)
+        Ok(!self.is_needed())
     }
 
     fn reload(&mut self) -> Result<()> {
-        if self.loaded.as_ref().is_some_and(|(stamp, catalog)| stamp.holds_for([*catalog])) {
-            return Ok(());
-        }
-        let stamp = Stamp::now();
         if !catalog::is_installed() {
-            (self.tables, self.loaded, self.is_needed) = Default::default();
+            (self.tables, self.tasks, self.tables_loaded, self.tasks_loaded) = Default::default();
             return Ok(());
         }
-        let (all, edges) = (definitions::all()?, dependencies::edges()?);
-        let is_pulled = |table: Relation| all.iter().any(|it| it.table == table && it.is_pulled(Starter::Scheduler));
-        let mut known = std::mem::take(&mut self.tables);
-        for definition in &all {
-            let (table, progress) = (definition.table, &definition.progress);
-            let earlier = known.remove(&table).unwrap_or_default();
-            let retry_at = progress.trouble.retry_at.map(moment);
-            let current_at = earlier.current_at.max(progress.data_timestamp.map(moment));
-            self.tables.insert(
-                table,
-                Table {
-                    lag: definition.target_lag.duration().filter(|_| !definition.suspended),
-                    upstream: edges
-                        .iter()
-                        .filter(|&&(reader, source)| reader == table && is_pulled(source))
-                        .map(|edge| edge.1)
-                        .collect(),
-                    current_at: current_at.filter(|_| retry_at.is_none() && progress.data_timestamp.is_some()),
-                    retry_at,
-                    ..earlier
-                },
-            );
-        }
-        (self.is_needed, self.loaded) = (is_needed()?, Some((stamp, definitions::relation()?)));
-        Ok(())
+        self.tables_loaded.renew(|| self.tables.load())?;
+        self.tasks_loaded.renew(|| self.tasks.load())
     }
 
-    /// Whether it was settled on the spot, which may have made something else due.
-    fn dispatch(&mut self, table: Relation) -> bool {
-        let job = Job {
-            table,
-            pipeline: due::pipeline(&self.tables, table).into_iter().collect(),
-            started_at: Timestamp::now(),
-        };
-        let any_work = worker::transaction(|| {
-            job.pipeline.iter().try_fold(false, |found, &it| Ok(found || dynamic::has_work(it)?))
-        });
-        if any_work == Ok(false) {
-            self.mark_current(&job);
-            return true;
-        }
-        if self.pool.is_full() {
-            return false;
-        }
-        let is_starved = !self.pool.start(job.clone());
-        match (self.is_starved, is_starved) {
+    fn show_starvation(&mut self) {
+        match (self.is_starved, self.tables.is_starved || self.tasks.is_starved) {
             (false, true) => self.is_starved = Lock::Starved.try_hold(),
             (true, false) => {
                 self.is_starved = false;
                 Lock::Starved.let_go();
             }
             _ => {}
-        }
-        let runs_here = is_starved && self.pool.is_empty();
-        if runs_here {
-            self.learn(&job, dynamic::run_scheduled(table));
-        }
-        runs_here
-    }
-
-    fn mark_current(&mut self, job: &Job) {
-        for member in &job.pipeline {
-            self.tables
-                .entry(*member)
-                .and_modify(|it| (it.current_at, it.retry_at) = (Some(moment(job.started_at)), None));
-        }
-    }
-
-    fn learn(&mut self, job: &Job, verdict: Verdict) {
-        let now = Timestamp::now();
-        let Some(table) = self.tables.get_mut(&job.table) else { return };
-        match verdict {
-            Verdict::Refreshed => {
-                table.duration = now.since(job.started_at).max(table.duration * 3 / 4);
-                self.mark_current(job);
-            }
-            Verdict::GaveWay => table.retry_at = Some(moment(now) + TICK),
-            // A failure that counts is in the catalog too, with its own time. Being broken is not.
-            Verdict::Failed => table.retry_at = table.retry_at.max(Some(moment(now) + due::backoff(table.lag, 1))),
         }
     }
 }

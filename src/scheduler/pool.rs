@@ -1,82 +1,108 @@
-//! The workers that run refreshes. Each stays while it has work, so that its plans stay cached.
+//! The workers. Those that refresh tables and test conditions stay while they have work, so that their
+//! plans stay cached. A task runs in one of its own, which is connected as its owner.
 
-use super::SETTINGS;
+use super::job::Job;
 use crate::catalog::settings;
-use crate::dynamic::{self, Verdict};
-use crate::pg::mailbox::{self, Mailbox};
-use crate::pg::relation::Relation;
+use crate::pg::identity::Role;
+use crate::pg::mailbox::Mailbox;
 use crate::pg::time::Timestamp;
-use crate::pg::worker::{self, Program};
+use crate::pg::worker::Program;
 use std::time::Duration;
 
-const WORKER: Program = Program { name: "freshet worker", entry: "freshet_worker" };
+const WORKER: Program = Program { name: "freshet worker", entry: "freshet_worker", role: None };
 
 /// Slots are shared with parallel queries and with other databases.
 const LONGEST_IDLE: Duration = Duration::from_secs(10);
-
-#[derive(Clone)]
-pub struct Job {
-    pub table: Relation,
-    /// The table, and all that it pulls along.
-    pub pipeline: Vec<Relation>,
-    pub started_at: Timestamp,
-}
+/// A worker keeps to a timeout by itself, unless the task catches every cancellation.
+const GRACE: Duration = Duration::from_secs(3);
 
 struct Worker {
     mailbox: Mailbox,
     job: Option<Job>,
-    used_at: Timestamp,
+    /// When it began its job, or became idle.
+    since: Timestamp,
+    timeout: Option<Duration>,
+}
+
+pub struct Ended {
+    pub job: Job,
+    pub started_at: Timestamp,
+    /// `None` if the worker was terminated, or could not connect.
+    pub answer: Option<usize>,
 }
 
 #[derive(Default)]
 pub struct Pool(Vec<Worker>);
 
 impl Pool {
-    pub fn jobs(&self) -> impl Iterator<Item = &Job> {
-        self.0.iter().filter_map(|worker| worker.job.as_ref())
+    pub fn jobs(&self) -> impl Iterator<Item = Job> {
+        self.0.iter().filter_map(|worker| worker.job)
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+    fn task_jobs(&self) -> usize {
+        self.jobs().filter_map(Job::task).count()
     }
 
-    pub fn is_full(&self) -> bool {
-        self.jobs().count() >= settings::max_workers()
+    pub fn is_refreshing(&self) -> bool {
+        self.jobs().count() > self.task_jobs()
+    }
+
+    pub fn has_room_for_refresh(&self) -> bool {
+        !self.is_refreshing() || self.jobs().count() < settings::max_workers()
+    }
+
+    /// Tasks leave one worker to the refreshes. If there is only one, they get another.
+    pub fn has_room_for_task(&self) -> bool {
+        self.jobs().count() < most_workers() && self.task_jobs() + 1 < most_workers()
     }
 
     /// Whether a worker took it. If not, the server has no free slot.
-    pub fn start(&mut self, job: Job) -> bool {
-        if self.0.iter().all(|worker| worker.job.is_some()) {
-            self.0.extend(Mailbox::open(WORKER).map(|mailbox| Worker { mailbox, job: None, used_at: job.started_at }));
-        }
-        let Some(worker) = self.0.iter_mut().find(|worker| worker.job.is_none()) else { return false };
-        worker.mailbox.send(job.table.id());
-        worker.job = Some(job);
+    pub fn start(&mut self, job: Job, timeout: Option<Duration>) -> bool {
+        let Some(mailbox) = self.take_idle().or_else(|| Mailbox::open(WORKER)) else { return false };
+        self.assign(mailbox, job, timeout);
         true
     }
 
-    /// The jobs that have ended. A worker that was terminated counts as having given way.
-    pub fn collect(&mut self) -> Vec<(Job, Verdict)> {
+    /// As [`Self::start`], in a new worker. An idle one makes room for it, now or for the next try.
+    pub fn start_as(&mut self, role: Role, job: Job, timeout: Option<Duration>) -> bool {
+        let mailbox = Mailbox::open(Program { name: "freshet task", role: Some(role), ..WORKER });
+        if mailbox.is_none() || self.0.len() >= most_workers() {
+            self.take_idle();
+        }
+        mailbox.map(|mailbox| self.assign(mailbox, job, timeout)).is_some()
+    }
+
+    /// The one that was used last, so that a spare one stays idle and leaves.
+    fn take_idle(&mut self) -> Option<Mailbox> {
+        Some(self.0.remove(self.0.iter().rposition(|worker| worker.job.is_none())?).mailbox)
+    }
+
+    fn assign(&mut self, mailbox: Mailbox, job: Job, timeout: Option<Duration>) {
+        let since = Timestamp::now();
+        mailbox.send(job.message());
+        self.0.push(Worker { mailbox, job: Some(job), since, timeout });
+    }
+
+    pub fn collect(&mut self) -> Vec<Ended> {
         let (mut ended, now) = (Vec::new(), Timestamp::now());
         self.0.retain_mut(|worker| {
-            let is_gone = worker.mailbox.has_ended();
-            let verdict = worker
-                .mailbox
-                .answer()
-                .map(|answer| Verdict::ALL[answer as usize])
-                .or(is_gone.then_some(Verdict::GaveWay));
-            if let Some(verdict) = verdict
-                && let Some(job) = worker.job.take()
-            {
-                ended.push((job, verdict));
-                worker.used_at = now;
+            // In this order, so that the answer of a worker that then ends is not missed.
+            let (is_gone, answer) = (worker.mailbox.has_ended(), worker.mailbox.answer());
+            let Some(job) = worker.job else { return !is_gone && now.since(worker.since) < LONGEST_IDLE };
+            if !is_gone && answer.is_none() {
+                if worker.timeout.is_some_and(|timeout| now.since(worker.since) > timeout + GRACE) {
+                    worker.mailbox.terminate();
+                }
+                return true;
             }
-            !is_gone && (worker.job.is_some() || now.since(worker.used_at) < LONGEST_IDLE)
+            ended.push(Ended { job, started_at: worker.since, answer: answer.map(|it| it as usize) });
+            (worker.job, worker.since) = (None, now);
+            !is_gone && !matches!(job, Job::Run(_))
         });
         ended
     }
 }
 
-pub fn run_worker(argument: worker::Argument) {
-    mailbox::serve(worker::start(argument, &SETTINGS), |table| dynamic::run_scheduled(Relation::new(table)) as u32);
+fn most_workers() -> usize {
+    settings::max_workers().max(2)
 }

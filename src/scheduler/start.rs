@@ -1,38 +1,50 @@
 //! Starting a database's scheduler. There is no shared memory without preloading, so locks say who is there.
 
 use crate::base::error::Result;
-use crate::catalog::{definitions, settings};
+use crate::catalog::{definitions, settings, tasks};
 use crate::pg::lock::{Lock, Mode};
 use crate::pg::transaction;
-use crate::pg::worker::{self, Database, Program};
-use std::cell::Cell;
+use crate::pg::worker::{self, Database, Process, Program};
+use std::cell::{Cell, RefCell};
 use std::time::{Duration, Instant};
 
-pub(super) const SCHEDULER: Program = Program { name: "freshet scheduler", entry: "freshet_scheduler" };
-const LAUNCHER: Program = Program { name: "freshet launcher", entry: "freshet_launcher" };
+pub(super) const SCHEDULER: Program = Program { name: "freshet scheduler", entry: "freshet_scheduler", role: None };
+const LAUNCHER: Program = Program { name: "freshet launcher", entry: "freshet_launcher", role: None };
 
-/// How often a busy backend looks for the scheduler.
+/// How long a backend relies on having found nothing to schedule.
 const LOOK_EVERY: Duration = Duration::from_millis(250);
 
 thread_local! {
-    static LOOKED_AT: Cell<Option<Instant>> = const { Cell::new(None) };
+    static NOT_NEEDED_AT: Cell<Option<Instant>> = const { Cell::new(None) };
+    /// A scheduler takes its lock only once it has connected.
+    static LAUNCHED: RefCell<Option<Process>> = const { RefCell::new(None) };
 }
 
 pub fn init() {
     LAUNCHER.launch_at_boot();
 }
 
+fn is_running() -> bool {
+    Lock::Scheduler.is_contended(Mode::Shared)
+}
+
 /// Whether there is anything to schedule. Safe on the write path.
-pub(super) fn is_needed() -> Result<bool> {
-    definitions::any_has_lag()
+fn is_needed() -> Result<bool> {
+    let is_needed = definitions::any_has_lag()? || tasks::any_is_resumed()?;
+    NOT_NEEDED_AT.set((!is_needed).then(Instant::now));
+    Ok(is_needed)
+}
+
+fn launch() -> bool {
+    SCHEDULER.launch(Database::current(), 0).map(|process| LAUNCHED.set(Some(process))).is_some()
 }
 
 /// Starts the scheduler if it is needed and not there, and tells how it is, as `freshet.health` expects.
 pub fn ensure_running() -> Result<&'static str> {
-    let is_running = Lock::Scheduler.is_contended(Mode::Shared);
+    let is_running = is_running();
     Ok(if transaction::in_recovery() || !(is_running || is_needed()?) {
         "not needed"
-    } else if !is_running && SCHEDULER.launch(Database::current(), 0).is_none() {
+    } else if !is_running && !launch() && !is_starting() {
         "no slot"
     } else if !settings::enabled() {
         "disabled"
@@ -43,19 +55,23 @@ pub fn ensure_running() -> Result<&'static str> {
     })
 }
 
+fn is_starting() -> bool {
+    LAUNCHED.with_borrow(|launched| launched.as_ref().is_some_and(|it| !it.has_ended()))
+}
+
 /// For a transaction that may have given the scheduler work. It stays until it has seen that.
 pub fn announce() -> Result<()> {
     Lock::Announcement.take(Mode::Shared);
     ensure_running().map(drop)
 }
 
-/// As [`ensure_running`], but cheap enough for every transaction.
+/// As [`ensure_running`], but cheap enough for every transaction. Whoever makes the scheduler needed starts
+/// it, so only the finding that it is not may be relied on for a while.
 pub fn ensure_running_soon() -> Result<()> {
-    if LOOKED_AT.get().is_none_or(|at| at.elapsed() >= LOOK_EVERY) {
-        LOOKED_AT.set(Some(Instant::now()));
-        ensure_running()?;
+    if NOT_NEEDED_AT.get().is_some_and(|at| at.elapsed() < LOOK_EVERY) || is_running() || is_starting() {
+        return Ok(());
     }
-    Ok(())
+    ensure_running().map(drop)
 }
 
 /// With the library preloaded, starts a scheduler in each database. Those with nothing to do leave at once.

@@ -1,0 +1,103 @@
+-- Tasks: their tables, functions and views.
+
+-- An empty composite type in the task's schema, its anchor, stands for it in PostgreSQL's catalogs. The
+-- anchor's owner and schema are the task's, so DROP ROLE, REASSIGN OWNED, DROP SCHEMA and dumps respect it.
+CREATE TABLE freshet.task_definitions (
+    anchor regclass PRIMARY KEY,
+    name text NOT NULL,                      -- without its schema
+    sql text NOT NULL,
+    settings text[] NOT NULL,
+    schedule text,
+    condition text,
+    after regclass[] NOT NULL,
+    timeout interval,                        -- NULL for no limit
+    retries integer NOT NULL,
+    suspend_after_failures integer NOT NULL, -- 0 for never
+    resumed_at timestamptz);                 -- NULL while its owner has it suspended
+CREATE INDEX ON freshet.task_definitions (name);
+
+-- The last scheduled attempt. Runs write only here, so they and the owner's calls never wait for one row.
+CREATE TABLE freshet.task_progress (
+    anchor regclass PRIMARY KEY,
+    run timestamptz NOT NULL,                -- when the root of the graph started
+    attempt integer NOT NULL,
+    ended_at timestamptz NOT NULL,
+    error text,
+    failures integer NOT NULL,               -- runs in a row, which count only while the definition has
+    resumed_at timestamptz);                 -- this same time
+
+CREATE TABLE freshet.task_attempts (
+    anchor regclass NOT NULL,
+    started_at timestamptz NOT NULL,
+    duration interval NOT NULL,
+    attempt integer NOT NULL,
+    error text);
+CREATE INDEX ON freshet.task_attempts (anchor, started_at);
+ALTER TABLE freshet.task_attempts REPLICA IDENTITY FULL;
+
+SELECT pg_extension_config_dump('freshet.task_definitions', '');
+SELECT pg_extension_config_dump('freshet.task_progress', '');
+SELECT pg_extension_config_dump('freshet.task_attempts', '');
+
+CREATE FUNCTION freshet.create_task(
+    name text, sql text, schedule text DEFAULT NULL, condition text DEFAULT NULL, after text[] DEFAULT NULL,
+    timeout interval DEFAULT '1 hour', retries integer DEFAULT 0, suspend_after_failures integer DEFAULT 10,
+    or_replace boolean DEFAULT false, if_not_exists boolean DEFAULT false)
+RETURNS text LANGUAGE c AS 'MODULE_PATHNAME', 'create_task_wrapper';
+COMMENT ON FUNCTION freshet.create_task IS 'Creates a suspended task: SQL to run on a schedule, on a condition or after other tasks.';
+
+CREATE FUNCTION freshet.resume_task(name text)
+RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'resume_task_wrapper';
+COMMENT ON FUNCTION freshet.resume_task IS 'Lets the scheduler run a task.';
+
+CREATE FUNCTION freshet.suspend_task(name text)
+RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'suspend_task_wrapper';
+COMMENT ON FUNCTION freshet.suspend_task IS 'Stops the scheduled runs of a task. One that has begun goes on.';
+
+CREATE FUNCTION freshet.execute_task(name text)
+RETURNS text LANGUAGE c AS 'MODULE_PATHNAME', 'execute_task_wrapper';
+COMMENT ON FUNCTION freshet.execute_task IS 'Runs one task now, in this transaction, if its condition holds.';
+
+CREATE FUNCTION freshet.drop_task(name text, if_exists boolean DEFAULT false)
+RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'drop_task_wrapper';
+COMMENT ON FUNCTION freshet.drop_task IS 'Removes a task and its history, once it is not running.';
+
+CREATE FUNCTION freshet.next_run_at(schedule text, resumed_at timestamptz)
+RETURNS timestamptz STABLE STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'next_run_at_wrapper';
+COMMENT ON FUNCTION freshet.next_run_at IS 'Internal: the next time on a schedule.';
+
+CREATE VIEW freshet.task_states AS
+SELECT d.*, n.nspname::text AS schema, c.relowner::regrole AS owner, p.run, p.attempt, p.ended_at, p.error, f.failures,
+       CASE WHEN f.failures < d.suspend_after_failures OR d.suspend_after_failures = 0 THEN d.resumed_at END AS active_since,
+       pg_has_role(c.relowner, 'USAGE') OR pg_has_role('pg_monitor', 'USAGE') AS is_visible,
+       -- Like a regclass, it shows its schema only if the search path would not find it.
+       CASE WHEN c.relnamespace = (
+                SELECT o.relnamespace
+                FROM freshet.task_definitions namesake JOIN pg_class o ON o.oid = namesake.anchor
+                JOIN pg_namespace s ON s.oid = o.relnamespace
+                WHERE namesake.name = d.name AND s.nspname = ANY (current_schemas(false))
+                ORDER BY array_position(current_schemas(false), s.nspname) LIMIT 1)
+            THEN quote_ident(d.name) ELSE format('%I.%I', n.nspname, d.name) END AS shown_name
+FROM freshet.task_definitions d JOIN pg_class c ON c.oid = d.anchor JOIN pg_namespace n ON n.oid = c.relnamespace
+LEFT JOIN freshet.task_progress p USING (anchor),
+LATERAL (SELECT CASE WHEN p.resumed_at = d.resumed_at THEN p.failures ELSE 0 END) f (failures);
+COMMENT ON VIEW freshet.task_states IS 'Internal: each task, with what follows from its anchor and its last attempt.';
+
+CREATE VIEW freshet.tasks WITH (security_barrier) AS
+SELECT shown_name AS name, owner, sql, schedule, condition,
+       (SELECT array_agg(parent.shown_name ORDER BY array_position(t.after, parent.anchor))
+        FROM freshet.task_states parent WHERE parent.anchor = ANY (t.after)) AS after,
+       CASE WHEN active_since IS NULL THEN 'suspended' ELSE 'active' END AS state,
+       freshet.next_run_at(schedule, active_since) AS next_run_at, error AS last_error,
+       timeout, retries, suspend_after_failures
+FROM freshet.task_states t WHERE is_visible;
+COMMENT ON VIEW freshet.tasks IS 'Each task, with its options, state and next run.';
+
+CREATE VIEW freshet.task_history WITH (security_barrier) AS
+WITH visible AS MATERIALIZED (SELECT anchor, shown_name FROM freshet.task_states WHERE is_visible)
+SELECT shown_name AS name, started_at, duration, attempt,
+       CASE WHEN error IS NULL THEN 'succeeded' ELSE 'failed' END AS state, error
+FROM freshet.task_attempts JOIN visible USING (anchor);
+COMMENT ON VIEW freshet.task_history IS 'Each attempt to run a task, but for those that its condition skipped.';
+
+GRANT SELECT ON freshet.tasks, freshet.task_history TO PUBLIC;

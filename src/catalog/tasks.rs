@@ -1,0 +1,171 @@
+//! Tasks: their definitions, their last scheduled attempts, and the record of all attempts.
+//!
+//! A definition changes only under the lock on the task's name, and the rest under the lock of its runs.
+
+use super::{query, settings, table, update};
+use crate::base::error::Result;
+use crate::base::sql::QualifiedName;
+use crate::base::turns::{Attempt, Turn};
+use crate::pg::invalidation;
+use crate::pg::relation::Relation;
+use crate::pg::spi::{self, Parameter, Row};
+use crate::pg::time::Timestamp;
+use std::time::Duration;
+
+#[derive(Clone, Debug)]
+pub struct Task {
+    /// The composite type that holds its owner and its schema.
+    pub anchor: Relation,
+    pub name: QualifiedName,
+    pub body: Body,
+    /// `None` while its owner has it suspended.
+    pub resumed_at: Option<Timestamp>,
+    /// `None` if failures have suspended it, too.
+    pub active_since: Option<Timestamp>,
+    /// Runs in a row since it was resumed.
+    pub failures: i32,
+    pub last: Option<Attempt>,
+}
+
+/// What `create_task` was asked for.
+#[derive(Clone, Debug)]
+pub struct Body {
+    pub sql: String,
+    pub settings: Vec<String>,
+    pub schedule: Option<String>,
+    pub condition: Option<String>,
+    pub after: Vec<Relation>,
+    pub timeout: Option<Duration>,
+    pub retries: i32,
+    /// Zero for never.
+    pub suspend_after_failures: i32,
+}
+
+fn task(row: &Row) -> Result<Task> {
+    let attempt = |run: Timestamp| -> Result<Attempt> {
+        Ok(Attempt {
+            run: run.moment(),
+            number: row.get("attempt")?,
+            ended_at: row.get::<Timestamp>("ended_at")?.moment(),
+            succeeded: row.get::<Option<String>>("error")?.is_none(),
+        })
+    };
+    Ok(Task {
+        anchor: row.get("anchor")?,
+        name: QualifiedName { schema: row.get("schema")?, name: row.get("name")? },
+        body: Body {
+            sql: row.get("sql")?,
+            settings: row.get("settings")?,
+            schedule: row.get("schedule")?,
+            condition: row.get("condition")?,
+            after: row.get("after")?,
+            timeout: row.get("timeout")?,
+            retries: row.get("retries")?,
+            suspend_after_failures: row.get("suspend_after_failures")?,
+        },
+        resumed_at: row.get("resumed_at")?,
+        active_since: row.get("active_since")?,
+        failures: row.get("failures")?,
+        last: row.get::<Option<Timestamp>>("run")?.map(attempt).transpose()?,
+    })
+}
+
+pub fn find(anchor: Relation) -> Result<Option<Task>> {
+    Ok(query("SELECT * FROM freshet.task_states WHERE anchor = $1", &[&anchor], task)?.pop())
+}
+
+/// The task of this name in the first of the schemas that has one.
+pub fn named(schemas: &Vec<String>, name: &String) -> Result<Option<Task>> {
+    let sql = "SELECT * FROM freshet.task_states WHERE schema = ANY ($1) AND name = $2
+               ORDER BY array_position($1, schema) LIMIT 1";
+    Ok(query(sql, &[schemas, name], task)?.pop())
+}
+
+pub fn all() -> Result<Vec<Task>> {
+    query("SELECT * FROM freshet.task_states", &[], task)
+}
+
+/// The anchors that the current command has dropped. For an `sql_drop` event.
+pub fn dropped() -> Result<Vec<Relation>> {
+    query(
+        "SELECT anchor FROM pg_event_trigger_dropped_objects() JOIN freshet.task_definitions ON anchor = objid
+         WHERE classid = 'pg_class'::regclass",
+        &[],
+        |row| row.get("anchor"),
+    )
+}
+
+/// Safe on the write path.
+pub fn any_is_resumed() -> Result<bool> {
+    Ok(spi::scan(relation()?, |row| row.get::<Option<Timestamp>>("resumed_at"))?.iter().any(Option::is_some))
+}
+
+pub fn owner_may_connect(anchor: Relation) -> Result<bool> {
+    let sql = "SELECT FROM pg_class c JOIN pg_roles r ON r.oid = c.relowner
+               WHERE c.oid = $1 AND rolcanlogin AND has_database_privilege(r.oid, current_database(), 'CONNECT')";
+    Ok(!query(sql, &[&anchor], |_| Ok(()))?.is_empty())
+}
+
+/// The catalog table, which is invalidated whenever a task's next turn may have changed.
+pub fn relation() -> Result<Relation> {
+    table("task_definitions")
+}
+
+fn change(sql: &'static str, parameters: &[&dyn Parameter]) -> Result<()> {
+    invalidation::announce(relation()?);
+    update(sql, parameters)
+}
+
+/// A new task is suspended.
+pub fn save(anchor: Relation, name: &String, body: &Body) -> Result<()> {
+    let Body { sql, settings, schedule, condition, after, timeout, retries, suspend_after_failures } = body;
+    change(
+        "INSERT INTO freshet.task_definitions VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)
+         ON CONFLICT (anchor) DO UPDATE SET (sql, settings, schedule, condition, after, timeout, retries,
+             suspend_after_failures) = ($3, $4, $5, $6, $7, $8, $9, $10)",
+        &[&anchor, name, sql, settings, schedule, condition, after, timeout, retries, suspend_after_failures],
+    )
+}
+
+/// `None` suspends it. Failures count from zero again.
+pub fn set_resumed_at(anchor: Relation, at: Option<Timestamp>) -> Result<()> {
+    change("UPDATE freshet.task_definitions SET resumed_at = $2 WHERE anchor = $1", &[&anchor, &at])
+}
+
+/// Suspends the tasks that ran after it, since they would now start with less to wait for.
+pub fn delete(anchor: Relation) -> Result<()> {
+    change(
+        "WITH progress AS (DELETE FROM freshet.task_progress WHERE anchor = $1),
+              attempts AS (DELETE FROM freshet.task_attempts WHERE anchor = $1),
+              children AS (UPDATE freshet.task_definitions SET after = array_remove(after, $1), resumed_at = NULL
+                           WHERE $1 = ANY (after))
+         DELETE FROM freshet.task_definitions WHERE anchor = $1",
+        &[&anchor],
+    )
+}
+
+impl Task {
+    /// Adds an attempt to the history, and removes the task's records that are past retention.
+    pub fn record(&self, started_at: Timestamp, attempt: i32, error: &Option<String>) -> Result<()> {
+        let (duration, retention) = (Timestamp::now().since(started_at), settings::history_retention());
+        update(
+            "WITH expired AS (DELETE FROM freshet.task_attempts WHERE anchor = $1 AND started_at < $2 - $6)
+             INSERT INTO freshet.task_attempts SELECT anchor, $2, $3, $4, $5 FROM freshet.task_definitions WHERE anchor = $1",
+            &[&self.anchor, &started_at, &duration, &attempt, error, &retention],
+        )
+    }
+
+    /// Records a scheduled attempt. A run counts as failed when it has no retry left.
+    pub fn end_turn(&self, turn: Turn, started_at: Timestamp, error: Option<String>) -> Result<()> {
+        self.record(started_at, turn.attempt, &error)?;
+        let is_spent = turn.attempt > self.body.retries;
+        let failures = if error.is_some() { self.failures.saturating_add(is_spent.into()) } else { 0 };
+        let (run, now) = (Timestamp::at(turn.run), Timestamp::now());
+        change(
+            "INSERT INTO freshet.task_progress
+             SELECT anchor, $2, $3, $4, $5, $6, $7 FROM freshet.task_definitions WHERE anchor = $1
+             ON CONFLICT (anchor) DO UPDATE SET (run, attempt, ended_at, error, failures, resumed_at) = ($2, $3, $4, $5, $6, $7)",
+            &[&self.anchor, &run, &turn.attempt, &now, &error, &failures, &self.resumed_at],
+        )
+    }
+}

@@ -1,0 +1,158 @@
+//! Statements of any kind that a user wrote: checking them, and running them as that user.
+
+use super::identity::{self, Role};
+use super::{error, list, spi, text};
+use crate::base::error::Result;
+use crate::base::sql::Sql;
+use pgrx::pg_sys::{self, Node, NodeTag};
+use std::ffi::CStr;
+
+/// # Safety
+/// The result lives as long as the current memory context.
+unsafe fn parse<'a>(sql: &str) -> Result<Vec<&'a pg_sys::RawStmt>> {
+    // SAFETY: the parser gives a list of `RawStmt`s.
+    error::with_position(sql, || unsafe {
+        list::items(pg_sys::raw_parser(text::palloc(sql), pg_sys::RawParseMode::RAW_PARSE_DEFAULT))
+    })
+}
+
+pub fn split(sql: &str) -> Result<Vec<Sql>> {
+    let sql = sql.trim_start_matches('\u{feff}');
+    let bytes = text::encode(sql);
+    let cut = |it: &pg_sys::RawStmt| {
+        let rest = &bytes[it.stmt_location as usize..];
+        Sql::trusted(text::decode(if it.stmt_len == 0 { rest } else { &rest[..it.stmt_len as usize] }))
+    };
+    // SAFETY: the statements are read at once.
+    Ok(unsafe { parse(sql) }?.into_iter().map(cut).collect())
+}
+
+/// Checks the syntax, and names the first command that cannot be one of several in a client-less transaction.
+pub fn first_misfit(sql: &Sql) -> Result<Option<String>> {
+    // SAFETY: the statements are read at once, and the name of a tag is a C string.
+    unsafe {
+        Ok(parse(sql.as_str())?.into_iter().find_map(|it| {
+            let form = misfit(it.stmt)?;
+            Some(text::owned(pg_sys::GetCommandTagName(pg_sys::CreateCommandTag(it.stmt)))? + form)
+        }))
+    }
+}
+
+/// What to add to the command's name, if it cannot run so.
+///
+/// # Safety
+/// `node` is a raw statement.
+unsafe fn misfit(node: *const Node) -> Option<&'static str> {
+    use pg_sys::ReindexObjectType::{REINDEX_OBJECT_INDEX, REINDEX_OBJECT_TABLE};
+    const CONCURRENTLY: &str = " CONCURRENTLY";
+    // SAFETY: each node is cast by its tag, and each list holds what its statement says.
+    unsafe {
+        let has = |options, name: &CStr| {
+            list::items::<pg_sys::DefElem>(options).iter().any(|it| CStr::from_ptr(it.defname) == name)
+        };
+        match (*node).type_ {
+            NodeTag::T_TransactionStmt
+            | NodeTag::T_CreatedbStmt
+            | NodeTag::T_DropdbStmt
+            | NodeTag::T_CreateTableSpaceStmt
+            | NodeTag::T_DropTableSpaceStmt
+            | NodeTag::T_AlterSystemStmt => Some(""),
+            NodeTag::T_VacuumStmt => (*node.cast::<pg_sys::VacuumStmt>()).is_vacuumcmd.then_some(""),
+            NodeTag::T_IndexStmt => (*node.cast::<pg_sys::IndexStmt>()).concurrent.then_some(CONCURRENTLY),
+            NodeTag::T_DropStmt => (*node.cast::<pg_sys::DropStmt>()).concurrent.then_some(CONCURRENTLY),
+            NodeTag::T_ClusterStmt => {
+                (*node.cast::<pg_sys::ClusterStmt>()).relation.is_null().then_some(" without a table")
+            }
+            NodeTag::T_DiscardStmt => {
+                ((*node.cast::<pg_sys::DiscardStmt>()).target == pg_sys::DiscardMode::DISCARD_ALL).then_some("")
+            }
+            NodeTag::T_ReindexStmt => match *node.cast::<pg_sys::ReindexStmt>() {
+                pg_sys::ReindexStmt { kind: REINDEX_OBJECT_INDEX | REINDEX_OBJECT_TABLE, params, .. } => {
+                    has(params, c"concurrently").then_some(CONCURRENTLY)
+                }
+                _ => Some(" of a schema or a database"),
+            },
+            NodeTag::T_AlterDatabaseStmt => {
+                has((*node.cast::<pg_sys::AlterDatabaseStmt>()).options, c"tablespace").then_some(" SET TABLESPACE")
+            }
+            NodeTag::T_AlterTableStmt => list::items((*node.cast::<pg_sys::AlterTableStmt>()).cmds)
+                .into_iter()
+                .filter_map(|it: &pg_sys::AlterTableCmd| list::cast(it.def, NodeTag::T_PartitionCmd))
+                .any(|it: &pg_sys::PartitionCmd| it.concurrent)
+                .then_some(" DETACH CONCURRENTLY"),
+            NodeTag::T_CopyStmt => {
+                (*node.cast::<pg_sys::CopyStmt>()).filename.is_null().then_some(" with STDIN or STDOUT")
+            }
+            NodeTag::T_VariableSetStmt => text::owned((*node.cast::<pg_sys::VariableSetStmt>()).name)
+                .is_some_and(|name| name.starts_with("TRANSACTION"))
+                .then_some(" TRANSACTION"),
+            _ => None,
+        }
+    }
+}
+
+/// Resolves the names and types of a query without running it.
+pub fn resolve(query: &Sql) -> Result<()> {
+    // SAFETY: the text is a C string, and the plan is freed when SPI ends.
+    let prepare = || unsafe { pg_sys::SPI_prepare(text::palloc(query.as_str()), 0, std::ptr::null_mut()) };
+    error::with_position(query.as_str(), || spi::connected(prepare)).map(drop)
+}
+
+/// Runs a statement under a new snapshot. Its rows are counted, and not kept.
+pub fn run(statement: &Sql) -> Result<u64> {
+    // SAFETY: the text is a C string, and the receiver is PostgreSQL's own.
+    spi::connected(|| unsafe {
+        let options = pg_sys::SPIExecuteOptions { dest: pg_sys::None_Receiver, ..Default::default() };
+        spi::checked(pg_sys::SPI_execute_extended(text::palloc(statement.as_str()), &options))?;
+        Ok(pg_sys::SPI_processed)
+    })
+}
+
+/// Runs `work` with these settings, as the current user, which it cannot change.
+pub fn run_as_self<T>(settings: &[String], work: impl FnOnce() -> T) -> T {
+    let (mut user, mut context) = (pg_sys::InvalidOid, 0);
+    // SAFETY: the security context is restored below.
+    unsafe {
+        pg_sys::GetUserIdAndSecContext(&mut user, &mut context);
+        pg_sys::SetUserIdAndSecContext(user, context | pg_sys::SECURITY_LOCAL_USERID_CHANGE as i32);
+        let result = identity::with_settings(settings, work);
+        pg_sys::SetUserIdAndSecContext(user, context);
+        result
+    }
+}
+
+/// As [`Role::run`], which still allows temporary types and functions. Those would shadow the caller's
+/// names, so this gives `None` if `work` used the temporary schema, and the caller must roll it back.
+pub fn run_as_guest<T>(role: Role, settings: &[String], work: impl FnOnce() -> T) -> Option<T> {
+    const USED: i32 = pg_sys::XACT_FLAGS_ACCESSEDTEMPNAMESPACE as i32;
+
+    /// Aborting a subtransaction does not restore the flag, so this does it while unwinding too.
+    struct Earlier(i32);
+    impl Drop for Earlier {
+        fn drop(&mut self) {
+            // SAFETY: a backend has one thread.
+            unsafe { pg_sys::MyXactFlags |= self.0 }
+        }
+    }
+    // SAFETY: a backend has one thread, and the flag is set again if it was set before.
+    unsafe {
+        let _earlier = Earlier(pg_sys::MyXactFlags & USED);
+        pg_sys::MyXactFlags &= !USED;
+        let value = role.run(settings, work);
+        (pg_sys::MyXactFlags & USED == 0).then_some(value)
+    }
+}
+
+/// The schemas in which to look for a name, in order, and the name without its schema.
+pub fn search_for(name: &str) -> (Vec<String>, String) {
+    // SAFETY: a malformed name is an error, and the others give a valid `RangeVar`. The path lists schemas.
+    unsafe {
+        let parsed = *pg_sys::makeRangeVarFromNameList(super::compat::parse_name(text::palloc(name)));
+        let path = list::oids(pg_sys::fetch_search_path(false)).into_iter().map(|it| pg_sys::get_namespace_name(it));
+        let schemas = if parsed.schemaname.is_null() { path.collect() } else { vec![parsed.schemaname] };
+        (
+            schemas.into_iter().filter_map(|it| text::owned(it)).collect(),
+            text::owned(parsed.relname).unwrap_or_default(),
+        )
+    }
+}

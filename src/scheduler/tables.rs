@@ -1,0 +1,103 @@
+//! The scheduler's dynamic tables. It keeps what it learns in memory, so an idle pipeline writes nothing.
+
+use super::TICK;
+use super::job::Job;
+use super::pool::Pool;
+use crate::base::due::{self, Moment, Table};
+use crate::base::error::Result;
+use crate::catalog::history::Starter;
+use crate::catalog::{definitions, dependencies};
+use crate::dynamic::{self, Verdict};
+use crate::pg::relation::Relation;
+use crate::pg::time::Timestamp;
+use crate::pg::worker;
+use std::collections::{BTreeMap, BTreeSet};
+
+#[derive(Default)]
+pub struct Tables {
+    tables: BTreeMap<Relation, Table<Relation>>,
+    /// Each table that is being refreshed, with all that it pulled along when that began.
+    running: BTreeMap<Relation, BTreeSet<Relation>>,
+    pub is_needed: bool,
+    pub is_starved: bool,
+}
+
+impl Tables {
+    /// Gives the relations whose change calls for another load.
+    pub fn load(&mut self) -> Result<Vec<Relation>> {
+        let (all, edges) = (definitions::all()?, dependencies::edges()?);
+        let is_pulled = |table: Relation| all.iter().any(|it| it.table == table && it.is_pulled(Starter::Scheduler));
+        let mut known = std::mem::take(&mut self.tables);
+        for definition in &all {
+            let (table, progress) = (definition.table, &definition.progress);
+            let earlier = known.remove(&table).unwrap_or_default();
+            let retry_at = progress.trouble.retry_at.map(Timestamp::moment);
+            let current_at = earlier.current_at.max(progress.data_timestamp.map(Timestamp::moment));
+            self.tables.insert(
+                table,
+                Table {
+                    lag: definition.target_lag.duration().filter(|_| !definition.suspended),
+                    upstream: edges
+                        .iter()
+                        .filter(|&&(reader, source)| reader == table && is_pulled(source))
+                        .map(|edge| edge.1)
+                        .collect(),
+                    current_at: current_at.filter(|_| retry_at.is_none() && progress.data_timestamp.is_some()),
+                    retry_at,
+                    ..earlier
+                },
+            );
+        }
+        self.is_needed = all.iter().any(|it| it.target_lag.duration().is_some());
+        Ok(vec![definitions::relation()?])
+    }
+
+    /// Starts what is due, and tells when to look again.
+    pub fn dispatch(&mut self, pool: &mut Pool, now: Moment) -> Option<Moment> {
+        let due = due::due(&self.tables, &self.running.values().flatten().copied().collect(), now);
+        due.now.into_iter().fold(due.next, |next, table| if self.start(pool, table) { Some(now) } else { next })
+    }
+
+    /// Whether it was settled on the spot, which may have made something else due.
+    fn start(&mut self, pool: &mut Pool, table: Relation) -> bool {
+        let (pipeline, started_at) = (due::pipeline(&self.tables, table), Timestamp::now());
+        let any_work =
+            worker::transaction(|| pipeline.iter().try_fold(false, |found, &it| Ok(found || dynamic::has_work(it)?)));
+        if any_work == Ok(false) {
+            self.mark_current(&pipeline, started_at);
+            return true;
+        }
+        if !pool.has_room_for_refresh() {
+            return false;
+        }
+        self.is_starved = !pool.start(Job::Refresh(table), None);
+        let runs_here = self.is_starved && !pool.is_refreshing();
+        if runs_here || !self.is_starved {
+            self.running.insert(table, pipeline);
+        }
+        if runs_here {
+            self.learn(table, started_at, dynamic::run_scheduled(table));
+        }
+        runs_here
+    }
+
+    fn mark_current(&mut self, pipeline: &BTreeSet<Relation>, at: Timestamp) {
+        for member in pipeline {
+            self.tables.entry(*member).and_modify(|it| (it.current_at, it.retry_at) = (Some(at.moment()), None));
+        }
+    }
+
+    pub fn learn(&mut self, table: Relation, started_at: Timestamp, verdict: Verdict) {
+        let (pipeline, now) = (self.running.remove(&table).unwrap_or_default(), Timestamp::now());
+        let Some(table) = self.tables.get_mut(&table) else { return };
+        match verdict {
+            Verdict::Refreshed => {
+                table.duration = now.since(started_at).max(table.duration * 3 / 4);
+                self.mark_current(&pipeline, started_at);
+            }
+            Verdict::GaveWay => table.retry_at = Some(now.moment() + TICK),
+            // A failure that counts is in the catalog too, with its own time. Being broken is not.
+            Verdict::Failed => table.retry_at = table.retry_at.max(Some(now.moment() + due::backoff(table.lag, 1))),
+        }
+    }
+}

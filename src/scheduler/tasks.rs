@@ -1,0 +1,92 @@
+//! The scheduler's tasks. The catalog has their attempts; only turns that passed are kept in memory.
+
+use super::TICK;
+use super::job::Job;
+use super::pool::{Ended, Pool};
+use crate::base::due::Moment;
+use crate::base::error::Result;
+use crate::base::turns::{self, Task};
+use crate::catalog::tasks;
+use crate::pg::identity::Role;
+use crate::pg::lock::{Lock, Mode};
+use crate::pg::relation::Relation;
+use crate::pg::time::Timestamp;
+use crate::task::{self, Assignment, Verdict};
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+/// What it takes to start a task.
+struct Start {
+    owner: Role,
+    has_condition: bool,
+    timeout: Option<Duration>,
+}
+
+#[derive(Default)]
+pub struct Tasks {
+    tasks: BTreeMap<Relation, Task<Relation>>,
+    starts: BTreeMap<Relation, Start>,
+    /// Those whose conditions have been tested for their next turn.
+    tested: BTreeSet<Relation>,
+    /// Those that gave way, and when to try them again.
+    postponed: BTreeMap<Relation, Moment>,
+    pub is_needed: bool,
+    pub is_starved: bool,
+}
+
+impl Tasks {
+    /// Gives the relations whose change calls for another load.
+    pub fn load(&mut self) -> Result<Vec<Relation>> {
+        let (all, mut loaded) = (tasks::all()?, Self::default());
+        for it in &all {
+            let passed_at = self.tasks.get(&it.anchor).and_then(|known| known.passed_at);
+            let (has_condition, timeout) = (it.body.condition.is_some(), it.body.timeout);
+            loaded.starts.insert(it.anchor, Start { owner: it.anchor.owner()?, has_condition, timeout });
+            loaded.tasks.insert(it.anchor, Task { passed_at, ..task::for_scheduler(it) });
+        }
+        (self.tasks, self.starts) = (loaded.tasks, loaded.starts);
+        self.is_needed = all.iter().any(|it| it.resumed_at.is_some());
+        Ok(self.tasks.keys().copied().chain([tasks::relation()?]).collect())
+    }
+
+    /// Starts what is due, and tells when to look again.
+    pub fn dispatch(&mut self, pool: &mut Pool, now: Moment) -> Option<Moment> {
+        self.postponed.retain(|_, until| *until > now);
+        self.is_starved = false;
+        for (due_at, anchor, turn) in turns::turns(&self.tasks, &pool.jobs().filter_map(Job::task).collect(), now) {
+            if due_at > now || !pool.has_room_for_task() {
+                return Some(due_at).filter(|&at| at > now);
+            }
+            if self.postponed.contains_key(&anchor) || Lock::Task(anchor).is_contended(Mode::Shared) {
+                continue;
+            }
+            let Start { owner, has_condition, timeout } = self.starts[&anchor];
+            let follows = self.tasks[&anchor].last.map(|it| it.ended_at).unwrap_or_default();
+            self.is_starved = !match has_condition && !self.tested.contains(&anchor) {
+                true => pool.start(Job::Test(anchor), timeout),
+                false => pool.start_as(owner, Job::Run(Assignment { anchor, turn, follows }), timeout),
+            };
+            if self.is_starved {
+                break;
+            }
+        }
+        None
+    }
+
+    pub fn learn(&mut self, anchor: Relation, ended: &Ended) {
+        let verdict = match (ended.answer, ended.job) {
+            (Some(answer), _) => Verdict::ALL[answer],
+            (None, Job::Run(assignment)) => task::record_loss(assignment, ended.started_at),
+            (None, _) => Verdict::WorthStarting,
+        };
+        self.tested.remove(&anchor);
+        let Some(task) = self.tasks.get_mut(&anchor) else { return };
+        let now = Timestamp::now().moment();
+        match verdict {
+            Verdict::Done => {}
+            Verdict::ConditionFalse => task.passed_at = Some(now),
+            Verdict::WorthStarting => self.tested.extend([anchor]),
+            Verdict::GaveWay => self.postponed.extend([(anchor, now + TICK * 2)]),
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! Finding a task by name. Names are read and shown as those of tables are, but in a space of their own.
+
+use crate::base::error::{Error, Result};
+use crate::base::sql::QualifiedName;
+use crate::catalog::tasks::{self, Task};
+use crate::pg::lock::{Lock, Mode};
+use crate::pg::text::readable_name;
+use crate::pg::{script, transaction};
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+/// With its schema only if the search path would not find it.
+pub fn shown(name: &QualifiedName) -> Result<String> {
+    let short = readable_name(&name.name).to_string();
+    let is_found = find(&short)?.is_some_and(|it| it.name == *name);
+    Ok(if is_found { short } else { qualified(name) })
+}
+
+pub fn qualified(name: &QualifiedName) -> String {
+    format!("{}.{}", readable_name(&name.schema), readable_name(&name.name))
+}
+
+pub fn find(name: &str) -> Result<Option<Task>> {
+    let (schemas, name) = script::search_for(name);
+    tasks::named(&schemas, &name)
+}
+
+pub fn check_owner(task: &Task) -> Result<()> {
+    let is_owner = task.anchor.owner()?.is_held();
+    if is_owner { Ok(()) } else { Err(Error::NotOwner(format!("task {}", qualified(&task.name)))) }
+}
+
+pub fn check_writable(call: &'static str) -> Result<()> {
+    if transaction::is_read_only() { Err(Error::ReadOnly(call)) } else { Ok(()) }
+}
+
+/// A task that the caller controls.
+pub fn owned(name: &str) -> Result<Task> {
+    let task = find(name)?.ok_or_else(|| Error::NoSuchTask(name.into()))?;
+    check_owner(&task).map(|()| task)
+}
+
+/// Locks a name, and gives the task that has it then.
+pub fn lock(name: &QualifiedName, mode: Mode) -> Result<Option<Task>> {
+    let mut hasher = DefaultHasher::new();
+    (&name.schema, &name.name).hash(&mut hasher);
+    Lock::TaskName(hasher.finish() as u32).take(mode);
+    tasks::named(&vec![name.schema.clone()], &name.name)
+}
+
+/// As [`owned`], with its name locked.
+pub fn locked(name: &str, mode: Mode) -> Result<Task> {
+    let task = lock(&owned(name)?.name, mode)?.ok_or_else(|| Error::NoSuchTask(name.into()))?;
+    check_owner(&task).map(|()| task)
+}

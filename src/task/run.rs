@@ -1,0 +1,70 @@
+//! One attempt of a task: its condition, then its statements, as its owner and within its timeout.
+
+use super::names::{self, check_writable, qualified};
+use super::statements;
+use crate::base::error::{Error, Result};
+use crate::catalog::tasks::{self, Task};
+use crate::pg::identity::{self, Role};
+use crate::pg::lock::{Lock, Mode};
+use crate::pg::relation::Relation;
+use crate::pg::time::Timestamp;
+use crate::pg::{script, timer};
+use std::cell::RefCell;
+
+thread_local! {
+    /// The lock of a task does not keep out the backend that holds it.
+    static RUNNING: RefCell<Vec<Relation>> = RefCell::default();
+}
+
+/// Whether it ran: its condition may have been false.
+pub fn execute(name: &str) -> Result<bool> {
+    check_writable("execute_task")?;
+    let anchor = names::owned(name)?.anchor;
+    Lock::Task(anchor).take(Mode::Exclusive);
+    let task = tasks::find(anchor)?.ok_or_else(|| Error::NoSuchTask(name.into()))?;
+    names::check_owner(&task)?;
+    let (started_at, name) = (Timestamp::now(), qualified(&task.name));
+    let has_run = attempt(&task, || Ok(())).map_err(|error| error.with_detail(format!("It arose in task {name}.")))?;
+    if has_run {
+        task.record(started_at, 1, &None)?;
+    }
+    Ok(has_run)
+}
+
+/// Whether it ran. `finish` follows the statements, under their rights, settings and timeout.
+pub fn attempt(task: &Task, finish: impl FnOnce() -> Result<()>) -> Result<bool> {
+    as_owner(task, || {
+        if !condition_holds(task)? {
+            return Ok(false);
+        }
+        for statement in script::split(&task.body.sql)? {
+            script::run(&statement)?;
+        }
+        finish().map(|()| true)
+    })
+}
+
+/// For [`as_owner`].
+pub fn condition_holds(task: &Task) -> Result<bool> {
+    let Some(condition) = &task.body.condition else { return Ok(true) };
+    identity::with_settings(&["transaction_read_only=on"], || Ok(script::run(&statements::probe(condition)?)? > 0))
+}
+
+/// Runs `work` in a subtransaction, which also makes it part of a transaction block.
+///
+/// In another role's session, nothing may be left for that role to run: no deferred trigger, and no
+/// temporary object.
+pub fn as_owner<T>(task: &Task, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    let (owner, settings, name) = (task.anchor.owner()?, &task.body.settings, qualified(&task.name));
+    if RUNNING.with_borrow(|running| running.contains(&task.anchor)) {
+        return Err(Error::TaskRunning(name));
+    }
+    let run = || match owner == Role::current() {
+        true => script::run_as_self(settings, work),
+        false => script::run_as_guest(owner, settings, work).unwrap_or_else(|| Err(Error::GuestTask(name.clone()))),
+    };
+    RUNNING.with_borrow_mut(|running| running.push(task.anchor));
+    let result = timer::within(task.body.timeout, run, || Error::TaskTimedOut(name.clone()));
+    RUNNING.with_borrow_mut(Vec::pop);
+    result
+}

@@ -1,0 +1,139 @@
+//! What the scheduler and its workers do with a task.
+
+use super::names::qualified;
+use super::run;
+use crate::base::due::Moment;
+use crate::base::error::{Error, Result};
+use crate::base::schedule::Schedule;
+use crate::base::sql::sql;
+use crate::base::turns::{self, Trigger, Turn};
+use crate::catalog::tasks::{self, Task};
+use crate::pg::identity::Role;
+use crate::pg::lock::{Lock, Mode};
+use crate::pg::relation::Relation;
+use crate::pg::time::{self, Timestamp};
+use crate::pg::{error, script, worker};
+
+/// A turn that a worker is to take.
+#[derive(Clone, Copy)]
+pub struct Assignment {
+    pub anchor: Relation,
+    pub turn: Turn,
+    /// When the attempt before it ended, or zero. If another has ended since, the turn has been taken.
+    pub follows: Moment,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Verdict {
+    /// The catalog tells what comes next.
+    Done,
+    ConditionFalse,
+    /// The condition is true, or it fails. The owner's worker will find the same, and record it.
+    WorthStarting,
+    /// It would have had to wait for a lock, or could not record its failure.
+    GaveWay,
+}
+
+impl Verdict {
+    /// By discriminant.
+    pub const ALL: [Self; 4] = [Self::Done, Self::ConditionFalse, Self::WorthStarting, Self::GaveWay];
+}
+
+impl Assignment {
+    /// The task, if it is still waiting for this turn.
+    fn task(self) -> Result<Option<Task>> {
+        let follows = |task: &Task| task.last.map(|it| it.ended_at).unwrap_or_default() == self.follows;
+        Ok(tasks::find(self.anchor)?.filter(follows))
+    }
+}
+
+pub fn schedule(text: &str) -> Result<Schedule> {
+    Schedule::parse(text, time::parse_interval, time::find_zone)
+}
+
+pub fn next_run_at(text: &str, resumed_at: Timestamp) -> Option<Timestamp> {
+    schedule(text).ok()?.next(resumed_at.moment(), Timestamp::now().moment()).map(Timestamp::at)
+}
+
+pub fn for_scheduler(task: &Task) -> turns::Task<Relation> {
+    let body = &task.body;
+    let trigger = match (&body.schedule, &body.condition) {
+        _ if !body.after.is_empty() => Trigger::After(body.after.clone()),
+        // A server that has lost the time zone still runs the other tasks.
+        (Some(text), _) => schedule(text).map_or(Trigger::Call, Trigger::Schedule),
+        (None, Some(_)) => Trigger::Condition,
+        (None, None) => Trigger::Call,
+    };
+    let active_since = task.active_since.map(Timestamp::moment);
+    turns::Task { trigger, active_since, retries: body.retries, last: task.last, passed_at: None }
+}
+
+/// In a worker of the pool, so that a false condition costs no new process. Writes nothing.
+pub fn test_condition(anchor: Relation) -> Verdict {
+    let holds = worker::transaction(|| {
+        let Some(task) = tasks::find(anchor)? else { return Ok(false) };
+        worker::report(&format!("condition of task {}", qualified(&task.name)));
+        run::as_owner(&task, || run::condition_holds(&task))
+    });
+    match holds {
+        Ok(false) => Verdict::ConditionFalse,
+        Err(cause) if cause.is_about_locks() => Verdict::GaveWay,
+        _ => Verdict::WorthStarting,
+    }
+}
+
+/// In a new worker that is connected as the owner. The task stays locked until a failure is recorded too.
+pub fn run_turn(assignment: Assignment) -> Verdict {
+    let (lock, started_at) = (Lock::Task(assignment.anchor), Timestamp::now());
+    if !lock.try_hold() {
+        return Verdict::GaveWay;
+    }
+    let verdict = worker::transaction(|| {
+        let Some(task) = assignment.task()? else { return Ok(Verdict::Done) };
+        if task.active_since.is_none() || task.anchor.owner()? != Role::current() {
+            return Ok(Verdict::GaveWay);
+        }
+        worker::report(&format!("task {}", qualified(&task.name)));
+        let fire_deferred_triggers = || script::run(&sql!("SET CONSTRAINTS ALL IMMEDIATE")).map(drop);
+        match run::attempt(&task, fire_deferred_triggers)? {
+            true => task.end_turn(assignment.turn, started_at, None).map(|()| Verdict::Done),
+            false => Ok(Verdict::ConditionFalse),
+        }
+    });
+    let verdict = verdict.unwrap_or_else(|cause| record_failure(assignment, started_at, |_| Ok(cause)));
+    lock.let_go();
+    verdict
+}
+
+/// For a worker that ended without an answer.
+pub fn record_loss(assignment: Assignment, started_at: Timestamp) -> Verdict {
+    record_failure(assignment, started_at, |task| {
+        Lock::Task(task.anchor).take(Mode::Exclusive);
+        Ok(if !tasks::owner_may_connect(task.anchor)? {
+            cannot_connect(task)?
+        } else if task.body.timeout.is_some_and(|limit| Timestamp::now().since(started_at) > limit) {
+            Error::TaskTimedOut(qualified(&task.name))
+        } else {
+            Error::TaskTerminated(qualified(&task.name))
+        })
+    })
+}
+
+pub fn cannot_connect(task: &Task) -> Result<Error> {
+    Ok(Error::OwnerCannotConnect { task: qualified(&task.name), owner: task.anchor.owner()?.name().to_string() })
+}
+
+fn record_failure(
+    assignment: Assignment,
+    started_at: Timestamp,
+    cause: impl FnOnce(&Task) -> Result<Error>,
+) -> Verdict {
+    let recorded = worker::transaction(|| match assignment.task()? {
+        Some(task) => task.end_turn(assignment.turn, started_at, Some(cause(&task)?.to_string())),
+        None => Ok(()),
+    });
+    recorded.map(|()| Verdict::Done).unwrap_or_else(|unrecorded| {
+        error::log(format!("freshet could not record that a task failed: {unrecorded}"));
+        Verdict::GaveWay
+    })
+}
