@@ -31,6 +31,7 @@ CREATE TABLE freshet.subscriptions (
     reader regclass,
     log integer,
     columns text[] NOT NULL,
+    needs_every_change boolean NOT NULL DEFAULT false,  -- so TRUNCATE logs each row
     PRIMARY KEY (reader, log));
 CREATE INDEX ON freshet.subscriptions (log);
 

@@ -18,11 +18,22 @@ CREATE VIEW freshet.refresh_history WITH (security_barrier) AS
 SELECT * FROM freshet.refreshes WHERE freshet.is_visible(name);
 COMMENT ON VIEW freshet.refresh_history IS 'The refreshes that had something to do, and those that failed.';
 
+CREATE VIEW freshet.streams WITH (security_barrier) AS
+SELECT d.name, l.source, d.mode, c.relowner::regrole AS owner, freshet.stream_has_data(d.name) AS has_data,
+       (freshet.stream_status(d.name)).stale_because IS NOT NULL AS stale, d.last_consumed_at, d.key
+FROM freshet.stream_definitions d JOIN pg_class c ON c.oid = d.name
+LEFT JOIN freshet.subscriptions s ON s.reader = d.name LEFT JOIN freshet.logs l ON l.id = s.log
+WHERE freshet.is_visible(d.name);
+COMMENT ON VIEW freshet.streams IS 'Each stream, with its source and whether it has anything to consume.';
+GRANT SELECT ON freshet.streams TO PUBLIC;
+
 CREATE VIEW freshet.lineage WITH (security_barrier) AS
 SELECT d.reader AS name, d.source
 FROM freshet.dependencies d JOIN pg_class c ON c.oid = d.source
-WHERE c.relkind <> 'v' AND freshet.is_visible(d.reader);
-COMMENT ON VIEW freshet.lineage IS 'The tables that each dynamic table reads, through views too.';
+WHERE c.relkind <> 'v' AND freshet.is_visible(d.reader)
+UNION ALL
+SELECT name, source FROM freshet.streams WHERE source IS NOT NULL;
+COMMENT ON VIEW freshet.lineage IS 'The tables that each dynamic table and stream reads, through views too.';
 
 CREATE VIEW freshet.change_logs WITH (security_barrier) AS
 SELECT l.source, s.rows, s.bytes, s.slowest_reader
@@ -41,6 +52,16 @@ FROM freshet.dynamic_tables t JOIN freshet.definitions d USING (name), LATERAL (
      'Mend the cause. The scheduler retries, and suspends the table after 5 failures in a row.'),
     (t.state = 'active' AND t.lag > d.lag, format('the lag of %s misses the target of %s', t.lag, t.target_lag),
      'See freshet.refresh_history for slow or failed refreshes, here and upstream, and freshet.explain() for indexes.')
+    ) p (applies, problem, hint)
+WHERE p.applies
+UNION ALL
+SELECT d.name::text, p.problem, p.hint
+FROM freshet.stream_definitions d, freshet.stream_status(d.name) s, LATERAL (VALUES
+    (s.stale_because IS NOT NULL, 'stale: ' || s.stale_because,
+     'Create it again with or_replace => true, and with show_initial_rows => true to load its targets again.'),
+    (s.stale_because IS NULL AND s.pending_since < statement_timestamp() - interval '7 days',
+     format('its changes since %s have not been consumed', date_trunc('second', s.pending_since)),
+     'Consume it or drop it. Until then its source''s change log grows.')
     ) p (applies, problem, hint)
 WHERE p.applies
 UNION ALL

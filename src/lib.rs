@@ -20,6 +20,8 @@ mod capture;
 
 mod dynamic;
 
+mod stream;
+
 mod task;
 
 mod scheduler;
@@ -35,6 +37,7 @@ pub extern "C-unwind" fn _PG_init() {
     catalog::settings::init();
     pg::invalidation::init();
     capture::init();
+    stream::init();
     scheduler::init();
 }
 

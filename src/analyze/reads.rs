@@ -3,6 +3,7 @@
 use super::lower::lower;
 use crate::base::error::{Error, Result};
 use crate::base::sql::Sql;
+use crate::catalog::streams;
 use crate::pg::lock::Mode;
 use crate::pg::query::{self, Function, Read, Statement, Volatility};
 use crate::pg::relation::{Kind, Persistence, Relation, Right};
@@ -45,6 +46,9 @@ pub fn analyze(definition: &Sql) -> Result<Analysis> {
     let survey = statement.survey();
     if let Some(read) = survey.reads.iter().find(|read| read.is_direct && !read.relation.is_readable(&read.columns)) {
         return Err(Error::NotReadable(read.relation.described()));
+    }
+    if let Some(stream) = streams::among(&survey.reads.iter().map(|read| read.relation).collect())?.first() {
+        return Err(Error::InvalidQuery(format!("cannot read the stream {}", stream.view)));
     }
     let obstacle = (survey.reads.iter().find_map(hidden_changes))
         .or_else(|| survey.functions.iter().find_map(hidden_inputs))

@@ -67,6 +67,11 @@ fn before_drop_extension(fcinfo: pg_sys::FunctionCallInfo) {
 }
 
 #[pg_extern(sql = false)]
+fn before_drop(fcinfo: pg_sys::FunctionCallInfo) {
+    ddl::before_drop(&or_raise(Call::from(fcinfo).event_trigger()))
+}
+
+#[pg_extern(sql = false)]
 fn after_alter(fcinfo: pg_sys::FunctionCallInfo) {
     or_raise(Call::from(fcinfo).event_trigger().and_then(|command| ddl::after_alter(&command)))
 }

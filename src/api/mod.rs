@@ -4,6 +4,7 @@
 mod arguments;
 mod dynamic_tables;
 mod internals;
+mod streams;
 mod tasks;
 mod translate;
 
@@ -11,4 +12,5 @@ pgrx::extension_sql_file!("../../sql/catalog.sql", name = "catalog", bootstrap);
 pgrx::extension_sql_file!("../../sql/functions.sql", name = "functions");
 pgrx::extension_sql_file!("../../sql/internals.sql", name = "internals");
 pgrx::extension_sql_file!("../../sql/tasks.sql", name = "tasks");
+pgrx::extension_sql_file!("../../sql/streams.sql", name = "streams");
 pgrx::extension_sql_file!("../../sql/views.sql", name = "views", finalize);

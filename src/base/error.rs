@@ -22,7 +22,7 @@ pub enum Error {
     AmbiguousAlias(String),
     #[error("a subquery in QUALIFY cannot refer to the window function \"{0}\"")]
     WindowInSubquery(String),
-    #[error("dynamic table {0} cannot be temporary")]
+    #[error("relation {0} cannot be temporary")]
     Temporary(String),
     #[error("relation {0} already exists")]
     AlreadyExists(String),
@@ -34,6 +34,28 @@ pub enum Error {
     NotOwner(String),
     #[error("permission denied for {0}")]
     NotReadable(String),
+    #[error("column \"{column}\" of {relation} does not exist")]
+    UnknownColumn { column: String, relation: String, valid: String },
+    #[error("{0} is not a stream")]
+    NotStream(String),
+    #[error("the view reads stream number {0}, which does not exist")]
+    NoSuchStream(i32),
+    #[error("a stream can be read through its own view only")]
+    NotThroughView,
+    #[error("cannot create a stream on {source_name}: {why}")]
+    NotStreamable { source_name: String, why: String, hint: &'static str },
+    #[error("table {table} has a row of over {megabytes} MB, which cannot be captured")]
+    RowTooLarge { table: String, megabytes: usize },
+    #[error("permission denied for stream {stream}")]
+    StreamDenied { stream: String, needs: &'static str },
+    #[error("permission denied for stream {stream}: {cause}")]
+    SourceDenied { stream: String, cause: String },
+    #[error("stream {stream} is stale: {cause}")]
+    Stale { stream: String, cause: String },
+    #[error("could not serialize access: stream {0} was consumed after this transaction first saw it")]
+    ConsumedSince(String),
+    #[error("cannot consume stream {0} into a temporary table outside a transaction block")]
+    ConsumedIntoTemporary(String),
     #[error("cannot write to dynamic table {0}")]
     DirectWrite(String),
     #[error("dynamic table {0} would read itself")]
@@ -105,6 +127,15 @@ impl Error {
             Self::Dropped(_) => "42P01",
             Self::NotDynamicTable(_) | Self::DirectWrite(_) => "42809",
             Self::NotOwner(_) | Self::NotReadable(_) => "42501",
+            Self::UnknownColumn { .. } => "42703",
+            Self::NotStream(_) => "42809",
+            Self::NoSuchStream(_) => "42704",
+            Self::NotThroughView | Self::NotStreamable { .. } => "0A000",
+            Self::RowTooLarge { .. } => "54000",
+            Self::StreamDenied { .. } | Self::SourceDenied { .. } => "42501",
+            Self::Stale { .. } => "55000",
+            Self::ConsumedSince(_) => "40001",
+            Self::ConsumedIntoTemporary(_) => "25P01",
             Self::Cycle(_) => "42P17",
             Self::Broken { .. } => "55000",
             Self::SourceInUse { .. } => "55006",
@@ -143,6 +174,22 @@ impl Error {
             }
             Self::NotDynamicTable(_) => "The view freshet.dynamic_tables lists them.",
             Self::NotReadable(_) => "Stored SQL runs as its owner, who needs SELECT on all that it reads.",
+            Self::UnknownColumn { valid, .. } => return Some(format!("Its columns are: {valid}.")),
+            Self::NotStream(_) => "The view freshet.streams lists them.",
+            Self::NoSuchStream(_) => "A dump without data has no streams. Drop the view, and create the stream again.",
+            Self::NotThroughView => "Select from the view that freshet.create_stream() made.",
+            Self::NotStreamable { hint, .. } | Self::StreamDenied { needs: hint, .. } => hint,
+            Self::RowTooLarge { .. } => "Put a dynamic table without the large column between.",
+            Self::SourceDenied { .. } => {
+                "A stream's owner needs SELECT and TRIGGER on the source, and must be exempt from its row security."
+            }
+            Self::Stale { .. } => {
+                "Some changes are lost to it. Call freshet.create_stream() with or_replace => true, and with show_initial_rows => true to load its targets again."
+            }
+            Self::ConsumedSince(_) => "Retry the transaction.",
+            Self::ConsumedIntoTemporary(_) => {
+                "A crash would lose the changes. Put BEGIN before it, and COMMIT once they are stored for good."
+            }
             Self::DirectWrite(_) => "Change its sources, then call freshet.refresh().",
             Self::Cycle(_) => "The view freshet.lineage shows what reads what.",
             Self::Broken { .. } => "Restore what its query reads, or give it a new query with or_replace => true.",

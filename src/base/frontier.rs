@@ -73,6 +73,16 @@ impl Frontier {
             .collect()
     }
 
+    /// Where the transaction `own` leaves it by reading what `seen` sees, but none of its own writes.
+    pub fn past_committed(&self, era: Era, own: Xid, seen: Snapshot) -> Self {
+        let reader = Position { era, xid: own, ordinal: 0 };
+        if (self.reader.era, self.reader.xid) != (era, own) {
+            return Self { reader, snapshot: seen };
+        }
+        // The same transaction has placed it, maybe by a later snapshot than the one that it reads under.
+        Self { reader: self.reader, snapshot: if seen.includes(&self.snapshot) { seen } else { self.snapshot.clone() } }
+    }
+
     /// No position beyond this one has been passed.
     pub fn limit(&self) -> Position {
         self.reader.max(Position { era: self.reader.era, xid: self.snapshot.xmax, ordinal: 0 })
@@ -126,6 +136,13 @@ mod tests {
             assert!(frontier(own).has_passed(at(2, own, 2)));
             assert!(!frontier(own).has_passed(at(2, own, 3)));
         }
+    }
+
+    #[test]
+    fn passing_the_committed_leaves_own_writes_and_never_goes_back() {
+        let later = frontier(5).past_committed(2, 12, Snapshot { xmax: 20, running: vec![7] });
+        assert!(later.has_passed(at(2, 5, 3)) && !later.has_passed(at(2, 12, 1)) && !later.has_passed(at(2, 7, 1)));
+        assert_eq!(frontier(12).past_committed(2, 12, Snapshot { xmax: 6, running: vec![4] }), frontier(12));
     }
 
     #[test]

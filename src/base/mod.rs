@@ -3,6 +3,7 @@
 pub mod due;
 pub mod error;
 pub mod frontier;
+pub mod names;
 pub mod options;
 pub mod schedule;
 pub mod sql;

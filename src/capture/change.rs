@@ -1,5 +1,10 @@
 //! The code that goes with each logged row: what happened to it, and when within its transaction.
 
+use crate::base::frontier::Era;
+
+/// A WAL position fits this many bits until 4 PB have been written.
+const LSN_BITS: u32 = 52;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Operation {
     Insert = 0,
@@ -13,6 +18,38 @@ pub fn encode(sequence: i64, operation: Operation) -> i64 {
     sequence << 2 | operation as i64
 }
 
-pub fn weight(code: i64) -> i8 {
-    if code & 1 == 0 { 1 } else { -1 }
+pub fn operation(code: i64) -> Operation {
+    [Operation::Insert, Operation::Delete, Operation::UpdateAfter, Operation::UpdateBefore][code as usize & 3]
+}
+
+pub fn sequence(code: i64) -> i64 {
+    code >> 2
+}
+
+/// Rises in commit order for any one row. A restore starts the WAL again, but in a later era.
+pub fn version(era: Era, lsn: i64) -> i64 {
+    i64::from(era) << LSN_BITS | lsn
+}
+
+impl Operation {
+    pub fn weight(self) -> i8 {
+        if matches!(self, Self::Insert | Self::UpdateAfter) { 1 } else { -1 }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_code_holds_its_sequence_and_operation() {
+        for it in [Operation::Insert, Operation::Delete, Operation::UpdateAfter, Operation::UpdateBefore] {
+            assert_eq!((sequence(encode(1 << 40, it)), operation(encode(1 << 40, it))), (1 << 40, it));
+        }
+    }
+
+    #[test]
+    fn versions_rise_across_a_restore() {
+        assert!(version(1, 5) < version(1, 1 << 50) && version(1, 1 << 50) < version(2, 5));
+    }
 }

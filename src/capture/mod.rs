@@ -2,15 +2,19 @@
 
 mod buffer;
 mod change;
+mod initial;
 mod log;
 mod read;
+mod replay;
 mod subscribe;
 mod trigger;
 mod trim;
 mod write;
 
+pub use change::Operation;
 pub use log::Log;
 pub use read::Backlog;
+pub use replay::Unread;
 pub use subscribe::{forget_reader, subscribe};
 pub use trigger::on_change;
 pub use write::{backdate, flush, frontier_now, init};

@@ -35,14 +35,14 @@ impl Backlog {
 }
 
 /// A gap in a column that the reader does not read is none to it.
-fn gap_in(batch: &Batch, columns: &[String]) -> Option<String> {
+pub(super) fn gap_in(batch: &Batch, columns: &[String]) -> Option<String> {
     let gap = batch.header.gap.as_ref()?;
     gap.column.as_ref().is_none_or(|column| columns.contains(column)).then(|| gap.reason.clone())
 }
 
 impl Log {
     /// Visits each transaction's batches in order, for as long as `visit` says to go on.
-    fn pending(self, frontier: &Frontier, mut visit: impl FnMut(&Batch) -> bool) -> Result<()> {
+    pub(super) fn pending(self, frontier: &Frontier, mut visit: impl FnMut(&Batch) -> bool) -> Result<()> {
         batch::scan(self.table()?, &frontier.ahead(), |batch| {
             frontier.has_passed(batch.header.position) || visit(batch)
         });
@@ -83,11 +83,12 @@ impl Log {
             let column = available.iter().find(|column| column.name == *name);
             Ok(column.ok_or_else(|| Error::internal(format!("{} lacks the column {name}", self.source)))?.named(alias))
         };
-        let net = Net::new(columns.iter().map(renamed).collect::<Result<_>>()?, &[]);
+        let wanted: Vec<_> = columns.iter().map(renamed).collect::<Result<_>>()?;
         let projection =
-            Projection::new(self.row_type()?, &columns.iter().map(|(name, _)| *name).collect::<Vec<_>>(), &net)?;
+            Projection::new(self.row_type()?, &columns.iter().map(|(name, _)| *name).collect::<Vec<_>>(), &wanted)?;
+        let net = Net::new(wanted, &[]);
         self.pending(frontier, |batch| {
-            batch.add_to(&net, &projection, change::weight);
+            batch.add_to(&net, &projection, |code| change::operation(code).weight());
             true
         })?;
         net.into_rows()

@@ -78,7 +78,12 @@ fn extend(source: Relation, columns: &BTreeSet<String>) -> Result<Log> {
 fn unsubscribe(reader: Relation, log: Log) -> Result<()> {
     Lock::Log(log.source).take(Mode::Exclusive);
     readers::unsubscribe(reader, log.id)?;
-    if readers::subscriptions_to(log.id)?.is_empty() { log.drop() } else { narrow(log) }
+    if readers::subscriptions_to(log.id)?.is_empty() {
+        return log.drop();
+    }
+    narrow(log)?;
+    // The log's table may be going in the same command.
+    if log.table().is_ok() { log.trim() } else { Ok(()) }
 }
 
 /// Stops logging the columns that no reader needs. That is not worth waiting for.

@@ -7,10 +7,11 @@ use super::change::Operation;
 use super::log::Log;
 use super::write::{self, Target};
 use crate::base::error::Result;
+use crate::catalog::readers;
 use crate::pg::batch::Gap;
 use crate::pg::invalidation::Stamp;
 use crate::pg::relation::Relation;
-use crate::pg::trigger::{Event, Firing, LARGEST_ROW, Packer, TooLarge};
+use crate::pg::trigger::{Event, Firing, LARGEST_ROW, Packer, Seen, TooLarge};
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::mem::ManuallyDrop;
@@ -21,6 +22,7 @@ struct Route {
     stamp: Stamp,
     /// The firing table, the log's table and its row type.
     depends_on: [Relation; 3],
+    log: Log,
     target: Target,
     packer: Packer,
 }
@@ -38,12 +40,14 @@ fn route(firing: &Firing) -> Result<Option<Rc<Route>>> {
     let (stamp, table, name) = (Stamp::now(), firing.table(), firing.name());
     let log =
         Log::covering(table)?.into_iter().find(|log| log.trigger_name(firing.event() == Some(Event::Truncate)) == name);
-    let Some((target, row_type)) = log.and_then(|log| log.target().ok().zip(log.row_type().ok())) else {
+    let Some((log, target, row_type)) = log.and_then(|log| Some((log, log.target().ok()?, log.row_type().ok()?)))
+    else {
         return Ok(None);
     };
     let route = Rc::new(Route {
         stamp,
         depends_on: [table, target.table, row_type],
+        log,
         target,
         packer: Packer::new(table, row_type),
     });
@@ -64,21 +68,25 @@ pub fn on_change(firing: &Firing) -> Result<bool> {
     for column in &route.packer.unmatched {
         gap(format!("has lost or changed its column {column}"), Some(column.clone()));
     }
-    let operations = match event {
-        Event::Insert => [Operation::Insert; 2],
-        Event::Delete => [Operation::Delete; 2],
-        Event::Update => [Operation::UpdateBefore, Operation::UpdateAfter],
+    let append = |operations: [Operation; 2]| match route.packer.pack(firing)? {
+        [None, _] => Ok(false),
+        rows => Ok(write::append(route.target, operations.into_iter().zip(rows.into_iter().flatten()))),
+    };
+    let logged = match event {
+        Event::Insert => append([Operation::Insert; 2]),
+        Event::Delete => append([Operation::Delete; 2]),
+        Event::Update => append([Operation::UpdateBefore, Operation::UpdateAfter]),
+        Event::Truncate if readers::any_needs_every_change(route.log.id)? => {
+            let delete = |row| _ = write::append(route.target, [(Operation::Delete, row)]);
+            route.packer.pack_all(Seen::Now, delete).map(|()| true)
+        }
         Event::Truncate => {
             gap("was truncated".into(), None);
-            return Ok(true);
+            Ok(true)
         }
     };
-    Ok(match route.packer.pack(firing) {
-        Ok([None, _]) => false,
-        Ok(rows) => write::append(route.target, operations.into_iter().zip(rows.into_iter().flatten())),
-        Err(TooLarge) => {
-            gap(format!("had a change to a row of over {} MB", LARGEST_ROW >> 20), None);
-            true
-        }
-    })
+    Ok(logged.unwrap_or_else(|TooLarge| {
+        gap(format!("had a change to a row of over {} MB", LARGEST_ROW >> 20), None);
+        true
+    }))
 }

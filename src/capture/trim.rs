@@ -20,8 +20,10 @@ impl Log {
             readers::subscriptions_to(self.id)?.into_iter().filter_map(|it| it.frontier).collect();
         let limit = frontiers.iter().map(Frontier::limit).min().unwrap_or(Position::LAST);
         let (table, own, mut took_own) = (self.table()?, transaction::xid_if_any(), false);
+        // Era 0 holds initial rows, which their own reader removes.
+        let first = Position { era: 1, ..Position::FIRST };
         snapshot::with(Moment::Latest, || {
-            batch::scan(table, &[Position::FIRST..=limit], |batch| {
+            batch::scan(table, &[first..=limit], |batch| {
                 if frontiers.iter().all(|frontier| frontier.has_passed(batch.header.position)) {
                     took_own |= Some(batch.header.position.xid) == own;
                     batch.delete();

@@ -13,7 +13,7 @@ use crate::pg::transaction::{self, Event};
 use std::cell::RefCell;
 
 /// What fits a page beside the other columns, so that a batch is not moved out of line.
-const BATCH_BYTES: usize = 7900;
+pub const BATCH_BYTES: usize = 7900;
 
 /// A log's table, and the era to write in.
 #[derive(Clone, Copy, PartialEq)]
@@ -44,7 +44,7 @@ thread_local! {
     static TRANSACTION: RefCell<Transaction> = RefCell::default();
 }
 
-fn size(row: &Packed) -> usize {
+pub fn size(row: &Packed) -> usize {
     row.size().next_multiple_of(8) + size_of::<i64>()
 }
 

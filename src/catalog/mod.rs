@@ -6,6 +6,7 @@ pub mod history;
 pub mod logs;
 pub mod readers;
 pub mod settings;
+pub mod streams;
 pub mod tasks;
 
 use crate::base::error::{Error, Result};

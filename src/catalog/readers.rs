@@ -1,10 +1,10 @@
 //! Who reads which columns of which log, and how far each has come. A reader has one frontier for all its logs.
 
-use super::{logs, query, update};
+use super::{logs, query, table, update};
 use crate::base::error::Result;
 use crate::base::frontier::Frontier;
 use crate::pg::relation::Relation;
-use crate::pg::spi::Row;
+use crate::pg::spi::{self, Row};
 
 #[derive(Clone, Debug)]
 pub struct Subscription {
@@ -48,6 +48,17 @@ pub fn subscribe(reader: Relation, log: i32, columns: Vec<String>) -> Result<()>
         "INSERT INTO freshet.subscriptions VALUES ($1, $2, $3) ON CONFLICT (reader, log) DO UPDATE SET columns = $3",
         &[&reader, &log, &columns],
     )
+}
+
+/// Notes that the reader cannot make up for a gap by reading its sources again.
+pub fn need_every_change(reader: Relation) -> Result<()> {
+    update("UPDATE freshet.subscriptions SET needs_every_change = true WHERE reader = $1", &[&reader])
+}
+
+/// Safe on the write path. Such a subscription changes only while its source is locked against `TRUNCATE`.
+pub fn any_needs_every_change(log: i32) -> Result<bool> {
+    let needs = |row: &Row| Ok(row.get::<i32>("log")? == log && row.get("needs_every_change")?);
+    Ok(spi::scan(table("subscriptions")?, needs)?.contains(&true))
 }
 
 pub fn unsubscribe(reader: Relation, log: i32) -> Result<()> {

@@ -3,10 +3,10 @@
 use crate::base::error::{Error, Result};
 use crate::base::sql::sql;
 use crate::capture::Log;
-use crate::catalog::{self, definitions, dependencies};
+use crate::catalog::{self, definitions, dependencies, streams};
 use crate::pg::ddl::Command;
 use crate::pg::relation::Relation;
-use crate::{dynamic, task};
+use crate::{dynamic, stream, task};
 
 /// A relation that was dropped, or one that lost the named trigger.
 struct Dropped {
@@ -32,6 +32,7 @@ pub fn after_drop() -> Result<()> {
     }
     let relations: Vec<Relation> = dropped.iter().filter_map(|it| it.relation).collect();
     definitions::among(&relations)?.iter().try_for_each(dynamic::forget)?;
+    streams::among(&relations)?.iter().try_for_each(stream::forget)?;
     for (reader, source) in dependencies::remove_sources(&relations)? {
         let name = dropped.iter().find(|it| it.relation == Some(source)).map_or("", |it| &it.name);
         mark_broken(reader, name)?;
@@ -58,6 +59,13 @@ fn mark_broken(reader: Relation, source: &str) -> Result<()> {
         definition.save()?;
     }
     Ok(())
+}
+
+/// `pg_restore --clean` drops each log and store by name, though some have just gone with their readers.
+pub fn before_drop(command: &Command) {
+    command.allow_missing(|schema, name| {
+        schema == "freshet" && ["log_", "row_", "store_"].iter().any(|it| name.starts_with(it))
+    });
 }
 
 /// Logs and stores are ordinary tables, so that dumps carry them. If the command fails, they come back.

@@ -4,4 +4,4 @@ mod alter;
 mod drop;
 
 pub use alter::after_alter;
-pub use drop::{after_drop, before_drop_extension};
+pub use drop::{after_drop, before_drop, before_drop_extension};

@@ -6,7 +6,7 @@
 use super::image::{self, Cell, Layout};
 use super::list;
 use super::net::Net;
-use super::relation::{self, Relation};
+use super::relation::{self, Column, Relation};
 use super::spi::Value;
 use super::time::Timestamp;
 use super::transaction::Scratch;
@@ -127,31 +127,29 @@ impl Batch {
         unsafe { Vec::read(self.cells[CHANGES]) }.unwrap_or_default()
     }
 
-    /// Adds some columns of each row to the net, with the weight that goes with its code.
-    pub fn add_to(&self, net: &Net, columns: &Projection, weight: impl Fn(i64) -> i8) {
+    /// Some columns of each row, with its code.
+    pub fn rows(&self, columns: &Projection) -> impl Iterator<Item = (i64, Values)> {
         let (mut rows, mut count) = (std::ptr::null_mut(), 0);
-        // SAFETY: the column is an array of the row type, without NULLs, and the projection fits the net.
-        unsafe {
-            let Some(array) =
-                self.cells[ROWS].map(|it| pg_sys::pg_detoast_datum(it.cast_mut_ptr()).cast::<pg_sys::ArrayType>())
-            else {
-                return;
-            };
-            pg_sys::deconstruct_array(
-                array,
-                (*array).elemtype,
-                -1,
-                false,
-                pg_sys::TYPALIGN_DOUBLE as _,
-                &mut rows,
-                std::ptr::null_mut(),
-                &mut count,
-            );
-            for (index, code) in self.changes().into_iter().enumerate().take(count as usize) {
-                let cells = columns.row_type.deform((*rows.add(index)).cast_mut_ptr());
-                net.add(&columns.indexes.iter().map(|&index| cells[index]).collect::<Vec<_>>(), weight(code), 0);
+        if let Some(array) = self.cells[ROWS] {
+            // SAFETY: the column is an array of the row type, without NULLs.
+            unsafe {
+                let array = pg_sys::pg_detoast_datum(array.cast_mut_ptr()).cast::<pg_sys::ArrayType>();
+                let (of, alignment) = ((*array).elemtype, pg_sys::TYPALIGN_DOUBLE as _);
+                pg_sys::deconstruct_array(array, of, -1, false, alignment, &mut rows, std::ptr::null_mut(), &mut count);
             }
         }
+        self.changes().into_iter().zip(0..count as usize).map(move |(code, index)| {
+            // SAFETY: there are `count` rows, each of the projection's row type.
+            let cells = unsafe { columns.row_type.deform((*rows.add(index)).cast_mut_ptr()) };
+            (code, Values(columns.indexes.iter().map(|&index| cells[index]).collect()))
+        })
+    }
+
+    /// Adds some columns of each row to the net, with the weight that goes with its code.
+    pub fn add_to(&self, net: &Net, columns: &Projection, weight: impl Fn(i64) -> i8) {
+        assert_eq!(columns.indexes.len(), net.columns.len());
+        // SAFETY: the projection was made for the net's columns.
+        self.rows(columns).for_each(|(code, row)| unsafe { net.add(&row.0, weight(code), 0) });
     }
 
     /// Leaves a batch that another transaction is deleting.
@@ -173,6 +171,9 @@ impl Batch {
     }
 }
 
+/// Some columns of a logged row, which live as long as what they were read from.
+pub struct Values(pub(super) Vec<Cell>);
+
 /// Where some columns are in a log's row type.
 pub struct Projection {
     row_type: Layout,
@@ -180,8 +181,8 @@ pub struct Projection {
 }
 
 impl Projection {
-    /// `names` are those of the net's columns in the row type.
-    pub fn new(row_type: Relation, names: &[&str], net: &Net) -> Result<Self> {
+    /// `names` are those that the columns have in the row type.
+    pub fn new(row_type: Relation, names: &[&str], columns: &[Column]) -> Result<Self> {
         // SAFETY: an open relation has a descriptor.
         let (row_type, stored) = row_type
             .with(|it| unsafe { (Layout(pg_sys::CreateTupleDescCopy(it.rd_att)), relation::columns_of(it.rd_att)) });
@@ -191,8 +192,8 @@ impl Projection {
                 .map(|column| column.number as usize - 1)
                 .ok_or_else(|| Error::internal(format!("the log lacks the column {name}")))
         };
-        assert_eq!(names.len(), net.columns.len());
-        Ok(Self { row_type, indexes: names.iter().zip(&net.columns).map(index).collect::<Result<_>>()? })
+        assert_eq!(names.len(), columns.len());
+        Ok(Self { row_type, indexes: names.iter().zip(columns).map(index).collect::<Result<_>>()? })
     }
 }
 

@@ -56,6 +56,25 @@ impl Command<'_> {
         }
     }
 
+    /// Adds `IF EXISTS` to a drop of one table or type, if its schema and name pass. For `ddl_command_start`.
+    pub fn allow_missing(&self, passes: impl Fn(&str, &str) -> bool) {
+        // SAFETY: each node is cast by its tag, and a command that is running may change its own tree.
+        unsafe {
+            let Some(drop) = list::cast::<pg_sys::DropStmt>(self.0.parsetree, NodeTag::T_DropStmt) else { return };
+            let [object] = list::pointers::<pg_sys::Node>(drop.objects)[..] else { return };
+            let names = match drop.removeType {
+                ObjectType::OBJECT_TABLE => object.cast(),
+                ObjectType::OBJECT_TYPE => (*object.cast::<pg_sys::TypeName>()).names,
+                _ => return,
+            };
+            let names: Vec<_> =
+                list::items::<pg_sys::String>(names).iter().filter_map(|it| text::owned(it.sval)).collect();
+            if matches!(&names[..], [schema, name] if passes(schema, name)) {
+                (*self.0.parsetree.cast::<pg_sys::DropStmt>()).missing_ok = true;
+            }
+        }
+    }
+
     /// The extensions that it is about to drop. For `ddl_command_start`.
     pub fn dropped_extensions(&self) -> Vec<String> {
         // SAFETY: the node is cast by its tag, and an extension is named by a string.

@@ -8,7 +8,7 @@ const FRESHET: u16 = 0x4652;
 
 #[derive(Clone, Copy)]
 pub enum Lock {
-    /// Held by whatever refreshes or redefines the table.
+    /// Held by whatever refreshes or redefines the table, or consumes the stream.
     Refresh(Relation),
     /// Shared by new readers of the source's log. Exclusive to remove anything from the log.
     Log(Relation),
@@ -34,6 +34,8 @@ pub enum Mode {
     /// Keeps out writers, and other holders of this mode.
     NoWriters = pg_sys::ShareRowExclusiveLock as isize,
     Exclusive = pg_sys::ExclusiveLock as isize,
+    /// Keeps out readers too.
+    Alone = pg_sys::AccessExclusiveLock as isize,
 }
 
 impl Lock {

@@ -1,14 +1,13 @@
 //! Adds up the weights of identical rows, by sorting their images. The sort spills past `work_mem`.
 
 use super::hash::{self, KeyColumn};
-use super::image::{self, Cell, Layout};
+use super::image::{Cell, Layout};
 use super::relation::Column;
 use super::rows::{Rowset, WEIGHT};
+use super::sort::Sort;
 use super::transaction::Scratch;
 use crate::base::error::{Error, Result};
 use pgrx::pg_sys;
-
-const BYTEA_LESS_THAN: u32 = 1957;
 
 /// What is sorted: the hash of the key, the hash of the image, the image, the weight and the place.
 const HEAD: usize = 8;
@@ -35,9 +34,7 @@ pub struct Net {
     pub(super) columns: Vec<Column>,
     pub(super) layout: Layout,
     key: Vec<(usize, KeyColumn)>,
-    sort: *mut pg_sys::Tuplesortstate,
-    slot: *mut pg_sys::TupleTableSlot,
-    sorted: Layout,
+    sort: Sort,
 }
 
 impl Net {
@@ -45,42 +42,18 @@ impl Net {
     pub fn new(columns: Vec<Column>, key: &[usize]) -> Self {
         let layout = Layout::new(&columns.iter().map(|column| (column.name.as_str(), column.of)).collect::<Vec<_>>());
         let key = key.iter().map(|&index| (index, KeyColumn::new(columns[index].of.0, columns[index].of.2))).collect();
-        let sorted = Layout::new(&[("record", (pg_sys::BYTEAOID, -1, pg_sys::InvalidOid))]);
-        let (mut less, mut collation) = (BYTEA_LESS_THAN.into(), pg_sys::InvalidOid);
-        // SAFETY: there is one sort key, and each of its properties is given.
-        unsafe {
-            let sort = pg_sys::tuplesort_begin_heap(
-                sorted.0,
-                1,
-                &mut 1,
-                &mut less,
-                &mut collation,
-                &mut false,
-                pg_sys::work_mem,
-                std::ptr::null_mut(),
-                0,
-            );
-            let slot = pg_sys::MakeSingleTupleTableSlot(sorted.0, &raw const pg_sys::TTSOpsVirtual);
-            Self { columns, layout, key, sort, slot, sorted }
-        }
+        Self { columns, layout, key, sort: Sort::new() }
     }
 
     /// # Safety
     /// The cells are of this layout.
     pub(super) unsafe fn add(&self, cells: &[Cell], weight: i8, place: Place) {
-        // SAFETY: the record is a `bytea` with a 4-byte header, which the sort copies.
+        // SAFETY: promised by the caller.
         unsafe {
             let image = self.layout.image(cells);
             let key_hash = hash::of_key(self.key.iter().map(|&(index, column)| (column, cells[index])));
             let hashes = [key_hash.to_be_bytes(), hash::of_bytes(image).to_be_bytes()];
-            let mut record =
-                [&[0; 4], hashes.as_flattened(), image, &weight.to_be_bytes(), &place.to_be_bytes()].concat();
-            let aligned = pg_sys::palloc(record.len()).cast::<u8>();
-            aligned.copy_from_nonoverlapping(record.as_mut_ptr(), record.len());
-            pgrx::set_varsize_4b(aligned.cast(), record.len() as i32);
-            pg_sys::ExecClearTuple(self.slot);
-            (*(*self.slot).tts_values, *(*self.slot).tts_isnull) = (aligned.into(), false);
-            pg_sys::tuplesort_puttupleslot(self.sort, pg_sys::ExecStoreVirtualTuple(self.slot));
+            self.sort.add(&[hashes.as_flattened(), image, &weight.to_be_bytes(), &place.to_be_bytes()]);
         }
     }
 
@@ -115,26 +88,16 @@ impl Net {
         let scratch = Scratch::new();
         let mut finish = |row: NetRow| if row.weight == 0 { Ok(()) } else { scratch.run(|| visit(row)) };
         let mut row = NetRow::default();
-        // SAFETY: each record is one that `add` made, and is read before the next is fetched.
-        unsafe {
-            let slot = pg_sys::MakeSingleTupleTableSlot(self.sorted.0, &raw const pg_sys::TTSOpsMinimalTuple);
-            pg_sys::tuplesort_performsort(self.sort);
-            while pg_sys::tuplesort_gettupleslot(self.sort, true, false, slot, std::ptr::null_mut()) {
-                let Some(datum) = image::from_slot(slot, [0])[0] else { continue };
-                let record = pgrx::varlena_to_byte_slice(datum.cast_mut_ptr());
-                let (image, tail) = record[HEAD..].split_at(record.len() - HEAD - TAIL);
-                if image != row.image {
-                    let key_hash = [record[0], record[1], record[2], record[3]];
-                    finish(std::mem::replace(
-                        &mut row,
-                        NetRow { key_hash, image: image.to_vec(), ..NetRow::default() },
-                    ))?;
-                }
-                row.weight += i64::from(tail[0] as i8);
-                row.places.extend(tail[1..].try_into().map(Place::from_be_bytes).ok().filter(|&place| place != 0));
+        self.sort.drain(|record| {
+            let (image, tail) = record[HEAD..].split_at(record.len() - HEAD - TAIL);
+            if image != row.image {
+                let key_hash = [record[0], record[1], record[2], record[3]];
+                finish(std::mem::replace(&mut row, NetRow { key_hash, image: image.to_vec(), ..NetRow::default() }))?;
             }
-            pg_sys::ExecDropSingleTupleTableSlot(slot);
-        }
+            row.weight += i64::from(tail[0] as i8);
+            row.places.extend(tail[1..].try_into().map(Place::from_be_bytes).ok().filter(|&place| place != 0));
+            Ok(())
+        })?;
         finish(row)
     }
 
@@ -171,14 +134,5 @@ impl Net {
             Ok(())
         })?;
         Ok((above, below))
-    }
-}
-
-impl Drop for Net {
-    fn drop(&mut self) {
-        if !std::thread::panicking() {
-            // SAFETY: the sort is this value's own.
-            unsafe { pg_sys::tuplesort_end(self.sort) }
-        }
     }
 }

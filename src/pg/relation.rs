@@ -30,6 +30,7 @@ pub enum Persistence {
 #[derive(Clone, Copy)]
 pub enum Right {
     Select = pg_sys::ACL_SELECT as isize,
+    Delete = pg_sys::ACL_DELETE as isize,
     Trigger = pg_sys::ACL_TRIGGER as isize,
 }
 

@@ -186,6 +186,24 @@ thread_local! {
 
 /// Runs a statement on all that has committed, whatever the isolation level. Its plan is kept.
 pub fn query<T>(sql: &'static str, parameters: &[&dyn Parameter], read: impl Fn(&Row) -> Result<T>) -> Result<Vec<T>> {
+    query_under(pg_sys::GetLatestSnapshot, sql, parameters, read)
+}
+
+/// As [`query`], on what the active snapshot sees.
+pub fn query_visible<T>(
+    sql: &'static str,
+    parameters: &[&dyn Parameter],
+    read: impl Fn(&Row) -> Result<T>,
+) -> Result<Vec<T>> {
+    query_under(pg_sys::GetActiveSnapshot, sql, parameters, read)
+}
+
+fn query_under<T>(
+    snapshot: unsafe fn() -> pg_sys::Snapshot,
+    sql: &'static str,
+    parameters: &[&dyn Parameter],
+    read: impl Fn(&Row) -> Result<T>,
+) -> Result<Vec<T>> {
     // SAFETY: a statement always has the same types of parameters, and its rows are read before SPI ends.
     connected(|| unsafe {
         let (mut types, datums): (Vec<Oid>, Vec<Option<Datum>>) = parameters.iter().map(|it| it.typed()).unzip();
@@ -198,12 +216,12 @@ pub fn query<T>(sql: &'static str, parameters: &[&dyn Parameter], read: impl Fn(
         });
         let nulls: Vec<u8> = datums.iter().map(|datum| if datum.is_some() { b' ' } else { b'n' }).collect();
         let mut values: Vec<Datum> = datums.iter().map(|datum| datum.unwrap_or(Datum::null())).collect();
-        let (latest, none) = (pg_sys::GetLatestSnapshot(), std::ptr::null_mut());
+        let (snapshot, none) = (snapshot(), std::ptr::null_mut());
         checked(pg_sys::SPI_execute_snapshot(
             plan,
             values.as_mut_ptr(),
             nulls.as_ptr().cast(),
-            latest,
+            snapshot,
             none,
             false,
             true,

@@ -4,6 +4,7 @@ use super::batch::Packed;
 use super::image::{self, Layout};
 use super::relation::{self, Relation};
 use super::text;
+use super::transaction::Scratch;
 use pgrx::pg_sys;
 
 /// A value holds 1 GB at most, and a row is copied a few times on its way to a reader.
@@ -88,6 +89,7 @@ impl Firing<'_> {
 
 /// Turns the rows of one table into values of a log's row type, matching columns by name.
 pub struct Packer {
+    table: Relation,
     row_type: Layout,
     /// For each column of the row type, its index in the table's tuples.
     indexes: Vec<Option<usize>>,
@@ -98,6 +100,14 @@ pub struct Packer {
 /// A changed row that is over [`LARGEST_ROW`].
 pub struct TooLarge;
 
+/// Which of a table's rows to take.
+pub enum Seen {
+    /// Those that the active snapshot sees.
+    BySnapshot,
+    /// Those that it has at any isolation level, without a predicate lock. Writers must be locked out.
+    Now,
+}
+
 impl Packer {
     pub fn new(table: Relation, row_type: Relation) -> Self {
         let available = table.columns();
@@ -106,7 +116,7 @@ impl Packer {
             let copy = pgrx::PgMemoryContexts::TopMemoryContext.switch_to(|_| pg_sys::CreateTupleDescCopy(it.rd_att));
             (Layout(copy), relation::columns_of(it.rd_att))
         });
-        let mut packer = Self { row_type, indexes: vec![None; row_type.width()], unmatched: Vec::new() };
+        let mut packer = Self { table, row_type, indexes: vec![None; row_type.width()], unmatched: Vec::new() };
         for column in wanted {
             match available.iter().find(|it| it.name == column.name && it.has_base_type_of(&column)) {
                 Some(found) => packer.indexes[column.number as usize - 1] = Some(found.number as usize - 1),
@@ -133,6 +143,29 @@ impl Packer {
                 _ => Ok([None, None]),
             }
         }
+    }
+
+    /// Visits each row of the table itself. What `visit` allocates is freed after each.
+    pub fn pack_all(&self, seen: Seen, mut visit: impl FnMut(Packed)) -> Result<(), TooLarge> {
+        let (scratch, mut outcome) = (Scratch::new(), Ok(()));
+        // SAFETY: each row is packed while the slot holds it, and all that is opened is closed.
+        self.table.with(|table| unsafe {
+            let table = std::ptr::from_ref(table).cast_mut();
+            let snapshot = match seen {
+                Seen::BySnapshot => pg_sys::GetActiveSnapshot(),
+                Seen::Now => &raw mut pg_sys::SnapshotSelfData,
+            };
+            let slot = pg_sys::table_slot_create(table, std::ptr::null_mut());
+            let scan = pg_sys::table_beginscan(table, snapshot, 0, std::ptr::null_mut());
+            while outcome.is_ok()
+                && pg_sys::table_scan_getnextslot(scan, pg_sys::ScanDirection::ForwardScanDirection, slot)
+            {
+                outcome = scratch.run(|| self.flatten(self.form(slot)).map(&mut visit));
+            }
+            pg_sys::table_endscan(scan);
+            pg_sys::ExecDropSingleTupleTableSlot(slot);
+        });
+        outcome
     }
 
     unsafe fn form(&self, slot: *mut pg_sys::TupleTableSlot) -> pg_sys::HeapTuple {

@@ -1,0 +1,72 @@
+//! The functions on streams, and those that their views call.
+
+use super::arguments::{call, required_relation, required_text};
+use crate::base::error::{Error, Result};
+use crate::base::options::Choice;
+use crate::catalog::streams::StreamMode;
+use crate::pg::call::{Call, Record};
+use crate::pg::error::or_raise;
+use crate::pg::marker;
+use crate::pg::output::Output;
+use crate::pg::relation::Relation;
+use crate::stream::{self, Creation};
+use pgrx::pg_sys::Oid;
+use pgrx::prelude::*;
+
+fn key_names(key: Array<&[u8]>) -> Result<Vec<String>> {
+    if key.is_empty() {
+        let valid = "one or more column names, or NULL for the primary key".into();
+        return Err(Error::InvalidOption { option: "key", value: "{}".into(), valid });
+    }
+    key.iter().map(|name| required_text(name, "a column name in key")).collect()
+}
+
+#[pg_extern(sql = false)]
+fn create_stream(
+    name: Option<&[u8]>,
+    source: Option<Oid>,
+    mode: Option<&[u8]>,
+    key: Option<Array<&[u8]>>,
+    show_initial_rows: Option<bool>,
+    or_replace: Option<bool>,
+    if_not_exists: Option<bool>,
+) -> Oid {
+    call(|| {
+        let view = stream::create(Creation {
+            name: Relation::new_name(&required_text(name, "name")?)?,
+            source: required_relation(source, "source")?,
+            mode: StreamMode::parse(&required_text(mode, "mode")?)?,
+            key: key.map(key_names).transpose()?,
+            show_initial_rows: show_initial_rows.unwrap_or(false),
+            or_replace: or_replace.unwrap_or(false),
+            if_not_exists: if_not_exists.unwrap_or(false),
+        })?;
+        Ok(view.id().into())
+    })
+}
+
+#[pg_extern(sql = false)]
+fn stream_has_data(stream: Option<Oid>) -> bool {
+    call(|| stream::has_data(required_relation(stream, "stream")?))
+}
+
+#[pg_extern(sql = false)]
+fn advance_stream(stream: Option<Oid>) {
+    call(|| stream::advance(required_relation(stream, "stream")?))
+}
+
+#[pg_extern(sql = false)]
+fn stream_rows(id: i32, fcinfo: pg_sys::FunctionCallInfo) {
+    call(|| stream::read(id, &Output::of(fcinfo)?))
+}
+
+#[pg_extern(sql = false)]
+fn mark_plan(fcinfo: pg_sys::FunctionCallInfo) -> pgrx::Internal {
+    Some(marker::support(fcinfo)).into()
+}
+
+#[pg_extern(sql = false)]
+fn stream_status(stream: Oid, fcinfo: pg_sys::FunctionCallInfo) -> Record {
+    let status = stream::status(Relation::new(stream.to_u32()));
+    or_raise(status.and_then(|it| Call::from(fcinfo).record(&[&it.stale_because, &it.pending_since])))
+}

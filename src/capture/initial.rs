@@ -1,0 +1,59 @@
+//! The rows that a source had when a reader began, for that reader alone.
+//!
+//! They are batches of era 0, with the reader's id for a transaction's. Every frontier has passed that era,
+//! so no other reader meets them, and trimming leaves them to their own.
+
+use super::change::{self, Operation};
+use super::log::Log;
+use super::write::{BATCH_BYTES, size};
+use crate::base::error::{Error, Result};
+use crate::base::frontier::Position;
+use crate::pg::batch::{self, Batch, Commit, Header, Packed};
+use crate::pg::relation::Kind;
+use crate::pg::snapshot::{self, Moment};
+use crate::pg::time::Timestamp;
+use crate::pg::trigger::{LARGEST_ROW, Packer, Seen, TooLarge};
+
+fn position(reader: i32, ordinal: i64) -> Position {
+    Position { era: 0, xid: reader as u64, ordinal }
+}
+
+impl Log {
+    /// Copies the rows that the active snapshot sees.
+    pub fn add_initial_rows(self, reader: i32) -> Result<()> {
+        let (table, commit) = (self.table()?, Some(Commit { at: Timestamp::now(), lsn: 0, caused_at: None }));
+        let write = |rows: Vec<(i64, Packed)>| {
+            let Some(&(first, _)) = rows.first() else { return };
+            let changes: Vec<_> = rows.iter().map(|(code, row)| (*code, row)).collect();
+            batch::append(table, &Header { position: position(reader, first), commit, gap: None }, &changes);
+        };
+        let (mut rows, mut bytes, mut sequence) = (Vec::new(), 0, 0);
+        for part in self.source.tree().into_iter().filter(|part| part.kind() == Kind::Table) {
+            let copied = Packer::new(part, self.row_type()?).pack_all(Seen::BySnapshot, |row| {
+                if bytes + size(&row) > BATCH_BYTES {
+                    write(std::mem::take(&mut rows));
+                    bytes = 0;
+                }
+                (bytes, sequence) = (bytes + size(&row), sequence + 1);
+                rows.push((change::encode(sequence, Operation::Insert), row));
+            });
+            copied.map_err(|TooLarge| Error::RowTooLarge { table: part.to_string(), megabytes: LARGEST_ROW >> 20 })?;
+        }
+        write(rows);
+        Ok(())
+    }
+
+    pub(super) fn initial_rows(self, reader: i32, visit: impl FnMut(&Batch) -> bool) -> Result<()> {
+        batch::scan(self.table()?, &[position(reader, 0)..=position(reader, i64::MAX)], visit);
+        Ok(())
+    }
+
+    pub fn remove_initial_rows(self, reader: i32) -> Result<()> {
+        snapshot::with(Moment::Latest, || {
+            self.initial_rows(reader, |batch| {
+                batch.delete();
+                true
+            })
+        })
+    }
+}

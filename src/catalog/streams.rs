@@ -1,0 +1,80 @@
+//! Streams. The offset of each is its frontier as a reader.
+
+use super::{owner, query, update};
+use crate::base::error::{Error, Result};
+use crate::base::frontier::Frontier;
+use crate::base::options::{Choice, choice};
+use crate::pg::relation::Relation;
+use crate::pg::spi::{self, Row};
+use crate::pg::time::Timestamp;
+
+choice!(StreamMode for "mode" { Standard = "standard", AppendOnly = "append_only", Changelog = "changelog" });
+
+#[derive(Clone, Debug)]
+pub struct Stream {
+    pub view: Relation,
+    /// What its view calls it. A stream that starts anew gets another.
+    pub id: i32,
+    pub mode: StreamMode,
+    /// `None` for the whole row. A table of at most one row has an empty key.
+    pub key: Option<Vec<String>>,
+}
+
+fn stream(row: &Row) -> Result<Stream> {
+    let mode = StreamMode::parse(&row.get::<String>("mode")?)?;
+    Ok(Stream { view: row.get("name")?, id: row.get("id")?, mode, key: row.get("key")? })
+}
+
+pub fn among(views: &Vec<Relation>) -> Result<Vec<Stream>> {
+    query("SELECT * FROM freshet.stream_definitions WHERE name = ANY ($1)", &[views], stream)
+}
+
+pub fn get(view: Relation) -> Result<Stream> {
+    view.name()?;
+    among(&vec![view])?.pop().ok_or_else(|| Error::NotStream(view.to_string()))
+}
+
+pub fn with_id(id: i32) -> Result<Stream> {
+    query("SELECT * FROM freshet.stream_definitions WHERE id = $1", &[&id], stream)?
+        .pop()
+        .ok_or(Error::NoSuchStream(id))
+}
+
+pub fn primary_key(table: Relation) -> Result<Option<Vec<String>>> {
+    let names = query(
+        "SELECT attname::text FROM pg_constraint JOIN pg_attribute ON attrelid = conrelid AND attnum = ANY (conkey)
+         WHERE conrelid = $1 AND contype = 'p' ORDER BY attnum",
+        &[&table],
+        |row| row.get("attname"),
+    )?;
+    Ok(Some(names).filter(|names| !names.is_empty()))
+}
+
+impl Stream {
+    pub fn save(&self) -> Result<()> {
+        update(
+            "INSERT INTO freshet.stream_definitions VALUES ($1, $2, $3, $4)
+             ON CONFLICT (name) DO UPDATE SET (mode, key) = ($3, $4)",
+            &[&self.view, &self.id, &self.mode.word().to_string(), &self.key],
+        )
+    }
+
+    pub fn delete(&self) -> Result<()> {
+        update("DELETE FROM freshet.stream_definitions WHERE name = $1", &[&self.view])
+    }
+
+    /// Its offset as the active snapshot sees it. `None` if the stream is newer.
+    pub fn visible_offset(&self) -> Result<Option<Frontier>> {
+        let sql = "SELECT frontier FROM freshet.stream_definitions JOIN freshet.readers ON reader = name WHERE id = $1";
+        let found =
+            spi::as_role(owner()?, || spi::query_visible(sql, &[&self.id], |row| row.get::<String>("frontier")));
+        found?.pop().map(|text| text.parse()).transpose()
+    }
+
+    pub fn note_consumed(&self) -> Result<()> {
+        update(
+            "UPDATE freshet.stream_definitions SET last_consumed_at = $2 WHERE name = $1",
+            &[&self.view, &Timestamp::now()],
+        )
+    }
+}

@@ -1,0 +1,79 @@
+//! Sorts strings of bytes, spilling past `work_mem`.
+
+use super::image::{self, Layout};
+use crate::base::error::Result;
+use pgrx::pg_sys;
+
+const BYTEA_LESS_THAN: u32 = 1957;
+
+/// Must be dropped before the memory context in which it was made.
+pub(super) struct Sort {
+    state: *mut pg_sys::Tuplesortstate,
+    slot: *mut pg_sys::TupleTableSlot,
+    layout: Layout,
+}
+
+impl Sort {
+    pub fn new() -> Self {
+        let layout = Layout::new(&[("record", (pg_sys::BYTEAOID, -1, pg_sys::InvalidOid))]);
+        let (mut less, mut collation) = (BYTEA_LESS_THAN.into(), pg_sys::InvalidOid);
+        // SAFETY: there is one sort key, and each of its properties is given.
+        unsafe {
+            let state = pg_sys::tuplesort_begin_heap(
+                layout.0,
+                1,
+                &mut 1,
+                &mut less,
+                &mut collation,
+                &mut false,
+                pg_sys::work_mem,
+                std::ptr::null_mut(),
+                0,
+            );
+            Self { state, slot: pg_sys::MakeSingleTupleTableSlot(layout.0, &raw const pg_sys::TTSOpsVirtual), layout }
+        }
+    }
+
+    /// The record is the parts, one after another. A copy stays in the current memory context.
+    pub fn add(&self, parts: &[&[u8]]) {
+        let length = pg_sys::VARHDRSZ + parts.iter().map(|part| part.len()).sum::<usize>();
+        // SAFETY: the record is a `bytea` with room for its header and each part, and the sort copies it.
+        unsafe {
+            let record = pg_sys::palloc(length).cast::<u8>();
+            let mut end = record.add(pg_sys::VARHDRSZ);
+            for part in parts {
+                end.copy_from_nonoverlapping(part.as_ptr(), part.len());
+                end = end.add(part.len());
+            }
+            pgrx::set_varsize_4b(record.cast(), length as i32);
+            pg_sys::ExecClearTuple(self.slot);
+            (*(*self.slot).tts_values, *(*self.slot).tts_isnull) = (record.into(), false);
+            pg_sys::tuplesort_puttupleslot(self.state, pg_sys::ExecStoreVirtualTuple(self.slot));
+        }
+    }
+
+    /// Nothing can be added afterwards.
+    pub fn drain(&self, mut visit: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
+        // SAFETY: each record is one that `add` made, and is read before the next is fetched.
+        unsafe {
+            let slot = pg_sys::MakeSingleTupleTableSlot(self.layout.0, &raw const pg_sys::TTSOpsMinimalTuple);
+            pg_sys::tuplesort_performsort(self.state);
+            while pg_sys::tuplesort_gettupleslot(self.state, true, false, slot, std::ptr::null_mut()) {
+                if let Some(record) = image::from_slot(slot, [0])[0] {
+                    visit(pgrx::varlena_to_byte_slice(record.cast_mut_ptr()))?;
+                }
+            }
+            pg_sys::ExecDropSingleTupleTableSlot(slot);
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Sort {
+    fn drop(&mut self) {
+        if !std::thread::panicking() {
+            // SAFETY: the sort is this value's own.
+            unsafe { pg_sys::tuplesort_end(self.state) }
+        }
+    }
+}

@@ -1,0 +1,150 @@
+//! Creating, replacing and forgetting streams.
+
+use super::rows::check_readable;
+use super::state::{Feed, hidden_changes};
+use super::view;
+use crate::base::error::{Error, Result};
+use crate::base::names;
+use crate::base::sql::{QualifiedName, sql};
+use crate::catalog::streams::{self, Stream, StreamMode};
+use crate::catalog::{self, definitions, readers};
+use crate::pg::lock::Mode;
+use crate::pg::relation::{Column, Relation, Right};
+use crate::pg::snapshot::{self, Moment};
+use crate::pg::{spi, transaction};
+use crate::{analyze, capture};
+use std::collections::BTreeMap;
+
+pub struct Creation {
+    pub name: QualifiedName,
+    pub source: Relation,
+    pub mode: StreamMode,
+    /// As it was typed.
+    pub key: Option<Vec<String>>,
+    pub show_initial_rows: bool,
+    pub or_replace: bool,
+    pub if_not_exists: bool,
+}
+
+pub fn create(creation: Creation) -> Result<Relation> {
+    if transaction::is_read_only() {
+        return Err(Error::ReadOnly("create_stream"));
+    }
+    match Relation::find(&creation.name) {
+        None => start(&creation, None),
+        Some(view) if creation.or_replace => replace(view, &creation),
+        Some(view) if creation.if_not_exists => Ok(view),
+        Some(view) => Err(Error::AlreadyExists(view.to_string())),
+    }
+}
+
+/// A stream that can carry on keeps its offset, so that running a script again loses no change.
+fn replace(view: Relation, creation: &Creation) -> Result<Relation> {
+    streams::get(view)?;
+    if !view.owner()?.is_held() {
+        return Err(Error::NotOwner(format!("stream {view}")));
+    }
+    view.lock(Mode::Alone);
+    let old = streams::get(view)?;
+    match Feed::sound(&old) {
+        Ok(feed) if feed.log.source == creation.source => {
+            let key = key(creation, &feed.columns)?;
+            Stream { mode: creation.mode, key, ..old }.save().map(|()| view)
+        }
+        Ok(_) | Err(Error::Stale { .. }) => start(creation, Some(old)),
+        Err(error) => Err(error),
+    }
+}
+
+fn start(creation: &Creation, old: Option<Stream>) -> Result<Relation> {
+    let (source, columns) = (creation.source, checked_columns(creation)?);
+    let names: Vec<String> = columns.iter().map(|column| column.name.clone()).collect();
+    let (id, key) = (catalog::next_id()?, key(creation, &names)?);
+    let stream = Stream { view: create_view(creation, id, &columns, old)?, id, mode: creation.mode, key };
+    stream.save()?;
+    capture::subscribe(stream.view, &BTreeMap::from([(source, names.into_iter().collect())]))?;
+    readers::need_every_change(stream.view)?;
+    if creation.show_initial_rows {
+        let feed = Feed::sound(&stream)?;
+        snapshot::with(Moment::Latest, || {
+            readers::set_frontier(stream.view, Some(&capture::frontier_now()?))?;
+            feed.log.add_initial_rows(id)
+        })?;
+    }
+    Ok(stream.view)
+}
+
+/// As the current user. An old view stays where PostgreSQL allows, and with it its grants and readers.
+fn create_view(creation: &Creation, id: i32, columns: &[Column], old: Option<Stream>) -> Result<Relation> {
+    let (name, definition) = (&creation.name, view::definition(&creation.name, id, columns));
+    if let Some(old) = old {
+        retire(&old)?;
+        match transaction::attempt(|| spi::execute(&sql!("CREATE OR REPLACE {definition}", definition = &definition))) {
+            Ok(()) => return Ok(old.view),
+            Err(error) if error.sqlstate() == "42P16" => {
+                spi::execute(&sql!("DROP VIEW {name}", name))?;
+                capture::forget_reader(old.view)?;
+            }
+            Err(error) => return Err(error),
+        }
+    }
+    spi::execute(&sql!("CREATE {definition}", definition))?;
+    Relation::find(name).ok_or_else(|| Error::internal(format!("{name} does not exist")))
+}
+
+/// The columns to follow, if the current user may follow the source and a trigger sees all its changes.
+fn checked_columns(creation: &Creation) -> Result<Vec<Column>> {
+    let (source, stream) = (creation.source, &creation.name.name);
+    source.name()?;
+    let refuse = |why: String, hint| Err(Error::NotStreamable { source_name: source.described(), why, hint });
+    if let Some((why, hint)) = hidden_changes(source) {
+        return refuse(why, hint);
+    }
+    check_readable(stream, source, &source.columns())?;
+    if !source.allows(Right::Trigger) {
+        let cause = format!("its owner lacks TRIGGER on {}", source.described());
+        return Err(Error::SourceDenied { stream: stream.clone(), cause });
+    }
+    let parts = source.lock_tree(Mode::Read);
+    if creation.show_initial_rows && parts.iter().any(|part| part.is_being_written()) {
+        return refuse("it is being written".into(), "Create the stream after the statement has ended.");
+    }
+    let mut columns = source.columns();
+    columns.retain(|column| !column.is_virtual);
+    match columns.iter().find(|column| view::metadata().iter().any(|(name, _)| *name == column.name)) {
+        Some(column) => refuse(format!("a stream has its own column {}", column.name), "Rename that column."),
+        None => Ok(columns),
+    }
+}
+
+fn key(creation: &Creation, columns: &[String]) -> Result<Option<Vec<String>>> {
+    let source = creation.source;
+    let key = match (&creation.key, streams::primary_key(source)?) {
+        (Some(typed), _) => Some(typed.clone()),
+        (None, None) => inferred_key(source)?,
+        (None, primary) => primary,
+    };
+    key.map(|key| key.iter().map(|name| names::column(name, columns, &source.described())).collect()).transpose()
+}
+
+/// The columns that tell the rows of a dynamic table apart, if its query shows that any do.
+fn inferred_key(table: Relation) -> Result<Option<Vec<String>>> {
+    let Some(definition) = definitions::find(table)? else { return Ok(None) };
+    let analysis = table.owner()?.run(&definition.settings, || analyze::analyze(&definition.sql))?;
+    let (Ok(plan), columns) = (analysis.plan, table.columns()) else { return Ok(None) };
+    let name = |part| Some(columns.get(plan.outputs.iter().position(|output| output == part)?)?.name.clone());
+    Ok(plan.key(plan.root).as_ref().and_then(|key| key.iter().map(name).collect()))
+}
+
+fn retire(stream: &Stream) -> Result<()> {
+    if let Some(feed) = Feed::of(stream)?.filter(|feed| feed.log.table().is_ok()) {
+        feed.log.remove_initial_rows(stream.id)?;
+    }
+    stream.delete()
+}
+
+/// Removes all that was kept for a stream whose view has been dropped.
+pub fn forget(stream: &Stream) -> Result<()> {
+    retire(stream)?;
+    capture::forget_reader(stream.view)
+}

@@ -1,0 +1,19 @@
+//! Streams: views of a log from an offset onward, which the statements that consume them move.
+
+mod consume;
+mod define;
+mod net;
+mod pin;
+mod rows;
+mod state;
+mod view;
+
+pub use consume::advance;
+pub use define::{Creation, create, forget};
+pub use rows::read;
+pub use state::{has_data, status};
+
+pub fn init() {
+    pin::init();
+    crate::pg::executor::listen(|execution| crate::pg::error::or_raise(consume::before(execution)));
+}

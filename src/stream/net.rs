@@ -1,0 +1,119 @@
+//! The net change of each key, from changes that come sorted by key and then by row.
+//!
+//! It adds up weights, because nested triggers can log a row's changes out of order. A key that loses one
+//! row and gains one was updated. A key that repeats has no halves to pair, so no more than three rows are
+//! ever held.
+
+use crate::capture::Operation;
+use crate::pg::changes::{Change, Origin};
+
+pub struct Netting<Row, Emit> {
+    emit: Emit,
+    /// The row whose weights are being added up.
+    row: Option<Change<Row>>,
+    /// The key's earlier rows whose weights did not cancel, and how many it has had.
+    held: Vec<Change<Row>>,
+    count: i64,
+    /// Of the key's last change, which both halves of an update show.
+    last: Option<Origin>,
+}
+
+impl<Row: PartialEq, Emit: FnMut(Operation, &Change<Row>)> Netting<Row, Emit> {
+    pub fn new(emit: Emit) -> Self {
+        Self { emit, row: None, held: Vec::new(), count: 0, last: None }
+    }
+
+    pub fn add(&mut self, next: Change<Row>) {
+        match &mut self.row {
+            Some(same) if same.id == next.id && same.row == next.row => {
+                same.weight += next.weight;
+                same.origin = same.origin.max(next.origin);
+            }
+            _ => {
+                self.close_row(self.row.as_ref().is_some_and(|row| row.id != next.id));
+                self.row = Some(next);
+            }
+        }
+    }
+
+    pub fn finish(mut self) {
+        self.close_row(true);
+    }
+
+    fn close_row(&mut self, ends_key: bool) {
+        let Some(row) = self.row.take() else { return };
+        self.last = self.last.max(Some(row.origin));
+        self.count += row.weight.abs();
+        self.held.extend(Some(row).filter(|row| row.weight != 0));
+        if ends_key || self.count > 2 {
+            self.emit_held();
+        }
+        if ends_key {
+            (self.count, self.last) = (0, None);
+        }
+    }
+
+    fn emit_held(&mut self) {
+        self.held.sort_by_key(|row| row.weight);
+        let is_update = self.count == 2 && self.held.iter().map(|row| row.weight).eq([-1, 1]);
+        for mut row in self.held.drain(..) {
+            let operation = match (is_update, row.weight > 0) {
+                (true, true) => Operation::UpdateAfter,
+                (true, false) => Operation::UpdateBefore,
+                (false, true) => Operation::Insert,
+                (false, false) => Operation::Delete,
+            };
+            row.origin = self.last.filter(|_| self.count <= 2).unwrap_or(row.origin);
+            (0..row.weight.abs()).for_each(|_| (self.emit)(operation, &row));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Operation::*;
+    use super::*;
+    use crate::pg::row_id::RowId;
+    use crate::pg::time::Timestamp;
+
+    /// Each change is a key, a row, a weight and a version.
+    fn net(changes: &[(u8, char, i64, i64)]) -> Vec<(Operation, char, i64)> {
+        let mut shown = Vec::new();
+        let mut netting =
+            Netting::new(|operation, it: &Change<char>| shown.push((operation, it.row, it.origin.version)));
+        for &(key, row, weight, version) in changes {
+            let origin = Origin { version, sequence: 0, committed_at: Timestamp(0) };
+            netting.add(Change { id: RowId([key; 16]), row, weight, origin });
+        }
+        netting.finish();
+        shown
+    }
+
+    #[test]
+    fn a_row_that_came_and_went_is_not_shown() {
+        assert_eq!(net(&[(1, 'a', 1, 1), (1, 'a', -1, 2)]), []);
+    }
+
+    #[test]
+    fn several_updates_are_one_at_the_time_of_the_last() {
+        let changes = [(1, 'a', 1, 2), (1, 'b', 1, 1), (1, 'b', -1, 2), (1, 'c', -1, 1)];
+        assert_eq!(net(&changes), [(UpdateBefore, 'c', 2), (UpdateAfter, 'a', 2)]);
+    }
+
+    #[test]
+    fn an_update_and_then_a_delete_is_a_delete_of_the_first_row() {
+        assert_eq!(net(&[(1, 'a', -1, 1), (1, 'b', 1, 1), (1, 'b', -1, 2)]), [(Delete, 'a', 2)]);
+    }
+
+    #[test]
+    fn rows_of_different_keys_are_not_paired() {
+        assert_eq!(net(&[(1, 'a', -1, 2), (2, 'b', 1, 1)]), [(Delete, 'a', 2), (Insert, 'b', 1)]);
+    }
+
+    #[test]
+    fn a_key_that_repeats_shows_each_copy_and_no_update() {
+        let changes = [(1, 'a', 1, 1), (1, 'a', 1, 2), (1, 'b', -1, 3), (1, 'c', -1, 4), (1, 'd', 1, 5)];
+        let shown = [(Delete, 'b', 3), (Insert, 'a', 2), (Insert, 'a', 2), (Delete, 'c', 4), (Insert, 'd', 5)];
+        assert_eq!(net(&changes), shown);
+    }
+}

@@ -1,0 +1,64 @@
+//! A transaction's first read of a stream fixes the rows that it sees: those between the offset and a snapshot.
+//!
+//! A pin outlives the savepoint that made it, because the client has seen the rows. Holding the snapshot
+//! keeps them readable once a consumer, this one or another, has trimmed them from the log.
+
+use crate::base::error::{Error, Result};
+use crate::base::frontier::Frontier;
+use crate::catalog::readers;
+use crate::catalog::streams::Stream;
+use crate::pg::held::HeldSnapshot;
+use crate::pg::transaction::{self, Event};
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+
+#[derive(Clone)]
+pub struct Pin {
+    pub offset: Frontier,
+    pub snapshot: HeldSnapshot,
+}
+
+thread_local! {
+    /// By the stream's id.
+    static PINS: RefCell<BTreeMap<i32, Pin>> = RefCell::default();
+}
+
+pub fn init() {
+    transaction::listen(|event| {
+        let take = || PINS.try_with(RefCell::take).unwrap_or_default();
+        match event {
+            Event::Committing => take().into_values().for_each(|pin| pin.snapshot.release()),
+            Event::Ended => drop(take()),
+            Event::LevelCommitted { .. } | Event::LevelAborted { .. } => {}
+        }
+    });
+}
+
+fn find(stream: &Stream) -> Option<Pin> {
+    PINS.with_borrow(|pins| pins.get(&stream.id).cloned())
+}
+
+/// A stream that is newer than the active snapshot has passed all that it sees.
+fn visible_offset(stream: &Stream) -> Result<Frontier> {
+    match stream.visible_offset()? {
+        Some(offset) => Ok(offset),
+        None => readers::frontier(stream.view)?.ok_or(Error::NoSuchStream(stream.id)),
+    }
+}
+
+/// Fixes the rows by the active snapshot, unless they are fixed.
+pub fn fix(stream: &Stream) -> Result<()> {
+    if find(stream).is_none() {
+        let pin = Pin { offset: visible_offset(stream)?, snapshot: HeldSnapshot::take() };
+        PINS.with_borrow_mut(|pins| pins.insert(stream.id, pin));
+    }
+    Ok(())
+}
+
+/// Gives `work` the offset that a read would start from, under the snapshot that it would have.
+pub fn as_read<T>(stream: &Stream, work: impl FnOnce(&Frontier) -> Result<T>) -> Result<T> {
+    match find(stream) {
+        Some(pin) => pin.snapshot.run(|| work(&pin.offset)),
+        None => work(&visible_offset(stream)?),
+    }
+}

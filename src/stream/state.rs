@@ -1,0 +1,106 @@
+//! Whether a stream has rows, and whether its log still holds all that it should show.
+
+use super::pin;
+use crate::base::error::{Error, Result};
+use crate::base::frontier::Frontier;
+use crate::capture::{Log, Operation, Unread};
+use crate::catalog::readers;
+use crate::catalog::streams::{self, Stream, StreamMode};
+use crate::dynamic;
+use crate::pg::relation::{Kind, Persistence, Relation};
+use crate::pg::snapshot::{self, Moment};
+use crate::pg::time::Timestamp;
+
+const DROPPED: &str = "its source was dropped";
+
+/// What a stream follows.
+pub struct Feed {
+    pub log: Log,
+    pub columns: Vec<String>,
+    /// As last committed, or as this transaction has moved it.
+    pub offset: Frontier,
+}
+
+impl Feed {
+    /// `None` once the source is gone.
+    pub fn of(stream: &Stream) -> Result<Option<Self>> {
+        let subscription = readers::subscriptions_of(stream.view)?.pop();
+        Ok(subscription.and_then(|it| Some(Self { log: it.log.into(), columns: it.columns, offset: it.frontier? })))
+    }
+
+    /// Refuses a stale stream, and keeps DDL off the source until the transaction ends.
+    pub fn sound(stream: &Stream) -> Result<Self> {
+        let stale = |cause| Error::Stale { stream: stream.view.to_string(), cause };
+        let feed = Self::of(stream)?.ok_or_else(|| stale(DROPPED.into()))?;
+        let is_captured = feed.log.captures(&feed.columns);
+        match feed.status()?.stale_because {
+            Some(cause) => Err(stale(cause)),
+            None if is_captured => Ok(feed),
+            None => Err(stale(format!("not all changes to {} are captured", feed.log.source.described()))),
+        }
+    }
+
+    /// DDL is not undone for an older snapshot, so a gap counts from the moment that it is committed.
+    fn status(&self) -> Result<Status> {
+        if !self.log.source.exists() {
+            return Ok(Status::dropped());
+        }
+        let backlog = snapshot::with(Moment::Latest, || self.log.backlog(&self.offset, &self.columns))?;
+        let stale_because = backlog.gap.or_else(|| hidden_changes(self.log.source).map(|(why, _)| why));
+        Ok(Status { stale_because, pending_since: backlog.since })
+    }
+
+    pub fn unread<'a>(&self, stream: &Stream, offset: &'a Frontier) -> Unread<'a> {
+        Unread { log: self.log, reader: stream.id, frontier: offset }
+    }
+}
+
+/// Why triggers would not see every change to a relation, and the way out. Takes no lock.
+pub fn hidden_changes(source: Relation) -> Option<(String, &'static str)> {
+    let between = "Create a dynamic table that selects from it, and a stream on that.";
+    let parts = source.tree();
+    let Some(part) = parts.iter().find(|part| !part.is_capturable() && part.exists()) else {
+        let has_children = source.kind() == Kind::Table && parts.len() > 1;
+        return has_children.then(|| (format!("{source} is an inheritance parent"), between));
+    };
+    Some(match part.persistence() {
+        Persistence::Unlogged => (format!("{part} is unlogged"), "Use ALTER TABLE ... SET LOGGED."),
+        Persistence::Temporary => (format!("{part} is temporary"), "Use a permanent table."),
+        Persistence::Permanent => (format!("the changes to {} cannot be captured", part.described()), between),
+    })
+}
+
+pub fn shows(mode: StreamMode, operation: Operation) -> bool {
+    mode != StreamMode::AppendOnly || operation == Operation::Insert
+}
+
+/// True for a stale stream, so that what waits for its rows reads it and reports the error.
+pub fn has_data(view: Relation) -> Result<bool> {
+    let stream = streams::get(view)?;
+    if !dynamic::is_visible(view) {
+        return Err(Error::StreamDenied { stream: view.to_string(), needs: "Reading a stream needs SELECT on it." });
+    }
+    let Some(feed) = Feed::of(&stream)? else { return Ok(true) };
+    pin::as_read(&stream, |offset| feed.unread(&stream, offset).may_have(&feed.columns, |it| shows(stream.mode, it)))
+}
+
+#[derive(Default)]
+pub struct Status {
+    pub stale_because: Option<String>,
+    /// When the oldest change that it has not consumed was committed.
+    pub pending_since: Option<Timestamp>,
+}
+
+impl Status {
+    fn dropped() -> Self {
+        Self { stale_because: Some(DROPPED.into()), pending_since: None }
+    }
+}
+
+/// Reads catalogs and the log only, so it never waits for the source.
+pub fn status(view: Relation) -> Result<Status> {
+    let Some(stream) = streams::among(&vec![view])?.pop().filter(|_| dynamic::is_visible(view)) else {
+        return Ok(Status::default());
+    };
+    Feed::of(&stream)?.map_or(Ok(Status::dropped()), |feed| feed.status())
+}
