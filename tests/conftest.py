@@ -4,6 +4,7 @@ import pytest
 
 from harness import shop as shop_sql
 from harness.cluster import Cluster
+from harness.streams import ITEMS
 
 
 @pytest.fixture(scope="session")
@@ -69,3 +70,9 @@ def clerk(db, connect, shop):
     connection = connect("clerk")
     db.execute("GRANT INSERT ON orders TO clerk")
     return connection
+
+
+@pytest.fixture
+def items(db):
+    """Three items for a stream to follow, and the empty table `sink`."""
+    db.execute(ITEMS)
