@@ -39,6 +39,7 @@ QUERIES = {
     "SELECT -id AS open FROM sales QUALIFY id IN (SELECT day FROM days WHERE open) ORDER BY 1": [(-3,), (-1,)],
     f"SELECT (SELECT max(id) FROM sales QUALIFY true) AS m FROM sales QUALIFY {BEST} AND id + 1 = m": [(5,)],
     "SELECT (SELECT rank() OVER (ORDER BY day) AS id FROM days QUALIFY id = 3) FROM sales WHERE id = 1": [(3,)],
+    "SELECT id, generate_series(1, 2) AS n FROM sales QUALIFY rank() OVER (ORDER BY id) = 1": [(1, 1), (1, 2)],
     # Named windows.
     "SELECT id FROM sales WINDOW w AS (ORDER BY amount) QUALIFY rank() OVER w = 1": [(5,)],
     "SELECT id, sum(id) OVER w FROM sales QUALIFY rank() OVER w = 2 WINDOW w AS (ORDER BY amount)": [(1, 6)],
@@ -55,7 +56,12 @@ QUERIES = {
     "SELECT DISTINCT day FROM sales QUALIFY rank() OVER (ORDER BY id) > 2 ORDER BY day": [(2,), (3,)],
     f"SELECT DISTINCT ON (id % 2) id FROM sales QUALIFY {BEST} ORDER BY id % 2, amount": [(2,), (3,)],
     f"SELECT DISTINCT ON (day > 0) 'x' FROM sales QUALIFY {BEST}": [("x",)],
+    "SELECT 'k', count(*) FROM sales GROUP BY ROLLUP (1) QUALIFY true ORDER BY 1": [("k", 5), (None, 5)],
+    "SELECT count(*) AS n FROM sales GROUP BY day QUALIFY rank() OVER () IN (SELECT n)": [(1,)],
+    "SELECT DISTINCT 1, 'a' FROM sales QUALIFY rank() OVER () = 1 ORDER BY 2": [(1, "a")],
     # Depth.
+    "SELECT id FROM sales QUALIFY rank() OVER (ORDER BY amount) = ANY (SELECT day - 2)": [(5,)],
+    "WITH n AS (SELECT 1) SELECT id FROM sales QUALIFY rank() OVER (ORDER BY amount) IN (TABLE n)": [(5,)],
     f"SELECT count(*) FROM (SELECT id FROM (SELECT * FROM sales QUALIFY {BEST}) a QUALIFY lag(id) OVER () > 0) b": [
         (2,)
     ],
@@ -126,6 +132,12 @@ def test_window_calls_are_columns_and_comparisons_stay_outside(db):
         plain = translate(db, query)
         assert plain.count("rank()") == 1
         assert re.search(r"\) qualified\s+WHERE \([\w.]+ <= 3\)$", plain), plain
+
+
+def test_the_clock_and_subqueries_that_need_no_row_stay_outside(db):
+    query = "SELECT id, now() AS at FROM sales QUALIFY rank() OVER () IN (SELECT day FROM days) AND at > '2026-01-01'"
+    inner = re.search(r"FROM \((.*)\) qualified", translate(db, query), re.DOTALL)[1]
+    assert [word in inner for word in ("rank()", "now()", "days")] == [True, False, False]
 
 
 def test_a_volatile_alias_is_evaluated_once(db):

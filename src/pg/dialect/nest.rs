@@ -44,9 +44,12 @@ unsafe fn take_condition(query: &mut Query) -> Option<*mut Node> {
         let entry =
             pg_sys::get_sortgroupclause_tle(*list::pointers((*carrier).partitionClause).first()?, query.targetList);
         let wrapper = list::cast::<pg_sys::BoolExpr>((*entry).expr.cast(), NodeTag::T_BoolExpr)?;
+        let (pg_sys::BoolExprType::AND_EXPR, &[condition]) = (wrapper.boolop, &list::pointers(wrapper.args)[..]) else {
+            return None;
+        };
         query.windowClause = pg_sys::list_delete_ptr(query.windowClause, carrier.cast());
         query.targetList = pg_sys::list_delete_ptr(query.targetList, entry.cast());
-        list::pointers(wrapper.args).first().copied()
+        Some(condition)
     }
 }
 
@@ -70,8 +73,9 @@ unsafe fn nest(query: *mut Query, condition: *mut Node) {
         let mut columns = Columns::default();
         for &entry in entries.iter().filter(|&&entry| !(*entry).resjunk || is_key(&*entry)) {
             let shown = list::copy(entry);
-            // A literal stays outside, where an `INSERT` or a `UNION` can still give it a type.
-            if (*(*entry).expr).type_ != NodeTag::T_Const || (*entry).ressortgroupref != 0 {
+            // Outside, a literal can still get its type from an `INSERT`, and `now()` is in the outer select list.
+            // But a grouping set can turn even a constant key into NULL.
+            if !is_constant((*entry).expr.cast()) || (*entry).ressortgroupref != 0 && !inner.groupingSets.is_null() {
                 (*shown).expr = columns.add((*entry).expr.cast(), (*entry).resname).cast();
             }
             outer.targetList = pg_sys::lappend(outer.targetList, shown.cast());
@@ -93,18 +97,34 @@ unsafe fn nest(query: *mut Query, condition: *mut Node) {
     }
 }
 
+/// What only the inner query can compute.
+const INPUTS: [NodeTag; 5] =
+    [NodeTag::T_WindowFunc, NodeTag::T_Aggref, NodeTag::T_GroupingFunc, NodeTag::T_Var, NodeTag::T_SubLink];
+
+/// Whether an expression has one value, which is the same for all rows.
+unsafe fn is_constant(value: *mut Node) -> bool {
+    let mut has_input = false;
+    // SAFETY: the expression is valid.
+    unsafe {
+        tree::walk(value, &mut |node| has_input |= INPUTS.contains(&(*node).type_));
+        !has_input && !pg_sys::contain_volatile_functions(value) && !pg_sys::expression_returns_set(value)
+    }
+}
+
 /// Whether the inner query computes this part of the condition. Its entries include the keys of `GROUP BY`.
 unsafe fn is_input(node: *mut Node, entries: &[*mut TargetEntry]) -> bool {
-    use NodeTag::{T_Aggref, T_Const, T_GroupingFunc, T_SubLink, T_Var, T_WindowFunc};
     // SAFETY: the nodes are valid.
     unsafe {
-        match (*node).type_ {
-            T_WindowFunc | T_Aggref | T_GroupingFunc | T_Var | T_SubLink => true,
-            T_Const => false,
-            _ if !entries.iter().any(|&entry| pg_sys::equal((*entry).expr.cast(), node.cast())) => false,
-            // An alias for `rank() OVER w = 1` is taken apart, unless that would evaluate something volatile twice.
-            _ => !pg_sys::contain_windowfuncs(node) || pg_sys::contain_volatile_functions(node),
+        if let Some(link) = list::cast::<pg_sys::SubLink>(node, NodeTag::T_SubLink) {
+            // `rank() OVER w IN (SELECT ...)` is taken apart, unless the subquery needs the inner query's row.
+            return !pg_sys::contain_windowfuncs(node)
+                || pg_sys::contain_vars_of_level(link.subselect, 1)
+                || pg_sys::contain_aggs_of_level(link.subselect, 1);
         }
+        let is_entry = || entries.iter().any(|&entry| pg_sys::equal((*entry).expr.cast(), node.cast()));
+        // So is an alias for `rank() OVER w = 1`, unless that would evaluate something volatile twice.
+        let is_whole = || !pg_sys::contain_windowfuncs(node) || pg_sys::contain_volatile_functions(node);
+        INPUTS.contains(&(*node).type_) || is_entry() && !is_constant(node) && is_whole()
     }
 }
 
