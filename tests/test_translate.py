@@ -57,7 +57,7 @@ QUERIES = {
     f"SELECT DISTINCT ON (id % 2) id FROM sales QUALIFY {BEST} ORDER BY id % 2, amount": [(2,), (3,)],
     f"SELECT DISTINCT ON (day > 0) 'x' FROM sales QUALIFY {BEST}": [("x",)],
     "SELECT 'k', count(*) FROM sales GROUP BY ROLLUP (1) QUALIFY true ORDER BY 1": [("k", 5), (None, 5)],
-    "SELECT count(*) AS n FROM sales GROUP BY day QUALIFY rank() OVER () IN (SELECT n)": [(1,)],
+    "SELECT day FROM sales GROUP BY day QUALIFY rank() OVER () IN (SELECT count(id))": [(2,)],
     "SELECT DISTINCT 1, 'a' FROM sales QUALIFY rank() OVER () = 1 ORDER BY 2": [(1, "a")],
     # Depth.
     "SELECT id FROM sales QUALIFY rank() OVER (ORDER BY amount) = ANY (SELECT day - 2)": [(5,)],
@@ -244,6 +244,7 @@ ERRORS = [
     ("SELECT DISTINCT day FROM sales QUALIFY true ORDER BY ^id", "42P10", "DISTINCT"),
     ("SELECT 1 AS n, 2 AS n FROM sales QUALIFY ^n = 1", "42702", '"n"'),
     ("SELECT rank() OVER () AS n FROM sales QUALIFY EXISTS (SELECT WHERE ^n = 1)", "0A000", '"n"'),
+    ("SELECT count(*) AS n FROM sales GROUP BY day QUALIFY 1 IN (SELECT ^n)", "0A000", '"n"'),
     ("SELECT id AS n FROM sales WHERE ^n = 1 QUALIFY n = 1", "42703", '"n"'),
     ("^SELECT id INTO t FROM sales QUALIFY true", "0A000", "SELECT INTO"),
     ("^PREPARE p AS SELECT id FROM sales QUALIFY true", "0A000", "kind of statement"),

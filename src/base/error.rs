@@ -20,8 +20,8 @@ pub enum Error {
     UnknownExclusion(String),
     #[error("QUALIFY \"{0}\" is ambiguous")]
     AmbiguousAlias(String),
-    #[error("a subquery in QUALIFY cannot refer to the window function \"{0}\"")]
-    WindowInSubquery(String),
+    #[error("a subquery in QUALIFY cannot refer to \"{0}\", which calls a window, aggregate or volatile function")]
+    AliasInSubquery(String),
     #[error("relation {0} cannot be temporary")]
     Temporary(String),
     #[error("relation {0} already exists")]
@@ -120,7 +120,7 @@ impl Error {
             Self::InvalidOption { .. } => "22023",
             Self::InvalidQuery(_) | Self::NotIncremental(_) | Self::Temporary(_) => "0A000",
             Self::Syntax(_) => "42601",
-            Self::Untranslatable(_) | Self::WindowInSubquery(_) => "0A000",
+            Self::Untranslatable(_) | Self::AliasInSubquery(_) => "0A000",
             Self::UnknownExclusion(_) => "42703",
             Self::AmbiguousAlias(_) => "42702",
             Self::AlreadyExists(_) => "42P07",
@@ -167,7 +167,7 @@ impl Error {
             }
             Self::UnknownExclusion(_) => "Name the columns without their table, and quote those that have capitals.",
             Self::AmbiguousAlias(_) => "Give the columns of the select list different names.",
-            Self::WindowInSubquery(_) => "Compare it outside the subquery, as in n <= (SELECT ...).",
+            Self::AliasInSubquery(_) => "Compare it outside the subquery, as in n <= (SELECT ...).",
             Self::Temporary(_) => "Name a schema that is not temporary.",
             Self::AlreadyExists(_) | Self::TaskExists(_) => {
                 "Choose another name, or pass or_replace => true or if_not_exists => true."

@@ -137,8 +137,13 @@ impl Resolver {
                     [] => (level, depth) = ((*level).parentParseState, depth + 1),
                     [target] => {
                         let value = pg_sys::transformExpr(level, list::copy(target.val), (*level).p_expr_kind);
-                        if depth > 0 && pg_sys::contain_windowfuncs(value) {
-                            return Err(Error::WindowInSubquery(wanted.unwrap_or_default()));
+                        // Printed within a subquery, these would be computed over that subquery's rows.
+                        if depth > 0
+                            && (pg_sys::contain_windowfuncs(value)
+                                || pg_sys::contain_aggs_of_level(value, 0)
+                                || pg_sys::contain_volatile_functions(value))
+                        {
+                            return Err(Error::AliasInSubquery(wanted.unwrap_or_default()));
                         }
                         pg_sys::IncrementVarSublevelsUp(value, depth, 0);
                         return Ok(value);

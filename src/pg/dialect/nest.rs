@@ -117,9 +117,7 @@ unsafe fn is_input(node: *mut Node, entries: &[*mut TargetEntry]) -> bool {
     unsafe {
         if let Some(link) = list::cast::<pg_sys::SubLink>(node, NodeTag::T_SubLink) {
             // `rank() OVER w IN (SELECT ...)` is taken apart, unless the subquery needs the inner query's row.
-            return !pg_sys::contain_windowfuncs(node)
-                || pg_sys::contain_vars_of_level(link.subselect, 1)
-                || pg_sys::contain_aggs_of_level(link.subselect, 1);
+            return !pg_sys::contain_windowfuncs(node) || pg_sys::contain_vars_of_level(link.subselect, 1);
         }
         let is_entry = || entries.iter().any(|&entry| pg_sys::equal((*entry).expr.cast(), node.cast()));
         // So is an alias for `rank() OVER w = 1`, unless that would evaluate something volatile twice.
