@@ -53,13 +53,16 @@ CREATE TABLE freshet.definitions (
     target_lag text NOT NULL,
     lag interval,                            -- NULL for downstream and manual
     requested_mode text NOT NULL,
+    immutable_where text,
     suspended boolean NOT NULL DEFAULT false,
     -- What the query compiled to when the table was last rebuilt.
     fingerprint text,
     full_reason text,                        -- NULL if it is refreshed incrementally
     is_captured boolean NOT NULL DEFAULT false,
+    reads_clock boolean NOT NULL DEFAULT false,
     -- How its refreshes have gone.
     data_timestamp timestamptz,
+    clock timestamptz,                       -- now(), when the rows were last written
     stores_behind boolean NOT NULL DEFAULT false,
     broken boolean NOT NULL DEFAULT false,
     failures integer NOT NULL DEFAULT 0,

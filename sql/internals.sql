@@ -20,6 +20,10 @@ CREATE FUNCTION freshet.missing_row()
 RETURNS boolean LANGUAGE c AS 'MODULE_PATHNAME', 'missing_row_wrapper';
 COMMENT ON FUNCTION freshet.missing_row IS 'Internal: reports that a refresh deleted more rows than a group had.';
 
+CREATE FUNCTION freshet.too_many_rows(bigint)
+RETURNS boolean IMMUTABLE PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'too_many_rows_wrapper';
+COMMENT ON FUNCTION freshet.too_many_rows IS 'Internal: reports that a scalar subquery has more than one row.';
+
 CREATE FUNCTION freshet.keep_first(anyelement, anyelement)
 RETURNS anyelement IMMUTABLE STRICT PARALLEL SAFE LANGUAGE sql AS 'SELECT $1';
 COMMENT ON FUNCTION freshet.keep_first IS 'Internal: the step of any_value.';

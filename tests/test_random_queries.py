@@ -15,7 +15,7 @@ import pytest
 from generator import GROUPS, tables
 from generator.builder import random_query
 
-ENABLED_GROUPS = "core"
+ENABLED_GROUPS = "core,wide"
 
 SEED = os.environ.get("FRESHET_SEED", "1")
 QUERIES = int(os.environ.get("FRESHET_QUERIES", "100"))

@@ -1,29 +1,51 @@
-//! Lowers `GROUP BY`, aggregates and `HAVING`.
+//! Lowers `GROUP BY`, aggregates and `HAVING`. Grouping sets are the `UNION ALL` of a group for each.
 
 use super::lower::{Lowered, Lowering};
 use crate::base::sql::sql;
 use crate::plan::{Aggregate, Class, Col, Expr, Function, NodeId, Op, Simple, Type};
-use crate::syntax::{AggregateCall, Grouping};
+use crate::syntax::{AggregateCall, Grouping, Unsupported};
+use std::collections::BTreeSet;
+
+/// Each set has stores of its own. A cube of eight columns has this many.
+const MOST_GROUPING_SETS: usize = 256;
 
 impl Lowering {
     pub fn group(&mut self, mut input: NodeId, grouping: &Grouping) -> Lowered<NodeId> {
-        let written = self.columns(&mut input, &grouping.keys)?;
+        let keys = self.columns(&mut input, &grouping.keys)?;
         let mut aggregates =
             grouping.aggregates.iter().map(|call| self.aggregate(&mut input, call)).collect::<Lowered<Vec<_>>>()?;
         self.scope(0).aggregates = aggregates.iter().map(|aggregate| aggregate.column).collect();
-        let mut keys: Vec<Col> = Vec::new();
-        for &key in &written {
-            if !keys.contains(&key) {
-                keys.push(key);
-            }
-        }
-        self.scope(0).group_keys = written;
         if grouping.has_dependents {
             // Pruning removes those that nothing reads.
             let others = self.plan[input].columns.iter().filter(|column| !keys.contains(column));
-            aggregates.extend(others.map(|&column| dependent(column, self.plan.type_of(column))));
+            aggregates.extend(others.map(|&column| Aggregate::dependent(column, self.plan.type_of(column))));
         }
-        let node = self.plan.add(Op::Group { input, keys, aggregates });
+        let calls: Vec<Col> = grouping.grouping_calls.iter().map(|_| self.plan.column(Type::integer())).collect();
+        let sets = grouping.sets.clone().unwrap_or_else(|| vec![(0..keys.len()).collect()]);
+        if sets.len() > MOST_GROUPING_SETS {
+            return Err(Unsupported::construct(&format!("over {MOST_GROUPING_SETS} grouping sets")));
+        } else if sets.len() > 1 {
+            self.plan.share(input);
+        }
+        let mut inputs = Vec::new();
+        for set in sets {
+            let grouped: Vec<Col> = set.iter().map(|&index| keys[index]).collect();
+            let node = self
+                .plan
+                .add(Op::Group { input, keys: Vec::new(), aggregates: aggregates.clone() }.with_keys(&grouped));
+            let absent: BTreeSet<Col> = keys.iter().copied().filter(|key| !grouped.contains(key)).collect();
+            let mask = |arguments: &Vec<usize>| {
+                arguments.iter().fold(0, |mask, index| mask << 1 | i32::from(!set.contains(index)))
+            };
+            let masks = calls
+                .iter()
+                .zip(&grouping.grouping_calls)
+                .map(|(&column, it)| (column, Expr::constant(sql!("{mask}", mask = mask(it)))));
+            let computed = absent.into_iter().map(|key| (key, self.plan.type_of(key).null())).chain(masks).collect();
+            inputs.push(self.plan.map(node, computed));
+        }
+        let node = if let [only] = inputs[..] { only } else { self.plan.add(Op::Union { inputs }) };
+        (self.scope(0).group_keys, self.scope(0).grouping_calls) = (keys, calls);
         self.filter(node, &grouping.having)
     }
 
@@ -35,7 +57,7 @@ impl Lowering {
             (argument, None) => argument,
             (argument, Some((condition, _))) => {
                 let (value, of) = argument.unwrap_or((Expr::constant(sql!("1")), Type::integer()));
-                Some((Expr::new(of.cast(&sql!("CASE WHEN $1 THEN $2 END")), [condition, value]), of))
+                Some((Expr::new(sql!("CASE WHEN $1 THEN $2 END"), [condition, value]), of))
             }
         };
         let storable = !call.distinct || argument.as_ref().is_some_and(|(_, of)| of.class != Class::Pseudo);
@@ -49,9 +71,4 @@ impl Lowering {
             simple,
         })
     }
-}
-
-fn dependent(column: Col, of: &Type) -> Aggregate {
-    let simple = of.equals.as_ref().map(|_| Simple { function: Function::Dependent, argument: None, distinct: false });
-    Aggregate { column, call: Expr::new(of.cast(&sql!("freshet.any_value($1)")), [column]), simple }
 }

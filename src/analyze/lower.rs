@@ -1,6 +1,7 @@
 //! Lowers a query to a plan, one clause after the other.
 
-use crate::plan::{Class, Col, Expr, NodeId, Plan, rewrite};
+use crate::base::sql::{Sql, sql};
+use crate::plan::{Class, Col, Expr, NodeId, Op, Plan, SortKey, rewrite};
 use crate::syntax::{Kind, Query, Scalar, Unsupported};
 use std::collections::HashMap;
 
@@ -15,6 +16,14 @@ const LARGEST_PLAN: usize = 10_000;
 pub struct Selected {
     pub node: NodeId,
     pub columns: Vec<Col>,
+    /// The query's `ORDER BY`, if it was asked for.
+    pub order: Vec<SortKey>,
+}
+
+impl Selected {
+    pub fn new(node: NodeId, columns: Vec<Col>) -> Self {
+        Self { node, columns, order: Vec::new() }
+    }
 }
 
 /// What the names of one query level stand for.
@@ -25,6 +34,12 @@ pub struct Scope {
     pub columns: HashMap<(usize, usize), Col>,
     pub group_keys: Vec<Col>,
     pub aggregates: Vec<Col>,
+    pub grouping_calls: Vec<Col>,
+    pub window_calls: Vec<Col>,
+    /// Those that have been computed, by index.
+    pub targets: HashMap<usize, Col>,
+    /// The columns of the subquery whose test is being lowered.
+    pub outputs: Vec<Expr>,
 }
 
 #[derive(Default)]
@@ -34,11 +49,12 @@ pub struct Lowering {
     scopes: Vec<Scope>,
 }
 
-pub fn lower(query: &Query) -> Lowered<Plan> {
+/// The columns at the positions `left_out` are not among the plan's outputs.
+pub fn lower(query: &Query, left_out: &[usize]) -> Lowered<Plan> {
     let mut lowering = Lowering::default();
-    let Selected { mut node, columns } = lowering.query(query)?;
+    let Selected { mut node, columns, .. } = lowering.query(query, false)?;
     let mut plan = lowering.plan;
-    for column in columns {
+    for (_, column) in columns.into_iter().enumerate().filter(|(index, _)| !left_out.contains(index)) {
         let mut output = column;
         if plan.outputs.contains(&column) {
             output = plan.column(plan.type_of(column).clone());
@@ -49,12 +65,25 @@ pub fn lower(query: &Query) -> Lowered<Plan> {
     plan.root = node;
     check_size(&plan)?;
     rewrite::optimize(&mut plan);
-    let stored = plan.below(plan.root).into_iter().filter(|&id| plan[id].op.is_stored());
-    match stored.flat_map(|id| plan.available(&plan[id].op)).find(|&it| plan.type_of(it).class == Class::Pseudo) {
-        Some(column) => {
-            Err(Unsupported(format!("it would have to store a value of type {}", plan.type_of(column).name)))
-        }
-        None => Ok(plan),
+    plan.below(plan.root).into_iter().try_for_each(|id| check_operator(&plan, id))?;
+    Ok(plan)
+}
+
+fn check_operator(plan: &Plan, id: NodeId) -> Lowered<()> {
+    let op = &plan[id].op;
+    let follows_clock =
+        matches!(op, Op::Filter { .. }) || (matches!(op, Op::Map { .. } | Op::Expand { .. }) && plan.is_generated(id));
+    if op.reads_clock() && !follows_clock {
+        return Err(Unsupported("it reads the clock (now(), current_date or their like) outside a filter".into()));
+    }
+    match plan
+        .available(op)
+        .into_iter()
+        .map(|it| plan.type_of(it))
+        .find(|it| op.is_stored() && it.class == Class::Pseudo)
+    {
+        Some(of) => Err(Unsupported(format!("it would have to store a value of type {}", of.name))),
+        None => Ok(()),
     }
 }
 
@@ -76,10 +105,11 @@ impl Lowering {
         &mut self.scopes[index]
     }
 
-    pub fn query(&mut self, query: &Query) -> Lowered<Selected> {
+    /// `ordered` asks for the query's order too.
+    pub fn query(&mut self, query: &Query, ordered: bool) -> Lowered<Selected> {
         self.scopes.push(Scope::default());
         for cte in query.ctes.iter().filter(|cte| cte.readers > 0) {
-            let selected = self.query(&cte.query)?;
+            let selected = self.query(&cte.query, false)?;
             if cte.readers > 1 {
                 self.plan.share(selected.node);
             }
@@ -92,23 +122,45 @@ impl Lowering {
         if let Some(grouping) = &query.grouping {
             node = self.group(node, grouping)?;
         }
-        let columns = self.columns(&mut node, &query.targets[..query.width])?;
+        node = self.windows(node, query)?;
+        // Set-returning functions run in step with each other, also those that only `ORDER BY` has.
+        let is_needed = |&index: &usize| index < query.width || matches!(query.targets[index].kind, Kind::Set(_));
+        let mut columns =
+            self.targets(&mut node, query, &(0..query.targets.len()).filter(is_needed).collect::<Vec<_>>())?;
+        columns.truncate(query.width);
+        let order = if ordered || query.limit.is_some() { &query.order[..] } else { &[] };
+        let over = self.over(&mut node, query, &[], order)?;
+        if let Some(distinct) = &query.distinct {
+            node = self.distinct(node, query, distinct, &columns)?;
+        }
+        if let Some(limit) = &query.limit {
+            node = self.limit(node, over.clone(), limit)?;
+        }
         self.scopes.pop();
-        Ok(Selected { node, columns })
+        let mut kept = [&columns[..], &over.columns()].concat();
+        kept.sort();
+        kept.dedup();
+        Ok(Selected { node: self.plan.keep(node, kept), columns, order: over.order })
     }
 
     /// The scalar over the rows of `node`, to which is added whatever it needs.
     pub fn expr(&mut self, node: &mut NodeId, scalar: &Scalar) -> Lowered<Expr> {
         Ok(match &scalar.kind {
-            Kind::Column { levels_up: 0, item, number } => match self.scope(0).columns.get(&(*item, *number)) {
+            Kind::Column { levels_up, item, number } => match self.scope(*levels_up).columns.get(&(*item, *number)) {
                 Some(column) => column.into(),
-                None => return Err(Unsupported::construct("LATERAL")),
+                None => return Err(Unsupported::construct("a column that is out of reach")),
             },
-            Kind::Column { .. } => return Err(Unsupported::construct("LATERAL")),
             Kind::Sql(sql, arguments) => Expr::Sql(sql.clone(), self.exprs(node, arguments)?),
             Kind::Compare(comparison, sides) => Expr::Compare(comparison.clone(), self.exprs(node, sides)?),
             Kind::GroupKey(index) => self.scope(0).group_keys[*index].into(),
-            Kind::Aggregate(index) => self.scope(0).aggregates[*index].into(),
+            Kind::Aggregate { levels_up, index } => self.scope(*levels_up).aggregates[*index].into(),
+            Kind::Grouping { levels_up, index } => self.scope(*levels_up).grouping_calls[*index].into(),
+            Kind::Window(index) => self.scope(0).window_calls[*index].into(),
+            Kind::Output(index) => self.scope(0).outputs[*index].clone(),
+            Kind::Clock => Expr::Clock,
+            Kind::Not(inner) => Expr::new(sql!("(NOT $1)"), [self.expr(node, inner)?]),
+            Kind::Sublink(link) => self.sublink(node, link, &scalar.of)?,
+            Kind::Set(inner) => self.expr(node, inner)?,
         })
     }
 
@@ -116,14 +168,27 @@ impl Lowering {
         scalars.iter().map(|scalar| self.expr(node, scalar)).collect()
     }
 
-    /// Adds each scalar to `node` as a column.
+    /// Adds each scalar to `node` as a column. Those that return sets stay in one select list of their own.
     pub fn columns(&mut self, node: &mut NodeId, scalars: &[Scalar]) -> Lowered<Vec<Col>> {
-        let values = self.exprs(node, scalars)?;
-        Ok(values.into_iter().zip(scalars).map(|(value, scalar)| self.plan.compute(node, value, &scalar.of)).collect())
-    }
-
-    pub fn filter(&mut self, mut node: NodeId, conditions: &[Scalar]) -> Lowered<NodeId> {
-        let conditions = self.exprs(&mut node, conditions)?;
-        Ok(self.plan.filter(node, conditions))
+        let (mut columns, mut sets) = (Vec::new(), Vec::new());
+        for (value, scalar) in self.exprs(node, scalars)?.into_iter().zip(scalars) {
+            if let Kind::Set(_) = scalar.kind {
+                sets.push((self.plan.column(scalar.of.clone()), value));
+                columns.extend(sets.last().map(|(column, _)| *column));
+            } else {
+                columns.push(self.plan.compute(node, value, &scalar.of));
+            }
+        }
+        if !sets.is_empty() {
+            let list = Sql::list((1..=sets.len()).map(|n| sql!("${n}", n)));
+            let (added, values): (Vec<Col>, Vec<Expr>) = sets.into_iter().unzip();
+            *node = self.plan.add(Op::Expand {
+                input: *node,
+                item: Expr::new(sql!("(SELECT {list})", list), values),
+                added,
+                optional: None,
+            });
+        }
+        Ok(columns)
     }
 }

@@ -3,8 +3,10 @@
 mod from;
 mod grouping;
 mod lower;
+mod ordering;
 mod reads;
 mod sets;
+mod sublinks;
 mod translate;
 
 pub use reads::{Analysis, analyze, define, is_immutable, relations_under};

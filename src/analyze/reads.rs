@@ -55,13 +55,14 @@ pub fn analyze(definition: &Sql) -> Result<Analysis> {
         .or(survey.obstacle.map(|construct| format!("it uses {construct}")));
     let plan = match &obstacle {
         Some(reason) => Err(Unsupported(reason.clone())),
-        None => statement.syntax()?.and_then(|query| lower(&query)),
+        None => statement.syntax()?.and_then(|query| lower(&query, &[])),
     };
     let relations: BTreeSet<Relation> = survey.reads.iter().map(|read| read.relation).collect();
     let views = relations.iter().filter(|relation| relation.kind() == Kind::View).map(|view| view.view_definition());
     let mut context: Vec<String> = views.chain(survey.functions.iter().filter_map(Function::definition)).collect();
     context.sort();
-    let captured = obstacle.is_none().then(|| captured_columns(&survey.reads, plan.as_ref().ok()));
+    let captured = (obstacle.is_none() && (plan.is_ok() || !survey.reads_clock))
+        .then(|| captured_columns(&survey.reads, plan.as_ref().ok()));
     Ok(Analysis { relations, captured, plan, columns: statement.outputs(), context })
 }
 

@@ -1,15 +1,15 @@
-//! Lowers set operations.
+//! Lowers set operations to `UNION ALL` under a count of each distinct row.
 
 use super::lower::{Lowered, Lowering, Selected};
 use crate::base::sql::sql;
-use crate::plan::{Col, Expr, NodeId, Op};
-use crate::syntax::{Query, SetOperation};
+use crate::plan::{Aggregate, Col, Expr, NodeId, Op, Type};
+use crate::syntax::{Query, SetOperation, SetOperator};
 
 impl Lowering {
     pub fn set_operation(&mut self, query: &Query, operation: &SetOperation) -> Lowered<NodeId> {
         let selected = self.operand(query, operation)?;
         let mut first = operation;
-        while let SetOperation::UnionAll { operands, .. } = first {
+        while let SetOperation::Combined { operands, .. } = first {
             first = &operands[0];
         }
         if let SetOperation::Item(item) = first {
@@ -21,16 +21,53 @@ impl Lowering {
     fn operand(&mut self, query: &Query, operation: &SetOperation) -> Lowered<Selected> {
         match operation {
             SetOperation::Item(index) => self.item(query, *index),
-            SetOperation::UnionAll { operands, types } => {
+            SetOperation::Combined { operator, all, operands, types } => {
                 let columns: Vec<Col> = types.iter().map(|of| self.plan.column(of.clone())).collect();
                 let mut inputs = Vec::new();
                 for operand in operands {
                     let selected = self.operand(query, operand)?;
                     inputs.push(self.converted(selected, &columns));
                 }
-                Ok(Selected { node: self.plan.add(Op::Union { inputs }), columns })
+                let node = match (operator, all) {
+                    (SetOperator::Union, true) => self.plan.add(Op::Union { inputs }),
+                    (SetOperator::Union, false) => {
+                        let input = self.plan.add(Op::Union { inputs });
+                        self.plan.add(Op::Group { input, keys: columns.clone(), aggregates: Vec::new() })
+                    }
+                    _ => self.compared(&inputs, &columns, *operator, *all),
+                };
+                Ok(Selected::new(node, columns))
             }
         }
+    }
+
+    /// `INTERSECT` and `EXCEPT`, from how often each side has a row.
+    fn compared(&mut self, sides: &[NodeId], columns: &[Col], operator: SetOperator, all: bool) -> NodeId {
+        let side = self.plan.column(Type::integer());
+        let inputs = (0usize..)
+            .zip(sides)
+            .map(|(n, &it)| self.plan.map(it, vec![(side, Expr::constant(sql!("{n}", n)))]))
+            .collect();
+        let input = self.plan.add(Op::Union { inputs });
+        let counts = [0usize, 1].map(|_| self.plan.column(Type::bigint()));
+        let count = |n: usize| {
+            Aggregate::count(
+                counts[n],
+                Some((Expr::new(sql!("nullif($1, {other})", other = 1 - n), [side]), Type::integer())),
+            )
+        };
+        let counted = self.plan.add(Op::Group { input, keys: columns.to_vec(), aggregates: vec![count(0), count(1)] });
+        let copies = match (operator, all) {
+            (SetOperator::Intersect, _) => sql!("least($1, $2)"),
+            (_, true) => sql!("($1 - $2)"),
+            (_, false) => sql!("CASE WHEN $2 = 0 THEN $1 END"),
+        };
+        if !all {
+            return self.plan.filter(counted, vec![Expr::new(sql!("({copies} > 0)", copies), counts)]);
+        }
+        let (item, added) =
+            (Expr::new(sql!("generate_series(1, {copies})", copies), counts), vec![self.plan.column(Type::bigint())]);
+        self.plan.add(Op::Expand { input: counted, item, added, optional: None })
     }
 
     /// An operand under the numbers and types of the operation's columns.

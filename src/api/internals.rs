@@ -40,6 +40,11 @@ fn missing_row() -> bool {
 }
 
 #[pg_extern(sql = false)]
+fn too_many_rows() -> bool {
+    or_raise(Err(Error::TooManyRows))
+}
+
+#[pg_extern(sql = false)]
 fn is_visible(relation: Oid) -> bool {
     dynamic::is_visible(Relation::new(relation.to_u32()))
 }

@@ -90,6 +90,8 @@ pub enum Error {
     TaskTerminated(String),
     #[error("task {task} cannot run on a schedule: its owner {owner} lacks LOGIN, or CONNECT on the database")]
     OwnerCannotConnect { task: String, owner: String },
+    #[error("more than one row returned by a subquery used as an expression")]
+    TooManyRows,
     #[error("a row to delete was not there")]
     MissingRow,
     #[error("freshet: {0}")]
@@ -151,6 +153,7 @@ impl Error {
             Self::TaskTimedOut(_) => "57014",
             Self::TaskTerminated(_) => "57P01",
             Self::OwnerCannotConnect { .. } => "28000",
+            Self::TooManyRows => "21000",
             Self::MissingRow => "XX001",
             Self::Internal(_) => "XX000",
             Self::Postgres(report) => &report.sqlstate,

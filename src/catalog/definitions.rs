@@ -24,6 +24,7 @@ pub struct Definition {
     pub settings: Vec<String>,
     pub target_lag: TargetLag,
     pub requested_mode: RefreshMode,
+    pub immutable_where: Option<String>,
     pub suspended: bool,
     pub built: Built,
     pub progress: Progress,
@@ -37,12 +38,16 @@ pub struct Built {
     pub full_reason: Option<String>,
     /// Whether empty logs mean that the table is current.
     pub is_captured: bool,
+    /// Whether rows come and go as time passes.
+    pub reads_clock: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Progress {
     /// `None` until the first refresh.
     pub data_timestamp: Option<Timestamp>,
+    /// What `now()` was when the rows were last written.
+    pub clock: Option<Timestamp>,
     /// The table was last written straight from its query, so its stores need a rebuild.
     pub stores_behind: bool,
     pub trouble: Trouble,
@@ -68,14 +73,17 @@ fn definition(row: &Row) -> Result<Definition> {
         settings: row.get("settings")?,
         target_lag: TargetLag::parse(&row.get::<String>("target_lag")?, |_| lag)?,
         requested_mode: RefreshMode::parse(&row.get::<String>("requested_mode")?)?,
+        immutable_where: row.get("immutable_where")?,
         suspended: row.get("suspended")?,
         built: Built {
             fingerprint: row.get("fingerprint")?,
             full_reason: row.get("full_reason")?,
             is_captured: row.get("is_captured")?,
+            reads_clock: row.get("reads_clock")?,
         },
         progress: Progress {
             data_timestamp: row.get("data_timestamp")?,
+            clock: row.get("clock")?,
             stores_behind: row.get("stores_behind")?,
             trouble: Trouble {
                 broken: row.get("broken")?,
@@ -129,13 +137,16 @@ impl Definition {
         let (mode, lag) = (self.requested_mode.word().to_string(), self.target_lag.text().to_string());
         update(
             "INSERT INTO freshet.definitions (name, id, query, sql, settings, target_lag, lag, requested_mode, suspended,
-                 fingerprint, full_reason, is_captured)
-             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)
+                 fingerprint, full_reason, is_captured, reads_clock, immutable_where)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)
              ON CONFLICT (name) DO UPDATE SET (query, sql, settings, target_lag, lag, requested_mode, suspended,
-                 fingerprint, full_reason, is_captured) = ($3, $4, $5, $6, $7, $8, $9, $10, $11, $12)",
+                 fingerprint, full_reason, is_captured, reads_clock, immutable_where)
+                 = ($3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)",
             &[
                 &self.table, &self.id, &self.query, &self.sql.to_string(), &self.settings, &lag, &self.target_lag.duration(),
                 &mode, &self.suspended, &self.built.fingerprint, &self.built.full_reason, &self.built.is_captured,
+&self.built.reads_clock,
+&self.immutable_where,
             ],
         )?;
         invalidation::announce(relation()?);
@@ -152,13 +163,17 @@ impl Definition {
     }
 
     fn write_progress(&self) -> Result<()> {
-        let Progress { data_timestamp, stores_behind, trouble: Trouble { broken, failures, last_error, retry_at } } =
-            &self.progress;
+        let Progress {
+            data_timestamp,
+            clock,
+            stores_behind,
+            trouble: Trouble { broken, failures, last_error, retry_at },
+        } = &self.progress;
         update(
             "UPDATE freshet.definitions
-             SET (data_timestamp, stores_behind, broken, failures, last_error, retry_at) = ($2, $3, $4, $5, $6, $7)
+             SET (data_timestamp, stores_behind, broken, failures, last_error, retry_at, clock) = ($2, $3, $4, $5, $6, $7, $8)
              WHERE name = $1",
-            &[&self.table, data_timestamp, stores_behind, broken, failures, last_error, retry_at],
+            &[&self.table, data_timestamp, stores_behind, broken, failures, last_error, retry_at, clock],
         )
     }
 }

@@ -1,7 +1,7 @@
 //! SQL for a node's rows as they are now. It is plain enough for the planner to flatten, so that a join
 //! with a few changed rows becomes a few index searches.
 
-use super::{Program, group, join, linear, tally};
+use super::{Program, group, join, linear, tally, top, window};
 use crate::base::sql::{Fragment, Sql, sql};
 use crate::plan::{NodeId, Op};
 
@@ -19,7 +19,7 @@ impl Program {
     pub fn current(&self, id: NodeId) -> Sql {
         let columns = Sql::list(&self.plan[id].columns);
         match self.stores.get(&id) {
-            Some(store) => sql!("SELECT {columns} FROM {store}", columns, store = store.relation()),
+            Some(store) => sql!("SELECT {columns} FROM {store}", columns, store = store.relation(sql!("stored"))),
             None => self.computed(id),
         }
     }
@@ -42,6 +42,8 @@ impl Program {
             Op::Join(it) => join::current(self, id, it),
             Op::Group { input: id, keys, aggregates } => group::over(keys, aggregates, &input(id)),
             Op::Tally(it) => tally::over(it, &input(&it.input)),
+            Op::Window(it) => window::over(&self.plan, it, &input(&it.input)),
+            Op::Top(it) => top::over(&self.plan, it, &input(&it.input)),
             Op::Store { input } => self.current(*input),
         }
     }

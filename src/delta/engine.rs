@@ -5,10 +5,10 @@
 //! with no change costs no SQL at all.
 
 use super::linear::weighted;
-use super::{Program, Rows, Runtime, group, join, linear, tally};
+use super::{Program, Rows, Runtime, clock, group, join, linear, outer, tally, top, window};
 use crate::base::error::Result;
 use crate::base::sql::{Sql, sql};
-use crate::plan::{NodeId, Op};
+use crate::plan::{Col, JoinKind, NodeId, Op};
 use std::collections::HashMap;
 
 #[derive(Clone)]
@@ -61,11 +61,17 @@ impl Engine<'_> {
         Ok(match &self.program.plan[id].op {
             Op::Unit => Change::None,
             Op::Scan { source, names } => rows(Some(self.runtime.pending(format!("delta_{id}"), source, names)?)),
+            op @ (Op::Filter { input, .. } | Op::Map { input, .. } | Op::Expand { input, .. }) if op.reads_clock() => {
+                rows(clock::delta(self, id, *input)?)
+            }
             Op::Filter { input, .. } | Op::Map { input, .. } | Op::Expand { input, .. } => {
                 query(linear::delta(self, id, *input))
             }
             Op::Union { inputs } => query(linear::delta_of_union(self, id, inputs)),
-            Op::Join(it) => query(join::delta(self, id, it)?),
+            Op::Join(it) if it.kind == JoinKind::Inner => query(join::delta(self, id, it)?),
+            Op::Join(it) => query(outer::delta(self, id, it)?),
+            Op::Window(it) => rows(window::refresh(self, id, it)?),
+            Op::Top(it) => rows(top::refresh(self, id, it)?),
             Op::Group { input, keys, aggregates } => rows(group::refresh(self, id, *input, keys, aggregates)?),
             Op::Tally(it) => rows(tally::refresh(self, id, it)?),
             Op::Store { input } => match self.rows(*input)? {
@@ -102,6 +108,16 @@ impl Engine<'_> {
         };
         self.changes.insert(id, rows.clone().map_or(Change::None, Change::Rows));
         Ok(rows)
+    }
+
+    pub fn query(&mut self, name: String, sql: &Sql) -> Result<Rows> {
+        self.runtime.query(name, sql)
+    }
+
+    /// The weighted rows of a query, without those that cancel.
+    pub fn net(&mut self, name: String, columns: &[Col], sql: &Sql) -> Result<Rows> {
+        let gross = self.query(format!("gross_{name}"), sql)?;
+        self.runtime.net(name, columns, &gross)
     }
 
     /// The node's stored rows that have these keys.

@@ -2,15 +2,15 @@
 
 use super::{Program, Rows, Runtime, Store, refresh};
 use crate::base::error::Result;
-use crate::base::sql::Sql;
-use crate::plan::{Col, Merge, Op, Source};
+use crate::base::sql::{Sql, sql};
+use crate::plan::{Col, JoinKind, Merge, Op, Plan, Source};
 
 pub fn explain(program: &Program) -> Result<Vec<String>> {
     let plan = &program.plan;
     let mut lines = vec!["Operators:".to_string()];
     for id in plan.below(plan.root) {
         lines.push(format!("  {}", plan.describe(id)));
-        lines.push(format!("      {}", cost(&plan[id].op)));
+        lines.push(format!("      {}", cost(plan, &plan[id].op)));
         lines.extend(program.stores.get(&id).map(|store| format!("      stored in {}", store.table)));
     }
     let mut recorder = Recorder { lines };
@@ -19,17 +19,27 @@ pub fn explain(program: &Program) -> Result<Vec<String>> {
     Ok(recorder.lines)
 }
 
-fn cost(op: &Op) -> &'static str {
+fn cost(plan: &Plan, op: &Op) -> &'static str {
     match op {
         Op::Unit => "never changes",
         Op::Scan { .. } => "reads the pending changes from the log",
+        Op::Filter { .. } if op.reads_clock() => "reads the changed rows, and those that the clock has moved past",
+        Op::Map { .. } | Op::Expand { .. } if op.reads_clock() => "is computed for the last clock and for this one",
         Op::Filter { .. } | Op::Map { .. } | Op::Expand { .. } | Op::Union { .. } => "reads the changed rows only",
-        Op::Join(_) => "joins each side's changed rows to the other side",
-        Op::Group { .. } => "recomputes each changed group from its input rows",
-        Op::Tally(tally) if tally.measures.iter().all(|measure| measure.merge == Merge::Add) => {
-            "adds the changed rows to stored totals, and reads no others"
+        Op::Join(join) if plan.equated(join).is_empty() => {
+            "compares each side's changed rows with the whole other side"
         }
-        Op::Tally(_) => "adds the changed rows to stored totals, and reads a group only if its extreme left",
+        Op::Join(join) if join.kind == JoinKind::Inner => "looks up each side's changed rows in the other side",
+        Op::Join(_) => "looks up each side's changed rows in the other, and checks who gained or lost its last match",
+        Op::Group { keys, .. } if keys.is_empty() => "recomputes the aggregates from all input rows",
+        Op::Group { .. } => "recomputes the aggregates of each changed group from its input rows",
+        Op::Tally(tally) if tally.measures.iter().all(|measure| measure.merge == Merge::Add) => {
+            "adds the changed rows to stored aggregates, and reads no others"
+        }
+        Op::Tally(_) => "adds the changed rows to stored aggregates, and reads a group only if its extreme left",
+        Op::Window(window) if plan.neighbours(window).is_some() => "recomputes the stored neighbours of changed rows",
+        Op::Window(_) => "recomputes each changed partition from its stored rows",
+        Op::Top(_) => "compares the changed rows with the stored ones, and reads a partition only if one of those left",
         Op::Store { .. } => "writes the changed rows",
     }
 }
@@ -55,6 +65,14 @@ impl Runtime for Recorder {
         let rows = self.step(name, String::new());
         self.lines.extend(sql.indented().into_iter().map(|line| format!("    {line}")));
         rows
+    }
+
+    fn net(&mut self, name: String, _: &[Col], rows: &Rows) -> Result<Rows> {
+        self.step(name, format!(" {rows}, without the rows that cancel"))
+    }
+
+    fn last_clock(&self) -> Sql {
+        sql!("last_clock")
     }
 
     fn null_patterns(&mut self, _: &Rows, columns: usize, _: usize) -> Result<Option<Vec<Vec<bool>>>> {

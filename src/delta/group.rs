@@ -31,7 +31,7 @@ pub fn refresh(
     let Some(change) = engine.delta(input) else { return Ok(None) };
     let Some(changed) = engine.distinct_keys(format!("keys_{id}"), keys, &change)? else { return Ok(None) };
     let rows = subquery(&engine.rows_with_keys(input, keys, &changed)?, sql!("input"));
-    let new = engine.runtime.query(format!("new_{id}"), &over(keys, aggregates, &rows))?;
+    let new = engine.query(format!("new_{id}"), &over(keys, aggregates, &rows))?;
     let old = engine.fetch(id, &changed)?;
     engine.write(id, Some(&old), &new)
 }

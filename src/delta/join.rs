@@ -12,15 +12,42 @@ use super::engine::Engine;
 use super::linear::{union, weighted};
 use crate::base::error::Result;
 use crate::base::sql::{Sql, sql};
-use crate::plan::{Join, NodeId};
+use crate::plan::{Col, Expr, Join, JoinKind, NodeId};
 
-fn joined(list: Sql, left: &Sql, right: &Sql, join: &Join) -> Sql {
-    let (left, right) = (subquery(left, sql!("a")), subquery(right, sql!("b")));
-    sql!("SELECT {list} FROM {left}\nJOIN {right} ON {on}", list, left, right, on = Sql::all(&join.on))
+/// A select list over the join of two queries, which are called `a` and `b`. A mark join keeps the rows that
+/// it would mark.
+pub fn joined(list: Sql, left: &Sql, right: &Sql, kind: JoinKind, on: &[Expr]) -> Sql {
+    let (left, right, on) = (subquery(left, sql!("a")), subquery(right, sql!("b")), Sql::all(on));
+    let exists = sql!("EXISTS (SELECT FROM {right} WHERE {on})", right, on);
+    let rest = match kind {
+        JoinKind::Inner => sql!("JOIN {right} ON {on}", right, on),
+        JoinKind::Left => sql!("LEFT JOIN {right} ON {on}", right, on),
+        JoinKind::Semi | JoinKind::Mark(_) => sql!("WHERE {exists}", exists),
+        JoinKind::Anti => sql!("WHERE NOT {exists}", exists),
+    };
+    sql!("SELECT {list} FROM {left}\n{rest}", list, left, rest)
 }
 
 pub fn current(program: &Program, id: NodeId, join: &Join) -> Sql {
-    joined(Sql::list(&program.plan[id].columns), &program.current(join.left), &program.current(join.right), join)
+    let (list, left, right) =
+        (Sql::list(&program.plan[id].columns), program.current(join.left), program.current(join.right));
+    match join.kind {
+        JoinKind::Mark(mark) => {
+            let exists = sql!(
+                "EXISTS (SELECT FROM {right} WHERE {on}) AS {mark}",
+                right = subquery(&right, sql!("b")),
+                on = Sql::all(&join.on),
+                mark
+            );
+            let output = |&it: &Col| if it == mark { exists.clone() } else { sql!("{it}", it) };
+            sql!(
+                "SELECT {list} FROM {left}",
+                list = Sql::list(program.plan[id].columns.iter().map(output)),
+                left = subquery(&left, sql!("a"))
+            )
+        }
+        kind => joined(list, &left, &right, kind, &join.on),
+    }
 }
 
 pub fn delta(engine: &mut Engine, id: NodeId, join: &Join) -> Result<Option<Sql>> {
@@ -29,7 +56,9 @@ pub fn delta(engine: &mut Engine, id: NodeId, join: &Join) -> Result<Option<Sql>
     if left.is_some() && right.is_some() {
         (left, right) = (engine.settled(join.left)?, engine.settled(join.right)?);
     }
-    let term = |weight, left: &Sql, right: &Sql| joined(weighted(&program.plan[id].columns, weight), left, right, join);
+    let term = |weight, left: &Sql, right: &Sql| {
+        joined(weighted(&program.plan[id].columns, weight), left, right, JoinKind::Inner, &join.on)
+    };
     let mut terms = Vec::new();
     if let Some(left) = &left {
         terms.push(term(sql!("w"), left, &program.current(join.right)));

@@ -6,7 +6,7 @@ use super::linear::union;
 use super::runtime::Rows;
 use crate::base::error::Result;
 use crate::base::sql::{Sql, sql};
-use crate::plan::{Col, NodeId};
+use crate::plan::{Col, NodeId, Plan};
 
 /// Past this many combinations of NULL keys, one slower branch serves them all.
 const MOST_BRANCHES: usize = 16;
@@ -14,6 +14,31 @@ const MOST_BRANCHES: usize = 16;
 /// A `GROUP BY` list. Without columns, all rows are one group.
 pub fn grouping(columns: &[Col]) -> Sql {
     Sql::list(columns).or(sql!("()"))
+}
+
+/// A function takes 100 arguments at most, and at least one.
+pub fn key_hash(values: impl Iterator<Item = Sql>) -> Sql {
+    sql!("freshet.key_hash({list})", list = Sql::list(values.take(100)).or(sql!("0")))
+}
+
+fn equal(plan: &Plan, key: Col) -> Sql {
+    sql!("input.{key} {operator} wanted.{key}", key, operator = plan.type_of(key).equals.clone().unwrap_or(sql!("=")))
+}
+
+/// `IS NULL` on a row value looks at its fields, and `IS NOT DISTINCT FROM NULL` at the value itself.
+fn both_null(key: Col) -> Sql {
+    sql!("input.{key} IS NOT DISTINCT FROM NULL AND wanted.{key} IS NOT DISTINCT FROM NULL", key)
+}
+
+/// That `input` and `wanted` have the same key, NULLs included. A hash join or an index on the hash serves it.
+pub fn same_key(plan: &Plan, keys: &[Col]) -> Sql {
+    let hash = |side: Sql| key_hash(keys.iter().map(|key| sql!("{side}.{key}", side, key)));
+    let hashes = (!keys.is_empty()).then(|| sql!("{a} = {b}", a = hash(sql!("input")), b = hash(sql!("wanted"))));
+    Sql::all(
+        hashes.into_iter().chain(
+            keys.iter().map(|&key| sql!("({equal} OR {null})", equal = equal(plan, key), null = both_null(key))),
+        ),
+    )
 }
 
 impl Engine<'_> {
@@ -26,7 +51,7 @@ impl Engine<'_> {
             rows,
             all = grouping(keys)
         );
-        Ok(self.runtime.query(name, &query)?.unless_empty())
+        Ok(self.query(name, &query)?.unless_empty())
     }
 
     /// A query for the current rows of `input` that have one of the keys in `wanted`.
@@ -36,30 +61,17 @@ impl Engine<'_> {
             let rows = self.runtime.fetch(format!("input_of_{wanted}"), store, Some(wanted))?;
             return Ok(sql!("SELECT {list} FROM {rows}", list = Sql::list(&program.plan[input].columns), rows));
         }
-        let equal = |key: &Col| {
-            let operator = program.plan.type_of(*key).equals.clone().unwrap_or(sql!("="));
-            sql!("input.{key} {operator} wanted.{key}", key, operator)
-        };
-        // `IS NULL` on a row value looks at its fields, and `IS NOT DISTINCT FROM NULL` at the value itself.
-        let null =
-            |key: &Col| sql!("input.{key} IS NOT DISTINCT FROM NULL AND wanted.{key} IS NOT DISTINCT FROM NULL", key);
         // A condition that lets NULLs match uses neither an index nor a hash, so they get branches of their own.
+        let branch = |nulls: &Vec<bool>| {
+            Sql::all(
+                keys.iter()
+                    .zip(nulls)
+                    .map(|(&key, &is_null)| if is_null { both_null(key) } else { equal(&program.plan, key) }),
+            )
+        };
         let conditions: Vec<Sql> = match self.runtime.null_patterns(wanted, keys.len(), MOST_BRANCHES)? {
-            Some(patterns) => (patterns.iter())
-                .map(|nulls| {
-                    Sql::all(keys.iter().zip(nulls).map(|(key, &is_null)| if is_null { null(key) } else { equal(key) }))
-                })
-                .collect(),
-            None => {
-                let hash = |side: Sql| {
-                    sql!(
-                        "freshet.key_hash({list})",
-                        list = Sql::list(keys.iter().take(100).map(|key| sql!("{side}.{key}", side, key)))
-                    )
-                };
-                let same = keys.iter().map(|key| sql!("({equal} OR {null})", equal = equal(key), null = null(key)));
-                vec![Sql::all(same.chain([sql!("{a} = {b}", a = hash(sql!("input")), b = hash(sql!("wanted")))]))]
-            }
+            Some(patterns) => patterns.iter().map(branch).collect(),
+            None => vec![same_key(&program.plan, keys)],
         };
         let rows = program.relation(input, sql!("input"));
         Ok(union(

@@ -17,14 +17,14 @@ pub fn over(node: &Node, from: &Sql, extra: Option<Sql>) -> Sql {
         Op::Filter { conditions, .. } => {
             sql!("SELECT {list} FROM {from}\nWHERE {test}", list, from, test = Sql::all(conditions))
         }
-        Op::Expand { item, added, .. } => {
-            sql!(
-                "SELECT {list} FROM {from}\nCROSS JOIN LATERAL {item} AS expanded{names}",
-                list,
-                from,
-                item,
-                names = aliases(added)
-            )
+        Op::Expand { item, added, optional, .. } => {
+            let item = sql!("LATERAL {item} AS expanded{names}", item, names = aliases(added));
+            match optional {
+                Some(on) => {
+                    sql!("SELECT {list} FROM {from}\nLEFT JOIN {item} ON {on}", list, from, item, on = Sql::all(on))
+                }
+                None => sql!("SELECT {list} FROM {from}\nCROSS JOIN {item}", list, from, item),
+            }
         }
         _ => sql!("SELECT {list} FROM {from}", list, from),
     }

@@ -3,6 +3,7 @@
 //! A change Δ is a bag of rows, each with a weight `w` of +1 or −1. In the equations that head the
 //! operators' files, a bare name is a node's rows after the change.
 
+mod clock;
 mod current;
 mod engine;
 mod explain;
@@ -10,9 +11,13 @@ mod group;
 mod join;
 mod keyed;
 mod linear;
+mod neighbours;
+mod outer;
 mod program;
 mod runtime;
 mod tally;
+mod top;
+mod window;
 
 pub use engine::{rebuild, refresh};
 pub use explain::explain;

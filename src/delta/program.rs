@@ -1,7 +1,7 @@
 //! A plan together with the tables that hold its state.
 
 use crate::base::sql::{QualifiedName, Sql, sql};
-use crate::plan::{Col, NodeId, Plan};
+use crate::plan::{Col, NodeId, Op, Plan};
 use std::collections::BTreeMap;
 
 /// A B-tree entry holds about 2,700 bytes, and 32 columns.
@@ -25,6 +25,8 @@ pub struct Store {
     /// The columns by which rows are found.
     pub key: Vec<Col>,
     pub locator: Locator,
+    /// A column that the index has after the key, to find a row's neighbours by.
+    pub ordered_by: Option<Col>,
 }
 
 /// The index by which a store's rows are found.
@@ -45,17 +47,21 @@ impl Store {
             Some(width) if width <= WIDEST_KEY && key.len() <= MOST_KEY_COLUMNS => Locator::Columns,
             _ => Locator::Hash,
         };
-        Self { table, columns, key, locator }
+        Self { table, columns, key, locator, ordered_by: None }
     }
 
     /// Where the key's columns are in the table.
     pub fn key_positions(&self) -> Vec<usize> {
-        self.key.iter().filter_map(|key| self.columns.iter().position(|column| column == key)).collect()
+        self.key.iter().filter_map(|&key| self.position(key)).collect()
+    }
+
+    pub fn position(&self, column: Col) -> Option<usize> {
+        self.columns.iter().position(|it| *it == column)
     }
 
     /// As an item of `FROM`.
-    pub fn relation(&self) -> Sql {
-        sql!("ONLY {table} AS stored{names}", table = self.table, names = aliases(&self.columns))
+    pub fn relation(&self, alias: Sql) -> Sql {
+        sql!("ONLY {table} AS {alias}{names}", table = self.table, alias, names = aliases(&self.columns))
     }
 }
 
@@ -74,6 +80,14 @@ impl Program {
         let stored = plan.below(plan.root).into_iter().filter(|&id| plan[id].op.is_stored());
         let mut stores: BTreeMap<NodeId, Store> =
             stored.map(|id| (id, Store::new(&plan, side_table(id), plan.available(&plan[id].op), key(id)))).collect();
+        for (&id, store) in &mut stores {
+            if let Op::Window(window) = &plan[id].op
+                && let Some((_, column)) = plan.neighbours(window)
+            {
+                store.ordered_by = Some(column);
+                store.locator = if store.key.is_empty() { Locator::None } else { Locator::Hash };
+            }
+        }
         let result = match stores.get_mut(&plan.root) {
             Some(store) if store.columns.len() == plan.outputs.len() => {
                 (store.table, store.columns) = (table, plan.outputs.clone());

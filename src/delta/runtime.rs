@@ -35,6 +35,12 @@ pub trait Runtime {
 
     fn query(&mut self, name: String, sql: &Sql) -> Result<Rows>;
 
+    /// These columns of weighted rows, without the rows that cancel.
+    fn net(&mut self, name: String, columns: &[Col], rows: &Rows) -> Result<Rows>;
+
+    /// The clock of the last refresh, as SQL.
+    fn last_clock(&self) -> Sql;
+
     /// Which of the first `columns` are NULL, for each combination that occurs. Gives up past `limit` of them.
     fn null_patterns(&mut self, rows: &Rows, columns: usize, limit: usize) -> Result<Option<Vec<Vec<bool>>>>;
 

@@ -9,7 +9,7 @@
 
 use super::current::subquery;
 use super::engine::Engine;
-use super::keyed::grouping;
+use super::keyed::{grouping, key_hash};
 use super::linear::{union, weighted};
 use super::runtime::Rows;
 use crate::base::error::Result;
@@ -36,15 +36,14 @@ fn totals(tally: &Tally, from: &Sql, apart: Option<Sql>) -> Sql {
 
 pub fn refresh(engine: &mut Engine, id: NodeId, tally: &Tally) -> Result<Option<Rows>> {
     let Some(change) = engine.delta(tally.input) else { return Ok(None) };
-    let partial = engine
-        .runtime
-        .query(format!("partial_{id}"), &totals(tally, &subquery(&change, sql!("input")), Some(sql!("w"))))?;
+    let partial =
+        engine.query(format!("partial_{id}"), &totals(tally, &subquery(&change, sql!("input")), Some(sql!("w"))))?;
     let all_partial = sql!("TABLE {partial}", partial);
     let Some(keys) = engine.distinct_keys(format!("keys_{id}"), &tally.keys, &all_partial)? else { return Ok(None) };
     let old = engine.fetch(id, &keys)?;
     let columns = &engine.program.stores[&id].columns;
     let mut new =
-        engine.runtime.query(format!("merged_{id}"), &merged(&engine.program.plan, tally, columns, &old, &partial))?;
+        engine.query(format!("merged_{id}"), &merged(&engine.program.plan, tally, columns, &old, &partial))?;
     if tally.measures.iter().any(|measure| measure.merge != Merge::Add)
         && let Some(unsure) =
             engine.distinct_keys(format!("unsure_{id}"), &tally.keys, &sql!("SELECT * FROM {new} WHERE unsure", new))?
@@ -53,7 +52,7 @@ pub fn refresh(engine: &mut Engine, id: NodeId, tally: &Tally) -> Result<Option<
         let list = Sql::list(columns);
         let sure = sql!("SELECT {list} FROM {new} WHERE NOT unsure", list, new);
         let again = sql!("SELECT {list} FROM {rows}", list, rows = subquery(&over(tally, &rows), sql!("recomputed")));
-        new = engine.runtime.query(format!("new_{id}"), &union([sure, again]))?;
+        new = engine.query(format!("new_{id}"), &union([sure, again]))?;
     }
     engine.write(id, Some(&old), &new)
 }
@@ -72,7 +71,7 @@ fn merged(plan: &Plan, tally: &Tally, columns: &[Col], old: &Rows, partial: &Row
         let value = match &measure.merge {
             Merge::Add => plan.type_of(column).cast(&sql!("coalesce({kept}, '0') - coalesce({gone}, '0')", kept, gone)),
             Merge::Extreme { beats, .. } => {
-                let survives = beats.fill(|side| [&kept, &gone][side].clone());
+                let survives = sql!("({kept} {beats} {gone})", kept, beats, gone);
                 doubts.push(sql!("({gone} IS DISTINCT FROM NULL AND {survives} IS NOT TRUE)", gone, survives));
                 kept
             }
@@ -80,12 +79,15 @@ fn merged(plan: &Plan, tally: &Tally, columns: &[Col], old: &Rows, partial: &Row
         list.push(sql!("{value} AS {column}", value, column));
     }
     if !doubts.is_empty() {
-        let window = if tally.keys.is_empty() {
-            Sql::default()
+        // A key's variants are recomputed together. Sorting by its hash works for every type.
+        let doubt = Sql::join(doubts, " OR ");
+        let key = key_hash(tally.keys.iter().map(|key| sql!("{key}", key)));
+        let unsure = if tally.variants.is_empty() {
+            doubt
         } else {
-            sql!("PARTITION BY {keys}", keys = Sql::list(&tally.keys))
+            sql!("bool_or({doubt}) OVER (PARTITION BY {key})", doubt, key)
         };
-        list.push(sql!("bool_or({doubts}) OVER ({window}) AS unsure", doubts = Sql::join(doubts, " OR "), window));
+        list.push(sql!("{unsure} AS unsure", unsure));
     }
     let both = union([
         sql!("SELECT {list} FROM {old}", list = weighted(columns, sql!("1 AS w")), old),

@@ -68,7 +68,12 @@ pub fn compile(definition: &Definition) -> Result<Rc<Compiled>> {
     let parts =
         [plan.unwrap_or_default(), definition.sql.to_string(), owner.name().to_string(), Sql::list(types).to_string()];
     let fingerprint = Some(digest(&[&parts[..], &analysis.context].concat().join("\0")));
-    let built = Built { fingerprint, full_reason, is_captured: analysis.captured.is_some() };
+    let built = Built {
+        fingerprint,
+        full_reason,
+        is_captured: analysis.captured.is_some(),
+        reads_clock: analysis.plan.as_ref().is_ok_and(|plan| plan.reads_clock()),
+    };
     let compiled = Rc::new(Compiled { analysis, program, built, plans: Plans::default(), stamp, input });
     CACHE.with(|cache| {
         let mut cache = cache.borrow_mut();

@@ -61,6 +61,7 @@ fn create_new(creation: Creation) -> Result<Relation> {
         settings,
         target_lag: creation.target_lag,
         requested_mode: creation.mode,
+        immutable_where: None,
         suspended: false,
         built: Built::default(),
         progress: Progress::default(),

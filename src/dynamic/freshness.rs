@@ -5,6 +5,7 @@ use crate::base::error::{Error, Result};
 use crate::capture::Log;
 use crate::catalog::definitions::{self, Definition};
 use crate::catalog::dependencies::{self, Reach};
+use crate::catalog::history::Starter;
 use crate::catalog::readers;
 use crate::pg::identity::Role;
 use crate::pg::relation::{Kind, Relation};
@@ -40,7 +41,9 @@ pub fn data_timestamp(relations: &[Relation]) -> Result<Option<Timestamp>> {
 /// A table is complete up to the first commit that it has not seen, and at least up to its last refresh.
 fn complete_up_to(definition: &Definition, now: Timestamp) -> Result<Option<Timestamp>> {
     let refreshed = definition.progress.data_timestamp;
-    if refreshed.is_none() || !definition.built.is_captured || definition.progress.trouble.broken {
+    // The scheduler checks a table's clock filters within its lag, and writes nothing if no row moves.
+    let drifts = definition.built.reads_clock && !definition.is_pulled(Starter::Scheduler);
+    if refreshed.is_none() || drifts || !definition.built.is_captured || definition.progress.trouble.broken {
         return Ok(refreshed);
     }
     let mut first_unseen = now;

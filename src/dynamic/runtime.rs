@@ -6,7 +6,9 @@ use crate::base::error::{Error, Result};
 use crate::base::sql::Sql;
 use crate::capture::Log;
 use crate::delta::{Rows, Runtime, Store};
+use crate::pg::net::Net;
 use crate::pg::rows::Rowset;
+use crate::pg::time::Timestamp;
 use crate::pg::workspace::Workspace;
 use crate::pg::writer::Written;
 use crate::plan::{Col, Source};
@@ -19,6 +21,8 @@ pub struct Database<'a, 'b> {
     pub changed: &'a BTreeSet<u32>,
     /// To the dynamic table itself.
     pub written: Written,
+    /// Whether the table or any store has changed.
+    pub wrote: bool,
 }
 
 impl Database<'_, '_> {
@@ -47,6 +51,17 @@ impl Runtime for Database<'_, '_> {
         self.keep(name, self.workspace.query(sql)?)
     }
 
+    fn net(&mut self, name: String, columns: &[Col], rows: &Rows) -> Result<Rows> {
+        let rows = self.workspace.get(&rows.name)?;
+        let net = Net::new(rows.columns(columns.iter().map(Col::to_string))?, &[]);
+        net.add_all(rows, 1)?;
+        self.keep(name, net.into_rows()?)
+    }
+
+    fn last_clock(&self) -> Sql {
+        self.prepared.definition.progress.clock.unwrap_or_else(Timestamp::transaction_start).to_sql()
+    }
+
     fn null_patterns(&mut self, rows: &Rows, columns: usize, limit: usize) -> Result<Option<Vec<Vec<bool>>>> {
         self.workspace.get(&rows.name)?.null_patterns(columns, limit)
     }
@@ -59,6 +74,7 @@ impl Runtime for Database<'_, '_> {
     fn write(&mut self, name: Option<String>, store: &Store, old: Option<&Rows>, new: &Rows) -> Result<Option<Rows>> {
         let table = storage::open(&self.prepared.definition, store)?;
         let (written, difference) = table.write(self.get(old)?, self.workspace.get(&new.name)?, name.is_some())?;
+        self.wrote |= written != Written::default();
         if self.prepared.compiled.program.as_ref().is_some_and(|program| program.table().table == store.table) {
             self.written = written;
         }

@@ -36,7 +36,11 @@ impl Verdict {
 pub fn has_work(table: Relation) -> Result<bool> {
     let definition = definitions::get(table)?;
     let progress = &definition.progress;
-    if !definition.built.is_captured || progress.data_timestamp.is_none() || progress.trouble != Trouble::default() {
+    if !definition.built.is_captured
+        || definition.built.reads_clock
+        || progress.data_timestamp.is_none()
+        || progress.trouble != Trouble::default()
+    {
         return Ok(true);
     }
     let subscriptions = readers::subscriptions_of(table)?;

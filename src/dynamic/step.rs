@@ -46,6 +46,8 @@ struct Done {
     action: Action,
     reason: Option<String>,
     written: Written,
+    /// Whether the table or any store changed.
+    wrote: bool,
     stores_behind: bool,
 }
 
@@ -58,19 +60,31 @@ impl Prepared {
         let full_reason = self.reason_for_full(request, &backlog);
         let before = self.definition.progress.clone();
         let data_timestamp = before.data_timestamp.map_or(data_timestamp, |earlier| earlier.max(data_timestamp));
-        if full_reason.is_none() && backlog.is_empty() {
-            self.definition.set_progress(Progress { trouble: Trouble::default(), ..before })?;
+        let is_quiet = full_reason.is_none() && backlog.is_empty();
+        // Taking a frontier assigns a transaction id, which an idle table must not cost.
+        let frontier = (!is_quiet).then(capture::frontier_now).transpose()?;
+        let done = match (&self.compiled.program, full_reason) {
+            _ if is_quiet && !self.compiled.built.reads_clock => None,
+            (Some(program), None) => Some(self.incremental(program, &changed)?),
+            (_, reason) => Some(self.full(reason)?),
+        };
+        // Stores that the clock has not changed are right for the old clock as well as for the new.
+        let Some(Done { action, reason, written, stores_behind, .. }) = done.filter(|it| !is_quiet || it.wrote) else {
+            let shown =
+                (self.compiled.built.reads_clock && request.starter != Starter::Scheduler).then_some(data_timestamp);
+            self.definition.set_progress(Progress {
+                data_timestamp: shown.or(before.data_timestamp),
+                trouble: Trouble::default(),
+                ..before
+            })?;
             return Ok(Outcome { action: Action::NoData, reason: None, written: Written::default(), data_timestamp });
-        }
-        let frontier = capture::frontier_now()?;
-        let Done { action, reason, written, stores_behind } = match (&self.compiled.program, full_reason) {
-            (Some(program), None) => self.incremental(program, &changed)?,
-            (_, reason) => self.full(reason)?,
         };
         backlog.since.inspect(|&since| capture::backdate(since));
-        readers::set_frontier(self.definition.table, Some(&frontier))?;
+        readers::set_frontier(self.definition.table, Some(&frontier.map_or_else(capture::frontier_now, Ok)?))?;
+        let clock = Some(Timestamp::transaction_start());
         self.definition.set_progress(Progress {
             data_timestamp: Some(data_timestamp),
+            clock,
             stores_behind,
             trouble: Trouble::default(),
         })?;
@@ -99,7 +113,8 @@ impl Prepared {
         if request.rebuild || progress.data_timestamp.is_none() {
             return Some("a rebuild was asked for".into());
         }
-        if self.reinstalled.is_none() && built.is_captured && backlog.is_empty() {
+        let follows_clock = !built.reads_clock || (built.full_reason.is_none() && !progress.stores_behind);
+        if self.reinstalled.is_none() && built.is_captured && follows_clock && backlog.is_empty() {
             return None;
         }
         let behind = progress.stores_behind.then(|| "the last refresh could not update its stores".into());
@@ -122,7 +137,9 @@ impl Prepared {
             })
         };
         match transaction::attempt(apply) {
-            Ok(written) => Ok(Done { action: Action::Incremental, reason: None, written, stores_behind: false }),
+            Ok((written, wrote)) => {
+                Ok(Done { action: Action::Incremental, reason: None, written, wrote, stores_behind: false })
+            }
             // The terms of a change pair up rows that never existed together.
             Err(cause) if cause.is_about_data() => {
                 self.full(Some(format!("applying the changes raised an error: {cause}")))
@@ -139,14 +156,14 @@ impl Prepared {
     }
 
     fn full(&self, reason: Option<String>) -> Result<Done> {
-        let done = |written, stores_behind| Done { action: Action::Full, reason, written, stores_behind };
+        let done = |written, stores_behind| Done { action: Action::Full, reason, written, wrote: true, stores_behind };
         let Some(program) = &self.compiled.program else { return Ok(done(self.write_query()?, false)) };
         let written =
             match transaction::attempt(|| self.run(None, &BTreeSet::new(), |runtime| delta::rebuild(program, runtime)))
             {
                 // A store computes rows that the query itself may never get to.
                 Err(cause) if cause.is_about_data() => return Ok(done(self.write_query()?, true)),
-                other => other?,
+                other => other?.0,
             };
         storage::ensure_locators(&self.definition, program)?;
         storage::index_side_tables(program)?;
@@ -165,11 +182,12 @@ impl Prepared {
         plans: Option<&Plans>,
         changed: &BTreeSet<u32>,
         steps: impl FnOnce(&mut dyn Runtime) -> Result<()>,
-    ) -> Result<Written> {
+    ) -> Result<(Written, bool)> {
         let work = || {
             workspace::with(plans, |workspace| {
-                let mut database = Database { prepared: self, workspace, changed, written: Written::default() };
-                steps(&mut database).map(|()| database.written)
+                let mut database =
+                    Database { prepared: self, workspace, changed, written: Written::default(), wrote: false };
+                steps(&mut database).map(|()| (database.written, database.wrote))
             })
         };
         self.as_owner(|| identity::with_settings(&FLAT, work))

@@ -106,13 +106,23 @@ fn locator_prefix(definition: &Definition) -> String {
 /// The name tells what the index is on, so an index of this name is the right one.
 fn locator_name(definition: &Definition, store: &Store) -> QualifiedName {
     let table = if store.table.schema == "freshet" { &store.table.name } else { "" };
-    let what = digest(&format!("{table} {:?} {:?}", store.locator, store.key_positions()));
+    let what = digest(&format!(
+        "{table} {:?} {:?} {:?}",
+        store.locator,
+        store.key_positions(),
+        store.ordered_by.map(|it| store.position(it))
+    ));
     QualifiedName::new(&store.table.schema, format!("{}{}", locator_prefix(definition), &what[..8]))
 }
 
 /// Creates the indexes by which rows are found, where they are missing.
 pub fn ensure_locators(definition: &Definition, program: &Program) -> Result<()> {
-    for store in program.stores.values().chain(&program.result).filter(|store| store.locator != Locator::None) {
+    for store in program
+        .stores
+        .values()
+        .chain(&program.result)
+        .filter(|it| it.locator != Locator::None || it.ordered_by.is_some())
+    {
         let index = locator_name(definition, store);
         if Relation::find(&index).is_some() {
             continue;
@@ -120,10 +130,12 @@ pub fn ensure_locators(definition: &Definition, program: &Program) -> Result<()>
         let table = find(&store.table)?;
         drop_locators(definition, table)?;
         let columns = table.columns();
-        let key = Sql::list(
-            store.key_positions().into_iter().take(HASHED_COLUMNS).map(|index| Sql::name(&columns[index].name)),
-        );
-        let key = if store.locator == Locator::Hash { sql!("freshet.key_hash({key})", key) } else { key };
+        let name = |index: usize| Sql::name(&columns[index].name);
+        let mut key: Vec<Sql> = store.key_positions().into_iter().take(HASHED_COLUMNS).map(name).collect();
+        if store.locator == Locator::Hash {
+            key = vec![sql!("freshet.key_hash({key})", key = Sql::list(&key))];
+        }
+        let key = Sql::list(key.into_iter().chain(store.ordered_by.and_then(|it| store.position(it)).map(name)));
         catalog::execute(&sql!(
             "CREATE INDEX {name} ON {table} ({key})",
             name = Sql::name(&index.name),

@@ -21,6 +21,7 @@ macro_rules! bind {
 }
 
 bind!(inheritors = find_all_inheritors(parent: Oid, lock: c_int, parents: *mut *mut List) -> *mut List);
+bind!(grouping_sets = expand_grouping_sets(sets: *mut List, distinct: bool, limit: c_int) -> *mut List);
 bind!(ancestors = get_partition_ancestors(partition: Oid) -> *mut List);
 bind!(analyze_targets = transformTargetList(
     state: *mut pg_sys::ParseState,

@@ -7,6 +7,7 @@ use super::rows::{Rowset, WEIGHT};
 use super::sort::Sort;
 use super::transaction::Scratch;
 use crate::base::error::{Error, Result};
+use pgrx::itemptr::item_pointer_to_u64;
 use pgrx::pg_sys;
 
 /// What is sorted: the hash of the key, the hash of the image, the image, the weight and the place.
@@ -16,7 +17,7 @@ const TAIL: usize = 9;
 /// Where a stored row is: its block and offset. No row is at 0.
 pub(super) type Place = u64;
 
-/// The name of the column that holds a row's place.
+/// The name of the column that holds a row's place, as a `tid`.
 pub(super) const PLACE: &str = "place";
 
 /// A row whose weights do not cancel.
@@ -75,10 +76,16 @@ impl Net {
         let (positions, weight, place) =
             (self.positions_in(rows)?, rows.layout.position(WEIGHT), rows.layout.position(PLACE));
         rows.for_each(|cells| {
-            let number = |index: Option<usize>| cells[index?].map(|datum| datum.value());
+            let weight = weight.and_then(|index| cells[index]).map_or(1, |datum| datum.value() as i8);
             let own: Vec<Cell> = positions.iter().map(|&index| cells[index]).collect();
             // SAFETY: the types have been compared.
-            unsafe { self.add(&own, sign * number(weight).unwrap_or(1) as i8, number(place).unwrap_or(0) as Place) };
+            unsafe {
+                self.add(
+                    &own,
+                    sign * weight,
+                    place.and_then(|index| cells[index]).map_or(0, |tid| item_pointer_to_u64(*tid.cast_mut_ptr())),
+                )
+            };
             Ok(())
         })
     }

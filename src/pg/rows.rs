@@ -1,9 +1,9 @@
 //! Rows in a tuplestore, which spills to disk past `work_mem`.
 
 use super::image::{self, Cell, Layout};
-use super::relation::Column;
+use super::relation::{self, Column};
 use super::transaction::Scratch;
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
 use pgrx::pg_sys::{self, Oid};
 use std::collections::BTreeSet;
 
@@ -26,6 +26,19 @@ impl Rowset {
     pub(super) fn with_extra(columns: &[Column], name: &str, of: Oid) -> Self {
         let columns = columns.iter().map(|column| (column.name.as_str(), column.of));
         Self::new(Layout::new(&columns.chain([(name, (of, -1, pg_sys::InvalidOid))]).collect::<Vec<_>>()))
+    }
+
+    pub fn columns(&self, names: impl Iterator<Item = String>) -> Result<Vec<Column>> {
+        // SAFETY: the layout is valid.
+        let all = unsafe { relation::columns_of(self.layout.0) };
+        names
+            .map(|name| {
+                all.iter()
+                    .find(|it| it.name == name)
+                    .cloned()
+                    .ok_or_else(|| Error::internal(format!("rows lack the column {name}")))
+            })
+            .collect()
     }
 
     pub fn count(&self) -> u64 {

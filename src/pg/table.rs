@@ -47,10 +47,12 @@ impl Table {
 
     /// The rows that have one of the keys, or else all of them, each with its place.
     pub fn fetch(&self, keys: Option<&Rowset>) -> Result<Rowset> {
-        let rows = Rowset::with_extra(&self.columns, PLACE, pg_sys::INT8OID);
+        let rows = Rowset::with_extra(&self.columns, PLACE, pg_sys::TIDOID);
         let keep = |cells: Vec<Cell>, place: Place| {
+            let mut tid = pg_sys::ItemPointerData::default();
+            pgrx::itemptr::u64_to_item_pointer(place, &mut tid);
             // SAFETY: the cells are of the table's columns.
-            unsafe { rows.push(cells.into_iter().chain([Some(place.into())])) };
+            unsafe { rows.push(cells.into_iter().chain([Some((&raw mut tid).into())])) };
             true
         };
         match keys.filter(|_| !self.key.is_empty()) {

@@ -3,6 +3,7 @@
 use super::{text, transaction};
 use crate::base::due::Moment;
 use crate::base::schedule::Zone;
+use crate::base::sql::{Sql, sql};
 use pgrx::pg_sys::{self, Datum};
 use std::rc::Rc;
 use std::time::Duration;
@@ -33,6 +34,11 @@ impl Timestamp {
 
     pub fn moment(self) -> Moment {
         self.since(Self(0))
+    }
+
+    pub fn to_sql(self) -> Sql {
+        let (seconds, rest) = (self.0.div_euclid(1_000_000), self.0.rem_euclid(1_000_000));
+        sql!("(timestamptz '2000-01-01 00:00+00' + interval '{seconds} seconds {rest} microseconds')", seconds, rest)
     }
 
     pub fn since(self, earlier: Self) -> Duration {

@@ -1,7 +1,7 @@
 //! Aggregate calls, and the running values that can stand in for some of them.
 
 use super::{Col, Expr, Type};
-use crate::base::sql::Sql;
+use crate::base::sql::{Sql, sql};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Aggregate {
@@ -13,6 +13,21 @@ pub struct Aggregate {
 }
 
 impl Aggregate {
+    /// Of all rows, or of those in which a value is not NULL.
+    pub fn count(column: Col, argument: Option<(Expr, Type)>) -> Self {
+        let call = argument
+            .as_ref()
+            .map_or(Expr::constant(sql!("count(*)")), |(value, _)| Expr::new(sql!("count($1)"), [value.clone()]));
+        Self { column, call, simple: Some(Simple { function: Function::Count, argument, distinct: false }) }
+    }
+
+    /// Passes on a column that has one value in each group.
+    pub fn dependent(column: Col, of: &Type) -> Self {
+        let simple =
+            of.equals.as_ref().map(|_| Simple { function: Function::Dependent, argument: None, distinct: false });
+        Self { column, call: Expr::new(sql!("freshet.any_value($1)"), [column]), simple }
+    }
+
     pub fn opaque(column: Col, call: Expr) -> Self {
         Self { column, call, simple: None }
     }
@@ -31,9 +46,9 @@ pub enum Function {
     Count,
     Sum,
     Average,
-    /// A column that the keys decide, because they hold its table's primary key.
+    /// A column that the keys decide.
     Dependent,
-    /// `min`, `max` and their like: `call` gives the value that `($1 beats $2)` all the others.
+    /// `min`, `max` and their like: `call` gives the value that the operator `beats` puts before the others.
     Extreme {
         call: Sql,
         beats: Sql,

@@ -1,6 +1,7 @@
-//! Adding nodes to a plan. A filter sinks as far as it can while it is added.
+//! Adding nodes to a plan.
 
-use super::{Col, Expr, Join, Node, NodeId, Op, Plan, Type};
+use super::{Col, Expr, Join, JoinKind, Node, NodeId, Op, Plan, Type};
+use crate::base::sql::sql;
 
 impl Plan {
     /// A node with every column of its operator.
@@ -61,65 +62,53 @@ impl Plan {
         column
     }
 
-    pub fn join(&mut self, left: NodeId, right: NodeId, conditions: Vec<Expr>) -> NodeId {
-        let product = match (&self[left].op, &self[right].op) {
-            (Op::Unit, _) => right,
-            (_, Op::Unit) => left,
-            _ => self.add(Op::Join(Join { left, right, on: Vec::new() })),
-        };
-        self.filter(product, conditions)
+    /// The node with exactly these of its columns.
+    pub fn keep(&mut self, id: NodeId, columns: Vec<Col>) -> NodeId {
+        if self[id].columns == columns {
+            id
+        } else {
+            self.push(Node { op: Op::Map { input: id, computed: Vec::new() }, columns })
+        }
     }
 
-    pub fn filter(&mut self, input: NodeId, conditions: Vec<Expr>) -> NodeId {
-        if conditions.is_empty() {
-            return input;
+    /// Neither side may read the other's columns: see [`Self::apply`].
+    pub fn join(&mut self, left: NodeId, mut right: NodeId, kind: JoinKind, mut on: Vec<Expr>) -> NodeId {
+        on.retain(|condition| !condition.is_true());
+        if kind == JoinKind::Inner {
+            let product = match (&self[left].op, &self[right].op) {
+                (Op::Unit, _) => right,
+                (_, Op::Unit) => left,
+                _ => self.add(Op::Join(Join { left, right, kind, on: Vec::new() })),
+            };
+            return self.filter(product, on);
         }
-        let Node { mut op, columns } = self[input].clone();
-        let mut above = conditions;
-        let count = above.len();
-        if !self.shared.contains(&input) {
-            self.sink(&mut op, &mut above);
+        right = self.filter_own(right, &mut on);
+        if on.iter().any(Expr::reads_clock) {
+            // Only a filter follows the clock, so the condition becomes one, inside a correlated input.
+            let right = self.filter(right, on);
+            return self.apply_per_binding(left, right, kind, Vec::new());
         }
-        let input = if above.len() < count { self.push(Node { op, columns }) } else { input };
-        if above.is_empty() { input } else { self.add(Op::Filter { input, conditions: above }) }
+        if kind != JoinKind::Left {
+            right = self.without_repeats(right, &on);
+        }
+        self.add(Op::Join(Join { left, right, kind, on }))
     }
 
-    /// Moves into the operator, or below it, each of the conditions that means the same there.
-    fn sink(&mut self, op: &mut Op, conditions: &mut Vec<Expr>) {
-        let passed = match op {
-            Op::Filter { input, conditions: own } => {
-                let Node { op: mut below, columns } = self[*input].clone();
-                if !self.shared.contains(input) {
-                    self.sink(&mut below, conditions);
-                    *input = self.push(Node { op: below, columns });
-                }
-                return own.append(conditions);
-            }
-            Op::Union { inputs } => {
-                inputs.iter_mut().for_each(|input| *input = self.filter(*input, conditions.clone()));
-                return conditions.clear();
-            }
-            Op::Join(join) => {
-                for side in [&mut join.left, &mut join.right] {
-                    let own = conditions.extract_if(.., |it| it.reads_only(&self[*side].columns)).collect();
-                    *side = self.filter(*side, own);
-                }
-                return join.on.append(conditions);
-            }
-            Op::Map { input, computed } => {
-                // Only renamed columns are put in: expressions could double in size at each level.
-                let opaque =
-                    |column: &Col| computed.iter().any(|(it, value)| it == column && value.as_column().is_none());
-                let free = conditions.extract_if(.., |condition| !condition.columns().iter().any(opaque));
-                *input = self.filter(*input, free.map(|condition| condition.inline(computed)).collect());
-                return;
-            }
-            Op::Expand { input, .. } => self[*input].columns.clone(),
-            _ => op.partition().unwrap_or_default().iter().copied().filter(|&key| self.type_of(key).faithful).collect(),
-        };
-        if !passed.is_empty() {
-            let below: Vec<Expr> = conditions.extract_if(.., |condition| condition.reads_only(&passed)).collect();
-            *op = op.clone().with_inputs(|input| self.filter(input, below.clone()));
+    /// If a match depends on no more than some flags of the right row, every left row matches most changes.
+    /// The distinct flags hardly ever change.
+    fn without_repeats(&mut self, mut right: NodeId, on: &[Expr]) -> NodeId {
+        let mut keys: Vec<Col> = self[right]
+            .columns
+            .iter()
+            .copied()
+            .filter(|it| on.iter().any(|condition| condition.reads_any(&[*it])))
+            .collect();
+        if keys.iter().any(|&key| *self.type_of(key) != Type::boolean()) {
+            return right;
         }
+        if keys.is_empty() {
+            keys.push(self.compute(&mut right, Expr::constant(sql!("true")), &Type::boolean()));
+        }
+        self.add(Op::Group { input: right, keys, aggregates: Vec::new() })
     }
 }

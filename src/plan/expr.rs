@@ -13,6 +13,8 @@ pub struct Col(pub(super) usize);
 #[derive(Clone, Debug, PartialEq)]
 pub enum Expr {
     Col(Col),
+    /// The start of the refreshing transaction.
+    Clock,
     /// SQL whose parameters `$1`, `$2` and so on stand for the arguments.
     Sql(Sql, Vec<Expr>),
     /// A B-tree comparison of exactly two arguments.
@@ -59,6 +61,37 @@ impl Expr {
         call(parts)
     }
 
+    pub fn equal(left: Col, right: Col, of: &Type) -> Self {
+        let sql = sql!("($1 {operator} $2)", operator = of.equals.clone().unwrap_or(sql!("=")));
+        let comparison = Comparison { sql, order: Order::Equal, types: [of.clone(), of.clone()] };
+        Self::Compare(Box::new(comparison), vec![left.into(), right.into()])
+    }
+
+    /// The text of a constant.
+    fn literal(&self) -> Option<&str> {
+        match self {
+            Self::Sql(sql, arguments) if arguments.is_empty() => Some(sql.as_str()),
+            _ => None,
+        }
+    }
+
+    pub fn is_true(&self) -> bool {
+        self.literal() == Some("true")
+    }
+
+    pub fn as_integer(&self) -> Option<i64> {
+        let text = self.literal()?;
+        text.strip_suffix("::bigint").unwrap_or(text).trim_matches(['(', ')', '\'']).parse().ok()
+    }
+
+    pub fn reads_clock(&self) -> bool {
+        *self == Self::Clock || self.arguments().iter().any(Expr::reads_clock)
+    }
+
+    pub fn reads_any(&self, columns: &[Col]) -> bool {
+        self.columns().iter().any(|column| columns.contains(column))
+    }
+
     pub fn as_column(&self) -> Option<Col> {
         match self {
             Self::Col(column) => Some(*column),
@@ -72,6 +105,14 @@ impl Expr {
             Self::Compare(comparison, sides) if comparison.order == Order::Equal => Some((&sides[0], &sides[1])),
             _ => None,
         }
+    }
+
+    /// The sides of a comparison of a row's value with a bound that only the clock moves, in that order.
+    pub fn as_clock_bound(&self) -> Option<(&Expr, &Expr)> {
+        let Self::Compare(_, sides) = self else { return None };
+        let is_bound =
+            |(value, bound): &(&Expr, &Expr)| !value.reads_clock() && bound.reads_clock() && bound.columns().is_empty();
+        [(&sides[0], &sides[1]), (&sides[1], &sides[0])].into_iter().find(is_bound)
     }
 
     fn arguments(&self) -> &[Expr] {
@@ -110,9 +151,17 @@ impl Expr {
     pub fn to_sql(&self) -> Sql {
         match self {
             Self::Col(column) => sql!("{column}", column),
+            Self::Clock => sql!("now()"),
             Self::Sql(sql, arguments) => sql.fill(|index| arguments[index].to_sql()),
             Self::Compare(comparison, sides) => comparison.sql.fill(|index| sides[index].to_sql()),
         }
+    }
+}
+
+impl Col {
+    /// For a table that is written whole, and so has no plan to number its columns.
+    pub fn numbered(count: usize) -> Vec<Self> {
+        (1..=count).map(Self).collect()
     }
 }
 

@@ -1,6 +1,6 @@
 //! Inference of the sets of columns that tell a node's rows apart.
 
-use super::{Col, Join, NodeId, Op, Plan};
+use super::{Col, Join, JoinKind, NodeId, Op, Plan, Ranking};
 use std::collections::{BTreeSet, HashMap};
 
 type Key = BTreeSet<Col>;
@@ -31,6 +31,15 @@ impl Plan {
                 source.keys.iter().filter_map(|key| key.iter().map(column).collect()).collect()
             }
             Op::Filter { input, .. } | Op::Store { input } => known[input].clone(),
+            Op::Window(window) => known[&window.input].clone(),
+            Op::Top(top) => {
+                let is_single = top.ranking == Ranking::RowNumber && top.count == 1;
+                known[&top.input]
+                    .iter()
+                    .cloned()
+                    .chain(is_single.then(|| top.over.partition.iter().copied().collect()))
+                    .collect()
+            }
             Op::Map { input, computed } => {
                 let copies: Vec<_> = computed.iter().filter_map(|(to, from)| Some((from.as_column()?, *to))).collect();
                 let kept = known[input].iter().filter(|key| computed.iter().all(|(to, _)| !key.contains(to)));
@@ -51,9 +60,14 @@ impl Plan {
         let decided_left: Key = equal.iter().filter_map(|(a, _)| a.as_column()).collect();
         let decided_right: Key = equal.iter().filter_map(|(_, b)| b.as_column()).collect();
         let both = left.iter().flat_map(|a| right.iter().map(move |b| (a, b)));
-        both.flat_map(|(a, b)| [a | &(b - &decided_right), b | &(a - &decided_left)])
-            .flat_map(|key| [substituted(&key, &pairs), substituted(&key, &reversed), key])
-            .collect()
+        match join.kind {
+            JoinKind::Inner => both
+                .flat_map(|(a, b)| [a | &(b - &decided_right), b | &(a - &decided_left)])
+                .flat_map(|key| [substituted(&key, &pairs), substituted(&key, &reversed), key])
+                .collect(),
+            JoinKind::Left => both.map(|(a, b)| a | &(b - &decided_right)).collect(),
+            _ => left.to_vec(),
+        }
     }
 }
 

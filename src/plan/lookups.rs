@@ -29,6 +29,11 @@ impl Plan {
                 vec![(join.left, left), (join.right, right)]
             }
             Op::Group { input, keys, .. } => by_keys(*input, keys),
+            Op::Top(top) => by_keys(top.input, &top.over.partition),
+            Op::Filter { input, conditions } if op.reads_clock() => {
+                let compared = conditions.iter().filter_map(Expr::as_clock_bound).map(|(value, _)| value.clone());
+                vec![(*input, compared.collect())]
+            }
             Op::Tally(tally) if tally.measures.iter().any(|it| it.merge != Merge::Add) => {
                 by_keys(tally.input, &tally.keys)
             }
@@ -37,7 +42,32 @@ impl Plan {
     }
 
     pub fn lookups(&self) -> Vec<Lookup> {
-        let mut open: Vec<_> = self.below(self.root).into_iter().flat_map(|id| self.searches(&self[id].op)).collect();
+        self.trace(self.below(self.root).into_iter().flat_map(|id| self.searches(&self[id].op)).collect())
+    }
+
+    /// Whether the right rows that match one left row can be found without a scan.
+    pub fn is_searchable(&self, join: &Join) -> bool {
+        let (_, values): (Vec<&Expr>, Vec<&Expr>) = self.equated(join).into_iter().unzip();
+        let (mut open, mut searches) = (vec![join.right], Vec::new());
+        while let Some(id) = open.pop() {
+            let op = &self[id].op;
+            searches.extend(self.searches(op).into_iter().filter(|_| matches!(op, Op::Join(_))));
+            open.extend(op.inputs().into_iter().filter(|_| !op.is_stored()));
+        }
+        let first = self.trace(vec![(join.right, values.into_iter().cloned().collect())]);
+        !first.is_empty() && first.iter().chain(&self.trace(searches)).all(|lookup| self.is_served(lookup))
+    }
+
+    /// Stores get the indexes that they need, on plain columns.
+    pub fn is_served(&self, lookup: &Lookup) -> bool {
+        lookup.values.iter().filter_map(Expr::as_column).any(|column| match &self[lookup.node].op {
+            Op::Scan { source, names } => names.iter().any(|(it, name)| *it == column && source.indexed.contains(name)),
+            _ => true,
+        })
+    }
+
+    /// Follows searches down to the scans and stores that they end in.
+    fn trace(&self, mut open: Vec<(NodeId, Vec<Expr>)>) -> Vec<Lookup> {
         let mut found = Vec::new();
         while let Some((node, mut values)) = open.pop() {
             values.retain(|value| value.reads_only(&self[node].columns) && !value.columns().is_empty());

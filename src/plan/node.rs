@@ -1,6 +1,6 @@
 //! A plan is a graph of operators. An input always has a lower id than the nodes that read it.
 
-use super::{Aggregate, Col, Expr, Measure, Type};
+use super::{Aggregate, Col, Expr, Measure, Over, Top, Type, Window};
 use crate::base::sql::QualifiedName;
 use std::collections::BTreeSet;
 use std::ops::Index;
@@ -29,8 +29,9 @@ pub struct Node {
 pub struct Source {
     pub id: u32,
     pub name: QualifiedName,
-    /// Its unique keys. They only choose how rows are found: no result depends on them.
+    /// Its unique keys, and the first column of each index. They only choose how rows are found.
     pub keys: Vec<Vec<String>>,
+    pub indexed: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -55,6 +56,8 @@ pub enum Op {
         input: NodeId,
         item: Expr,
         added: Vec<Col>,
+        /// The conditions of `LEFT JOIN`, if rows without a match are kept.
+        optional: Option<Vec<Expr>>,
     },
     Join(Join),
     /// `UNION ALL`. Every input has the node's columns.
@@ -68,6 +71,8 @@ pub enum Op {
         aggregates: Vec<Aggregate>,
     },
     Tally(Tally),
+    Window(Window),
+    Top(Top),
     /// Keeps its input's rows in a table.
     Store {
         input: NodeId,
@@ -78,7 +83,20 @@ pub enum Op {
 pub struct Join {
     pub left: NodeId,
     pub right: NodeId,
+    pub kind: JoinKind,
     pub on: Vec<Expr>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum JoinKind {
+    Inner,
+    Left,
+    /// The left rows that have a match.
+    Semi,
+    /// Those that have none.
+    Anti,
+    /// Every left row, with whether it has a match.
+    Mark(Col),
 }
 
 /// Running values for each combination of keys and variants that has any rows.
@@ -109,6 +127,8 @@ impl Op {
             | Self::Expand { input, .. }
             | Self::Group { input, .. }
             | Self::Tally(Tally { input, .. })
+            | Self::Window(Window { input, .. })
+            | Self::Top(Top { input, .. })
             | Self::Store { input } => vec![*input],
         }
     }
@@ -123,34 +143,77 @@ impl Op {
             | Self::Expand { input, .. }
             | Self::Group { input, .. }
             | Self::Tally(Tally { input, .. })
+            | Self::Window(Window { input, .. })
+            | Self::Top(Top { input, .. })
             | Self::Store { input } => *input = new(*input),
         }
         self
     }
 
+    /// Divides a keyed operator's rows by these columns too.
+    pub fn with_keys(mut self, more: &[Col]) -> Self {
+        if let Self::Group { keys, .. }
+        | Self::Window(Window { over: Over { partition: keys, .. }, .. })
+        | Self::Top(Top { over: Over { partition: keys, .. }, .. }) = &mut self
+        {
+            for key in more {
+                if !keys.contains(key) {
+                    keys.push(*key);
+                }
+            }
+        }
+        self
+    }
+
+    /// Changes the expressions of an operator that treats each row on its own.
+    pub fn with_expressions(mut self, new: impl Fn(&Expr) -> Expr) -> Self {
+        let expressions: Vec<&mut Expr> = match &mut self {
+            Self::Filter { conditions, .. } => conditions.iter_mut().collect(),
+            Self::Map { computed, .. } => computed.iter_mut().map(|(_, value)| value).collect(),
+            Self::Expand { item, optional, .. } => optional.iter_mut().flatten().chain([item]).collect(),
+            _ => Vec::new(),
+        };
+        expressions.into_iter().for_each(|it| *it = new(it));
+        self
+    }
+
+    pub fn expressions(&self) -> Vec<&Expr> {
+        match self {
+            Self::Unit | Self::Scan { .. } | Self::Union { .. } | Self::Store { .. } | Self::Top(_) => Vec::new(),
+            Self::Filter { conditions, .. } | Self::Join(Join { on: conditions, .. }) => conditions.iter().collect(),
+            Self::Map { computed, .. } => computed.iter().map(|(_, value)| value).collect(),
+            Self::Expand { item, optional, .. } => optional.iter().flatten().chain([item]).collect(),
+            Self::Group { aggregates, .. } => aggregates.iter().map(|it| &it.call).collect(),
+            Self::Tally(tally) => tally.measures.iter().map(|it| &it.call).collect(),
+            Self::Window(window) => window.calls.iter().map(|it| &it.call).chain([&window.frame]).collect(),
+        }
+    }
+
     /// The columns that the operator itself looks at, as opposed to those that it passes on.
     pub fn reads(&self) -> BTreeSet<Col> {
-        let (columns, expressions): (Vec<Col>, Vec<&Expr>) = match self {
-            Self::Unit | Self::Scan { .. } | Self::Union { .. } | Self::Store { .. } => Default::default(),
-            Self::Filter { conditions, .. } => (Vec::new(), conditions.iter().collect()),
-            Self::Map { computed, .. } => (Vec::new(), computed.iter().map(|(_, value)| value).collect()),
-            Self::Expand { item, .. } => (Vec::new(), vec![item]),
-            Self::Join(join) => (Vec::new(), join.on.iter().collect()),
-            Self::Group { keys, aggregates, .. } => (keys.clone(), aggregates.iter().map(|it| &it.call).collect()),
-            Self::Tally(tally) => (tally.grouping(), tally.measures.iter().map(|it| &it.call).collect()),
+        let keys = match self {
+            Self::Group { keys, .. } => keys.clone(),
+            Self::Tally(tally) => tally.grouping(),
+            Self::Window(Window { over, .. }) | Self::Top(Top { over, .. }) => over.columns(),
+            _ => Vec::new(),
         };
-        expressions.into_iter().flat_map(Expr::columns).chain(columns).collect()
+        self.expressions().into_iter().flat_map(Expr::columns).chain(keys).collect()
+    }
+
+    pub fn reads_clock(&self) -> bool {
+        self.expressions().into_iter().any(Expr::reads_clock)
     }
 
     /// Whether the operator keeps its output in a table.
     pub fn is_stored(&self) -> bool {
-        matches!(self, Self::Group { .. } | Self::Tally(_) | Self::Store { .. })
+        matches!(self, Self::Group { .. } | Self::Tally(_) | Self::Window(_) | Self::Top(_) | Self::Store { .. })
     }
 
     /// The columns that divide a keyed operator's rows into parts that do not affect each other.
     pub fn partition(&self) -> Option<&[Col]> {
         match self {
             Self::Group { keys, .. } | Self::Tally(Tally { keys, .. }) => Some(keys),
+            Self::Window(Window { over, .. }) | Self::Top(Top { over, .. }) => Some(&over.partition),
             _ => None,
         }
     }
@@ -172,13 +235,20 @@ impl Plan {
         match op {
             Op::Unit => Vec::new(),
             Op::Scan { names, .. } => names.iter().map(|(column, _)| *column).collect(),
-            Op::Filter { input, .. } | Op::Store { input } => of(input),
+            Op::Filter { input, .. } | Op::Store { input } | Op::Top(Top { input, .. }) => of(input),
+            Op::Window(window) => {
+                of(&window.input).into_iter().chain(window.calls.iter().map(|it| it.column)).collect()
+            }
             Op::Map { input, computed } => {
                 let added: Vec<Col> = computed.iter().map(|(column, _)| *column).collect();
                 of(input).into_iter().filter(|column| !added.contains(column)).chain(added.clone()).collect()
             }
             Op::Expand { input, added, .. } => [of(input), added.clone()].concat(),
-            Op::Join(join) => [of(&join.left), of(&join.right)].concat(),
+            Op::Join(join) => match join.kind {
+                JoinKind::Inner | JoinKind::Left => [of(&join.left), of(&join.right)].concat(),
+                JoinKind::Semi | JoinKind::Anti => of(&join.left),
+                JoinKind::Mark(mark) => [of(&join.left), vec![mark]].concat(),
+            },
             Op::Union { inputs } => {
                 let common = |column: &Col| inputs.iter().all(|&input| self[input].columns.contains(column));
                 inputs.iter().take(1).flat_map(of).filter(common).collect()
@@ -211,6 +281,15 @@ impl Plan {
             readers[input] += 1;
         }
         readers
+    }
+
+    pub fn reads_clock(&self) -> bool {
+        self.below(self.root).into_iter().any(|id| self[id].op.reads_clock())
+    }
+
+    /// Whether the node's rows come from no table.
+    pub fn is_generated(&self, id: NodeId) -> bool {
+        self.below(id).into_iter().all(|id| !matches!(self[id].op, Op::Scan { .. }))
     }
 
     /// Each scan, with the columns that it reads.

@@ -1,6 +1,6 @@
 //! A plan as text: one line for each node, inputs first.
 
-use super::{Col, Expr, NodeId, Op, Plan};
+use super::{Col, Expr, JoinKind, NodeId, Op, Plan};
 use crate::base::sql::{Sql, sql};
 use std::fmt;
 
@@ -21,8 +21,31 @@ impl Plan {
             Op::Map { input, computed } => {
                 format!("map #{input} [{}]", definitions(computed.iter().map(|(column, value)| (column, value))))
             }
-            Op::Expand { input, item, added } => format!("expand #{input} by {item} as ({})", Sql::list(added)),
-            Op::Join(join) => format!("join #{} #{} on {}", join.left, join.right, Sql::all(&join.on)),
+            Op::Expand { input, item, added, optional } => {
+                let on = optional.as_ref().map(|on| format!(" optionally on {}", Sql::all(on))).unwrap_or_default();
+                format!("expand #{input} by {item} as ({}){on}", Sql::list(added))
+            }
+            Op::Join(join) => {
+                let kind = match join.kind {
+                    JoinKind::Inner => "inner".into(),
+                    JoinKind::Left => "left".into(),
+                    JoinKind::Semi => "semi".into(),
+                    JoinKind::Anti => "anti".into(),
+                    JoinKind::Mark(mark) => format!("{mark} := mark"),
+                };
+                format!("{kind} join #{} #{} on {}", join.left, join.right, Sql::all(&join.on))
+            }
+            Op::Window(window) => {
+                let calls = definitions(window.calls.iter().map(|it| (&it.column, &it.call)));
+                format!("window #{} over ({}{}) [{calls}]", window.input, window.over.to_sql(None), window.frame)
+            }
+            Op::Top(top) => format!(
+                "top #{} where {} over ({}) <= {}",
+                top.input,
+                top.ranking.call(),
+                top.over.to_sql(None),
+                top.count
+            ),
             Op::Union { inputs } => format!("union #{}", Sql::join(inputs, " #")),
             Op::Group { input, keys, aggregates } => {
                 let calls = definitions(aggregates.iter().map(|it| (&it.column, &it.call)));

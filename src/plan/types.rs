@@ -33,6 +33,10 @@ impl Type {
         Self { name, collation: None, class, equals: Some(sql!("=")), faithful: true, width: Some(width) }
     }
 
+    pub fn boolean() -> Self {
+        Self::builtin(sql!("boolean"), Class::Other, 1)
+    }
+
     pub fn bigint() -> Self {
         Self::builtin(sql!("bigint"), Class::Other, 8)
     }

@@ -3,8 +3,10 @@
 mod query;
 mod scalar;
 
-pub use query::{Cte, Grouping, Item, ItemKind, Joined, Query, SetOperation};
-pub use scalar::{AggregateCall, Kind, Scalar};
+pub use query::{
+    Cte, Distinct, Grouping, Item, ItemKind, Joined, Limit, Query, SetOperation, SetOperator, SortBy, Window,
+};
+pub use scalar::{AggregateCall, Kind, Scalar, Sublink, Test, WindowCall};
 
 /// A construct that keeps a query from being refreshed incrementally, as a phrase that names it.
 #[derive(Clone, Debug, PartialEq)]

@@ -1,6 +1,7 @@
 //! One level of `SELECT`.
 
-use super::{AggregateCall, Scalar};
+use super::{AggregateCall, Scalar, WindowCall};
+use crate::base::sql::Sql;
 use crate::plan::{Source, Type};
 
 #[derive(Debug, Default)]
@@ -17,6 +18,39 @@ pub struct Query {
     pub targets: Vec<Scalar>,
     /// How many targets are in the select list.
     pub width: usize,
+    pub windows: Vec<Window>,
+    pub window_calls: Vec<WindowCall>,
+    pub distinct: Option<Distinct>,
+    pub order: Vec<SortBy>,
+    pub limit: Option<Limit>,
+}
+
+/// Clauses refer to their values by index into the targets.
+#[derive(Debug)]
+pub struct SortBy {
+    pub target: usize,
+    pub operator: Sql,
+    pub nulls_first: bool,
+}
+
+#[derive(Debug)]
+pub struct Window {
+    pub partition: Vec<usize>,
+    pub order: Vec<SortBy>,
+    pub frame: Scalar,
+}
+
+#[derive(Debug)]
+pub enum Distinct {
+    Rows,
+    On(Vec<usize>),
+}
+
+#[derive(Debug)]
+pub struct Limit {
+    pub count: Option<Scalar>,
+    pub offset: Option<Scalar>,
+    pub with_ties: bool,
 }
 
 #[derive(Debug)]
@@ -37,13 +71,13 @@ pub struct Item {
 pub enum ItemKind {
     /// With the number, name and type of each column that the query mentions.
     Table(Source, Vec<(usize, String, Type)>),
-    Subquery(Query),
+    Subquery(Box<Query>),
     Cte {
         name: String,
         levels_up: usize,
     },
-    /// SQL for `FROM` that reads no table, and the types of its columns.
-    Generated(Scalar, Vec<Type>),
+    /// SQL for `FROM` that reads no table, and the number and type of each of its columns.
+    Generated(Scalar, Vec<(usize, Type)>),
     /// An entry that no column refers to.
     Unused,
 }
@@ -53,6 +87,12 @@ pub enum Joined {
     Item(usize),
     /// The rows of the product that meet the conditions.
     Inner(Vec<Joined>, Vec<Scalar>),
+    /// Keeps the unmatched rows of the first, and if `full`, of the second too.
+    Outer {
+        sides: Box<[Joined; 2]>,
+        full: bool,
+        on: Vec<Scalar>,
+    },
 }
 
 impl Default for Joined {
@@ -64,12 +104,23 @@ impl Default for Joined {
 #[derive(Debug)]
 pub enum SetOperation {
     Item(usize),
-    UnionAll { operands: Vec<SetOperation>, types: Vec<Type> },
+    Combined { operator: SetOperator, all: bool, operands: Vec<SetOperation>, types: Vec<Type> },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum SetOperator {
+    Union,
+    Intersect,
+    Except,
 }
 
 #[derive(Debug, Default)]
 pub struct Grouping {
     pub keys: Vec<Scalar>,
+    /// Each as indexes into the keys. `None` is the one set of them all.
+    pub sets: Option<Vec<Vec<usize>>>,
+    /// The arguments of each call of `GROUPING()`.
+    pub grouping_calls: Vec<Vec<usize>>,
     pub aggregates: Vec<AggregateCall>,
     pub having: Vec<Scalar>,
     /// Whether columns are read that a grouped primary key decides.

@@ -1,7 +1,9 @@
 //! Expressions: opaque SQL around the parts that a plan has to compute.
 
+use super::Query;
 use crate::base::sql::Sql;
-use crate::plan::{Comparison, Function, Type};
+use crate::plan::{Comparison, Function, Reach, Type};
+use std::rc::Rc;
 
 #[derive(Clone, Debug)]
 pub struct Scalar {
@@ -23,7 +25,49 @@ pub enum Kind {
     /// An index into the grouping's keys.
     GroupKey(usize),
     /// An index into the grouping's aggregates.
-    Aggregate(usize),
+    Aggregate {
+        levels_up: usize,
+        index: usize,
+    },
+    /// An index into the grouping's calls of `GROUPING()`.
+    Grouping {
+        levels_up: usize,
+        index: usize,
+    },
+    /// An index into the query's window calls.
+    Window(usize),
+    Clock,
+    Not(Box<Scalar>),
+    Sublink(Rc<Sublink>),
+    /// A column of the subquery that the enclosing test is about.
+    Output(usize),
+    /// A whole target or grouping key that calls a set-returning function.
+    Set(Box<Scalar>),
+}
+
+#[derive(Debug)]
+pub struct Sublink {
+    pub query: Query,
+    pub test: Test,
+}
+
+#[derive(Debug)]
+pub enum Test {
+    Exists,
+    /// Whether any row meets all the conditions, with SQL's three truth values. `ALL` is its negation.
+    Any(Vec<Scalar>),
+    /// A value computed from the only row, which is all NULLs if there is none.
+    Single(Scalar),
+    Array,
+}
+
+#[derive(Debug)]
+pub struct WindowCall {
+    /// An index into the query's windows.
+    pub window: usize,
+    /// All that comes before `OVER`.
+    pub call: Scalar,
+    pub reach: Reach,
 }
 
 #[derive(Debug)]
@@ -36,4 +80,15 @@ pub struct AggregateCall {
     pub distinct: bool,
     /// Set for the aggregates that can be kept as running values.
     pub function: Option<Function>,
+}
+
+impl Scalar {
+    pub fn has_sublink(&self) -> bool {
+        match &self.kind {
+            Kind::Sublink(_) => true,
+            Kind::Sql(_, arguments) | Kind::Compare(_, arguments) => arguments.iter().any(Self::has_sublink),
+            Kind::Not(inner) | Kind::Set(inner) => inner.has_sublink(),
+            _ => false,
+        }
+    }
 }

@@ -10,15 +10,29 @@ use crate::syntax::{AggregateCall, Kind};
 use pgrx::pg_sys::{self, Node};
 
 impl Reader<'_> {
+    pub unsafe fn grouping_call(&mut self, node: *mut Node) -> Read<Kind> {
+        let call = &*node.cast::<pg_sys::GroupingFunc>();
+        let calls = &mut self.level(call.agglevelsup as usize).grouping_calls;
+        calls.push(call.refs);
+        Ok(Kind::Grouping { levels_up: call.agglevelsup as usize, index: calls.len() - 1 })
+    }
+
     pub unsafe fn aggregate(&mut self, node: *mut Node) -> Read<Kind> {
         let call = &*node.cast::<pg_sys::Aggref>();
-        if call.agglevelsup > 0 {
-            return unsupported("an aggregate of an outer query's columns");
+        let levels_up = call.agglevelsup as usize;
+        if levels_up > 0 {
+            // It belongs to the outer query, and is read as that would have it.
+            let own = pg_sys::copyObjectImpl(node.cast()).cast();
+            pg_sys::IncrementVarSublevelsUp(own, -(levels_up as i32), 1);
+            let Kind::Aggregate { index, .. } = self.at_level(levels_up, |reader| reader.aggregate(own))? else {
+                return unsupported("this aggregate");
+            };
+            return Ok(Kind::Aggregate { levels_up, index });
         }
         if let Some(index) =
             self.level(0).aggregates.iter().position(|(known, _)| pg_sys::equal(known.cast(), node.cast()))
         {
-            return Ok(Kind::Aggregate(index));
+            return Ok(Kind::Aggregate { levels_up, index });
         }
         let keys = std::mem::take(&mut self.level(0).group_keys);
         let (sql, arguments) = self.call(node)?;
@@ -29,7 +43,7 @@ impl Reader<'_> {
             node,
             AggregateCall { sql, arguments, of: type_of(node), filtered, distinct, function: function(call) },
         ));
-        Ok(Kind::Aggregate(level.aggregates.len() - 1))
+        Ok(Kind::Aggregate { levels_up, index: level.aggregates.len() - 1 })
     }
 }
 
@@ -48,8 +62,8 @@ unsafe fn function(call: &pg_sys::Aggref) -> Option<Function> {
         "count" => Some(Function::Count),
         "sum" if is_exact => Some(Function::Sum),
         "avg" if is_exact => Some(Function::Average),
-        "min" | "bool_and" | "every" => Some(extreme(sql!("($1 < $2)"))),
-        "max" | "bool_or" => Some(extreme(sql!("($1 > $2)"))),
+        "min" | "bool_and" | "every" => Some(extreme(sql!("<"))),
+        "max" | "bool_or" => Some(extreme(sql!(">"))),
         _ => None,
     }
 }

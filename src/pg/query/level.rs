@@ -3,16 +3,14 @@
 //! The functions here and beside it need valid trees, and cast each node by its tag or by its place.
 #![allow(unsafe_op_in_unsafe_fn)]
 
-use super::types::describe_type;
-use crate::base::sql::{Sql, sql};
-use crate::pg::relation::Relation;
+use super::from::set_operation;
 use crate::pg::{compat, list, text};
-use crate::plan::{Class, Source, Type};
-use crate::syntax::{
-    AggregateCall, Cte, Grouping, Item, ItemKind, Joined, Kind, Query, Scalar, SetOperation, Unsupported,
-};
-use pgrx::pg_sys::{self, Node, NodeTag, RTEKind, RangeTblEntry, TargetEntry};
+use crate::plan::Type;
+use crate::syntax::{AggregateCall, Cte, Grouping, Kind, Query, Scalar, Unsupported, WindowCall};
+use pgrx::pg_sys::{self, Node, RangeTblEntry, TargetEntry};
 use std::collections::{BTreeSet, HashMap};
+
+const DEEPEST_NESTING: usize = 200;
 
 pub type Read<T> = Result<T, Unsupported>;
 
@@ -36,6 +34,10 @@ pub struct Level<'a> {
     /// Empty while reading what is computed before grouping.
     pub group_keys: Vec<*mut Node>,
     pub aggregates: Vec<(*mut Node, AggregateCall)>,
+    /// The references to keys that each call of `GROUPING()` has.
+    pub grouping_calls: Vec<*mut pg_sys::List>,
+    pub windows: Vec<&'a pg_sys::WindowClause>,
+    pub window_calls: Vec<(*mut Node, WindowCall)>,
 }
 
 impl<'a> Reader<'a> {
@@ -44,32 +46,36 @@ impl<'a> Reader<'a> {
         &mut self.levels[index]
     }
 
+    /// Reads as an outer query would.
+    pub fn at_level<T>(&mut self, levels_up: usize, read: impl FnOnce(&mut Self) -> T) -> T {
+        let inner = self.levels.split_off(self.levels.len() - levels_up);
+        let result = read(self);
+        self.levels.extend(inner);
+        result
+    }
+
     pub unsafe fn query(&mut self, query: &'a pg_sys::Query) -> Read<Query> {
         pg_sys::check_stack_depth();
-        let missing = [
-            (query.hasRecursive, "a recursive CTE"),
-            (query.hasWindowFuncs, "a window function"),
-            (query.hasTargetSRFs, "a set-returning function in the select list"),
-            (query.hasSubLinks, "a subquery outside FROM"),
-            (!query.distinctClause.is_null(), "DISTINCT"),
-            (!query.groupingSets.is_null(), "grouping sets"),
-            (!query.limitCount.is_null() || !query.limitOffset.is_null(), "LIMIT or OFFSET"),
-        ];
-        if let Some((_, construct)) = missing.iter().find(|(used, _)| *used) {
-            return unsupported(construct);
+        if list::items::<pg_sys::CommonTableExpr>(query.cteList).iter().any(|cte| cte.cterecursive) {
+            return unsupported("a recursive CTE");
         }
-        self.levels.push(Level { entries: list::items(query.rtable), ..Level::default() });
+        if self.levels.len() >= DEEPEST_NESTING {
+            return unsupported(&format!("subqueries and views nested over {DEEPEST_NESTING} deep"));
+        }
+        self.levels.push(Level {
+            entries: list::items(query.rtable),
+            windows: list::items(query.windowClause),
+            ..Level::default()
+        });
         let mut read = Query { from: self.joined(query.jointree.cast())?, ..Query::default() };
         for cte in list::items::<pg_sys::CommonTableExpr>(query.cteList) {
             let name = text::owned(cte.ctename).unwrap_or_default();
             read.ctes.push(Cte { name, query: self.query(&*cte.ctequery.cast())?, readers: cte.cterefcount as usize });
         }
-        if !query.setOperations.is_null() {
-            read.set_operation = Some(set_operation(query.setOperations)?);
-        }
-        let kinds =
-            self.level(0).entries.clone().into_iter().map(|entry| self.item(entry)).collect::<Read<Vec<_>>>()?;
+        read.set_operation = (!query.setOperations.is_null()).then(|| set_operation(query.setOperations));
+        let kinds = (0..self.level(0).entries.len()).map(|index| self.item(index)).collect::<Read<Vec<_>>>()?;
         self.select_list(query, &mut read)?;
+        self.ordered_clauses(query, &mut read)?;
         for (index, kind) in kinds.into_iter().enumerate() {
             read.items.push(self.finish_item(index, kind)?);
         }
@@ -80,132 +86,54 @@ impl<'a> Reader<'a> {
     /// The select list, and the grouping that it is computed over.
     unsafe fn select_list(&mut self, query: &pg_sys::Query, read: &mut Query) -> Read<()> {
         let targets = list::items::<TargetEntry>(query.targetList);
-        let references: Vec<_> =
+        let references: Vec<u32> =
             list::items::<pg_sys::SortGroupClause>(query.groupClause).iter().map(|it| it.tleSortGroupRef).collect();
-        let nodes =
-            references.iter().map(|&it| self.plain((*pg_sys::get_sortgroupref_tle(it, query.targetList)).expr.cast()));
-        let nodes: Vec<*mut Node> = nodes.collect();
-        let keys = nodes.iter().map(|&node| self.scalar(node)).collect::<Read<Vec<_>>>()?;
+        let nodes: Vec<*mut Node> =
+            references.iter().map(|&it| self.plain(targets[target_index(query, it)].expr.cast())).collect();
+        let keys = nodes.iter().map(|&node| self.target(node)).collect::<Read<Vec<_>>>()?;
         self.level(0).group_keys = nodes;
         for target in &targets {
             read.targets.push(match references.iter().position(|&it| it == target.ressortgroupref) {
                 Some(index) => Scalar { kind: Kind::GroupKey(index), of: keys[index].of.clone() },
-                None => self.expression(target.expr.cast())?,
+                None => {
+                    let node = self.plain(target.expr.cast());
+                    self.target(node)?
+                }
             });
         }
         read.width = targets.iter().filter(|target| !target.resjunk).count();
-        if query.hasAggs || !keys.is_empty() || !query.havingQual.is_null() {
+        if query.hasAggs || !keys.is_empty() || !query.havingQual.is_null() || !query.groupingSets.is_null() {
             let having = self.conditions(query.havingQual)?;
-            let aggregates = self.level(0).aggregates.drain(..).map(|(_, call)| call).collect();
-            read.grouping =
-                Some(Grouping { keys, aggregates, having, has_dependents: !query.constraintDeps.is_null() });
+            let indexes = |set: *mut pg_sys::List| {
+                list::cells(set)
+                    .iter()
+                    .filter_map(|cell| references.iter().position(|&it| it == cell.int_value as u32))
+                    .collect()
+            };
+            let sets = (!query.groupingSets.is_null())
+                .then(|| compat::grouping_sets(query.groupingSets, query.groupDistinct, -1));
+            let level = self.level(0);
+            read.grouping = Some(Grouping {
+                keys,
+                sets: sets.map(|sets| list::pointers(sets).into_iter().map(indexes).collect()),
+                grouping_calls: level.grouping_calls.drain(..).map(indexes).collect(),
+                aggregates: level.aggregates.drain(..).map(|(_, call)| call).collect(),
+                having,
+                has_dependents: !query.constraintDeps.is_null(),
+            });
         }
         self.level(0).group_keys.clear();
         Ok(())
     }
 
-    unsafe fn joined(&mut self, node: *mut Node) -> Read<Joined> {
-        pg_sys::check_stack_depth();
-        if let Some(from) = list::cast::<pg_sys::FromExpr>(node, NodeTag::T_FromExpr) {
-            let parts = list::pointers(from.fromlist).into_iter().map(|part| self.joined(part)).collect::<Read<_>>()?;
-            return Ok(Joined::Inner(parts, self.conditions(from.quals)?));
-        }
-        let Some(join) = list::cast::<pg_sys::JoinExpr>(node, NodeTag::T_JoinExpr) else {
-            return Ok(Joined::Item((*node.cast::<pg_sys::RangeTblRef>()).rtindex as usize - 1));
-        };
-        match join.jointype {
-            pg_sys::JoinType::JOIN_INNER => {
-                Ok(Joined::Inner(vec![self.joined(join.larg)?, self.joined(join.rarg)?], self.conditions(join.quals)?))
-            }
-            _ => unsupported("an outer join"),
-        }
-    }
-
-    /// A table is left for [`Self::finish_item`], when its columns are known.
-    unsafe fn item(&mut self, entry: &'a RangeTblEntry) -> Read<ItemKind> {
-        Ok(match entry.rtekind {
-            RTEKind::RTE_SUBQUERY => ItemKind::Subquery(self.query(&*entry.subquery)?),
-            RTEKind::RTE_CTE => ItemKind::Cte {
-                name: text::owned(entry.ctename).unwrap_or_default(),
-                levels_up: entry.ctelevelsup as usize,
-            },
-            RTEKind::RTE_VALUES => {
-                let types = column_types(entry.coltypes, entry.coltypmods, entry.colcollations);
-                let (mut rows, mut arguments) = (Vec::new(), Vec::new());
-                for row in list::pointers(entry.values_lists) {
-                    let first = arguments.len() + 1;
-                    for value in list::pointers(row) {
-                        arguments.push(self.expression(value)?);
-                    }
-                    rows.push(sql!("({row})", row = Sql::list((first..=arguments.len()).map(|n| sql!("${n}", n)))));
-                }
-                let kind = Kind::Sql(sql!("(VALUES {rows})", rows = Sql::list(rows)), arguments);
-                ItemKind::Generated(Scalar { kind, of: Type::integer() }, types)
-            }
-            RTEKind::RTE_FUNCTION => return unsupported("a function in FROM"),
-            RTEKind::RTE_TABLEFUNC => return unsupported("XMLTABLE or JSON_TABLE"),
-            _ => ItemKind::Unused,
-        })
-    }
-
-    unsafe fn finish_item(&mut self, index: usize, mut kind: ItemKind) -> Read<Item> {
-        let entry = self.level(0).entries[index];
-        let whole_row =
-            self.level(0).row_types.remove(&index).map(|of| self.whole_row(index, entry, of)).transpose()?;
-        if entry.rtekind == RTEKind::RTE_RELATION && entry.relkind as u8 != pg_sys::RELKIND_VIEW {
-            let table = Relation::new(entry.relid.to_u32());
-            let mentioned =
-                table.columns().into_iter().filter(|it| self.level(0).mentioned.contains(&(index, it.number as usize)));
-            let columns = mentioned.map(|it| (it.number as usize, it.name.clone(), it.declared_type())).collect();
-            let unique = table.indexes().into_iter().filter(|index| index.is_unique);
-            let keys = unique.filter_map(|index| index.columns.into_iter().collect()).collect();
-            let name = table.name().map_err(|error| Unsupported(error.to_string()))?;
-            kind = ItemKind::Table(Source { id: table.id(), name, keys }, columns);
-        }
-        Ok(Item { kind, whole_row })
-    }
-
-    unsafe fn whole_row(&mut self, index: usize, entry: &RangeTblEntry, of: Type) -> Read<Scalar> {
-        let (names, columns) = compat::expand_entry(entry, index + 1);
-        let values =
-            list::pointers(columns).into_iter().map(|column| self.expression(column)).collect::<Read<Vec<_>>>()?;
-        let sql = if of.class == Class::Pseudo {
-            let names = list::items::<pg_sys::String>(names)
-                .into_iter()
-                .map(|name| Sql::name(&text::owned(name.sval).unwrap_or_default()));
-            let list = Sql::list(names.zip(1usize..).map(|(name, n)| sql!("${n} AS {name}", n, name)));
-            sql!("(SELECT \"whole row\" FROM (SELECT {list}) AS \"whole row\")", list)
-        } else {
-            of.cast(&sql!("ROW({list})", list = Sql::list((1..=values.len()).map(|n| sql!("${n}", n)))))
-        };
-        Ok(Scalar { kind: Kind::Sql(sql, values), of })
+    unsafe fn target(&mut self, node: *mut Node) -> Read<Scalar> {
+        let scalar = self.scalar(node)?;
+        let is_set = pg_sys::expression_returns_set(node);
+        Ok(if is_set { Scalar { of: scalar.of.clone(), kind: Kind::Set(Box::new(scalar)) } } else { scalar })
     }
 }
 
-unsafe fn column_types(
-    types: *mut pg_sys::List,
-    modifiers: *mut pg_sys::List,
-    collations: *mut pg_sys::List,
-) -> Vec<Type> {
-    let all = list::oids(types).into_iter().zip(list::cells(modifiers)).zip(list::oids(collations));
-    all.map(|((of, modifier), collation)| describe_type((of, modifier.int_value, collation))).collect()
-}
-
-unsafe fn set_operation(node: *mut Node) -> Read<SetOperation> {
-    pg_sys::check_stack_depth();
-    let Some(operation) = list::cast::<pg_sys::SetOperationStmt>(node, NodeTag::T_SetOperationStmt) else {
-        return Ok(SetOperation::Item((*node.cast::<pg_sys::RangeTblRef>()).rtindex as usize - 1));
-    };
-    if operation.op != pg_sys::SetOperation::SETOP_UNION || !operation.all {
-        return unsupported("UNION, INTERSECT or EXCEPT");
-    }
-    let types = column_types(operation.colTypes, operation.colTypmods, operation.colCollations);
-    let mut operands = Vec::new();
-    for operand in [operation.larg, operation.rarg] {
-        match set_operation(operand)? {
-            SetOperation::UnionAll { operands: inner, types: same } if same == types => operands.extend(inner),
-            other => operands.push(other),
-        }
-    }
-    Ok(SetOperation::UnionAll { operands, types })
+/// Where the target that a clause refers to is in the list.
+pub unsafe fn target_index(query: &pg_sys::Query, reference: u32) -> usize {
+    (*pg_sys::get_sortgroupref_tle(reference, query.targetList)).resno as usize - 1
 }

@@ -1,9 +1,13 @@
 //! PostgreSQL's parser and analyzer, and their trees read into plain data.
 
 mod aggregate;
+mod clock;
+mod from;
 mod level;
+mod ordered;
 mod scalar;
 mod statement;
+mod sublink;
 mod survey;
 pub(super) mod tree;
 mod types;

@@ -56,14 +56,17 @@ impl Reader<'_> {
             None => match self.comparison(node)? {
                 Some(kind) => kind,
                 None => {
-                    let (sql, arguments) = self.template(node, |reader, part| {
-                        Ok(reader.computed(part)?.map(|kind| Scalar { kind, of: type_of(part) }))
-                    })?;
+                    let (sql, arguments) = self.opaque(node)?;
                     Kind::Sql(sql, arguments)
                 }
             },
         };
         Ok(Scalar { kind, of: type_of(node) })
+    }
+
+    /// The node's SQL, with a parameter in the place of each part that the plan computes.
+    pub unsafe fn opaque(&mut self, node: *mut Node) -> Read<(Sql, Vec<Scalar>)> {
+        self.template(node, |reader, part| Ok(reader.computed(part)?.map(|kind| Scalar { kind, of: type_of(part) })))
     }
 
     /// The node's SQL, with a parameter in the place of each part that `cut` reads.
@@ -105,8 +108,11 @@ impl Reader<'_> {
         Ok(Some(match (*node).type_ {
             NodeTag::T_Var => self.column(node)?,
             NodeTag::T_Aggref => self.aggregate(node)?,
-            NodeTag::T_GroupingFunc => return unsupported("GROUPING()"),
-            _ => return Ok(None),
+            NodeTag::T_GroupingFunc => self.grouping_call(node)?,
+            NodeTag::T_WindowFunc => self.window_call(node)?,
+            NodeTag::T_SubLink => self.sublink(node)?,
+            NodeTag::T_Param => Kind::Output((*node.cast::<pg_sys::Param>()).paramid as usize - 1),
+            _ => return self.negated_sublink(node)?.map_or_else(|| self.clock(node), |kind| Ok(Some(kind))),
         }))
     }
 

@@ -53,7 +53,7 @@ impl Statement {
     /// With views replaced by their queries, and row security applied.
     pub fn rewritten(&self) -> Result<Self> {
         // SAFETY: the rewriter changes its input, so it gets a copy. It gives one query for a `SELECT`.
-        let rewritten = unsafe { list::pointers(pg_sys::QueryRewrite(pg_sys::copyObjectImpl(self.0.cast()).cast())) };
+        let rewritten = unsafe { list::pointers(pg_sys::QueryRewrite(self.copy().0)) };
         let statement = Self(*rewritten.first().ok_or_else(|| Error::internal("a rule removed the query"))?);
         if statement.survey().locks_rows {
             Err(Error::InvalidQuery("cannot lock rows with FOR UPDATE or FOR SHARE".into()))
@@ -64,13 +64,22 @@ impl Statement {
 
     /// With every name qualified.
     pub fn deparse(&self) -> Sql {
-        identity::with_settings(
-            &[&PORTABLE[..], &["search_path=pg_catalog", "quote_all_identifiers=off"]].concat(),
-            || {
-                // SAFETY: the query is valid, and the result a C string.
-                Sql::trusted(unsafe { text::owned(pg_sys::pg_get_querydef(self.0, false)) }.unwrap_or_default())
-            },
-        )
+        let settings = [&PORTABLE[..], &["search_path=pg_catalog", "quote_all_identifiers=off"]].concat();
+        // SAFETY: the query is valid, the added entry is complete, and the result is a C string.
+        identity::with_settings(&settings, || unsafe {
+            // With one table, columns print without its name, and `ORDER BY` then takes them for outputs.
+            let (query, entry) = (self.copy().0, list::zeroed::<pg_sys::RangeTblEntry>());
+            (*entry).type_ = NodeTag::T_RangeTblEntry;
+            (*entry).rtekind = pg_sys::RTEKind::RTE_RESULT;
+            (*entry).eref = pg_sys::makeAlias(c"*RESULT*".as_ptr(), null_mut());
+            (*query).rtable = pg_sys::lappend((*query).rtable, entry.cast());
+            Sql::trusted(text::owned(pg_sys::pg_get_querydef(query, false)).unwrap_or_default())
+        })
+    }
+
+    fn copy(&self) -> Self {
+        // SAFETY: the query is valid.
+        Self(unsafe { pg_sys::copyObjectImpl(self.0.cast()).cast() })
     }
 
     pub fn survey(&self) -> Survey {

@@ -1,6 +1,6 @@
 //! All that a query reads and calls, at any depth.
 
-use super::tree;
+use super::{clock, tree};
 use crate::pg::relation::{Column, Kind, Relation};
 use crate::pg::{compat, list, text};
 use pgrx::pg_sys::{self, Node, NodeTag, Oid};
@@ -14,6 +14,7 @@ pub struct Survey {
     /// A construct through which the result changes though no row does.
     pub obstacle: Option<String>,
     pub locks_rows: bool,
+    pub reads_clock: bool,
 }
 
 pub struct Read {
@@ -74,6 +75,10 @@ pub unsafe fn survey(query: *mut pg_sys::Query) -> Survey {
     // SAFETY: each node is cast by its tag.
     unsafe {
         tree::walk(query.cast(), &mut |node: *mut Node| {
+            if clock::reading(node).is_some() {
+                survey.reads_clock = true;
+                return;
+            }
             pg_sys::check_functions_in_node(node, Some(note), (&raw mut functions).cast());
             if let Some(query) = list::cast(node, NodeTag::T_Query) {
                 survey.level(query);

@@ -1,7 +1,7 @@
 //! Types and operators, as a plan describes them.
 
 use crate::base::sql::{Sql, sql};
-use crate::pg::text;
+use crate::pg::{identity, text};
 use crate::plan::{Class, Order, Type};
 use pgrx::pg_sys::{self, Node, Oid};
 
@@ -39,13 +39,21 @@ pub fn describe_type((declared, modifier, collation): (Oid, i32, Oid)) -> Type {
         let own_collation = collation != InvalidOid && collation != get_typcollation(declared);
         crate::plan::Type {
             name: trusted(format_type_extended(declared, modifier, flags)),
-            collation: own_collation.then(|| trusted(generate_collation_name(collation))),
+            collation: own_collation.then(|| collation_name(collation)),
             class,
             equals: (cached.eq_opr != InvalidOid).then(|| operator(cached.eq_opr)),
             faithful,
             width,
         }
     }
+}
+
+/// Qualified, whatever the search path.
+unsafe fn collation_name(collation: Oid) -> Sql {
+    // SAFETY: callers pass the OID of a collation.
+    identity::with_settings(&["search_path=pg_catalog"], || unsafe {
+        trusted(pg_sys::generate_collation_name(collation))
+    })
 }
 
 unsafe fn trusted(sql: *const std::ffi::c_char) -> Sql {

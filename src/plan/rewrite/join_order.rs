@@ -2,11 +2,11 @@
 //! of every prefix may be computed on its own, which a needless cross product would blow up.
 
 use super::rebuild;
-use crate::plan::{Col, Expr, Join, NodeId, Op, Plan};
+use crate::plan::{Col, Expr, Join, JoinKind, NodeId, Op, Plan};
 
 pub fn reorder(plan: &mut Plan) {
     rebuild(plan, |plan, id| {
-        let Op::Join(_) = plan[id].op else { return None };
+        let Op::Join(Join { kind: JoinKind::Inner, .. }) = plan[id].op else { return None };
         let (mut inputs, mut conditions) = (Vec::new(), Vec::new());
         flatten(plan, id, &mut inputs, &mut conditions);
         // A column that an inner join has dropped may turn up again, under the same number, beside it.
@@ -19,7 +19,7 @@ pub fn reorder(plan: &mut Plan) {
 
 fn flatten(plan: &Plan, id: NodeId, inputs: &mut Vec<NodeId>, conditions: &mut Vec<Expr>) {
     match &plan[id].op {
-        Op::Join(join) if !plan.shared.contains(&id) => {
+        Op::Join(join) if join.kind == JoinKind::Inner && !plan.shared.contains(&id) => {
             flatten(plan, join.left, inputs, conditions);
             flatten(plan, join.right, inputs, conditions);
             conditions.extend(join.on.iter().cloned());
@@ -44,7 +44,7 @@ fn connect(plan: &mut Plan, mut inputs: Vec<NodeId>, mut conditions: Vec<Expr>) 
         let right = inputs.remove(best);
         let both = columns(right);
         let on = conditions.extract_if(.., |condition| condition.reads_only(&both)).collect();
-        left = plan.add(Op::Join(Join { left, right, on }));
+        left = plan.add(Op::Join(Join { left, right, kind: JoinKind::Inner, on }));
     }
     left
 }

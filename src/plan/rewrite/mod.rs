@@ -1,9 +1,11 @@
 //! Rewrites of a whole plan. Each keeps the result, and makes it cheaper to maintain.
 
 mod join_order;
+mod latest;
 mod prune;
 mod stores;
 mod tallies;
+mod top;
 
 pub use stores::is_one_table;
 
@@ -11,6 +13,9 @@ use super::{Node, NodeId, Plan};
 use std::collections::HashMap;
 
 pub fn optimize(plan: &mut Plan) {
+    prune::prune(plan);
+    rebuild(plan, top::replace_ranking);
+    rebuild(plan, latest::replace_join);
     prune::prune(plan);
     join_order::reorder(plan);
     rebuild(plan, tallies::replace_group);
@@ -29,8 +34,7 @@ fn rebuild(plan: &mut Plan, mut rule: impl FnMut(&mut Plan, NodeId) -> Option<No
         let Node { op, columns } = plan[id].clone();
         let copy = plan.push(Node { op: op.with_inputs(|input| copies[&input]), columns: columns.clone() });
         let replaced = match rule(plan, copy) {
-            Some(other) if plan[other].columns == columns => other,
-            Some(other) => plan.project(other, columns.iter().map(|&column| (column, column.into())).collect()),
+            Some(other) => plan.keep(other, columns),
             None => copy,
         };
         if readers[id] > 1 {

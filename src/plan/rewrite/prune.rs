@@ -1,7 +1,7 @@
 //! Removes the columns that nothing reads, so that they are neither captured nor stored.
 
 use super::rebuild;
-use crate::plan::{Col, NodeId, Op, Plan};
+use crate::plan::{Col, Join, JoinKind, NodeId, Op, Plan};
 use std::collections::{BTreeSet, HashMap};
 
 pub fn prune(plan: &mut Plan) {
@@ -16,7 +16,16 @@ pub fn prune(plan: &mut Plan) {
             Op::Map { computed, .. } => computed.retain(|(column, _)| needed.remove(column)),
             Op::Group { aggregates, .. } => aggregates.retain(|aggregate| needed.remove(&aggregate.column)),
             Op::Tally(tally) => tally.measures.retain(|measure| needed.remove(&measure.column)),
+            Op::Window(window) => window.calls.retain(|call| needed.remove(&call.column)),
             _ => {}
+        }
+        let idle = match &node.op {
+            Op::Window(window) if window.calls.is_empty() => Some(window.input),
+            Op::Join(Join { kind: JoinKind::Mark(mark), left, .. }) if !needed.contains(mark) => Some(*left),
+            _ => None,
+        };
+        if let Some(input) = idle {
+            node.op = Op::Map { input, computed: Vec::new() };
         }
         needed.extend(node.op.reads());
         for input in node.op.inputs() {

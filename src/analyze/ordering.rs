@@ -1,0 +1,113 @@
+//! Lowers windows, `DISTINCT` and `LIMIT`.
+
+use super::lower::{Lowered, Lowering};
+use crate::base::sql::{Sql, sql};
+use crate::plan::{Col, Expr, NodeId, Op, Over, Ranking, Reach, SortKey, Top, Type, Window, WindowCall};
+use crate::syntax::{Distinct, Kind, Limit, Query, SortBy, Unsupported};
+
+impl Lowering {
+    /// Adds these targets to `node`, each once, and gives their columns.
+    pub fn targets(&mut self, node: &mut NodeId, query: &Query, wanted: &[usize]) -> Lowered<Vec<Col>> {
+        let mut missing: Vec<usize> =
+            wanted.iter().copied().filter(|it| !self.scope(0).targets.contains_key(it)).collect();
+        missing.sort();
+        missing.dedup();
+        let columns = self.columns(node, &missing.iter().map(|&it| query.targets[it].clone()).collect::<Vec<_>>())?;
+        self.scope(0).targets.extend(missing.into_iter().zip(columns));
+        Ok(wanted.iter().map(|it| self.scope(0).targets[it]).collect())
+    }
+
+    pub fn over(&mut self, node: &mut NodeId, query: &Query, partition: &[usize], order: &[SortBy]) -> Lowered<Over> {
+        let mut partition = self.targets(node, query, partition)?;
+        partition.sort();
+        partition.dedup();
+        let columns = self.targets(node, query, &order.iter().map(|it| it.target).collect::<Vec<_>>())?;
+        let key = |(by, column): (&SortBy, Col)| SortKey {
+            column,
+            operator: by.operator.clone(),
+            nulls_first: by.nulls_first,
+        };
+        Ok(Over {
+            order: order.iter().zip(columns).map(key).collect(),
+            partition,
+        })
+    }
+
+    pub fn windows(&mut self, mut node: NodeId, query: &Query) -> Lowered<NodeId> {
+        let columns: Vec<Col> = query.window_calls.iter().map(|it| self.plan.column(it.call.of.clone())).collect();
+        self.scope(0).window_calls = columns.clone();
+        let mut windows = Vec::new();
+        for (index, window) in query.windows.iter().enumerate() {
+            let mut keys = window.partition.iter().chain(window.order.iter().map(|it| &it.target));
+            if keys.any(|&it| matches!(query.targets[it].kind, Kind::Set(_))) {
+                return Err(Unsupported::construct("a set-returning function in a window"));
+            }
+            let (over, frame) =
+                (self.over(&mut node, query, &window.partition, &window.order)?, self.expr(&mut node, &window.frame)?);
+            let mut calls = Vec::new();
+            for (call, &column) in query.window_calls.iter().zip(&columns).filter(|(call, _)| call.window == index) {
+                calls.push(WindowCall { column, call: self.expr(&mut node, &call.call)?, reach: call.reach });
+            }
+            windows.push(Window { input: node, over, frame, calls });
+        }
+        // A filter on a ranking can cut its partitions short only if no other window comes after it.
+        windows.sort_by_key(|window| window.calls.iter().all(|call| matches!(call.reach, Reach::Ranking(_))));
+        Ok(windows
+            .into_iter()
+            .filter(|it| !it.calls.is_empty())
+            .fold(node, |input, window| self.plan.add(Op::Window(Window { input, ..window }))))
+    }
+
+    pub fn distinct(
+        &mut self,
+        mut input: NodeId,
+        query: &Query,
+        distinct: &Distinct,
+        columns: &[Col],
+    ) -> Lowered<NodeId> {
+        Ok(match distinct {
+            Distinct::Rows => {
+                self.plan.add(Op::Group { input, keys: Vec::new(), aggregates: Vec::new() }.with_keys(columns))
+            }
+            Distinct::On(keys) => {
+                let over = self.over(&mut input, query, keys, &query.order)?;
+                self.plan.add(Op::Top(Top { input, over, ranking: Ranking::RowNumber, count: 1 }))
+            }
+        })
+    }
+
+    pub fn limit(&mut self, mut node: NodeId, over: Over, limit: &Limit) -> Lowered<NodeId> {
+        let mut lower = |value: &Option<_>| value.as_ref().map(|it| self.expr(&mut node, it)).transpose();
+        let (count, offset) = (lower(&limit.count)?, lower(&limit.offset)?.unwrap_or(Expr::constant(sql!("0"))));
+        let ranking = if limit.with_ties { Ranking::Rank } else { Ranking::RowNumber };
+        let mut tests = Vec::new();
+        match (count.as_ref().map(Expr::as_integer), offset.as_integer()) {
+            (None, _) => {}
+            (Some(Some(0)), _) => return Ok(self.plan.filter(node, vec![Expr::constant(sql!("false"))])),
+            (Some(Some(count)), Some(offset)) => {
+                node = self.plan.add(Op::Top(Top {
+                    input: node,
+                    over: over.clone(),
+                    ranking,
+                    count: count.saturating_add(offset),
+                }));
+            }
+            _ => tests.push((ranking, sql!("(($1 <= $2 + coalesce($3, 0) AND $2 > 0) IS NOT FALSE)"))),
+        }
+        if offset.as_integer() != Some(0) {
+            tests.push((Ranking::RowNumber, sql!("($1 > coalesce($3, 0))")));
+        }
+        if tests.is_empty() {
+            return Ok(node);
+        }
+        let (mut calls, mut conditions) = (Vec::new(), Vec::new());
+        for (ranking, test) in tests {
+            let column = self.plan.column(Type::bigint());
+            calls.push(WindowCall { column, call: Expr::constant(ranking.call()), reach: Reach::Ranking(ranking) });
+            conditions.push(Expr::new(test, [column.into(), count.clone().unwrap_or(offset.clone()), offset.clone()]));
+        }
+        let input =
+            self.plan.add(Op::Window(Window { input: node, over, frame: Expr::constant(Sql::default()), calls }));
+        Ok(self.plan.filter(input, conditions))
+    }
+}

@@ -1,0 +1,54 @@
+//! Window functions. With S the stored rows of the partitions in ΔA, which hold their input columns too:
+//!
+//! ```text
+//! Δω(A) = ω(S + ΔA) − S
+//! ```
+//!
+//! So a refresh never reads the input.
+
+use super::current::subquery;
+use super::engine::Engine;
+use super::linear::{union, weighted};
+use super::neighbours;
+use super::runtime::Rows;
+use crate::base::error::Result;
+use crate::base::sql::{Sql, sql};
+use crate::plan::{Expr, NodeId, Plan, Window};
+
+pub fn over(plan: &Plan, window: &Window, from: &Sql) -> Sql {
+    let inputs = &plan[window.input].columns;
+    // Neighbours are recomputed apart from the rest of their partition, so ties must always break the same way.
+    let clauses = match plan.neighbours(window) {
+        Some(_) => window.over.to_sql(Some(Expr::image(inputs).to_sql())),
+        None => sql!("{over}{frame}", over = window.over.to_sql(None), frame = window.frame),
+    };
+    let calls =
+        window.calls.iter().map(|it| sql!("{call} OVER ordered AS {column}", call = it.call, column = it.column));
+    let list = Sql::list(inputs.iter().map(|column| sql!("{column}", column)).chain(calls));
+    sql!("SELECT {list} FROM {from}\nWINDOW ordered AS ({clauses})", list, from, clauses)
+}
+
+pub fn refresh(engine: &mut Engine, id: NodeId, window: &Window) -> Result<Option<Rows>> {
+    let plan = &engine.program.plan;
+    let Some(change) = engine.settled(window.input)? else { return Ok(None) };
+    if let Some(reach) = plan.neighbours(window) {
+        return neighbours::refresh(engine, id, window, reach, &change);
+    }
+    let Some(keys) = engine.distinct_keys(format!("keys_{id}"), &window.over.partition, &change)? else {
+        return Ok(None);
+    };
+    let old = engine.fetch(id, &keys)?;
+    let new = after(engine, id, window, &old, &change)?;
+    let new = engine.query(format!("new_{id}"), &new)?;
+    engine.write(id, Some(&old), &new)
+}
+
+/// A query for the window over some stored rows with the change applied.
+pub fn after(engine: &mut Engine, id: NodeId, window: &Window, old: &Rows, change: &Sql) -> Result<Sql> {
+    let plan = &engine.program.plan;
+    let inputs = &plan[window.input].columns;
+    let both = union([sql!("SELECT {list} FROM {old}", list = weighted(inputs, sql!("1 AS w")), old), change.clone()]);
+    let rows = engine.net(format!("rows_{id}"), inputs, &both)?;
+    let present = sql!("SELECT * FROM {rows} WHERE CASE WHEN w < 0 THEN freshet.missing_row() ELSE true END", rows);
+    Ok(over(plan, window, &subquery(&present, sql!("input"))))
+}

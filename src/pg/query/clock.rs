@@ -1,0 +1,39 @@
+//! Reads the calls whose result is the current time, in terms of one clock.
+#![allow(unsafe_op_in_unsafe_fn)]
+
+use super::level::{Read, Reader};
+use super::types::type_of;
+use crate::base::sql::{Sql, sql};
+use crate::pg::list;
+use crate::syntax::{Kind, Scalar};
+use pgrx::pg_sys::{self, Node, NodeTag, SQLValueFunctionOp as Value};
+
+/// The node's value as SQL in which `$1` is the clock and `$2` its own argument, if it reads the clock.
+pub unsafe fn reading(node: *mut Node) -> Option<Sql> {
+    if let Some(value) = list::cast::<pg_sys::SQLValueFunction>(node, NodeTag::T_SQLValueFunction) {
+        return match value.op {
+            Value::SVFOP_CURRENT_TIMESTAMP => Some(sql!("$1")),
+            Value::SVFOP_CURRENT_DATE..=Value::SVFOP_LOCALTIMESTAMP_N => Some(type_of(node).cast(&sql!("$1"))),
+            _ => None,
+        };
+    }
+    match list::cast::<pg_sys::FuncExpr>(node, NodeTag::T_FuncExpr)?.funcid.to_u32() {
+        pg_sys::F_NOW | pg_sys::F_TRANSACTION_TIMESTAMP | pg_sys::F_STATEMENT_TIMESTAMP => Some(sql!("$1")),
+        pg_sys::F_AGE_TIMESTAMP => Some(sql!("age(CAST(CAST($1 AS date) AS timestamp), $2)")),
+        pg_sys::F_AGE_TIMESTAMPTZ => Some(sql!("age(CAST(CAST($1 AS date) AS timestamptz), $2)")),
+        _ => None,
+    }
+}
+
+impl Reader<'_> {
+    pub unsafe fn clock(&mut self, node: *mut Node) -> Read<Option<Kind>> {
+        let Some(sql) = reading(node) else { return Ok(None) };
+        let mut arguments = vec![Scalar { kind: Kind::Clock, of: type_of(node) }];
+        if let Some(call) = list::cast::<pg_sys::FuncExpr>(node, NodeTag::T_FuncExpr) {
+            for argument in list::pointers(call.args) {
+                arguments.push(self.scalar(argument)?);
+            }
+        }
+        Ok(Some(Kind::Sql(sql, arguments)))
+    }
+}

@@ -1,0 +1,39 @@
+//! Reads subqueries in expressions.
+#![allow(unsafe_op_in_unsafe_fn)]
+
+use super::level::{Read, Reader};
+use super::types::type_of;
+use crate::pg::list;
+use crate::plan::Type;
+use crate::syntax::{Kind, Scalar, Sublink, Test};
+use pgrx::pg_sys::{self, Node, NodeTag, SubLinkType};
+use std::rc::Rc;
+
+fn not(kind: Kind) -> Kind {
+    Kind::Not(Box::new(Scalar { kind, of: Type::boolean() }))
+}
+
+impl Reader<'_> {
+    pub unsafe fn sublink(&mut self, node: *mut Node) -> Read<Kind> {
+        let link = &*node.cast::<pg_sys::SubLink>();
+        let test = match link.subLinkType {
+            SubLinkType::EXISTS_SUBLINK => Test::Exists,
+            SubLinkType::ANY_SUBLINK => Test::Any(self.conditions(link.testexpr)?),
+            SubLinkType::ALL_SUBLINK => Test::Any(self.conditions(pg_sys::negate_clause(link.testexpr))?),
+            SubLinkType::ROWCOMPARE_SUBLINK => Test::Single(self.scalar(link.testexpr)?),
+            SubLinkType::ARRAY_SUBLINK => Test::Array,
+            _ => Test::Single(Scalar { kind: Kind::Output(0), of: type_of(node) }),
+        };
+        let kind = Kind::Sublink(Rc::new(Sublink { query: self.query(&*link.subselect.cast())?, test }));
+        Ok(if link.subLinkType == SubLinkType::ALL_SUBLINK { not(kind) } else { kind })
+    }
+
+    pub unsafe fn negated_sublink(&mut self, node: *mut Node) -> Read<Option<Kind>> {
+        let negation = list::cast::<pg_sys::BoolExpr>(node, NodeTag::T_BoolExpr)
+            .filter(|it| it.boolop == pg_sys::BoolExprType::NOT_EXPR);
+        match negation.map(|it| list::pointers::<Node>(it.args)[0]) {
+            Some(argument) if (*argument).type_ == NodeTag::T_SubLink => Ok(Some(not(self.scalar(argument)?.kind))),
+            _ => Ok(None),
+        }
+    }
+}
