@@ -27,10 +27,7 @@ impl Lowering {
             operator: by.operator.clone(),
             nulls_first: by.nulls_first,
         };
-        Ok(Over {
-            order: order.iter().zip(columns).map(key).collect(),
-            partition,
-        })
+        Ok(Over { order: order.iter().zip(columns).map(key).collect(), partition })
     }
 
     pub fn windows(&mut self, mut node: NodeId, query: &Query) -> Lowered<NodeId> {

@@ -158,13 +158,6 @@ impl Expr {
     }
 }
 
-impl Col {
-    /// For a table that is written whole, and so has no plan to number its columns.
-    pub fn numbered(count: usize) -> Vec<Self> {
-        (1..=count).map(Self).collect()
-    }
-}
-
 impl From<Col> for Expr {
     fn from(column: Col) -> Self {
         Self::Col(column)
