@@ -63,8 +63,8 @@ RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'drop_task_wrapper';
 COMMENT ON FUNCTION freshet.drop_task IS 'Removes a task and its history, once it is not running.';
 
 CREATE FUNCTION freshet.next_run_at(schedule text, resumed_at timestamptz)
-RETURNS timestamptz STABLE STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'next_run_at_wrapper';
-COMMENT ON FUNCTION freshet.next_run_at IS 'Internal: the next time on a schedule.';
+RETURNS timestamptz STABLE LANGUAGE c AS 'MODULE_PATHNAME', 'next_run_at_wrapper';
+COMMENT ON FUNCTION freshet.next_run_at IS 'Internal: the next time on a schedule. Starts the scheduler if it is needed.';
 
 CREATE VIEW freshet.task_states AS
 SELECT d.*, n.nspname::text AS schema, c.relowner::regrole AS owner, p.run, p.attempt, p.ended_at, p.error, f.failures,
@@ -77,7 +77,8 @@ SELECT d.*, n.nspname::text AS schema, c.relowner::regrole AS owner, p.run, p.at
                 JOIN pg_namespace s ON s.oid = o.relnamespace
                 WHERE namesake.name = d.name AND s.nspname = ANY (current_schemas(false))
                 ORDER BY array_position(current_schemas(false), s.nspname) LIMIT 1)
-            THEN quote_ident(d.name) ELSE format('%I.%I', n.nspname, d.name) END AS shown_name
+            THEN '' ELSE quote_ident(n.nspname) || '.' END
+       || CASE WHEN d.name ~ '^[a-z_][a-z0-9_]*$' THEN d.name ELSE quote_ident(d.name) END AS shown_name
 FROM freshet.task_definitions d JOIN pg_class c ON c.oid = d.anchor JOIN pg_namespace n ON n.oid = c.relnamespace
 LEFT JOIN freshet.task_progress p USING (anchor),
 LATERAL (SELECT CASE WHEN p.resumed_at = d.resumed_at THEN p.failures ELSE 0 END) f (failures);

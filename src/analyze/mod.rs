@@ -10,5 +10,4 @@ mod sublinks;
 mod translate;
 
 pub use reads::{Analysis, analyze, define, is_immutable, relations_under};
-#[allow(unused_imports)]
 pub use translate::{Script, translate};

@@ -7,38 +7,19 @@ use crate::base::sql::Sql;
 use pgrx::pg_sys::{self, Node, NodeTag};
 use std::ffi::CStr;
 
-/// # Safety
-/// The result lives as long as the current memory context.
-unsafe fn parse<'a>(sql: &str) -> Result<Vec<&'a pg_sys::RawStmt>> {
-    // SAFETY: the parser gives a list of `RawStmt`s.
-    error::with_position(sql, || unsafe {
-        list::items(pg_sys::raw_parser(text::palloc(sql), pg_sys::RawParseMode::RAW_PARSE_DEFAULT))
-    })
-}
-
-pub fn split(sql: &str) -> Result<Vec<Sql>> {
-    let sql = sql.trim_start_matches('\u{feff}');
-    let bytes = text::encode(sql);
-    let cut = |it: &pg_sys::RawStmt| {
-        let rest = &bytes[it.stmt_location as usize..];
-        Sql::trusted(text::decode(if it.stmt_len == 0 { rest } else { &rest[..it.stmt_len as usize] }))
-    };
-    // SAFETY: the statements are read at once.
-    Ok(unsafe { parse(sql) }?.into_iter().map(cut).collect())
-}
-
-/// Checks the syntax, and names the first command that cannot be one of several in a client-less transaction.
-pub fn first_misfit(sql: &Sql) -> Result<Option<String>> {
-    // SAFETY: the statements are read at once, and the name of a tag is a C string.
+/// Names the first command that needs a transaction of its own, or a client.
+pub fn first_misfit(sql: &str) -> Option<String> {
+    // SAFETY: the parser gives a list of `RawStmt`s, and the name of a tag is a C string.
     unsafe {
-        Ok(parse(sql.as_str())?.into_iter().find_map(|it| {
+        let statements = pg_sys::raw_parser(text::palloc(sql), pg_sys::RawParseMode::RAW_PARSE_DEFAULT);
+        list::items::<pg_sys::RawStmt>(statements).into_iter().find_map(|it| {
             let form = misfit(it.stmt)?;
             Some(text::owned(pg_sys::GetCommandTagName(pg_sys::CreateCommandTag(it.stmt)))? + form)
-        }))
+        })
     }
 }
 
-/// What to add to the command's name, if it cannot run so.
+/// What to add to the command's name, if it is one of those.
 ///
 /// # Safety
 /// `node` is a raw statement.

@@ -138,6 +138,8 @@ pub fn start(main_argument: Argument, settings: &[(&str, &str)]) -> u32 {
     unsafe {
         compat::pqsignal(pg_sys::SIGTERM as i32, compat::die);
         compat::pqsignal(pg_sys::SIGHUP as i32, compat::SignalHandlerForConfigReload);
+        // Until now that signal was ignored, so a reload may have been missed.
+        pg_sys::ConfigReloadPending = 1;
         pg_sys::BackgroundWorkerUnblockSignals();
         pg_sys::BackgroundWorkerInitializeConnectionByOid(
             database.into(),

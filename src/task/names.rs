@@ -10,13 +10,19 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 /// With its schema only if the search path would not find it.
 pub fn shown(name: &QualifiedName) -> Result<String> {
-    let short = readable_name(&name.name).to_string();
+    let short = unqualified(name);
     let is_found = find(&short)?.is_some_and(|it| it.name == *name);
     Ok(if is_found { short } else { qualified(name) })
 }
 
+/// A keyword needs no quotes, since a task's name is only ever passed as text.
+fn unqualified(QualifiedName { name, .. }: &QualifiedName) -> String {
+    let is_plain = |(index, c): (usize, char)| c.is_ascii_lowercase() || c == '_' || index > 0 && c.is_ascii_digit();
+    if name.char_indices().all(is_plain) { name.clone() } else { readable_name(name).to_string() }
+}
+
 pub fn qualified(name: &QualifiedName) -> String {
-    format!("{}.{}", readable_name(&name.schema), readable_name(&name.name))
+    format!("{}.{}", readable_name(&name.schema), unqualified(name))
 }
 
 pub fn find(name: &str) -> Result<Option<Task>> {

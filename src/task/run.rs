@@ -2,6 +2,7 @@
 
 use super::names::{self, check_writable, qualified};
 use super::statements;
+use crate::analyze::Script;
 use crate::base::error::{Error, Result};
 use crate::catalog::tasks::{self, Task};
 use crate::pg::identity::{self, Role};
@@ -37,8 +38,8 @@ pub fn attempt(task: &Task, finish: impl FnOnce() -> Result<()>) -> Result<bool>
         if !condition_holds(task)? {
             return Ok(false);
         }
-        for statement in script::split(&task.body.sql)? {
-            script::run(&statement)?;
+        for statement in Script::parse(&task.body.sql)?.statements() {
+            script::run(&statement?)?;
         }
         finish().map(|()| true)
     })

@@ -1,5 +1,6 @@
 //! A task's text as statements, and what is refused at creation.
 
+use crate::analyze::Script;
 use crate::base::error::{Error, Result};
 use crate::base::sql::{Sql, sql};
 use crate::catalog::tasks::Body;
@@ -8,8 +9,10 @@ use crate::pg::script;
 /// A query that gives a row if the condition is true.
 pub fn probe(condition: &str) -> Result<Sql> {
     let condition = Sql::trusted(condition.trim_start_matches('\u{feff}').into());
-    match &script::split(sql!("SELECT WHERE {condition}", condition).as_str())?[..] {
-        [query] => Ok(query.clone()),
+    let parsed = Script::parse(sql!("SELECT WHERE {condition}", condition).as_str())?;
+    let mut statements = parsed.statements();
+    match statements.next() {
+        Some(query) if statements.len() == 0 => query,
         _ => Err(Error::InvalidOption {
             option: "condition",
             value: condition.to_string(),
@@ -20,15 +23,13 @@ pub fn probe(condition: &str) -> Result<Sql> {
 
 /// Only the syntax of the statements is checked, since one may use what another creates.
 pub fn check(task: &str, body: &Body) -> Result<()> {
-    let statements = script::split(&body.sql)?;
-    if statements.is_empty() {
+    let parsed = Script::parse(&body.sql)?;
+    if parsed.statements().len() == 0 {
         let valid = "one or more SQL statements".into();
         return Err(Error::InvalidOption { option: "sql", value: body.sql.clone(), valid });
     }
-    for statement in &statements {
-        if let Some(command) = script::first_misfit(statement)? {
-            return Err(Error::NotInTask { task: task.into(), command });
-        }
+    if let Some(command) = script::first_misfit(&parsed.outline()) {
+        return Err(Error::NotInTask { task: task.into(), command });
     }
     body.condition.iter().try_for_each(|condition| script::resolve(&probe(condition)?))
 }

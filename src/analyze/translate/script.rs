@@ -46,11 +46,15 @@ impl Script {
 
     /// Each statement in plain PostgreSQL. Its names are resolved only when the iterator reaches it, so it may read
     /// what the caller has created by running those before it.
-    #[allow(dead_code)]
     pub fn statements(&self) -> impl ExactSizeIterator<Item = Result<Sql>> {
         self.statements
             .iter()
             .map(|span| Ok(Sql::trusted(Draft::new(&self.text, span.clone(), self.plain_query(span)?.as_slice()).text)))
+    }
+
+    /// Text that PostgreSQL parses into the same kinds of statements. It is not for running.
+    pub fn outline(&self) -> String {
+        self.draft(0..self.text.len()).text
     }
 
     /// The edit that makes a statement plain, unless it is so already.
