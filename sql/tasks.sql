@@ -63,8 +63,8 @@ RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'drop_task_wrapper';
 COMMENT ON FUNCTION freshet.drop_task IS 'Removes a task and its history, once it is not running.';
 
 CREATE FUNCTION freshet.next_run_at(schedule text, resumed_at timestamptz)
-RETURNS timestamptz STABLE LANGUAGE c AS 'MODULE_PATHNAME', 'next_run_at_wrapper';
-COMMENT ON FUNCTION freshet.next_run_at IS 'Internal: the next time on a schedule. Starts the scheduler if it is needed.';
+RETURNS timestamptz STABLE STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'next_run_at_wrapper';
+COMMENT ON FUNCTION freshet.next_run_at IS 'Internal: the next time on a schedule.';
 
 CREATE VIEW freshet.task_states AS
 SELECT d.*, n.nspname::text AS schema, c.relowner::regrole AS owner, p.run, p.attempt, p.ended_at, p.error, f.failures,
@@ -91,7 +91,9 @@ SELECT shown_name AS name, owner, sql, schedule, condition,
        CASE WHEN active_since IS NULL THEN 'suspended' ELSE 'active' END AS state,
        freshet.next_run_at(schedule, active_since) AS next_run_at, error AS last_error,
        timeout, retries, suspend_after_failures
-FROM freshet.task_states t WHERE is_visible;
+FROM freshet.task_states t
+-- A task that shows as active must run, so a look here brings the scheduler back after a restart.
+WHERE is_visible AND (SELECT freshet.scheduler_status()) IS NOT NULL;
 COMMENT ON VIEW freshet.tasks IS 'Each task, with its options, state and next run.';
 
 CREATE VIEW freshet.task_history WITH (security_barrier) AS

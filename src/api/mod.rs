@@ -11,6 +11,6 @@ mod translate;
 pgrx::extension_sql_file!("../../sql/catalog.sql", name = "catalog", bootstrap);
 pgrx::extension_sql_file!("../../sql/functions.sql", name = "functions");
 pgrx::extension_sql_file!("../../sql/internals.sql", name = "internals");
-pgrx::extension_sql_file!("../../sql/tasks.sql", name = "tasks");
+pgrx::extension_sql_file!("../../sql/tasks.sql", name = "tasks", requires = ["internals"]);
 pgrx::extension_sql_file!("../../sql/streams.sql", name = "streams");
 pgrx::extension_sql_file!("../../sql/views.sql", name = "views", finalize);

@@ -83,7 +83,6 @@ fn drop_task(name: Option<&[u8]>, if_exists: Option<bool>) {
 }
 
 #[pg_extern(sql = false)]
-fn next_run_at(schedule: Option<&[u8]>, resumed_at: Option<i64>) -> Option<i64> {
-    let next = || task::next_run_at(&text::decode(schedule?), Timestamp(resumed_at?));
-    call(|| Ok(next())).map(|at| at.0)
+fn next_run_at(schedule: &[u8], resumed_at: i64) -> Option<i64> {
+    task::next_run_at(&text::decode(schedule), Timestamp(resumed_at)).map(|at| at.0)
 }
