@@ -18,6 +18,10 @@ def test_the_bookshop_stays_right_under_its_writer(server, db):
     writer = (SHOP / "writer.pgbench").read_text()
     server.run("pgbench", "--no-vacuum", "--transactions=300", "--random-seed=1", "--file=-", dsn, stdin=writer)
     db.wait_for("max(order_id) > 1000 FROM fact_sales")
-    assert "monthly_sales" in run("watch")
-    assert "Every table equals its query" in run("check")
+    db.wait_for("EXISTS (TABLE fact_parcels)")
+    watched, checked = run("watch"), run("check")
+    assert "monthly_sales" in watched
+    assert "load_parcels" in watched
+    assert "Every table equals its query" in checked
+    assert "Every parcel has its latest scan" in checked
     assert db.column("SELECT DISTINCT refresh_mode FROM freshet.dynamic_tables") == ["incremental"]

@@ -117,6 +117,30 @@ def test_a_condition_that_fails_is_a_failure_and_one_that_meets_a_lock_is_not(db
     assert status(db, "watcher").last_error == "division by zero"
 
 
+def test_a_task_consumes_a_stream_exactly_once_through_a_failure(db):
+    db.execute("""CREATE TABLE items (n int); CREATE TABLE copied (n int CONSTRAINT small CHECK (n < 30));
+        SELECT freshet.create_stream('changes', 'items')""")
+    copy = "CREATE TEMP TABLE staged ON COMMIT DROP AS SELECT n FROM changes; INSERT INTO copied TABLE staged"
+    start(db, "copy", copy, condition="freshet.stream_has_data('changes')", suspend_after_failures=0)
+    for n in range(30):
+        db.execute("INSERT INTO items VALUES (%s)", [n])
+        if n % 7 == 0:
+            execute(db, "copy")
+    db.execute("INSERT INTO items VALUES (1), (30)")
+    db.wait_for("last_error LIKE '%small%' FROM freshet.tasks")
+    db.execute("ALTER TABLE copied DROP CONSTRAINT small")
+    db.wait_for("NOT freshet.stream_has_data('changes')")
+    db.assert_same("copied", "TABLE items")
+
+
+def test_a_task_may_refresh_a_dynamic_table_and_suspend_itself(db):
+    db.create("noted", "SELECT task FROM runs")
+    sql = f"{note('last')}; SELECT freshet.refresh('noted'); SELECT freshet.suspend_task('last')"
+    start(db, "last", sql, schedule=OFTEN)
+    wait_for_suspension(db, "last")
+    assert (db.column("TABLE noted"), history(db, "last")) == (["last"], [(1, "succeeded")])
+
+
 def test_a_task_in_a_graph_runs_once_after_all_its_parents_succeeded(db):
     create(db, "root", condition=once("root"))
     start(db, "left", after=["root"])
