@@ -42,6 +42,11 @@ CREATE FUNCTION freshet.translate(sql text)
 RETURNS text STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'translate_wrapper';
 COMMENT ON FUNCTION freshet.translate IS 'Rewrites QUALIFY and * EXCEPT (...) as plain PostgreSQL.';
 
+CREATE FUNCTION freshet.create_live_view(
+    name text, dynamic_table regclass, or_replace boolean DEFAULT false, if_not_exists boolean DEFAULT false)
+RETURNS regclass LANGUAGE c AS 'MODULE_PATHNAME', 'create_live_view_wrapper';
+COMMENT ON FUNCTION freshet.create_live_view IS 'Creates a view of a dynamic table with its pending changes applied.';
+
 CREATE FUNCTION freshet.data_timestamp(VARIADIC regclass[])
 RETURNS timestamptz STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'data_timestamp_wrapper';
 COMMENT ON FUNCTION freshet.data_timestamp IS 'The oldest moment up to which one of these tables and views is complete.';

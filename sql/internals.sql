@@ -31,6 +31,10 @@ COMMENT ON FUNCTION freshet.keep_first IS 'Internal: the step of any_value.';
 CREATE AGGREGATE freshet.any_value(anyelement) (SFUNC = freshet.keep_first, STYPE = anyelement, PARALLEL = SAFE);
 COMMENT ON AGGREGATE freshet.any_value(anyelement) IS 'Internal: one of the values that are not NULL.';
 
+CREATE FUNCTION freshet.live_changes(regclass, anyelement)
+RETURNS TABLE (removed tid, added anyelement) STABLE ROWS 100 LANGUAGE c AS 'MODULE_PATHNAME', 'live_changes_wrapper';
+COMMENT ON FUNCTION freshet.live_changes IS 'Internal: the rows that a refresh would delete and insert.';
+
 CREATE FUNCTION freshet.is_visible(regclass)
 RETURNS boolean STABLE STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'is_visible_wrapper';
 COMMENT ON FUNCTION freshet.is_visible IS 'Internal: whether the current role owns or may read a relation, or is in pg_monitor.';

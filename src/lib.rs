@@ -34,6 +34,8 @@ pgrx::pg_module_magic!(name, version);
 
 #[pgrx::pg_guard]
 pub extern "C-unwind" fn _PG_init() {
+    // pgrx's hook takes a backtrace each time an error crosses from C, which is quadratic in a deep tree.
+    std::panic::set_hook(Box::new(|_| {}));
     catalog::settings::init();
     pg::invalidation::init();
     capture::init();

@@ -1,5 +1,6 @@
 //! From the text of a query to what it reads and, where it can be refreshed incrementally, its plan.
 
+mod condition;
 mod from;
 mod grouping;
 mod lower;
@@ -9,5 +10,6 @@ mod sets;
 mod sublinks;
 mod translate;
 
-pub use reads::{Analysis, analyze, define, is_immutable, relations_under};
+pub use condition::condition;
+pub use reads::{Analysis, analyze, define, is_immutable, relations_under, substituted};
 pub use translate::{Script, translate};

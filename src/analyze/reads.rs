@@ -2,7 +2,7 @@
 
 use super::lower::lower;
 use crate::base::error::{Error, Result};
-use crate::base::sql::Sql;
+use crate::base::sql::{Sql, sql};
 use crate::catalog::streams;
 use crate::pg::lock::Mode;
 use crate::pg::query::{self, Function, Read, Statement, Volatility};
@@ -19,6 +19,8 @@ pub struct Analysis {
     pub captured: Option<BTreeMap<Relation, BTreeSet<String>>>,
     pub plan: Result<Plan, Unsupported>,
     pub columns: Vec<query::Output>,
+    /// The positions of those that hold when their row last changed. The plan does not have them.
+    pub stamps: Vec<usize>,
     /// The definitions of the views and functions that give the query its meaning.
     pub context: Vec<String>,
 }
@@ -42,7 +44,8 @@ pub fn define(text: &str) -> Result<Sql> {
 
 /// Runs with the rights and settings of the query's owner.
 pub fn analyze(definition: &Sql) -> Result<Analysis> {
-    let statement = Statement::parse(definition.as_str())?.rewritten()?;
+    let (statement, stamps) = Statement::parse(definition.as_str())?.without_stamps();
+    let statement = statement.rewritten()?;
     let survey = statement.survey();
     if let Some(read) = survey.reads.iter().find(|read| read.is_direct && !read.relation.is_readable(&read.columns)) {
         return Err(Error::NotReadable(read.relation.described()));
@@ -55,7 +58,7 @@ pub fn analyze(definition: &Sql) -> Result<Analysis> {
         .or(survey.obstacle.map(|construct| format!("it uses {construct}")));
     let plan = match &obstacle {
         Some(reason) => Err(Unsupported(reason.clone())),
-        None => statement.syntax()?.and_then(|query| lower(&query, &[])),
+        None => statement.syntax()?.and_then(|query| lower(&query, &stamps)),
     };
     let relations: BTreeSet<Relation> = survey.reads.iter().map(|read| read.relation).collect();
     let views = relations.iter().filter(|relation| relation.kind() == Kind::View).map(|view| view.view_definition());
@@ -63,7 +66,7 @@ pub fn analyze(definition: &Sql) -> Result<Analysis> {
     context.sort();
     let captured = (obstacle.is_none() && (plan.is_ok() || !survey.reads_clock))
         .then(|| captured_columns(&survey.reads, plan.as_ref().ok()));
-    Ok(Analysis { relations, captured, plan, columns: statement.outputs(), context })
+    Ok(Analysis { relations, captured, plan, columns: statement.outputs(), stamps, context })
 }
 
 /// A plan has been pruned, so it may need fewer columns than the query mentions.
@@ -105,7 +108,7 @@ fn hidden_changes(read: &Read) -> Option<String> {
 }
 
 /// Why a function's result could change though its arguments and the pinned settings do not.
-fn hidden_inputs(function: &Function) -> Option<String> {
+pub(super) fn hidden_inputs(function: &Function) -> Option<String> {
     let name = &function.name;
     match function.volatility {
         Volatility::Immutable => None,
@@ -135,4 +138,28 @@ pub fn relations_under(view: Relation) -> Result<Vec<Relation>> {
 pub fn is_immutable(query: &Sql) -> Result<bool> {
     let survey = Statement::parse(query.as_str())?.survey();
     Ok(survey.functions.iter().all(|function| matches!(function.volatility, Volatility::Immutable)))
+}
+
+/// The query with some of the tables that it reads replaced by other queries.
+pub fn substituted(definition: &Sql, tables: &BTreeMap<Relation, Sql>) -> Result<Sql> {
+    if tables.is_empty() {
+        return Ok(definition.clone());
+    }
+    let mut statement = Statement::parse(definition.as_str())?;
+    // A view that is spelled out is no longer read with its owner's rights, so only where it has to be.
+    for view in statement.survey().reads.iter().map(|read| read.relation).filter(|it| it.kind() == Kind::View) {
+        if relations_under(view)?.iter().any(|it| tables.contains_key(it)) {
+            statement = statement.rewritten()?;
+            break;
+        }
+    }
+    let name = |table: Relation| tables.contains_key(&table).then(|| format!("freshet live {}", table.id()));
+    let ctes = tables
+        .iter()
+        .filter_map(|(&table, query)| Some(sql!("{name} AS ({query})", name = Sql::name(&name(table)?), query)));
+    Ok(sql!(
+        "WITH {ctes} SELECT * FROM ({query}) AS result",
+        ctes = Sql::list(ctes),
+        query = statement.with_tables_named(name).deparse()
+    ))
 }

@@ -1,20 +1,18 @@
 //! The functions on dynamic tables.
 
 use super::arguments::{call, defining_call, lag, required_relation, required_text};
-use crate::base::error::{Error, Result};
 use crate::base::options::{Choice, Initialize, RefreshMode};
 use crate::dynamic::{self, Creation};
 use crate::pg::call::{Call, Record};
+use crate::pg::output::Output;
 use crate::pg::relation::Relation;
 use crate::pg::text;
 use pgrx::pg_sys::Oid;
 use pgrx::prelude::*;
 
-fn no_immutable_rows(condition: Option<&[u8]>) -> Result<()> {
-    match condition {
-        Some(condition) if !condition.is_empty() => Err(Error::InvalidQuery("cannot have immutable_where yet".into())),
-        _ => Ok(()),
-    }
+/// Blank text is no condition.
+fn condition(text: &[u8]) -> Option<String> {
+    Some(text::decode(text)).filter(|it| !it.trim().is_empty())
 }
 
 #[pg_extern(sql = false)]
@@ -30,13 +28,13 @@ fn create_dynamic_table(
     if_not_exists: Option<bool>,
 ) -> Oid {
     defining_call(|| {
-        no_immutable_rows(immutable_where)?;
         let table = dynamic::create(Creation {
             name: Relation::new_name(&required_text(name, "name")?)?,
             query: required_text(query, "query")?,
             target_lag: lag(&required_text(target_lag, "target_lag")?)?,
             mode: RefreshMode::parse(&required_text(refresh_mode, "refresh_mode")?)?,
             initialize: Initialize::parse(&required_text(initialize, "initialize")?)?,
+            immutable_where: immutable_where.and_then(condition),
             or_replace: or_replace.unwrap_or(false),
             if_not_exists: if_not_exists.unwrap_or(false),
         })?;
@@ -67,10 +65,9 @@ fn alter_dynamic_table(
     immutable_where: Option<&[u8]>,
 ) {
     defining_call(|| {
-        no_immutable_rows(immutable_where)?;
         let target_lag = target_lag.map(|it| lag(&text::decode(it))).transpose()?;
         let mode = refresh_mode.map(|it| RefreshMode::parse(&text::decode(it))).transpose()?;
-        dynamic::alter(required_relation(name, "name")?, target_lag, mode)
+        dynamic::alter(required_relation(name, "name")?, target_lag, mode, immutable_where.map(condition))
     })
 }
 
@@ -105,6 +102,27 @@ fn explain_query(query: Option<&[u8]>, fcinfo: pg_sys::FunctionCallInfo) -> Reco
         let mode = if reason.is_some() { RefreshMode::Full } else { RefreshMode::Incremental };
         Call::from(fcinfo).record(&[&mode.word().to_string(), &reason])
     })
+}
+
+#[pg_extern(sql = false)]
+fn create_live_view(
+    name: Option<&[u8]>,
+    dynamic_table: Option<Oid>,
+    or_replace: Option<bool>,
+    if_not_exists: Option<bool>,
+) -> Oid {
+    call(|| {
+        let (name, table) =
+            (Relation::new_name(&required_text(name, "name")?)?, required_relation(dynamic_table, "dynamic_table")?);
+        Ok(dynamic::create_live_view(&name, table, or_replace.unwrap_or(false), if_not_exists.unwrap_or(false))?
+            .id()
+            .into())
+    })
+}
+
+#[pg_extern(sql = false)]
+fn live_changes(table: Option<Oid>, fcinfo: pg_sys::FunctionCallInfo) {
+    call(|| dynamic::live_changes(required_relation(table, "the table")?, &Output::of(fcinfo)?))
 }
 
 #[pg_extern(sql = false)]

@@ -90,6 +90,14 @@ pub enum Error {
     TaskTerminated(String),
     #[error("task {task} cannot run on a schedule: its owner {owner} lacks LOGIN, or CONNECT on the database")]
     OwnerCannotConnect { task: String, owner: String },
+    #[error("immutable_where {0}")]
+    InvalidCondition(String),
+    #[error("dynamic table {table} has immutable rows, which would lose their column {column}")]
+    WouldLoseFrozenRows { table: String, column: String },
+    #[error("dynamic table {0} has immutable_where, so it cannot have a live view")]
+    FrozenIsNotLive(String),
+    #[error("a step of a preview reads a store that an earlier one would have written")]
+    NoPreview,
     #[error("more than one row returned by a subquery used as an expression")]
     TooManyRows,
     #[error("a row to delete was not there")]
@@ -153,6 +161,8 @@ impl Error {
             Self::TaskTimedOut(_) => "57014",
             Self::TaskTerminated(_) => "57P01",
             Self::OwnerCannotConnect { .. } => "28000",
+            Self::InvalidCondition(_) => "22023",
+            Self::WouldLoseFrozenRows { .. } | Self::FrozenIsNotLive(_) | Self::NoPreview => "55000",
             Self::TooManyRows => "21000",
             Self::MissingRow => "XX001",
             Self::Internal(_) => "XX000",
@@ -171,6 +181,13 @@ impl Error {
             Self::UnknownExclusion(_) => "Name the columns without their table, and quote those that have capitals.",
             Self::AmbiguousAlias(_) => "Give the columns of the select list different names.",
             Self::AliasInSubquery(_) => "Compare it outside the subquery, as in n <= (SELECT ...).",
+            Self::InvalidCondition(_) => {
+                "Give one condition on the table's own columns, such as day < current_date - 30."
+            }
+            Self::WouldLoseFrozenRows { .. } => {
+                "Add new columns at the end, or clear immutable_where to rebuild every row."
+            }
+            Self::FrozenIsNotLive(_) => "Clear it with alter_dynamic_table(name, immutable_where => '').",
             Self::Temporary(_) => "Name a schema that is not temporary.",
             Self::AlreadyExists(_) | Self::TaskExists(_) => {
                 "Choose another name, or pass or_replace => true or if_not_exists => true."
@@ -239,7 +256,9 @@ impl Error {
     /// Whether a name or a type in stored SQL no longer resolves.
     pub fn is_about_names(&self) -> bool {
         let state = self.sqlstate();
-        (state.starts_with("42") && state != "42501") || state == "3F000" || matches!(self, Self::InvalidQuery(_))
+        (state.starts_with("42") && state != "42501")
+            || state == "3F000"
+            || matches!(self, Self::InvalidQuery(_) | Self::InvalidCondition(_))
     }
 
     pub fn is_about_locks(&self) -> bool {

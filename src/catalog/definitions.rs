@@ -3,7 +3,7 @@
 //! A row changes only under the table's refresh lock, or under a lock that keeps refreshes out.
 
 use super::history::Starter;
-use super::{query, table, update};
+use super::{query, query_visible, table, update};
 use crate::base::error::{Error, Result};
 use crate::base::options::{Choice, RefreshMode, TargetLag};
 use crate::base::sql::Sql;
@@ -97,6 +97,11 @@ fn definition(row: &Row) -> Result<Definition> {
 
 pub fn find(table: Relation) -> Result<Option<Definition>> {
     Ok(query("SELECT * FROM freshet.definitions WHERE name = $1", &[&table], definition)?.pop())
+}
+
+/// As the active snapshot sees it.
+pub fn visible(table: Relation) -> Result<Option<Definition>> {
+    Ok(query_visible("SELECT * FROM freshet.definitions WHERE name = $1", &[&table], definition)?.pop())
 }
 
 pub fn get(table: Relation) -> Result<Definition> {

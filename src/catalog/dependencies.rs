@@ -46,3 +46,17 @@ pub fn edges() -> Result<Vec<(Relation, Relation)>> {
         Ok((row.get("reader")?, row.get("source")?))
     })
 }
+
+/// The views of the table's owner that read it through `live_changes`.
+pub fn live_views(table: Relation) -> Result<Vec<Relation>> {
+    query(
+        "SELECT DISTINCT v.oid::regclass AS name
+         FROM pg_class t JOIN pg_depend d ON (d.refclassid, d.refobjid) = ('pg_class'::regclass, t.oid)
+         JOIN pg_rewrite r ON (d.classid, d.objid) = ('pg_rewrite'::regclass, r.oid)
+         JOIN pg_class v ON v.oid = r.ev_class AND v.relowner = t.relowner
+         JOIN pg_depend f ON (f.classid, f.objid) = (d.classid, d.objid)
+         WHERE t.oid = $1 AND (f.refclassid, f.refobjid) = ('pg_proc'::regclass, 'freshet.live_changes'::regproc)",
+        &[&table],
+        |row| row.get("name"),
+    )
+}

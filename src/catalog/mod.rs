@@ -38,6 +38,20 @@ pub fn query<T>(sql: &'static str, parameters: &[&dyn Parameter], read: impl Fn(
     spi::as_role(owner()?, || spi::query(sql, parameters, read))
 }
 
+/// As [`query`], on what the active snapshot sees.
+fn query_visible<T>(
+    sql: &'static str,
+    parameters: &[&dyn Parameter],
+    read: impl Fn(&Row) -> Result<T>,
+) -> Result<Vec<T>> {
+    spi::as_role(owner()?, || spi::query_visible(sql, parameters, read))
+}
+
+/// Whether the active snapshot sees that these relations exist.
+pub fn are_visible(relations: Vec<Relation>) -> Result<bool> {
+    Ok(query_visible("SELECT FROM pg_class WHERE oid = ANY ($1)", &[&relations], |_| Ok(()))?.len() == relations.len())
+}
+
 fn update(sql: &'static str, parameters: &[&dyn Parameter]) -> Result<()> {
     query(sql, parameters, |_| Ok(())).map(drop)
 }

@@ -24,14 +24,18 @@ fn subscription(row: &Row) -> Result<Subscription> {
     Ok(Subscription { reader: row.get("reader")?, log, columns: row.get("columns")?, frontier: read_frontier(row)? })
 }
 
+const OF_READER: &str =
+    "SELECT * FROM freshet.subscriptions JOIN freshet.logs ON id = log LEFT JOIN freshet.readers USING (reader)
+    WHERE reader = $1 ORDER BY source";
+
 /// In the order of their sources' OIDs.
 pub fn subscriptions_of(reader: Relation) -> Result<Vec<Subscription>> {
-    query(
-        "SELECT * FROM freshet.subscriptions JOIN freshet.logs ON id = log LEFT JOIN freshet.readers USING (reader)
-         WHERE reader = $1 ORDER BY source",
-        &[&reader],
-        subscription,
-    )
+    query(OF_READER, &[&reader], subscription)
+}
+
+/// As the active snapshot sees them.
+pub fn visible_subscriptions_of(reader: Relation) -> Result<Vec<Subscription>> {
+    super::query_visible(OF_READER, &[&reader], subscription)
 }
 
 pub fn subscriptions_to(log: i32) -> Result<Vec<Subscription>> {

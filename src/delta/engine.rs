@@ -5,7 +5,7 @@
 //! with no change costs no SQL at all.
 
 use super::linear::weighted;
-use super::{Program, Rows, Runtime, clock, group, join, linear, outer, tally, top, window};
+use super::{Program, Rows, Runtime, clock, group, join, linear, outer, tally, top, whole, window};
 use crate::base::error::Result;
 use crate::base::sql::{Sql, sql};
 use crate::plan::{Col, JoinKind, NodeId, Op};
@@ -24,8 +24,9 @@ pub struct Engine<'a> {
     changes: HashMap<NodeId, Change>,
 }
 
-/// Brings every store, and the table, up to date with the pending changes.
-pub fn refresh(program: &Program, runtime: &mut dyn Runtime) -> Result<()> {
+/// Brings every store, and the table, up to date with the pending changes. No row is written to the table
+/// that meets `frozen`, in which `$1`, `$2` and so on are its columns.
+pub fn refresh(program: &Program, frozen: Option<&Sql>, runtime: &mut dyn Runtime) -> Result<()> {
     let mut engine = Engine { program, runtime, changes: HashMap::new() };
     let (plan, readers) = (&program.plan, program.plan.readers());
     for id in plan.below(plan.root) {
@@ -36,20 +37,10 @@ pub fn refresh(program: &Program, runtime: &mut dyn Runtime) -> Result<()> {
         }
     }
     if let Some(table) = &program.result
-        && let Some(change) = engine.rows(plan.root)?
+        && let Some(change) = engine.delta(plan.root)
+        && let Some(change) = whole::unfrozen(engine.runtime, "result", table, frozen, &change)?.unless_empty()
     {
         engine.runtime.write(None, table, None, &change)?;
-    }
-    Ok(())
-}
-
-/// Computes every store, and the table, from the sources.
-pub fn rebuild(program: &Program, runtime: &mut dyn Runtime) -> Result<()> {
-    let stages = program.stores.iter().map(|(&id, store)| (store, program.computed(id)));
-    for (store, query) in stages.chain(program.result.iter().map(|table| (table, program.current(program.plan.root)))) {
-        let new = runtime.query("new".into(), &query)?;
-        let old = runtime.fetch("old".into(), store, None)?;
-        runtime.write(None, store, Some(&old), &new)?;
     }
     Ok(())
 }

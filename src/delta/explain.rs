@@ -15,7 +15,7 @@ pub fn explain(program: &Program) -> Result<Vec<String>> {
     }
     let mut recorder = Recorder { lines };
     recorder.lines.push("Steps, when every source has changed:".into());
-    refresh(program, &mut recorder)?;
+    refresh(program, None, &mut recorder)?;
     Ok(recorder.lines)
 }
 
@@ -69,6 +69,10 @@ impl Runtime for Recorder {
 
     fn net(&mut self, name: String, _: &[Col], rows: &Rows) -> Result<Rows> {
         self.step(name, format!(" {rows}, without the rows that cancel"))
+    }
+
+    fn is_preview(&self) -> bool {
+        false
     }
 
     fn last_clock(&self) -> Sql {

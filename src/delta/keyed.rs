@@ -2,7 +2,7 @@
 
 use super::current::subquery;
 use super::engine::Engine;
-use super::linear::union;
+use super::linear::{union, weighted};
 use super::runtime::Rows;
 use crate::base::error::Result;
 use crate::base::sql::{Sql, sql};
@@ -58,8 +58,17 @@ impl Engine<'_> {
     pub fn rows_with_keys(&mut self, input: NodeId, keys: &[Col], wanted: &Rows) -> Result<Sql> {
         let program = self.program;
         if let Some(store) = program.stores.get(&input).filter(|store| store.key == keys) {
-            let rows = self.runtime.fetch(format!("input_of_{wanted}"), store, Some(wanted))?;
-            return Ok(sql!("SELECT {list} FROM {rows}", list = Sql::list(&program.plan[input].columns), rows));
+            let mut rows = self.runtime.fetch(format!("input_of_{wanted}"), store, Some(wanted))?;
+            let columns = &program.plan[input].columns;
+            if let Some(unwritten) = self.delta(input).filter(|_| self.runtime.is_preview()) {
+                let (unwritten, on) = (subquery(&unwritten, sql!("input")), same_key(&program.plan, keys));
+                let both = union([
+                    sql!("SELECT {list} FROM {rows}", list = weighted(columns, sql!("1 AS w")), rows),
+                    sql!("SELECT input.* FROM {wanted} AS wanted JOIN {unwritten} ON {on}", wanted, unwritten, on),
+                ]);
+                rows = self.net(format!("new_input_of_{wanted}"), columns, &both)?;
+            }
+            return Ok(sql!("SELECT {list} FROM {rows}", list = Sql::list(columns), rows));
         }
         // A condition that lets NULLs match uses neither an index nor a hash, so they get branches of their own.
         let branch = |nulls: &Vec<bool>| {

@@ -17,9 +17,11 @@ mod program;
 mod runtime;
 mod tally;
 mod top;
+mod whole;
 mod window;
 
-pub use engine::{rebuild, refresh};
+pub use engine::refresh;
 pub use explain::explain;
-pub use program::{Locator, Program, Store};
+pub use program::{Locator, Program, Store, Target};
 pub use runtime::{Rows, Runtime};
+pub use whole::{both_sides, overwrite, rebuild};

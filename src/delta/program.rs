@@ -1,6 +1,6 @@
 //! A plan together with the tables that hold its state.
 
-use crate::base::sql::{QualifiedName, Sql, sql};
+use crate::base::sql::{Fragment, QualifiedName, Sql, sql};
 use crate::plan::{Col, NodeId, Op, Plan};
 use std::collections::BTreeMap;
 
@@ -17,11 +17,21 @@ pub struct Program {
     pub result: Option<Store>,
 }
 
+/// The dynamic table.
+pub struct Target {
+    pub table: QualifiedName,
+    pub stamps: Vec<usize>,
+    /// Whether some of its rows are kept though the query no longer has them.
+    pub has_frozen_rows: bool,
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Store {
     pub table: QualifiedName,
     /// In the order of the table's.
     pub columns: Vec<Col>,
+    /// The positions of the table's other columns, which hold when their row was last written.
+    pub stamps: Vec<usize>,
     /// The columns by which rows are found.
     pub key: Vec<Col>,
     pub locator: Locator,
@@ -47,7 +57,7 @@ impl Store {
             Some(width) if width <= WIDEST_KEY && key.len() <= MOST_KEY_COLUMNS => Locator::Columns,
             _ => Locator::Hash,
         };
-        Self { table, columns, key, locator, ordered_by: None }
+        Self { table, columns, stamps: Vec::new(), key, locator, ordered_by: None }
     }
 
     /// Where the key's columns are in the table.
@@ -56,23 +66,51 @@ impl Store {
     }
 
     pub fn position(&self, column: Col) -> Option<usize> {
-        self.columns.iter().position(|it| *it == column)
+        self.names().iter().position(|it| *it == Some(column))
     }
 
     /// As an item of `FROM`.
     pub fn relation(&self, alias: Sql) -> Sql {
-        sql!("ONLY {table} AS {alias}{names}", table = self.table, alias, names = aliases(&self.columns))
+        sql!("ONLY {table} AS {alias}{names}", table = self.table, alias, names = self.aliases())
+    }
+
+    /// Every column of the table, with `None` for a stamp.
+    pub fn names(&self) -> Vec<Option<Col>> {
+        let mut columns = self.columns.iter().copied();
+        (0..self.columns.len() + self.stamps.len())
+            .map(|it| if self.stamps.contains(&it) { None } else { columns.next() })
+            .collect()
+    }
+
+    pub fn aliases(&self) -> Sql {
+        let name = |(position, column): (usize, Option<Col>)| {
+            column.map_or(sql!("stamp{position}", position), |it| sql!("{it}", it))
+        };
+        aliases(&self.names().into_iter().enumerate().map(name).collect::<Vec<_>>())
+    }
+
+    /// A table of this many columns that is only ever written whole.
+    pub fn whole(target: &Target, width: usize) -> Self {
+        let columns = Col::numbered(width - target.stamps.len());
+        Self {
+            table: target.table.clone(),
+            columns,
+            stamps: target.stamps.clone(),
+            key: Vec::new(),
+            locator: Locator::None,
+            ordered_by: None,
+        }
     }
 }
 
 /// A list of column aliases, which SQL does not allow to be empty.
-pub fn aliases(columns: &[Col]) -> Sql {
+pub fn aliases(columns: &[impl Fragment]) -> Sql {
     if columns.is_empty() { Sql::default() } else { sql!(" ({list})", list = Sql::list(columns)) }
 }
 
 impl Program {
     /// `side_table` names the table of a stored node other than the result.
-    pub fn new(plan: Plan, table: QualifiedName, side_table: impl Fn(NodeId) -> QualifiedName) -> Self {
+    pub fn new(plan: Plan, target: &Target, side_table: impl Fn(NodeId) -> QualifiedName) -> Self {
         let key = |id: NodeId| match plan[id].op.partition() {
             Some(keys) => keys.to_vec(),
             None => plan.key(id).unwrap_or_else(|| plan[id].columns.clone()),
@@ -89,13 +127,17 @@ impl Program {
             }
         }
         let result = match stores.get_mut(&plan.root) {
-            Some(store) if store.columns.len() == plan.outputs.len() => {
-                (store.table, store.columns) = (table, plan.outputs.clone());
+            Some(store) if store.columns.len() == plan.outputs.len() && !target.has_frozen_rows => {
+                (store.table, store.columns, store.stamps) =
+                    (target.table.clone(), plan.outputs.clone(), target.stamps.clone());
                 None
             }
             _ => {
                 let key = plan.key(plan.root).unwrap_or_else(|| plan.outputs.clone());
-                Some(Store::new(&plan, table, plan.outputs.clone(), key))
+                Some(Store {
+                    stamps: target.stamps.clone(),
+                    ..Store::new(&plan, target.table.clone(), plan.outputs.clone(), key)
+                })
             }
         };
         Self { plan, stores, result }

@@ -38,6 +38,9 @@ pub trait Runtime {
     /// These columns of weighted rows, without the rows that cancel.
     fn net(&mut self, name: String, columns: &[Col], rows: &Rows) -> Result<Rows>;
 
+    /// Whether [`Self::write`] only works out the difference, and leaves the store as it is.
+    fn is_preview(&self) -> bool;
+
     /// The clock of the last refresh, as SQL.
     fn last_clock(&self) -> Sql;
 

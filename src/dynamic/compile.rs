@@ -1,12 +1,12 @@
 //! What a definition means now. Definitions are bound by name, so this is derived again whenever anything
 //! that it names has changed, and its fingerprint tells whether the stored rows still fit.
 
-use crate::analyze::{Analysis, analyze};
+use crate::analyze::{self, Analysis, analyze};
 use crate::base::error::{Error, Result};
 use crate::base::options::RefreshMode;
 use crate::base::sql::{QualifiedName, Sql};
 use crate::catalog::definitions::{Built, Definition};
-use crate::delta::Program;
+use crate::delta::{Program, Store, Target};
 use crate::pg::invalidation::Stamp;
 use crate::pg::lock::Mode;
 use crate::pg::relation::Relation;
@@ -22,10 +22,14 @@ pub struct Compiled {
     pub analysis: Analysis,
     /// `None` in mode `full`.
     pub program: Option<Program>,
+    /// The table, for when it is compared with its query as a whole.
+    pub whole: Store,
+    /// `immutable_where`, in which `$1`, `$2` and so on are the table's columns.
+    pub frozen: Option<Sql>,
     pub built: Built,
     pub plans: Plans,
     stamp: Stamp,
-    input: (Sql, Vec<String>, RefreshMode),
+    input: (Sql, Vec<String>, RefreshMode, Option<String>),
 }
 
 thread_local! {
@@ -40,7 +44,12 @@ pub fn digest(text: &str) -> String {
 /// Locks all that the query reads against DDL.
 pub fn compile(definition: &Definition) -> Result<Rc<Compiled>> {
     let table = definition.table;
-    let input = (definition.sql.clone(), definition.settings.clone(), definition.requested_mode);
+    let input = (
+        definition.sql.clone(),
+        definition.settings.clone(),
+        definition.requested_mode,
+        definition.immutable_where.clone(),
+    );
     if let Some(known) = CACHE.with(|cache| cache.borrow().get(&table).cloned()).filter(|known| known.input == input) {
         let parts: Vec<Relation> = known.analysis.relations.iter().flat_map(|it| it.lock_tree(Mode::Read)).collect();
         if known.stamp.holds_for(parts.into_iter().chain(known.analysis.relations.iter().copied()).chain([table])) {
@@ -48,25 +57,37 @@ pub fn compile(definition: &Definition) -> Result<Rc<Compiled>> {
         }
     }
     let (stamp, owner) = (Stamp::now(), table.owner()?);
-    let analysis =
-        transaction::attempt(|| owner.run(&definition.settings, || analyze(&definition.sql))).map_err(|error| {
+    let read = || {
+        let analysis = analyze(&definition.sql)?;
+        let frozen = definition.immutable_where.as_ref().map(|text| analyze::condition(table, text, &analysis.stamps));
+        Ok((frozen.transpose()?, analysis))
+    };
+    let (frozen, analysis) =
+        transaction::attempt(|| owner.run(&definition.settings, read)).map_err(|error| {
             match error.is_about_names() {
                 true => Error::Broken { table: table.to_string(), cause: error.to_string() },
                 false => error,
             }
         })?;
+    let target = Target { table: table.name()?, stamps: analysis.stamps.clone(), has_frozen_rows: frozen.is_some() };
     let (program, full_reason) = match (&analysis.plan, definition.requested_mode) {
         (Err(unsupported), _) => (None, Some(unsupported.0.clone())),
         (_, RefreshMode::Full) => (None, Some("refresh_mode is full".into())),
         (Ok(plan), _) => {
             let side_table = |node| QualifiedName::internal(format!("store_{}_{node}", definition.id));
-            (Some(Program::new(plan.clone(), table.name()?, side_table)), None)
+            (Some(Program::new(plan.clone(), &target, side_table)), None)
         }
     };
+    let whole = Store::whole(&target, analysis.columns.len());
     let plan = program.as_ref().map(|program| program.plan.to_string());
     let types: Vec<Sql> = analysis.columns.iter().map(|column| column.of.declaration()).collect();
-    let parts =
-        [plan.unwrap_or_default(), definition.sql.to_string(), owner.name().to_string(), Sql::list(types).to_string()];
+    let parts = [
+        plan.unwrap_or_default(),
+        frozen.clone().unwrap_or_default().to_string(),
+        definition.sql.to_string(),
+        owner.name().to_string(),
+        Sql::list(types).to_string(),
+    ];
     let fingerprint = Some(digest(&[&parts[..], &analysis.context].concat().join("\0")));
     let built = Built {
         fingerprint,
@@ -74,7 +95,7 @@ pub fn compile(definition: &Definition) -> Result<Rc<Compiled>> {
         is_captured: analysis.captured.is_some(),
         reads_clock: analysis.plan.as_ref().is_ok_and(|plan| plan.reads_clock()),
     };
-    let compiled = Rc::new(Compiled { analysis, program, built, plans: Plans::default(), stamp, input });
+    let compiled = Rc::new(Compiled { analysis, program, whole, frozen, built, plans: Plans::default(), stamp, input });
     CACHE.with(|cache| {
         let mut cache = cache.borrow_mut();
         cache.retain(|table, _| table.exists());

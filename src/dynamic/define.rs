@@ -1,6 +1,7 @@
 //! Creating, replacing, altering and forgetting dynamic tables.
 
 use super::compile::compile;
+use super::explain::advise_indexes;
 use super::install::prepare;
 use super::pipeline::{Pipeline, check_owner, lock};
 use super::storage;
@@ -24,6 +25,7 @@ pub struct Creation {
     pub target_lag: TargetLag,
     pub mode: RefreshMode,
     pub initialize: Initialize,
+    pub immutable_where: Option<String>,
     pub or_replace: bool,
     pub if_not_exists: bool,
 }
@@ -61,7 +63,7 @@ fn create_new(creation: Creation) -> Result<Relation> {
         settings,
         target_lag: creation.target_lag,
         requested_mode: creation.mode,
-        immutable_where: None,
+        immutable_where: creation.immutable_where,
         suspended: false,
         built: Built::default(),
         progress: Progress::default(),
@@ -73,18 +75,27 @@ fn replace(table: Relation, creation: Creation) -> Result<()> {
     check_owner(table, "create_dynamic_table")?;
     let old = lock(table)?;
     let (sql, settings) = (analyze::define(&creation.query)?, identity::pinned_settings());
-    let mut definition = Definition { query: creation.query, target_lag: creation.target_lag, ..old };
-    if sql == definition.sql && table.columns().len() == compile(&definition)?.analysis.columns.len() {
-        return set_mode(definition, creation.mode);
-    }
+    // Immutable rows cannot be computed again, so they outlive the query that made them.
+    let keeps_rows =
+        old.immutable_where.is_some() && creation.immutable_where.is_some() && old.progress.data_timestamp.is_some();
+    let mut definition = Definition {
+        query: creation.query,
+        target_lag: creation.target_lag,
+        immutable_where: creation.immutable_where,
+        ..old
+    };
     let analysis = checked(&sql, table.owner()?, &settings, creation.mode)?;
+    if sql == definition.sql && table.columns().len() == analysis.columns.len() {
+        return set_options(definition, creation.mode);
+    }
     for &source in &analysis.relations {
         if source == table || dependencies::upstream(source, Reach::All)?.contains(&table) {
             return Err(Error::Cycle(table.to_string()));
         }
     }
-    storage::reshape(table, &analysis.columns)?;
-    if creation.initialize == Initialize::OnSchedule {
+    storage::reshape(table, &analysis.columns, keeps_rows)?;
+    let initialize = if keeps_rows { Initialize::OnCreate } else { creation.initialize };
+    if initialize == Initialize::OnSchedule {
         storage::clear(table)?;
     }
     definition = Definition {
@@ -92,15 +103,17 @@ fn replace(table: Relation, creation: Creation) -> Result<()> {
         settings,
         requested_mode: creation.mode,
         built: Built::default(),
-        progress: Progress::default(),
+        progress: if keeps_rows { definition.progress } else { Progress::default() },
         ..definition
     };
-    start(definition, creation.initialize).map(drop)
+    start(definition, initialize).map(drop)
 }
 
 fn start(definition: Definition, initialize: Initialize) -> Result<Relation> {
     let table = definition.table;
+    check_condition(&definition)?;
     definition.save()?;
+    advise_indexes(&definition)?;
     match initialize {
         Initialize::OnCreate => Pipeline::new(Starter::Creation).run(table, false, |_| Ok(())).map(drop)?,
         Initialize::OnSchedule => prepare(definition).map(drop)?,
@@ -108,24 +121,42 @@ fn start(definition: Definition, initialize: Initialize) -> Result<Relation> {
     Ok(table)
 }
 
-pub fn alter(table: Relation, target_lag: Option<TargetLag>, mode: Option<RefreshMode>) -> Result<()> {
+pub fn alter(
+    table: Relation,
+    target_lag: Option<TargetLag>,
+    mode: Option<RefreshMode>,
+    immutable_where: Option<Option<String>>,
+) -> Result<()> {
     check_owner(table, "alter_dynamic_table")?;
     let mut definition = lock(table)?;
     definition.target_lag = target_lag.unwrap_or(definition.target_lag);
-    match mode {
-        Some(mode) => set_mode(definition, mode),
-        None => definition.save(),
+    if mode.is_none() && immutable_where.is_none() {
+        return definition.save();
     }
+    definition.immutable_where = immutable_where.unwrap_or(definition.immutable_where);
+    let mode = mode.unwrap_or(definition.requested_mode);
+    set_options(definition, mode)
 }
 
-/// The stores follow at the next refresh, which finds another fingerprint if the mode in effect changed.
-fn set_mode(mut definition: Definition, mode: RefreshMode) -> Result<()> {
+/// The stores follow at the next refresh, which finds another fingerprint if anything that matters changed.
+fn set_options(mut definition: Definition, mode: RefreshMode) -> Result<()> {
+    check_condition(&definition)?;
     definition.requested_mode = mode;
     definition.built.full_reason = compile(&definition)?.built.full_reason.clone();
     match &definition.built.full_reason {
         Some(reason) if mode == RefreshMode::Incremental => Err(Error::NotIncremental(reason.clone())),
         _ => definition.save(),
     }
+}
+
+/// A mistake in `immutable_where` is the caller's, and not a sign that the table is broken.
+fn check_condition(definition: &Definition) -> Result<()> {
+    let Some(text) = &definition.immutable_where else { return Ok(()) };
+    if !dependencies::live_views(definition.table)?.is_empty() {
+        return Err(Error::FrozenIsNotLive(definition.table.to_string()));
+    }
+    let check = || analyze::condition(definition.table, text, &analyze::analyze(&definition.sql)?.stamps);
+    definition.table.owner()?.run(&definition.settings, check).map(drop)
 }
 
 pub fn suspend(table: Relation) -> Result<()> {

@@ -7,11 +7,11 @@ use crate::analyze;
 use crate::base::error::{Error, Result};
 use crate::base::options::RefreshMode;
 use crate::base::sql::{Sql, sql};
-use crate::catalog::definitions;
+use crate::catalog::definitions::{self, Definition};
 use crate::delta;
 use crate::pg::identity::{self, Role};
 use crate::pg::relation::Relation;
-use crate::pg::text;
+use crate::pg::{error, text};
 use crate::plan::{Col, Expr, Op, Plan};
 
 /// Why the query would be refreshed in full, if it would.
@@ -32,15 +32,30 @@ pub fn explain(table: Relation) -> Result<Vec<String>> {
         return Ok([heading].into_iter().chain(definition.sql.as_str().lines().map(String::from)).collect());
     };
     let mut lines = vec![format!("{table} is refreshed incrementally.")];
-    let indexes = table.owner()?.run(&definition.settings, || missing_indexes(&program.plan))?;
+    let indexes = missing_indexes(&definition, &program.plan)?;
     if !indexes.is_empty() {
         lines.push("A refresh may scan a source for lack of these indexes:".into());
     }
     Ok([lines, indexes, delta::explain(program)?].concat())
 }
 
+/// Tells the table's creator if its refreshes would scan a source.
+pub fn advise_indexes(definition: &Definition) -> Result<()> {
+    let compiled = compile(definition)?;
+    let advice = compiled.program.as_ref().map(|program| missing_indexes(definition, &program.plan)).transpose()?;
+    if let Some(advice) = advice.filter(|lines| !lines.is_empty()) {
+        error::notice(
+            format!("refreshes of {} may scan a source for lack of an index", definition.table),
+            advice.join("\n"),
+        );
+    }
+    Ok(())
+}
+
 /// A statement for each search of a source that no index serves, or a comment if none could.
-pub fn missing_indexes(plan: &Plan) -> Result<Vec<String>> {
+fn missing_indexes(definition: &Definition, plan: &Plan) -> Result<Vec<String>> {
+    let is_immutable =
+        |query: Sql| definition.table.owner()?.run(&definition.settings, || analyze::is_immutable(&query));
     let mut advice = Vec::new();
     for lookup in plan.lookups() {
         let Op::Scan { source, names } = &plan[lookup.node].op else { continue };
@@ -56,7 +71,7 @@ pub fn missing_indexes(plan: &Plan) -> Result<Vec<String>> {
         let value = sql!("({value})", value = lookup.values[0].replace(&named));
         let line = match columns.is_empty() {
             false => format!("CREATE INDEX ON {table} ({});", Sql::list(columns)),
-            true if analyze::is_immutable(&sql!("SELECT {value} FROM {table}", value, table = source.name))? => {
+            true if is_immutable(sql!("SELECT {value} FROM {table}", value, table = source.name))? => {
                 format!("CREATE INDEX ON {table} ({value});")
             }
             true => format!("-- No index can hold {value}, which depends on settings. Keep it in a column of {table}."),

@@ -89,8 +89,10 @@ fn follow_types(definition: &Definition, outputs: &[Output]) -> Result<()> {
         .zip(outputs)
         .map(|(column, output)| Output { name: column.name, of: output.of.clone() })
         .collect();
-    transaction::attempt(|| storage::reshape(definition.table, &wanted)).map_err(|error| match error.sqlstate() {
-        "0A000" => broken(format!("a column has to follow its source's type, but: {error}")),
-        _ => error,
-    })
+    transaction::attempt(|| storage::reshape(definition.table, &wanted, definition.immutable_where.is_some())).map_err(
+        |error| match error.sqlstate() {
+            "0A000" => broken(format!("a column has to follow its source's type, but: {error}")),
+            _ => error,
+        },
+    )
 }

@@ -3,26 +3,69 @@
 use super::install::Prepared;
 use super::storage;
 use crate::base::error::{Error, Result};
-use crate::base::sql::Sql;
+use crate::base::sql::{QualifiedName, Sql};
 use crate::capture::Log;
 use crate::delta::{Rows, Runtime, Store};
+use crate::pg::identity;
 use crate::pg::net::Net;
+use crate::pg::output::Output;
 use crate::pg::rows::Rowset;
 use crate::pg::time::Timestamp;
-use crate::pg::workspace::Workspace;
+use crate::pg::workspace::{self, Workspace};
 use crate::pg::writer::Written;
 use crate::plan::{Col, Source};
 use std::collections::BTreeSet;
 
+/// Generated SQL nests a subquery for each operator, all of which the planner must flatten.
+const FLAT: [&str; 2] = ["from_collapse_limit=1000", "join_collapse_limit=1000"];
+
+/// With rows this dear and pages this cheap, a join searches an index for each changed row unless about
+/// a fifth of the table would be read anyway.
+const FOR_CHANGES: [&str; 6] = [
+    "jit=off",
+    "cpu_tuple_cost=0.1",
+    "random_page_cost=1",
+    "seq_page_cost=1",
+    "enable_nestloop=on",
+    "enable_indexscan=on",
+];
+
 pub struct Database<'a, 'b> {
-    pub prepared: &'a Prepared,
+    prepared: &'a Prepared,
     pub workspace: &'a mut Workspace<'b>,
     /// The ids of the sources that have changes.
-    pub changed: &'a BTreeSet<u32>,
+    changed: Option<&'a BTreeSet<u32>>,
+    /// If set, nothing is written, and this gets what would be written to the dynamic table.
+    preview: Option<&'a Output>,
     /// To the dynamic table itself.
     pub written: Written,
-    /// Whether the table or any store has changed.
-    pub wrote: bool,
+    /// The tables that have changed, or in a preview, would have.
+    pub touched: Vec<QualifiedName>,
+}
+
+impl Prepared {
+    /// Runs steps as the table's owner. With `changed` they are those of an incremental refresh.
+    pub fn run<T>(
+        &self,
+        changed: Option<&BTreeSet<u32>>,
+        preview: Option<&Output>,
+        steps: impl FnOnce(&mut Database) -> Result<T>,
+    ) -> Result<T> {
+        let (plans, tuning) =
+            if changed.is_some() { (Some(&self.compiled.plans), &FOR_CHANGES[..]) } else { (None, &[][..]) };
+        let work = |workspace: &mut Workspace| {
+            steps(&mut Database {
+                prepared: self,
+                workspace,
+                changed,
+                preview,
+                written: Written::default(),
+                touched: Vec::new(),
+            })
+        };
+        let tuned = || identity::with_settings(&[&FLAT, tuning].concat(), || workspace::with(plans, work));
+        self.definition.table.owner()?.run(&self.definition.settings, tuned)
+    }
 }
 
 impl Database<'_, '_> {
@@ -37,7 +80,7 @@ impl Database<'_, '_> {
 
 impl Runtime for Database<'_, '_> {
     fn pending(&mut self, name: String, source: &Source, columns: &[(Col, String)]) -> Result<Rows> {
-        if !self.changed.contains(&source.id) {
+        if !self.changed.is_some_and(|changed| changed.contains(&source.id)) {
             return Ok(Rows { name, count: 0 });
         }
         let subscription = self.prepared.subscriptions.iter().find(|it| it.log.source.id() == source.id);
@@ -48,6 +91,9 @@ impl Runtime for Database<'_, '_> {
     }
 
     fn query(&mut self, name: String, sql: &Sql) -> Result<Rows> {
+        if self.is_preview() && self.touched.iter().any(|table| sql.as_str().contains(&table.to_string())) {
+            return Err(Error::NoPreview);
+        }
         self.keep(name, self.workspace.query(sql)?)
     }
 
@@ -56,6 +102,10 @@ impl Runtime for Database<'_, '_> {
         let net = Net::new(rows.columns(columns.iter().map(Col::to_string))?, &[]);
         net.add_all(rows, 1)?;
         self.keep(name, net.into_rows()?)
+    }
+
+    fn is_preview(&self) -> bool {
+        self.preview.is_some()
     }
 
     fn last_clock(&self) -> Sql {
@@ -73,10 +123,22 @@ impl Runtime for Database<'_, '_> {
 
     fn write(&mut self, name: Option<String>, store: &Store, old: Option<&Rows>, new: &Rows) -> Result<Option<Rows>> {
         let table = storage::open(&self.prepared.definition, store)?;
-        let (written, difference) = table.write(self.get(old)?, self.workspace.get(&new.name)?, name.is_some())?;
-        self.wrote |= written != Written::default();
-        if self.prepared.compiled.program.as_ref().is_some_and(|program| program.table().table == store.table) {
+        let (old, new) = (self.get(old)?, self.workspace.get(&new.name)?);
+        let is_result = store.table == self.prepared.compiled.whole.table;
+        let (written, difference) = match self.preview {
+            None => table.write(old, new, name.is_some())?,
+            Some(output) if is_result => return table.preview(old, new, output).map(|()| None),
+            Some(_) => {
+                let net = table.net();
+                net.add_change(old, new)?;
+                (Written::default(), Some(net.into_rows()?))
+            }
+        };
+        if is_result {
             self.written = written;
+        }
+        if written != Written::default() || difference.as_ref().is_some_and(|rows| rows.count() > 0) {
+            self.touched.push(store.table.clone());
         }
         name.zip(difference).map(|(name, rows)| self.keep(name, rows)).transpose()
     }

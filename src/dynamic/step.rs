@@ -1,7 +1,6 @@
 //! Refreshes one dynamic table under the active snapshot.
 
 use super::install::Prepared;
-use super::runtime::Database;
 use super::storage;
 use crate::base::error::Result;
 use crate::base::options::RefreshMode;
@@ -10,28 +9,11 @@ use crate::capture::{self, Backlog, Log};
 use crate::catalog::definitions::{Progress, Trouble};
 use crate::catalog::history::{self, Action, Ending, Outcome, Starter};
 use crate::catalog::{self, readers};
-use crate::delta::{self, Program, Runtime};
-use crate::pg::rows::Rowset;
-use crate::pg::table::Table;
+use crate::delta::{self, Program};
 use crate::pg::time::Timestamp;
-use crate::pg::workspace::{self, Plans};
 use crate::pg::writer::Written;
-use crate::pg::{error, identity, snapshot, transaction};
+use crate::pg::{error, snapshot, transaction};
 use std::collections::BTreeSet;
-
-/// Generated SQL nests a subquery for each operator, all of which the planner must flatten.
-const FLAT: [&str; 2] = ["from_collapse_limit=1000", "join_collapse_limit=1000"];
-
-/// With rows this dear and pages this cheap, a join searches an index for each changed row unless about
-/// a fifth of the table would be read anyway.
-const FOR_CHANGES: [&str; 6] = [
-    "jit=off",
-    "cpu_tuple_cost=0.1",
-    "random_page_cost=1",
-    "seq_page_cost=1",
-    "enable_nestloop=on",
-    "enable_indexscan=on",
-];
 
 /// Fewer changes than this are never worth a recompute.
 const FEW_CHANGES: u64 = 10_000;
@@ -97,7 +79,7 @@ impl Prepared {
     }
 
     /// What is pending in all its logs, and the ids of the sources that have any of it.
-    fn backlog(&self) -> Result<(Backlog, BTreeSet<u32>)> {
+    pub fn backlog(&self) -> Result<(Backlog, BTreeSet<u32>)> {
         let (mut total, mut changed) = (Backlog::default(), BTreeSet::new());
         for subscription in &self.subscriptions {
             let Some(frontier) = &subscription.frontier else { continue };
@@ -108,7 +90,7 @@ impl Prepared {
         Ok((total, changed))
     }
 
-    fn reason_for_full(&self, request: Request, backlog: &Backlog) -> Option<String> {
+    pub fn reason_for_full(&self, request: Request, backlog: &Backlog) -> Option<String> {
         let (built, progress) = (&self.compiled.built, &self.definition.progress);
         if request.rebuild || progress.data_timestamp.is_none() {
             return Some("a rebuild was asked for".into());
@@ -132,8 +114,9 @@ impl Prepared {
     fn incremental(&self, program: &Program, changed: &BTreeSet<u32>) -> Result<Done> {
         storage::ensure_locators(&self.definition, program)?;
         let apply = || {
-            identity::with_settings(&FOR_CHANGES, || {
-                self.run(Some(&self.compiled.plans), changed, |runtime| delta::refresh(program, runtime))
+            self.run(Some(changed), None, |database| {
+                delta::refresh(program, self.frozen(), database)
+                    .map(|()| (database.written, !database.touched.is_empty()))
             })
         };
         match transaction::attempt(apply) {
@@ -158,13 +141,14 @@ impl Prepared {
     fn full(&self, reason: Option<String>) -> Result<Done> {
         let done = |written, stores_behind| Done { action: Action::Full, reason, written, wrote: true, stores_behind };
         let Some(program) = &self.compiled.program else { return Ok(done(self.write_query()?, false)) };
-        let written =
-            match transaction::attempt(|| self.run(None, &BTreeSet::new(), |runtime| delta::rebuild(program, runtime)))
-            {
-                // A store computes rows that the query itself may never get to.
-                Err(cause) if cause.is_about_data() => return Ok(done(self.write_query()?, true)),
-                other => other?.0,
-            };
+        let rebuild = || {
+            self.run(None, None, |database| delta::rebuild(program, self.frozen(), database).map(|()| database.written))
+        };
+        let written = match transaction::attempt(rebuild) {
+            // A store computes rows that the query itself may never get to.
+            Err(cause) if cause.is_about_data() => return Ok(done(self.write_query()?, true)),
+            other => other?,
+        };
         storage::ensure_locators(&self.definition, program)?;
         storage::index_side_tables(program)?;
         if self.definition.progress.data_timestamp.is_none() {
@@ -173,49 +157,37 @@ impl Prepared {
         Ok(done(written, false))
     }
 
-    fn as_owner<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        self.definition.table.owner()?.run(&self.definition.settings, work)
+    /// The first refresh writes every row.
+    fn frozen(&self) -> Option<&Sql> {
+        self.compiled.frozen.as_ref().filter(|_| self.definition.progress.data_timestamp.is_some())
     }
 
-    fn run(
-        &self,
-        plans: Option<&Plans>,
-        changed: &BTreeSet<u32>,
-        steps: impl FnOnce(&mut dyn Runtime) -> Result<()>,
-    ) -> Result<(Written, bool)> {
-        let work = || {
-            workspace::with(plans, |workspace| {
-                let mut database =
-                    Database { prepared: self, workspace, changed, written: Written::default(), wrote: false };
-                steps(&mut database).map(|()| (database.written, database.wrote))
-            })
-        };
-        self.as_owner(|| identity::with_settings(&FLAT, work))
-    }
-
-    /// Gives `work` the table, its rows, and those of the query as the user wrote it.
-    fn with_query<T>(&self, work: impl FnOnce(&Table, &Rowset, &Rowset) -> Result<T>) -> Result<T> {
-        let names: Vec<Sql> = (1..=self.compiled.analysis.columns.len()).map(|n| sql!("c{n}", n)).collect();
-        let names = if names.is_empty() { Sql::default() } else { sql!("({names})", names = Sql::list(names)) };
-        let query = sql!("SELECT * FROM ({query}) AS result {names}", query = self.definition.sql, names);
-        self.as_owner(|| {
-            workspace::with(None, |workspace| {
-                let (new, table) = (workspace.query(&query)?, storage::open_whole(self.definition.table)?);
-                work(&table, &table.fetch(None)?, &new)
-            })
-        })
+    /// A query with the table's columns, under the names that `whole` has for them.
+    pub fn as_rows(&self, query: &Sql) -> Sql {
+        let whole = &self.compiled.whole;
+        sql!(
+            "SELECT {list} FROM ({query}) AS result{names}",
+            list = Sql::list(&whole.columns),
+            query,
+            names = whole.aliases()
+        )
     }
 
     fn write_query(&self) -> Result<Written> {
-        self.with_query(|table, old, new| Ok(table.write(Some(old), new, false)?.0))
+        self.run(None, None, |database| {
+            delta::overwrite(database, &self.compiled.whole, self.frozen(), &self.as_rows(&self.definition.sql))?;
+            Ok(database.written)
+        })
     }
 
     /// How many of the query's rows the table lacks, and how many it has besides.
     pub fn compare(&self) -> Result<(i64, i64)> {
-        self.with_query(|table, stored, wanted| {
-            let net = table.net();
-            net.add_all(wanted, 1)?;
-            net.add_all(stored, -1)?;
+        self.run(None, None, |database| {
+            let whole = &self.compiled.whole;
+            let (stored, wanted) =
+                delta::both_sides(database, whole, self.frozen(), &self.as_rows(&self.definition.sql))?;
+            let net = storage::open(&self.definition, whole)?.net();
+            net.add_change(Some(database.workspace.get(&stored.name)?), database.workspace.get(&wanted.name)?)?;
             net.into_counts()
         })
     }

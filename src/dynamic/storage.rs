@@ -33,21 +33,18 @@ fn find(name: &QualifiedName) -> Result<Relation> {
     Relation::find(name).ok_or_else(|| Error::internal(format!("{name} does not exist")))
 }
 
-/// The table, with its columns called `c1`, `c2` and so on.
-pub fn open_whole(table: Relation) -> Result<Table> {
-    Table::open(table, (1..=table.columns().len()).map(|n| format!("c{n}")).collect(), Vec::new(), None)
-}
-
 pub fn open(definition: &Definition, store: &Store) -> Result<Table> {
-    let index = Relation::find(&locator_name(definition, store));
-    Table::open(find(&store.table)?, store.columns.iter().map(Col::to_string).collect(), store.key_positions(), index)
+    let names: Vec<_> = store.names().iter().map(|column| column.map(|it| it.to_string())).collect();
+    let key: Vec<_> = store.key.iter().map(Col::to_string).collect();
+    Table::open(find(&store.table)?, &names, &key, Relation::find(&locator_name(definition, store)))
 }
 
 /// Deletes every row, in a way that the table's own readers see.
 pub fn clear(table: Relation) -> Result<()> {
     let delete_all = || {
         workspace::with(None, |_| {
-            let table = open_whole(table)?;
+            let names: Vec<_> = Col::numbered(table.columns().len()).iter().map(|it| Some(it.to_string())).collect();
+            let table = Table::open(table, &names, &[], None)?;
             table.write(Some(&table.fetch(None)?), &table.net().into_rows()?, false).map(drop)
         })
     };
@@ -55,20 +52,27 @@ pub fn clear(table: Relation) -> Result<()> {
 }
 
 /// Gives the table the query's columns. Those before the first with another name stay, and with them the
-/// views, indexes and comments on them.
-pub fn reshape(table: Relation, wanted: &[Output]) -> Result<()> {
+/// views, indexes and comments on them. Unless it `keeps_rows`, a table that changes is emptied.
+pub fn reshape(table: Relation, wanted: &[Output], keeps_rows: bool) -> Result<()> {
     let present = table.columns();
     let kept = present.iter().zip(wanted).take_while(|(column, output)| column.name == output.name).count();
     let retyped = present.iter().zip(wanted).take(kept).filter(|(column, output)| column.declared_type() != output.of);
-    let retypes = retyped
-        .map(|(_, it)| sql!("ALTER {name} TYPE {of} USING NULL", name = Sql::name(&it.name), of = it.of.declaration()));
+    let retypes = retyped.map(|(_, it)| {
+        let name = Sql::name(&it.name);
+        let value = if keeps_rows { it.of.cast(&name) } else { sql!("NULL") };
+        sql!("ALTER {name} TYPE {of} USING {value}", name, of = it.of.declaration(), value)
+    });
     let drops = present[kept..].iter().map(|column| sql!("DROP {name}", name = Sql::name(&column.name)));
     let additions = wanted[kept..].iter().map(|column| sql!("ADD {column}", column = declared(column)));
     let changes: Vec<Sql> = retypes.chain(drops).chain(additions).collect();
     if changes.is_empty() {
         return Ok(());
     }
-    clear(table)?;
+    if !keeps_rows {
+        clear(table)?;
+    } else if let Some(column) = present.get(kept) {
+        return Err(Error::WouldLoseFrozenRows { table: table.to_string(), column: column.name.clone() });
+    }
     let statement = sql!("ALTER TABLE {name} {changes}", name = table.name()?, changes = Sql::list(changes));
     spi::as_role(table.owner()?, || spi::execute(&statement))
 }
@@ -95,6 +99,14 @@ pub fn create_side_tables(definition: &Definition, program: &Program) -> Result<
     Ok(())
 }
 
+pub fn has_locators(definition: &Definition, program: &Program) -> bool {
+    indexed(program).all(|store| Relation::find(&locator_name(definition, store)).is_some())
+}
+
+fn indexed(program: &Program) -> impl Iterator<Item = &Store> {
+    program.stores.values().chain(&program.result).filter(|it| it.locator != Locator::None || it.ordered_by.is_some())
+}
+
 pub fn has_side_tables(program: &Program) -> bool {
     program.side_tables().all(|(_, store)| Relation::find(&store.table).is_some())
 }
@@ -117,12 +129,7 @@ fn locator_name(definition: &Definition, store: &Store) -> QualifiedName {
 
 /// Creates the indexes by which rows are found, where they are missing.
 pub fn ensure_locators(definition: &Definition, program: &Program) -> Result<()> {
-    for store in program
-        .stores
-        .values()
-        .chain(&program.result)
-        .filter(|it| it.locator != Locator::None || it.ordered_by.is_some())
-    {
+    for store in indexed(program) {
         let index = locator_name(definition, store);
         if Relation::find(&index).is_some() {
             continue;

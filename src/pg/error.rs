@@ -97,6 +97,10 @@ pub fn warn(message: String, hint: &str) {
     );
 }
 
+pub fn notice(message: String, detail: String) {
+    send(Report { sqlstate: "00000".into(), message, detail: Some(detail), ..Report::default() }, PgLogLevel::NOTICE);
+}
+
 pub fn log(message: String) {
     send(Report { sqlstate: "00000".into(), message, ..Report::default() }, PgLogLevel::LOG);
 }

@@ -71,6 +71,11 @@ impl Net {
             .collect()
     }
 
+    pub fn add_change(&self, old: Option<&Rowset>, new: &Rowset) -> Result<()> {
+        old.map_or(Ok(()), |old| self.add_all(old, -1))?;
+        self.add_all(new, 1)
+    }
+
     /// Each row counts as `sign` times its weight, if it has one.
     pub fn add_all(&self, rows: &Rowset, sign: i8) -> Result<()> {
         let (positions, weight, place) =

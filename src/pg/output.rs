@@ -1,7 +1,7 @@
 //! The result of a function in `FROM` whose caller lists the columns. It spills past `work_mem`.
 
 use super::batch::Values;
-use super::image::{self, Layout};
+use super::image::{self, Cell, Layout};
 use super::list;
 use super::relation::{self, Column};
 use super::spi::Parameter;
@@ -40,9 +40,22 @@ impl Output {
         if !(row.0.len()..self.layout.width()).map(|index| self.layout.attribute(index).atttypid).eq(types) {
             return Err(Error::NotThroughView);
         }
-        let (mut values, mut nulls) = image::split(row.0.iter().copied().chain(cells));
         // SAFETY: a projection gives values of the types of its columns, and the others have been compared.
-        unsafe { pg_sys::tuplestore_putvalues(self.store, self.layout.0, values.as_mut_ptr(), nulls.as_mut_ptr()) };
+        unsafe { self.push_cells(row.0.iter().copied().chain(cells)) };
         Ok(())
+    }
+
+    /// # Safety
+    /// The cells are of the output's columns.
+    pub(super) unsafe fn push_cells(&self, cells: impl IntoIterator<Item = Cell>) {
+        let (mut values, mut nulls) = image::split(cells);
+        // SAFETY: promised by the caller.
+        unsafe { pg_sys::tuplestore_putvalues(self.store, self.layout.0, values.as_mut_ptr(), nulls.as_mut_ptr()) }
+    }
+
+    /// Forgets the rows so far.
+    pub fn clear(&self) {
+        // SAFETY: the store is valid.
+        unsafe { pg_sys::tuplestore_clear(self.store) }
     }
 }

@@ -9,6 +9,8 @@ pub enum Moment {
     Statement,
     /// All that has committed, at any isolation level.
     Latest,
+    /// What the running query sees of other transactions.
+    Query,
 }
 
 /// Makes a snapshot the active one while `work` runs.
@@ -19,6 +21,7 @@ pub fn with<T>(moment: Moment, work: impl FnOnce() -> T) -> T {
         pg_sys::PushCopiedSnapshot(match moment {
             Moment::Statement => pg_sys::GetTransactionSnapshot(),
             Moment::Latest => pg_sys::GetLatestSnapshot(),
+            Moment::Query => pg_sys::GetActiveSnapshot(),
         });
         pg_sys::UpdateActiveSnapshotCommandId();
         let result = work();

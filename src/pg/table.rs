@@ -1,10 +1,12 @@
 //! Reads a table that freshet keeps, whole or by key, under the active snapshot and without the planner.
 
 use super::hash::{self, KeyColumn};
-use super::image::{self, Cell};
-use super::net::{Net, PLACE, Place};
+use super::image::{self, Cell, Layout};
+use super::net::{Net, NetRow, PLACE, Place};
 use super::relation::{Column, Relation};
 use super::rows::Rowset;
+use super::spi::Value;
+use super::time::Timestamp;
 use super::transaction::Scratch;
 use super::{compat, relation};
 use crate::base::error::{Error, Result};
@@ -15,24 +17,44 @@ pub struct Table {
     pub(super) relation: PgRelation,
     /// Under the names that rows have for them.
     pub(super) columns: Vec<Column>,
+    stamps: Vec<usize>,
     pub(super) key: Vec<usize>,
     index: Option<Relation>,
 }
 
 impl Table {
-    /// `key` holds indexes into `names`. `index` is a B-tree on those columns, or on their `key_hash`.
-    pub fn open(table: Relation, names: Vec<String>, key: Vec<usize>, index: Option<Relation>) -> Result<Self> {
+    /// A column without a name is a stamp: it is not read, and gets the time whenever its row is written.
+    /// `index` is a B-tree on the columns of `key`, or on their `key_hash`.
+    pub fn open(table: Relation, names: &[Option<String>], key: &[String], index: Option<Relation>) -> Result<Self> {
         // SAFETY: a relation that does not exist is an error, and an open one has a descriptor.
-        let (relation, mut columns) = unsafe {
+        let (relation, columns) = unsafe {
             let relation = PgRelation::with_lock(table.oid(), pg_sys::AccessShareLock as i32);
             let columns = relation::columns_of(relation.rd_att);
             (relation, columns)
         };
-        if columns.len() != names.len() || !relation.is_table() {
+        let is_fit =
+            |(column, name): (&Column, &Option<String>)| name.is_some() || column.of.0 == pg_sys::TIMESTAMPTZOID;
+        if columns.len() != names.len() || !relation.is_table() || !columns.iter().zip(names).all(is_fit) {
             return Err(Error::internal(format!("{} does not have the expected columns", table.described())));
         }
-        columns.iter_mut().zip(names).for_each(|(column, name)| column.name = name);
-        Ok(Self { relation, columns, key, index })
+        let stamps = columns
+            .iter()
+            .zip(names)
+            .filter(|(_, name)| name.is_none())
+            .map(|(it, _)| it.number as usize - 1)
+            .collect();
+        let columns: Vec<Column> =
+            columns.iter().zip(names).filter_map(|(column, name)| Some(column.named(name.as_ref()?))).collect();
+        let key = key.iter().filter_map(|name| columns.iter().position(|column| column.name == *name)).collect();
+        Ok(Self { relation, columns, stamps, key, index })
+    }
+
+    /// A row as the table has it, with dropped columns and stamps.
+    pub(super) fn spread(&self, cells: &[Cell]) -> Vec<Cell> {
+        let mut all = vec![None; Layout(self.relation.rd_att).width()];
+        self.slot_indexes().zip(cells).for_each(|(index, cell)| all[index] = *cell);
+        self.stamps.iter().for_each(|&index| all[index] = Timestamp::transaction_start().datum());
+        all
     }
 
     /// An empty net of rows like the table's.
@@ -163,11 +185,23 @@ impl<'a> Search<'a> {
         }
     }
 
+    /// Adds to a deleted row's places those of its stored copies, up to its weight.
+    pub fn locate(&mut self, net: &Net, row: &mut NetRow) {
+        // SAFETY: callers pass the table's net, and one of its rows.
+        unsafe {
+            let cells = net.layout.cells(&row.image);
+            self.find(&self.table.key.iter().map(|&index| cells[index]).collect::<Vec<_>>(), |stored, place| {
+                row.places.extend((net.layout.image(&stored) == row.image).then_some(place));
+                row.places.len() < -row.weight as usize
+            });
+        }
+    }
+
     /// Visits the rows with this key, for as long as `visit` says to go on.
     ///
     /// # Safety
     /// The cells are of the key's columns.
-    pub unsafe fn find(&mut self, key: &[Cell], mut visit: impl FnMut(Vec<Cell>, Place) -> bool) {
+    unsafe fn find(&mut self, key: &[Cell], mut visit: impl FnMut(Vec<Cell>, Place) -> bool) {
         if self.scan.is_null() {
             return self.table.scan(visit);
         }

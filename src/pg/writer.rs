@@ -5,9 +5,10 @@
 //! way around it.
 
 use super::hash::KeyColumn;
-use super::image::Cell;
+use super::image::{self, Cell};
 use super::lock::Mode;
 use super::net::{Net, NetRow, Place};
+use super::output::Output;
 use super::relation::Relation;
 use super::rows::{Rowset, WEIGHT};
 use super::table::{Search, Table};
@@ -34,11 +35,45 @@ impl Table {
         if !wanted && old.is_none_or(|old| old.count() == 0) && new.layout.position(WEIGHT).is_none() {
             writer.insert_all(new)?;
         } else {
-            old.map_or(Ok(()), |old| net.add_all(old, -1))?;
-            net.add_all(new, 1)?;
+            net.add_change(old, new)?;
             writer.apply(old.is_none(), difference.as_ref())?;
         }
         Ok((writer.finish(), difference))
+    }
+
+    /// What [`Self::write`] would do: the place of each row that it would delete, and each row that it would insert.
+    pub fn preview(&self, old: Option<&Rowset>, new: &Rowset, output: &Output) -> Result<()> {
+        let types = output.columns.iter().map(|column| column.of.0);
+        // SAFETY: an open relation has its row of `pg_class`.
+        if !types.eq([pg_sys::TIDOID, unsafe { (*self.relation.rd_rel).reltype }]) {
+            return Err(Error::NotThroughView);
+        }
+        let net = self.net();
+        net.add_change(old, new)?;
+        // SAFETY: the output has a `tid` and the table's row type, and the images are the net's.
+        self.drain(&net, old.is_none(), |row| unsafe {
+            for &place in &row.places {
+                let mut tid = pg_sys::ItemPointerData::default();
+                pgrx::itemptr::u64_to_item_pointer(place, &mut tid);
+                output.push_cells([Some((&raw mut tid).into()), None]);
+            }
+            let (mut values, mut nulls) = image::split(self.spread(&net.layout.cells(&row.image)));
+            let tuple = pg_sys::heap_form_tuple(self.relation.rd_att, values.as_mut_ptr(), nulls.as_mut_ptr());
+            (0..row.weight).for_each(|_| output.push_cells([None, Some((*tuple).t_data.into())]));
+        })
+    }
+
+    /// Visits the net's rows. A deleted one comes with the place of a stored copy for each unit of its weight.
+    fn drain(&self, net: &Net, searches: bool, mut visit: impl FnMut(NetRow)) -> Result<()> {
+        let mut search = searches.then(|| Search::new(self)).transpose()?;
+        net.drain(|mut row| {
+            let wanted = (-row.weight).max(0) as usize;
+            if let Some(search) = search.as_mut().filter(|_| wanted > 0) {
+                search.locate(net, &mut row);
+            }
+            row.places.truncate(wanted);
+            (row.places.len() == wanted).then(|| visit(row)).ok_or(Error::MissingRow)
+        })
     }
 }
 
@@ -98,13 +133,9 @@ impl<'a> Writer<'a> {
     /// done, so that a unique index never sees a row's old and new values at once.
     fn apply(&mut self, searches: bool, difference: Option<&Rowset>) -> Result<()> {
         let (net, inserts) = (self.net, self.net.weighted());
-        let mut search = searches.then(|| Search::new(self.table)).transpose()?;
         let mut held: Option<NetRow> = None;
-        net.drain(|mut row| {
+        self.table.drain(net, searches, |row| {
             difference.inspect(|rows| net.emit(&row, rows));
-            if row.weight < 0 {
-                self.locate(&mut row, search.as_mut())?;
-            }
             match held.take() {
                 Some(other) if self.update(&other, &row) || self.update(&row, &other) => {}
                 other => {
@@ -112,27 +143,9 @@ impl<'a> Writer<'a> {
                     held = Some(row);
                 }
             }
-            Ok(())
         })?;
         Scratch::new().run(|| held.inspect(|row| self.delete_or_put_off(row, &inserts)));
         self.insert_all(&inserts)
-    }
-
-    /// Leaves in `row.places` one stored copy for each unit of its weight.
-    fn locate(&self, row: &mut NetRow, search: Option<&mut Search>) -> Result<()> {
-        let (layout, wanted) = (self.net.layout, -row.weight as usize);
-        if let Some(search) = search {
-            // SAFETY: the image is the net's, which has the table's columns.
-            unsafe {
-                let cells = layout.cells(&row.image);
-                search.find(&self.table.key.iter().map(|&index| cells[index]).collect::<Vec<_>>(), |stored, place| {
-                    row.places.extend((layout.image(&stored) == row.image).then_some(place));
-                    row.places.len() < wanted
-                });
-            }
-        }
-        row.places.truncate(wanted);
-        if row.places.len() == wanted { Ok(()) } else { Err(Error::MissingRow) }
     }
 
     /// Whether the pair could be written as an update, and was.
@@ -208,8 +221,7 @@ impl<'a> Writer<'a> {
         // SAFETY: the slot has an element for each column, dropped ones too.
         unsafe {
             let slot = &*pg_sys::ExecClearTuple(self.new_slot);
-            slot.tts_isnull.write_bytes(1, (*slot.tts_tupleDescriptor).natts as usize);
-            for (index, cell) in self.table.slot_indexes().zip(cells) {
+            for (index, cell) in self.table.spread(cells).into_iter().enumerate() {
                 (*slot.tts_values.add(index), *slot.tts_isnull.add(index)) =
                     (cell.unwrap_or(pg_sys::Datum::null()), cell.is_none());
             }

@@ -158,6 +158,13 @@ impl Expr {
     }
 }
 
+impl Col {
+    /// For a table that has no plan to number its columns.
+    pub fn numbered(count: usize) -> Vec<Self> {
+        (1..=count).map(Self).collect()
+    }
+}
+
 impl From<Col> for Expr {
     fn from(column: Col) -> Self {
         Self::Col(column)

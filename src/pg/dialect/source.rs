@@ -98,8 +98,7 @@ impl<'a> Source<'a> {
                 return Err(Fault { error: Error::Untranslatable("in SELECT INTO"), at: Some(0) });
             }
             nest_all(query);
-            let printed = identity::with_settings(&EXACT, || text::owned(pg_sys::pg_get_querydef(query, false)));
-            Ok(Sql::trusted(printed.unwrap_or_default().trim().into()))
+            Ok(identity::with_settings(&EXACT, || crate::pg::query::print(query)))
         }
     }
 

@@ -6,12 +6,14 @@ mod from;
 mod level;
 mod ordered;
 mod scalar;
+mod stamps;
 mod statement;
 mod sublink;
 mod survey;
 pub(super) mod tree;
 mod types;
 
+pub(super) use statement::print;
 pub use statement::{Output, Statement};
 pub use survey::{Function, Read, Volatility};
 pub(super) use types::describe_type;

@@ -3,8 +3,10 @@
 use super::level::Reader;
 use super::survey::{Survey, survey};
 use super::types::type_of;
+use super::{stamps, tree};
 use crate::base::error::{Error, Result};
 use crate::base::sql::Sql;
+use crate::pg::relation::Relation;
 use crate::pg::{error, identity, list, text, transaction};
 use crate::plan::Type;
 use crate::syntax::{Query, Unsupported};
@@ -65,16 +67,37 @@ impl Statement {
     /// With every name qualified.
     pub fn deparse(&self) -> Sql {
         let settings = [&PORTABLE[..], &["search_path=pg_catalog", "quote_all_identifiers=off"]].concat();
-        // SAFETY: the query is valid, the added entry is complete, and the result is a C string.
-        identity::with_settings(&settings, || unsafe {
-            // With one table, columns print without its name, and `ORDER BY` then takes them for outputs.
-            let (query, entry) = (self.copy().0, list::zeroed::<pg_sys::RangeTblEntry>());
-            (*entry).type_ = NodeTag::T_RangeTblEntry;
-            (*entry).rtekind = pg_sys::RTEKind::RTE_RESULT;
-            (*entry).eref = pg_sys::makeAlias(c"*RESULT*".as_ptr(), null_mut());
-            (*query).rtable = pg_sys::lappend((*query).rtable, entry.cast());
-            Sql::trusted(text::owned(pg_sys::pg_get_querydef(query, false)).unwrap_or_default())
-        })
+        // SAFETY: the copy is a valid query.
+        identity::with_settings(&settings, || unsafe { print(self.copy().0) })
+    }
+
+    /// Without the outputs that are a bare `now()`, whose positions it gives.
+    pub fn without_stamps(&self) -> (Self, Vec<usize>) {
+        let copy = self.copy();
+        // SAFETY: the copy is a valid query.
+        let positions = unsafe { stamps::remove(&*copy.0) };
+        (copy, positions)
+    }
+
+    /// With each of these tables replaced by a name that the caller must define in a `WITH`.
+    pub fn with_tables_named(&self, name: impl Fn(Relation) -> Option<String>) -> Self {
+        let copy = self.copy();
+        // SAFETY: the copy is a valid query, and stays fit to be printed.
+        unsafe {
+            tree::walk(copy.0.cast(), &mut |node| {
+                let entries = list::cast::<pg_sys::Query>(node, NodeTag::T_Query)
+                    .map(|it| list::pointers::<pg_sys::RangeTblEntry>(it.rtable));
+                for entry in entries.into_iter().flatten().map(|entry| &mut *entry) {
+                    if entry.rtekind == pg_sys::RTEKind::RTE_SUBQUERY && entry.alias.is_null() {
+                        entry.alias = entry.eref;
+                    } else if let Some(name) = name(Relation::new(entry.relid.to_u32())) {
+                        (entry.rtekind, entry.ctename, entry.alias) =
+                            (pg_sys::RTEKind::RTE_CTE, text::palloc(&name), entry.eref);
+                    }
+                }
+            });
+        }
+        copy
     }
 
     fn copy(&self) -> Self {
@@ -108,5 +131,24 @@ impl Statement {
             }
             other => other,
         }
+    }
+}
+
+/// The statement as SQL.
+///
+/// # Safety
+/// The query is valid, and is not used for anything else afterwards.
+pub unsafe fn print(query: *mut pg_sys::Query) -> Sql {
+    // With one table, columns print without its name, and `ORDER BY` then takes them for outputs.
+    let entry = list::zeroed::<pg_sys::RangeTblEntry>();
+    // SAFETY: promised by the caller. The added entry is complete, and the result is a C string.
+    unsafe {
+        (*entry).type_ = NodeTag::T_RangeTblEntry;
+        (*entry).rtekind = pg_sys::RTEKind::RTE_RESULT;
+        (*entry).eref = pg_sys::makeAlias(c"*RESULT*".as_ptr(), null_mut());
+        if (*query).commandType == pg_sys::CmdType::CMD_SELECT {
+            (*query).rtable = pg_sys::lappend((*query).rtable, entry.cast());
+        }
+        Sql::trusted(text::owned(pg_sys::pg_get_querydef(query, false)).unwrap_or_default().trim().into())
     }
 }

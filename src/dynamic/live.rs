@@ -1,0 +1,142 @@
+//! Live views: a dynamic table's stored rows, corrected by what a refresh would write at the reader's snapshot.
+
+use super::compile::compile;
+use super::install::{Prepared, misfit};
+use super::step::Request;
+use super::storage;
+use crate::base::error::{Error, Result};
+use crate::base::sql::{QualifiedName, Sql, sql};
+use crate::catalog::definitions::{self, Definition};
+use crate::catalog::history::Starter;
+use crate::catalog::{self, dependencies, readers};
+use crate::pg::output::Output;
+use crate::pg::relation::{Relation, Right};
+use crate::pg::snapshot::{self, Moment};
+use crate::pg::{spi, transaction};
+use crate::{analyze, capture, delta};
+use std::collections::{BTreeMap, BTreeSet};
+
+pub fn create_live_view(
+    name: &QualifiedName,
+    table: Relation,
+    or_replace: bool,
+    if_not_exists: bool,
+) -> Result<Relation> {
+    if let Some(existing) = Relation::find(name).filter(|_| !or_replace) {
+        return if if_not_exists { Ok(existing) } else { Err(Error::AlreadyExists(existing.to_string())) };
+    }
+    checked(table)?;
+    spi::execute(&sql!("CREATE OR REPLACE VIEW {name} AS {query}", name, query = live_query(table)?))?;
+    Relation::find(name).ok_or_else(|| Error::internal(format!("{name} does not exist")))
+}
+
+/// Conditions on the view reach the stored rows, and so their indexes.
+fn live_query(table: Relation) -> Result<Sql> {
+    let name = table.name()?;
+    Ok(sql!(
+        "WITH changes AS MATERIALIZED (SELECT * FROM freshet.live_changes({id}::pg_catalog.regclass, NULL::{name}))
+         SELECT * FROM {name} AS stored WHERE NOT EXISTS (SELECT FROM changes WHERE changes.removed = stored.ctid)
+         UNION ALL
+         SELECT (changes.added).* FROM changes WHERE changes.removed IS NULL",
+        id = sql!("'{id}'", id = i64::from(table.id())),
+        name
+    ))
+}
+
+/// The definition, if the current user may see the table's rows and they follow from its query.
+fn checked(table: Relation) -> Result<Definition> {
+    let definition = definitions::get(table)?;
+    let reads_table = table.allows(Right::Select) && !table.has_row_security();
+    if !reads_table && !dependencies::live_views(table)?.iter().any(|view| view.allows(Right::Select)) {
+        return Err(Error::NotReadable(table.described()));
+    }
+    if definition.immutable_where.is_some() { Err(Error::FrozenIsNotLive(table.to_string())) } else { Ok(definition) }
+}
+
+/// Gives `output` the rows that a refresh would delete and insert. Takes no lock that a refresh waits for.
+pub fn live_changes(table: Relation, output: &Output) -> Result<()> {
+    let prepared = as_seen(checked(table)?)?;
+    if prepared.compiled.analysis.relations.iter().flat_map(|it| it.tree()).any(Relation::is_being_written) {
+        // The logs lag behind the running statement, and its own snapshot says what it may see.
+        return run_query(&prepared, pulled_upstream(&prepared)?.iter().map(|it| it.table).collect(), output);
+    }
+    capture::flush();
+    snapshot::with(Moment::Query, || match transaction::attempt(|| apply_pending(&prepared, output)) {
+        Err(cause) if cause == Error::NoPreview || cause.is_about_data() || cause.is_missing_row() => {
+            output.clear();
+            run_query(&prepared, stale_upstream(&prepared)?, output)
+        }
+        done => done,
+    })
+}
+
+/// Today's definition, with the progress that the active snapshot sees.
+fn as_seen(latest: Definition) -> Result<Prepared> {
+    let (table, compiled) = (latest.table, compile(&latest)?);
+    let seen = definitions::visible(table)?.map(|it| (it.built, it.progress)).unwrap_or_default();
+    let (definition, subscriptions) =
+        (Definition { built: seen.0, progress: seen.1, ..latest }, readers::visible_subscriptions_of(table)?);
+    let reinstalled = misfit(&definition, &compiled, &subscriptions)?;
+    Ok(Prepared { definition, compiled, subscriptions, reinstalled })
+}
+
+/// The ids of the sources with changes, unless the logs cannot tell what a refresh would do.
+fn changed_sources(prepared: &Prepared) -> Result<Option<BTreeSet<u32>>> {
+    if prepared.reinstalled.is_some() {
+        return Ok(None);
+    }
+    let (backlog, changed) = prepared.backlog()?;
+    let is_incremental =
+        prepared.reason_for_full(Request { starter: Starter::Call, rebuild: false }, &backlog).is_none();
+    Ok(is_incremental.then_some(changed))
+}
+
+fn is_current(prepared: &Prepared) -> Result<bool> {
+    let is_idle =
+        changed_sources(prepared)?.is_some_and(|changed| changed.is_empty()) && !prepared.compiled.built.reads_clock;
+    Ok(is_idle && stale_upstream(prepared)?.is_empty())
+}
+
+fn pulled_upstream(prepared: &Prepared) -> Result<Vec<Definition>> {
+    let read = definitions::among(&prepared.compiled.analysis.relations.iter().copied().collect())?;
+    Ok(read.into_iter().filter(|upstream| upstream.is_pulled(Starter::Call)).collect())
+}
+
+/// The dynamic tables that the query reads and a refresh would change first.
+fn stale_upstream(prepared: &Prepared) -> Result<Vec<Relation>> {
+    let mut stale = Vec::new();
+    for upstream in pulled_upstream(prepared)? {
+        let table = upstream.table;
+        if !is_current(&as_seen(upstream)?)? {
+            stale.push(table);
+        }
+    }
+    Ok(stale)
+}
+
+fn apply_pending(prepared: &Prepared, output: &Output) -> Result<()> {
+    if is_current(prepared)? {
+        return Ok(());
+    }
+    let (Some(program), Some(changed)) = (&prepared.compiled.program, changed_sources(prepared)?) else {
+        return Err(Error::NoPreview);
+    };
+    let stores = program.side_tables().filter_map(|(_, store)| Relation::find(&store.table)).collect();
+    if !stale_upstream(prepared)?.is_empty()
+        || !storage::has_locators(&prepared.definition, program)
+        || !catalog::are_visible(stores)?
+    {
+        return Err(Error::NoPreview);
+    }
+    prepared.run(Some(&changed), Some(output), |database| delta::refresh(program, None, database))
+}
+
+/// The tables in `stale` are read as their own live views would be.
+fn run_query(prepared: &Prepared, stale: Vec<Relation>, output: &Output) -> Result<()> {
+    let upstream = stale.into_iter().map(|table| Ok((table, live_query(table)?)));
+    let upstream: BTreeMap<Relation, Sql> = upstream.collect::<Result<_>>()?;
+    prepared.run(None, Some(output), |database| {
+        let query = prepared.as_rows(&analyze::substituted(&prepared.definition.sql, &upstream)?);
+        delta::overwrite(database, &prepared.compiled.whole, None, &query)
+    })
+}
