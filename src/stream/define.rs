@@ -131,7 +131,9 @@ fn key(creation: &Creation, columns: &[String]) -> Result<Option<Vec<String>>> {
 fn inferred_key(table: Relation) -> Result<Option<Vec<String>>> {
     let Some(definition) = definitions::find(table)? else { return Ok(None) };
     let analysis = table.owner()?.run(&definition.settings, || analyze::analyze(&definition.sql))?;
-    let (Ok(plan), columns) = (analysis.plan, table.columns()) else { return Ok(None) };
+    let Ok(plan) = analysis.plan else { return Ok(None) };
+    let unstamped = table.columns().into_iter().enumerate().filter(|(index, _)| !analysis.stamps.contains(index));
+    let columns: Vec<_> = unstamped.map(|(_, column)| column).collect();
     let name = |part| Some(columns.get(plan.outputs.iter().position(|output| output == part)?)?.name.clone());
     Ok(plan.key(plan.root).as_ref().and_then(|key| key.iter().map(name).collect()))
 }
