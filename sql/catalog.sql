@@ -47,6 +47,7 @@ CREATE TABLE freshet.definitions (
     name regclass PRIMARY KEY,
     id integer NOT NULL UNIQUE,
     kind text NOT NULL DEFAULT 'query',
+    options text[] NOT NULL DEFAULT '{}',    -- a builder's, each as name=value
     query text NOT NULL,                     -- as it was given
     sql text NOT NULL,                       -- fully qualified
     settings text[] NOT NULL,

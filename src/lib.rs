@@ -20,6 +20,8 @@ mod capture;
 
 mod dynamic;
 
+mod scd;
+
 mod stream;
 
 mod task;

@@ -5,6 +5,7 @@ use crate::base::options::TargetLag;
 use crate::pg::error::or_raise;
 use crate::pg::relation::Relation;
 use crate::pg::{text, time};
+use crate::scd::ColumnNames;
 use crate::scheduler;
 use pgrx::pg_sys::Oid;
 
@@ -28,4 +29,16 @@ pub fn call<T>(work: impl FnOnce() -> Result<T>) -> T {
 /// Runs a call that may give the scheduler work.
 pub fn defining_call<T>(work: impl FnOnce() -> Result<T>) -> T {
     or_raise(work().and_then(|value| scheduler::announce().map(|()| value)))
+}
+
+pub fn column_names(argument: Option<pgrx::JsonB>) -> Result<ColumnNames> {
+    let Some(pgrx::JsonB(json)) = argument else { return Ok(ColumnNames::default()) };
+    let pairs = json.as_object().and_then(|names| {
+        names.iter().map(|(default, name)| Some((default.clone(), name.as_str()?.to_string()))).collect()
+    });
+    pairs.map(ColumnNames).ok_or_else(|| Error::InvalidOption {
+        option: "column_names",
+        value: json.to_string(),
+        valid: "a JSON object from default names to new ones".into(),
+    })
 }

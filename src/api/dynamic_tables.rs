@@ -2,6 +2,7 @@
 
 use super::arguments::{call, defining_call, lag, required_relation, required_text};
 use crate::base::options::{Choice, Initialize, RefreshMode};
+use crate::catalog::definitions::{Options, TableKind};
 use crate::dynamic::{self, Creation};
 use crate::pg::call::{Call, Record};
 use crate::pg::output::Output;
@@ -30,6 +31,8 @@ fn create_dynamic_table(
     defining_call(|| {
         let table = dynamic::create(Creation {
             name: Relation::new_name(&required_text(name, "name")?)?,
+            kind: TableKind::Query,
+            options: Options::default(),
             query: required_text(query, "query")?,
             target_lag: lag(&required_text(target_lag, "target_lag")?)?,
             mode: RefreshMode::parse(&required_text(refresh_mode, "refresh_mode")?)?,

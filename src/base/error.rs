@@ -30,6 +30,8 @@ pub enum Error {
     Dropped(u32),
     #[error("{0} is not a dynamic table")]
     NotDynamicTable(String),
+    #[error("{table} is a {kind}, so {call} does not apply to it")]
+    WrongKind { table: String, kind: &'static str, call: &'static str },
     #[error("must be owner of {0}")]
     NotOwner(String),
     #[error("permission denied for {0}")]
@@ -135,7 +137,7 @@ impl Error {
             Self::AmbiguousAlias(_) => "42702",
             Self::AlreadyExists(_) => "42P07",
             Self::Dropped(_) => "42P01",
-            Self::NotDynamicTable(_) | Self::DirectWrite(_) => "42809",
+            Self::NotDynamicTable(_) | Self::WrongKind { .. } | Self::DirectWrite(_) => "42809",
             Self::NotOwner(_) | Self::NotReadable(_) => "42501",
             Self::UnknownColumn { .. } => "42703",
             Self::NotStream(_) => "42809",
@@ -193,6 +195,9 @@ impl Error {
                 "Choose another name, or pass or_replace => true or if_not_exists => true."
             }
             Self::NotDynamicTable(_) => "The view freshet.dynamic_tables lists them.",
+            Self::WrongKind { .. } => {
+                "The view freshet.dynamic_tables shows each table's kind. Only DROP TABLE changes it."
+            }
             Self::NotReadable(_) => "Stored SQL runs as its owner, who needs SELECT on all that it reads.",
             Self::UnknownColumn { valid, .. } => return Some(format!("Its columns are: {valid}.")),
             Self::NotStream(_) => "The view freshet.streams lists them.",

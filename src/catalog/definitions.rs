@@ -5,21 +5,55 @@
 use super::history::Starter;
 use super::{query, query_visible, table, update};
 use crate::base::error::{Error, Result};
-use crate::base::options::{Choice, RefreshMode, TargetLag};
-use crate::base::sql::Sql;
+use crate::base::options::{Choice, RefreshMode, TargetLag, choice};
+use crate::base::sql::{QualifiedName, Sql};
 use crate::pg::invalidation;
 use crate::pg::relation::Relation;
 use crate::pg::spi::{self, Row};
 use crate::pg::time::Timestamp;
 use std::time::Duration;
 
+choice!(TableKind for "kind" { Query = "query", Snapshot = "snapshot", History = "history", Dimension = "dimension" });
+
+impl TableKind {
+    /// Whether its rows are a record of the past, which no query can give again.
+    pub fn is_record(self) -> bool {
+        matches!(self, Self::Snapshot | Self::History)
+    }
+}
+
+/// What a builder was asked for, each as `name=value`. A name repeats for a list.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Options(Vec<String>);
+
+impl Options {
+    pub fn with(mut self, name: &str, values: impl IntoIterator<Item = impl std::fmt::Display>) -> Self {
+        self.0.extend(values.into_iter().map(|value| format!("{name}={value}")));
+        self
+    }
+
+    pub fn all(&self, name: &str) -> Vec<String> {
+        self.0.iter().filter_map(|it| it.strip_prefix(name)?.strip_prefix('=')).map(String::from).collect()
+    }
+
+    pub fn find(&self, name: &str) -> Option<String> {
+        self.all(name).pop()
+    }
+
+    pub fn get(&self, name: &str) -> Result<String> {
+        self.find(name).ok_or_else(|| Error::internal(format!("the catalog lacks the option {name}")))
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Definition {
     pub table: Relation,
     pub id: i32,
+    pub kind: TableKind,
+    pub options: Options,
     /// As it was given.
     pub query: String,
-    /// Fully qualified.
+    /// Fully qualified. For a snapshot or a history, the query for its source's rows.
     pub sql: Sql,
     pub settings: Vec<String>,
     pub target_lag: TargetLag,
@@ -68,6 +102,8 @@ fn definition(row: &Row) -> Result<Definition> {
     Ok(Definition {
         table: row.get("name")?,
         id: row.get("id")?,
+        kind: TableKind::parse(&row.get::<String>("kind")?)?,
+        options: Options(row.get("options")?),
         query: row.get("query")?,
         sql: Sql::trusted(row.get("sql")?),
         settings: row.get("settings")?,
@@ -133,6 +169,14 @@ pub fn delete(table: Relation) -> Result<()> {
 }
 
 impl Definition {
+    /// The table that is kept equal to `sql`. A snapshot has one on the side, whose changes it records.
+    pub fn result_table(&self) -> Result<QualifiedName> {
+        match self.kind {
+            TableKind::Snapshot => Ok(QualifiedName::internal(format!("store_{}", self.id))),
+            _ => self.table.name(),
+        }
+    }
+
     /// Whether a refresh of a table that reads this one refreshes it too.
     pub fn is_pulled(&self, starter: Starter) -> bool {
         self.target_lag != TargetLag::Manual && !(self.suspended && starter == Starter::Scheduler)
@@ -142,16 +186,15 @@ impl Definition {
         let (mode, lag) = (self.requested_mode.word().to_string(), self.target_lag.text().to_string());
         update(
             "INSERT INTO freshet.definitions (name, id, query, sql, settings, target_lag, lag, requested_mode, suspended,
-                 fingerprint, full_reason, is_captured, reads_clock, immutable_where)
-             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)
+                 fingerprint, full_reason, is_captured, reads_clock, immutable_where, kind, options)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16)
              ON CONFLICT (name) DO UPDATE SET (query, sql, settings, target_lag, lag, requested_mode, suspended,
-                 fingerprint, full_reason, is_captured, reads_clock, immutable_where)
-                 = ($3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)",
+                 fingerprint, full_reason, is_captured, reads_clock, immutable_where, options)
+                 = ($3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $16)",
             &[
                 &self.table, &self.id, &self.query, &self.sql.to_string(), &self.settings, &lag, &self.target_lag.duration(),
                 &mode, &self.suspended, &self.built.fingerprint, &self.built.full_reason, &self.built.is_captured,
-&self.built.reads_clock,
-&self.immutable_where,
+                &self.built.reads_clock, &self.immutable_where, &self.kind.word().to_string(), &self.options.0,
             ],
         )?;
         invalidation::announce(relation()?);

@@ -69,7 +69,11 @@ pub fn compile(definition: &Definition) -> Result<Rc<Compiled>> {
                 false => error,
             }
         })?;
-    let target = Target { table: table.name()?, stamps: analysis.stamps.clone(), has_frozen_rows: frozen.is_some() };
+    let target = Target {
+        table: definition.result_table()?,
+        stamps: analysis.stamps.clone(),
+        has_frozen_rows: frozen.is_some(),
+    };
     let (program, full_reason) = match (&analysis.plan, definition.requested_mode) {
         (Err(unsupported), _) => (None, Some(unsupported.0.clone())),
         (_, RefreshMode::Full) => (None, Some("refresh_mode is full".into())),

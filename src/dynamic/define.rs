@@ -3,6 +3,7 @@
 use super::compile::compile;
 use super::explain::advise_indexes;
 use super::install::prepare;
+use super::keeper::wrong_kind;
 use super::pipeline::{Pipeline, check_owner, lock};
 use super::storage;
 use crate::analyze::{self, Analysis};
@@ -11,7 +12,7 @@ use crate::base::options::{Initialize, RefreshMode, TargetLag};
 use crate::base::sql::{QualifiedName, Sql};
 use crate::capture;
 use crate::catalog;
-use crate::catalog::definitions::{self, Built, Definition, Progress, Trouble};
+use crate::catalog::definitions::{self, Built, Definition, Options, Progress, TableKind, Trouble};
 use crate::catalog::dependencies::{self, Reach};
 use crate::catalog::history::{self, Starter};
 use crate::pg::identity::{self, Role};
@@ -21,6 +22,9 @@ use crate::pg::transaction;
 
 pub struct Creation {
     pub name: QualifiedName,
+    /// `Query`, or `Dimension` where a builder wrote the query.
+    pub kind: TableKind,
+    pub options: Options,
     pub query: String,
     pub target_lag: TargetLag,
     pub mode: RefreshMode,
@@ -31,16 +35,50 @@ pub struct Creation {
 }
 
 pub fn create(creation: Creation) -> Result<Relation> {
+    match existing(&creation.name, creation.kind, creation.or_replace, creation.if_not_exists)? {
+        Existing::None => create_new(creation),
+        Existing::Kept(table) => Ok(table),
+        Existing::Replaced(old) => {
+            let table = old.table;
+            replace(*old, creation).map(|()| table)
+        }
+    }
+}
+
+/// What a `create_*` call is to do about a relation that has its name.
+pub enum Existing {
+    None,
+    Kept(Relation),
+    /// It is the caller's, of the right kind, and locked.
+    Replaced(Box<Definition>),
+}
+
+pub fn existing(name: &QualifiedName, kind: TableKind, or_replace: bool, if_not_exists: bool) -> Result<Existing> {
+    let call = match kind {
+        TableKind::Query => "create_dynamic_table",
+        TableKind::Snapshot => "create_snapshot",
+        TableKind::History => "create_history",
+        TableKind::Dimension => "create_dimension",
+    };
     if transaction::is_read_only() {
-        return Err(Error::ReadOnly("create_dynamic_table"));
+        return Err(Error::ReadOnly(call));
     }
-    let Some(table) = Relation::find(&creation.name) else { return create_new(creation) };
-    if creation.or_replace {
-        replace(table, creation)?;
-    } else if !creation.if_not_exists {
-        return Err(Error::AlreadyExists(table.to_string()));
+    let Some(table) = Relation::find(name) else { return Ok(Existing::None) };
+    if !or_replace {
+        return if if_not_exists { Ok(Existing::Kept(table)) } else { Err(Error::AlreadyExists(table.to_string())) };
     }
-    Ok(table)
+    check_owner(table, call)?;
+    let old = lock(table)?;
+    if old.kind == kind { Ok(Existing::Replaced(Box::new(old))) } else { Err(wrong_kind(&old, call)) }
+}
+
+pub fn refuse_cycle(table: Relation, analysis: &Analysis) -> Result<()> {
+    for &source in &analysis.relations {
+        if source == table || dependencies::upstream(source, Reach::All)?.contains(&table) {
+            return Err(Error::Cycle(table.to_string()));
+        }
+    }
+    Ok(())
 }
 
 /// Analyzes a query as its owner, and refuses it if it cannot have the mode that was asked for.
@@ -58,6 +96,8 @@ fn create_new(creation: Creation) -> Result<Relation> {
     let definition = Definition {
         table: storage::create_table(&creation.name, &analysis.columns)?,
         id: catalog::next_id()?,
+        kind: creation.kind,
+        options: creation.options,
         query: creation.query,
         sql,
         settings,
@@ -71,14 +111,14 @@ fn create_new(creation: Creation) -> Result<Relation> {
     start(definition, creation.initialize)
 }
 
-fn replace(table: Relation, creation: Creation) -> Result<()> {
-    check_owner(table, "create_dynamic_table")?;
-    let old = lock(table)?;
+fn replace(old: Definition, creation: Creation) -> Result<()> {
+    let table = old.table;
     let (sql, settings) = (analyze::define(&creation.query)?, identity::pinned_settings());
     // Immutable rows cannot be computed again, so they outlive the query that made them.
     let keeps_rows =
         old.immutable_where.is_some() && creation.immutable_where.is_some() && old.progress.data_timestamp.is_some();
     let mut definition = Definition {
+        options: creation.options,
         query: creation.query,
         target_lag: creation.target_lag,
         immutable_where: creation.immutable_where,
@@ -88,11 +128,7 @@ fn replace(table: Relation, creation: Creation) -> Result<()> {
     if sql == definition.sql && table.columns().len() == analysis.columns.len() {
         return set_options(definition, creation.mode);
     }
-    for &source in &analysis.relations {
-        if source == table || dependencies::upstream(source, Reach::All)?.contains(&table) {
-            return Err(Error::Cycle(table.to_string()));
-        }
-    }
+    refuse_cycle(table, &analysis)?;
     storage::reshape(table, &analysis.columns, keeps_rows)?;
     let initialize = if keeps_rows { Initialize::OnCreate } else { creation.initialize };
     if initialize == Initialize::OnSchedule {
@@ -109,7 +145,8 @@ fn replace(table: Relation, creation: Creation) -> Result<()> {
     start(definition, initialize).map(drop)
 }
 
-fn start(definition: Definition, initialize: Initialize) -> Result<Relation> {
+/// Saves a definition and installs it. `OnCreate` refreshes it too.
+pub fn start(definition: Definition, initialize: Initialize) -> Result<Relation> {
     let table = definition.table;
     check_condition(&definition)?;
     definition.save()?;
@@ -132,6 +169,9 @@ pub fn alter(
     definition.target_lag = target_lag.unwrap_or(definition.target_lag);
     if mode.is_none() && immutable_where.is_none() {
         return definition.save();
+    }
+    if definition.kind.is_record() {
+        return Err(wrong_kind(&definition, "refresh_mode or immutable_where"));
     }
     definition.immutable_where = immutable_where.unwrap_or(definition.immutable_where);
     let mode = mode.unwrap_or(definition.requested_mode);

@@ -1,13 +1,14 @@
 //! Makes a dynamic table's columns, stores and subscriptions fit what its query means now.
 
 use super::compile::{Compiled, compile};
-use super::storage;
+use super::{keeper, storage};
 use crate::base::error::{Error, Result};
 use crate::capture::{self, Log};
 use crate::catalog::definitions::Definition;
 use crate::catalog::readers::{self, Subscription};
 use crate::catalog::{self, dependencies};
 use crate::pg::query::Output;
+use crate::pg::relation::Relation;
 use crate::pg::transaction;
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -23,6 +24,7 @@ pub struct Prepared {
 
 /// Needs the table's refresh lock.
 pub fn prepare(mut definition: Definition) -> Result<Prepared> {
+    keeper::of(&definition).map_or(Ok(()), |keeper| keeper.follow_source(&mut definition))?;
     let compiled = compile(&definition)?;
     let mut subscriptions = readers::subscriptions_of(definition.table)?;
     let reinstalled = misfit(&definition, &compiled, &subscriptions)?;
@@ -55,9 +57,13 @@ pub fn misfit(definition: &Definition, compiled: &Compiled, subscriptions: &[Sub
         format!("not all changes to {} were captured", subscription.log.source.described())
     } else if frontiers().any(|frontier| frontier.is_none()) {
         "it had fallen too far behind to keep its place in the log".into()
-    } else if !types.eq(compiled.analysis.columns.iter().map(|column| column.of.clone())) {
+    } else if !definition.kind.is_record()
+        && !types.eq(compiled.analysis.columns.iter().map(|column| column.of.clone()))
+    {
         "its columns were altered".into()
-    } else if !compiled.program.as_ref().is_none_or(storage::has_side_tables) {
+    } else if Relation::find(&compiled.whole.table).is_none()
+        || !compiled.program.as_ref().is_none_or(storage::has_side_tables)
+    {
         "one of its stores was dropped".into()
     } else {
         return Ok(None);
@@ -65,16 +71,25 @@ pub fn misfit(definition: &Definition, compiled: &Compiled, subscriptions: &[Sub
 }
 
 fn install(definition: &mut Definition, compiled: &Compiled) -> Result<()> {
-    let table = definition.table;
-    follow_types(definition, &compiled.analysis.columns)?;
+    match keeper::of(definition) {
+        Some(keeper) => keeper.install(definition, compiled)?,
+        None => {
+            follow_types(definition, &compiled.analysis.columns)?;
+            start_afresh(definition, compiled)?;
+        }
+    }
+    dependencies::set(definition.table, compiled.analysis.relations.iter().copied().collect())?;
+    definition.built = compiled.built.clone();
+    definition.save()
+}
+
+/// Gives the table empty stores, and follows its sources from now on.
+pub fn start_afresh(definition: &Definition, compiled: &Compiled) -> Result<()> {
     storage::drop_side_tables(definition.id)?;
     if let Some(program) = &compiled.program {
         storage::create_side_tables(definition, program)?;
     }
-    dependencies::set(table, compiled.analysis.relations.iter().copied().collect())?;
-    capture::subscribe(table, &compiled.analysis.captured.clone().unwrap_or_default())?;
-    definition.built = compiled.built.clone();
-    definition.save()
+    capture::subscribe(definition.table, &compiled.analysis.captured.clone().unwrap_or_default())
 }
 
 /// The table's columns keep their names, which the user may have changed, and take the query's types.

@@ -2,6 +2,7 @@
 
 use super::compile::compile;
 use super::install::{Prepared, misfit};
+use super::keeper::refuse_record;
 use super::step::Request;
 use super::storage;
 use crate::base::error::{Error, Result};
@@ -46,6 +47,7 @@ fn live_query(table: Relation) -> Result<Sql> {
 /// The definition, if the current user may see the table's rows and they follow from its query.
 fn checked(table: Relation) -> Result<Definition> {
     let definition = definitions::get(table)?;
+    refuse_record(&definition, "a live view")?;
     let reads_table = table.allows(Right::Select) && !table.has_row_security();
     if !reads_table && !dependencies::live_views(table)?.iter().any(|view| view.allows(Right::Select)) {
         return Err(Error::NotReadable(table.described()));
@@ -99,7 +101,7 @@ fn is_current(prepared: &Prepared) -> Result<bool> {
 
 fn pulled_upstream(prepared: &Prepared) -> Result<Vec<Definition>> {
     let read = definitions::among(&prepared.compiled.analysis.relations.iter().copied().collect())?;
-    Ok(read.into_iter().filter(|upstream| upstream.is_pulled(Starter::Call)).collect())
+    Ok(read.into_iter().filter(|upstream| upstream.is_pulled(Starter::Call) && !upstream.kind.is_record()).collect())
 }
 
 /// The dynamic tables that the query reads and a refresh would change first.

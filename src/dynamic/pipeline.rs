@@ -1,6 +1,7 @@
 //! Refreshes a dynamic table with those upstream: first all the locks, then one snapshot, then each in turn.
 
 use super::install::{Prepared, prepare};
+use super::keeper::refuse_record;
 use super::step::Request;
 use crate::base::error::{Error, Result};
 use crate::capture::Log;
@@ -23,6 +24,7 @@ pub fn refresh(table: Relation, rebuild: bool) -> Result<Outcome> {
 /// The counts of missing and of extra rows.
 pub fn verify(table: Relation) -> Result<(i64, i64)> {
     check_owner(table, "verify")?;
+    refuse_record(&definitions::get(table)?, "verify")?;
     Ok(Pipeline::new(Starter::Call).run(table, false, Prepared::compare)?.1)
 }
 

@@ -7,7 +7,7 @@ use crate::base::due::{FAILURES_TO_SUSPEND, backoff};
 use crate::base::error::{Error, Result};
 use crate::base::options::RefreshMode;
 use crate::capture::Log;
-use crate::catalog::definitions::{self, Trouble};
+use crate::catalog::definitions::{self, TableKind, Trouble};
 use crate::catalog::dependencies::{self, Reach};
 use crate::catalog::history::{self, Ending, Starter};
 use crate::catalog::readers;
@@ -111,7 +111,9 @@ pub fn release_laggards(log: Log) -> Result<()> {
     }
     for subscription in readers::subscriptions_to(log.id)? {
         let (table, Some(frontier)) = (subscription.reader, &subscription.frontier) else { continue };
-        if definitions::find(table)?.is_none_or(|it| it.requested_mode == RefreshMode::Incremental) {
+        if definitions::find(table)?
+            .is_none_or(|it| it.requested_mode == RefreshMode::Incremental || it.kind == TableKind::History)
+        {
             continue;
         }
         let source_rows: f64 = readers::subscriptions_of(table)?.iter().map(|it| it.log.source.estimated_rows()).sum();

@@ -1,7 +1,7 @@
 //! Refreshes one dynamic table under the active snapshot.
 
 use super::install::Prepared;
-use super::storage;
+use super::{keeper, storage};
 use crate::base::error::Result;
 use crate::base::options::RefreshMode;
 use crate::base::sql::{Sql, sql};
@@ -35,6 +35,13 @@ struct Done {
 
 impl Prepared {
     pub fn refresh(&mut self, request: Request, data_timestamp: Timestamp) -> Result<Outcome> {
+        match keeper::of(&self.definition) {
+            Some(keeper) => keeper.refresh(self, request, data_timestamp),
+            None => self.refresh_result(request, data_timestamp),
+        }
+    }
+
+    fn refresh_result(&mut self, request: Request, data_timestamp: Timestamp) -> Result<Outcome> {
         let started_at = Timestamp::now();
         capture::flush();
         snapshot::see_own_writes();

@@ -78,7 +78,7 @@ pub fn reshape(table: Relation, wanted: &[Output], keeps_rows: bool) -> Result<(
 }
 
 pub fn drop_side_tables(id: i32) -> Result<()> {
-    let tables = catalog::tables_matching(format!("^store_{id}_[0-9]+$"))?;
+    let tables = catalog::tables_matching(format!("^store_{id}(_[0-9]+)?$"))?;
     tables.into_iter().try_for_each(|table| catalog::execute(&sql!("DROP TABLE {name}", name = table.name()?)))
 }
 

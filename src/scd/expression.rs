@@ -1,0 +1,24 @@
+//! Options that are SQL expressions, such as `valid_to_current`.
+
+use crate::base::error::{Error, Result};
+use crate::base::sql::{Sql, sql};
+use crate::pg::query::Statement;
+use crate::plan::Type;
+
+/// The text as one expression on a row of the query `rows`, or else on no row, and its type. Its names
+/// are bound when it runs, under the settings of creation.
+pub fn parse(option: &'static str, text: &str, rows: Option<&Sql>) -> Result<(Sql, Type)> {
+    let invalid = || Error::InvalidOption { option, value: text.into(), valid: "one SQL expression".into() };
+    let bare = text.trim_start_matches('\u{feff}').trim().trim_end_matches(';');
+    let from = rows.map(|rows| sql!("FROM ({rows}) AS source", rows)).unwrap_or_default();
+    // Text that closes one kind of bracket cannot close the other too, so it stays inside both.
+    let parse = |open, close| match Statement::parse(&format!("SELECT {open}{bare}\n{close} {from}")) {
+        Err(Error::InvalidQuery(_)) => Err(invalid()),
+        Err(error) => Err(error.with_detail(format!("It is in {option}."))),
+        Ok(statement) => Ok(statement.outputs()),
+    };
+    match (&parse("(", ")")?[..], parse("ARRAY[", "]")?.len()) {
+        ([output], 1) => Ok((Sql::trusted(format!("({bare}\n)")), output.of.clone())),
+        _ => Err(invalid()),
+    }
+}

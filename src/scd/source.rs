@@ -1,0 +1,23 @@
+//! A builder's source, which is given as a relation's name or as a query.
+
+use crate::analyze;
+use crate::base::error::Result;
+use crate::base::sql::{Sql, sql};
+use crate::catalog;
+use crate::pg::transaction;
+
+/// The source as a fully qualified query. Names are found as the current user would find them.
+pub fn query(text: &str) -> Result<Sql> {
+    match name(text) {
+        Some(name) => analyze::define(sql!("SELECT * FROM {name}", name).as_str()),
+        None => analyze::define(text),
+    }
+}
+
+/// The text as a name, if it is one.
+fn name(text: &str) -> Option<Sql> {
+    let text = text.trim_start_matches('\u{feff}').trim().trim_end_matches(';').to_string();
+    let parse = || catalog::query("SELECT parse_ident($1) AS parts", &[&text], |row| row.get::<Vec<String>>("parts"));
+    let parts = transaction::attempt(parse).ok()?.pop()?;
+    Some(Sql::join(parts.iter().map(|part| Sql::name(part)), "."))
+}
