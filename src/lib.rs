@@ -32,6 +32,9 @@ mod ddl;
 
 mod api;
 
+#[cfg(test)]
+mod layers;
+
 pgrx::pg_module_magic!(name, version);
 
 #[pgrx::pg_guard]

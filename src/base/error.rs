@@ -92,6 +92,8 @@ pub enum Error {
     TaskTerminated(String),
     #[error("task {task} cannot run on a schedule: its owner {owner} lacks LOGIN, or CONNECT on the database")]
     OwnerCannotConnect { task: String, owner: String },
+    #[error("dynamic table {0} cannot use temporary objects in another role's session")]
+    GuestRefresh(String),
     #[error("immutable_where {0}")]
     InvalidCondition(String),
     #[error("dynamic table {table} has immutable rows, which would lose their column {column}")]
@@ -159,7 +161,7 @@ impl Error {
             Self::TaskCycle(_) | Self::SeveralRoots { .. } => "42P17",
             Self::TaskHasChildren { .. } => "2BP01",
             Self::TaskRunning(_) => "55006",
-            Self::GuestTask(_) => "42501",
+            Self::GuestTask(_) | Self::GuestRefresh(_) => "42501",
             Self::TaskTimedOut(_) => "57014",
             Self::TaskTerminated(_) => "57P01",
             Self::OwnerCannotConnect { .. } => "28000",

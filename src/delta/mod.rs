@@ -25,3 +25,6 @@ pub use explain::explain;
 pub use program::{Locator, Program, Store, Target};
 pub use runtime::{Rows, Runtime};
 pub use whole::{both_sides, overwrite, rebuild};
+
+#[cfg(test)]
+mod tests;

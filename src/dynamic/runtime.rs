@@ -6,10 +6,11 @@ use crate::base::error::{Error, Result};
 use crate::base::sql::{QualifiedName, Sql};
 use crate::capture::Log;
 use crate::delta::{Rows, Runtime, Store};
-use crate::pg::identity;
+use crate::pg::identity::{self, Role};
 use crate::pg::net::Net;
 use crate::pg::output::Output;
 use crate::pg::rows::Rowset;
+use crate::pg::script;
 use crate::pg::time::Timestamp;
 use crate::pg::workspace::{self, Workspace};
 use crate::pg::writer::Written;
@@ -64,7 +65,13 @@ impl Prepared {
             })
         };
         let tuned = || identity::with_settings(&[&FLAT, tuning].concat(), || workspace::with(plans, work));
-        self.definition.table.owner()?.run(&self.definition.settings, tuned)
+        let (table, settings) = (self.definition.table, &self.definition.settings);
+        match table.owner()? {
+            owner if owner == Role::current() => owner.run(settings, tuned),
+            owner => {
+                script::run_as_guest(owner, settings, tuned).ok_or_else(|| Error::GuestRefresh(table.to_string()))?
+            }
+        }
     }
 }
 

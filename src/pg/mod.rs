@@ -40,3 +40,6 @@ pub mod trigger;
 pub mod worker;
 pub mod workspace;
 pub mod writer;
+
+#[cfg(any(test, feature = "pg_test"))]
+mod checks;

@@ -1,0 +1,88 @@
+//! Snapshots of optimized plans and of their delta SQL. `INSTA_UPDATE=always cargo test` rewrites them.
+
+use super::{Program, Target, explain};
+use crate::base::sql::{QualifiedName, Sql, sql};
+use crate::plan::*;
+
+fn scan<const N: usize>(plan: &mut Plan, table: &str, names: [&str; N]) -> (NodeId, [Col; N]) {
+    let columns = names.map(|_| plan.column(Type::integer()));
+    let (id, key) = (table.len() as u32, names[0].to_string());
+    let source =
+        Source { id, name: QualifiedName::new("shop", table), keys: vec![vec![key.clone()]], indexed: vec![key] };
+    (plan.add(Op::Scan { source, names: columns.into_iter().zip(names.map(String::from)).collect() }), columns)
+}
+
+fn simple(plan: &mut Plan, function: Function, argument: Col, of: Type) -> Aggregate {
+    let simple = Simple { function, argument: Some((argument.into(), of.clone())), distinct: false };
+    Aggregate { column: plan.column(of), call: Expr::new(sql!("f($1)"), [argument]), simple: Some(simple) }
+}
+
+fn highest(plan: &mut Plan, argument: Col) -> Aggregate {
+    simple(plan, Function::Extreme { call: sql!("max($1)"), beats: sql!(">") }, argument, Type::integer())
+}
+
+fn equal(left: Col, right: Col) -> Expr {
+    Expr::equal(left, right, &Type::integer())
+}
+
+fn explained(mut plan: Plan, root: NodeId, outputs: &[Col]) -> String {
+    (plan.root, plan.outputs) = (root, outputs.to_vec());
+    rewrite::optimize(&mut plan);
+    let target = Target { table: QualifiedName::new("shop", "result"), stamps: Vec::new(), has_frozen_rows: false };
+    let program = Program::new(plan, &target, |node| QualifiedName::internal(format!("store_{node}")));
+    format!("Key: {}\n{}", Sql::list(&program.table().key), explain(&program).unwrap().join("\n"))
+}
+
+fn orders_with_customers(kind: JoinKind) -> String {
+    let mut plan = Plan::default();
+    let (orders, [order, buyer]) = scan(&mut plan, "orders", ["id", "customer"]);
+    let (customers, [customer, city, _]) = scan(&mut plan, "customers", ["id", "city", "unread"]);
+    let joined = plan.join(orders, customers, kind, vec![equal(buyer, customer)]);
+    explained(plan, joined, &[order, city])
+}
+
+#[test]
+fn inner_join() {
+    insta::assert_snapshot!(orders_with_customers(JoinKind::Inner));
+}
+
+#[test]
+fn left_join() {
+    insta::assert_snapshot!(orders_with_customers(JoinKind::Left));
+}
+
+#[test]
+fn numeric_sum_and_maximum() {
+    let mut plan = Plan::default();
+    let (input, [_, city, amount]) = scan(&mut plan, "orders", ["id", "city", "amount"]);
+    let numeric =
+        Type { name: sql!("numeric"), class: Class::Numeric, faithful: false, width: None, ..Type::integer() };
+    let aggregates = vec![simple(&mut plan, Function::Sum, amount, numeric), highest(&mut plan, amount)];
+    let outputs = [city, aggregates[0].column, aggregates[1].column];
+    let grouped = plan.add(Op::Group { input, keys: vec![city], aggregates });
+    insta::assert_snapshot!(explained(plan, grouped, &outputs));
+}
+
+#[test]
+fn correlated_maximum_becomes_a_top() {
+    let mut plan = Plan::default();
+    let (rows, [_, product, at]) = scan(&mut plan, "prices", ["id", "product", "at"]);
+    let (others, [_, other_product, other_at]) = scan(&mut plan, "prices", ["id", "product", "at"]);
+    let (input, latest) = (plan.filter(others, vec![equal(other_product, product)]), highest(&mut plan, other_at));
+    let is_latest = equal(at, latest.column);
+    let subquery = plan.add(Op::Group { input, keys: Vec::new(), aggregates: vec![latest] });
+    let joined = plan.apply(rows, subquery, JoinKind::Inner, vec![is_latest]);
+    insta::assert_snapshot!(explained(plan, joined, &[product, at]));
+}
+
+#[test]
+fn lead_reads_neighbours() {
+    let mut plan = Plan::default();
+    let (input, [_, product, at]) = scan(&mut plan, "prices", ["id", "product", "at"]);
+    let over =
+        Over { partition: vec![product], order: vec![SortKey { column: at, operator: sql!("<"), nulls_first: false }] };
+    let next = plan.column(Type::integer());
+    let calls = vec![WindowCall { column: next, call: Expr::new(sql!("lead($1)"), [at]), reach: Reach::Neighbours(1) }];
+    let window = plan.add(Op::Window(Window { input, over, frame: Expr::constant(Sql::default()), calls }));
+    insta::assert_snapshot!(explained(plan, window, &[product, at, next]));
+}
