@@ -44,6 +44,7 @@ pub extern "C-unwind" fn _PG_init() {
     catalog::settings::init();
     pg::invalidation::init();
     capture::init();
+    scd::init();
     stream::init();
     scheduler::init();
 }

@@ -4,6 +4,7 @@
 mod arguments;
 mod dynamic_tables;
 mod internals;
+mod snapshots;
 mod streams;
 mod tasks;
 mod translate;
@@ -13,4 +14,5 @@ pgrx::extension_sql_file!("../../sql/functions.sql", name = "functions");
 pgrx::extension_sql_file!("../../sql/internals.sql", name = "internals");
 pgrx::extension_sql_file!("../../sql/tasks.sql", name = "tasks", requires = ["internals"]);
 pgrx::extension_sql_file!("../../sql/streams.sql", name = "streams");
+pgrx::extension_sql_file!("../../sql/snapshots.sql", name = "snapshots");
 pgrx::extension_sql_file!("../../sql/views.sql", name = "views", finalize);

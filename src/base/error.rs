@@ -94,6 +94,14 @@ pub enum Error {
     OwnerCannotConnect { task: String, owner: String },
     #[error("dynamic table {0} cannot use temporary objects in another role's session")]
     GuestRefresh(String),
+    #[error("{table} cannot be carried on as a snapshot: {why}")]
+    NotSnapshot { table: String, why: String },
+    #[error("the source has a column {0}, which the snapshot needs for itself")]
+    SnapshotColumnTaken(String),
+    #[error("snapshot {table} cannot record a row whose key {part} is NULL")]
+    NullKey { table: String, part: String },
+    #[error("snapshot {table} cannot record the key ({key}): {fault}")]
+    Unrecordable { table: String, key: String, fault: Fault },
     #[error("immutable_where {0}")]
     InvalidCondition(String),
     #[error("dynamic table {table} has immutable rows, which would lose their column {column}")]
@@ -110,6 +118,19 @@ pub enum Error {
     Internal(String),
     #[error("{}", .0.message)]
     Postgres(Box<Report>),
+}
+
+/// Why recording a key would corrupt a snapshot.
+#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
+pub enum Fault {
+    #[error("the source has it more than once")]
+    Repeated,
+    #[error("its updated_at is NULL")]
+    Undated,
+    #[error("it has more than one open version")]
+    SeveralOpen,
+    #[error("its last version starts or ends too late for another to follow now")]
+    TooEarly,
 }
 
 /// An error as PostgreSQL shows it.
@@ -165,6 +186,11 @@ impl Error {
             Self::TaskTimedOut(_) => "57014",
             Self::TaskTerminated(_) => "57P01",
             Self::OwnerCannotConnect { .. } => "28000",
+            Self::NotSnapshot { .. } => "42809",
+            Self::SnapshotColumnTaken(_) => "42701",
+            Self::NullKey { .. } | Self::Unrecordable { fault: Fault::Undated, .. } => "23502",
+            Self::Unrecordable { fault: Fault::TooEarly, .. } => "23P01",
+            Self::Unrecordable { .. } => "23505",
             Self::InvalidCondition(_) => "22023",
             Self::WouldLoseFrozenRows { .. } | Self::FrozenIsNotLive(_) | Self::NoPreview => "55000",
             Self::TooManyRows => "21000",
@@ -191,6 +217,15 @@ impl Error {
             Self::WouldLoseFrozenRows { .. } => {
                 "Add new columns at the end, or clear immutable_where to rebuild every row."
             }
+            Self::NotSnapshot { .. } => "Name a table that dbt snapshot wrote, and give its own names in column_names.",
+            Self::SnapshotColumnTaken(_) => {
+                "Leave that column out of the source, or choose another name in column_names."
+            }
+            Self::NullKey { .. } | Self::Unrecordable { fault: Fault::Repeated | Fault::Undated, .. } => {
+                "Correct the source, or leave such rows out with a query. The next run records all that is pending."
+            }
+            Self::Unrecordable { fault: Fault::SeveralOpen, .. } => "Close or delete all of its open versions but one.",
+            Self::Unrecordable { .. } => "Run it again in a later transaction, or correct that version's interval.",
             Self::FrozenIsNotLive(_) => "Clear it with alter_dynamic_table(name, immutable_where => '').",
             Self::Temporary(_) => "Name a schema that is not temporary.",
             Self::AlreadyExists(_) | Self::TaskExists(_) => {

@@ -42,6 +42,8 @@ pub struct Database<'a, 'b> {
     pub written: Written,
     /// The tables that have changed, or in a preview, would have.
     pub touched: Vec<QualifiedName>,
+    /// What to call the change to the query's rows, if it is to be kept.
+    pub difference: Option<String>,
 }
 
 impl Prepared {
@@ -62,6 +64,7 @@ impl Prepared {
                 preview,
                 written: Written::default(),
                 touched: Vec::new(),
+                difference: None,
             })
         };
         let tuned = || identity::with_settings(&[&FLAT, tuning].concat(), || workspace::with(plans, work));
@@ -132,6 +135,7 @@ impl Runtime for Database<'_, '_> {
         let table = storage::open(&self.prepared.definition, store)?;
         let (old, new) = (self.get(old)?, self.workspace.get(&new.name)?);
         let is_result = store.table == self.prepared.compiled.whole.table;
+        let name = name.or(self.difference.clone().filter(|_| is_result));
         let (written, difference) = match self.preview {
             None => table.write(old, new, name.is_some())?,
             Some(output) if is_result => return table.preview(old, new, output).map(|()| None),

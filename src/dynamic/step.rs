@@ -2,7 +2,7 @@
 
 use super::install::Prepared;
 use super::{keeper, storage};
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
 use crate::base::options::RefreshMode;
 use crate::base::sql::{Sql, sql};
 use crate::capture::{self, Backlog, Log};
@@ -11,6 +11,7 @@ use crate::catalog::history::{self, Action, Ending, Outcome, Starter};
 use crate::catalog::{self, readers};
 use crate::delta::{self, Program};
 use crate::pg::time::Timestamp;
+use crate::pg::workspace::Workspace;
 use crate::pg::writer::Written;
 use crate::pg::{error, snapshot, transaction};
 use std::collections::BTreeSet;
@@ -23,6 +24,10 @@ pub struct Request {
     pub starter: Starter,
     pub rebuild: bool,
 }
+
+/// Runs as the owner once the query's rows are written. It gets a query for those that came or went,
+/// unless all were computed again.
+pub type Recorder = fn(&Prepared, &mut Workspace, Option<&Sql>) -> Result<Written>;
 
 struct Done {
     action: Action,
@@ -37,11 +42,17 @@ impl Prepared {
     pub fn refresh(&mut self, request: Request, data_timestamp: Timestamp) -> Result<Outcome> {
         match keeper::of(&self.definition) {
             Some(keeper) => keeper.refresh(self, request, data_timestamp),
-            None => self.refresh_result(request, data_timestamp),
+            None => self.refresh_result(request, data_timestamp, None),
         }
     }
 
-    fn refresh_result(&mut self, request: Request, data_timestamp: Timestamp) -> Result<Outcome> {
+    /// Brings the query's rows up to date. With a `recorder`, the outcome counts what that writes.
+    pub fn refresh_result(
+        &mut self,
+        request: Request,
+        data_timestamp: Timestamp,
+        recorder: Option<Recorder>,
+    ) -> Result<Outcome> {
         let started_at = Timestamp::now();
         capture::flush();
         snapshot::see_own_writes();
@@ -52,11 +63,14 @@ impl Prepared {
         let is_quiet = full_reason.is_none() && backlog.is_empty();
         // Taking a frontier assigns a transaction id, which an idle table must not cost.
         let frontier = (!is_quiet).then(capture::frontier_now).transpose()?;
-        let done = match (&self.compiled.program, full_reason) {
+        let mut done = match (&self.compiled.program, full_reason) {
             _ if is_quiet && !self.compiled.built.reads_clock => None,
-            (Some(program), None) => Some(self.incremental(program, &changed)?),
+            (Some(program), None) => Some(self.incremental(program, &changed, recorder)?),
             (_, reason) => Some(self.full(reason)?),
         };
+        if let (Some(record), Some(done @ Done { action: Action::Full, .. })) = (recorder, &mut done) {
+            done.written = self.run(None, None, |database| record(self, database.workspace, None))?;
+        }
         // Stores that the clock has not changed are right for the old clock as well as for the new.
         let Some(Done { action, reason, written, stores_behind, .. }) = done.filter(|it| !is_quiet || it.wrote) else {
             let shown =
@@ -118,18 +132,24 @@ impl Prepared {
         self.subscriptions.iter().map(|it| it.log.source.estimated_rows()).sum()
     }
 
-    fn incremental(&self, program: &Program, changed: &BTreeSet<u32>) -> Result<Done> {
+    fn incremental(&self, program: &Program, changed: &BTreeSet<u32>, recorder: Option<Recorder>) -> Result<Done> {
         storage::ensure_locators(&self.definition, program)?;
         let apply = || {
             self.run(Some(changed), None, |database| {
-                delta::refresh(program, self.frozen(), database)
-                    .map(|()| (database.written, !database.touched.is_empty()))
+                database.difference = recorder.map(|_| "difference".into());
+                delta::refresh(program, self.frozen(), database)?;
+                let written = match recorder.filter(|_| database.written != Written::default()) {
+                    Some(record) => record(self, database.workspace, Some(&self.difference(program)))?,
+                    None => database.written,
+                };
+                Ok((written, !database.touched.is_empty()))
             })
         };
         match transaction::attempt(apply) {
             Ok((written, wrote)) => {
                 Ok(Done { action: Action::Incremental, reason: None, written, wrote, stores_behind: false })
             }
+            Err(cause @ (Error::NullKey { .. } | Error::Unrecordable { .. })) => Err(cause),
             // The terms of a change pair up rows that never existed together.
             Err(cause) if cause.is_about_data() => {
                 self.full(Some(format!("applying the changes raised an error: {cause}")))
@@ -143,6 +163,16 @@ impl Prepared {
             }
             Err(cause) => Err(cause),
         }
+    }
+
+    /// The rows that came or went, under the query's names for their columns.
+    fn difference(&self, program: &Program) -> Sql {
+        let columns =
+            program.table().names().into_iter().zip(&self.compiled.analysis.columns).map(|(column, output)| {
+                let value = column.map_or(sql!("pg_catalog.now()"), |it| sql!("{it}", it));
+                sql!("{value} AS {name}", value, name = Sql::name(&output.name))
+            });
+        sql!("SELECT {columns} FROM difference", columns = Sql::list(columns))
     }
 
     fn full(&self, reason: Option<String>) -> Result<Done> {

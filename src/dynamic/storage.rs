@@ -87,16 +87,21 @@ pub fn create_side_tables(definition: &Definition, program: &Program) -> Result<
     for (_, store) in program.side_tables() {
         let columns =
             store.columns.iter().map(|&it| sql!("{it} {of}", it, of = program.plan.type_of(it).declaration()));
-        let (name, owner) = (&store.table, definition.table.owner()?.name());
-        catalog::execute(&sql!(
-            "CREATE TABLE {name} ({columns}) WITH (fillfactor = 90)",
-            name,
-            columns = Sql::list(columns)
-        ))?;
-        catalog::make_private(find(name)?)?;
-        catalog::execute(&sql!("ALTER TABLE {name} OWNER TO {owner}, REPLICA IDENTITY FULL", name, owner))?;
+        create_store(definition, &store.table, Sql::list(columns))?;
     }
     Ok(())
+}
+
+/// For a table whose query's rows are kept on the side.
+pub fn create_result_store(definition: &Definition, columns: &[Output]) -> Result<()> {
+    create_store(definition, &definition.result_table()?, Sql::list(columns.iter().map(declared)))
+}
+
+fn create_store(definition: &Definition, name: &QualifiedName, columns: Sql) -> Result<()> {
+    catalog::execute(&sql!("CREATE TABLE {name} ({columns}) WITH (fillfactor = 90)", name, columns))?;
+    catalog::make_private(find(name)?)?;
+    let owner = definition.table.owner()?.name();
+    catalog::execute(&sql!("ALTER TABLE {name} OWNER TO {owner}, REPLICA IDENTITY FULL", name, owner))
 }
 
 pub fn has_locators(definition: &Definition, program: &Program) -> bool {

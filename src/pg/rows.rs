@@ -2,6 +2,7 @@
 
 use super::image::{self, Cell, Layout};
 use super::relation::{self, Column};
+use super::spi::Value;
 use super::transaction::Scratch;
 use crate::base::error::{Error, Result};
 use pgrx::pg_sys::{self, Oid};
@@ -68,6 +69,21 @@ impl Rowset {
             pg_sys::ExecDropSingleTupleTableSlot(slot);
         }
         Ok(())
+    }
+
+    /// The first row's first value, which must be `text`.
+    pub fn first_text(&self) -> Result<Option<String>> {
+        // SAFETY: the layout is valid.
+        if unsafe { relation::columns_of(self.layout.0) }.first().is_none_or(|it| it.of.0 != pg_sys::TEXTOID) {
+            return Err(Error::internal("rows do not start with text"));
+        }
+        let mut first = None;
+        self.for_each(|cells| {
+            // SAFETY: the type has been checked.
+            first.get_or_insert_with(|| unsafe { String::read(cells[0]) });
+            Ok(())
+        })?;
+        Ok(first.flatten())
     }
 
     /// Which of the first columns are NULL, for each combination that occurs, unless there are over `limit`.

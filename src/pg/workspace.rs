@@ -2,13 +2,13 @@
 
 use super::image::Layout;
 use super::rows::Rowset;
-use super::{compat, list, spi, text};
+use super::{compat, list, snapshot, spi, text};
 use crate::base::error::{Error, Result};
 use crate::base::sql::Sql;
 use pgrx::pg_sys;
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
-use std::ptr::null_mut;
+use std::ptr::{null, null_mut};
 use std::rc::Rc;
 
 const MOST_PLANS: usize = 500;
@@ -81,6 +81,19 @@ impl Workspace<'_> {
             spi::checked(pg_sys::SPI_execute_plan_extended(plan.0, &options))?;
             Ok(rows)
         }
+    }
+
+    /// Runs an `INSERT`, `UPDATE` or `DELETE`, and gives the number of rows that it wrote.
+    pub fn execute(&self, sql: &Sql) -> Result<i64> {
+        let plan = self.prepare(sql)?;
+        // SAFETY: the plan has no parameters, and SPI runs it under a copy of the active snapshot.
+        let written = unsafe {
+            let (active, none) = (pg_sys::GetActiveSnapshot(), null_mut());
+            spi::checked(pg_sys::SPI_execute_snapshot(plan.0, null_mut(), null(), active, none, false, true, 0))?;
+            pg_sys::SPI_processed
+        };
+        snapshot::see_own_writes();
+        Ok(written as i64)
     }
 
     fn prepare(&self, sql: &Sql) -> Result<Rc<Prepared>> {

@@ -2,7 +2,15 @@
 
 mod column_names;
 mod expression;
+pub mod snapshot;
 mod source;
 mod versions;
 
 pub use column_names::ColumnNames;
+
+use crate::catalog::definitions::TableKind;
+use crate::dynamic;
+
+pub fn init() {
+    dynamic::register(TableKind::Snapshot, &snapshot::Snapshots);
+}

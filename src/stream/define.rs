@@ -129,7 +129,7 @@ fn key(creation: &Creation, columns: &[String]) -> Result<Option<Vec<String>>> {
 
 /// The columns that tell the rows of a dynamic table apart, if its query shows that any do.
 fn inferred_key(table: Relation) -> Result<Option<Vec<String>>> {
-    let Some(definition) = definitions::find(table)? else { return Ok(None) };
+    let Some(definition) = definitions::find(table)?.filter(|it| !it.kind.is_record()) else { return Ok(None) };
     let analysis = table.owner()?.run(&definition.settings, || analyze::analyze(&definition.sql))?;
     let Ok(plan) = analysis.plan else { return Ok(None) };
     let unstamped = table.columns().into_iter().enumerate().filter(|(index, _)| !analysis.stamps.contains(index));

@@ -1,0 +1,9 @@
+-- Snapshots.
+
+CREATE FUNCTION freshet.create_snapshot(
+    name text, source text, unique_key text[], strategy text DEFAULT 'check', updated_at text DEFAULT NULL,
+    check_cols text[] DEFAULT NULL, hard_deletes text DEFAULT 'ignore', valid_to_current text DEFAULT NULL,
+    column_names jsonb DEFAULT NULL, target_lag text DEFAULT 'manual', adopt boolean DEFAULT false,
+    or_replace boolean DEFAULT false, if_not_exists boolean DEFAULT false)
+RETURNS regclass LANGUAGE c AS 'MODULE_PATHNAME', 'create_snapshot_wrapper';
+COMMENT ON FUNCTION freshet.create_snapshot IS 'Creates a table of the states that each refresh sees, as dbt snapshot writes it.';

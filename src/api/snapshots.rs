@@ -1,0 +1,56 @@
+//! The function that makes snapshots.
+
+use super::arguments::{self, defining_call, lag, required_text};
+use crate::base::error::{Error, Result};
+use crate::base::options::Choice;
+use crate::pg::relation::Relation;
+use crate::pg::text;
+use crate::scd::snapshot::{self, Creation, HardDeletes, Strategy};
+use pgrx::pg_sys::Oid;
+use pgrx::prelude::*;
+
+fn list(option: &'static str, texts: Array<&[u8]>) -> Result<Vec<String>> {
+    let invalid =
+        |value: &str| Error::InvalidOption { option, value: value.into(), valid: "one or more columns".into() };
+    if texts.is_empty() {
+        return Err(invalid("{}"));
+    }
+    texts.iter().map(|it| it.map(text::decode).ok_or_else(|| invalid("NULL"))).collect()
+}
+
+#[pg_extern(sql = false)]
+#[allow(clippy::too_many_arguments)]
+fn create_snapshot(
+    name: Option<&[u8]>,
+    source: Option<&[u8]>,
+    unique_key: Option<Array<&[u8]>>,
+    strategy: Option<&[u8]>,
+    updated_at: Option<&[u8]>,
+    check_cols: Option<Array<&[u8]>>,
+    hard_deletes: Option<&[u8]>,
+    valid_to_current: Option<&[u8]>,
+    column_names: Option<pgrx::JsonB>,
+    target_lag: Option<&[u8]>,
+    adopt: Option<bool>,
+    or_replace: Option<bool>,
+    if_not_exists: Option<bool>,
+) -> Oid {
+    defining_call(|| {
+        let table = snapshot::create(Creation {
+            name: Relation::new_name(&required_text(name, "name")?)?,
+            source: required_text(source, "source")?,
+            unique_key: list("unique_key", unique_key.ok_or(Error::NullArgument("unique_key"))?)?,
+            strategy: Strategy::parse(&required_text(strategy, "strategy")?)?,
+            updated_at: updated_at.map(text::decode),
+            check_cols: check_cols.map(|it| list("check_cols", it)).transpose()?.unwrap_or_default(),
+            hard_deletes: HardDeletes::parse(&required_text(hard_deletes, "hard_deletes")?)?,
+            valid_to_current: valid_to_current.map(text::decode),
+            column_names: arguments::column_names(column_names)?,
+            target_lag: lag(&required_text(target_lag, "target_lag")?)?,
+            adopt: adopt.unwrap_or(false),
+            or_replace: or_replace.unwrap_or(false),
+            if_not_exists: if_not_exists.unwrap_or(false),
+        })?;
+        Ok(table.id().into())
+    })
+}

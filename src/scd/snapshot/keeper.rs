@@ -1,0 +1,53 @@
+//! How a snapshot takes part in pipelines.
+
+use super::rules::Rules;
+use super::{columns, run, source};
+use crate::base::error::{Error, Result};
+use crate::catalog::definitions::Definition;
+use crate::catalog::history::Outcome;
+use crate::dynamic::{self, Compiled, Keeper, Prepared, Request};
+use crate::pg::time::Timestamp;
+use crate::pg::transaction;
+
+pub struct Snapshots;
+
+impl Keeper for Snapshots {
+    fn follow_source(&self, definition: &mut Definition) -> Result<()> {
+        let rules = Rules::of(&definition.options)?;
+        match definition.table.owner()?.run(&definition.settings, || source::reshaped(definition, &rules))? {
+            Some(sql) => {
+                definition.sql = sql;
+                definition.save()
+            }
+            None => Ok(()),
+        }
+    }
+
+    fn install(&self, definition: &Definition, compiled: &Compiled) -> Result<()> {
+        let (table, rules) = (definition.table, Rules::of(&definition.options)?);
+        let broken = |cause: String| Error::Broken { table: table.to_string(), cause };
+        let source = source::columns(&compiled.analysis.columns);
+        let names: Vec<String> = source.iter().map(|column| column.name.clone()).collect();
+        rules.refuse_clash(&names).map_err(|error| broken(error.to_string()))?;
+        if let Some(lost) = rules.check_cols.iter().find(|name| !names.contains(name)) {
+            return Err(broken(format!("its source has lost the column {lost}, which is in check_cols")));
+        }
+        let owner = table.owner()?;
+        transaction::attempt(|| owner.run(&definition.settings, || columns::widen(table, &source))).map_err(
+            |error| match error.sqlstate() {
+                "0A000" => broken(format!("a column has to follow its source's type, but: {error}")),
+                _ => error,
+            },
+        )?;
+        dynamic::start_afresh(definition, compiled)?;
+        dynamic::create_result_store(definition, &compiled.analysis.columns)
+    }
+
+    fn refresh(&self, prepared: &mut Prepared, request: Request, data_timestamp: Timestamp) -> Result<Outcome> {
+        let table = prepared.definition.table;
+        prepared.refresh_result(request, data_timestamp, Some(run::record)).map_err(|error| match error.sqlstate() {
+            "42703" => Error::Broken { table: table.to_string(), cause: error.to_string() },
+            _ => error,
+        })
+    }
+}

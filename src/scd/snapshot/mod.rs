@@ -1,0 +1,16 @@
+//! Snapshots, which write what `dbt snapshot` writes.
+//!
+//! The engine keeps the source's rows in a store, as it would keep a dynamic table. A run takes the keys
+//! of that store's change, and compares each one's row with its latest version.
+
+mod columns;
+mod define;
+mod keeper;
+mod rules;
+mod run;
+mod source;
+mod statements;
+
+pub use define::{Creation, create};
+pub use keeper::Snapshots;
+pub use rules::{HardDeletes, Strategy};

@@ -1,0 +1,79 @@
+//! One run of a snapshot, after the engine has brought the source's rows up to date.
+
+use super::rules::{HardDeletes, Rules};
+use super::statements::Statements;
+use super::{columns, source};
+use crate::base::error::{Error, Fault, Result};
+use crate::base::sql::{QualifiedName, Sql, sql};
+use crate::catalog;
+use crate::dynamic::Prepared;
+use crate::pg::relation::Relation;
+use crate::pg::workspace::Workspace;
+use crate::pg::writer::Written;
+use crate::pg::{snapshot, spi};
+
+/// `changed` is a query for the source's rows that came or went. Without it, every key is compared.
+pub fn record(prepared: &Prepared, workspace: &mut Workspace, changed: Option<&Sql>) -> Result<Written> {
+    let (definition, outputs) = (&prepared.definition, &prepared.compiled.analysis.columns);
+    let (table, store, rules) = (definition.table, definition.result_table()?, Rules::of(&definition.options)?);
+    let (source, key) = (source::columns(outputs), source::stored_key(&rules.versions.key, outputs));
+    let has_new_columns = changed.is_none() && columns::add_missing(table, &source)?;
+    if prepared.reinstalled.is_some() {
+        index_store(&store, &key)?;
+    }
+    snapshot::see_own_writes();
+    let statements = Statements::new(table, store, &rules, source, key, changed.is_some())?;
+    if let Some(changed) = changed {
+        workspace.add("changed_keys", workspace.query(&statements.keys_of(changed))?)?;
+    }
+    refuse_null_keys(table, workspace, &statements, &rules)?;
+    let mut written = Written::default();
+    if workspace.add("steps", workspace.query(&statements.steps(has_new_columns))?)? > 0 {
+        refuse_faults(table, workspace, &statements)?;
+        written = write(workspace, &statements, &rules)?;
+    }
+    if prepared.reinstalled.is_some() {
+        columns::ensure_index(table, definition.id, &rules)?;
+        spi::execute(&sql!("ANALYZE {table}", table = table.name()?))?;
+    }
+    Ok(written)
+}
+
+/// The engine has made this index already where it found the same key.
+fn index_store(store: &QualifiedName, key: &[Sql]) -> Result<()> {
+    let is_on_key = |columns: &[Option<String>]| {
+        columns.len() == key.len()
+            && columns.iter().all(|it| it.as_ref().is_some_and(|it| key.contains(&Sql::name(it))))
+    };
+    if !Relation::find(store).is_some_and(|it| it.indexes().iter().any(|index| is_on_key(&index.columns))) {
+        catalog::execute(&sql!("CREATE INDEX ON {store} ({key})", store, key = Sql::list(key)))?;
+    }
+    spi::execute(&sql!("ANALYZE {store}", store))
+}
+
+fn refuse_null_keys(table: Relation, workspace: &Workspace, statements: &Statements, rules: &Rules) -> Result<()> {
+    let part = workspace.query(&statements.null_key())?.first_text()?;
+    match part.and_then(|part| rules.versions.key.get(part.parse::<usize>().ok()?)) {
+        Some(part) => Err(Error::NullKey { table: table.to_string(), part: part.as_str().replace('\n', "") }),
+        None => Ok(()),
+    }
+}
+
+fn refuse_faults(table: Relation, workspace: &Workspace, statements: &Statements) -> Result<()> {
+    for fault in [Fault::Repeated, Fault::Undated, Fault::SeveralOpen, Fault::TooEarly] {
+        if let Some(key) = workspace.query(&statements.key_with(fault))?.first_text()? {
+            return Err(Error::Unrecordable { table: table.to_string(), key, fault });
+        }
+    }
+    Ok(())
+}
+
+/// Versions are closed first, so that a unique index on the open ones holds throughout.
+fn write(workspace: &Workspace, statements: &Statements, rules: &Rules) -> Result<Written> {
+    let closed = workspace.execute(&statements.close())?;
+    let mut added = workspace.execute(&statements.add_versions())?;
+    if rules.hard_deletes == HardDeletes::NewRecord {
+        added += workspace.execute(&statements.add_deletes())?;
+    }
+    Ok(Written { inserted: added + closed, deleted: closed })
+}

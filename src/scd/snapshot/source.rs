@@ -1,0 +1,66 @@
+//! The query that the engine keeps for a snapshot: the source's columns, then each part of the key that
+//! is an expression, so that an index can find it.
+
+use super::rules::Rules;
+use crate::analyze;
+use crate::base::error::Result;
+use crate::base::sql::{Sql, sql};
+use crate::catalog::definitions::Definition;
+use crate::pg::query::{Output, Statement};
+use crate::pg::relation::Relation;
+use crate::pg::transaction;
+use crate::scd::source;
+use std::collections::BTreeSet;
+
+const KEY_PREFIX: &str = "freshet$key";
+
+/// The name that generated SQL has for a part of the key.
+pub fn key_alias(part: usize) -> Sql {
+    Sql::name(&format!("{KEY_PREFIX}{part}"))
+}
+
+fn is_column(part: &Sql, outputs: &[Output]) -> bool {
+    outputs.iter().any(|output| Sql::name(&output.name) == *part)
+}
+
+pub fn with_key(rows: &Sql, key: &[Sql]) -> Result<Sql> {
+    let outputs = Statement::parse(rows.as_str())?.outputs();
+    let computed = key.iter().enumerate().filter(|(_, part)| !is_column(part, &outputs));
+    let computed: Vec<Sql> = computed.map(|(n, part)| sql!("{part} AS {name}", part, name = key_alias(n))).collect();
+    if computed.is_empty() {
+        return Ok(rows.clone());
+    }
+    analyze::define(sql!("SELECT *, {computed} FROM ({rows}) AS source", computed = Sql::list(computed), rows).as_str())
+}
+
+/// The columns of the store that hold the key.
+pub fn stored_key(key: &[Sql], outputs: &[Output]) -> Vec<Sql> {
+    key.iter().enumerate().map(|(n, part)| if is_column(part, outputs) { part.clone() } else { key_alias(n) }).collect()
+}
+
+/// The source's own columns.
+pub fn columns(outputs: &[Output]) -> Vec<Output> {
+    outputs.iter().filter(|output| !output.name.starts_with(KEY_PREFIX)).cloned().collect()
+}
+
+/// The query with each `*` spelled out anew, if that gives other columns of the same relations. A source
+/// that no longer resolves keeps its query, which then fails to compile and says why.
+pub fn reshaped(definition: &Definition, rules: &Rules) -> Result<Option<Sql>> {
+    let shape = |query: &Sql| {
+        let statement = Statement::parse(query.as_str())?;
+        let relations: BTreeSet<Relation> = statement.survey().reads.iter().map(|read| read.relation).collect();
+        Ok((relations, statement.outputs().into_iter().map(|output| output.name).collect::<Vec<_>>()))
+    };
+    let spelled_out = || with_key(&source::query(&definition.query)?, &rules.versions.key);
+    let Some(query) = resolving(spelled_out)?.filter(|query| *query != definition.sql) else { return Ok(None) };
+    let (relations, names) = shape(&query)?;
+    let before = resolving(|| shape(&definition.sql))?;
+    Ok(before.is_none_or(|before| before.0 == relations && before.1 != names).then_some(query))
+}
+
+fn resolving<T>(work: impl FnOnce() -> Result<T>) -> Result<Option<T>> {
+    match transaction::attempt(work) {
+        Err(error) if error.is_about_names() => Ok(None),
+        other => other.map(Some),
+    }
+}
