@@ -11,13 +11,13 @@ pub fn parse(option: &'static str, text: &str, rows: Option<&Sql>) -> Result<(Sq
     let invalid = || Error::InvalidOption { option, value: text.into(), valid: "one SQL expression".into() };
     let bare = text.trim_start_matches('\u{feff}').trim().trim_end_matches(';');
     let from = rows.map(|rows| sql!("FROM ({rows}) AS source", rows)).unwrap_or_default();
-    // Text that closes one kind of bracket cannot close the other too, so it stays inside both.
+    // Text that parses without the parentheses too cannot close them.
     let parse = |open, close| match Statement::parse(&format!("SELECT {open}{bare}\n{close} {from}")) {
         Err(Error::InvalidQuery(_)) => Err(invalid()),
         Err(error) => Err(error.with_detail(format!("It is in {option}."))),
         Ok(statement) => Ok(statement.outputs()),
     };
-    match (&parse("(", ")")?[..], parse("ARRAY[", "]")?.len()) {
+    match (&parse("(", ")")?[..], parse("", "")?.len()) {
         ([output], 1) => Ok((Sql::trusted(format!("({bare}\n)")), output.of.clone())),
         _ => Err(invalid()),
     }

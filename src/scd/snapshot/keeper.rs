@@ -45,7 +45,9 @@ impl Keeper for Snapshots {
 
     fn refresh(&self, prepared: &mut Prepared, request: Request, data_timestamp: Timestamp) -> Result<Outcome> {
         let table = prepared.definition.table;
-        prepared.refresh_result(request, data_timestamp, Some(run::record)).map_err(|error| match error.sqlstate() {
+        let run = || prepared.refresh_result(request, data_timestamp, Some(run::record));
+        // The options name columns, which the source or the snapshot may have lost.
+        transaction::attempt(run).map_err(|error| match error.sqlstate() {
             "42703" => Error::Broken { table: table.to_string(), cause: error.to_string() },
             _ => error,
         })
