@@ -23,5 +23,6 @@ def test_the_bookshop_stays_right_under_its_writer(server, db):
     assert "monthly_sales" in watched
     assert "load_parcels" in watched
     assert "Every table equals its query" in checked
+    assert "Every new order has the version" in checked
     assert "Every parcel has its latest scan" in checked
     assert db.column("SELECT DISTINCT refresh_mode FROM freshet.dynamic_tables") == ["incremental"]

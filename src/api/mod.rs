@@ -3,6 +3,7 @@
 
 mod arguments;
 mod dynamic_tables;
+mod histories;
 mod internals;
 mod snapshots;
 mod streams;
@@ -12,6 +13,7 @@ mod translate;
 pgrx::extension_sql_file!("../../sql/catalog.sql", name = "catalog", bootstrap);
 pgrx::extension_sql_file!("../../sql/functions.sql", name = "functions");
 pgrx::extension_sql_file!("../../sql/internals.sql", name = "internals");
+pgrx::extension_sql_file!("../../sql/histories.sql", name = "histories");
 pgrx::extension_sql_file!("../../sql/tasks.sql", name = "tasks", requires = ["internals"]);
 pgrx::extension_sql_file!("../../sql/streams.sql", name = "streams");
 pgrx::extension_sql_file!("../../sql/snapshots.sql", name = "snapshots");

@@ -70,6 +70,20 @@ pub enum Error {
     RefreshedSince(String),
     #[error("cannot execute {0} in a read-only transaction")]
     ReadOnly(&'static str),
+    #[error("cannot keep a history of {source_name}: {why}")]
+    NoHistory { source_name: String, why: String, hint: &'static str },
+    #[error("{relation} has a column {column}, and each version gets one of that name")]
+    AddedColumnTaken { relation: String, column: String },
+    #[error("the row with {0} has a NULL among the values that identify it")]
+    NullInKey(String),
+    #[error("more than one row has {0}")]
+    RepeatedKey(String),
+    #[error("{0} is not a snapshot, a history or a type 2 dimension")]
+    NoVersions(String),
+    #[error("the versions of {table} are not dated: it has no date or timestamp column {column}")]
+    NotDated { table: String, column: String },
+    #[error("surrogate_key cannot take its arguments as a VARIADIC array")]
+    VariadicArray,
     #[error("task {0} already exists")]
     TaskExists(String),
     #[error("task {0} does not exist")]
@@ -176,6 +190,12 @@ impl Error {
             Self::SourceInUse { .. } => "55006",
             Self::RefreshedSince(_) => "40001",
             Self::ReadOnly(_) => "25006",
+            Self::NoHistory { .. } | Self::VariadicArray => "0A000",
+            Self::AddedColumnTaken { .. } => "42701",
+            Self::NullInKey(_) => "23502",
+            Self::RepeatedKey(_) => "23505",
+            Self::NoVersions(_) => "42809",
+            Self::NotDated { .. } => "42804",
             Self::TaskExists(_) => "42710",
             Self::NoSuchTask(_) => "42704",
             Self::NotInTask { .. } => "25001",
@@ -257,6 +277,19 @@ impl Error {
             Self::Broken { .. } => "Restore what its query reads, or give it a new query with or_replace => true.",
             Self::SourceInUse { .. } => "Refresh after the statement has ended, or leave it to the scheduler.",
             Self::RefreshedSince(_) => "Retry the transaction.",
+            Self::NoHistory { hint, .. } => hint,
+            Self::AddedColumnTaken { .. } => "Give the added column another name with column_names.",
+            Self::NullInKey(_) => "Correct or delete that row in the source, then refresh.",
+            Self::RepeatedKey(_) => {
+                "Correct or delete one of them, then refresh. In a dimension, a further column in sequence_by can break the tie."
+            }
+            Self::NoVersions(_) => {
+                "as_of takes a NULL of such a table's type. check_history takes any table, given key, valid_from and valid_to."
+            }
+            Self::NotDated { .. } => {
+                "Compare its bounds yourself: valid_from <= x AND (valid_to IS NULL OR x < valid_to)."
+            }
+            Self::VariadicArray => "List the values as separate arguments.",
             Self::NoSuchTask(_) => "The view freshet.tasks lists them.",
             Self::NotInTask { .. } => "Leave that statement out. To commit in between, make two tasks and use after.",
             Self::TaskCycle(_) => "The column after of the view freshet.tasks shows what follows what.",

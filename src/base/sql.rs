@@ -43,6 +43,12 @@ impl Sql {
         Self(format!("\"{}\"", name.replace('"', "\"\"")))
     }
 
+    /// It reads the same whatever `standard_conforming_strings` is.
+    pub fn literal(text: &str) -> Self {
+        let prefix = if text.contains('\\') { "E" } else { "" };
+        Self(format!("{prefix}'{}'", text.replace('\\', "\\\\").replace('\'', "''")))
+    }
+
     pub fn list<T: Fragment>(items: impl IntoIterator<Item = T>) -> Self {
         Self::join(items, ", ")
     }

@@ -75,6 +75,16 @@ impl Log {
         Ok(backlog)
     }
 
+    /// The columns for which some pending changes have no values.
+    pub fn lost_columns(self, frontier: &Frontier) -> Result<Vec<String>> {
+        let mut lost = Vec::new();
+        self.pending(frontier, |batch| {
+            lost.extend(batch.header.gap.as_ref().and_then(|gap| gap.column.clone()));
+            true
+        })?;
+        Ok(lost)
+    }
+
     /// The pending changes to some columns, each given with the name to give it, as rows with weights.
     /// A row that came and went is left out.
     pub fn net_changes(self, frontier: &Frontier, columns: &[(&str, String)]) -> Result<Rowset> {

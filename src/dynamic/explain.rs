@@ -7,7 +7,7 @@ use crate::analyze;
 use crate::base::error::{Error, Result};
 use crate::base::options::RefreshMode;
 use crate::base::sql::{Sql, sql};
-use crate::catalog::definitions::{self, Definition};
+use crate::catalog::definitions::{self, Definition, TableKind};
 use crate::delta;
 use crate::pg::identity::{self, Role};
 use crate::pg::relation::Relation;
@@ -24,6 +24,9 @@ pub fn explain(table: Relation) -> Result<Vec<String>> {
     let definition = definitions::get(table)?;
     if !is_visible(table) {
         return Err(Error::NotReadable(table.described()));
+    }
+    if definition.kind == TableKind::History {
+        return Ok(vec![format!("{table} replays its source's log, and reads the latest version of each key in it.")]);
     }
     let compiled = compile(&definition)?;
     let Some(program) = &compiled.program else {

@@ -6,7 +6,9 @@
 
 pub mod batch;
 pub mod call;
+pub mod cast;
 pub mod changes;
+pub mod commits;
 mod compat;
 pub mod ddl;
 pub mod dialect;

@@ -1,16 +1,27 @@
 //! Slowly changing dimensions: three builders, and the functions that read what they build.
 
 mod column_names;
+mod dimension;
+mod events;
 mod expression;
+mod history;
+mod inspect;
 pub mod snapshot;
 mod source;
+mod surrogate;
+mod type2;
 mod versions;
 
 pub use column_names::ColumnNames;
+pub use dimension::{Dimension, create_dimension};
+pub use history::{History, create_history};
+pub use inspect::{as_of_query, check_query};
+pub use surrogate::surrogate_key;
 
 use crate::catalog::definitions::TableKind;
 use crate::dynamic;
 
 pub fn init() {
     dynamic::register(TableKind::Snapshot, &snapshot::Snapshots);
+    dynamic::register(TableKind::History, &history::HistoryKeeper);
 }

@@ -51,6 +51,13 @@ impl Function {
         Self { oid, name: name.unwrap_or_default(), volatility, is_builtin: oid.to_u32() < pg_sys::FirstNormalObjectId }
     }
 
+    /// Whether it is the extension's function of that name.
+    pub fn is_freshets(&self, name: &str) -> bool {
+        // SAFETY: the function exists, and the result is null or a C string.
+        let schema = || unsafe { text::owned(pg_sys::get_namespace_name(pg_sys::get_func_namespace(self.oid))) };
+        self.name == name && schema().as_deref() == Some("freshet")
+    }
+
     /// The text of a function that users can replace.
     pub fn definition(&self) -> Option<String> {
         // SAFETY: `pg_get_functiondef` takes the OID of anything but an aggregate, and gives text or NULL.

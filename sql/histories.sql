@@ -1,0 +1,63 @@
+-- Histories and dimensions, and the functions for any table of versions.
+
+CREATE FUNCTION freshet.create_history(
+    name text, source regclass, key text[] DEFAULT NULL, track_columns text[] DEFAULT NULL,
+    valid_to_current text DEFAULT NULL, column_names jsonb DEFAULT NULL, target_lag text DEFAULT '1 minute',
+    or_replace boolean DEFAULT false, if_not_exists boolean DEFAULT false)
+RETURNS regclass LANGUAGE c AS 'MODULE_PATHNAME', 'create_history_wrapper';
+COMMENT ON FUNCTION freshet.create_history IS 'Creates a table of every committed state of the rows of another.';
+
+CREATE FUNCTION freshet.create_dimension(
+    name text, changelog text, key text[], sequence_by text[], scd_type integer DEFAULT 2,
+    delete_when text DEFAULT NULL, track_columns text[] DEFAULT NULL, except_columns text[] DEFAULT NULL,
+    ignore_nulls boolean DEFAULT false, valid_to_current text DEFAULT NULL, column_names jsonb DEFAULT NULL,
+    target_lag text DEFAULT '1 minute', or_replace boolean DEFAULT false, if_not_exists boolean DEFAULT false)
+RETURNS regclass LANGUAGE c AS 'MODULE_PATHNAME', 'create_dimension_wrapper';
+COMMENT ON FUNCTION freshet.create_dimension IS 'Creates a type 1 or type 2 dimension over change events that may arrive in any order.';
+
+CREATE FUNCTION freshet.surrogate_key(VARIADIC "any")
+RETURNS text STABLE PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'surrogate_key_wrapper';
+COMMENT ON FUNCTION freshet.surrogate_key IS 'The key that dbt_utils.generate_surrogate_key gives for these values.';
+
+CREATE FUNCTION freshet.as_of_query(regclass, type_name text)
+RETURNS text STABLE STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'as_of_query_wrapper';
+COMMENT ON FUNCTION freshet.as_of_query IS 'Internal: the query that as_of runs.';
+
+CREATE FUNCTION freshet.as_of(rows anyelement, moment timestamptz)
+RETURNS SETOF anyelement STABLE LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN QUERY EXECUTE (
+        SELECT freshet.as_of_query(typrelid, oid::pg_catalog.regtype::text) FROM pg_catalog.pg_type
+        WHERE oid OPERATOR(pg_catalog.=) pg_catalog.pg_typeof($1)) USING moment;
+END $$;
+COMMENT ON FUNCTION freshet.as_of IS 'The versions in effect at a moment, as in as_of(NULL::dim_customer, now()).';
+
+CREATE FUNCTION freshet.check_history_query(regclass, text[], text, text)
+RETURNS text STABLE LANGUAGE c AS 'MODULE_PATHNAME', 'check_history_query_wrapper';
+COMMENT ON FUNCTION freshet.check_history_query IS 'Internal: the query that check_history runs.';
+
+-- PL/pgSQL lets no argument and result share a name, as those of check_history do.
+CREATE FUNCTION freshet.problems_of(query text)
+RETURNS TABLE (problem text, key text, detail text) STABLE LANGUAGE plpgsql AS 'BEGIN RETURN QUERY EXECUTE query; END';
+COMMENT ON FUNCTION freshet.problems_of IS 'Internal: runs the query of check_history, as the caller.';
+
+CREATE FUNCTION freshet.check_history(
+    name regclass, key text[] DEFAULT NULL, valid_from text DEFAULT NULL, valid_to text DEFAULT NULL)
+RETURNS TABLE (problem text, key text, detail text) STABLE LANGUAGE sql
+AS 'SELECT * FROM freshet.problems_of(freshet.check_history_query($1, $2, $3, $4))';
+COMMENT ON FUNCTION freshet.check_history IS 'Lists the versions in a table that overlap, are empty or are open together.';
+
+CREATE FUNCTION freshet.refuse_null_key(text)
+RETURNS boolean IMMUTABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'refuse_null_key_wrapper';
+COMMENT ON FUNCTION freshet.refuse_null_key IS 'Internal: reports a NULL among the values that identify a row.';
+
+CREATE FUNCTION freshet.refuse_repeated_key(text)
+RETURNS boolean IMMUTABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'refuse_repeated_key_wrapper';
+COMMENT ON FUNCTION freshet.refuse_repeated_key IS 'Internal: reports that two rows have the values that should identify one.';
+
+CREATE FUNCTION freshet.keep_last(anyelement, anyelement)
+RETURNS anyelement IMMUTABLE STRICT PARALLEL SAFE LANGUAGE sql AS 'SELECT $2';
+COMMENT ON FUNCTION freshet.keep_last IS 'Internal: the step of last_known.';
+
+CREATE AGGREGATE freshet.last_known(anyelement) (SFUNC = freshet.keep_last, STYPE = anyelement);
+COMMENT ON AGGREGATE freshet.last_known(anyelement) IS 'Internal: the last value that is not NULL.';

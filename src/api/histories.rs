@@ -1,0 +1,117 @@
+//! Histories, dimensions, and the functions for any table of versions.
+
+use super::arguments::{call, column_names, defining_call, lag, required_relation, required_text};
+use crate::base::error::{Error, Result};
+use crate::pg::error::or_raise;
+use crate::pg::relation::Relation;
+use crate::pg::{cast, text};
+use crate::scd::{self, Dimension, History};
+use pgrx::pg_sys::Oid;
+use pgrx::prelude::*;
+use pgrx::{Array, JsonB};
+
+fn names(argument: Option<Array<&[u8]>>, name: &'static str) -> Result<Option<Vec<String>>> {
+    argument.map(|names| names.iter().map(|it| required_text(it, name)).collect()).transpose()
+}
+
+#[pg_extern(sql = false)]
+#[allow(clippy::too_many_arguments)]
+fn create_history(
+    name: Option<&[u8]>,
+    source: Option<Oid>,
+    key: Option<Array<&[u8]>>,
+    track_columns: Option<Array<&[u8]>>,
+    valid_to_current: Option<&[u8]>,
+    renames: Option<JsonB>,
+    target_lag: Option<&[u8]>,
+    or_replace: Option<bool>,
+    if_not_exists: Option<bool>,
+) -> Oid {
+    defining_call(|| {
+        let table = scd::create_history(History {
+            name: Relation::new_name(&required_text(name, "name")?)?,
+            source: required_relation(source, "source")?,
+            key: names(key, "a name in key")?,
+            track_columns: names(track_columns, "a name in track_columns")?,
+            valid_to_current: valid_to_current.map(text::decode),
+            column_names: column_names(renames)?,
+            target_lag: lag(&required_text(target_lag, "target_lag")?)?,
+            or_replace: or_replace.unwrap_or(false),
+            if_not_exists: if_not_exists.unwrap_or(false),
+        })?;
+        Ok(table.id().into())
+    })
+}
+
+#[pg_extern(sql = false)]
+#[allow(clippy::too_many_arguments)]
+fn create_dimension(
+    name: Option<&[u8]>,
+    changelog: Option<&[u8]>,
+    key: Option<Array<&[u8]>>,
+    sequence_by: Option<Array<&[u8]>>,
+    scd_type: Option<i32>,
+    delete_when: Option<&[u8]>,
+    track_columns: Option<Array<&[u8]>>,
+    except_columns: Option<Array<&[u8]>>,
+    ignore_nulls: Option<bool>,
+    valid_to_current: Option<&[u8]>,
+    renames: Option<JsonB>,
+    target_lag: Option<&[u8]>,
+    or_replace: Option<bool>,
+    if_not_exists: Option<bool>,
+) -> Oid {
+    defining_call(|| {
+        let table = scd::create_dimension(Dimension {
+            name: Relation::new_name(&required_text(name, "name")?)?,
+            changelog: required_text(changelog, "changelog")?,
+            key: names(key, "a name in key")?.ok_or(Error::NullArgument("key"))?,
+            sequence_by: names(sequence_by, "a name in sequence_by")?.ok_or(Error::NullArgument("sequence_by"))?,
+            scd_type: scd_type.ok_or(Error::NullArgument("scd_type"))?,
+            delete_when: delete_when.map(text::decode),
+            track_columns: names(track_columns, "a name in track_columns")?,
+            except_columns: names(except_columns, "a name in except_columns")?.unwrap_or_default(),
+            ignore_nulls: ignore_nulls.unwrap_or(false),
+            valid_to_current: valid_to_current.map(text::decode),
+            column_names: column_names(renames)?,
+            target_lag: lag(&required_text(target_lag, "target_lag")?)?,
+            or_replace: or_replace.unwrap_or(false),
+            if_not_exists: if_not_exists.unwrap_or(false),
+        })?;
+        Ok(table.id().into())
+    })
+}
+
+#[pg_extern(sql = false)]
+fn surrogate_key(fcinfo: pg_sys::FunctionCallInfo) -> String {
+    scd::surrogate_key(&or_raise(cast::arguments_as_text(fcinfo)))
+}
+
+#[pg_extern(sql = false)]
+fn as_of_query(table: Oid, type_name: &[u8]) -> Vec<u8> {
+    text::encode(or_raise(scd::as_of_query(Relation::new(table.to_u32()), &text::decode(type_name))).as_str())
+}
+
+#[pg_extern(sql = false)]
+fn check_history_query(
+    name: Option<Oid>,
+    key: Option<Array<&[u8]>>,
+    valid_from: Option<&[u8]>,
+    valid_to: Option<&[u8]>,
+) -> Vec<u8> {
+    let query = call(|| {
+        let (table, key) = (required_relation(name, "name")?, names(key, "a name in key")?);
+        scd::check_query(table, key, valid_from.map(text::decode), valid_to.map(text::decode))
+    });
+    text::encode(query.as_str())
+}
+
+#[pg_extern(sql = false)]
+fn refuse_null_key(shown: &[u8]) -> bool {
+    or_raise(Err(Error::NullInKey(text::decode(shown))))
+}
+
+#[pg_extern(sql = false)]
+fn refuse_repeated_key(shown: &[u8]) -> bool {
+    or_raise(Err(Error::RepeatedKey(text::decode(shown))))
+}

@@ -1,0 +1,156 @@
+//! The query that a dimension is. Unless NULLs are ignored, each of its windows looks only at a row's
+//! neighbours, so that a refresh reads a few stored rows for each event, however many its key has.
+
+use super::type2::{Added, fingerprint, shown_key};
+use crate::base::sql::{Sql, sql};
+use crate::pg::query::Output;
+
+/// A changelog. The numbers are indexes into `columns`.
+pub struct Events {
+    /// Has `columns` and then whether the event is a delete, which is never NULL.
+    pub query: Sql,
+    pub columns: Vec<Output>,
+    pub key: Vec<usize>,
+    pub sequence: Vec<usize>,
+    pub excepted: Vec<usize>,
+    pub ignore_nulls: bool,
+}
+
+fn alias(index: usize) -> Sql {
+    sql!("c{index}", index)
+}
+
+fn aliases(indexes: &[usize]) -> Sql {
+    Sql::list(indexes.iter().copied().map(alias))
+}
+
+impl Events {
+    /// The columns that the dimension has.
+    pub fn shown(&self) -> Vec<usize> {
+        (0..self.columns.len()).filter(|index| !self.excepted.contains(index)).collect()
+    }
+
+    fn identity(&self) -> Vec<usize> {
+        [&self.key[..], &self.sequence].concat()
+    }
+
+    /// Those that it has beside the key and the sequence.
+    pub fn payload(&self) -> Vec<usize> {
+        self.shown().into_iter().filter(|index| !self.identity().contains(index)).collect()
+    }
+
+    /// Type 1: the last state of each key that is not deleted.
+    pub fn latest(&self) -> Sql {
+        sql!(
+            "{states}\nSELECT {list} FROM states",
+            states = self.states(sql!("next_moment IS NULL AND NOT deleted")),
+            list = self.outputs()
+        )
+    }
+
+    /// Type 2: a version is a run of states with the same tracked values, and has the values of the last.
+    pub fn versions(&self, tracked: &[usize], added: &Added) -> Sql {
+        let [version_sk, durable_sk, valid_from, valid_to, is_current] = added.names.each_ref().map(|it| Sql::name(it));
+        let open_end = added.valid_to_current.as_ref();
+        let of = &self.columns[self.sequence[0]].of;
+        let until =
+            open_end.map_or(sql!("next_moment"), |end| sql!("coalesce(next_moment, {end})", end = of.cast(end)));
+        sql!(
+            "{states}, marked AS (
+  SELECT *, CASE WHEN deleted THEN ''::bytea ELSE {mark} END AS mark FROM states
+), bounded AS (
+  SELECT *, mark IS DISTINCT FROM lag(mark) OVER moments AS starts, mark IS DISTINCT FROM lead(mark) OVER moments AS ends
+  FROM marked WINDOW moments AS (PARTITION BY {key} ORDER BY {moment})
+), runs AS (
+  SELECT *, CASE WHEN starts THEN {moment} ELSE lag({moment}) OVER (PARTITION BY {key} ORDER BY {moment}) END AS since
+  FROM bounded WHERE (starts OR ends) AND NOT deleted
+)
+SELECT {list},
+  freshet.surrogate_key({key}, since) AS {version_sk}, freshet.surrogate_key({key}) AS {durable_sk},
+  {since} AS {valid_from}, {until} AS {valid_to}, next_moment IS NULL AS {is_current}
+FROM runs WHERE ends",
+            states = self.states(sql!("next_moment IS DISTINCT FROM {it}", it = alias(self.sequence[0]))),
+            mark = fingerprint(tracked.iter().copied().map(alias)),
+            key = aliases(&self.key),
+            moment = alias(self.sequence[0]),
+            list = self.outputs(),
+            since = of.cast(&sql!("since")),
+            until = of.cast(&until),
+            version_sk,
+            durable_sk,
+            valid_from,
+            valid_to,
+            is_current
+        )
+    }
+
+    fn outputs(&self) -> Sql {
+        Sql::list(self.shown().into_iter().map(|index| {
+            let Output { name, of } = &self.columns[index];
+            // An aggregate loses the modifier of a type.
+            let value = if self.ignore_nulls { of.cast(&alias(index)) } else { alias(index) };
+            sql!("{value} AS {name}", value, name = Sql::name(name))
+        }))
+    }
+
+    /// A `WITH` clause that ends in `states`: what each event that meets `wanted` leaves of its key.
+    ///
+    /// The checks read the results of a window, so no planner can apply them to rows that the changelog's own
+    /// query leaves out. They share a `CASE` with the filter, so none can apply that first and skip them.
+    fn states(&self, wanted: Sql) -> Sql {
+        let (identity, payload) = (self.identity(), self.payload());
+        let all = [&identity[..], &payload].concat();
+        let (key, order) = (aliases(&self.key), aliases(&self.sequence));
+        let ties = self.sequence.iter().map(|&index| sql!("{it} = lead({it}) OVER events", it = alias(index)));
+        let names: Vec<(&str, Sql)> = identity.iter().map(|&it| (self.columns[it].name.as_str(), alias(it))).collect();
+        let (lives, kept, states) = match self.ignore_nulls {
+            false => (Sql::default(), wanted, sql!("checked")),
+            true => (sql!(", count(*) FILTER (WHERE deleted) OVER events AS life"), sql!("true"), sql!("{filled} WHERE {wanted}", filled = self.filled(), wanted)),
+        };
+        sql!(
+            "WITH events AS (
+  SELECT {all}, deleted, {content} AS content FROM (
+{query}
+  ) AS changelog({numbered}, deleted)
+), ordered AS (
+  SELECT *, lead({moment}) OVER events AS next_moment, {ties} AS is_tied, lead(content) OVER events AS next_content{lives}
+  FROM events WINDOW events AS (PARTITION BY {key} ORDER BY {order})
+), checked AS (
+  SELECT * FROM ordered WHERE CASE
+    WHEN num_nulls({identity}) > 0 THEN freshet.refuse_null_key({shown})
+    WHEN is_tied AND content <> next_content THEN freshet.refuse_repeated_key({shown})
+    ELSE {kept} END
+), states AS (
+  SELECT {all}, deleted, next_moment FROM {states}
+)",
+            all = aliases(&all),
+            content = fingerprint(payload.iter().copied().map(alias).chain([sql!("deleted")])),
+            query = self.query,
+            numbered = Sql::list((0..self.columns.len()).map(alias)),
+            moment = alias(self.sequence[0]),
+            ties = Sql::all(ties),
+            identity = aliases(&identity),
+            shown = shown_key(names.iter().map(|(name, value)| (*name, value))),
+            lives,
+            key,
+            order,
+            kept,
+            states
+        )
+    }
+
+    /// The events with each NULL replaced by the last value since the key was deleted.
+    fn filled(&self) -> Sql {
+        let known =
+            |index| sql!("freshet.last_known({it}) FILTER (WHERE NOT deleted) OVER lives AS {it}", it = alias(index));
+        sql!(
+            "(
+    SELECT {list}, deleted, next_moment
+    FROM checked WINDOW lives AS (PARTITION BY {key}, life ORDER BY {order})
+  ) AS filled",
+            list = Sql::list(self.identity().into_iter().map(alias).chain(self.payload().into_iter().map(known))),
+            key = aliases(&self.key),
+            order = aliases(&self.sequence)
+        )
+    }
+}

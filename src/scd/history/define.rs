@@ -1,0 +1,123 @@
+//! Creating and replacing histories.
+
+use super::keeper::followable;
+use super::shape::{Shape, stored_columns};
+use crate::analyze;
+use crate::base::error::{Error, Result};
+use crate::base::options::{Initialize, RefreshMode, TargetLag};
+use crate::base::sql::{QualifiedName, Sql, sql};
+use crate::catalog::definitions::{self, Built, Definition, Progress, TableKind};
+use crate::catalog::{self, streams};
+use crate::dynamic::{self, Existing};
+use crate::pg::relation::Relation;
+use crate::pg::{identity, spi};
+use crate::scd::ColumnNames;
+use crate::scd::type2::{Added, columns_named};
+
+pub struct History {
+    pub name: QualifiedName,
+    pub source: Relation,
+    pub key: Option<Vec<String>>,
+    pub track_columns: Option<Vec<String>>,
+    pub valid_to_current: Option<String>,
+    pub column_names: ColumnNames,
+    pub target_lag: TargetLag,
+    pub or_replace: bool,
+    pub if_not_exists: bool,
+}
+
+pub fn create_history(asked: History) -> Result<Relation> {
+    let old = match dynamic::existing(&asked.name, TableKind::History, asked.or_replace, asked.if_not_exists)? {
+        Existing::Kept(table) => return Ok(table),
+        Existing::Replaced(old) => Some(*old),
+        Existing::None => None,
+    };
+    let name = asked.source.name()?;
+    let analysis = analyze::analyze(&analyze::define(sql!("SELECT 1 FROM {name}", name).as_str())?)?;
+    followable(asked.source, &analysis)?;
+    let shape = asked.shape()?;
+    let (sql, options) = (shape.source_query(asked.source), shape.to_options());
+    let (query, target_lag) = (sql!("SELECT * FROM {name}", name).to_string(), asked.target_lag);
+    let definition = match old {
+        // The settings stay, because the surrogate keys that are stored depend on them.
+        Some(old) => {
+            dynamic::refuse_cycle(old.table, &analysis)?;
+            convert(&old, &shape)?;
+            Definition { options, query, sql, target_lag, ..old }
+        }
+        None => Definition {
+            table: shape.create_table(&asked.name, asked.source)?,
+            id: catalog::next_id()?,
+            kind: TableKind::History,
+            options,
+            query,
+            sql,
+            settings: identity::pinned_settings(),
+            target_lag,
+            requested_mode: RefreshMode::Incremental,
+            immutable_where: None,
+            suspended: false,
+            built: Built::default(),
+            progress: Progress::default(),
+        },
+    };
+    dynamic::start(definition, Initialize::OnCreate)
+}
+
+/// Gives the stored rows the new names and open end.
+fn convert(old: &Definition, shape: &Shape) -> Result<()> {
+    let (before, table) = (Shape::of(&old.options)?, old.table.name()?);
+    if before.key != shape.key {
+        let valid = format!("{{{}}}, by which {} has its versions", before.key.join(","), old.table);
+        return Err(Error::InvalidOption { option: "key", value: format!("{{{}}}", shape.key.join(",")), valid });
+    }
+    let renames = before.added.names.iter().zip(&shape.added.names).filter(|(from, to)| from != to);
+    let mut statements: Vec<Sql> = renames
+        .map(|(from, to)| {
+            sql!("ALTER TABLE {table} RENAME {from} TO {to}", table, from = Sql::name(from), to = Sql::name(to))
+        })
+        .collect();
+    if before.added.valid_to_current != shape.added.valid_to_current {
+        let [.., valid_to, is_current] = shape.added.names.each_ref().map(|it| Sql::name(it));
+        let end = shape.added.valid_to_current.clone().unwrap_or(sql!("NULL"));
+        statements.push(sql!(
+            "UPDATE {table} SET {valid_to} = CAST({end} AS timestamptz) WHERE {is_current}",
+            table,
+            valid_to,
+            end,
+            is_current
+        ));
+    }
+    old.table.owner()?.run(&old.settings, || statements.iter().try_for_each(spi::execute))
+}
+
+impl History {
+    fn shape(&self) -> Result<Shape> {
+        let described = self.source.described();
+        let columns: Vec<String> = stored_columns(self.source).into_iter().map(|it| it.name).collect();
+        let added = Added::new(&self.column_names, self.valid_to_current.as_deref())?;
+        added.refuse_clash(&described, columns.iter())?;
+        let key = self.key(&columns)?;
+        let tracked = self.track_columns.as_ref().map(|typed| [&key[..], typed].concat()).unwrap_or_default();
+        Ok(Shape { source: self.source.name()?, tracked: columns_named(&tracked, &columns, &described)?, key, added })
+    }
+
+    /// A table that freshet keeps has no constraints, so its key is checked by each refresh alone.
+    fn key(&self, columns: &[String]) -> Result<Vec<String>> {
+        let source = self.source;
+        let refuse = |why: String, hint| Err(Error::NoHistory { source_name: source.described(), why, hint });
+        let Some(typed) = self.key.clone().filter(|it| !it.is_empty()).or(streams::primary_key(source)?) else {
+            return refuse("it has no primary key".into(), "Pass the columns of a unique key as key.");
+        };
+        let key = columns_named(&typed, columns, &source.described())?;
+        let is_in_key = |column: &Option<String>| column.as_ref().is_some_and(|name| key.contains(name));
+        let is_unique = source.indexes().iter().any(|index| index.is_unique && index.columns.iter().all(is_in_key));
+        if is_unique || definitions::find(source)?.is_some() {
+            return Ok(key);
+        }
+        refuse(
+            format!("no unique index makes ({}) a key of it", key.join(", ")),
+            "Add a unique constraint, or use freshet.create_dimension() for a table of change events.",
+        )
+    }
+}

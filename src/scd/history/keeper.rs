@@ -1,0 +1,105 @@
+//! Installs and refreshes a history. It replays its log, and reads its source only where the log falls short.
+
+use super::record::{self, Replayed};
+use super::shape::Shape;
+use crate::analyze::Analysis;
+use crate::base::error::{Error, Result};
+use crate::base::sql::sql;
+use crate::capture::{self, Log, Unread};
+use crate::catalog::definitions::{Definition, Progress};
+use crate::catalog::history::{self, Action, Ending, Outcome};
+use crate::catalog::{self, readers};
+use crate::dynamic::{Compiled, Keeper, Prepared, Request};
+use crate::pg::lock::Mode;
+use crate::pg::relation::{Kind, Relation};
+use crate::pg::snapshot::{self, Moment};
+use crate::pg::time::Timestamp;
+use crate::pg::writer::Written;
+use crate::pg::{spi, transaction};
+
+pub struct HistoryKeeper;
+
+/// Refuses a source whose changes the history's owner cannot capture.
+pub fn followable(source: Relation, analysis: &Analysis) -> Result<()> {
+    let why = match &analysis.plan {
+        _ if source.kind() == Kind::View => "it has no rows of its own".into(),
+        Err(unsupported) => unsupported.0.clone(),
+        Ok(_) => return Ok(()),
+    };
+    let hint = "A history needs a logged table that its owner may read whole and has TRIGGER on. \
+                Put a dynamic table between, or use freshet.create_snapshot().";
+    Err(Error::NoHistory { source_name: source.described(), why, hint })
+}
+
+impl Keeper for HistoryKeeper {
+    fn follow_source(&self, definition: &mut Definition) -> Result<()> {
+        let shape = Shape::of(&definition.options)?;
+        let Some(source) = Relation::find(&shape.source) else { return Ok(()) };
+        let sql = shape.source_query(source);
+        if std::mem::replace(&mut definition.sql, sql) == definition.sql { Ok(()) } else { definition.save() }
+    }
+
+    fn install(&self, definition: &Definition, compiled: &Compiled) -> Result<()> {
+        let (table, shape) = (definition.table, Shape::of(&definition.options)?);
+        let source = Relation::find(&shape.source).ok_or_else(|| Error::internal("a history's source is gone"))?;
+        followable(source, &compiled.analysis)?;
+        // Subscribing moves the frontier to now, so all before it is recorded first, with writers locked out.
+        for subscription in readers::subscriptions_of(table)? {
+            let log = Log::from(subscription.log);
+            let is_there = !log.source.lock_tree(Mode::NoWriters).is_empty() && log.table().is_ok();
+            if let Some(frontier) = subscription.frontier.as_ref().filter(|_| is_there) {
+                snapshot::with(Moment::Latest, || record::replay(definition, &subscription, frontier))?;
+            }
+        }
+        spi::as_role(table.owner()?, || shape.widen(table, source))?;
+        capture::subscribe(table, &compiled.analysis.captured.clone().unwrap_or_default())?;
+        readers::need_every_change(table)
+    }
+
+    fn refresh(&self, prepared: &mut Prepared, request: Request, data_timestamp: Timestamp) -> Result<Outcome> {
+        let (started_at, before) = (Timestamp::now(), prepared.definition.progress.data_timestamp);
+        capture::flush();
+        snapshot::see_own_writes();
+        let (action, reason, written) = catch_up(prepared)?;
+        let data_timestamp = before.map_or(data_timestamp, |earlier| earlier.max(data_timestamp));
+        let (outcome, definition) = (Outcome { action, reason, written, data_timestamp }, &mut prepared.definition);
+        let has_news = action != Action::NoData;
+        let data_timestamp = if has_news { Some(data_timestamp) } else { before };
+        definition.set_progress(Progress { data_timestamp, ..Progress::default() })?;
+        if has_news {
+            history::record(definition.table, started_at, request.starter, Ending::Succeeded(&outcome))?;
+        }
+        Ok(outcome)
+    }
+}
+
+/// Records what is pending, and moves the frontier past it.
+fn catch_up(prepared: &Prepared) -> Result<(Action, Option<String>, Written)> {
+    let definition = &prepared.definition;
+    let place = prepared.subscriptions.first().and_then(|it| Some((it, it.frontier.as_ref()?)));
+    let (subscription, frontier) = place.ok_or_else(|| Error::internal("a history has no place in a log"))?;
+    let (table, log) = (definition.table, Log::from(subscription.log));
+    let backlog = log.backlog(frontier, &subscription.columns)?;
+    let (is_new, mut reason) =
+        (definition.progress.data_timestamp.is_none(), prepared.reinstalled.clone().or(backlog.gap));
+    if !is_new && reason.is_none() && (Unread { log, reader: definition.id, frontier }).is_empty()? {
+        return Ok((Action::NoData, None, Written::default()));
+    }
+    backlog.since.inspect(|&since| capture::backdate(since));
+    let replayed = if is_new { Replayed::default() } else { record::replay(definition, subscription, frontier)? };
+    reason = reason.or(replayed.skipped);
+    if !is_new && reason.is_none() {
+        let moved = frontier.past_committed(catalog::era()?, transaction::xid(), snapshot::active());
+        readers::set_frontier(table, Some(&moved))?;
+        return Ok((if replayed.changes > 0 { Action::Incremental } else { Action::NoData }, None, replayed.written));
+    }
+    readers::set_frontier(table, Some(&capture::frontier_now()?))?;
+    let Written { inserted, deleted } = record::compare(definition, log.source)?;
+    let written =
+        Written { inserted: inserted + replayed.written.inserted, deleted: deleted + replayed.written.deleted };
+    if is_new {
+        catalog::execute(&sql!("ANALYZE {name}", name = table.name()?))?;
+        return Ok((Action::Initialize, None, written));
+    }
+    Ok((Action::Full, reason, written))
+}

@@ -1,0 +1,10 @@
+//! Histories: every committed state of a table's rows, read from its change log.
+
+mod define;
+mod keeper;
+mod queries;
+mod record;
+mod shape;
+
+pub use define::{History, create_history};
+pub use keeper::HistoryKeeper;

@@ -1,0 +1,226 @@
+//! The queries that turn the states of keys into versions. A column goes by its place in the history.
+//!
+//! A *state* is what one transaction left of one key: a row if it is `live`, else nothing. It `replaces`
+//! a row if the transaction took one away.
+
+use crate::base::sql::{Sql, sql};
+use crate::plan::Type;
+use crate::scd::type2::{fingerprint, shown_key};
+
+/// What fills a column of the history.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Part {
+    /// The source's column of that name.
+    Followed {
+        is_tracked: bool,
+    },
+    /// Nothing: the source does not have it.
+    Kept,
+    VersionKey,
+    DurableKey,
+    ValidFrom,
+    ValidTo,
+    IsCurrent,
+}
+
+pub struct Field {
+    pub name: String,
+    pub alias: Sql,
+    pub of: Type,
+    pub part: Part,
+}
+
+pub struct Queries {
+    pub table: Sql,
+    pub fields: Vec<Field>,
+    /// Indexes into `fields`.
+    pub key: Vec<usize>,
+    pub open_end: Sql,
+}
+
+impl Queries {
+    pub fn followed(&self) -> impl Iterator<Item = &Field> {
+        self.fields.iter().filter(|it| matches!(it.part, Part::Followed { .. }))
+    }
+
+    fn values(&self) -> Sql {
+        Sql::list(self.followed().map(|it| &it.alias))
+    }
+
+    pub fn key_fields(&self) -> impl Iterator<Item = &Field> {
+        self.key.iter().map(|&index| &self.fields[index])
+    }
+
+    fn keys(&self) -> Sql {
+        Sql::list(self.key_fields().map(|it| &it.alias))
+    }
+
+    fn added(&self, part: Part) -> Sql {
+        Sql::list(self.fields.iter().filter(|it| it.part == part).map(|it| &it.alias))
+    }
+
+    fn has_null_key(&self) -> Sql {
+        sql!("num_nulls({keys}) > 0", keys = self.keys())
+    }
+
+    /// That `stored` and `wanted` have the same key.
+    fn same_key(&self) -> Sql {
+        Sql::all(self.key_fields().map(|it| {
+            sql!("stored.{it} {equals} wanted.{it}", it = it.alias, equals = it.of.equals.clone().unwrap_or(sql!("=")))
+        }))
+    }
+
+    fn stored(&self) -> Sql {
+        sql!("{table} AS stored({all})", table = self.table, all = Sql::list(self.fields.iter().map(|it| &it.alias)))
+    }
+
+    fn converted(&self, value: impl Fn(&Field) -> Sql) -> Sql {
+        Sql::list(
+            self.followed().map(|it| sql!("{value} AS {alias}", value = it.of.cast(&value(it)), alias = it.alias)),
+        )
+    }
+
+    pub fn any_row(&self) -> Sql {
+        sql!("SELECT 1 FROM {table} LIMIT 1", table = self.table)
+    }
+
+    /// The rows of the source, in the history's types.
+    pub fn source_rows(&self, source: &Sql) -> Sql {
+        sql!("SELECT {list} FROM {source}", list = self.converted(|it| Sql::name(&it.name)), source)
+    }
+
+    /// Fails, and shows the key, if one of `present` is NULL or occurs twice.
+    pub fn check_keys(&self) -> Sql {
+        sql!(
+            "SELECT CASE WHEN {is_null} THEN freshet.refuse_null_key({shown}) ELSE freshet.refuse_repeated_key({shown}) END
+             FROM present GROUP BY {keys} HAVING {is_null} OR count(*) > 1",
+            is_null = self.has_null_key(),
+            shown = shown_key(self.key_fields().map(|it| (it.name.as_str(), &it.alias))),
+            keys = self.keys()
+        )
+    }
+
+    /// The states in `changes`, which holds each transaction's net change.
+    pub fn logged_states(&self) -> Sql {
+        sql!(
+            "SELECT DISTINCT ON ({keys}, version) {values}, version, committed_at, w > 0 AS live,
+                 bool_or(w < 0) OVER one AS replaces, count(*) FILTER (WHERE w > 0) OVER one > 1 AS is_repeated
+             FROM (SELECT {converted}, version, committed_at, w FROM changes) AS changes
+             WINDOW one AS (PARTITION BY {keys}, version) ORDER BY {keys}, version, w DESC",
+            keys = self.keys(),
+            values = self.values(),
+            converted = self.converted(|it| it.alias.clone())
+        )
+    }
+
+    /// The states that leave the history equal to `present` from a moment on.
+    pub fn present_states(&self, moment: &Sql) -> Sql {
+        sql!(
+            "SELECT *, 0::bigint AS version, {moment} AS committed_at, true AS replaces, false AS is_repeated FROM (
+                 SELECT {values}, true AS live FROM present
+                 UNION ALL
+                 SELECT {values}, false FROM {stored}
+                 WHERE {is_current} AND NOT EXISTS (SELECT FROM present AS wanted WHERE {same})) AS states",
+            moment,
+            values = self.values(),
+            stored = self.stored(),
+            is_current = self.added(Part::IsCurrent),
+            same = self.same_key()
+        )
+    }
+
+    /// The latest stored version of each key in `states`.
+    pub fn latest(&self) -> Sql {
+        sql!(
+            "SELECT latest.* FROM (SELECT DISTINCT {keys} FROM states) AS wanted CROSS JOIN LATERAL (
+                 SELECT ctid AS place, * FROM {stored} WHERE {same} ORDER BY {valid_from} DESC LIMIT 1) AS latest",
+            keys = self.keys(),
+            stored = self.stored(),
+            same = self.same_key(),
+            valid_from = self.added(Part::ValidFrom)
+        )
+    }
+
+    /// The versions that [`Self::versions`] takes the place of.
+    pub fn open(&self) -> Sql {
+        sql!("SELECT * FROM latest WHERE {is_current}", is_current = self.added(Part::IsCurrent))
+    }
+
+    /// Each key's `latest` version, then its `states`. A key is not `sound` once it has been NULL or in two rows.
+    pub fn timeline(&self) -> Sql {
+        sql!(
+            "SELECT *, NOT bool_or(is_faulty) OVER (PARTITION BY {keys} ORDER BY version) AS sound FROM (
+                 SELECT *, is_repeated OR {is_null}
+                     OR (NOT replaces AND lag(live, 1, false) OVER (PARTITION BY {keys} ORDER BY version)) AS is_faulty
+                 FROM (
+                     SELECT {values}, version, committed_at, live, replaces, is_repeated, NULL::tid AS place FROM states
+                     UNION ALL
+                     SELECT {values}, -1, CASE WHEN {is_current} THEN {valid_from} ELSE {valid_to} END, {is_current},
+                         true, false, place
+                     FROM latest) AS steps) AS steps",
+            keys = self.keys(),
+            is_null = self.has_null_key(),
+            values = self.values(),
+            is_current = self.added(Part::IsCurrent),
+            valid_from = self.added(Part::ValidFrom),
+            valid_to = self.added(Part::ValidTo)
+        )
+    }
+
+    /// A version is a run of states in `timeline` with the same tracked values, and has the values of the last.
+    /// Clocks step back, so each run starts at least a microsecond after the one before.
+    pub fn versions(&self) -> Sql {
+        let tracked = self.fields.iter().filter(|it| it.part == Part::Followed { is_tracked: true });
+        let kept = |field: &Field| sql!("latest.{alias}", alias = field.alias);
+        sql!(
+            "WITH marked AS (
+                 SELECT *, CASE WHEN live THEN {mark} ELSE ''::bytea END AS mark FROM timeline WHERE sound
+             ), bounded AS (
+                 SELECT *, mark IS DISTINCT FROM lag(mark) OVER steps AS starts,
+                     mark IS DISTINCT FROM lead(mark) OVER steps AS ends
+                 FROM marked WINDOW steps AS (PARTITION BY {keys} ORDER BY version)
+             ), numbered AS (
+                 SELECT *, count(*) FILTER (WHERE starts) OVER steps AS run, first_value(place) OVER steps AS first_place
+                 FROM bounded WINDOW steps AS (PARTITION BY {keys} ORDER BY version)
+             ), dated AS (
+                 SELECT *, max(committed_at - run * interval '1 microsecond') FILTER (WHERE starts) OVER steps
+                     + run * interval '1 microsecond' AS since
+                 FROM numbered WINDOW steps AS (PARTITION BY {keys} ORDER BY version)
+             ), runs AS (
+                 SELECT *, lead(since) OVER (PARTITION BY {keys} ORDER BY version) AS until FROM dated WHERE ends
+             )
+             SELECT {list} FROM runs LEFT JOIN latest ON run = 1 AND latest.place = first_place WHERE live",
+            mark = fingerprint(tracked.map(|it| it.alias.clone())),
+            keys = self.keys(),
+            list = self.row(kept)
+        )
+    }
+
+    /// The first version of each row in `present`.
+    pub fn first_versions(&self, moment: &Sql) -> Sql {
+        sql!(
+            "SELECT {list} FROM (SELECT *, {moment} AS since, NULL::timestamptz AS until FROM present) AS runs",
+            list = self.row(|_| sql!("NULL")),
+            moment
+        )
+    }
+
+    /// The history's columns for a row of `runs`. `kept` gives what its version holds, if that is stored already.
+    fn row(&self, kept: impl Fn(&Field) -> Sql) -> Sql {
+        let keys = Sql::list(self.key_fields().map(|it| sql!("runs.{alias}", alias = it.alias)));
+        let surrogate =
+            |field, parts: &Sql| sql!("coalesce({kept}, freshet.surrogate_key({parts}))", kept = kept(field), parts);
+        Sql::list(self.fields.iter().map(|field| {
+            let value = match field.part {
+                Part::Followed { .. } => sql!("runs.{alias}", alias = field.alias),
+                Part::Kept => kept(field),
+                Part::VersionKey => surrogate(field, &sql!("{keys}, since", keys)),
+                Part::DurableKey => surrogate(field, &keys),
+                Part::ValidFrom => sql!("since"),
+                Part::ValidTo => sql!("coalesce(until, {open_end})", open_end = field.of.cast(&self.open_end)),
+                Part::IsCurrent => sql!("until IS NULL"),
+            };
+            sql!("{value} AS {alias}", value = field.of.cast(&value), alias = field.alias)
+        }))
+    }
+}

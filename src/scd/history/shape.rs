@@ -1,0 +1,143 @@
+//! What a history was asked for, and the columns that its table needs for that.
+
+use super::queries::{Field, Part, Queries};
+use crate::base::error::{Error, Result};
+use crate::base::sql::{QualifiedName, Sql, sql};
+use crate::catalog::definitions::Options;
+use crate::pg::query::Statement;
+use crate::pg::relation::{Column, Relation};
+use crate::pg::{spi, transaction};
+use crate::plan::{Class, Type};
+use crate::scd::type2::Added;
+
+pub struct Shape {
+    pub source: QualifiedName,
+    pub key: Vec<String>,
+    /// Has the key too. Empty for all columns, those to come included.
+    pub tracked: Vec<String>,
+    pub added: Added,
+}
+
+/// The columns of a source that a trigger sees.
+pub fn stored_columns(source: Relation) -> Vec<Column> {
+    source.columns().into_iter().filter(|column| !column.is_virtual).collect()
+}
+
+/// A domain's constraints hold for the source's rows now, and not for those of all time.
+fn kept_type(column: &Column) -> Type {
+    let declared = column.declared_type();
+    if declared.class == Class::Domain { Type { name: column.base_type(), ..declared } } else { declared }
+}
+
+fn declared(column: &Column) -> Sql {
+    sql!("{name} {of}", name = Sql::name(&column.name), of = kept_type(column).declaration())
+}
+
+impl Shape {
+    pub fn of(options: &Options) -> Result<Self> {
+        Ok(Self {
+            source: QualifiedName::new(&options.get("source_schema")?, options.get("source_name")?),
+            key: options.all("key_column"),
+            tracked: options.all("tracked"),
+            added: Added::of(options)?,
+        })
+    }
+
+    pub fn to_options(&self) -> Options {
+        (self.added.to_options(&self.key))
+            .with("source_schema", [&self.source.schema])
+            .with("source_name", [&self.source.name])
+            .with("key_column", &self.key)
+            .with("tracked", &self.tracked)
+    }
+
+    pub fn source_query(&self, source: Relation) -> Sql {
+        let names = Sql::list(stored_columns(source).iter().map(|it| Sql::name(&it.name)));
+        sql!("SELECT {names} FROM {source}", names, source = self.source)
+    }
+
+    /// As the current user. Its primary key finds a key's latest version, and serves an as-of join.
+    pub fn create_table(&self, name: &QualifiedName, source: Relation) -> Result<Relation> {
+        let [version_sk, durable_sk, valid_from, valid_to, is_current] =
+            self.added.names.each_ref().map(|it| Sql::name(it));
+        spi::execute(&sql!(
+            "CREATE TABLE {name} ({columns}, {version_sk} text, {durable_sk} text, {valid_from} timestamptz,
+                 {valid_to} timestamptz, {is_current} boolean NOT NULL, PRIMARY KEY ({key}, {valid_from}))",
+            name,
+            columns = Sql::list(stored_columns(source).iter().map(declared)),
+            key = Sql::list(self.key.iter().map(|it| Sql::name(it))),
+            version_sk,
+            durable_sk,
+            valid_from,
+            valid_to,
+            is_current
+        ))?;
+        Relation::find(name).ok_or_else(|| Error::internal(format!("{name} does not exist")))
+    }
+
+    /// Adds the source's new columns, and widens those that could not hold its values. Nothing is ever narrowed.
+    pub fn widen(&self, table: Relation, source: Relation) -> Result<()> {
+        let (present, wanted) = (table.columns(), stored_columns(source));
+        self.added.refuse_clash(&source.described(), wanted.iter().map(|it| &it.name))?;
+        let mut changes = Vec::new();
+        for column in &wanted {
+            let Some(old) = present.iter().find(|it| it.name == column.name).map(Column::declared_type) else {
+                changes.push(sql!("ADD {column}", column = declared(column)));
+                continue;
+            };
+            let new = kept_type(column);
+            let both = common_type(&old, &new).ok_or_else(|| Error::Broken {
+                table: table.to_string(),
+                cause: format!(
+                    "its column {} holds {}, and that of its source now {}",
+                    column.name, old.name, new.name
+                ),
+            })?;
+            if both != old.name {
+                let of = Type { name: both, ..old }.declaration();
+                changes.push(sql!("ALTER {name} TYPE {of}", name = Sql::name(&column.name), of));
+            }
+        }
+        if changes.is_empty() {
+            return Ok(());
+        }
+        spi::execute(&sql!("ALTER TABLE {name} {changes}", name = table.name()?, changes = Sql::list(changes)))
+    }
+
+    /// The queries that record these columns of the source.
+    pub fn queries(&self, table: Relation, followed: &[Column]) -> Result<Queries> {
+        const ADDED: [Part; 5] = [Part::VersionKey, Part::DurableKey, Part::ValidFrom, Part::ValidTo, Part::IsCurrent];
+        let broken = |cause| Error::Broken { table: table.to_string(), cause };
+        let part = |name: &String| match self.added.names.iter().position(|it| it == name) {
+            Some(index) => ADDED[index],
+            None if !followed.iter().any(|it| it.name == *name) => Part::Kept,
+            None => Part::Followed { is_tracked: self.tracked.is_empty() || self.tracked.contains(name) },
+        };
+        let field = |(index, column): (usize, Column)| Field {
+            alias: sql!("c{index}", index),
+            of: column.declared_type(),
+            part: part(&column.name),
+            name: column.name,
+        };
+        let fields: Vec<Field> = table.columns().into_iter().enumerate().map(field).collect();
+        let position = |name: &String| fields.iter().position(|it| it.name == *name && it.part != Part::Kept);
+        if let Some(name) = self.added.names.iter().chain(&self.key).find(|name| position(name).is_none()) {
+            return Err(broken(format!("its column {name} is gone from it or from its source")));
+        }
+        Ok(Queries {
+            table: sql!("{name}", name = table.name()?),
+            key: self.key.iter().filter_map(position).collect(),
+            open_end: self.added.valid_to_current.clone().unwrap_or(sql!("NULL")),
+            fields,
+        })
+    }
+}
+
+/// The type that holds the values of both, as `UNION` chooses it.
+fn common_type(a: &Type, b: &Type) -> Option<Sql> {
+    if a.name == b.name {
+        return Some(a.name.clone());
+    }
+    let union = sql!("SELECT CAST(NULL AS {a}) UNION ALL SELECT CAST(NULL AS {b})", a = a.name, b = b.name);
+    Some(transaction::attempt(|| Ok(Statement::parse(union.as_str())?.outputs())).ok()?.pop()?.of.name)
+}

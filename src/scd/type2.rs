@@ -1,0 +1,75 @@
+//! What histories and type 2 dimensions have in common.
+
+use super::versions::Versions;
+use super::{ColumnNames, expression};
+use crate::base::error::{Error, Result};
+use crate::base::names;
+use crate::base::sql::{Sql, sql};
+use crate::catalog::definitions::Options;
+use crate::pg::hash::HASHED_COLUMNS;
+
+/// The columns that are added to those of the source.
+#[derive(Clone)]
+pub struct Added {
+    /// In the order of [`Self::DEFAULTS`].
+    pub names: [String; 5],
+    pub valid_to_current: Option<Sql>,
+}
+
+impl Added {
+    const DEFAULTS: [&str; 5] = ["version_sk", "durable_sk", "valid_from", "valid_to", "is_current"];
+
+    pub fn new(names: &ColumnNames, valid_to_current: Option<&str>) -> Result<Self> {
+        let open_end = valid_to_current.map(|text| expression::parse("valid_to_current", text, None)).transpose()?;
+        Ok(Self { names: names.resolve(Self::DEFAULTS)?, valid_to_current: open_end.map(|(sql, _)| sql) })
+    }
+
+    pub fn of(options: &Options) -> Result<Self> {
+        let names = options.all("added").try_into().map_err(|_| Error::internal("the catalog lacks added columns"))?;
+        Ok(Self { names, valid_to_current: options.find("valid_to_current").map(Sql::trusted) })
+    }
+
+    pub fn valid_from(&self) -> &String {
+        &self.names[2]
+    }
+
+    pub fn to_options(&self, key: &[String]) -> Options {
+        let [_, _, valid_from, valid_to, _] = self.names.clone();
+        let (key, valid_to_current) = (key.iter().map(|it| Sql::name(it)).collect(), self.valid_to_current.clone());
+        Versions { key, valid_from, valid_to, valid_to_current, is_deleted: None }
+            .to_options()
+            .with("added", &self.names)
+    }
+
+    pub fn refuse_clash<'a>(&self, source: &str, mut columns: impl Iterator<Item = &'a String>) -> Result<()> {
+        match columns.find(|name| self.names.contains(name)) {
+            Some(column) => Err(Error::AddedColumnTaken { relation: source.into(), column: column.clone() }),
+            None => Ok(()),
+        }
+    }
+}
+
+/// The columns that an option names, each once.
+pub fn columns_named(typed: &[String], columns: &[String], relation: &str) -> Result<Vec<String>> {
+    let mut found = Vec::new();
+    for name in typed {
+        let name = names::column(name, columns, relation)?;
+        found.extend((!found.contains(&name)).then_some(name));
+    }
+    Ok(found)
+}
+
+/// Bytes that are the same only for identical values, of any types, and are never empty.
+pub fn fingerprint(values: impl Iterator<Item = Sql>) -> Sql {
+    let values: Vec<Sql> = values.collect();
+    let images = values.chunks(HASHED_COLUMNS).map(|part| sql!("freshet.row_image({list})", list = Sql::list(part)));
+    sql!("sha256({bytes})", bytes = Sql::join(images, " || ").or(sql!("''::bytea")))
+}
+
+/// Text such as `(id, at)=(7, 2026-07-20)`, for an error.
+pub fn shown_key<'a>(parts: impl Iterator<Item = (&'a str, &'a Sql)>) -> Sql {
+    let (names, values): (Vec<_>, Vec<_>) = parts.unzip();
+    let label = Sql::literal(&format!("({})=(", names.join(", ")));
+    let values = values.into_iter().map(|value| sql!("coalesce(CAST({value} AS text), 'NULL')", value));
+    sql!("concat({label}, {values}, ')')", label, values = Sql::join(values, ", ', ', "))
+}
