@@ -34,7 +34,7 @@ def moves(db, *changes):
 
 
 @pytest.mark.parametrize(
-    "late, expected",
+    ("late", "expected"),
     [
         pytest.param(
             (5, 1, "Denver"), [("Boston", 2, 5), ("Denver", 5, 8), ("Austin", 8, None)], id="splits a version"
@@ -83,7 +83,7 @@ def test_dimension_columns_and_surrogate_keys(db, events):
 
 
 @pytest.mark.parametrize(
-    "row, names",
+    ("row", "names"),
     [
         pytest.param((None, day(3), 7001, "U", "Bad", None), "7001", id="key"),
         pytest.param(("K-17", None, 1, "U", "Bad", None), "K-17", id="sequence"),
@@ -125,7 +125,7 @@ def expected_versions(arrived, tracked, ignore_nulls):
 @pytest.mark.parametrize("draw", range(2))
 @pytest.mark.parametrize("ignore_nulls", [False, True], ids=["nulls count", "ignore_nulls"])
 @pytest.mark.parametrize(
-    "scd_type, option, tracked",
+    ("scd_type", "option", "tracked"),
     [
         pytest.param(1, "", [], id="type 1"),
         pytest.param(2, "except_columns => '{op}',", ["city", "tier"], id="type 2"),
@@ -183,7 +183,7 @@ def test_replacing_keeps_one_index_for_joins(db, events):
 
 
 @pytest.mark.parametrize(
-    "arguments, sqlstate, word",
+    ("arguments", "sqlstate", "word"),
     [
         ("'{}', '{at}'", "22023", "key"),
         ("'{id}', '{id}'", "22023", "sequence_by"),

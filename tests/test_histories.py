@@ -31,7 +31,8 @@ def story(db, value="city"):
     db.refresh("hist")
     found = {}
     for key, shown, start, end, following, current in db.rows(f"""
-            SELECT id, {value}, valid_from, valid_to, lead(valid_from) OVER (PARTITION BY id ORDER BY valid_from), is_current
+            SELECT id, {value}, valid_from, valid_to,
+                lead(valid_from) OVER (PARTITION BY id ORDER BY valid_from), is_current
             FROM hist ORDER BY id, valid_from"""):
         assert current == (end is None)
         assert end is None or start < end
@@ -170,8 +171,9 @@ def test_history_columns_and_surrogate_keys(db, connect, people):
     other.refresh("hist")
     assert set(columns(db, "hist")) == {"id", "city", "visits"} | ADDED
     assert (
-        db.rows("""SELECT version_sk = md5(concat_ws('-', visits, id, valid_from)), durable_sk = md5(visits || '-' || id),
-                             pg_typeof(valid_from)::text FROM hist""")
+        db.rows("""SELECT version_sk = md5(concat_ws('-', visits, id, valid_from)),
+            durable_sk = md5(visits || '-' || id),
+            pg_typeof(valid_from)::text FROM hist""")
         == [(True, True, "timestamp with time zone")] * 3
     )
 
@@ -281,7 +283,7 @@ def test_a_history_outlives_its_source(db, people):
 
 
 @pytest.mark.parametrize(
-    "row, sqlstate, shown", [("1, 'Bad'", "23505", "(id)=(1)"), ("NULL, 'Bad'", "23502", "(id)=(NULL)")]
+    ("row", "sqlstate", "shown"), [("1, 'Bad'", "23505", "(id)=(1)"), ("NULL, 'Bad'", "23502", "(id)=(NULL)")]
 )
 def test_a_bad_key_fails_until_the_source_is_corrected(db, people, row, sqlstate, shown):
     create_history(db)
@@ -306,7 +308,7 @@ def test_replacing_converts_the_stored_rows_but_not_their_key(db, people):
 
 
 @pytest.mark.parametrize(
-    "change, options, sqlstate, word",
+    ("change", "options", "sqlstate", "word"),
     [
         ("ALTER TABLE people DROP CONSTRAINT people_pkey", "", "0A000", "primary key"),
         ("ALTER TABLE people SET UNLOGGED", "", "0A000", "unlogged"),

@@ -31,7 +31,7 @@ def test_it_is_scheduled_and_listed_like_a_dynamic_table(db, builder):
 
 
 @pytest.mark.parametrize(
-    "builder, options",
+    ("builder", "options"),
     [
         ("snapshot", ""),
         ("snapshot", """, column_names => '{"dbt_valid_from": "start_at", "dbt_valid_to": "end_at"}'"""),
@@ -54,14 +54,15 @@ def test_as_of_is_half_open_and_joins_to_facts(db, builder, options):
     db.refresh("scd")
     assert db.rows("""
         SELECT city
-        FROM unnest('{2021-01-01, 2021-01-02, 2021-01-04 23:59:59.999999, 2021-01-05, 2300-01-01}'::timestamptz[]) sold_at
+        FROM unnest('{2021-01-01, 2021-01-02, 2021-01-04 23:59:59.999999, 2021-01-05, 2300-01-01}'::timestamptz[])
+            AS sold_at
         LEFT JOIN LATERAL freshet.as_of(NULL::scd, sold_at) ON true ORDER BY sold_at
         """) == [(None,), ("Boston",), ("Boston",), ("Denver",), ("Denver",)]
     assert db.rows("SELECT * FROM freshet.check_history('scd')") == []
 
 
 @pytest.mark.parametrize(
-    "spans, faulty",
+    ("spans", "faulty"),
     [
         pytest.param([(1, 3), (3, 5), (5, None)], False, id="adjacent"),
         pytest.param([(1, 3), (7, 9)], False, id="a gap and no open row"),
@@ -76,7 +77,7 @@ def test_as_of_is_half_open_and_joins_to_facts(db, builder, options):
 )
 def test_check_history_on_a_table_made_by_hand(db, spans, faulty):
     db.execute("""CREATE TABLE prices (shop text, sku text, since date, until date);
-                  INSERT INTO prices VALUES ('north', 'K-42', '2021-01-01', NULL), ('south', 'K-17', '2021-01-01', NULL)""")
+        INSERT INTO prices VALUES ('north', 'K-42', '2021-01-01', NULL), ('south', 'K-17', '2021-01-01', NULL)""")
     for start, end in spans:
         db.execute("INSERT INTO prices VALUES ('north', 'K-17', %s, %s)", [day(start), end and day(end)])
     keys = db.rows("SELECT key FROM freshet.check_history('prices', '{shop,sku}', 'since', 'until')")
@@ -112,7 +113,7 @@ def test_reading_versions_needs_the_right_to_read_the_table(db, connect):
 
 
 @pytest.mark.parametrize(
-    "builder, change",
+    ("builder", "change"),
     [
         ("history", "UPDATE src SET city = 'Denver' WHERE id % 200 = 0"),
         ("dimension", "INSERT INTO src SELECT id, 'Denver', '2021-02-01' FROM src WHERE id % 200 = 0"),

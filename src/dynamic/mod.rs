@@ -21,6 +21,7 @@ pub use install::{Prepared, start_afresh};
 pub use keeper::{Keeper, register};
 pub use live::{create_live_view, live_changes};
 pub use pipeline::{refresh, verify};
+pub use runtime::as_owner;
 pub use scheduled::{Verdict, has_work, release_laggards, run_scheduled};
 pub use step::Request;
 pub use storage::create_result_store;

@@ -5,6 +5,7 @@ use super::storage;
 use crate::base::error::{Error, Result};
 use crate::base::sql::{QualifiedName, Sql};
 use crate::capture::Log;
+use crate::catalog::definitions::Definition;
 use crate::delta::{Rows, Runtime, Store};
 use crate::pg::identity::{self, Role};
 use crate::pg::net::Net;
@@ -68,13 +69,16 @@ impl Prepared {
             })
         };
         let tuned = || identity::with_settings(&[&FLAT, tuning].concat(), || workspace::with(plans, work));
-        let (table, settings) = (self.definition.table, &self.definition.settings);
-        match table.owner()? {
-            owner if owner == Role::current() => owner.run(settings, tuned),
-            owner => {
-                script::run_as_guest(owner, settings, tuned).ok_or_else(|| Error::GuestRefresh(table.to_string()))?
-            }
-        }
+        as_owner(&self.definition, tuned)
+    }
+}
+
+/// Runs the owner's SQL with the settings of creation, and lets it leave nothing in another role's session.
+pub fn as_owner<T>(definition: &Definition, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    let (table, settings) = (definition.table, &definition.settings);
+    match table.owner()? {
+        owner if owner == Role::current() => owner.run(settings, work),
+        owner => script::run_as_guest(owner, settings, work).ok_or_else(|| Error::GuestRefresh(table.to_string()))?,
     }
 }
 

@@ -105,7 +105,11 @@ FROM runs WHERE ends",
         let names: Vec<(&str, Sql)> = identity.iter().map(|&it| (self.columns[it].name.as_str(), alias(it))).collect();
         let (lives, kept, states) = match self.ignore_nulls {
             false => (Sql::default(), wanted, sql!("checked")),
-            true => (sql!(", count(*) FILTER (WHERE deleted) OVER events AS life"), sql!("true"), sql!("{filled} WHERE {wanted}", filled = self.filled(), wanted)),
+            true => (
+                sql!(", count(*) FILTER (WHERE deleted) OVER events AS life"),
+                sql!("true"),
+                sql!("{filled} WHERE {wanted}", filled = self.filled(), wanted),
+            ),
         };
         sql!(
             "WITH events AS (

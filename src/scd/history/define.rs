@@ -88,7 +88,7 @@ fn convert(old: &Definition, shape: &Shape) -> Result<()> {
             is_current
         ));
     }
-    old.table.owner()?.run(&old.settings, || statements.iter().try_for_each(spi::execute))
+    dynamic::as_owner(old, || statements.iter().try_for_each(spi::execute))
 }
 
 impl History {

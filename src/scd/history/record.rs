@@ -8,6 +8,7 @@ use crate::base::sql::{Sql, sql};
 use crate::capture::{Log, Unread};
 use crate::catalog::definitions::Definition;
 use crate::catalog::readers::Subscription;
+use crate::dynamic;
 use crate::pg::commits::NetByCommit;
 use crate::pg::identity;
 use crate::pg::relation::{Column, Relation};
@@ -79,7 +80,7 @@ pub fn compare(definition: &Definition, source: Relation) -> Result<Written> {
 fn run<T>(definition: &Definition, queries: Queries, work: impl FnOnce(Recorder) -> Result<T>) -> Result<T> {
     let table = definition.table;
     let steps = || workspace::with(None, |workspace| work(Recorder { table, queries: &queries, workspace }));
-    table.owner()?.run(&definition.settings, || identity::with_settings(&TUNING, steps))
+    dynamic::as_owner(definition, || identity::with_settings(&TUNING, steps))
 }
 
 struct Recorder<'a, 'b> {
