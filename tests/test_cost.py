@@ -1,8 +1,8 @@
 """A refresh reads rows in proportion to the change, and `explain` says what that takes."""
 
-import re
-
 import pytest
+
+from harness.cost import rows_read, suggested_indexes
 
 SOURCES = ["sales", "shops", "products"]
 FEW = 1000  # Of 30,000 sales and 5,000 each of shops and products.
@@ -18,20 +18,6 @@ def sales(db):
             (id / 100.0)::numeric(8, 2) AS price FROM generate_series(1, 30000) id;
         ALTER TABLE shops ADD PRIMARY KEY (shop); ALTER TABLE products ADD PRIMARY KEY (product);
         ALTER TABLE sales ADD PRIMARY KEY (id); ANALYZE shops, products, sales""")
-
-
-def rows_read(db, change, tables=None):
-    """How many rows the refresh of `result` after the change reads: from those tables, or from all."""
-    counter = """SELECT sum(seq_tup_read + coalesce(idx_tup_fetch, 0)) FROM pg_stat_xact_user_tables
-        WHERE coalesce(relid = ANY (%s::regclass[]), true)"""
-    db.execute(change)
-    with db.transaction():
-        before = db.value(counter, [tables])
-        action = db.refresh("result").action
-        count = db.value(counter, [tables]) - before
-    assert action in ("incremental", "no_data")
-    db.assert_same("result")
-    return count
 
 
 CHANGE = """UPDATE sales SET amount = 0, price = 0 WHERE id IN (29999, 30000); DELETE FROM sales WHERE id = 29000;
@@ -94,11 +80,6 @@ def test_the_backlog_of_a_slow_reader_costs_a_quick_one_nothing(db, sales):
         db.execute(f"INSERT INTO sales (id, amount) SELECT generate_series({first}, {first + 99}), 1")
     db.refresh("result")
     assert rows_read(db, CHANGE) < FEW
-
-
-def suggested_indexes(db):
-    explanation = "\n".join(db.column("SELECT freshet.explain('result')"))
-    return re.findall(r"CREATE INDEX [^;\n]*\)", explanation)
 
 
 @pytest.mark.parametrize("name", ["max", "join", "star"])
