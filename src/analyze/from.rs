@@ -1,7 +1,7 @@
 //! Lowers `FROM` and `WHERE`.
 
 use super::lower::{Lowered, Lowering, Selected};
-use crate::plan::{JoinKind, NodeId, Op};
+use crate::plan::{JoinKind, NodeId, Op, SortKey};
 use crate::syntax::{ItemKind, Joined, Query, Scalar, Unsupported};
 
 impl Lowering {
@@ -53,12 +53,15 @@ impl Lowering {
                 let columns = names.iter().map(|(column, _)| *column).collect();
                 Selected::new(self.plan.add(Op::Scan { source: source.clone(), names }), columns)
             }
-            ItemKind::Subquery(subquery) => self.query(subquery, false)?,
+            ItemKind::Subquery(subquery) => self.query(subquery)?,
             ItemKind::Cte { name, levels_up } => {
                 let cte = self.scope(*levels_up).ctes.get(name).cloned();
                 let cte = cte.ok_or_else(|| Unsupported::construct("a recursive CTE"))?;
-                let (node, columns) = self.plan.rename(cte.node, &cte.columns);
-                Selected::new(node, columns)
+                let sorted = cte.order.iter().map(|key| key.column);
+                let (node, mut columns) =
+                    self.plan.rename(cte.node, &cte.columns.iter().copied().chain(sorted).collect::<Vec<_>>());
+                let order = cte.order.into_iter().zip(columns.split_off(cte.columns.len()));
+                Selected { node, columns, order: order.map(|(key, column)| SortKey { column, ..key }).collect() }
             }
             ItemKind::Generated(rows, types) => {
                 let mut input = self.plan.add(Op::Unit);
@@ -71,6 +74,7 @@ impl Lowering {
         };
         let numbers = numbers.into_iter().chain(1..).map(|number| (index, number));
         self.scope(0).columns.extend(numbers.zip(selected.columns.iter().copied()));
+        self.scope(0).order = selected.order.clone();
         if let Some(row) = &item.whole_row {
             let column = self.columns(&mut selected.node, std::slice::from_ref(row))?[0];
             self.scope(0).columns.insert((index, 0), column);

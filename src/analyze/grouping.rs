@@ -1,8 +1,8 @@
 //! Lowers `GROUP BY`, aggregates and `HAVING`. Grouping sets are the `UNION ALL` of a group for each.
 
 use super::lower::{Lowered, Lowering};
-use crate::base::sql::sql;
-use crate::plan::{Aggregate, Class, Col, Expr, Function, NodeId, Op, Simple, Type};
+use crate::base::sql::{Sql, sql};
+use crate::plan::{Aggregate, Class, Col, Expr, Function, NodeId, Op, Simple, SortKey, Type};
 use crate::syntax::{AggregateCall, Grouping, Unsupported};
 use std::collections::BTreeSet;
 
@@ -50,7 +50,7 @@ impl Lowering {
     }
 
     fn aggregate(&mut self, input: &mut NodeId, call: &AggregateCall) -> Lowered<Aggregate> {
-        let arguments = self.exprs(input, &call.arguments)?;
+        let mut arguments = self.exprs(input, &call.arguments)?;
         let mut given = arguments.iter().cloned().zip(call.arguments.iter().map(|argument| argument.of.clone()));
         let filter = if call.filtered { given.next_back() } else { None };
         let argument = match (given.next(), filter) {
@@ -65,10 +65,20 @@ impl Lowering {
             let distinct = call.distinct && !matches!(function, Function::Extreme { .. });
             Simple { function, argument, distinct }
         });
-        Ok(Aggregate {
-            column: self.plan.column(call.of.clone()),
-            call: Expr::Sql(call.sql.clone(), arguments),
-            simple,
-        })
+        let sorted = if call.takes_order && simple.is_none() {
+            order_by(&self.scope(0).order, &mut arguments)
+        } else {
+            Sql::default()
+        };
+        let sql = sql!("{start}{sorted}{end}", start = call.sql[0], sorted, end = call.sql[1]);
+        Ok(Aggregate { column: self.plan.column(call.of.clone()), call: Expr::Sql(sql, arguments), simple })
     }
+}
+
+/// The `ORDER BY` of an aggregate, or nothing. Its keys are added to the arguments.
+pub fn order_by(order: &[SortKey], arguments: &mut Vec<Expr>) -> Sql {
+    let keys = order.iter().zip(arguments.len() + 1..).map(|(key, n)| key.template().fill(|_| sql!("${n}", n)));
+    let clause = if order.is_empty() { Sql::default() } else { sql!(" ORDER BY {keys}", keys = Sql::list(keys)) };
+    arguments.extend(order.iter().map(|key| Expr::from(key.column)));
+    clause
 }

@@ -2,7 +2,7 @@
 
 use crate::base::sql::{Sql, sql};
 use crate::plan::{Class, Col, Expr, NodeId, Op, Plan, SortKey, rewrite};
-use crate::syntax::{Kind, Query, Scalar, Unsupported};
+use crate::syntax::{Joined, Kind, Query, Scalar, Unsupported};
 use std::collections::HashMap;
 
 pub type Lowered<T> = Result<T, Unsupported>;
@@ -16,7 +16,7 @@ const LARGEST_PLAN: usize = 10_000;
 pub struct Selected {
     pub node: NodeId,
     pub columns: Vec<Col>,
-    /// The query's `ORDER BY`, if it was asked for.
+    /// The order in which PostgreSQL would give its rows, as far as that is known.
     pub order: Vec<SortKey>,
 }
 
@@ -38,6 +38,8 @@ pub struct Scope {
     pub window_calls: Vec<Col>,
     /// Those that have been computed, by index.
     pub targets: HashMap<usize, Col>,
+    /// The order of the rows so far. Users count on a sorted subquery's order, though SQL does not promise it.
+    pub order: Vec<SortKey>,
     /// The columns of the subquery whose test is being lowered.
     pub outputs: Vec<Expr>,
 }
@@ -52,7 +54,7 @@ pub struct Lowering {
 /// The columns at the positions `left_out` are not among the plan's outputs.
 pub fn lower(query: &Query, left_out: &[usize]) -> Lowered<Plan> {
     let mut lowering = Lowering::default();
-    let Selected { mut node, columns, .. } = lowering.query(query, false)?;
+    let Selected { mut node, columns, .. } = lowering.query(query)?;
     let mut plan = lowering.plan;
     for (_, column) in columns.into_iter().enumerate().filter(|(index, _)| !left_out.contains(index)) {
         let mut output = column;
@@ -105,11 +107,10 @@ impl Lowering {
         &mut self.scopes[index]
     }
 
-    /// `ordered` asks for the query's order too.
-    pub fn query(&mut self, query: &Query, ordered: bool) -> Lowered<Selected> {
+    pub fn query(&mut self, query: &Query) -> Lowered<Selected> {
         self.scopes.push(Scope::default());
         for cte in query.ctes.iter().filter(|cte| cte.readers > 0) {
-            let selected = self.query(&cte.query, false)?;
+            let selected = self.query(&cte.query)?;
             if cte.readers > 1 {
                 self.plan.share(selected.node);
             }
@@ -119,6 +120,9 @@ impl Lowering {
             Some(operation) => self.set_operation(query, operation)?,
             None => self.joined(query, &query.from)?,
         };
+        if !matches!(&query.from, Joined::Inner(parts, _) if matches!(parts[..], [Joined::Item(_)])) {
+            self.scope(0).order.clear();
+        }
         if let Some(grouping) = &query.grouping {
             node = self.group(node, grouping)?;
         }
@@ -128,8 +132,10 @@ impl Lowering {
         let mut columns =
             self.targets(&mut node, query, &(0..query.targets.len()).filter(is_needed).collect::<Vec<_>>())?;
         columns.truncate(query.width);
-        let order = if ordered || query.limit.is_some() { &query.order[..] } else { &[] };
-        let over = self.over(&mut node, query, &[], order)?;
+        let mut over = self.over(&mut node, query, &[], &query.order)?;
+        if over.order.is_empty() && query.grouping.is_none() && query.distinct.is_none() && query.windows.is_empty() {
+            over.order = self.scope(0).order.clone();
+        }
         if let Some(distinct) = &query.distinct {
             node = self.distinct(node, query, distinct, &columns)?;
         }

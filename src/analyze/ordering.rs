@@ -41,6 +41,9 @@ impl Lowering {
             }
             let (over, frame) =
                 (self.over(&mut node, query, &window.partition, &window.order)?, self.expr(&mut node, &window.frame)?);
+            if !frame.columns().is_empty() {
+                return Err(Unsupported::construct("a window frame whose offset is not a constant"));
+            }
             let mut calls = Vec::new();
             for (call, &column) in query.window_calls.iter().zip(&columns).filter(|(call, _)| call.window == index) {
                 calls.push(WindowCall { column, call: self.expr(&mut node, &call.call)?, reach: call.reach });
@@ -77,6 +80,8 @@ impl Lowering {
         let mut lower = |value: &Option<_>| value.as_ref().map(|it| self.expr(&mut node, it)).transpose();
         let (count, offset) = (lower(&limit.count)?, lower(&limit.offset)?.unwrap_or(Expr::constant(sql!("0"))));
         let ranking = if limit.with_ties { Ranking::Rank } else { Ranking::RowNumber };
+        // True, or PostgreSQL's own error for a negative value.
+        let checked = |clause: Sql| sql!("(SELECT true {clause}) IS NOT FALSE", clause);
         let mut tests = Vec::new();
         match (count.as_ref().map(Expr::as_integer), offset.as_integer()) {
             (None, _) => {}
@@ -89,10 +94,19 @@ impl Lowering {
                     count: count.saturating_add(offset),
                 }));
             }
-            _ => tests.push((ranking, sql!("(($1 <= $2 + coalesce($3, 0) AND $2 > 0) IS NOT FALSE)"))),
+            _ => tests.push((
+                ranking,
+                sql!(
+                    "(({valid} AND $1 <= $2 + coalesce($3, 0) AND $2 > 0) IS NOT FALSE)",
+                    valid = checked(sql!("LIMIT $2"))
+                ),
+            )),
         }
         if offset.as_integer() != Some(0) {
-            tests.push((Ranking::RowNumber, sql!("($1 > coalesce($3, 0))")));
+            tests.push((
+                Ranking::RowNumber,
+                sql!("({valid} AND $1 > coalesce($3, 0))", valid = checked(sql!("OFFSET $3"))),
+            ));
         }
         if tests.is_empty() {
             return Ok(node);

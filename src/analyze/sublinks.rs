@@ -1,5 +1,6 @@
 //! Lowers subqueries in expressions to joins.
 
+use super::grouping::order_by;
 use super::lower::{Lowered, Lowering, Selected};
 use crate::base::sql::{Sql, sql};
 use crate::plan::{Aggregate, Col, Expr, JoinKind, NodeId, Op, Ranking, Top, Type};
@@ -61,7 +62,7 @@ impl Lowering {
 
     /// The search for a row that makes the test true, and if there is none, for one that makes it NULL.
     fn searches(&mut self, node: &mut NodeId, link: &Sublink) -> Lowered<(Search, Option<Search>)> {
-        let Selected { node: rows, columns, .. } = self.query(&link.query, false)?;
+        let Selected { node: rows, columns, .. } = self.query(&link.query)?;
         let Test::Any(conditions) = &link.test else { return Ok((Search { rows, on: Vec::new() }, None)) };
         let on = self.with_outputs(columns.iter().map(Expr::from).collect(), |this| this.exprs(node, conditions))?;
         if self.plan.free(rows).is_empty() {
@@ -87,7 +88,7 @@ impl Lowering {
     }
 
     fn single_row(&mut self, node: &mut NodeId, link: &Sublink, value: &Scalar) -> Lowered<Expr> {
-        let Selected { node: rows, columns, .. } = self.query(&link.query, false)?;
+        let Selected { node: rows, columns, .. } = self.query(&link.query)?;
         let mut outputs: Vec<Expr> = columns.iter().map(Expr::from).collect();
         if self.plan.has_one_row(rows) {
             *node = self.plan.apply(*node, rows, JoinKind::Inner, Vec::new());
@@ -116,10 +117,9 @@ impl Lowering {
     }
 
     fn array(&mut self, node: &mut NodeId, link: &Sublink, of: &Type) -> Lowered<Expr> {
-        let Selected { node: rows, columns, order } = self.query(&link.query, true)?;
-        let keys = Sql::list(order.iter().zip(2usize..).map(|(key, n)| key.template().fill(|_| sql!("${n}", n))));
-        let call = if order.is_empty() { sql!("array_agg($1)") } else { sql!("array_agg($1 ORDER BY {keys})", keys) };
-        let arguments = columns.iter().take(1).chain(order.iter().map(|key| &key.column));
+        let Selected { node: rows, columns, order } = self.query(&link.query)?;
+        let mut arguments = vec![columns[0].into()];
+        let call = sql!("array_agg($1{sorted})", sorted = order_by(&order, &mut arguments));
         let array = Aggregate::opaque(self.plan.column(of.clone()), Expr::new(call, arguments));
         let result = Expr::new(sql!("coalesce($1, '{{}}')"), [array.column]);
         let summary = self.plan.add(Op::Group { input: rows, keys: Vec::new(), aggregates: vec![array] });

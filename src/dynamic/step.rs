@@ -183,7 +183,10 @@ impl Prepared {
         };
         let written = match transaction::attempt(rebuild) {
             // A store computes rows that the query itself may never get to.
-            Err(cause) if cause.is_about_data() => return Ok(done(self.write_query()?, true)),
+            Err(cause) if cause.is_about_data() => {
+                let reason = Some(format!("a row that the query does not use raised an error: {cause}"));
+                return Ok(Done { reason, ..done(self.write_query()?, true) });
+            }
             other => other?,
         };
         storage::ensure_locators(&self.definition, program)?;

@@ -72,7 +72,10 @@ pub struct WindowCall {
 
 #[derive(Debug)]
 pub struct AggregateCall {
-    pub sql: Sql,
+    /// Cut in two where an `ORDER BY` would go.
+    pub sql: [Sql; 2],
+    /// Whether it could have an `ORDER BY`, and has none.
+    pub takes_order: bool,
     /// The condition of `FILTER` is the last.
     pub arguments: Vec<Scalar>,
     pub of: Type,

@@ -37,11 +37,24 @@ impl Reader<'_> {
         let keys = std::mem::take(&mut self.level(0).group_keys);
         let (sql, arguments) = self.call(node)?;
         let (filtered, distinct) = (!call.aggfilter.is_null(), !call.aggdistinct.is_null());
+        let takes_order = call.aggorder.is_null() && !distinct && !call.aggstar && call.aggkind as u8 == b'n';
+        // Every argument is a parameter, so the last parenthesis before `FILTER` closes the call.
+        let text = sql.as_str();
+        let end = if filtered { text.rfind(") FILTER (WHERE $") } else { text.rfind(')') };
+        let sql = <[&str; 2]>::from(text.split_at(end.unwrap_or(0))).map(|part| Sql::trusted(part.into()));
         let level = self.level(0);
         level.group_keys = keys;
         level.aggregates.push((
             node,
-            AggregateCall { sql, arguments, of: type_of(node), filtered, distinct, function: function(call) },
+            AggregateCall {
+                sql,
+                takes_order,
+                arguments,
+                of: type_of(node),
+                filtered,
+                distinct,
+                function: function(call),
+            },
         ));
         Ok(Kind::Aggregate { levels_up, index: level.aggregates.len() - 1 })
     }

@@ -36,6 +36,8 @@ pub struct Level<'a> {
     pub aggregates: Vec<(*mut Node, AggregateCall)>,
     /// The references to keys that each call of `GROUPING()` has.
     pub grouping_calls: Vec<*mut pg_sys::List>,
+    /// For each target that is a row such as `(a, b)`, the targets that were added for its fields.
+    pub fields: HashMap<usize, Vec<usize>>,
     pub windows: Vec<&'a pg_sys::WindowClause>,
     pub window_calls: Vec<(*mut Node, WindowCall)>,
 }
@@ -100,6 +102,15 @@ impl<'a> Reader<'a> {
                     self.target(node)?
                 }
             });
+        }
+        for (index, target) in targets.iter().enumerate().filter(|(_, target)| target.resjunk) {
+            let Some(row) = list::cast::<pg_sys::RowExpr>(target.expr.cast(), pg_sys::NodeTag::T_RowExpr) else {
+                continue;
+            };
+            for field in list::pointers(row.args) {
+                self.level(0).fields.entry(index).or_default().push(read.targets.len());
+                read.targets.push(self.expression(field)?);
+            }
         }
         read.width = targets.iter().filter(|target| !target.resjunk).count();
         if query.hasAggs || !keys.is_empty() || !query.havingQual.is_null() || !query.groupingSets.is_null() {

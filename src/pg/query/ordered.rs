@@ -12,19 +12,6 @@ use pgrx::pg_sys::{self, Node, NodeTag, SortGroupClause};
 /// Beyond this, the neighbours of a few rows are most of their partition.
 const FARTHEST_NEIGHBOUR: i64 = 1000;
 
-unsafe fn targets(query: &pg_sys::Query, clauses: *mut pg_sys::List) -> Vec<usize> {
-    list::items::<SortGroupClause>(clauses).iter().map(|it| target_index(query, it.tleSortGroupRef)).collect()
-}
-
-unsafe fn sort_keys(query: &pg_sys::Query, clauses: *mut pg_sys::List) -> Vec<SortBy> {
-    let key = |it: &SortGroupClause| SortBy {
-        target: target_index(query, it.tleSortGroupRef),
-        operator: operator(it.sortop),
-        nulls_first: it.nulls_first,
-    };
-    list::items(clauses).into_iter().map(key).collect()
-}
-
 /// The value of an expression that is a constant integer.
 unsafe fn integer(node: *mut Node) -> Option<i64> {
     let folded = pg_sys::eval_const_expressions(std::ptr::null_mut(), node);
@@ -39,13 +26,15 @@ unsafe fn integer(node: *mut Node) -> Option<i64> {
 impl Reader<'_> {
     pub unsafe fn ordered_clauses(&mut self, query: &pg_sys::Query, read: &mut Query) -> Read<()> {
         for clause in self.level(0).windows.clone() {
-            let (partition, order) = (targets(query, clause.partitionClause), sort_keys(query, clause.orderClause));
+            let (partition, order) =
+                (self.targets(query, clause.partitionClause), self.sort_keys(query, clause.orderClause));
             read.windows.push(Window { partition, order, frame: self.frame(clause)? });
         }
         read.window_calls = self.level(0).window_calls.drain(..).map(|(_, call)| call).collect();
-        read.order = sort_keys(query, query.sortClause);
-        let distinct =
-            || if query.hasDistinctOn { Distinct::On(targets(query, query.distinctClause)) } else { Distinct::Rows };
+        read.order = self.sort_keys(query, query.sortClause);
+        let distinct = || {
+            if query.hasDistinctOn { Distinct::On(self.targets(query, query.distinctClause)) } else { Distinct::Rows }
+        };
         read.distinct = (!query.distinctClause.is_null()).then(distinct);
         if query.hasDistinctOn && query.hasTargetSRFs {
             return unsupported("DISTINCT ON with a set-returning function in the select list");
@@ -54,6 +43,27 @@ impl Reader<'_> {
         let with_ties = query.limitOption == pg_sys::LimitOption::LIMIT_OPTION_WITH_TIES;
         read.limit = (count.is_some() || offset.is_some()).then_some(Limit { count, offset, with_ties });
         Ok(())
+    }
+
+    unsafe fn targets(&mut self, query: &pg_sys::Query, clauses: *mut pg_sys::List) -> Vec<usize> {
+        self.sort_keys(query, clauses).into_iter().map(|key| key.target).collect()
+    }
+
+    /// A row such as `(a, b)` cannot be stored, and sorts as its fields do with NULLs as their highest value.
+    unsafe fn sort_keys(&mut self, query: &pg_sys::Query, clauses: *mut pg_sys::List) -> Vec<SortBy> {
+        let mut keys = Vec::new();
+        for clause in list::items::<SortGroupClause>(clauses) {
+            let (target, operator) = (target_index(query, clause.tleSortGroupRef), operator(clause.sortop));
+            match self.level(0).fields.get(&target).filter(|_| ["<", ">"].contains(&operator.as_str())) {
+                Some(fields) => keys.extend(fields.iter().map(|&target| SortBy {
+                    target,
+                    operator: operator.clone(),
+                    nulls_first: operator.as_str() == ">",
+                })),
+                None => keys.push(SortBy { target, operator, nulls_first: clause.nulls_first }),
+            }
+        }
+        keys
     }
 
     unsafe fn row_count(&mut self, node: *mut Node) -> Read<Option<Scalar>> {
