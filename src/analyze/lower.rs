@@ -76,7 +76,9 @@ fn check_operator(plan: &Plan, id: NodeId) -> Lowered<()> {
     let follows_clock =
         matches!(op, Op::Filter { .. }) || (matches!(op, Op::Map { .. } | Op::Expand { .. }) && plan.is_generated(id));
     if op.reads_clock() && !follows_clock {
-        return Err(Unsupported("it reads the clock (now(), current_date or their like) outside a filter".into()));
+        return Err(Unsupported(
+            "it reads the clock (now(), current_date or their like) outside WHERE, ON and HAVING".into(),
+        ));
     }
     match plan
         .available(op)
@@ -89,6 +91,10 @@ fn check_operator(plan: &Plan, id: NodeId) -> Lowered<()> {
     }
 }
 
+fn too_large() -> Unsupported {
+    Unsupported(format!("its plan has over {LARGEST_PLAN} operators, or is over {DEEPEST_PLAN} deep"))
+}
+
 fn check_size(plan: &Plan) -> Lowered<()> {
     let nodes = plan.below(plan.root);
     let mut depths: HashMap<NodeId, usize> = HashMap::new();
@@ -96,7 +102,7 @@ fn check_size(plan: &Plan) -> Lowered<()> {
         depths.insert(id, 1 + plan[id].op.inputs().iter().map(|input| depths[input]).max().unwrap_or(0));
     }
     if nodes.len() > LARGEST_PLAN || depths[&plan.root] > DEEPEST_PLAN {
-        return Err(Unsupported(format!("its plan has over {LARGEST_PLAN} operators, or is over {DEEPEST_PLAN} deep")));
+        return Err(too_large());
     }
     Ok(())
 }
@@ -108,6 +114,10 @@ impl Lowering {
     }
 
     pub fn query(&mut self, query: &Query) -> Lowered<Selected> {
+        // Rewriting leaves unused nodes behind, so this only stops early what is far too large.
+        if self.plan.size() > 3 * LARGEST_PLAN {
+            return Err(too_large());
+        }
         self.scopes.push(Scope::default());
         for cte in query.ctes.iter().filter(|cte| cte.readers > 0) {
             let selected = self.query(&cte.query)?;

@@ -23,6 +23,7 @@ pub struct Analysis {
     pub stamps: Vec<usize>,
     /// The definitions of the views and functions that give the query its meaning.
     pub context: Vec<String>,
+    pub calls_only_builtins: bool,
 }
 
 /// The query as freshet stores it: fully qualified, with each `*` spelled out.
@@ -66,7 +67,15 @@ pub fn analyze(definition: &Sql) -> Result<Analysis> {
     context.sort();
     let captured = (obstacle.is_none() && (plan.is_ok() || !survey.reads_clock))
         .then(|| captured_columns(&survey.reads, plan.as_ref().ok()));
-    Ok(Analysis { relations, captured, plan, columns: statement.outputs(), stamps, context })
+    Ok(Analysis {
+        relations,
+        captured,
+        plan,
+        columns: statement.outputs(),
+        stamps,
+        calls_only_builtins: survey.functions.iter().all(|it| it.is_builtin),
+        context,
+    })
 }
 
 /// A plan has been pruned, so it may need fewer columns than the query mentions.

@@ -116,6 +116,8 @@ pub enum Error {
     NullKey { table: String, part: String },
     #[error("snapshot {table} cannot record the key ({key}): {fault}")]
     Unrecordable { table: String, key: String, fault: Fault },
+    #[error("permission denied for the live rows of {0}")]
+    LiveViewNotGranted(String),
     #[error("immutable_where {0}")]
     InvalidCondition(String),
     #[error("dynamic table {table} has immutable rows, which would lose their column {column}")]
@@ -202,7 +204,7 @@ impl Error {
             Self::TaskCycle(_) | Self::SeveralRoots { .. } => "42P17",
             Self::TaskHasChildren { .. } => "2BP01",
             Self::TaskRunning(_) => "55006",
-            Self::GuestTask(_) | Self::GuestRefresh(_) => "42501",
+            Self::GuestTask(_) | Self::GuestRefresh(_) | Self::LiveViewNotGranted(_) => "42501",
             Self::TaskTimedOut(_) => "57014",
             Self::TaskTerminated(_) => "57P01",
             Self::OwnerCannotConnect { .. } => "28000",
@@ -246,6 +248,7 @@ impl Error {
             }
             Self::Unrecordable { fault: Fault::SeveralOpen, .. } => "Close or delete all of its open versions but one.",
             Self::Unrecordable { .. } => "Run it again in a later transaction, or correct that version's interval.",
+            Self::LiveViewNotGranted(_) => "A reader needs SELECT on the whole live view, also through another view.",
             Self::FrozenIsNotLive(_) => "Clear it with alter_dynamic_table(name, immutable_where => '').",
             Self::Temporary(_) => "Name a schema that is not temporary.",
             Self::AlreadyExists(_) | Self::TaskExists(_) => {

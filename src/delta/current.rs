@@ -39,7 +39,7 @@ impl Program {
                 linear::over(node, &input(id), None)
             }
             Op::Union { inputs } => linear::current_union(self, &node.columns, inputs),
-            Op::Join(it) => join::current(self, id, it),
+            Op::Join(it) => join::over(&self.plan, id, it, &self.current(it.left), &self.current(it.right)),
             Op::Group { input: id, keys, aggregates } => group::over(keys, aggregates, &input(id)),
             Op::Tally(it) => tally::over(it, &input(&it.input)),
             Op::Window(it) => window::over(&self.plan, it, &input(&it.input)),

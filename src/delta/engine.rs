@@ -22,12 +22,14 @@ pub struct Engine<'a> {
     pub program: &'a Program,
     pub runtime: &'a mut dyn Runtime,
     changes: HashMap<NodeId, Change>,
+    /// Counts intermediate results that need a name of their own.
+    pub searches: usize,
 }
 
 /// Brings every store, and the table, up to date with the pending changes. No row is written to the table
 /// that meets `frozen`, in which `$1`, `$2` and so on are its columns.
 pub fn refresh(program: &Program, frozen: Option<&Sql>, runtime: &mut dyn Runtime) -> Result<()> {
-    let mut engine = Engine { program, runtime, changes: HashMap::new() };
+    let mut engine = Engine { program, runtime, changes: HashMap::new(), searches: 0 };
     let (plan, readers) = (&program.plan, program.plan.readers());
     for id in plan.below(plan.root) {
         let change = engine.derive(id)?;
@@ -59,8 +61,17 @@ impl Engine<'_> {
                 query(linear::delta(self, id, *input))
             }
             Op::Union { inputs } => query(linear::delta_of_union(self, id, inputs)),
-            Op::Join(it) if it.kind == JoinKind::Inner => query(join::delta(self, id, it)?),
-            Op::Join(it) => query(outer::delta(self, id, it)?),
+            Op::Join(it) => {
+                let terms =
+                    if it.kind == JoinKind::Inner { join::delta(self, id, it)? } else { outer::delta(self, id, it)? };
+                match terms {
+                    // Where both sides changed, many rows cancel, and would multiply at each join above.
+                    Some(terms) if self.delta(it.left).is_some() && self.delta(it.right).is_some() => {
+                        rows(Some(self.net(format!("delta_{id}"), &self.program.plan[id].columns, &terms)?))
+                    }
+                    terms => query(terms),
+                }
+            }
             Op::Window(it) => rows(window::refresh(self, id, it)?),
             Op::Top(it) => rows(top::refresh(self, id, it)?),
             Op::Group { input, keys, aggregates } => rows(group::refresh(self, id, *input, keys, aggregates)?),

@@ -6,13 +6,13 @@
 //!
 //! The first two terms each count the pairs in which both rows changed, so the third takes one away.
 
-use super::Program;
 use super::current::subquery;
 use super::engine::Engine;
 use super::linear::{union, weighted};
+use super::matching::Probe;
 use crate::base::error::Result;
 use crate::base::sql::{Sql, sql};
-use crate::plan::{Col, Expr, Join, JoinKind, NodeId};
+use crate::plan::{Col, Expr, Join, JoinKind, NodeId, Plan};
 
 /// A select list over the join of two queries, which are called `a` and `b`. A mark join keeps the rows that
 /// it would mark.
@@ -28,43 +28,47 @@ pub fn joined(list: Sql, left: &Sql, right: &Sql, kind: JoinKind, on: &[Expr]) -
     sql!("SELECT {list} FROM {left}\n{rest}", list, left, rest)
 }
 
-pub fn current(program: &Program, id: NodeId, join: &Join) -> Sql {
-    let (list, left, right) =
-        (Sql::list(&program.plan[id].columns), program.current(join.left), program.current(join.right));
+/// The node over these rows of its two sides.
+pub fn over(plan: &Plan, id: NodeId, join: &Join, left: &Sql, right: &Sql) -> Sql {
+    let list = Sql::list(&plan[id].columns);
     match join.kind {
         JoinKind::Mark(mark) => {
             let exists = sql!(
                 "EXISTS (SELECT FROM {right} WHERE {on}) AS {mark}",
-                right = subquery(&right, sql!("b")),
+                right = subquery(right, sql!("b")),
                 on = Sql::all(&join.on),
                 mark
             );
             let output = |&it: &Col| if it == mark { exists.clone() } else { sql!("{it}", it) };
             sql!(
                 "SELECT {list} FROM {left}",
-                list = Sql::list(program.plan[id].columns.iter().map(output)),
-                left = subquery(&left, sql!("a"))
+                list = Sql::list(plan[id].columns.iter().map(output)),
+                left = subquery(left, sql!("a"))
             )
         }
-        kind => joined(list, &left, &right, kind, &join.on),
+        kind => joined(list, left, right, kind, &join.on),
     }
 }
 
 pub fn delta(engine: &mut Engine, id: NodeId, join: &Join) -> Result<Option<Sql>> {
     let program = engine.program;
     let (mut left, mut right) = (engine.delta(join.left), engine.delta(join.right));
-    if left.is_some() && right.is_some() {
+    if (left.is_some() && (right.is_some() || engine.is_large(join.right)))
+        || (right.is_some() && engine.is_large(join.left))
+    {
         (left, right) = (engine.settled(join.left)?, engine.settled(join.right)?);
     }
     let term = |weight, left: &Sql, right: &Sql| {
         joined(weighted(&program.plan[id].columns, weight), left, right, JoinKind::Inner, &join.on)
     };
+    let probe =
+        |rows, side: NodeId| Probe { rows, columns: &program.plan[side].columns, on: program.plan.equalities(join) };
     let mut terms = Vec::new();
     if let Some(left) = &left {
-        terms.push(term(sql!("w"), left, &program.current(join.right)));
+        terms.push(term(sql!("w"), left, &engine.opposite(join.right, &probe(left, join.left))?));
     }
     if let Some(right) = &right {
-        terms.push(term(sql!("w"), &program.current(join.left), right));
+        terms.push(term(sql!("w"), &engine.opposite(join.left, &probe(right, join.right))?, right));
     }
     if let (Some(left), Some(right)) = (&left, &right) {
         terms.push(term(sql!("-a.w * b.w AS w"), left, right));

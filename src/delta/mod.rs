@@ -11,6 +11,7 @@ mod group;
 mod join;
 mod keyed;
 mod linear;
+mod matching;
 mod neighbours;
 mod outer;
 mod program;

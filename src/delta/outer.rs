@@ -12,10 +12,11 @@ use super::current::subquery;
 use super::engine::Engine;
 use super::join::joined;
 use super::linear::{union, weighted};
+use super::matching::Probe;
 use super::runtime::Rows;
 use crate::base::error::Result;
 use crate::base::sql::{Sql, sql};
-use crate::plan::{Col, Expr, Join, JoinKind, NodeId, Plan};
+use crate::plan::{Col, Join, JoinKind, NodeId, Plan};
 
 pub fn delta(engine: &mut Engine, id: NodeId, join: &Join) -> Result<Option<Sql>> {
     let (program, plan) = (engine.program, &engine.program.plan);
@@ -66,18 +67,14 @@ fn outputs(plan: &Plan, id: NodeId, join: &Join, weight: Sql, matched: bool) -> 
 
 /// The old left rows that may match a changed right row, numbered.
 fn touched(engine: &mut Engine, id: NodeId, join: &Join, left: Option<&Sql>, right: &Sql) -> Result<Option<Rows>> {
-    let (program, plan) = (engine.program, &engine.program.plan);
+    let plan = &engine.program.plan;
     // The planner starts a semi join from its right side only if all its conditions are equalities.
-    let equated = plan.equated(join);
-    let is_equated =
-        |it: &&Expr| it.as_equality().is_some_and(|(a, b)| equated.contains(&(a, b)) || equated.contains(&(b, a)));
-    let on: Vec<Expr> =
-        if equated.is_empty() { join.on.clone() } else { join.on.iter().filter(is_equated).cloned().collect() };
+    let on = Some(plan.equalities(join)).filter(|equalities| !equalities.is_empty()).unwrap_or_else(|| join.on.clone());
+    let current = engine
+        .opposite(join.left, &Probe { rows: right, columns: &plan[join.right].columns, on: plan.equalities(join) })?;
     let part =
         |rows: &Sql, weight| joined(weighted(&plan[join.left].columns, weight), rows, right, JoinKind::Semi, &on);
-    let parts = [part(&program.current(join.left), sql!("1 AS w"))]
-        .into_iter()
-        .chain(left.map(|left| part(left, sql!("-w AS w"))));
+    let parts = [part(&current, sql!("1 AS w"))].into_iter().chain(left.map(|left| part(left, sql!("-w AS w"))));
     let query = sql!("SELECT *, row_number() OVER () AS id FROM {rows}", rows = subquery(&union(parts), sql!("old")));
     Ok(engine.query(format!("touched_{id}"), &query)?.unless_empty())
 }

@@ -54,7 +54,14 @@ pub fn refresh(engine: &mut Engine, id: NodeId, tally: &Tally) -> Result<Option<
         let again = sql!("SELECT {list} FROM {rows}", list, rows = subquery(&over(tally, &rows), sql!("recomputed")));
         new = engine.query(format!("new_{id}"), &union([sure, again]))?;
     }
-    engine.write(id, Some(&old), &new)
+    let (change, shown) = (engine.write(id, Some(&old), &new)?, &engine.program.plan[id].columns);
+    // Where only its keys are read, a group that merely grows or shrinks is no change.
+    match change.filter(|rows| rows.count > 0) {
+        Some(rows) if tally.measures.is_empty() && !shown.contains(&tally.count) => {
+            engine.runtime.net(format!("keys_of_{rows}"), shown, &rows).map(Some)
+        }
+        other => Ok(other),
+    }
 }
 
 /// The stored rows with the partial totals merged in, and whether each one's key needs its input read.

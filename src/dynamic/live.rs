@@ -26,7 +26,9 @@ pub fn create_live_view(
     if let Some(existing) = Relation::find(name).filter(|_| !or_replace) {
         return if if_not_exists { Ok(existing) } else { Err(Error::AlreadyExists(existing.to_string())) };
     }
-    checked(table)?;
+    if checked(table)?.immutable_where.is_some() {
+        return Err(Error::FrozenIsNotLive(table.to_string()));
+    }
     spi::execute(&sql!("CREATE OR REPLACE VIEW {name} AS {query}", name, query = live_query(table)?))?;
     Relation::find(name).ok_or_else(|| Error::internal(format!("{name} does not exist")))
 }
@@ -44,22 +46,23 @@ fn live_query(table: Relation) -> Result<Sql> {
     ))
 }
 
-/// The definition, if the current user may see the table's rows and they follow from its query.
+/// The definition, if the current user may see the table's rows.
 fn checked(table: Relation) -> Result<Definition> {
     let definition = definitions::get(table)?;
     refuse_record(&definition, "a live view")?;
     let reads_table = table.allows(Right::Select) && !table.has_row_security();
     if !reads_table && !dependencies::live_views(table)?.iter().any(|view| view.allows(Right::Select)) {
-        return Err(Error::NotReadable(table.described()));
+        return Err(Error::LiveViewNotGranted(table.to_string()));
     }
-    if definition.immutable_where.is_some() { Err(Error::FrozenIsNotLive(table.to_string())) } else { Ok(definition) }
+    Ok(definition)
 }
 
 /// Gives `output` the rows that a refresh would delete and insert. Takes no lock that a refresh waits for.
 pub fn live_changes(table: Relation, output: &Output) -> Result<()> {
+    let is_old = snapshot::misses_own_writes();
     let prepared = as_seen(checked(table)?)?;
-    if prepared.compiled.analysis.relations.iter().flat_map(|it| it.tree()).any(Relation::is_being_written) {
-        // The logs lag behind the running statement, and its own snapshot says what it may see.
+    if is_old || prepared.compiled.analysis.relations.iter().flat_map(|it| it.tree()).any(Relation::is_being_written) {
+        // The logs do not say which of this transaction's writes the running statement sees.
         return run_query(&prepared, pulled_upstream(&prepared)?.iter().map(|it| it.table).collect(), output);
     }
     capture::flush();
@@ -130,7 +133,7 @@ fn apply_pending(prepared: &Prepared, output: &Output) -> Result<()> {
     {
         return Err(Error::NoPreview);
     }
-    prepared.run(Some(&changed), Some(output), |database| delta::refresh(program, None, database))
+    prepared.run(Some(&changed), Some(output), |database| delta::refresh(program, prepared.frozen(), database))
 }
 
 /// The tables in `stale` are read as their own live views would be.
@@ -139,6 +142,6 @@ fn run_query(prepared: &Prepared, stale: Vec<Relation>, output: &Output) -> Resu
     let upstream: BTreeMap<Relation, Sql> = upstream.collect::<Result<_>>()?;
     prepared.run(None, Some(output), |database| {
         let query = prepared.as_rows(&analyze::substituted(&prepared.definition.sql, &upstream)?);
-        delta::overwrite(database, &prepared.compiled.whole, None, &query)
+        delta::overwrite(database, &prepared.compiled.whole, prepared.frozen(), &query)
     })
 }

@@ -18,19 +18,13 @@ use crate::pg::writer::Written;
 use crate::plan::{Col, Source};
 use std::collections::BTreeSet;
 
-/// Generated SQL nests a subquery for each operator, all of which the planner must flatten.
-const FLAT: [&str; 2] = ["from_collapse_limit=1000", "join_collapse_limit=1000"];
+/// Compiling a plan of many small joins takes far longer than running it.
+const PLANNING: [&str; 3] = ["jit=off", "from_collapse_limit=8", "join_collapse_limit=8"];
 
 /// With rows this dear and pages this cheap, a join searches an index for each changed row unless about
 /// a fifth of the table would be read anyway.
-const FOR_CHANGES: [&str; 6] = [
-    "jit=off",
-    "cpu_tuple_cost=0.1",
-    "random_page_cost=1",
-    "seq_page_cost=1",
-    "enable_nestloop=on",
-    "enable_indexscan=on",
-];
+const FOR_CHANGES: [&str; 5] =
+    ["cpu_tuple_cost=0.1", "random_page_cost=1", "seq_page_cost=1", "enable_nestloop=on", "enable_indexscan=on"];
 
 pub struct Database<'a, 'b> {
     prepared: &'a Prepared,
@@ -68,7 +62,7 @@ impl Prepared {
                 difference: None,
             })
         };
-        let tuned = || identity::with_settings(&[&FLAT, tuning].concat(), || workspace::with(plans, work));
+        let tuned = || identity::with_settings(&[&PLANNING, tuning].concat(), || workspace::with(plans, work));
         as_owner(&self.definition, tuned)
     }
 }

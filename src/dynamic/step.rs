@@ -190,7 +190,7 @@ impl Prepared {
             other => other?,
         };
         storage::ensure_locators(&self.definition, program)?;
-        storage::index_side_tables(program)?;
+        storage::index_side_tables(program, self.compiled.analysis.calls_only_builtins)?;
         if self.definition.progress.data_timestamp.is_none() {
             catalog::execute(&sql!("ANALYZE {table}", table = program.table().table))?;
         }
@@ -198,7 +198,7 @@ impl Prepared {
     }
 
     /// The first refresh writes every row.
-    fn frozen(&self) -> Option<&Sql> {
+    pub fn frozen(&self) -> Option<&Sql> {
         self.compiled.frozen.as_ref().filter(|_| self.definition.progress.data_timestamp.is_some())
     }
 

@@ -168,33 +168,37 @@ pub fn drop_locators(definition: &Definition, table: Relation) -> Result<()> {
     Ok(())
 }
 
-/// Makes filled side tables fit to be searched by the operators above them.
-pub fn index_side_tables(program: &Program) -> Result<()> {
+/// Makes filled side tables fit to be searched by the operators above them. An index on a user's function
+/// would keep it from being dropped, so expressions are indexed only if `calls_only_builtins`.
+pub fn index_side_tables(program: &Program, calls_only_builtins: bool) -> Result<()> {
     let lookups = program.plan.lookups();
     for (node, store) in program.side_tables() {
         let (table, name) = (find(&store.table)?, &store.table);
         for lookup in lookups.iter().filter(|lookup| lookup.node == node) {
             let columns: Vec<Col> = lookup.values.iter().filter_map(Expr::as_column).collect();
-            let is_served =
-                table.indexes().iter().any(|index| columns.iter().any(|it| index.columns[0] == Some(it.to_string())));
-            let narrow: Vec<_> = columns
-                .iter()
-                .filter(|&&it| program.plan.type_of(it).width.is_some_and(|bytes| bytes <= 500))
-                .take(4)
-                .collect();
-            match columns.first() {
-                _ if is_served => {}
-                _ if !narrow.is_empty() => {
-                    catalog::execute(&sql!("CREATE INDEX ON {name} ({key})", name, key = Sql::list(narrow)))?
+            let is_narrow = |it: &&Col| program.plan.type_of(**it).width.is_some_and(|bytes| bytes <= 500);
+            let narrow: Vec<&Col> = columns.iter().filter(is_narrow).take(4).collect();
+            let key = match columns.first() {
+                _ if table
+                    .indexes()
+                    .iter()
+                    .any(|index| columns.iter().any(|it| index.columns[0] == Some(it.to_string()))) =>
+                {
+                    continue;
                 }
-                // A hash index takes values of any length, but not of every type.
-                Some(column) => match transaction::attempt(|| {
-                    catalog::execute(&sql!("CREATE INDEX ON {name} USING hash ({column})", name, column))
-                }) {
-                    Err(error) if !error.is_about_names() => return Err(error),
-                    _ => {}
-                },
-                None => {}
+                _ if !narrow.is_empty() => sql!("({key})", key = Sql::list(narrow)),
+                Some(column) => sql!("USING hash ({column})", column),
+                None if calls_only_builtins => sql!("(({value}))", value = lookup.values[0]),
+                None => continue,
+            };
+            let index = Sql::name(&format!("{}_{}", name.name, &digest(key.as_str())[..8]));
+            let statement = sql!("CREATE INDEX IF NOT EXISTS {index} ON {name} {key}", index, name, key);
+            // Not every type can be hashed, nor every expression indexed. The store is then scanned.
+            match transaction::attempt(|| catalog::execute(&statement)) {
+                Err(error) if !error.is_about_names() && !error.is_about_data() && error.sqlstate() != "54000" => {
+                    return Err(error);
+                }
+                _ => {}
             }
         }
         catalog::execute(&sql!("ANALYZE {name}", name))?;

@@ -300,7 +300,7 @@ impl Relation {
         self.with(|relation| unsafe { columns_of(relation.rd_att) })
     }
 
-    /// Those that are valid and cover every row.
+    /// The B-trees and hash indexes that are valid and cover every row.
     pub fn indexes(self) -> Vec<Index> {
         let columns = self.columns();
         let name =
@@ -319,7 +319,12 @@ impl Relation {
                         .iter()
                         .map(|&number| name(number))
                         .collect();
-                    (form.indisvalid && is_whole).then_some(Index { relation, columns, is_unique: form.indisunique })
+                    let finds_rows = [pg_sys::BTREE_AM_OID, pg_sys::HASH_AM_OID].contains(&(*index.rd_rel).relam);
+                    (form.indisvalid && is_whole && finds_rows).then_some(Index {
+                        relation,
+                        columns,
+                        is_unique: form.indisunique,
+                    })
                 })
             };
             all.into_iter().filter_map(Self::from_oid).filter_map(describe).collect()

@@ -39,6 +39,12 @@ pub fn see_own_writes() {
     }
 }
 
+/// Whether this transaction has written since the active snapshot was taken, as it may have under a cursor.
+pub fn misses_own_writes() -> bool {
+    // SAFETY: callers have an active snapshot.
+    unsafe { (*pg_sys::GetActiveSnapshot()).curcid != pg_sys::GetCurrentCommandId(false) }
+}
+
 /// The active snapshot. On a standby it does not list the running transactions.
 pub fn active() -> Snapshot {
     // SAFETY: callers have an active snapshot, whose `xip` holds `xcnt` ids.

@@ -24,7 +24,7 @@ impl Plan {
     }
 
     pub(super) fn depends_on(&self, id: NodeId, outer: &[Col]) -> bool {
-        self.free(id).iter().any(|column| outer.contains(column))
+        !outer.is_empty() && self.free(id).iter().any(|column| outer.contains(column))
     }
 
     /// Whether the node always has exactly one row.

@@ -126,6 +126,19 @@ impl Expr {
         self.arguments().iter().flat_map(Expr::columns).chain(self.as_column()).collect()
     }
 
+    /// Each column as often as it is in the SQL.
+    pub fn mentions(&self) -> Vec<Col> {
+        let mut found: Vec<Col> = self.as_column().into_iter().collect();
+        match self {
+            Self::Sql(sql, arguments) => drop(sql.fill(|index| {
+                found.extend(arguments[index].mentions());
+                Sql::default()
+            })),
+            _ => found.extend(self.arguments().iter().flat_map(Expr::mentions)),
+        }
+        found
+    }
+
     pub fn reads_only(&self, available: &[Col]) -> bool {
         self.columns().iter().all(|column| available.contains(column))
     }

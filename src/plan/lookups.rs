@@ -17,6 +17,19 @@ impl Plan {
         pairs.filter(|(a, b)| of(a, join.left) && of(b, join.right)).collect()
     }
 
+    /// The conditions of a join that are such equalities.
+    pub fn equalities(&self, join: &Join) -> Vec<Expr> {
+        let equated = self.equated(join);
+        let is_equated = |(a, b)| equated.contains(&(a, b)) || equated.contains(&(b, a));
+        join.on.iter().filter(|it| it.as_equality().is_some_and(is_equated)).cloned().collect()
+    }
+
+    /// How many tables the SQL for a node's current rows reads.
+    pub fn tables(&self, id: NodeId) -> usize {
+        let op = &self[id].op;
+        if op.is_stored() { 1 } else { op.inputs().into_iter().map(|input| self.tables(input)).sum::<usize>().max(1) }
+    }
+
     /// The inputs whose unchanged rows the operator reads, each with the values that it finds them by.
     pub fn searches(&self, op: &Op) -> Vec<(NodeId, Vec<Expr>)> {
         let by_keys = |input: NodeId, keys: &[Col]| match self[input].op.partition() {

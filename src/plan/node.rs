@@ -225,6 +225,11 @@ impl Plan {
         Col(self.types.len())
     }
 
+    /// How many nodes have been added.
+    pub fn size(&self) -> usize {
+        self.nodes.len()
+    }
+
     pub fn type_of(&self, column: Col) -> &Type {
         &self.types[column.0 - 1]
     }

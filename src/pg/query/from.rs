@@ -1,6 +1,7 @@
 //! Reads `FROM`, and set operations.
 #![allow(unsafe_op_in_unsafe_fn)]
 
+use super::clock;
 use super::level::{Read, Reader};
 use super::types::{describe_type, type_of};
 use crate::base::sql::{Sql, sql};
@@ -108,7 +109,8 @@ impl Reader<'_> {
 unsafe fn function_item(function: &pg_sys::RangeTblFunction, n: usize) -> Sql {
     let call = list::cast::<pg_sys::FuncExpr>(function.funcexpr, NodeTag::T_FuncExpr);
     // What is not printed as a call, such as a cast, has to be wrapped in one.
-    let is_call = call.is_some_and(|it| it.funcformat == pg_sys::CoercionForm::COERCE_EXPLICIT_CALL);
+    let is_call = call.is_some_and(|it| it.funcformat == pg_sys::CoercionForm::COERCE_EXPLICIT_CALL)
+        && clock::reading(function.funcexpr).is_none();
     let call = if is_call { sql!("${n}", n) } else { sql!("coalesce(${n})", n) };
     let names = list::items::<pg_sys::String>(function.funccolnames)
         .into_iter()

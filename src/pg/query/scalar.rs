@@ -4,9 +4,9 @@
 use super::level::{Read, Reader, unsupported};
 use super::tree;
 use super::types::{order, type_of};
-use crate::base::sql::Sql;
+use crate::base::sql::{Sql, sql};
 use crate::pg::{compat, list};
-use crate::plan::Comparison;
+use crate::plan::{Comparison, Order, Type};
 use crate::syntax::{Kind, Scalar};
 use pgrx::pg_sys::{self, Node, NodeTag};
 
@@ -24,8 +24,37 @@ impl Reader<'_> {
                 Ok(parts.collect::<Read<Vec<_>>>()?.concat())
             }
             _ if node.is_null() => Ok(Vec::new()),
-            _ => Ok(vec![self.expression(node)?]),
+            _ => Ok([Some(self.expression(node)?), self.same_hashes(node)?].into_iter().flatten().collect()),
         }
+    }
+
+    /// `a IS NOT DISTINCT FROM b` implies equal hashes, which an index or a hash join can use.
+    unsafe fn same_hashes(&mut self, node: *mut Node) -> Read<Option<Scalar>> {
+        let not = list::cast::<pg_sys::BoolExpr>(node, NodeTag::T_BoolExpr)
+            .filter(|it| it.boolop == pg_sys::BoolExprType::NOT_EXPR);
+        let Some(test) =
+            not.and_then(|it| list::cast::<pg_sys::OpExpr>(list::pointers(it.args)[0], NodeTag::T_DistinctExpr))
+        else {
+            return Ok(None);
+        };
+        let [a, b] = list::pointers::<Node>(test.args)[..] else { return Ok(None) };
+        let is_alike =
+            |side| (pg_sys::exprType(side), pg_sys::exprCollation(side)) == (pg_sys::exprType(a), test.inputcollid);
+        let is_plain = |side: *mut Node| (*side).type_ != NodeTag::T_Const && !pg_sys::checkExprHasSubLink(side);
+        if order(test.opno, [pg_sys::exprType(a); 2]) != Some(Order::Equal)
+            || ![a, b].into_iter().all(|it| is_alike(it) && is_plain(it))
+        {
+            return Ok(None);
+        }
+        let mut hash = |side| {
+            Ok(Scalar {
+                kind: Kind::Sql(sql!("freshet.key_hash($1)"), vec![self.expression(side)?]),
+                of: Type::integer(),
+            })
+        };
+        let comparison =
+            Comparison { sql: sql!("($1 = $2)"), order: Order::Equal, types: [Type::integer(), Type::integer()] };
+        Ok(Some(Scalar { kind: Kind::Compare(Box::new(comparison), vec![hash(a)?, hash(b)?]), of: Type::boolean() }))
     }
 
     /// A copy in which the columns of joins are replaced by those of the joined items.

@@ -126,8 +126,8 @@ impl Statement {
         let read = || Ok(identity::with_settings(&PORTABLE, || unsafe { Reader::default().query(&*self.0) }));
         match transaction::attempt(read) {
             // PostgreSQL prints a few expressions only within a whole query, such as a field of a `record`.
-            Err(error) if error.is_about_names() || error.sqlstate() == "XX000" => {
-                Ok(Err(Unsupported(format!("it has an expression that cannot stand alone ({error})"))))
+            Err(error) if error.is_about_names() || matches!(error.sqlstate(), "XX000" | "54001") => {
+                Ok(Err(Unsupported(format!("it cannot be taken apart ({error})"))))
             }
             other => other,
         }
