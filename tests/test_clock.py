@@ -64,6 +64,7 @@ QUERIES = {
         "SELECT id, now() > ALL (SELECT at FROM visits WHERE person = v.person) AS over FROM visits v",
         "WITH p AS (SELECT now() AS moment) SELECT id FROM visits, p WHERE at < moment",
         f"SELECT id, lag(id) OVER (ORDER BY id), count(*) OVER () FROM {PAST} v ORDER BY id DESC LIMIT 3",
+        "SELECT id FROM visits, now() moment WHERE at < moment",
         "SELECT id FROM visits JOIN (VALUES (now()), ('2001-01-01')) m (moment) ON at < moment",
         f"SELECT DISTINCT ON (person) * FROM {PAST} v ORDER BY person, id DESC",
         f"SELECT person FROM people EXCEPT SELECT person FROM {PAST} v",
@@ -184,6 +185,8 @@ STAMPED = {
     "latest": "SELECT DISTINCT ON (id) id, amount, now() AS last_updated FROM orders ORDER BY id, amount",
     "window": "SELECT id, max(amount) OVER (PARTITION BY id) AS amount, now() AS last_updated FROM orders",
     "final_cte": "WITH final AS (SELECT id, amount, now() AS last_updated FROM orders) SELECT * FROM final",
+    "union": """SELECT id, amount, now() AS last_updated FROM orders WHERE id < 2
+        UNION ALL SELECT id, amount, now() FROM orders WHERE id >= 2""",
 }
 
 

@@ -52,6 +52,7 @@ LATEST = {
     "join_text": "SELECT * FROM events JOIN (SELECT id, max(body) AS body FROM events GROUP BY id) m USING (id, body)",
     "in": "SELECT * FROM events WHERE (id, seq) IN (SELECT id, max(seq) FROM events GROUP BY id)",
     "correlated": "SELECT * FROM events e WHERE seq = (SELECT max(seq) FROM events WHERE id = e.id)",
+    "correlated_in": "SELECT * FROM staged e WHERE seq IN (SELECT max(seq) FROM staged WHERE id = e.id)",
     "overall": "SELECT * FROM events WHERE seq = (SELECT max(seq) FROM events)",
     "limit": "SELECT * FROM events ORDER BY seq DESC LIMIT 10",
 }
@@ -127,11 +128,16 @@ JOINS = {
         LEFT JOIN (SELECT shop, count(*) AS n, max(amount) FROM sales GROUP BY 1) s USING (shop)""",
     "left_grouped": """SELECT area, count(id), count(DISTINCT shop) AS shops
         FROM shops LEFT JOIN sales USING (shop) GROUP BY 1""",
+    "full_then_left": """SELECT area, s.id, t.amount FROM shops FULL JOIN sales s USING (shop)
+        LEFT JOIN sales t ON t.id = s.id + 1""",
     "exists": "SELECT * FROM shops p WHERE EXISTS (SELECT FROM sales WHERE shop = p.shop AND amount > area)",
     "not_exists": "SELECT * FROM shops p WHERE NOT EXISTS (SELECT FROM sales WHERE shop = p.shop)",
     "in": "SELECT * FROM sales WHERE shop IN (SELECT shop FROM shops WHERE area < 4)",
     "in_groups": "SELECT * FROM shops WHERE shop IN (SELECT shop FROM sales GROUP BY 1 HAVING sum(amount) > 2000)",
+    "not_in": "SELECT * FROM shops WHERE shop NOT IN (SELECT shop FROM sales)",
+    "in_under_or": "SELECT * FROM shops WHERE area = 1 OR shop IN (SELECT shop FROM sales)",
     "exists_as_a_value": "SELECT shop, EXISTS (SELECT FROM sales WHERE shop = p.shop) FROM shops p",
+    "exists_uncorrelated": "SELECT * FROM shops WHERE EXISTS (SELECT FROM sales WHERE amount >= 0)",
     "all": "SELECT * FROM shops p WHERE area < ALL (SELECT amount FROM sales WHERE shop = p.shop)",
     "scalar": "SELECT id, (SELECT area FROM shops WHERE shop = s.shop) FROM sales s",
     "scalar_sum": "SELECT shop, (SELECT sum(amount) FROM sales WHERE shop = p.shop) FROM shops p",
@@ -144,6 +150,7 @@ JOINS = {
         (SELECT id FROM sales WHERE shop = p.shop AND amount > area ORDER BY amount LIMIT 1) s ON true""",
     "nested": """SELECT * FROM shops p WHERE EXISTS
         (SELECT FROM sales s WHERE shop = p.shop AND NOT EXISTS (SELECT FROM shops WHERE shop = s.id))""",
+    "null_safe": "SELECT area, id FROM shops p JOIN sales s ON s.shop IS NOT DISTINCT FROM p.shop",
     "union": """SELECT area, n FROM shops
         LEFT JOIN (SELECT shop, id AS n FROM sales UNION ALL SELECT id, amount FROM sales) s USING (shop)""",
 }
@@ -178,7 +185,7 @@ def test_creation_gives_notice_of_a_missing_index_and_only_then(db, sales):
     assert notices == [notice]
 
 
-@pytest.mark.parametrize("index", ["(shop) WHERE amount < 0", "(amount, shop)"])
+@pytest.mark.parametrize("index", ["(shop) WHERE amount < 0", "(amount, shop)", "USING brin (shop)"])
 def test_an_index_that_cannot_serve_the_search_does_not_count(db, sales, index):
     db.execute(f"CREATE INDEX ON shops (shop); CREATE INDEX ON sales {index}")
     db.create("result", JOINS["left"])

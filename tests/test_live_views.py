@@ -97,6 +97,17 @@ def test_an_old_snapshot_is_served_after_refreshes_have_emptied_the_log(db, conn
         reader.assert_same("live")
 
 
+def test_a_cursor_keeps_the_rows_of_its_start(db):
+    create(db)
+    add_order(db, 4)
+    with db.transaction():
+        add_order(db, 5)
+        before = db.rows(f"{TOTALS} ORDER BY 1")
+        db.execute("DECLARE c CURSOR FOR TABLE live ORDER BY 1")
+        add_order(db, 6)
+        assert db.rows("FETCH ALL c") == before
+
+
 def test_a_statement_that_writes_the_source_reads_the_view_as_of_its_start(db):
     create(db, "SELECT id, region FROM orders")
     with db.transaction():
@@ -138,6 +149,13 @@ def test_a_manual_table_upstream_is_read_as_it_stands(db, totals):
     assert db.value("TABLE live") == 60
     db.refresh("totals")
     assert db.value("TABLE live") == 65
+
+
+def test_immutable_rows_upstream_show_as_a_refresh_would_leave_them(db):
+    db.create("kept", "SELECT id, amount FROM orders", target_lag="downstream", immutable_where="id = 1")
+    create(db, "SELECT sum(amount) FROM kept")
+    db.execute("DELETE FROM orders WHERE id < 3")
+    assert db.value("TABLE live") == 40
 
 
 def test_a_dynamic_table_may_read_a_live_view(db):

@@ -15,13 +15,14 @@ CHANGES = ["INSERT INTO t VALUES (6, 6); DELETE FROM t WHERE id = 1; UPDATE t SE
 
 
 @pytest.mark.parametrize(("join", "shape"), [("JOIN", "chain"), ("LEFT JOIN", "star")])
-def test_a_join_of_twenty_tables_follows_a_change_to_each(db, numbers, join, shape):
+@pytest.mark.parametrize("key", ["2", "{n}"], ids=["same_key", "different_keys"])
+def test_a_join_of_twenty_tables_follows_a_change_to_each(db, numbers, join, shape, key):
     tables = [f"t{n}" for n in range(20)]
     for table in tables:
         db.execute(f"CREATE TABLE {table} AS SELECT id, id AS v FROM generate_series(0, 29) id")
     joins = [f"{join} t{n} ON t{n}.id = t{0 if shape == 'star' else n - 1}.id" for n in range(1, 20)]
     db.create("result", f"SELECT {', '.join(f'{it}.v AS {it}' for it in tables)} FROM t0 {' '.join(joins)}")
-    change = "UPDATE t{n} SET v = -1 WHERE id = {n}; INSERT INTO t{n} VALUES (100 + {n}, 0)"
+    change = f"UPDATE t{{n}} SET v = -1 WHERE id = {key}; INSERT INTO t{{n}} VALUES (100 + {key}, 0)"
     db.check_each([";".join(change.format(n=n) for n in range(20))], "result")
 
 
@@ -32,8 +33,11 @@ def ctes(step, count):
 
 STEPS = {
     "projection": "SELECT id, v + 1 AS v FROM {0} WHERE v >= 0",
+    "column_used_twice": "SELECT id, (v + v) % 7 AS v FROM (TABLE {0} OFFSET 0) s",
     "group": "SELECT id, max(v) AS v FROM {0} GROUP BY id",
     "window": "SELECT id, rank() OVER (ORDER BY v, id) AS v FROM {0}",
+    "joined_to_itself": "SELECT id, (x.v + y.v) % 7 AS v FROM {0} x JOIN {0} y USING (id)",
+    "left_joined_to_itself": "SELECT x.id, coalesce(y.v, x.v) AS v FROM {0} x LEFT JOIN {0} y ON y.id = x.id + 1",
     "united_with_itself": "SELECT * FROM {0} WHERE id < 3 UNION ALL SELECT * FROM {0} WHERE id >= 3",
     "searched_by_itself": "SELECT * FROM {0} WHERE id IN (SELECT id FROM {0})",
 }
@@ -49,13 +53,15 @@ def nested(count):
     return "SELECT * FROM (" * count + "TABLE t" + ") s" * count
 
 
-def test_a_query_that_is_deep_or_wide_is_incremental(db, numbers):
-    db.create("deep", nested(80))
+def test_a_query_just_inside_the_limits_is_incremental(db, numbers):
+    db.create("deep", nested(190))
     db.create("wide", " UNION ALL ".join(f"SELECT id + {n} AS id FROM t" for n in range(100)))
     db.check_each(CHANGES, "deep", "wide")
 
 
 TOO_LARGE = {
+    "nesting": (nested(300), "200"),
+    "ctes": (ctes(STEPS["group"], 1000), "1000 deep"),
     "depth": (
         f"SELECT {', '.join(f'EXISTS (SELECT FROM t WHERE v = x.v + {n}) AS c{n}' for n in range(1200))} FROM t x",
         "1000 deep",

@@ -65,6 +65,7 @@ QUERIES = {
         "SELECT id, ARRAY(SELECT b FROM b WHERE b.k = a.k ORDER BY b.id) AS x FROM a",
         "SELECT id, ARRAY(SELECT DISTINCT ON (k) v FROM b ORDER BY k, id DESC) AS x FROM a",
         "SELECT id, (SELECT string_agg(t, ',') FROM unnest(tags) t) AS x FROM a",
+        "SELECT k, array_agg(id) FROM (SELECT * FROM a ORDER BY id DESC) s GROUP BY k",
         "SELECT id FROM a WHERE k = ANY (ARRAY(SELECT k FROM b))",
     ],
     "whole_rows": [
@@ -287,6 +288,13 @@ def test_a_scalar_subquery_with_two_rows_fails_the_refresh_until_one_goes(db, ta
     db.check_each(["DELETE FROM b WHERE id = 3"], "result")
 
 
+def test_a_negative_limit_fails_the_refresh(db, tables):
+    db.create("result", "SELECT id FROM a ORDER BY id LIMIT (SELECT min(v) FROM b)")
+    db.execute("UPDATE b SET v = -1")
+    with refused("2201W"):
+        db.refresh("result")
+
+
 def test_a_recursive_query_is_refreshed_in_full_and_says_why(db, tables):
     query = "WITH RECURSIVE r AS (SELECT id FROM b UNION SELECT id + 1 FROM r JOIN a USING (id)) TABLE r"
     with refused("0A000", naming=["recursive"]):
@@ -341,3 +349,23 @@ def test_ties_come_out_in_a_valid_way_and_leave_no_stale_or_duplicate_row(db, ta
         for name, (query, summary) in zip(names, TIED, strict=True):
             assert db.refresh(name).action in ("incremental", "no_data")
             assert db.bag(summary.format(name)) == db.bag(summary.format(f"({query}) s")), f"{query} after {change}"
+
+
+def test_an_error_in_a_row_that_case_guards_costs_a_full_refresh_and_no_wrong_row(db, tables):
+    db.create("result", "SELECT id, CASE WHEN v <> 0 THEN (SELECT sum(b.v / a.v) FROM b WHERE b.k = a.k) END FROM a")
+    db.execute("INSERT INTO a (id, k, v) VALUES (20, 1, 0)")
+    assert "division by zero" in db.refresh("result").reason
+    db.assert_same("result")
+    db.execute("DELETE FROM a WHERE v = 0")
+    assert db.check("result") == "full"
+    db.check_each(["UPDATE b SET v = v + 1"], "result")
+
+
+def test_a_frame_that_is_not_constant_is_refused_by_name(db, tables):
+    with refused("0A000", ["frame"]):
+        db.create("result", "SELECT sum(v) OVER (ORDER BY id ROWS (SELECT count(*) FROM b) PRECEDING) FROM a")
+
+
+def test_a_row_as_a_window_key_is_taken_field_by_field(db, tables):
+    db.create("result", "SELECT id, rank() OVER (PARTITION BY (k, v > 5) ORDER BY (v, id) DESC) FROM a")
+    db.check_each(["UPDATE a SET v = NULL WHERE id = 1", "UPDATE a SET k = 1"], "result")

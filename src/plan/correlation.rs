@@ -48,7 +48,8 @@ impl Plan {
         if !self.depends_on(inner, &available) {
             return self.join(outer, inner, kind, on);
         }
-        if kind == JoinKind::Left && on.iter().all(Expr::is_true) && self.has_one_row(inner) {
+        let always_matches = kind == JoinKind::Left && on.iter().all(Expr::is_true);
+        if (always_matches || kind == JoinKind::Semi) && self.has_one_row(inner) {
             kind = JoinKind::Inner;
         }
         if let Some(node) = self.apply_rowwise(outer, inner, kind, &mut on) {

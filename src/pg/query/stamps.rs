@@ -17,13 +17,20 @@ pub unsafe fn remove(query: &Query) -> Vec<usize> {
     positions
 }
 
-/// A query that only passes on the columns of another, as dbt's `SELECT * FROM final` does, is looked through.
+/// A query that only passes on the columns of another, as dbt's `SELECT * FROM final` does, is looked through,
+/// and so is a set operation.
 /// `levels` ends with the query that has the node.
 unsafe fn is_stamp(levels: &[&Query], node: *mut Node) -> bool {
     let Some(var) = list::cast::<pg_sys::Var>(node, NodeTag::T_Var) else {
         return clock::reading(node).is_some_and(|sql| sql.as_str() == "$1");
     };
-    let [entry] = list::items::<pg_sys::RangeTblEntry>(levels[levels.len() - 1].rtable)[..] else { return false };
+    let query = levels[levels.len() - 1];
+    let entries = list::items::<pg_sys::RangeTblEntry>(query.rtable);
+    (entries.len() == 1 || !query.setOperations.is_null())
+        && entries.into_iter().all(|entry| is_stamp_of(levels, entry, var))
+}
+
+unsafe fn is_stamp_of(levels: &[&Query], entry: &pg_sys::RangeTblEntry, var: &pg_sys::Var) -> bool {
     let outer = &levels[..levels.len() - entry.ctelevelsup as usize];
     let inner = match entry.rtekind {
         RTEKind::RTE_SUBQUERY => entry.subquery.as_ref(),
