@@ -147,7 +147,8 @@ pub fn relations_under(view: Relation) -> Result<Vec<Relation>> {
 /// Whether a query calls nothing that an index could not.
 pub fn is_immutable(query: &Sql) -> Result<bool> {
     let survey = Statement::parse(query.as_str())?.survey();
-    Ok(survey.functions.iter().all(|function| matches!(function.volatility, Volatility::Immutable)))
+    let is_fixed = !survey.reads_clock && !survey.has_sublinks;
+    Ok(is_fixed && survey.functions.iter().all(|function| matches!(function.volatility, Volatility::Immutable)))
 }
 
 /// The query with some of the tables that it reads replaced by other queries.

@@ -77,7 +77,7 @@ fn missing_indexes(definition: &Definition, plan: &Plan) -> Result<Vec<String>> 
             true if is_immutable(sql!("SELECT {value} FROM {table}", value, table = source.name))? => {
                 format!("CREATE INDEX ON {table} ({value});")
             }
-            true => format!("-- No index can hold {value}, which depends on settings. Keep it in a column of {table}."),
+            true => format!("-- No index can hold {value}. Keep it in a column of {table}."),
         };
         if !advice.contains(&line) {
             advice.push(line);

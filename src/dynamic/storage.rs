@@ -195,7 +195,11 @@ pub fn index_side_tables(program: &Program, calls_only_builtins: bool) -> Result
             let statement = sql!("CREATE INDEX IF NOT EXISTS {index} ON {name} {key}", index, name, key);
             // Not every type can be hashed, nor every expression indexed. The store is then scanned.
             match transaction::attempt(|| catalog::execute(&statement)) {
-                Err(error) if !error.is_about_names() && !error.is_about_data() && error.sqlstate() != "54000" => {
+                Err(error)
+                    if !error.is_about_names()
+                        && !error.is_about_data()
+                        && !matches!(error.sqlstate(), "54000" | "0A000") =>
+                {
                     return Err(error);
                 }
                 _ => {}

@@ -15,6 +15,7 @@ pub struct Survey {
     pub obstacle: Option<String>,
     pub locks_rows: bool,
     pub reads_clock: bool,
+    pub has_sublinks: bool,
 }
 
 pub struct Read {
@@ -100,6 +101,7 @@ pub unsafe fn survey(query: *mut pg_sys::Query) -> Survey {
 
 impl Survey {
     unsafe fn level(&mut self, query: &pg_sys::Query) {
+        self.has_sublinks |= query.hasSubLinks;
         self.locks_rows |= !query.rowMarks.is_null();
         // SAFETY: the query is valid, and its range table holds `RangeTblEntry`s.
         unsafe {
