@@ -3,7 +3,7 @@
 use super::lower::{Lowered, Lowering};
 use crate::base::sql::{Sql, sql};
 use crate::plan::{Aggregate, Class, Col, Expr, Function, NodeId, Op, Simple, SortKey, Type};
-use crate::syntax::{AggregateCall, Grouping, Unsupported};
+use crate::syntax::{AggregateCall, Grouping, Kind, Unsupported};
 use std::collections::BTreeSet;
 
 /// Each set has stores of its own. A cube of eight columns has this many.
@@ -11,7 +11,18 @@ const MOST_GROUPING_SETS: usize = 256;
 
 impl Lowering {
     pub fn group(&mut self, mut input: NodeId, grouping: &Grouping) -> Lowered<NodeId> {
-        let keys = self.columns(&mut input, &grouping.keys)?;
+        let mut keys = self.columns(&mut input, &grouping.keys)?;
+        // Two names of one column are still two keys, of which a set may have just one.
+        for index in (0..keys.len()).filter(|_| grouping.sets.is_some()) {
+            if keys[..index].contains(&keys[index]) {
+                let copy = self.plan.column(self.plan.type_of(keys[index]).clone());
+                input = self.plan.map(input, vec![(copy, keys[index].into())]);
+                keys[index] = copy;
+                if let Kind::Column { levels_up: 0, item, number } = grouping.keys[index].kind {
+                    self.scope(0).columns.insert((item, number), copy);
+                }
+            }
+        }
         let mut aggregates =
             grouping.aggregates.iter().map(|call| self.aggregate(&mut input, call)).collect::<Lowered<Vec<_>>>()?;
         self.scope(0).aggregates = aggregates.iter().map(|aggregate| aggregate.column).collect();

@@ -56,9 +56,10 @@ impl Engine<'_> {
                         &program.current(join.right),
                     ));
                 }
-                // An equality on the right side is never true of a row without a match.
-                if let Some(probe) =
-                    into(join.right, probe.on.clone()).filter(|_| matches!(join.kind, JoinKind::Inner | JoinKind::Left))
+                let needs_match = join.kind == JoinKind::Inner
+                    || probe.on.iter().any(|it| it.rejects_null_in(&plan[join.right].columns));
+                if let Some(probe) = into(join.right, probe.on.clone())
+                    .filter(|_| needs_match && matches!(join.kind, JoinKind::Inner | JoinKind::Left))
                 {
                     let right = self.matching(join.right, &probe)?;
                     self.searches += 1;

@@ -103,7 +103,10 @@ pub type Mutator = unsafe extern "C-unwind" fn(*mut Node, *mut c_void) -> *mut N
 pub unsafe fn mutate_children(node: *mut Node, mutator: Mutator, context: *mut c_void) -> *mut Node {
     #[cfg(feature = "pg15")]
     let mutator = std::mem::transmute::<Mutator, unsafe extern "C-unwind" fn() -> *mut Node>(mutator);
-    pg_sys::expression_tree_mutator(node, Some(mutator), context)
+    #[cfg(feature = "pg15")]
+    return pg_sys::expression_tree_mutator(node, Some(mutator), context);
+    #[cfg(not(feature = "pg15"))]
+    return pg_sys::expression_tree_mutator_impl(node, Some(mutator), context);
 }
 
 /// The relations that one query level reads: each with its columns, and the role whose rights count.

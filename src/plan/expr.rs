@@ -88,6 +88,11 @@ impl Expr {
         *self == Self::Clock || self.arguments().iter().any(Expr::reads_clock)
     }
 
+    /// Whether it compares one of these columns itself, and so is never true where they are all NULL.
+    pub fn rejects_null_in(&self, columns: &[Col]) -> bool {
+        matches!(self, Self::Compare(_, sides) if sides.iter().filter_map(Expr::as_column).any(|it| columns.contains(&it)))
+    }
+
     pub fn reads_any(&self, columns: &[Col]) -> bool {
         self.columns().iter().any(|column| columns.contains(column))
     }

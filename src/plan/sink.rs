@@ -47,10 +47,7 @@ impl Plan {
     }
 
     fn sink_into_join(&mut self, join: &mut Join, conditions: &mut Vec<Expr>) {
-        // A comparison is never true of the NULLs that stand for a missing row.
-        let right = &self[join.right].columns;
-        let needs_match = |it: &Expr| matches!(it, Expr::Compare(_, sides) if sides.iter().filter_map(Expr::as_column).any(|side| right.contains(&side)));
-        if join.kind == JoinKind::Left && conditions.iter().any(needs_match) {
+        if join.kind == JoinKind::Left && conditions.iter().any(|it| it.rejects_null_in(&self[join.right].columns)) {
             join.kind = JoinKind::Inner;
         }
         join.left = self.filter_own(join.left, conditions);
