@@ -9,6 +9,8 @@ from harness.connection import refused
 def numbers(db):
     # Compiling the plain queries that the tables are compared with would take far longer than running them.
     db.execute("SET jit = off; CREATE TABLE t AS SELECT id, id AS v FROM generate_series(1, 5) id")
+    # An unoptimized build has much larger stack frames.
+    db.execute("SET max_stack_depth = '7MB'")
 
 
 CHANGES = ["INSERT INTO t VALUES (6, 6); DELETE FROM t WHERE id = 1; UPDATE t SET v = 0 WHERE id = 2"]
