@@ -60,6 +60,17 @@ pub fn is_read_only() -> bool {
     unsafe { pg_sys::XactReadOnly }
 }
 
+/// Refuses writes while `work` runs. From PostgreSQL 16 on, the setting cannot be changed for a while only.
+pub fn read_only<T>(work: impl FnOnce() -> T) -> T {
+    // SAFETY: a backend has one thread. If `work` fails, aborting the (sub)transaction restores the flag.
+    unsafe {
+        let earlier = std::ptr::replace(&raw mut pg_sys::XactReadOnly, true);
+        let result = work();
+        pg_sys::XactReadOnly = earlier;
+        result
+    }
+}
+
 pub fn in_recovery() -> bool {
     // SAFETY: reads shared state only.
     unsafe { pg_sys::RecoveryInProgress() }

@@ -5,11 +5,11 @@ use super::statements;
 use crate::analyze::Script;
 use crate::base::error::{Error, Result};
 use crate::catalog::tasks::{self, Task};
-use crate::pg::identity::{self, Role};
+use crate::pg::identity::Role;
 use crate::pg::lock::{Lock, Mode};
 use crate::pg::relation::Relation;
 use crate::pg::time::Timestamp;
-use crate::pg::{script, timer};
+use crate::pg::{script, timer, transaction};
 use std::cell::RefCell;
 
 thread_local! {
@@ -48,7 +48,7 @@ pub fn attempt(task: &Task, finish: impl FnOnce() -> Result<()>) -> Result<bool>
 /// For [`as_owner`].
 pub fn condition_holds(task: &Task) -> Result<bool> {
     let Some(condition) = &task.body.condition else { return Ok(true) };
-    identity::with_settings(&["transaction_read_only=on"], || Ok(script::run(&statements::probe(condition)?)? > 0))
+    transaction::read_only(|| Ok(script::run(&statements::probe(condition)?)? > 0))
 }
 
 /// Runs `work` in a subtransaction, which also makes it part of a transaction block.
