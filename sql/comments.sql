@@ -5,6 +5,8 @@ COMMENT ON FUNCTION freshet.advance_stream IS
 COMMENT ON FUNCTION freshet.alter_dynamic_table IS
     'Changes the options of a dynamic table. NULL keeps a value, and an empty immutable_where clears it.';
 COMMENT ON FUNCTION freshet.as_of IS 'The versions in effect at a moment, as in as_of(NULL::dim_customer, now()).';
+COMMENT ON FUNCTION freshet.assign_stream IS
+    'Notes the table that consumes a stream. The dbt package lets no other model read it. NULL clears the note.';
 COMMENT ON FUNCTION freshet.check_history IS
     'Lists the versions in a table that overlap, are empty or are open together. For a table that freshet did not '
     'build, give key, valid_from and valid_to.';
@@ -50,6 +52,7 @@ COMMENT ON FUNCTION freshet.verify IS
     'Refreshes a dynamic table, then counts the rows in which it differs from its query.';
 
 COMMENT ON VIEW freshet.change_logs IS 'The size of each change log, and the reader that holds it back.';
+COMMENT ON VIEW freshet.dependents IS 'The freshet tables and streams that follow each of your tables and views.';
 COMMENT ON VIEW freshet.dynamic_tables IS 'Each dynamic table, with its options, state and lag.';
 COMMENT ON VIEW freshet.health IS 'What needs attention, and what to do about it. Empty when all is well.';
 COMMENT ON VIEW freshet.lineage IS 'The tables that each dynamic table and stream reads, through views too.';

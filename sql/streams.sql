@@ -7,7 +7,9 @@ CREATE TABLE freshet.stream_definitions (
     key text[],                              -- NULL for the whole row
     columns text[] NOT NULL,                 -- what each column of the view shows
     blocked text,                            -- one of them that a dependent keeps from taking its source's new type
-    last_consumed_at timestamptz);
+    last_consumed_at timestamptz,
+    consumer text,                           -- as assign_stream was given these two
+    consumer_kind text);
 SELECT pg_extension_config_dump('freshet.stream_definitions', '');
 
 CREATE FUNCTION freshet.create_stream(
@@ -20,6 +22,9 @@ RETURNS boolean STABLE LANGUAGE c AS 'MODULE_PATHNAME', 'stream_has_data_wrapper
 
 CREATE FUNCTION freshet.advance_stream(stream regclass)
 RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'advance_stream_wrapper';
+
+CREATE FUNCTION freshet.assign_stream(stream regclass, consumer text, consumer_kind text DEFAULT NULL)
+RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'assign_stream_wrapper';
 
 CREATE FUNCTION freshet.stream_rows(id integer)
 RETURNS SETOF record STABLE STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'stream_rows_wrapper';

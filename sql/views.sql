@@ -2,7 +2,7 @@
 
 CREATE VIEW freshet.dynamic_tables WITH (security_barrier) AS
 SELECT name, kind, owner, query, target_lag, refresh_mode, refresh_mode_reason, state, data_timestamp,
-       statement_timestamp() - data_timestamp AS lag, last_error, configured_refresh_mode, immutable_where
+       statement_timestamp() - data_timestamp AS lag, last_error, configured_refresh_mode, immutable_where, settings
 FROM (
     SELECT d.name, d.kind, c.relowner::regrole AS owner, d.query, d.target_lag,
            CASE WHEN d.full_reason IS NULL THEN 'incremental' ELSE 'full' END AS refresh_mode,
@@ -10,7 +10,7 @@ FROM (
            CASE WHEN d.broken THEN 'broken' WHEN d.suspended THEN 'suspended'
                 WHEN d.data_timestamp IS NULL THEN 'uninitialized' ELSE 'active' END AS state,
            freshet.data_timestamp(d.name) AS data_timestamp, d.last_error,
-           d.requested_mode AS configured_refresh_mode, d.immutable_where
+           d.requested_mode AS configured_refresh_mode, d.immutable_where, d.settings
     FROM freshet.definitions d JOIN pg_class c ON c.oid = d.name
     WHERE freshet.is_visible(d.name)) visible;
 
@@ -19,7 +19,8 @@ SELECT * FROM freshet.refreshes WHERE freshet.is_visible(name);
 
 CREATE VIEW freshet.streams WITH (security_barrier) AS
 SELECT d.name, l.source, d.mode, c.relowner::regrole AS owner, freshet.stream_has_data(d.name) AS has_data,
-       (freshet.stream_status(d.name)).stale_because IS NOT NULL AS stale, d.last_consumed_at, d.key
+       (freshet.stream_status(d.name)).stale_because IS NOT NULL AS stale, d.last_consumed_at, d.key,
+       d.consumer, d.consumer_kind
 FROM freshet.stream_definitions d JOIN pg_class c ON c.oid = d.name
 LEFT JOIN freshet.subscriptions s ON s.reader = d.name LEFT JOIN freshet.logs l ON l.id = s.log
 WHERE freshet.is_visible(d.name);
@@ -30,6 +31,23 @@ FROM freshet.dependencies d JOIN pg_class c ON c.oid = d.source
 WHERE c.relkind <> 'v' AND freshet.is_visible(d.reader)
 UNION ALL
 SELECT name, source FROM freshet.streams WHERE source IS NOT NULL;
+
+-- A source's owner sees the readers of other roles too, as in the error for dropping it.
+CREATE VIEW freshet.dependents WITH (security_barrier) AS
+WITH RECURSIVE reads (source, name) AS (
+    SELECT source, reader FROM freshet.dependencies
+    UNION ALL
+    SELECT l.source, d.name
+    FROM freshet.stream_definitions d JOIN freshet.subscriptions s ON s.reader = d.name JOIN freshet.logs l ON l.id = s.log),
+follows (source, name, is_direct) AS (
+    SELECT source, name, true FROM reads JOIN pg_class c ON c.oid = source WHERE pg_has_role(c.relowner, 'USAGE')
+    UNION
+    SELECT f.source, r.name, false FROM follows f JOIN reads r ON r.source = f.name)
+SELECT f.source, f.name, coalesce(d.kind, 'stream') AS kind, bool_or(f.is_direct) AS is_direct,
+       d.immutable_where IS NOT NULL AND d.data_timestamp IS NOT NULL AS has_immutable_rows
+FROM follows f LEFT JOIN freshet.definitions d ON d.name = f.name
+WHERE d.name IS NOT NULL OR f.name IN (SELECT name FROM freshet.stream_definitions)
+GROUP BY f.source, f.name, d.name;
 
 CREATE VIEW freshet.change_logs WITH (security_barrier) AS
 SELECT l.source, s.rows, s.bytes, s.slowest_reader

@@ -2,6 +2,7 @@
 //! above. Their SQL declarations are in `sql/`.
 
 mod arguments;
+mod consumers;
 mod dynamic_tables;
 mod events;
 mod histories;

@@ -86,6 +86,13 @@ impl Stream {
         found?.pop().map(|text| text.parse()).transpose()
     }
 
+    pub fn note_consumer(&self, consumer: Option<String>, kind: Option<String>) -> Result<()> {
+        update(
+            "UPDATE freshet.stream_definitions SET consumer = $2, consumer_kind = $3 WHERE name = $1",
+            &[&self.view, &consumer, &kind],
+        )
+    }
+
     pub fn note_consumed(&self) -> Result<()> {
         update(
             "UPDATE freshet.stream_definitions SET last_consumed_at = $2 WHERE name = $1",

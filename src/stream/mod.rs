@@ -1,6 +1,7 @@
 //! Streams: views of a log from an offset onward, which the statements that consume them move.
 
 mod consume;
+mod consumer;
 mod define;
 mod net;
 mod pin;
@@ -10,6 +11,7 @@ mod state;
 mod view;
 
 pub use consume::advance;
+pub use consumer::assign;
 pub use define::{Creation, create, forget};
 pub use rows::read;
 pub use shape::{follow_columns, release_type, rename_column, unblock};

@@ -1,0 +1,19 @@
+//! Notes which table a stream's changes go to, so that dbt can tell when a second one would take a part of them.
+
+use crate::base::error::{Error, Result};
+use crate::catalog::streams;
+use crate::pg::lock::Mode;
+use crate::pg::relation::{Relation, Right};
+use crate::pg::transaction;
+
+/// The consumer is a name and not a relation, because dbt notes it before the table exists, and swaps the table.
+pub fn assign(view: Relation, consumer: Option<String>, kind: Option<String>) -> Result<()> {
+    transaction::check_writable("assign_stream")?;
+    let stream = streams::get(view)?;
+    if !view.owner()?.is_held() && !view.allows(Right::Delete) {
+        let needs = "Naming a stream's consumer needs ownership or DELETE on it.";
+        return Err(Error::StreamDenied { stream: view.to_string(), needs });
+    }
+    view.lock(Mode::Read);
+    stream.note_consumer(consumer, kind)
+}
