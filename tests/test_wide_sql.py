@@ -174,6 +174,21 @@ QUERIES = {
         "SELECT * FROM (SELECT id, rank() OVER (ORDER BY id), lead(id) OVER (ORDER BY id) FROM a) s WHERE rank = 1",
         "SELECT * FROM (SELECT id, rank() OVER (PARTITION BY k ORDER BY id) FROM a) s WHERE rank = 1 OR id = 7",
     ],
+    "direct_arguments": [
+        "SELECT k, rank(k) WITHIN GROUP (ORDER BY v NULLS FIRST), count(k) FROM a GROUP BY ROLLUP (k)",
+        "SELECT k + 9 AS x, rank(k + 9) WITHIN GROUP (ORDER BY v) FROM a GROUP BY k + 9",
+        "SELECT a.id, rank(a.v) WITHIN GROUP (ORDER BY b.v) FROM a JOIN b USING (k) GROUP BY a.id",
+        "SELECT id, (SELECT rank(a.v) WITHIN GROUP (ORDER BY b.v) FROM b WHERE b.k = a.k) FROM a",
+        "SELECT k, rank((SELECT max(v) FROM b)) WITHIN GROUP (ORDER BY v) FROM a GROUP BY k",
+    ],
+    "misprinted_by_postgresql": [
+        "SELECT a.id, to_jsonb(shared) FROM a JOIN b USING (k, v) AS shared",
+        "SELECT a.id, (SELECT to_jsonb(ARRAY[shared])) FROM a FULL JOIN b USING (k) AS shared",
+        'SELECT jsonb_agg("The Key" ORDER BY k) FROM a JOIN b USING (k) AS "The Key"',
+        "SELECT count(*) FROM a, LATERAL (SELECT) nothing, LATERAL (VALUES (nothing.*), (nothing.*)) v",
+        "SELECT k AS one, k AS other, count(*) FROM a GROUP BY one, ROLLUP (other)",
+        "SELECT k + 1 AS one, k + 1 AS other FROM a GROUP BY CUBE (one, (other, v))",
+    ],
     "limits": [
         "SELECT id FROM a ORDER BY id LIMIT (SELECT count(*) FROM b)",
         "SELECT id FROM a ORDER BY id LIMIT (SELECT min(k) FROM b) OFFSET (SELECT max(k) FROM b)",
@@ -369,3 +384,20 @@ def test_a_frame_that_is_not_constant_is_refused_by_name(db, tables):
 def test_a_row_as_a_window_key_is_taken_field_by_field(db, tables):
     db.create("result", "SELECT id, rank() OVER (PARTITION BY (k, v > 5) ORDER BY (v, id) DESC) FROM a")
     db.check_each(["UPDATE a SET v = NULL WHERE id = 1", "UPDATE a SET k = 1"], "result")
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        """WITH RECURSIVE r AS (SELECT k FROM b UNION ALL SELECT k % 3 + 1 FROM r)
+            CYCLE k SET looped TO 'yes' DEFAULT 'no' USING path SELECT k, looped FROM r""",
+        "SELECT ARRAY(SELECT ARRAY[k]::numbers FROM b ORDER BY id)",
+        "SELECT rank((SELECT max(v) FROM a)) WITHIN GROUP (ORDER BY v) FROM b",
+    ],
+    ids=["cycle_marks", "array_of_arrays", "subquery_before_within_group"],
+)
+def test_a_query_that_no_plan_computes_is_refreshed_in_full(db, tables, query):
+    db.execute("CREATE DOMAIN numbers AS int[]")
+    db.create("result", query, refresh_mode="auto")
+    db.execute("DELETE FROM b WHERE id = 1")
+    assert db.check("result") == "full"

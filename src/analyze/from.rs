@@ -1,24 +1,33 @@
 //! Lowers `FROM` and `WHERE`.
 
 use super::lower::{Lowered, Lowering, Selected};
-use crate::plan::{JoinKind, NodeId, Op, SortKey};
+use super::row_order::RowOrder;
+use crate::plan::{JoinKind, NodeId, Op};
 use crate::syntax::{ItemKind, Joined, Query, Scalar, Unsupported};
 
 impl Lowering {
-    pub fn joined(&mut self, query: &Query, joined: &Joined) -> Lowered<NodeId> {
+    /// Its columns come into scope, so it selects none.
+    pub fn joined(&mut self, query: &Query, joined: &Joined) -> Lowered<Selected> {
         match joined {
-            Joined::Item(index) => Ok(self.item(query, *index)?.node),
+            Joined::Item(index) => self.item(query, *index),
             Joined::Inner(parts, conditions) => {
-                let mut node = self.plan.add(Op::Unit);
-                for part in parts {
+                let mut left = Selected::new(self.plan.add(Op::Unit), Vec::new());
+                for (index, part) in parts.iter().enumerate() {
                     let right = self.joined(query, part)?;
-                    node = self.plan.apply(node, right, JoinKind::Inner, Vec::new());
+                    left.order = if index == 0 { right.order } else { self.joined_order(&mut left, &right) };
+                    left.node = self.plan.apply(left.node, right.node, JoinKind::Inner, Vec::new());
                 }
-                self.filter(node, conditions)
+                Ok(Selected { node: self.filter(left.node, conditions)?, ..left })
             }
             Joined::Outer { sides, full, on } => {
-                let (left, right) = (self.joined(query, &sides[0])?, self.joined(query, &sides[1])?);
-                if *full { self.full_join(left, right, on) } else { self.outer_join(left, right, JoinKind::Left, on) }
+                let (mut left, right) = (self.joined(query, &sides[0])?, self.joined(query, &sides[1])?);
+                let order = self.joined_order(&mut left, &right);
+                let node = if *full {
+                    self.full_join(left.node, right.node, on)?
+                } else {
+                    self.outer_join(left.node, right.node, JoinKind::Left, on)?
+                };
+                Ok(Selected { node, columns: Vec::new(), order })
             }
         }
     }
@@ -56,29 +65,49 @@ impl Lowering {
             ItemKind::Subquery(subquery) => self.query(subquery)?,
             ItemKind::Cte { name, levels_up } => {
                 let cte = self.scope(*levels_up).ctes.get(name).cloned();
-                let cte = cte.ok_or_else(|| Unsupported::construct("a recursive CTE"))?;
-                let sorted = cte.order.iter().map(|key| key.column);
-                let (node, mut columns) =
-                    self.plan.rename(cte.node, &cte.columns.iter().copied().chain(sorted).collect::<Vec<_>>());
-                let order = cte.order.into_iter().zip(columns.split_off(cte.columns.len()));
-                Selected { node, columns, order: order.map(|(key, column)| SortKey { column, ..key }).collect() }
+                self.renamed(cte.ok_or_else(|| Unsupported::construct("a recursive CTE"))?)
             }
-            ItemKind::Generated(rows, types) => {
+            ItemKind::Generated { rows, columns: types, has_ordinality } => {
                 let mut input = self.plan.add(Op::Unit);
-                let item = self.expr(&mut input, rows)?;
+                let mut item = self.expr(&mut input, rows)?;
                 numbers.extend(types.iter().map(|(number, _)| number));
-                let added: Vec<_> = types.iter().map(|(_, of)| self.plan.column(of.clone())).collect();
-                Selected::new(self.plan.add(Op::Expand { input, item, added: added.clone(), optional: None }), added)
+                let columns: Vec<_> = types.iter().map(|(_, of)| self.plan.column(of.clone())).collect();
+                let (mut added, mut order) = (columns.clone(), RowOrder::default());
+                if self.scope(0).keeps_order {
+                    match columns.last() {
+                        Some(&position) if *has_ordinality => order = RowOrder::by_position(position),
+                        _ => (item, order) = self.numbered(item, &mut added),
+                    }
+                }
+                Selected { node: self.plan.add(Op::Expand { input, item, added, optional: None }), columns, order }
             }
             ItemKind::Unused => Selected::new(self.plan.add(Op::Unit), Vec::new()),
         };
         let numbers = numbers.into_iter().chain(1..).map(|number| (index, number));
         self.scope(0).columns.extend(numbers.zip(selected.columns.iter().copied()));
-        self.scope(0).order = selected.order.clone();
         if let Some(row) = &item.whole_row {
             let column = self.columns(&mut selected.node, std::slice::from_ref(row))?[0];
             self.scope(0).columns.insert((index, 0), column);
         }
         Ok(selected)
+    }
+
+    /// A CTE's rows under new column numbers, for one of its readers.
+    fn renamed(&mut self, cte: Selected) -> Selected {
+        let Selected { node, columns: mut originals, mut order } = cte;
+        let width = originals.len();
+        for column in order.columns() {
+            if !order.is_incidental || !originals.contains(&column) {
+                originals.push(column);
+            }
+        }
+        let (node, mut columns) = self.plan.rename(node, &originals);
+        for key in &mut order.keys {
+            if let Some(index) = originals.iter().position(|&column| column == key.column) {
+                key.column = columns[index];
+            }
+        }
+        columns.truncate(width);
+        Selected { node, columns, order }
     }
 }

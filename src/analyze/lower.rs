@@ -1,8 +1,10 @@
 //! Lowers a query to a plan, one clause after the other.
 
+use super::demand::Demands;
+use super::row_order::{RowOrder, columns_of};
 use crate::base::sql::{Sql, sql};
-use crate::plan::{Class, Col, Expr, NodeId, Op, Plan, SortKey, rewrite};
-use crate::syntax::{Joined, Kind, Query, Scalar, Unsupported};
+use crate::plan::{Class, Col, Expr, MOST_STORED_COLUMNS, NodeId, Op, Plan, rewrite};
+use crate::syntax::{Kind, Query, Scalar, Unsupported};
 use std::collections::HashMap;
 
 pub type Lowered<T> = Result<T, Unsupported>;
@@ -17,12 +19,12 @@ pub struct Selected {
     pub node: NodeId,
     pub columns: Vec<Col>,
     /// The order in which PostgreSQL would give its rows, as far as that is known.
-    pub order: Vec<SortKey>,
+    pub order: RowOrder,
 }
 
 impl Selected {
     pub fn new(node: NodeId, columns: Vec<Col>) -> Self {
-        Self { node, columns, order: Vec::new() }
+        Self { node, columns, order: RowOrder::default() }
     }
 }
 
@@ -38,8 +40,10 @@ pub struct Scope {
     pub window_calls: Vec<Col>,
     /// Those that have been computed, by index.
     pub targets: HashMap<usize, Col>,
-    /// The order of the rows so far. Users count on a sorted subquery's order, though SQL does not promise it.
-    pub order: Vec<SortKey>,
+    /// The order of the rows so far.
+    pub order: RowOrder,
+    /// Whether anything reads the order of the clause that is being lowered.
+    pub keeps_order: bool,
     /// The columns of the subquery whose test is being lowered.
     pub outputs: Vec<Expr>,
 }
@@ -49,11 +53,12 @@ pub struct Lowering {
     pub plan: Plan,
     /// Innermost last.
     scopes: Vec<Scope>,
+    demands: Demands,
 }
 
 /// The columns at the positions `left_out` are not among the plan's outputs.
 pub fn lower(query: &Query, left_out: &[usize], nullable: &[String]) -> Lowered<Plan> {
-    let mut lowering = Lowering::default();
+    let mut lowering = Lowering { demands: Demands::new(query), ..Lowering::default() };
     let Selected { mut node, columns, .. } = lowering.query(query)?;
     let mut plan = lowering.plan;
     for (_, column) in columns.into_iter().enumerate().filter(|(index, _)| !left_out.contains(index)) {
@@ -80,6 +85,9 @@ fn check_operator(plan: &Plan, id: NodeId) -> Lowered<()> {
         return Err(Unsupported(
             "it reads the clock (now(), current_date or their like) outside WHERE, ON and HAVING".into(),
         ));
+    }
+    if !plan.fits(op, plan[id].columns.len()) {
+        return Err(Unsupported(format!("one of its steps needs over {MOST_STORED_COLUMNS} columns")));
     }
     match plan
         .available(op)
@@ -127,37 +135,42 @@ impl Lowering {
             }
             self.scope(0).ctes.insert(cte.name.clone(), selected);
         }
-        let mut node = match &query.set_operation {
+        let demand = self.demands.of(query);
+        self.scope(0).keeps_order = demand.from;
+        let Selected { mut node, order, .. } = match &query.set_operation {
             Some(operation) => self.set_operation(query, operation)?,
             None => self.joined(query, &query.from)?,
         };
-        if !matches!(&query.from, Joined::Inner(parts, _) if matches!(parts[..], [Joined::Item(_)])) {
-            self.scope(0).order.clear();
-        }
+        self.scope(0).order = order;
         if let Some(grouping) = &query.grouping {
+            self.scope(0).keeps_order = false;
             node = self.group(node, grouping)?;
         }
         node = self.windows(node, query)?;
+        self.scope(0).keeps_order = demand.select_list;
         // Set-returning functions run in step with each other, also those that only `ORDER BY` has.
         let is_needed = |&index: &usize| index < query.width || matches!(query.targets[index].kind, Kind::Set(_));
         let mut columns =
             self.targets(&mut node, query, &(0..query.targets.len()).filter(is_needed).collect::<Vec<_>>())?;
         columns.truncate(query.width);
-        let mut over = self.over(&mut node, query, &[], &query.order)?;
-        if over.order.is_empty() && query.grouping.is_none() && query.distinct.is_none() && query.windows.is_empty() {
-            over.order = self.scope(0).order.clone();
-        }
+        let sorted = self.sort_keys(&mut node, query, &query.order)?;
         if let Some(distinct) = &query.distinct {
             node = self.distinct(node, query, distinct, &columns)?;
         }
+        let mut order = std::mem::take(&mut self.scope(0).order);
+        let passes_rows_on = query.grouping.is_none() && query.distinct.is_none() && query.windows.is_empty();
+        if !(demand.result || (passes_rows_on && sorted.is_empty())) {
+            order = RowOrder::default();
+        }
         if let Some(limit) = &query.limit {
-            node = self.limit(node, over.clone(), limit)?;
+            node = self.limit(node, sorted.clone(), order.ties(&columns_of(&sorted)), limit)?;
         }
         self.scopes.pop();
-        let mut kept = [&columns[..], &over.columns()].concat();
+        let order = order.sorted_by(&sorted);
+        let mut kept = [&columns[..], &order.columns()].concat();
         kept.sort();
         kept.dedup();
-        Ok(Selected { node: self.plan.keep(node, kept), columns, order: over.order })
+        Ok(Selected { node: self.plan.keep(node, kept), columns, order })
     }
 
     /// The scalar over the rows of `node`, to which is added whatever it needs.
@@ -198,13 +211,16 @@ impl Lowering {
         }
         if !sets.is_empty() {
             let list = Sql::list((1..=sets.len()).map(|n| sql!("${n}", n)));
-            let (added, values): (Vec<Col>, Vec<Expr>) = sets.into_iter().unzip();
-            *node = self.plan.add(Op::Expand {
-                input: *node,
-                item: Expr::new(sql!("(SELECT {list})", list), values),
-                added,
-                optional: None,
-            });
+            let (mut added, values): (Vec<Col>, Vec<Expr>) = sets.into_iter().unzip();
+            let mut item = Expr::new(sql!("(SELECT {list})", list), values);
+            if self.scope(0).keeps_order {
+                let outer = std::mem::take(&mut self.scope(0).order);
+                let outer = self.without_ties(node, &outer);
+                let inner;
+                (item, inner) = self.numbered(item, &mut added);
+                self.scope(0).order = outer.around(&inner);
+            }
+            *node = self.plan.add(Op::Expand { input: *node, item, added, optional: None });
         }
         Ok(columns)
     }

@@ -1,11 +1,13 @@
 //! From the text of a query to what it reads and, where it can be refreshed incrementally, its plan.
 
 mod condition;
+mod demand;
 mod from;
 mod grouping;
 mod lower;
 mod ordering;
 mod reads;
+mod row_order;
 mod sets;
 mod sublinks;
 mod translate;

@@ -6,27 +6,31 @@ use crate::plan::{Aggregate, Col, Expr, NodeId, Op, Type};
 use crate::syntax::{Query, SetOperation, SetOperator};
 
 impl Lowering {
-    pub fn set_operation(&mut self, query: &Query, operation: &SetOperation) -> Lowered<NodeId> {
-        let selected = self.operand(query, operation)?;
+    pub fn set_operation(&mut self, query: &Query, operation: &SetOperation) -> Lowered<Selected> {
+        let keeps_order = self.scope(0).keeps_order;
+        let selected = self.operand(query, operation, keeps_order)?;
         let mut first = operation;
         while let SetOperation::Combined { operands, .. } = first {
             first = &operands[0];
         }
         if let SetOperation::Item(item) = first {
-            self.scope(0).columns.extend((1..).map(|number| (*item, number)).zip(selected.columns));
+            self.scope(0).columns.extend((1..).map(|number| (*item, number)).zip(selected.columns.iter().copied()));
         }
-        Ok(selected.node)
+        Ok(selected)
     }
 
-    fn operand(&mut self, query: &Query, operation: &SetOperation) -> Lowered<Selected> {
+    fn operand(&mut self, query: &Query, operation: &SetOperation, keeps_order: bool) -> Lowered<Selected> {
         match operation {
             SetOperation::Item(index) => self.item(query, *index),
             SetOperation::Combined { operator, all, operands, types } => {
                 let columns: Vec<Col> = types.iter().map(|of| self.plan.column(of.clone())).collect();
+                if keeps_order && *operator == SetOperator::Union && *all {
+                    return self.appended_in_order(query, operands, columns);
+                }
                 let mut inputs = Vec::new();
                 for operand in operands {
-                    let selected = self.operand(query, operand)?;
-                    inputs.push(self.converted(selected, &columns));
+                    let selected = self.operand(query, operand, false)?;
+                    inputs.push(self.converted(selected, &columns, Vec::new()));
                 }
                 let node = match (operator, all) {
                     (SetOperator::Union, true) => self.plan.add(Op::Union { inputs }),
@@ -39,6 +43,19 @@ impl Lowering {
                 Ok(Selected::new(node, columns))
             }
         }
+    }
+
+    fn appended_in_order(&mut self, query: &Query, operands: &[SetOperation], columns: Vec<Col>) -> Lowered<Selected> {
+        let mut branches = Vec::new();
+        for operand in operands {
+            branches.push(self.operand(query, operand, true)?);
+        }
+        let (order, sort_values) = self.appended_order(&branches);
+        let mut inputs = Vec::new();
+        for (branch, values) in branches.into_iter().zip(sort_values) {
+            inputs.push(self.converted(branch, &columns, values));
+        }
+        Ok(Selected { node: self.plan.add(Op::Union { inputs }), columns, order })
     }
 
     /// `INTERSECT` and `EXCEPT`, from how often each side has a row.
@@ -70,14 +87,14 @@ impl Lowering {
         self.plan.add(Op::Expand { input: counted, item, added, optional: None })
     }
 
-    /// An operand under the numbers and types of the operation's columns.
-    fn converted(&mut self, operand: Selected, columns: &[Col]) -> NodeId {
+    /// An operand under the numbers and types of the operation's columns, with `more` columns after those.
+    fn converted(&mut self, operand: Selected, columns: &[Col], more: Vec<(Col, Expr)>) -> NodeId {
         let value = |(&to, from): (&Col, Col)| {
             let wanted = self.plan.type_of(to);
             let same = wanted.declaration() == self.plan.type_of(from).declaration();
             (to, if same { from.into() } else { Expr::new(wanted.cast(&sql!("$1")), [from]) })
         };
-        let outputs = columns.iter().zip(operand.columns).map(value).collect();
+        let outputs = columns.iter().zip(operand.columns).map(value).chain(more).collect();
         self.plan.project(operand.node, outputs)
     }
 }

@@ -119,7 +119,7 @@ impl Lowering {
     fn array(&mut self, node: &mut NodeId, link: &Sublink, of: &Type) -> Lowered<Expr> {
         let Selected { node: rows, columns, order } = self.query(&link.query)?;
         let mut arguments = vec![columns[0].into()];
-        let call = sql!("array_agg($1{sorted})", sorted = order_by(&order, &mut arguments));
+        let call = sql!("array_agg($1{sorted})", sorted = order_by(&order.keys, &mut arguments));
         let array = Aggregate::opaque(self.plan.column(of.clone()), Expr::new(call, arguments));
         let result = Expr::new(sql!("coalesce($1, '{{}}')"), [array.column]);
         let summary = self.plan.add(Op::Group { input: rows, keys: Vec::new(), aggregates: vec![array] });

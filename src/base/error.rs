@@ -189,9 +189,9 @@ impl Error {
         Self::Internal(what.into())
     }
 
-    /// Whether the values of some row caused it, such as a division by zero or a function's `RAISE`.
+    /// Whether the values of some row caused it, such as a division by zero, a function's `RAISE` or a row too big.
     pub fn is_about_data(&self) -> bool {
-        ["21", "22", "23514", "23502", "38", "P0"].iter().any(|class| self.sqlstate().starts_with(class))
+        ["21", "22", "23514", "23502", "38", "54000", "P0"].iter().any(|class| self.sqlstate().starts_with(class))
     }
 
     /// Whether a name or a type in stored SQL no longer resolves.

@@ -18,7 +18,9 @@ use crate::plan::{Aggregate, Col, NodeId};
 pub fn over(keys: &[Col], aggregates: &[Aggregate], from: &Sql) -> Sql {
     let calls = aggregates.iter().map(|it| sql!("{call} AS {column}", call = it.call, column = it.column));
     let list = Sql::list(keys.iter().map(|key| sql!("{key}", key)).chain(calls));
-    sql!("SELECT {list} FROM {from}\nGROUP BY {keys}", list, from, keys = grouping(keys))
+    let mut grouped = keys.to_vec();
+    grouped.extend(aggregates.iter().flat_map(|aggregate| &aggregate.direct).filter(|column| !keys.contains(column)));
+    sql!("SELECT {list} FROM {from}\nGROUP BY {keys}", list, from, keys = grouping(&grouped))
 }
 
 pub fn refresh(

@@ -19,7 +19,12 @@ fn scan<const N: usize>(plan: &mut Plan, table: &str, names: [&str; N]) -> (Node
 
 fn simple(plan: &mut Plan, function: Function, argument: Col, of: Type) -> Aggregate {
     let simple = Simple::new(function, Some((argument.into(), of.clone())));
-    Aggregate { column: plan.column(of), call: Expr::new(sql!("f($1)"), [argument]), simple: Some(simple) }
+    Aggregate {
+        column: plan.column(of),
+        call: Expr::new(sql!("f($1)"), [argument]),
+        simple: Some(simple),
+        direct: Vec::new(),
+    }
 }
 
 fn highest(plan: &mut Plan, argument: Col) -> Aggregate {
@@ -88,6 +93,7 @@ fn lead_reads_neighbours() {
         Over { partition: vec![product], order: vec![SortKey { column: at, operator: sql!("<"), nulls_first: false }] };
     let next = plan.column(Type::integer());
     let calls = vec![WindowCall { column: next, call: Expr::new(sql!("lead($1)"), [at]), reach: Reach::Neighbours(1) }];
-    let window = plan.add(Op::Window(Window { input, over, frame: Expr::constant(Sql::default()), calls }));
+    let window =
+        plan.add(Op::Window(Window { input, over, ties: Vec::new(), frame: Expr::constant(Sql::default()), calls }));
     insta::assert_snapshot!(explained(plan, window, &[product, at, next]));
 }

@@ -13,19 +13,40 @@ use super::neighbours;
 use super::runtime::{Edit, Rows};
 use crate::base::error::Result;
 use crate::base::sql::{Sql, sql};
-use crate::plan::{Expr, NodeId, Plan, Window};
+use crate::plan::{Expr, NodeId, Plan, SortKey, Window};
 
 pub fn over(plan: &Plan, window: &Window, from: &Sql) -> Sql {
     let inputs = &plan[window.input].columns;
     // Neighbours are recomputed apart from the rest of their partition, so ties must always break the same way.
-    let clauses = match plan.neighbours(window) {
-        Some(_) => window.over.to_sql(Some(Expr::image(inputs).to_sql())),
-        None => sql!("{over}{frame}", over = window.over.to_sql(None), frame = window.frame),
+    let (from, clauses) = match plan.neighbours(window) {
+        Some(_) => {
+            let ties = window.ties.iter().map(SortKey::to_sql).chain([Expr::image(inputs).to_sql()]);
+            (from.clone(), window.over.to_sql(Some(Sql::list(ties))))
+        }
+        None => (presorted(window, from), sql!("{over}{frame}", over = window.over.to_sql(None), frame = window.frame)),
     };
     let calls =
         window.calls.iter().map(|it| sql!("{call} OVER ordered AS {column}", call = it.call, column = it.column));
     let list = Sql::list(inputs.iter().map(|column| sql!("{column}", column)).chain(calls));
     sql!("SELECT {list} FROM {from}\nWINDOW ordered AS ({clauses})", list, from, clauses)
+}
+
+/// More keys in the window itself would change which rows are peers. So the rows come sorted, and PostgreSQL then
+/// does not sort them again.
+fn presorted(window: &Window, from: &Sql) -> Sql {
+    if window.ties.is_empty() {
+        return from.clone();
+    }
+    let mut keys = Vec::new();
+    for &column in &window.over.partition {
+        // PostgreSQL sorts a partition's column in the direction that `ORDER BY` has for it.
+        let ordered = window.over.order.iter().find(|key| key.column == column);
+        keys.push(ordered.cloned().unwrap_or(SortKey::ascending(column)));
+    }
+    let keys = Sql::list(keys.iter().chain(&window.over.order).chain(&window.ties).map(SortKey::to_sql));
+    // `OFFSET 0` keeps the planner from dropping a key that a filter makes constant, and then sorting again for it.
+    let unsorted = subquery(&sql!("SELECT * FROM {from} OFFSET 0", from), sql!("unsorted"));
+    subquery(&sql!("SELECT * FROM {unsorted}\nORDER BY {keys}", unsorted, keys), sql!("sorted"))
 }
 
 pub fn refresh(engine: &mut Engine, id: NodeId, window: &Window) -> Result<Option<Rows>> {

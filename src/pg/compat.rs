@@ -36,6 +36,18 @@ bind!(receive_into = SetTuplestoreDestReceiverParams(
     layout: pg_sys::TupleDesc,
     mismatch: *const c_char
 ));
+bind!(ranges_of = multirange_deserialize(
+    range_type: *mut pg_sys::TypeCacheEntry,
+    multirange: *const c_void,
+    count: *mut i32,
+    ranges: *mut *mut *mut pg_sys::RangeType
+));
+bind!(multirange_of = make_multirange(
+    of: Oid,
+    range_type: *mut pg_sys::TypeCacheEntry,
+    count: i32,
+    ranges: *mut *mut pg_sys::RangeType
+) -> *mut c_void);
 
 /// Any id past those of PostgreSQL's own timers asks for a free one.
 pub const ANY_FREE_TIMER: c_int = 1000;
@@ -89,6 +101,18 @@ pub unsafe fn form_minimal_tuple(
     return pg_sys::heap_form_minimal_tuple(descriptor, values, nulls);
     #[cfg(feature = "pg18")]
     return pg_sys::heap_form_minimal_tuple(descriptor, values, nulls, 0);
+}
+
+/// A range that is not empty.
+pub unsafe fn serialize_range(
+    of: *mut pg_sys::TypeCacheEntry,
+    lower: *mut pg_sys::RangeBound,
+    upper: *mut pg_sys::RangeBound,
+) -> *mut pg_sys::RangeType {
+    #[cfg(feature = "pg15")]
+    return pg_sys::range_serialize(of, lower, upper, false);
+    #[cfg(not(feature = "pg15"))]
+    return pg_sys::range_serialize(of, lower, upper, false, null_mut());
 }
 
 pub unsafe fn begin_index_scan(

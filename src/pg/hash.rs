@@ -1,5 +1,6 @@
 //! Hashing and comparing keys of any types, NULLs included, as `GROUP BY` does.
 
+use super::canonical::canonical;
 use super::image::{self, Cell};
 use super::relation::Column;
 use pgrx::pg_sys::{self, Oid};
@@ -37,11 +38,17 @@ impl KeyColumn {
         unsafe { image::bytes(value, (*self.cached).typlen, (*self.cached).typbyval) }
     }
 
+    /// The same only for identical values.
+    unsafe fn image(self, value: pg_sys::Datum) -> SmallVec<[u8; 32]> {
+        // SAFETY: callers pass a value of this column.
+        unsafe { self.bytes(canonical(value, (*self.cached).type_id)) }
+    }
+
     /// # Safety
     /// The cells are of this column.
     pub unsafe fn identical(self, a: Cell, b: Cell) -> bool {
         // SAFETY: promised by the caller.
-        unsafe { a.map(|it| self.bytes(it)) == b.map(|it| self.bytes(it)) }
+        unsafe { a.map(|value| self.image(value)) == b.map(|value| self.image(value)) }
     }
 
     /// # Safety
@@ -106,7 +113,7 @@ pub(super) unsafe fn image_of_key(key: impl IntoIterator<Item = (KeyColumn, Cell
     let mut image = Vec::with_capacity(64);
     for (column, cell) in key {
         // SAFETY: promised by the caller.
-        let bytes = cell.map(|it| unsafe { column.bytes(it) });
+        let bytes = cell.map(|value| unsafe { column.image(value) });
         image.extend(bytes.as_ref().map_or(u32::MAX, |it| it.len() as u32).to_le_bytes());
         image.extend_from_slice(&bytes.unwrap_or_default());
     }

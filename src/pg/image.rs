@@ -1,6 +1,7 @@
 //! Rows as bytes. Two rows have the same image only if they are identical: `json` has no equality, and
 //! `1.0` to `1.00` is a change.
 
+use super::canonical::canonical;
 use super::{compat, text};
 use pgrx::pg_sys::{self, Datum, Oid};
 use smallvec::{SmallVec, smallvec};
@@ -55,14 +56,28 @@ impl Layout {
     pub unsafe fn image<'a>(self, cells: &[Cell]) -> &'a [u8] {
         // SAFETY: once nothing is compressed or stored elsewhere, a tuple's bytes follow from its values.
         unsafe {
-            let plain = |(index, cell): (usize, &Cell)| match self.attribute(index).attlen {
-                -1 => cell.map(|datum| detoasted(datum)),
-                _ => *cell,
-            };
-            let (mut values, mut nulls) = split(cells.iter().enumerate().map(plain));
+            let (mut values, mut nulls) = split(self.plain(cells));
             let tuple = compat::form_minimal_tuple(self.0, values.as_mut_ptr(), nulls.as_mut_ptr());
             std::slice::from_raw_parts(tuple.cast(), (*tuple).t_len as usize)
         }
+    }
+
+    /// The cells with nothing compressed or stored elsewhere, and each in its canonical form.
+    ///
+    /// # Safety
+    /// The cells are of this layout.
+    pub unsafe fn plain(self, cells: &[Cell]) -> impl Iterator<Item = Cell> {
+        cells.iter().enumerate().map(move |(index, cell)| {
+            let (attribute, value) = (self.attribute(index), (*cell)?);
+            // SAFETY: promised by the caller.
+            Some(unsafe {
+                match attribute.attlen {
+                    _ if attribute.attbyval => value,
+                    -1 => canonical(detoasted(value), attribute.atttypid),
+                    _ => canonical(value, attribute.atttypid),
+                }
+            })
+        })
     }
 
     /// The cells live as long as the current memory context.

@@ -9,6 +9,7 @@ mod append;
 pub mod batch;
 pub mod by_key;
 pub mod call;
+mod canonical;
 pub mod cast;
 pub mod changes;
 mod column;

@@ -1,5 +1,6 @@
 //! Rows in a tuplestore, which spills to disk past `work_mem`.
 
+use super::canonical::Form;
 use super::image::{self, Cell, Layout};
 use super::relation::{self, Column};
 use super::spi::Value;
@@ -76,16 +77,25 @@ impl Rowset {
         }
     }
 
-    /// What `visit` allocates is freed after each row.
+    /// What `visit` allocates is freed after each row. It gets each value in its canonical form, so a row is
+    /// stored, and hashed by an index, in the form in which it is later searched for.
     pub(super) fn for_each(&self, mut visit: impl FnMut(&[Cell]) -> Result<()>) -> Result<()> {
         let scratch = Scratch::new();
+        let form_at = |index| Some((index, Form::of(self.layout.attribute(index).atttypid)?));
+        let forms: Vec<(usize, Form)> = (0..self.layout.width()).filter_map(form_at).collect();
         // SAFETY: the slot is of the store's layout, and each row is visited before the next is read.
         unsafe {
             let slot = pg_sys::MakeSingleTupleTableSlot(self.layout.0, &raw const pg_sys::TTSOpsMinimalTuple);
             pg_sys::tuplestore_select_read_pointer(self.store, 0);
             pg_sys::tuplestore_rescan(self.store);
             while pg_sys::tuplestore_gettupleslot(self.store, true, false, slot) {
-                scratch.run(|| visit(&image::from_slot(slot, 0..self.layout.width())))?;
+                scratch.run(|| {
+                    let mut cells = image::from_slot(slot, 0..self.layout.width());
+                    for &(index, form) in &forms {
+                        cells[index] = cells[index].map(|value| form.apply(value));
+                    }
+                    visit(&cells)
+                })?;
             }
             pg_sys::ExecDropSingleTupleTableSlot(slot);
         }

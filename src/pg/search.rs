@@ -1,5 +1,6 @@
 //! Finds a kept table's rows by key, through the index that freshet has on it.
 
+use super::canonical::Form;
 use super::compat;
 use super::hash::{self, KeyColumn};
 use super::image::{self, Cell, Cells};
@@ -88,6 +89,16 @@ impl<'a> Search<'a> {
                 row.places.extend((net.layout.image(&stored) == row.image).then_some(place));
                 row.places.len() < -row.weight as usize
             });
+            // A type without equality is hashed by its bytes, which need not be canonical in a row that was stored
+            // earlier, as before its type gained a field.
+            let has_forms = |&index: &usize| Form::of(self.table.columns[index].of.0).is_some();
+            if row.places.len() < -row.weight as usize && self.is_hashed && self.table.key.iter().any(has_forms) {
+                row.places.clear();
+                self.table.scan(|stored, place| {
+                    row.places.extend((net.layout.image(&stored) == row.image).then_some(place));
+                    row.places.len() < -row.weight as usize
+                });
+            }
         }
     }
 

@@ -10,6 +10,9 @@ pub struct Aggregate {
     pub call: Expr,
     /// Set if the result can be had without the group's rows.
     pub simple: Option<Simple>,
+    /// The columns in the direct arguments of an ordered-set aggregate. Each has one value in a group, and
+    /// PostgreSQL wants it in `GROUP BY`.
+    pub direct: Vec<Col>,
 }
 
 impl Aggregate {
@@ -18,17 +21,17 @@ impl Aggregate {
         let call = argument
             .as_ref()
             .map_or(Expr::constant(sql!("count(*)")), |(value, _)| Expr::new(sql!("count($1)"), [value.clone()]));
-        Self { column, call, simple: Some(Simple::new(Function::Count, argument)) }
+        Self { column, call, simple: Some(Simple::new(Function::Count, argument)), direct: Vec::new() }
     }
 
     /// Passes on a column that has one value in each group.
     pub fn dependent(column: Col, of: &Type) -> Self {
         let simple = of.equals.as_ref().map(|_| Simple::new(Function::Dependent, None));
-        Self { column, call: Expr::new(sql!("freshet.any_value($1)"), [column]), simple }
+        Self { column, call: Expr::new(sql!("freshet.any_value($1)"), [column]), simple, direct: Vec::new() }
     }
 
     pub fn opaque(column: Col, call: Expr) -> Self {
-        Self { column, call, simple: None }
+        Self { column, call, simple: None, direct: Vec::new() }
     }
 }
 

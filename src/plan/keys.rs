@@ -23,6 +23,18 @@ impl Plan {
         Some(known[&top].first()?.iter().copied().collect())
     }
 
+    /// As [`Self::key`], if it tells rows with NULLs apart too, which a unique index does not.
+    pub fn strict_key(&self, top: NodeId) -> Option<Vec<Col>> {
+        let key = self.key(top)?;
+        let has_strict_keys = |id: NodeId| match &self[id].op {
+            Op::Scan { source, .. } => source.keys.iter().flatten().all(|name| source.not_null.contains(name)),
+            _ => true,
+        };
+        let is_strict = key.iter().all(|&column| self.is_never_null(top, column))
+            || self.below(top).into_iter().all(has_strict_keys);
+        is_strict.then_some(key)
+    }
+
     fn keys_of(&self, op: &Op, known: &HashMap<NodeId, Vec<Key>>) -> Vec<Key> {
         match op {
             Op::Unit => vec![Key::new()],

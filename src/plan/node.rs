@@ -198,7 +198,10 @@ impl Op {
         let keys = match self {
             Self::Group { keys, .. } => keys.clone(),
             Self::Tally(tally) => tally.grouping(),
-            Self::Window(Window { over, .. }) | Self::Top(Top { over, .. }) => over.columns(),
+            Self::Window(window) => {
+                window.over.columns().into_iter().chain(window.ties.iter().map(|key| key.column)).collect()
+            }
+            Self::Top(top) => top.over.columns(),
             _ => Vec::new(),
         };
         self.expressions().into_iter().flat_map(Expr::columns).chain(keys).collect()

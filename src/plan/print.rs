@@ -1,6 +1,6 @@
 //! A plan as text: one line for each node, inputs first.
 
-use super::{Col, Expr, JoinKind, NodeId, Op, Plan};
+use super::{Col, Expr, JoinKind, NodeId, Op, Plan, SortKey};
 use crate::base::sql::{Sql, sql};
 use std::fmt;
 
@@ -38,7 +38,14 @@ impl Plan {
             Op::Window(window) => {
                 let calls = definitions(window.calls.iter().map(|it| (&it.column, &it.call)));
                 let nulls = if self.has_null_neighbours(window) { " with NULLs" } else { "" };
-                format!("window #{} over ({}{}){nulls} [{calls}]", window.input, window.over.to_sql(None), window.frame)
+                let ties = Sql::list(window.ties.iter().map(SortKey::to_sql));
+                let ties = if window.ties.is_empty() { String::new() } else { format!(" with ties by ({ties})") };
+                format!(
+                    "window #{} over ({}{}){ties}{nulls} [{calls}]",
+                    window.input,
+                    window.over.to_sql(None),
+                    window.frame
+                )
             }
             Op::Top(top) => format!(
                 "top #{} where {} over ({}) <= {}",

@@ -12,6 +12,10 @@ pub struct SortKey {
 }
 
 impl SortKey {
+    pub fn ascending(column: Col) -> Self {
+        Self { column, operator: sql!("<"), nulls_first: false }
+    }
+
     /// `ASC` or `DESC`, unless it sorts by an operator of some other order.
     fn direction(&self) -> Option<Sql> {
         match self.operator.as_str() {
@@ -96,6 +100,8 @@ pub struct WindowCall {
 pub struct Window {
     pub input: NodeId,
     pub over: Over,
+    /// The order of the rows that tie in `over`. They are still peers to a ranking and to a frame.
+    pub ties: Vec<SortKey>,
     pub frame: Expr,
     pub calls: Vec<WindowCall>,
 }

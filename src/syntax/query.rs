@@ -19,6 +19,8 @@ pub struct Query {
     /// How many targets are in the select list.
     pub width: usize,
     pub windows: Vec<Window>,
+    /// Indexes into the windows, in the order in which PostgreSQL computes them.
+    pub window_sequence: Vec<usize>,
     pub window_calls: Vec<WindowCall>,
     pub distinct: Option<Distinct>,
     pub order: Vec<SortBy>,
@@ -35,7 +37,7 @@ pub struct SortBy {
 
 #[derive(Debug)]
 pub struct Window {
-    pub partition: Vec<usize>,
+    pub partition: Vec<SortBy>,
     pub order: Vec<SortBy>,
     pub frame: Scalar,
 }
@@ -43,7 +45,7 @@ pub struct Window {
 #[derive(Debug)]
 pub enum Distinct {
     Rows,
-    On(Vec<usize>),
+    On(Vec<SortBy>),
 }
 
 #[derive(Debug)]
@@ -76,8 +78,14 @@ pub enum ItemKind {
         name: String,
         levels_up: usize,
     },
-    /// SQL for `FROM` that reads no table, and the number and type of each of its columns.
-    Generated(Scalar, Vec<(usize, Type)>),
+    /// SQL for `FROM` that reads no table.
+    Generated {
+        rows: Scalar,
+        /// The number and type of each column.
+        columns: Vec<(usize, Type)>,
+        /// Whether the last column numbers the rows.
+        has_ordinality: bool,
+    },
     /// An entry that no column refers to.
     Unused,
 }

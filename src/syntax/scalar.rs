@@ -68,16 +68,24 @@ pub struct WindowCall {
     /// All that comes before `OVER`.
     pub call: Scalar,
     pub reach: Reach,
+    /// Whether its result can depend on the order of rows that tie in its window.
+    pub follows_order: bool,
 }
 
 #[derive(Debug)]
 pub struct AggregateCall {
     /// Cut in two where an `ORDER BY` would go.
     pub sql: [Sql; 2],
-    /// Whether it could have an `ORDER BY`, and has none.
+    /// Whether it could have an `ORDER BY`, or more keys in the one that it has.
     pub takes_order: bool,
+    /// The keys of its own `ORDER BY`, as indexes into the arguments.
+    pub sorted_by: Vec<usize>,
+    /// Whether its result can depend on the order in which it gets its rows.
+    pub follows_order: bool,
     /// The condition of `FILTER` is the last.
     pub arguments: Vec<Scalar>,
+    /// How many of them come before `WITHIN GROUP`. Those are computed once for each group.
+    pub direct_arguments: usize,
     pub of: Type,
     pub filtered: bool,
     pub distinct: bool,

@@ -35,8 +35,14 @@ impl Reader<'_> {
         {
             return Ok(Kind::Aggregate { levels_up, index });
         }
+        let mut direct = Vec::new();
+        for argument in list::pointers(call.aggdirectargs) {
+            direct.push(self.scalar(argument)?);
+        }
+        let direct_arguments = direct.len();
         let keys = std::mem::take(&mut self.level(0).group_keys);
         let (sql, mut arguments) = self.call(node)?;
+        arguments.splice(..direct_arguments, direct);
         let (function, first) =
             (function(call), list::items::<pg_sys::TargetEntry>(call.args).first().map(|it| it.expr));
         let first = first.filter(|_| function.is_some());
@@ -44,7 +50,11 @@ impl Reader<'_> {
             arguments[0].of.faithful = true;
         }
         let (filtered, distinct) = (!call.aggfilter.is_null(), !call.aggdistinct.is_null());
-        let takes_order = call.aggorder.is_null() && !distinct && !call.aggstar && call.aggkind as u8 == b'n';
+        let takes_order = !distinct && !call.aggstar && call.aggkind as u8 == b'n';
+        let sort_keys = list::items::<pg_sys::SortGroupClause>(call.aggorder);
+        let position = |key: &&pg_sys::SortGroupClause| {
+            (*pg_sys::get_sortgroupref_tle(key.tleSortGroupRef, call.args)).resno as usize - 1
+        };
         // Every argument is a parameter, so the last parenthesis before `FILTER` closes the call.
         let text = sql.as_str();
         let end = if filtered { text.rfind(") FILTER (WHERE $") } else { text.rfind(')') };
@@ -56,7 +66,10 @@ impl Reader<'_> {
             AggregateCall {
                 sql,
                 takes_order,
+                sorted_by: sort_keys.iter().map(position).collect(),
+                follows_order: takes_order && !ignores_order(call.aggfnoid),
                 arguments,
+                direct_arguments,
                 of: type_of(node),
                 filtered,
                 distinct,
@@ -66,6 +79,14 @@ impl Reader<'_> {
         ));
         Ok(Kind::Aggregate { levels_up, index: level.aggregates.len() - 1 })
     }
+}
+
+/// Whether the aggregate gives the same for its rows in any order, but for the rounding of floats.
+pub unsafe fn ignores_order(aggregate: pg_sys::Oid) -> bool {
+    const FAMILIES: [&str; 7] = ["bit_", "bool_", "covar_", "range_", "regr_", "stddev", "var"];
+    const NAMES: [&str; 7] = ["avg", "corr", "count", "every", "max", "min", "sum"];
+    let name = text::owned(pg_sys::get_func_name(aggregate)).unwrap_or_default();
+    is_builtin(aggregate) && (NAMES.contains(&name.as_str()) || FAMILIES.iter().any(|family| name.starts_with(family)))
 }
 
 /// Which of the aggregates that can be kept as running values this is.

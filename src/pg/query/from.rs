@@ -36,7 +36,8 @@ impl Reader<'_> {
         let generated = |sql, arguments| {
             let columns = list::pointers::<pg_sys::Var>(compat::expand_entry(entry, index + 1).1);
             let columns = columns.into_iter().map(|it| ((*it).varattno as usize, type_of(it.cast()))).collect();
-            ItemKind::Generated(Scalar { kind: Kind::Sql(sql, arguments), of: Type::integer() }, columns)
+            let rows = Scalar { kind: Kind::Sql(sql, arguments), of: Type::integer() };
+            ItemKind::Generated { rows, columns, has_ordinality: entry.funcordinality }
         };
         Ok(match entry.rtekind {
             RTEKind::RTE_SUBQUERY => ItemKind::Subquery(Box::new(self.query(&*entry.subquery)?)),
@@ -44,6 +45,11 @@ impl Reader<'_> {
                 name: text::owned(entry.ctename).unwrap_or_default(),
                 levels_up: entry.ctelevelsup as usize,
             },
+            // SQL has no way to write a row of `VALUES` without columns.
+            RTEKind::RTE_VALUES if (*entry.eref).colnames.is_null() => {
+                let count = list::cells(entry.values_lists).len();
+                generated(sql!("(SELECT FROM pg_catalog.generate_series(1, {count}))", count), Vec::new())
+            }
             RTEKind::RTE_VALUES => {
                 let (mut rows, mut arguments) = (Vec::new(), Vec::new());
                 for row in list::pointers(entry.values_lists) {
@@ -98,14 +104,18 @@ impl Reader<'_> {
             .map(|column| self.expression(column))
             .collect::<IfSupported<Vec<_>>>()?;
         let sql = if of.class == Class::Pseudo {
-            let names = list::strings(names).into_iter().map(|name| Sql::name(&name));
-            let list = Sql::list(names.zip(1usize..).map(|(name, n)| sql!("${n} AS {name}", n, name)));
-            sql!("(SELECT \"whole row\" FROM (SELECT {list}) AS \"whole row\")", list)
+            record_of(&list::strings(names))
         } else {
             of.cast(&sql!("ROW({list})", list = Sql::list((1..=values.len()).map(|n| sql!("${n}", n)))))
         };
         Ok(Scalar { kind: Kind::Sql(sql, values), of })
     }
+}
+
+/// A `record` whose fields have these names, and the parameters as their values.
+pub fn record_of(names: &[String]) -> Sql {
+    let list = Sql::list(names.iter().zip(1usize..).map(|(name, n)| sql!("${n} AS {name}", n, name = Sql::name(name))));
+    sql!("(SELECT \"whole row\" FROM (SELECT {list}) AS \"whole row\")", list)
 }
 
 /// One function of `ROWS FROM`, as the parameter with this number.

@@ -1,6 +1,7 @@
 //! Reads windows, `DISTINCT`, `ORDER BY` and `LIMIT`.
 #![allow(unsafe_op_in_unsafe_fn)]
 
+use super::aggregate::ignores_order;
 use super::level::{IfSupported, Reader, target_index, unsupported};
 use super::types::{is_builtin, operator, type_of};
 use crate::base::sql::{Sql, sql};
@@ -8,6 +9,7 @@ use crate::pg::{list, text};
 use crate::plan::{Ranking, Reach, Type};
 use crate::syntax::{Distinct, Kind, Limit, Query, Scalar, SortBy, Window, WindowCall};
 use pgrx::pg_sys::{self, Node, NodeTag, SortGroupClause};
+use std::cmp::Reverse;
 
 /// Beyond this, the neighbours of a few rows are most of their partition.
 const FARTHEST_NEIGHBOUR: i64 = 1000;
@@ -27,13 +29,14 @@ impl Reader<'_> {
     pub unsafe fn ordered_clauses(&mut self, query: &pg_sys::Query, read: &mut Query) -> IfSupported<()> {
         for clause in self.level(0).windows.clone() {
             let (partition, order) =
-                (self.targets(query, clause.partitionClause), self.sort_keys(query, clause.orderClause));
+                (self.sort_keys(query, clause.partitionClause), self.sort_keys(query, clause.orderClause));
             read.windows.push(Window { partition, order, frame: self.frame(clause)? });
         }
+        read.window_sequence = sequence(&self.level(0).windows);
         read.window_calls = self.level(0).window_calls.drain(..).map(|(_, call)| call).collect();
         read.order = self.sort_keys(query, query.sortClause);
         let distinct = || {
-            if query.hasDistinctOn { Distinct::On(self.targets(query, query.distinctClause)) } else { Distinct::Rows }
+            if query.hasDistinctOn { Distinct::On(self.sort_keys(query, query.distinctClause)) } else { Distinct::Rows }
         };
         read.distinct = (!query.distinctClause.is_null()).then(distinct);
         if query.hasDistinctOn && query.hasTargetSRFs {
@@ -43,10 +46,6 @@ impl Reader<'_> {
         let with_ties = query.limitOption == pg_sys::LimitOption::LIMIT_OPTION_WITH_TIES;
         read.limit = (count.is_some() || offset.is_some()).then_some(Limit { count, offset, with_ties });
         Ok(())
-    }
-
-    unsafe fn targets(&mut self, query: &pg_sys::Query, clauses: *mut pg_sys::List) -> Vec<usize> {
-        self.sort_keys(query, clauses).into_iter().map(|key| key.target).collect()
     }
 
     /// A row such as `(a, b)` cannot be stored, and sorts as its fields do with NULLs as their highest value.
@@ -143,9 +142,38 @@ impl Reader<'_> {
         let call = Scalar { kind: Kind::Sql(sql, arguments), of: type_of(node) };
         let level = self.level(0);
         let window = level.windows.iter().position(|it| it.winref == function.winref).unwrap_or(0);
-        level.window_calls.push((node, WindowCall { window, call, reach: reach(function) }));
+        let follows_order = follows_order(function, level.windows[window]);
+        level.window_calls.push((node, WindowCall { window, call, reach: reach(function), follows_order }));
         Ok(Kind::Window(level.window_calls.len() - 1))
     }
+}
+
+/// The planner's order of windows, in which one that needs no sort of its own follows the one whose sort it uses.
+unsafe fn sequence(windows: &[&pg_sys::WindowClause]) -> Vec<usize> {
+    let mut indexes: Vec<usize> = (0..windows.len()).collect();
+    indexes.sort_by_cached_key(|&index| {
+        let mut keys = Vec::new();
+        for clauses in [windows[index].partitionClause, windows[index].orderClause] {
+            for clause in list::items::<SortGroupClause>(clauses) {
+                let key = (clause.tleSortGroupRef, clause.sortop.to_u32(), clause.nulls_first);
+                if !keys.contains(&key) {
+                    keys.push(key);
+                }
+            }
+        }
+        Reverse(keys)
+    });
+    indexes
+}
+
+unsafe fn follows_order(function: &pg_sys::WindowFunc, window: &pg_sys::WindowClause) -> bool {
+    if function.winagg {
+        let counts_rows = window.frameOptions as u32 & pg_sys::FRAMEOPTION_ROWS != 0;
+        return counts_rows || !ignores_order(function.winfnoid);
+    }
+    let name = text::owned(pg_sys::get_func_name(function.winfnoid)).unwrap_or_default();
+    let treats_peers_alike = matches!(name.as_str(), "rank" | "dense_rank" | "percent_rank" | "cume_dist");
+    !(is_builtin(function.winfnoid) && treats_peers_alike)
 }
 
 unsafe fn reach(function: &pg_sys::WindowFunc) -> Reach {

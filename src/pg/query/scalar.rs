@@ -1,9 +1,10 @@
 //! Reads expressions. What a plan has to compute is cut out, and PostgreSQL prints the rest.
 #![allow(unsafe_op_in_unsafe_fn)]
 
+use super::from::record_of;
 use super::level::{IfSupported, Reader, unsupported};
-use super::tree;
 use super::types::{order, type_of};
+use super::{misprints, tree};
 use crate::base::sql::{Sql, sql};
 use crate::pg::{compat, list};
 use crate::plan::{Comparison, Order, Type};
@@ -128,6 +129,13 @@ impl Reader<'_> {
             && let Some(index) = self.level(0).group_keys.iter().position(|&key| pg_sys::equal(key.cast(), node.cast()))
         {
             return Ok(Some(Kind::GroupKey(index)));
+        }
+        if let Some(names) = misprints::named_fields(node) {
+            let mut fields = Vec::new();
+            for field in list::pointers((*node.cast::<pg_sys::RowExpr>()).args) {
+                fields.push(self.scalar(field)?);
+            }
+            return Ok(Some(Kind::Sql(record_of(&names), fields)));
         }
         Ok(Some(match (*node).type_ {
             NodeTag::T_Var => self.column(node)?,

@@ -2,7 +2,7 @@
 
 use super::level::Reader;
 use super::survey::{Survey, survey};
-use super::{stamps, tree};
+use super::{misprints, stamps, tree};
 use crate::base::error::{Error, Result};
 use crate::base::sql::Sql;
 use crate::pg::relation::{self, Column, Relation};
@@ -142,6 +142,6 @@ pub unsafe fn print(query: *mut pg_sys::Query) -> Sql {
         if (*query).commandType == pg_sys::CmdType::CMD_SELECT {
             (*query).rtable = pg_sys::lappend((*query).rtable, entry.cast());
         }
-        Sql::trusted(text::owned(pg_sys::pg_get_querydef(query, false)).unwrap_or_default().trim().into())
+        misprints::print_mended(query)
     }
 }

@@ -94,6 +94,13 @@ pub unsafe fn parameter(number: usize, like: *mut Node) -> *mut Node {
     parameter.cast()
 }
 
+/// The expression, which has no columns in it, as the SQL of a whole query has it.
+pub unsafe fn deparse_plainly(node: *mut Node) -> Sql {
+    // SAFETY: an expression without `Var`s needs no context.
+    let printed = unsafe { text::owned(pg_sys::deparse_expression(node, std::ptr::null_mut(), false, false)) };
+    Sql::trusted(printed.unwrap_or_default())
+}
+
 /// The expression, which has no columns in it, as SQL with every cast spelled out.
 pub unsafe fn deparse(node: *mut Node) -> Sql {
     // SAFETY: an expression without `Var`s needs no context.

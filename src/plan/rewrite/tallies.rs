@@ -5,14 +5,48 @@
 //! variants, and a plain group above adds up a key's few variants.
 
 use crate::base::sql::sql;
+use crate::plan::width::MOST_SELECTED_COLUMNS;
 use crate::plan::{Aggregate, Class, Col, Expr, Function, Measure, Merge, NodeId, Op, Plan, Simple, Tally, Type};
+
+/// With two running values for each, a stored row of this many aggregates still fits a page.
+const MOST_AGGREGATES: usize = 200;
+
+/// A sum has a variant and two running values, and each of those takes three columns while it is merged.
+const COLUMNS_PER_AGGREGATE: usize = 7;
 
 pub fn replace_group(plan: &mut Plan, id: NodeId) -> Option<NodeId> {
     let Op::Group { input, mut keys, aggregates } = plan[id].op.clone() else { return None };
     let mut simple = aggregates.into_iter().map(|it| Some((it.column, it.simple?))).collect::<Option<Vec<_>>>()?;
     keys.extend(simple.extract_if(.., |(_, call)| call.function == Function::Dependent).map(|(column, _)| column));
+    // The count and the image of the keys take a column each.
+    let room = MOST_SELECTED_COLUMNS.saturating_sub(keys.len() + 2) / COLUMNS_PER_AGGREGATE;
+    let most = room.clamp(1, MOST_AGGREGATES);
+    if simple.len() > most {
+        return Some(in_parts(plan, input, &keys, &simple, most));
+    }
     let (input, simple) = without_distinct(plan, input, &keys, simple);
     Some(tally(plan, input, &keys, simple))
+}
+
+/// Tallies at most `most` aggregates at a time. A plain group above puts the parts of each row together again.
+fn in_parts(plan: &mut Plan, input: NodeId, keys: &[Col], calls: &[(Col, Simple)], most: usize) -> NodeId {
+    plan.share(input);
+    let mut inputs = Vec::new();
+    for part in calls.chunks(most) {
+        let (rows, own) = without_distinct(plan, input, keys, part.to_vec());
+        let tallied = tally(plan, rows, keys, own);
+        let mut others = Vec::new();
+        for &(column, _) in calls {
+            if part.iter().all(|(own, _)| *own != column) {
+                others.push((column, plan.type_of(column).null()));
+            }
+        }
+        inputs.push(plan.map(tallied, others));
+    }
+    let input = plan.add(Op::Union { inputs });
+    let only_value =
+        |&(column, _): &(Col, Simple)| Aggregate::opaque(column, Expr::new(sql!("freshet.any_value($1)"), [column]));
+    plan.add(Op::Group { input, keys: keys.to_vec(), aggregates: calls.iter().map(only_value).collect() })
 }
 
 /// Turns each `f(DISTINCT x)` into `f(x)` over one more branch of input: the distinct keys and `x`.

@@ -18,7 +18,11 @@ pub fn replace_ranking(plan: &mut Plan, id: NodeId) -> Option<NodeId> {
     if is_all {
         conditions.remove(index);
     }
-    let top = plan.add(Op::Top(Top { input: window.input, over: window.over.clone(), ranking, count }));
+    let mut over = window.over.clone();
+    if ranking == Ranking::RowNumber {
+        over.order.extend(window.ties.iter().cloned());
+    }
+    let top = plan.add(Op::Top(Top { input: window.input, over, ranking, count }));
     // Tied rows share the first rank, and differ in their row numbers only.
     let all_first =
         count == 1 && (ranking == Ranking::RowNumber || rankings.iter().all(|(_, it)| *it != Ranking::RowNumber));
