@@ -47,6 +47,7 @@ CREATE TABLE freshet.lost_sources (
     schema text,
     name text,
     owner text NOT NULL,                     -- quoted; a restore may lack the role
+    columns text[] NOT NULL DEFAULT '{}',    -- in the order that it had them in
     PRIMARY KEY (reader, schema, name));
 
 -- Its stores are the tables freshet.store_ID_NODE.

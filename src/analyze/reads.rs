@@ -4,6 +4,7 @@ use super::lower::lower;
 use crate::base::error::{Error, Result};
 use crate::base::sql::{Sql, sql};
 use crate::catalog::streams;
+use crate::catalog::underlying::{self, Underlying};
 use crate::pg::lock::Mode;
 use crate::pg::query::{self, Function, Read, Statement, Volatility};
 use crate::pg::relation::{Kind, Persistence, Relation, Right};
@@ -23,6 +24,7 @@ pub struct Analysis {
     pub stamps: Vec<usize>,
     /// The definitions of the views and functions that give the query its meaning.
     pub context: Vec<String>,
+    pub underlying: Underlying,
     pub calls_only_builtins: bool,
 }
 
@@ -80,6 +82,7 @@ pub fn analyze_again(definition: &Sql, nullable: &[String]) -> Result<Analysis> 
         stamps,
         calls_only_builtins: survey.functions.iter().all(|it| it.is_builtin),
         context,
+        underlying: underlying::of(&statement.named_objects())?,
     })
 }
 

@@ -68,6 +68,8 @@ pub enum Error {
     DirectWrite(String),
     #[error("cannot add or drop a column of dynamic table {0}")]
     OwnColumns(String),
+    #[error("cannot {action}, because {why}")]
+    WouldCorrupt { action: String, why: &'static str, hint: &'static str },
     #[error("dynamic table {0} would read itself")]
     Cycle(String),
     #[error("dynamic table {table} is broken: {cause}")]

@@ -5,6 +5,7 @@ use super::log::Log;
 use crate::base::error::Result;
 use crate::base::sql::{Sql, sql};
 use crate::catalog;
+use crate::pg::ddl::MOST_ATTRIBUTES;
 use crate::pg::relation::Column;
 use crate::pg::widening::{FORERUNNER, forerunner_prefix};
 
@@ -38,6 +39,9 @@ impl Log {
     }
 
     pub fn add_column(self, column: &Column) -> Result<()> {
+        if self.row_type()?.attribute_count() >= MOST_ATTRIBUTES {
+            self.compact()?;
+        }
         self.alter(sql!("ADD ATTRIBUTE {name} {of}", name = Sql::name(&column.name), of = column.base_type()))
     }
 

@@ -4,6 +4,7 @@ mod attributes;
 mod buffer;
 mod bulk;
 mod change;
+mod compact;
 mod initial;
 mod log;
 mod read;

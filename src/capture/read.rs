@@ -53,11 +53,16 @@ impl Log {
         frontier: &Frontier,
         mut visit: impl FnMut(&Batch) -> bool,
     ) -> Result<()> {
-        batch::scan(self.table()?, &frontier.ahead(), |batch| {
-            let is_anothers = batch.header.reader.is_some_and(|it| Some(it) != reader);
-            is_anothers || frontier.has_passed(batch.header.position) || visit(batch)
-        });
-        Ok(())
+        let table = self.table()?;
+        let scan = || {
+            self.refuse_older_snapshot(table)?;
+            batch::scan(table, &frontier.ahead(), |batch| {
+                let is_anothers = batch.header.reader.is_some_and(|it| Some(it) != reader);
+                is_anothers || frontier.has_passed(batch.header.position) || visit(batch)
+            });
+            Ok(())
+        };
+        table.while_there(scan).unwrap_or(Err(Error::Dropped(table.id())))
     }
 
     /// Those that are for all readers.

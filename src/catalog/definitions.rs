@@ -33,6 +33,16 @@ impl Options {
         self
     }
 
+    /// With each value of this name replaced, in its place.
+    pub fn map(mut self, name: &str, replace: impl Fn(&str) -> Result<String>) -> Result<Self> {
+        for option in &mut self.0 {
+            if let Some(value) = option.strip_prefix(name).and_then(|rest| rest.strip_prefix('=')) {
+                *option = format!("{name}={}", replace(value)?);
+            }
+        }
+        Ok(self)
+    }
+
     pub fn all(&self, name: &str) -> Vec<String> {
         self.0.iter().filter_map(|it| it.strip_prefix(name)?.strip_prefix('=')).map(String::from).collect()
     }

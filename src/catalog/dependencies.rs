@@ -37,13 +37,20 @@ pub fn all_sources() -> Result<Vec<Relation>> {
     Ok(sources)
 }
 
-/// Keeps the name and the owner of a source that was dropped, for each table that read it.
+/// Keeps the name, the owner and the columns of a source that was dropped, for each table that read it.
 pub fn note_lost(source: &Dropped) -> Result<()> {
     update(
         "WITH gone AS (DELETE FROM freshet.dependencies WHERE source = $1 RETURNING reader)
-         INSERT INTO freshet.lost_sources SELECT reader, $2, $3, $4 FROM gone ON CONFLICT DO NOTHING",
-        &[&source.relation, &source.name.schema, &source.name.name, &source.owner.name().to_string()],
+         INSERT INTO freshet.lost_sources SELECT reader, $2, $3, $4, $5 FROM gone ON CONFLICT DO NOTHING",
+        &[&source.relation, &source.name.schema, &source.name.name, &source.owner.name().to_string(), &source.columns],
     )
+}
+
+/// The name of each source that the reader has lost, with the columns that it had.
+pub fn lost_columns(reader: Relation) -> Result<Vec<(QualifiedName, Vec<String>)>> {
+    query("SELECT * FROM freshet.lost_sources WHERE reader = $1 AND columns <> '{}'", &[&reader], |row| {
+        Ok((QualifiedName::new(&row.get::<String>("schema")?, row.get::<String>("name")?), row.get("columns")?))
+    })
 }
 
 pub fn forget_lost(reader: Relation) -> Result<()> {

@@ -11,6 +11,7 @@ pub mod settings;
 pub mod shapes;
 pub mod streams;
 pub mod tasks;
+pub mod underlying;
 pub mod version;
 
 use crate::base::error::{Error, Result};

@@ -74,13 +74,6 @@ pub fn columns_going_with(doomed: &Doomed) -> Result<Vec<(Relation, String)>> {
     )
 }
 
-pub fn any_query_casts_to(types: &[u32]) -> Result<bool> {
-    let sql = "SELECT FROM freshet.definitions, unnest($1::oid[]) it,
-            string_to_table(sql, '::' || format_type(it, NULL)) WITH ORDINALITY AS pieces (rest, place)
-        WHERE place > 1 AND rest !~ '^[[:alnum:]_]'";
-    Ok(!query(sql, &[&numbers(types)], |_| Ok(()))?.is_empty())
-}
-
 fn numbers(oids: &[u32]) -> Vec<i64> {
     oids.iter().map(|&it| it.into()).collect()
 }

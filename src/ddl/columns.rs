@@ -23,6 +23,8 @@ pub struct ColumnNotes {
     lost: Vec<(String, Option<Column>)>,
     /// Those that it renamed, as they were.
     renamed: Vec<Column>,
+    /// The names that renames have given, and that no column had before. Others may pass through them.
+    temporary: Vec<String>,
     /// Whether a history has states in the log that it could not record first.
     has_laggard: bool,
 }
@@ -72,7 +74,11 @@ pub fn catch_up_histories(log: Log) -> Result<()> {
     let unborn = journal::read(|journal| journal.columns.get(&log.id).map(|it| it.gained.clone())).unwrap_or_default();
     for subscription in readers::subscriptions_to(log.id)?.iter().filter(|it| it.needs_every_change) {
         if let Some(history) = definitions::find(subscription.reader)?
-            && transaction::if_possible(|| scd::record_pending(&history, subscription, &unborn))?.is_none()
+            && transaction::if_possible(|| {
+                history.check_own_key()?;
+                scd::record_pending(&history, subscription, &unborn)
+            })?
+            .is_none()
         {
             notes(log, |it| it.has_laggard = true);
         }
@@ -238,8 +244,15 @@ pub fn renamed(log: Log, from: &String, to: &String) -> Result<()> {
     if was_lost(log, to) && !new.is_virtual && !log.held_columns().contains(from) {
         log.add_column(&new.named(from))?;
     }
+    let is_new_name = !was_lost(log, to) && notes(log, |notes| notes.renamed.iter().all(|old| old.name != *to));
     let is_replacement = take_name(log, &new)?;
-    notes(log, |it| it.renamed.push(new.named(from)));
+    notes(log, |notes| {
+        if !notes.temporary.contains(from) {
+            notes.renamed.push(new.named(from));
+        }
+        notes.temporary.retain(|name| name != from);
+        notes.temporary.extend(is_new_name.then(|| to.clone()));
+    });
     log.rename_column(from, to)?;
     edit_subscriptions(log, |it| {
         it.columns.iter_mut().filter(|name| *name == from).for_each(|name| name.clone_from(to))
@@ -258,7 +271,19 @@ pub fn before_commit() -> Result<()> {
         let Some(notes) = changed.get(&log.id) else { continue };
         let held = log.held_columns();
         notes.lost.iter().filter(|(name, _)| !held.contains(name)).try_for_each(|(name, _)| log.remove_column(name))?;
-        streams_on(log)?.into_iter().try_for_each(|it| stream::follow_columns(it, true))?;
+        streams_on(log)?.into_iter().try_for_each(give_new_columns)?;
     }
     Ok(())
+}
+
+/// A stream keeps the columns that its source has lost, so it can reach PostgreSQL's limit first.
+fn give_new_columns(stream: Stream) -> Result<()> {
+    let view = stream.view;
+    transaction::attempt(|| stream::follow_columns(stream, true)).map_err(|error| {
+        if error.sqlstate() != "54011" {
+            return error;
+        }
+        let detail = format!("Stream {view} would get the new columns, and it keeps those that its source has lost.");
+        error.with_detail(detail).with_hint("Consume the stream, drop it and create it again. Then repeat the command.")
+    })
 }

@@ -1,6 +1,7 @@
 //! The start and the end of each command, and the end of its transaction.
 
 use super::names::Cause;
+use super::own_tables::{self, Checksum};
 use super::{columns, drop, journal, locks, names, partitions, swap, types};
 use crate::base::error::Result;
 use crate::capture::Log;
@@ -10,7 +11,7 @@ use crate::pg::error::or_raise;
 use crate::pg::relation::{Column, Relation};
 use crate::pg::snapshot::{self, Moment};
 use crate::pg::transaction::{self, Event};
-use crate::pg::{dropped, text};
+use crate::pg::{dropped, invalidation};
 
 /// How things were when a command started.
 #[derive(Clone)]
@@ -20,6 +21,8 @@ pub struct Started {
     logs: Vec<(Log, Vec<Column>)>,
     /// The tables whose queries it may rename something in.
     bound: Vec<names::Bystander>,
+    /// For the columns of a freshet table whose values it may change.
+    checksums: Vec<Checksum>,
 }
 
 /// Comes after capture's, so that it hears of a commit first.
@@ -48,8 +51,11 @@ pub fn before_command(command: &Command) -> Result<()> {
         return Ok(());
     }
     drop::before_any(command)?;
+    own_tables::refuse_hazards(command)?;
     let mut started = Vec::new();
     for intent in intents(command)? {
+        own_tables::refuse_internal_columns(&intent)?;
+        let mut checksums = Vec::new();
         let (logs, bound) = match (&intent, subject(&intent)) {
             (_, Some(table)) => {
                 columns::refuse_own(command, table)?;
@@ -58,20 +64,26 @@ pub fn before_command(command: &Command) -> Result<()> {
                 if !intents(command)?.iter().any(|it| subject(it) == Some(table)) {
                     return before_command(command);
                 }
-                if is_read { before_change(command, &intent, table)? } else { Default::default() }
+                checksums = own_tables::checksums(command, table)?;
+                let (logs, mut bound) =
+                    if is_read { before_change(command, &intent, table)? } else { Default::default() };
+                if matches!(intent, Intent::RenameColumn { .. } | Intent::Move(_)) {
+                    bound.extend(names::bind_condition(table)?);
+                }
+                (logs, bound)
             }
             (Intent::Drop(doomed), _) => {
                 return drop::before_drop(command, doomed).and_then(|()| types::before_drop(command, doomed));
             }
             (Intent::RenameSchema(schema), _) => (Vec::new(), before_schema_rename(schema)?),
-            (Intent::Rename(name), _) => {
-                (Vec::new(), names::bind_mentions(&format!(".{}", text::readable_name(name)), &[])?)
+            (Intent::Rename(name), _) => (Vec::new(), names::bind_mentions(name, &[], Cause::AnyObject)?),
+            (Intent::ChangeType { renamed: Some(name), .. }, _) => {
+                (Vec::new(), names::bind_mentions(name, &[], Cause::Label)?)
             }
-            (Intent::ChangeType { renamed: Some(name), .. }, _) => (Vec::new(), names::bind_mentions(name, &[])?),
             (Intent::ChangeType { .. }, _) => Default::default(),
             _ => continue,
         };
-        started.push(Started { intent, logs, bound });
+        started.push(Started { intent, logs, bound, checksums });
     }
     if !started.is_empty() {
         journal::edit(|journal| journal.started.insert(command.id(), started));
@@ -95,7 +107,7 @@ fn before_schema_rename(schema: &str) -> Result<Vec<names::Bystander>> {
     let mut sources = dependencies::all_sources()?;
     sources.retain(|it| it.name().is_ok_and(|name| name.schema == schema));
     swap::note_homes(&sources)?;
-    names::bind_mentions(&format!("{}.", text::readable_name(schema)), &sources)
+    names::bind_mentions(schema, &sources, Cause::AnyObject)
 }
 
 type Notes = (Vec<(Log, Vec<Column>)>, Vec<names::Bystander>);
@@ -133,11 +145,18 @@ pub fn after_command(command: &Command) -> Result<()> {
     if command.names_object() {
         names::settle_retaken(true)?;
     }
+    if command.alters_domain() {
+        invalidation::announce_all();
+    }
     let Some((table, changes)) = changed else { return Ok(()) };
     changes.into_iter().try_for_each(|change| match change {
         Change::Retyped { .. } => Ok(()),
         Change::Rows(what) => Log::covering(table).map(|logs| logs.iter().for_each(|log| log.mark_gap(what, None))),
-        Change::Created => partitions::created(table).and_then(|()| name_taken(table)),
+        Change::Created => {
+            partitions::created(table)?;
+            swap::note_successor(table)?;
+            name_taken(table)
+        }
         Change::PartitionAttached(partition) => partitions::attached(table, partition),
         Change::PartitionDetached(partition) => partitions::detached(table, partition),
         Change::RowSecurity => row_security::follow(table),
@@ -145,9 +164,10 @@ pub fn after_command(command: &Command) -> Result<()> {
     })
 }
 
-fn follow(command: &Command, Started { intent, logs, bound }: Started, changes: &[Change]) -> Result<()> {
+fn follow(command: &Command, Started { intent, logs, bound, checksums }: Started, changes: &[Change]) -> Result<()> {
     match intent {
         Intent::Reshape(table) => {
+            own_tables::refuse_changed_values(table, &checksums)?;
             let is_replaced = |name: &String| {
                 changes.iter().any(|it| matches!(it, Change::Retyped { column, is_cast: false } if column == name))
             };
@@ -156,6 +176,7 @@ fn follow(command: &Command, Started { intent, logs, bound }: Started, changes: 
         }
         Intent::RenameColumn { table, from, to } => {
             logs.iter().try_for_each(|(log, _)| columns::renamed(*log, &from, &to))?;
+            own_tables::column_renamed(table, &from, &to)?;
             after_columns(command, table, &bound, true)
         }
         Intent::Move(table) => names::settle(&bound).and_then(|()| name_taken(table)),
@@ -177,7 +198,7 @@ fn after_columns(command: &Command, table: Relation, bound: &[names::Bystander],
         definition.save()?;
     }
     if !locks::is_read(table)? {
-        return Ok(());
+        return names::settle(bound);
     }
     let readers = locks::readers_of(&table.tree())?;
     names::settle(&names::with_others(bound, &readers))?;

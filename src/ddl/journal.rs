@@ -23,6 +23,8 @@ pub struct Journal {
     pub bindings: BTreeMap<Relation, Binding>,
     /// By log: the names that its source has given up, from the first.
     pub homes: BTreeMap<i32, Vec<QualifiedName>>,
+    /// The relations that were created while a source had a name that it got in this transaction, each with that name.
+    pub successors: Vec<(QualifiedName, Relation)>,
     /// By log.
     pub columns: BTreeMap<i32, ColumnNotes>,
 }

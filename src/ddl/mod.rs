@@ -6,6 +6,7 @@ mod events;
 mod journal;
 mod locks;
 mod names;
+mod own_tables;
 mod partitions;
 mod swap;
 mod trail;

@@ -12,7 +12,7 @@ use crate::catalog;
 use crate::catalog::definitions::{self, Definition};
 use crate::dynamic::Renames;
 use crate::pg::lock::{Lock, Mode};
-use crate::pg::query::{Bound, Spelling, Statement};
+use crate::pg::query::{Bound, BoundExpression, Object, Spelling, Statement};
 use crate::pg::relation::Relation;
 use crate::pg::transaction;
 use std::collections::BTreeSet;
@@ -20,6 +20,10 @@ use std::collections::BTreeSet;
 #[derive(Clone)]
 pub struct Binding {
     query: Bound,
+    /// The functions and types that the query names, with the names that they had.
+    objects: Vec<(Object, QualifiedName)>,
+    /// Those among its options.
+    expressions: Vec<BoundExpression>,
     original: Definition,
     /// One for each relation that it names.
     trails: Vec<Trail>,
@@ -32,11 +36,12 @@ pub struct Binding {
 }
 
 /// A table in whose query a command may rename something.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct Bystander {
     table: Relation,
-    /// Whether its rows were those of its query, as they still are if the command is all followed.
-    fitted: bool,
+    /// What lay below its query, if its rows were those of the query. They still are if the command is all followed,
+    /// and leaves that as it was.
+    fitted: Option<BTreeSet<String>>,
     cause: Cause,
 }
 
@@ -46,18 +51,43 @@ pub enum Cause {
     Relation,
     /// What gets a name may be a function, a type or the like.
     AnyObject,
+    /// An enum's label or a type's field gets a name, which shows in values.
+    Label,
     /// A list of aliases for a table's columns goes by position, so it has to lose one too.
     DroppedColumn,
 }
 
+/// Whether both have the same text wherever a name can stand.
+fn is_spelled_alike(one: &Definition, other: &Definition) -> bool {
+    (&one.sql, &one.options, &one.immutable_where) == (&other.sql, &other.options, &other.immutable_where)
+}
+
 impl Binding {
     fn is_of(&self, definition: &Definition) -> bool {
-        (&self.saved.sql, &self.saved.options) == (&definition.sql, &definition.options)
+        is_spelled_alike(&self.saved, definition)
+    }
+
+    fn has_changed(&self) -> bool {
+        !is_spelled_alike(&self.saved, &self.original)
+    }
+
+    /// The names that its relations have got in this transaction.
+    pub fn later_names(&self) -> impl Iterator<Item = QualifiedName> {
+        self.trails.iter().filter_map(Trail::later_name).cloned()
+    }
+
+    fn renames(&self) -> Renames {
+        let objects = self.objects.iter().filter_map(|(object, old)| Some((old.clone(), object.name()?)));
+        Renames {
+            objects: objects.filter(|(old, new)| old != new).collect(),
+            expressions: self.expressions.clone(),
+            ..trail::renames(&self.trails)
+        }
     }
 
     /// Whether there is a rename that may yet be undone, in a query that still reads what it was bound to.
     fn is_needed(&self, reads: &[Spelling]) -> bool {
-        (self.saved.sql != self.original.sql || !self.vacated.is_empty())
+        (self.has_changed() || !self.vacated.is_empty())
             && reads.len() == self.trails.len()
             && self.trails.iter().zip(reads).all(|(trail, read)| trail.is_bound_to(read) || trail.has_merged(read))
     }
@@ -70,16 +100,37 @@ pub fn bind_readers(sources: &[Relation], moved: &[Relation], cause: Cause) -> R
     bound.filter_map(Result::transpose).collect()
 }
 
-/// Binds the tables whose queries have this text, or that read one of `moved`. The command may have nothing to
+/// Binds the tables that may use something of this name, or that read one of `moved`. The command may have nothing to
 /// do with them, so it holds none of them up.
-pub fn bind_mentions(text: &str, moved: &[Relation]) -> Result<Vec<Bystander>> {
+pub fn bind_mentions(name: &str, moved: &[Relation], cause: Cause) -> Result<Vec<Bystander>> {
     let readers = locks::readers_of(&moved.to_vec())?;
-    let is_whole = |(start, _): (usize, &str), sql: &str| {
-        text.ends_with('.') || !sql[start + text.len()..].starts_with(|c: char| c.is_alphanumeric() || c == '_')
+    let mut bound = Vec::new();
+    for definition in definitions::all()? {
+        if readers.contains(&definition.table) || may_mention(&definition, name) {
+            bound.extend(locks::if_prompt(|| bind(definition, moved, cause))?);
+        }
+    }
+    Ok(bound)
+}
+
+/// Spares a command the analysis of every query. However a name is quoted, the words in it stay as they are.
+fn may_mention(definition: &Definition, name: &str) -> bool {
+    let words = |text: &str| -> BTreeSet<String> {
+        let words = text.split(|character: char| !character.is_alphanumeric() && character != '_');
+        words.filter(|word| !word.is_empty()).map(str::to_lowercase).collect()
     };
-    let mentions = |sql: &str| sql.match_indices(text).any(|found| is_whole(found, sql));
-    let tables = definitions::all()?.into_iter().filter(|it| readers.contains(&it.table) || mentions(it.sql.as_str()));
-    tables.map(|it| locks::if_prompt(|| bind(it, moved, Cause::AnyObject))).filter_map(Result::transpose).collect()
+    let wanted = words(name);
+    definition.expressions().iter().chain([&definition.sql]).any(|text| wanted.is_subset(&words(text.as_str())))
+}
+
+/// Binds a table whose `immutable_where` may name it, or one of its own columns.
+pub fn bind_condition(table: Relation) -> Result<Option<Bystander>> {
+    match definitions::find(table)? {
+        Some(definition) if definition.immutable_where.is_some() => {
+            transaction::if_possible(|| bind(definition, &[], Cause::Relation))
+        }
+        _ => Ok(None),
+    }
 }
 
 fn bind(saved: Definition, moved: &[Relation], cause: Cause) -> Result<Bystander> {
@@ -91,17 +142,28 @@ fn bind(saved: Definition, moved: &[Relation], cause: Cause) -> Result<Bystander
         if Lock::Refresh(table).try_take(Mode::Exclusive) {
             original.follow_source()?;
         }
-        let fitted = saved.built.fingerprint.is_some() && original.present_fingerprint()? == saved.built.fingerprint;
-        let parse = || original.parse().and_then(|statement| Ok((Bound::new(&statement), spellings(&statement)?)));
-        let ((query, reads), earlier, vacated) = match known {
+        let fitting = original.compiled()?.filter(|compiled| compiled.built.fingerprint == saved.built.fingerprint);
+        let fitted = fitting.map(|compiled| compiled.analysis.underlying.facts.clone());
+        let parse = || original.parse().and_then(|statement| Ok((spellings(&statement)?, statement)));
+        let ((reads, statement), earlier, vacated) = match known {
             None => (parse()?, Vec::new(), Vec::new()),
-            Some(known) => match transaction::if_possible(parse)?.filter(|(_, reads)| !known.is_needed(reads)) {
+            Some(known) => match transaction::if_possible(parse)?.filter(|(reads, _)| !known.is_needed(reads)) {
                 None => return Ok((known, fitted)),
                 Some(parsed) => (parsed, known.trails, known.vacated),
             },
         };
-        let trails = reads.into_iter().map(|read| Trail::new(read, &earlier)).collect();
-        Ok((Binding { query, original, trails, saved: saved.clone(), own_columns: Vec::new(), vacated }, fitted))
+        let objects = statement.named_objects().into_iter().filter_map(|object| Some((object, object.name()?)));
+        let binding = Binding {
+            query: Bound::new(&statement),
+            objects: objects.collect(),
+            expressions: original.bind_expressions()?,
+            original,
+            trails: reads.into_iter().map(|read| Trail::new(read, &earlier)).collect(),
+            saved: saved.clone(),
+            own_columns: Vec::new(),
+            vacated,
+        };
+        Ok((binding, fitted))
     })?;
     binding.vacated.extend(moved.iter().filter_map(|it| it.name().ok()));
     journal::edit(|journal| journal.bindings.insert(table, binding));
@@ -124,14 +186,14 @@ fn spellings(statement: &Statement) -> Result<Vec<Spelling>> {
 /// With those of the tables that earlier commands have bound.
 pub fn with_others(bound: &[Bystander], tables: &[Relation]) -> Vec<Bystander> {
     let others = tables.iter().filter(|table| !bound.iter().any(|it| it.table == **table));
-    let others = others.map(|&table| Bystander { table, fitted: false, cause: Cause::Relation });
-    bound.iter().copied().chain(others).collect()
+    let others = others.map(|&table| Bystander { table, fitted: None, cause: Cause::Relation });
+    bound.iter().cloned().chain(others).collect()
 }
 
 /// After a relation, or with `any_object` anything, has got a name.
 pub fn settle_retaken(any_object: bool) -> Result<()> {
     let is_retaken = |it: &Binding| {
-        (any_object && it.saved.sql != it.original.sql)
+        (any_object && it.has_changed())
             || it.trails.iter().any(Trail::is_taken)
             || it.vacated.iter().any(|name| Relation::find(name).is_some())
     };
@@ -147,17 +209,17 @@ pub fn settle(bystanders: &[Bystander]) -> Result<()> {
             && let Some(binding) = journal::edit(|journal| journal.bindings.remove(&bystander.table))
             && definitions::find(bystander.table)?.is_some_and(|it| binding.is_of(&it))
         {
-            transaction::if_possible(|| respell(binding, *bystander))?;
+            transaction::if_possible(|| respell(binding, bystander.clone()))?;
         }
     }
     Ok(())
 }
 
 fn respell(mut binding: Binding, Bystander { table, fitted, cause }: Bystander) -> Result<()> {
-    let of_any_object = cause == Cause::AnyObject;
+    let of_any_object = matches!(cause, Cause::AnyObject | Cause::Label);
     binding.trails.iter_mut().try_for_each(Trail::advance)?;
     let kept: Vec<Spelling> = binding.trails.iter().filter_map(Trail::disguise).collect();
-    let (renames, original) = (trail::renames(&binding.trails), &binding.original);
+    let (renames, original) = (binding.renames(), &binding.original);
     let has_changed = of_any_object || binding.saved.sql != original.sql;
     let resolves = || transaction::if_possible(|| transaction::rehearse(|| original.parse())).map(|it| it.is_some());
     let print = || transaction::rehearse(|| Ok(binding.query.print(&kept)));
@@ -168,23 +230,35 @@ fn respell(mut binding: Binding, Bystander { table, fitted, cause }: Bystander) 
     let is_followed =
         has_shifted || !renames.relations.is_empty() || !renames.columns.is_empty() || (has_changed && !resolves()?);
     let is_retaken = binding.vacated.extract_if(.., |name| Relation::find(name).is_some()).count() > 0;
-    if of_any_object && !is_followed && binding.saved.sql == original.sql && binding.vacated.is_empty() && !is_retaken {
-        return Ok(());
+    if of_any_object && !is_followed && !binding.has_changed() && binding.vacated.is_empty() && !is_retaken {
+        let mut followed = original.clone();
+        followed.follow_expressions(&renames)?;
+        if is_spelled_alike(&followed, original) {
+            return Ok(());
+        }
     }
     Lock::Refresh(table).take(Mode::Exclusive);
     let (stored, mut own_columns) = (definitions::get(table)?, Vec::new());
-    let Definition { query, sql, options, .. } = original.clone();
-    let mut next = Definition { query, sql, options, ..stored };
+    let Definition { query, sql, options, immutable_where, .. } = original.clone();
+    let mut next = Definition { query, sql, options, immutable_where, ..stored };
     if is_followed {
         next.sql = print()?.0;
         own_columns = next.follow_names(&renames)?;
         next.follow_source()?;
     }
+    next.follow_expressions(&renames)?;
     // The stored rows are still those of the query, so they get the fingerprint that it has under these names.
     if is_retaken && !is_followed && next.built.fingerprint == binding.saved.built.fingerprint {
         next.built.fingerprint = original.built.fingerprint.clone();
-    } else if fitted && kept.is_empty() && !is_retaken && own_columns == binding.own_columns {
-        next.built.fingerprint = transaction::rehearse(|| next.present_fingerprint())?;
+    } else if fitted.is_some()
+        && cause != Cause::Label
+        && kept.is_empty()
+        && !is_retaken
+        && own_columns == binding.own_columns
+    {
+        let compiled = transaction::rehearse(|| next.compiled())?;
+        let fitting = compiled.filter(|compiled| Some(&compiled.analysis.underlying.facts) == fitted.as_ref());
+        next.built.fingerprint = fitting.and_then(|compiled| compiled.built.fingerprint.clone());
     }
     next.save()?;
     let statements = rename_own_columns(table, &mut binding.own_columns, own_columns)?;

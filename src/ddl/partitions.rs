@@ -1,7 +1,7 @@
 //! Partitions that come and go are the row changes that they amount to.
 
 use super::columns::outdate;
-use super::journal;
+use super::{journal, own_tables};
 use crate::base::error::Result;
 use crate::capture::Log;
 use crate::catalog::readers;
@@ -58,5 +58,5 @@ pub fn check_triggers(table: Relation) -> Result<()> {
     for log in logs.iter().filter(|log| !log.watches(&log.source.tree())) {
         log.mark_gap("had its capture triggers disabled or dropped", None);
     }
-    Ok(())
+    own_tables::check_guard(table)
 }

@@ -1,5 +1,6 @@
 //! A table that takes the name of a source takes its log too, which then gets the difference between the two.
 
+use super::names::Binding;
 use super::{columns, journal, locks, trail};
 use crate::base::error::Result;
 use crate::capture::Log;
@@ -18,13 +19,33 @@ pub fn note_homes(sources: &[Relation]) -> Result<()> {
     Ok(())
 }
 
+/// After a relation was created. It may be meant to take the place of a source that has been renamed.
+pub fn note_successor(created: Relation) -> Result<()> {
+    let (mut names, moved) = journal::read(|journal| {
+        let names: Vec<_> = journal.bindings.values().flat_map(Binding::later_names).collect();
+        let moved = journal.homes.iter().filter(|(_, homes)| !homes.is_empty());
+        (names, moved.map(|(&id, _)| id).collect::<Vec<_>>())
+    });
+    if !moved.is_empty() {
+        let logs = Log::all()?.into_iter().filter(|log| moved.contains(&log.id));
+        names.extend(logs.filter_map(|log| log.source.name().ok()));
+    }
+    if !names.is_empty() {
+        journal::edit(|journal| journal.successors.extend(names.into_iter().map(|name| (name, created))));
+    }
+    Ok(())
+}
+
 /// Moves each log whose source has given up a name that stands for something again.
 pub fn move_logs() -> Result<()> {
     for (id, mut homes) in journal::read(|journal| journal.homes.clone()) {
-        let Some(successor) = trail::retrace(&mut homes, Relation::find) else { continue };
+        let Some(log) = Log::all()?.into_iter().find(|log| log.id == id) else { continue };
+        let Some(successor) = trail::retrace_relation(&mut homes, log.source) else { continue };
         homes.pop();
         journal::edit(|journal| journal.homes.insert(id, homes));
-        let Some(log) = Log::all()?.into_iter().find(|log| log.id == id && log.source != successor) else { continue };
+        if log.source == successor {
+            continue;
+        }
         locks::lock_with_readers(log.source, true)?;
         successor.lock_tree(Mode::Alone);
         let is_capturable = stream::hidden_changes(successor).is_none();

@@ -1,6 +1,10 @@
-//! The names that a relation and its columns have had in this transaction. The first of them that stands for
-//! something counts. If none does, the name is the one that its last holder has now, or had when it was dropped.
+//! The names that a relation and its columns have had in this transaction. The first of them that has been taken
+//! counts. If none has, the name is the one that its last holder has now, or had when it was dropped.
+//!
+//! Anything may take the name from before the transaction. A later name may be just a temporary one, through which
+//! others pass too. So only a relation that was created while the holder had that name takes it, and no column does.
 
+use super::journal;
 use crate::base::error::Result;
 use crate::base::sql::QualifiedName;
 use crate::dynamic::Renames;
@@ -25,11 +29,22 @@ struct ColumnTrail {
     names: Vec<String>,
 }
 
-/// What the first name that is in use stands for. The names after it are forgotten.
-pub fn retrace<N, T>(names: &mut Vec<N>, find: impl Fn(&N) -> Option<T>) -> Option<T> {
-    let (index, found) = names.iter().enumerate().find_map(|(index, name)| Some((index, find(name)?)))?;
+/// What the first name that counts stands for. `find` gets each with its position. The names after it are forgotten.
+fn retrace<N, T>(names: &mut Vec<N>, find: impl Fn(usize, &N) -> Option<T>) -> Option<T> {
+    let (index, found) = names.iter().enumerate().find_map(|(index, name)| Some((index, find(index, name)?)))?;
     names.truncate(index + 1);
     Some(found)
+}
+
+/// As [`retrace`], for the names that `holder` has had.
+pub fn retrace_relation(names: &mut Vec<QualifiedName>, holder: Relation) -> Option<Relation> {
+    let count = names.len();
+    retrace(names, |index, name| {
+        let found = Relation::find(name)?;
+        let is_successor = journal::read(|journal| journal.successors.contains(&(name.clone(), found)));
+        let was_dropped_as = index + 1 == count && !holder.exists();
+        (index == 0 || found == holder || is_successor || was_dropped_as).then_some(found)
+    })
 }
 
 fn change<N: Clone + PartialEq>(bound: &N, names: &[N]) -> Option<(N, N)> {
@@ -41,6 +56,7 @@ pub fn renames(trails: &[Trail]) -> Renames {
     Renames {
         relations: trails.iter().filter_map(|it| change(&it.bound.name, &it.names)).collect(),
         columns: trails.iter().flat_map(|it| &it.columns).filter_map(|it| change(&it.bound, &it.names)).collect(),
+        ..Renames::default()
     }
 }
 
@@ -77,9 +93,14 @@ impl Trail {
         self.names.iter().filter_map(Relation::find).any(|it| it != self.holder)
     }
 
+    /// The name that it has now, if it got that in this transaction.
+    pub fn later_name(&self) -> Option<&QualifiedName> {
+        self.names[1..].last()
+    }
+
     /// After a command.
     pub fn advance(&mut self) -> Result<()> {
-        match retrace(&mut self.names, Relation::find) {
+        match retrace_relation(&mut self.names, self.holder) {
             Some(holder) if holder != self.holder => {
                 self.holder = holder;
                 self.columns.iter_mut().for_each(|it| it.holder = None);
@@ -109,7 +130,12 @@ impl Trail {
 impl ColumnTrail {
     /// Tells whether it has got a new name.
     fn advance(&mut self, now: &[Column]) -> bool {
-        let named = retrace(&mut self.names, |name| now.iter().find(|it| it.name == *name));
+        let count = self.names.len();
+        let named = retrace(&mut self.names, |index, name| {
+            let found = now.iter().find(|column| column.name == *name)?;
+            let is_holder = self.holder.as_ref().is_some_and(|holder| holder.is(found));
+            (index == 0 || index + 1 == count || is_holder).then_some(found)
+        });
         let renamed = now.iter().find(|it| named.is_none() && self.holder.as_ref().is_some_and(|old| old.is(it)));
         self.holder = named.or(renamed).cloned();
         self.names.extend(renamed.map(|it| it.name.clone()));

@@ -10,6 +10,7 @@ use crate::catalog::definitions::{self, Definition};
 use crate::catalog::{self, shapes, streams};
 use crate::pg::ddl::{self, Command, Doomed};
 use crate::pg::lock::{Lock, Mode};
+use crate::pg::query::{Object, Written};
 use crate::pg::relation::Relation;
 use crate::pg::{error, spi, transaction};
 use crate::{dynamic, stream};
@@ -64,7 +65,15 @@ fn is_in_use(doomed: &Doomed, typed: &[(Relation, String)]) -> Result<bool> {
             return Ok(true);
         }
     }
-    if let Doomed::Types(types) = doomed { shapes::any_query_casts_to(types) } else { Ok(false) }
+    if let Doomed::Types(types) = doomed { any_query_names(types) } else { Ok(false) }
+}
+
+fn any_query_names(types: &[u32]) -> Result<bool> {
+    let names: Vec<_> = types.iter().filter_map(|&of| Object::ReadType(of).name()).collect();
+    Ok(definitions::all()?.iter().any(|definition| {
+        let written = Written::parse(&definition.sql);
+        names.iter().any(|name| written.has_type(name))
+    }))
 }
 
 /// Where that fails, a table that can be computed again loses the column.

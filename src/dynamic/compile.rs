@@ -30,11 +30,13 @@ pub struct Compiled {
     pub built: Built,
     pub plans: Plans,
     stamp: Stamp,
-    /// What it read, with the partitions and children that those had.
+    /// What it read, with the partitions and children that those had, and the row types below it.
     parts: Vec<Relation>,
     input: (Sql, Vec<String>, RefreshMode, Option<String>),
     /// As the definition had it. `built` has these and maybe more, which compile to the same.
     nullable: Vec<String>,
+    /// As the definition had it. One that is neither this nor `built`'s comes from a backend that knows better.
+    fingerprint: Option<String>,
 }
 
 impl Compiled {
@@ -64,7 +66,9 @@ pub fn compile(definition: &Definition) -> Result<Rc<Compiled>> {
     let nullable = &definition.built.nullable;
     let fits =
         |known: &Rc<Compiled>| known.input == input && [&known.nullable, &known.built.nullable].contains(&nullable);
-    if let Some(known) = CACHE.with(|cache| cache.borrow().get(&table).cloned()).filter(fits) {
+    let stored = &definition.built.fingerprint;
+    let is_latest = |known: &Rc<Compiled>| [&known.fingerprint, &known.built.fingerprint].contains(&stored);
+    if let Some(known) = CACHE.with(|cache| cache.borrow().get(&table).cloned()).filter(fits).filter(is_latest) {
         let parts: Vec<Relation> = known.analysis.relations.iter().flat_map(|it| it.lock_tree(Mode::Read)).collect();
         if known.stamp.holds_for(parts.into_iter().chain(known.parts.iter().copied()).chain([table])) {
             return Ok(known);
@@ -104,7 +108,8 @@ pub fn compile(definition: &Definition) -> Result<Rc<Compiled>> {
         owner.name().to_string(),
         Sql::list(types).to_string(),
     ];
-    let fingerprint = Some(digest(&[&parts[..], &analysis.context].concat().join("\0")));
+    let facts: Vec<String> = analysis.underlying.facts.iter().cloned().collect();
+    let fingerprint = Some(digest(&[&parts[..], &analysis.context, &facts].concat().join("\0")));
     let built = Built {
         fingerprint,
         full_reason,
@@ -112,7 +117,8 @@ pub fn compile(definition: &Definition) -> Result<Rc<Compiled>> {
         reads_clock: analysis.plan.as_ref().is_ok_and(|plan| plan.reads_clock()),
         nullable: analysis.plan.as_ref().map_or(Vec::new(), |plan| plan.nullable.clone()),
     };
-    let parts = analysis.relations.iter().flat_map(|it| it.tree()).collect();
+    let row_types = analysis.underlying.row_types.iter().copied();
+    let parts = analysis.relations.iter().flat_map(|it| it.tree()).chain(row_types).collect();
     let compiled = Rc::new(Compiled {
         analysis,
         program,
@@ -124,6 +130,7 @@ pub fn compile(definition: &Definition) -> Result<Rc<Compiled>> {
         parts,
         input,
         nullable: nullable.clone(),
+        fingerprint: stored.clone(),
     });
     CACHE.with(|cache| {
         let mut cache = cache.borrow_mut();

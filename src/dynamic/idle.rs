@@ -47,7 +47,8 @@ impl Idle {
             return Ok(None);
         }
         let parts = compiled.analysis.relations.iter().flat_map(|it| it.tree());
-        let relations = parts.chain([table, definitions::relation()?]).collect();
+        let row_types = compiled.analysis.underlying.row_types.iter().copied();
+        let relations = parts.chain(row_types).chain([table, definitions::relation()?]).collect();
         let clear_to = Frontier::at(catalog::era()?, snapshot::active());
         Ok(Some(Self { stamp, relations, subscriptions, clear_to }))
     }

@@ -1,7 +1,7 @@
 //! Makes a dynamic table's columns, stores and subscriptions fit what its query means now.
 
 use super::compile::{Compiled, compile};
-use super::{keeper, storage};
+use super::{guard, keeper, storage};
 use crate::base::error::{Error, Result};
 use crate::capture::{self, Log};
 use crate::catalog::definitions::{Definition, TableKind};
@@ -92,6 +92,8 @@ pub fn misfit(definition: &Definition, compiled: &Compiled, subscriptions: &[Sub
         "the database was restored from a dump".into()
     } else if let Some(reason) = subscriptions.iter().find_map(|it| it.outdated.clone()) {
         reason
+    } else if let Some(reason) = guard::exposure(definition) {
+        reason.into()
     } else if definition.built.fingerprint != compiled.built.fingerprint {
         "its definition, or that of something it reads, has changed".into()
     } else if subscriptions.len() != captured.len() || !subscriptions.iter().zip(captured).all(follows) {
@@ -126,6 +128,10 @@ pub fn losing_partition(subscriptions: &[Subscription]) -> Result<Option<(Log, S
 }
 
 fn install(definition: &mut Definition, compiled: &Compiled) -> Result<()> {
+    definition.check_own_key()?;
+    if !guard::is_guarded(definition) {
+        guard::put_on(definition.table)?;
+    }
     let fit = || match keeper::of(definition) {
         Some(keeper) => {
             keeper.check_columns(definition, &compiled.analysis.columns)?;

@@ -5,6 +5,7 @@ mod define;
 mod detach;
 mod explain;
 mod freshness;
+mod guard;
 mod idle;
 mod install;
 mod keeper;
@@ -21,6 +22,7 @@ pub use define::{Creation, Existing, alter, create, existing, forget, refuse_cyc
 pub use detach::detach;
 pub use explain::{explain, explain_query};
 pub use freshness::{data_timestamp, is_visible};
+pub use guard::is_guarded;
 pub use idle::Idle;
 pub use install::{Prepared, start_afresh};
 pub use keeper::{Keeper, register};

@@ -1,6 +1,7 @@
 //! The tables that hold a dynamic table's rows and state, and their indexes.
 
 use super::compile::digest;
+use super::guard;
 use crate::base::error::{Error, Result};
 use crate::base::sql::{QualifiedName, Sql, sql};
 use crate::catalog::{self, definitions::Definition};
@@ -21,12 +22,8 @@ fn declared(column: &Output) -> Sql {
 pub fn create_table(name: &QualifiedName, columns: &[Output]) -> Result<Relation> {
     refuse_repeats(columns)?;
     spi::execute(&sql!("CREATE TABLE {name} ({columns})", name, columns = Sql::list(columns.iter().map(declared))))?;
-    catalog::execute(&sql!(
-        "CREATE TRIGGER freshet_refuse_write BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE ON {name}
-         FOR EACH STATEMENT EXECUTE FUNCTION freshet.refuse_write();
-         ALTER TABLE {name} ENABLE ALWAYS TRIGGER freshet_refuse_write, REPLICA IDENTITY FULL",
-        name
-    ))?;
+    guard::put_on(Relation::get(name)?)?;
+    catalog::execute(&sql!("ALTER TABLE {name} REPLICA IDENTITY FULL", name))?;
     Relation::get(name)
 }
 

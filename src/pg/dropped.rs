@@ -15,6 +15,7 @@ pub struct Dropped {
     /// Such as `table public.orders`.
     pub described: String,
     pub owner: Role,
+    pub columns: Vec<String>,
     /// It, then the tables that it was a partition of.
     pub lineage: Vec<Relation>,
 }
@@ -54,6 +55,14 @@ unsafe extern "C-unwind" fn tell(object: Oid) {
         && relation.persistence() != Persistence::Temporary
         && let (Some((listener, _)), Ok(name), Ok(owner)) = (HOOKS.get(), relation.name(), relation.owner())
     {
-        listener(Dropped { relation, name, described: relation.described(), owner, lineage: relation.lineage() });
+        let columns = relation.columns().into_iter().map(|column| column.name).collect();
+        listener(Dropped {
+            relation,
+            name,
+            described: relation.described(),
+            owner,
+            columns,
+            lineage: relation.lineage(),
+        });
     }
 }

@@ -35,7 +35,8 @@ pub fn init() {
     // SAFETY: the callbacks live as long as the process, and call nothing in PostgreSQL.
     unsafe {
         pg_sys::CacheRegisterRelcacheCallback(Some(on_relation), Datum::null());
-        for cache in [PROCOID, OPEROID, NAMESPACEOID, AUTHOID, AUTHMEMROLEMEM, ENUMOID, COLLOID] {
+        let caches = [PROCOID, OPEROID, NAMESPACEOID, AUTHOID, AUTHMEMROLEMEM, ENUMOID, COLLOID];
+        for cache in caches.into_iter().chain([CASTSOURCETARGET, TSCONFIGMAP, TSDICTOID]) {
             pg_sys::CacheRegisterSyscacheCallback(cache as i32, Some(on_other), Datum::null());
         }
     }
@@ -61,6 +62,14 @@ impl Stamp {
         }
         holds
     }
+}
+
+/// Makes every backend see everything as changed, once this transaction commits. It is for a change to a type, since
+/// the cache of types is invalidated too often to be listened to.
+pub fn announce_all() {
+    const PG_CAST: u32 = 2605;
+    // SAFETY: that is the OID of a catalog.
+    unsafe { pg_sys::CacheInvalidateCatalog(PG_CAST.into()) }
 }
 
 /// Makes every backend see the relation as changed, once this transaction commits.

@@ -5,6 +5,7 @@
 
 use super::image::Cell;
 use super::relation::Column;
+use crate::base::sql::{Sql, sql};
 use md5::{Digest, Md5};
 use pgrx::pg_sys::{self, Oid};
 
@@ -62,6 +63,16 @@ impl Column {
         let ((from, before), (to, after)) = (base(self), base(other));
         let is_padded = after >= 0 && before != after && matches!(to, pg_sys::NUMERICOID | pg_sys::BPCHAROID);
         from == to && !is_padded
+    }
+
+    /// A value of its type, with the zeros or spaces that its modifier calls for. A number is never rounded.
+    pub fn padded(&self, value: &Sql) -> Sql {
+        let of = self.declared_type().name;
+        match base(self).0 {
+            pg_sys::NUMERICOID => sql!("{value} + CAST(0 AS {of})", value, of),
+            pg_sys::BPCHAROID => sql!("CAST({value} AS {of})", value, of),
+            _ => value.clone(),
+        }
     }
 }
 

@@ -53,6 +53,11 @@ impl Command<'_> {
         }
     }
 
+    pub fn alters_domain(&self) -> bool {
+        // SAFETY: a command has a parse tree.
+        unsafe { (*self.0.parsetree).type_ == NodeTag::T_AlterDomainStmt }
+    }
+
     /// Whether it gives a name to something that is no relation.
     pub fn names_object(&self) -> bool {
         use NodeTag::*;
@@ -92,7 +97,7 @@ unsafe fn change(command: &pg_sys::AlterTableCmd) -> Option<Change> {
 }
 
 /// Whether there is no `USING`, or one that only casts the column to its new type.
-unsafe fn is_cast(definition: &pg_sys::ColumnDef, column: &str) -> bool {
+pub(super) unsafe fn is_cast(definition: &pg_sys::ColumnDef, column: &str) -> bool {
     // SAFETY: callers pass a part of the parse tree, whose nodes are cast by their tags.
     unsafe {
         let cast = list::cast::<pg_sys::TypeCast>(definition.raw_default, NodeTag::T_TypeCast);

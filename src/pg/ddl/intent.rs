@@ -20,7 +20,8 @@ pub enum Intent {
     Move(Relation),
     ReplaceView(Relation),
     RenameSchema(String),
-    /// Gives another name or schema to what is no relation, such as a function.
+    /// Gives another name or schema to what is no relation, such as a function. The name is empty for all
+    /// the members of an extension.
     Rename(String),
     /// Changes how the values of a type read. It comes with the old name of a label or a field.
     ChangeType {
@@ -72,6 +73,9 @@ impl Command<'_> {
                     _ => moved(rename.relation, rename.object),
                 }
             } else if let Some(it) = self.statement::<pg_sys::AlterObjectSchemaStmt>(NodeTag::T_AlterObjectSchemaStmt) {
+                if it.objectType == ObjectType::OBJECT_EXTENSION {
+                    return Some(Intent::Rename(String::new()));
+                }
                 moved(it.relation, it.object)
             } else if let Some(alter) = self.statement::<pg_sys::AlterEnumStmt>(NodeTag::T_AlterEnumStmt) {
                 let (label, name) = (text::owned(alter.oldVal)?, pg_sys::makeTypeNameFromNameList(alter.typeName));

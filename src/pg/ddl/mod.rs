@@ -1,9 +1,13 @@
 //! The command that fired an event trigger, read from its parse tree.
 
+mod aftermath;
 mod effect;
+mod hazard;
 mod intent;
 
+pub use aftermath::MOST_ATTRIBUTES;
 pub use effect::Change;
+pub use hazard::Hazard;
 pub use intent::{Doomed, Intent};
 
 use super::relation::Relation;

@@ -6,6 +6,7 @@ mod nest;
 mod source;
 
 pub use names::Exclusion;
+pub(super) use names::find;
 pub use source::{Fault, Source};
 
 /// The name of the window whose one partition key carries the condition of a `QUALIFY` through the parser.

@@ -206,7 +206,7 @@ unsafe fn expand<'a>(state: *mut ParseState, star: *mut ColumnRef) -> Vec<&'a pg
 }
 
 /// The nodes of a raw tree that have a tag, each before those within it.
-unsafe fn find<T>(tree: *mut Node, tag: NodeTag) -> Vec<*mut T> {
+pub unsafe fn find<T>(tree: *mut Node, tag: NodeTag) -> Vec<*mut T> {
     #[pg_guard]
     unsafe extern "C-unwind" fn step(node: *mut Node, nodes: *mut c_void) -> bool {
         // SAFETY: the context is the vector below, and PostgreSQL passes valid nodes.

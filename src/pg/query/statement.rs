@@ -13,7 +13,7 @@ use pgrx::pg_sys::{self, NodeTag};
 use std::ptr::{null, null_mut};
 
 /// Under these, constants print in a form that reads back the same under any settings.
-const PORTABLE: [&str; 4] =
+pub(super) const PORTABLE: [&str; 4] =
     ["DateStyle=ISO", "IntervalStyle=postgres", "extra_float_digits=3", "standard_conforming_strings=on"];
 
 /// Lives as long as the memory context in which it was parsed, and holds locks on what it reads.

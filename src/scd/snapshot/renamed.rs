@@ -1,77 +1,178 @@
-//! A snapshot's source and rules are kept as they were typed, so that `*` can gain columns. Here they follow
-//! renames. All this runs as the snapshot's owner.
+//! A snapshot's source is kept as it was typed, so that `*` can gain columns. Here it follows renames, and so do the
+//! rules. All this runs as the snapshot's owner.
+//!
+//! The analyzer points out each name in the text that has ceased to resolve. The new text counts only if its tree is
+//! that of `sql`, which has followed the renames as a view would.
 
 use super::rules::Rules;
-use super::source::{resolving, shape, with_key};
-use crate::base::error::Result;
-use crate::base::sql::Sql;
+use super::source::{self, resolving, with_key};
+use crate::analyze;
+use crate::base::error::{Error, Result};
+use crate::base::sql::{Sql, sql};
+use crate::base::token::Token;
 use crate::catalog::definitions::Definition;
 use crate::dynamic::Renames;
 use crate::pg::dialect::Source;
-use crate::scd::source;
+use crate::pg::query::Statement;
+use crate::pg::{text, transaction};
+use crate::scd;
+use std::collections::BTreeSet;
 
 /// Gives the columns that the source's query has under other names now. If the typed query cannot be made to
 /// mean what `sql` does, the snapshot keeps the columns that it has.
 pub fn follow(definition: &mut Definition, renames: &Renames) -> Result<Vec<(String, String)>> {
-    let (before, followed) = (Rules::of(&definition.options)?, resolving(|| shape(&definition.sql))?);
-    let query = match (source::name(&definition.query)?, renames.relations.first()) {
-        (Some(_), Some((_, new))) => new.to_string(),
-        (Some(_), None) => definition.query.clone(),
-        (None, _) => respelled(&definition.query, renames),
-    };
-    let own = definition.table.columns();
-    let retyped = || {
-        let rows = source::query(&query)?;
-        let names = shape(&rows)?.1;
-        // One that has been dropped under its new name keeps that.
-        let is_column = |name: &String| names.contains(name) || own.iter().any(|it| it.name == *name);
-        let shown = renames.columns.iter().filter(|(old, new)| !names.contains(old) && is_column(new));
-        let changed = Renames { columns: shown.cloned().collect(), ..Renames::default() };
-        let value = |sql: &Sql| Sql::trusted(respelled(sql.as_str(), &changed));
-        let mut rules = Rules { updated_at: value(&before.updated_at), ..before.clone() };
-        rules.versions.key = before.versions.key.iter().map(value).collect();
-        rules.check_cols = before.check_cols.iter().map(|name| changed.column(name)).collect();
-        let sql = with_key(&rows, &rules.versions.key)?;
-        let (now, columns) = shape(&sql)?;
-        let is_same = followed.as_ref().is_none_or(|(relations, names)| {
-            now == *relations && names.iter().all(|name| columns.contains(&changed.column(name)))
-        });
-        Ok(is_same.then_some((sql, rules, changed.columns)))
-    };
-    let Some((sql, rules, columns)) = resolving(retyped)?.flatten() else {
+    let mut followed = definition.clone();
+    let is_fixed = definition.options.find("fixed_columns").is_some();
+    if !is_fixed && let Some(columns) = resolving(|| follow_typed(&mut followed, renames))?.flatten() {
+        *definition = followed;
+        return Ok(columns);
+    }
+    if !is_fixed {
         definition.options = definition.options.clone().with("fixed_columns", [true]);
-        return Ok(Vec::new());
-    };
-    definition.options = rules.to_options().with("full_reason", definition.options.find("full_reason"));
-    (definition.query, definition.sql) = (query, sql);
-    Ok(columns)
+    }
+    if let Some(statement) = resolving(|| Statement::parse(definition.sql.as_str()))? {
+        let names = Sql::list(source::columns(&statement.outputs()).iter().map(|output| Sql::name(&output.name)));
+        definition.query = sql!("SELECT {names} FROM ({rows}) AS source", names, rows = definition.sql).to_string();
+    }
+    Ok(Vec::new())
 }
 
-/// The text with the new name for each old one, unless that is the name of a function or a type there.
-fn respelled(text: &str, renames: &Renames) -> String {
-    let (tokens, mut result) = (Source::new(text).tokens().unwrap_or_default(), text.to_string());
-    let mut rest = text.len();
-    for (index, token) in tokens.iter().enumerate().rev() {
-        let Some(old) = token.name().filter(|_| token.start < rest) else { continue };
-        let is_before = |mark| tokens.get(index + 1).is_some_and(|next| next.is(mark));
-        let table = renames.relations.iter().find(|(it, _)| it.name == old);
-        let column = renames.columns.iter().find(|(it, _)| it == old).map(|(_, new)| new);
-        let (start, new) = match (table, column, &tokens[..index]) {
-            (Some((from, to)), _, [.., schema, dot]) if dot.is(".") && schema.name() == Some(&from.schema) => {
-                (schema.start, to.to_string())
-            }
-            (Some((from, to)), ..) if from.schema != to.schema && !is_before(".") => (token.start, to.to_string()),
-            (Some((_, to)), ..) => (token.start, Sql::name(&to.name).to_string()),
-            (None, Some(new), _) => (token.start, Sql::name(new).to_string()),
-            (None, None, _) => continue,
-        };
-        let is_type = text[..token.start].trim_end().ends_with("::");
-        let length = if text[token.start..].starts_with('"') { Sql::name(old).as_str().len() } else { old.len() };
-        let place = start..token.start + length;
-        if !is_type && !is_before("(") && text.get(place.clone()).is_some() {
-            result.replace_range(place, &new);
-            rest = start;
+fn follow_typed(definition: &mut Definition, renames: &Renames) -> Result<Option<Vec<(String, String)>>> {
+    let query = match (scd::source::name(&definition.query)?, renames.relations.first()) {
+        (Some(_), Some((_, new))) => new.to_string(),
+        (Some(_), None) => definition.query.clone(),
+        (None, _) => respelled(&definition.query, renames)?,
+    };
+    let rows = scd::source::query(&query)?;
+    // `sql` does not resolve if a `*` has lost a column.
+    let before = resolving(|| Statement::parse(definition.sql.as_str()))?;
+    let columns = renamed_outputs(definition, before.as_ref(), &rows, renames)?;
+    let changed = Renames { columns, ..Renames::default() };
+
+    let from = sql!("({rows}) AS source", rows);
+    let follow = |typed: &str| renames.expression(typed, &from, |_, name| changed.column(name));
+    let options = definition.options.clone().map("key", follow)?.map("updated_at", follow)?;
+    let options = options.map("check_cols", |name| Ok(changed.column(&name.into())))?;
+    let rules = Rules::of(&options)?;
+    rules.updated_at_in(&rows)?;
+    let sql = with_key(&rows, &rules.versions.key)?;
+
+    let after = Statement::parse(sql.as_str())?;
+    let mut names: Vec<String> = after.outputs().into_iter().map(|output| output.name).collect();
+    rules.refuse_clash(&names)?;
+    names.sort();
+    let has_repeats = names.windows(2).any(|pair| pair[0] == pair[1]);
+    if has_repeats || before.is_some_and(|before| !is_same(&before, &after, &changed)) {
+        return Ok(None);
+    }
+    (definition.query, definition.sql, definition.options) = (query, sql, options);
+    Ok(Some(changed.columns))
+}
+
+fn is_same(before: &Statement, after: &Statement, changed: &Renames) -> bool {
+    let relations = |query: &Statement| query.survey().reads.iter().map(|read| read.relation).collect::<Vec<_>>();
+    let outputs = after.outputs();
+    let kept: BTreeSet<String> = before.outputs().iter().map(|output| changed.column(&output.name)).collect();
+    // A column that has taken the place of a dropped one is read twice by `sql`, and once by a `*`.
+    let has_merged = kept.len() < before.outputs().len();
+    relations(before) == relations(after)
+        && before.named_objects().is_subset(&after.named_objects())
+        && (has_merged || after.skeleton().includes(&before.skeleton()))
+        && kept.iter().all(|name| outputs.iter().any(|output| output.name == *name))
+}
+
+/// Pairs the old name of each output of the source with the one that it has in `rows`, where they differ.
+fn renamed_outputs(
+    definition: &Definition,
+    before: Option<&Statement>,
+    rows: &Sql,
+    renames: &Renames,
+) -> Result<Vec<(String, String)>> {
+    let after = Statement::parse(rows.as_str())?;
+    let names: Vec<String> = after.outputs().into_iter().map(|output| output.name).collect();
+    if let Some(before) = before {
+        let old = source::columns(&before.outputs());
+        if old.len() == names.len() && before.skeleton().has_outputs_of(&after.skeleton()) {
+            let pairs = old.into_iter().map(|output| output.name).zip(names);
+            return Ok(pairs.filter(|(old, new)| old != new).collect());
         }
     }
-    result
+    // A `*` has gained, lost or reordered columns too. One that has been dropped under its new name keeps that.
+    let own = definition.table.columns();
+    let is_column = |name: &String| names.contains(name) || own.iter().any(|column| column.name == *name);
+    Ok(renames.columns.iter().filter(|(old, new)| !names.contains(old) && is_column(new)).cloned().collect())
+}
+
+/// The text with a new name wherever an old one does not resolve.
+fn respelled(typed: &str, renames: &Renames) -> Result<String> {
+    let mut text = typed.trim_start_matches('\u{feff}').to_string();
+    // Each round mends one name.
+    for _ in 0..typed.len() {
+        let Some((error, offset)) = first_fault(&text)? else { break };
+        let mut mended = None;
+        for candidate in respellings(&text, offset, renames) {
+            let fault = first_fault(&candidate)?;
+            let is_mended = fault.is_none_or(|(next, place)| place != offset || next.sqlstate() != error.sqlstate());
+            if is_mended {
+                mended = Some(candidate);
+                break;
+            }
+        }
+        text = mended.ok_or(error)?;
+    }
+    Ok(text)
+}
+
+/// The first name that does not resolve, with its offset.
+fn first_fault(text: &str) -> Result<Option<(Error, usize)>> {
+    let error = match transaction::rehearse(|| analyze::define(text)) {
+        Ok(_) => return Ok(None),
+        Err(error) if error.is_about_names() || error.is_about_data() => error,
+        Err(error) => return Err(error),
+    };
+    let position = error.clone().report().position.filter(|(about, _)| about == text);
+    let offset = position.map_or(text.len(), |(_, position)| text::offset_of_position(text, position));
+    Ok(Some((error, offset)))
+}
+
+/// The text with one of the renames applied to the dotted name at the offset, in each way that is possible.
+fn respellings(text: &str, offset: usize, renames: &Renames) -> Vec<String> {
+    let tokens = Source::new(text).tokens().unwrap_or_default();
+    let mut parts = Vec::new();
+    for pair in tokens[tokens.partition_point(|token| token.start < offset)..].chunks(2) {
+        parts.push(&pair[0]);
+        if !pair.last().is_some_and(|token| token.is(".")) {
+            break;
+        }
+    }
+    let mut candidates = Vec::new();
+    let mut replace = |first: &Token, last: &Token, new: String| {
+        if let Some(rest) = text.get(end_of(last, text)..) {
+            candidates.push(format!("{}{new}{rest}", &text[..first.start]));
+        }
+    };
+    for (old, new) in renames.relations.iter().chain(&renames.objects) {
+        match parts[..] {
+            [schema, name, ..] if schema.name() == Some(&old.schema) && name.name() == Some(&old.name) => {
+                replace(schema, name, new.to_string());
+            }
+            [name] if name.name() == Some(&old.name) && old.schema != new.schema => {
+                replace(name, name, new.to_string())
+            }
+            [name, ..] if name.name() == Some(&old.name) => replace(name, name, Sql::name(&new.name).to_string()),
+            _ => {}
+        }
+    }
+    for (old, new) in &renames.columns {
+        if let Some(name) = parts.last().filter(|name| name.name() == Some(old)) {
+            replace(name, name, Sql::name(new).to_string());
+        }
+    }
+    candidates
+}
+
+fn end_of(token: &Token, text: &str) -> usize {
+    let name = token.name().unwrap_or_default();
+    let is_quoted = text[token.start..].starts_with('"');
+    token.start + if is_quoted { Sql::name(name).as_str().len() } else { name.len() }
 }

@@ -1,0 +1,99 @@
+//! Gives a log a new row type once the old one has no room for another attribute.
+//!
+//! PostgreSQL's limit counts dropped attributes, and forerunners take room too. The new type has one attribute for
+//! each column, and the pending batches are rewritten for it. As after any rewrite, older snapshots cannot read them.
+
+use super::log::Log;
+use super::write;
+use crate::base::error::{Error, Result};
+use crate::base::frontier::{Snapshot, Xid};
+use crate::base::sql::{QualifiedName, Sql, sql};
+use crate::catalog;
+use crate::pg::lock::Mode;
+use crate::pg::relation::{Column, Relation};
+use crate::pg::snapshot::{self, Moment};
+use crate::pg::transaction;
+use crate::pg::widening::{FORERUNNER, forerunner_prefix};
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+
+thread_local! {
+    /// By the new row type: the transaction in which this backend made it, and what had committed by then.
+    static COMPACTED: RefCell<BTreeMap<Relation, (Xid, Snapshot)>> = RefCell::default();
+}
+
+/// How the names of the forerunners start that belong with this attribute, which may be one of them.
+fn family(attribute: &Column) -> String {
+    if attribute.name.starts_with(FORERUNNER) {
+        return attribute.name.trim_end_matches(|character: char| character.is_ascii_digit()).into();
+    }
+    forerunner_prefix(&attribute.name)
+}
+
+/// A column's value in the row `old`, from its attributes, newest first. `followed` is the source's column.
+fn merged(attributes: &[Column], followed: Option<&Column>) -> Sql {
+    let newest = &attributes[0];
+    let followed = followed.filter(|column| column.has_base_type_of(newest)).map(Column::without_domains);
+    let mut values = vec![sql!("old.{name}", name = Sql::name(&newest.name))];
+    for forerunner in &attributes[1..] {
+        let value = sql!("CAST(old.{name} AS {of})", name = Sql::name(&forerunner.name), of = newest.base_type());
+        values.push(followed.as_ref().map_or(value.clone(), |column| column.padded(&value)));
+    }
+    sql!("coalesce({values})", values = Sql::list(values))
+}
+
+impl Log {
+    pub(super) fn compact(self) -> Result<()> {
+        // Whoever reads the log's rows has a lock on its source.
+        self.source.lock_tree(Mode::Alone);
+        write::flush();
+        let mut families = BTreeMap::<String, Vec<Column>>::new();
+        for attribute in self.row_type()?.columns().into_iter().rev() {
+            families.entry(family(&attribute)).or_default().push(attribute);
+        }
+        let columns = self.source.columns();
+        let (mut declarations, mut values) = (Vec::new(), Vec::new());
+        for attributes in families.values_mut() {
+            attributes.sort_by_key(|attribute| attribute.name.starts_with(FORERUNNER));
+            let newest = &attributes[0];
+            declarations.push(sql!("{name} {of}", name = Sql::name(&newest.name), of = newest.base_type()));
+            values.push(merged(attributes, columns.iter().find(|column| column.name == newest.name)));
+        }
+        let old_type = QualifiedName::internal(format!("row_{}_old", self.id));
+        catalog::execute(&sql!(
+            "ALTER TYPE {row_type} RENAME TO {old_name};
+             CREATE TYPE {row_type} AS ({declarations});
+             CREATE FUNCTION {convert}({old_type}[]) RETURNS {row_type}[] LANGUAGE sql
+                 RETURN ARRAY(SELECT CAST(ROW({values}) AS {row_type}) FROM unnest($1) AS old);
+             ALTER TABLE {table} ALTER rows TYPE {row_type}[] USING {convert}(rows), ALTER rows SET STORAGE EXTERNAL;
+             DROP FUNCTION {convert};
+             DROP TYPE {old_type}",
+            row_type = self.row_type_name(),
+            old_name = Sql::name(&old_type.name),
+            old_type,
+            convert = QualifiedName::internal(format!("convert_{}", self.id)),
+            declarations = Sql::list(declarations),
+            values = Sql::list(values),
+            table = self.table()?.name()?
+        ))?;
+        let (row_type, committed) = (self.row_type()?, snapshot::with(Moment::Latest, snapshot::active));
+        COMPACTED.with_borrow_mut(|compacted| compacted.insert(row_type, (transaction::xid(), committed)));
+        Ok(())
+    }
+
+    /// The active snapshot would see no batch if it is older than the rewrite. In the transaction that rewrote
+    /// them it would see all, even those that it should not. The log's table must be locked.
+    pub(super) fn refuse_older_snapshot(self, table: Relation) -> Result<()> {
+        let Ok(row_type) = self.row_type() else { return Ok(()) };
+        let sees_too_much = match COMPACTED.with_borrow(|compacted| compacted.get(&row_type).cloned()) {
+            Some((xid, committed)) => {
+                Some(xid) == transaction::xid_if_any() && !snapshot::active().includes(&committed)
+            }
+            None => false,
+        };
+        if sees_too_much || (!row_type.is_in_snapshot() && table.is_in_snapshot()) {
+            return Err(Error::ReshapedSince(format!("a reader of {}", self.source)));
+        }
+        Ok(())
+    }
+}

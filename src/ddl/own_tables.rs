@@ -1,0 +1,142 @@
+//! DDL on the tables that freshet fills. What would corrupt one is refused, unless its next refresh can mend that.
+
+use crate::base::error::{Error, Result};
+use crate::base::options::Choice;
+use crate::base::sql::{Sql, sql};
+use crate::catalog;
+use crate::catalog::definitions::{self, Definition, TableKind};
+use crate::dynamic;
+use crate::pg::ddl::{self, Command, Hazard, Intent};
+use crate::pg::relation::Relation;
+use crate::pg::snapshot::{self, Moment};
+use crate::pg::{identity, spi, workspace};
+
+const DETACH: &str = "freshet.detach() makes it a plain table.";
+const LEAVE_OUT: &str = "Leave the schema freshet out of the command.";
+
+fn described(definition: &Definition) -> String {
+    let kind = if definition.kind == TableKind::Query { "dynamic table" } else { definition.kind.word() };
+    format!("{kind} {}", definition.table)
+}
+
+/// Whether it is a log, a store, or a part of the catalog.
+fn is_internal(table: Relation) -> bool {
+    table.name().is_ok_and(|name| name.schema == "freshet")
+}
+
+/// A restore has to make again whatever was dumped.
+pub fn refuse_hazards(command: &Command) -> Result<()> {
+    for (table, hazard) in command.hazards() {
+        if ddl::is_restoring() || !table.owner()?.is_held() {
+            continue;
+        }
+        // An adopted snapshot may have partitions.
+        let definition = definitions::among(&table.lineage())?.pop();
+        let (name, hint) = match &definition {
+            Some(definition) => (described(definition), DETACH),
+            None if is_internal(table) => (table.described(), LEAVE_OUT),
+            None => continue,
+        };
+        let (action, why) = match hazard {
+            Hazard::Unlogged => (format!("make {name} unlogged"), "a crash would empty it"),
+            Hazard::Child => (
+                format!("make {name} a partition or a child of another table"),
+                "commands on the parent would change it unnoticed",
+            ),
+            Hazard::Parent => (format!("inherit from {name}"), "the child's rows would count as its own"),
+            Hazard::InsteadRule if definition.is_some_and(|definition| definition.kind.is_record()) => {
+                (format!("create an INSTEAD rule on {name}"), "its refreshes would not record their versions")
+            }
+            // Only versions are ever written with SQL.
+            Hazard::InsteadRule => continue,
+        };
+        return Err(Error::WouldCorrupt { action, why, hint });
+    }
+    Ok(())
+}
+
+/// Logs and stores are read and written by the positions and types of their columns.
+pub fn refuse_internal_columns(intent: &Intent) -> Result<()> {
+    let (Intent::Reshape(table) | Intent::RenameColumn { table, .. }) = *intent else { return Ok(()) };
+    if !is_internal(table) || identity::is_restricted() || ddl::is_restoring() || !table.owner()?.is_held() {
+        return Ok(());
+    }
+    let name = table.name()?.name;
+    if !name.starts_with("log_") && !name.starts_with("store_") {
+        return Ok(());
+    }
+    let action = format!("alter the columns of {}", table.described());
+    Err(Error::WouldCorrupt { action, why: "freshet keeps changes or state in them", hint: LEAVE_OUT })
+}
+
+/// A column's name, and a checksum of its values as text.
+pub type Checksum = (String, Option<String>);
+
+/// For the columns of a freshet table that the command is about to narrow or convert. The table must be locked.
+pub fn checksums(command: &Command, table: Relation) -> Result<Vec<Checksum>> {
+    if command.only_adds_columns() || identity::is_restricted() || !definitions::exists(table)? {
+        return Ok(Vec::new());
+    }
+    let endangered = table.columns().into_iter().filter(|column| command.may_change_values_of(column));
+    endangered.map(|column| Ok((column.name.clone(), checksum(table, &column.name)?))).collect()
+}
+
+/// As the extension's owner, from whom no policy hides a row. `concat` runs no cast of a user's.
+fn checksum(table: Relation, column: &str) -> Result<Option<String>> {
+    let query = sql!(
+        "SELECT concat(sum(num_nulls({column})), ' ', sum(hashtextextended(concat({column}) COLLATE \"C\", 0))) FROM {table}",
+        column = Sql::name(column),
+        table = table.name()?
+    );
+    let read = || workspace::with(None, |workspace| workspace.query(&query)?.first_text());
+    spi::as_role(catalog::owner()?, || snapshot::with(Moment::Latest, read))
+}
+
+/// After the command. A new type that keeps every value does no harm, and the next refresh sees to it.
+pub fn refuse_changed_values(table: Relation, before: &[Checksum]) -> Result<()> {
+    for (column, sum) in before {
+        let is_there = table.columns().iter().any(|now| now.name == *column);
+        if is_there && checksum(table, column)? != *sum {
+            let definition = definitions::get(table)?;
+            let hint = if definition.kind.is_record() {
+                "Its columns follow those of its source. Correct old versions with UPDATE, or call freshet.detach()."
+            } else {
+                "Its columns have its query's types. Cast the column in the query, with or_replace => true."
+            };
+            let action = format!("retype column {column} of {}", described(&definition));
+            return Err(Error::WouldCorrupt { action, why: "that would change its values", hint });
+        }
+    }
+    Ok(())
+}
+
+/// After a command on a table's triggers. Anyone may write to a dynamic table without its guard, so its next refresh
+/// compares it with its query.
+pub fn check_guard(table: Relation) -> Result<()> {
+    if ddl::is_restoring() {
+        return Ok(());
+    }
+    match definitions::find(table)? {
+        Some(mut definition) if !dynamic::is_guarded(&definition) => {
+            definition.built.fingerprint = None;
+            definition.save()
+        }
+        _ => Ok(()),
+    }
+}
+
+/// A dimension's options name the columns that have its keys and intervals.
+pub fn column_renamed(table: Relation, from: &str, to: &str) -> Result<()> {
+    let Some(mut definition) = definitions::find(table)? else { return Ok(()) };
+    if definition.kind != TableKind::Dimension {
+        return Ok(());
+    }
+    let replacing =
+        |old: String, new: String| move |value: &str| Ok(if value == old { new.clone() } else { value.into() });
+    for option in ["valid_from", "valid_to", "added"] {
+        definition.options = definition.options.map(option, replacing(from.into(), to.into()))?;
+    }
+    let key = replacing(Sql::name(from).to_string(), Sql::name(to).to_string());
+    definition.options = definition.options.map("key", key)?;
+    definition.save()
+}

@@ -1,0 +1,39 @@
+//! The trigger that refuses direct writes to a dynamic table, and what else keeps its rows as a refresh left them.
+
+use crate::base::error::Result;
+use crate::base::sql::sql;
+use crate::catalog;
+use crate::catalog::definitions::Definition;
+use crate::pg::relation::{Persistence, Relation};
+
+/// Snapshots and histories may be corrected by hand, so they need no guard.
+pub fn is_guarded(definition: &Definition) -> bool {
+    definition.kind.is_record() || definition.table.refuses_writes()
+}
+
+/// Creates the trigger, or mends it.
+pub fn put_on(table: Relation) -> Result<()> {
+    catalog::execute(&sql!(
+        "CREATE OR REPLACE TRIGGER freshet_refuse_write BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE ON {name}
+         FOR EACH STATEMENT EXECUTE FUNCTION freshet.refuse_write();
+         ALTER TABLE {name} ENABLE ALWAYS TRIGGER freshet_refuse_write",
+        name = table.name()?
+    ))
+}
+
+/// Why the table's rows may have changed since its last refresh. DDL does not make it unlogged or a partition, but
+/// a restore may.
+pub fn exposure(definition: &Definition) -> Option<&'static str> {
+    let table = definition.table;
+    if definition.kind.is_record() {
+        None
+    } else if !is_guarded(definition) {
+        Some("the trigger that refuses writes to it was disabled or dropped")
+    } else if table.persistence() == Persistence::Unlogged {
+        Some("it is unlogged, so a crash may have emptied it")
+    } else if table.lineage().len() > 1 {
+        Some("it is a partition, so it may have been written through its parent")
+    } else {
+        None
+    }
+}
