@@ -90,15 +90,22 @@ COMMENT ON FUNCTION freshet.refuse_repeated_key IS
 COMMENT ON FUNCTION freshet.refuse_write IS 'Internal: refuses direct writes to a dynamic table.';
 COMMENT ON FUNCTION freshet.row_image IS 'Internal: bytes that are the same only for identical values.';
 COMMENT ON FUNCTION freshet.scheduler_status IS 'Internal: starts the scheduler if it is needed, and tells how it is.';
+COMMENT ON FUNCTION freshet.shown_error IS 'Internal: an error''s message, if the caller is the owner.';
 COMMENT ON FUNCTION freshet.stream_rows IS 'Internal: the rows of a stream''s view.';
 COMMENT ON FUNCTION freshet.stream_status IS 'Internal: why a stream is stale, and the age of its oldest change.';
 COMMENT ON FUNCTION freshet.too_many_rows IS 'Internal: reports that a scalar subquery has more than one row.';
 COMMENT ON FUNCTION freshet.version_mismatch IS 'Internal: NULL if the library is of the extension''s version.';
+COMMENT ON FUNCTION freshet.wake IS 'Internal: true. Planning it starts the scheduler.';
+COMMENT ON FUNCTION freshet.wake_at_login IS 'Internal: starts the scheduler when a client connects, and never fails.';
 
 COMMENT ON VIEW freshet.blockers IS 'Internal: the locks to which a scheduled refresh of each table would give way.';
 COMMENT ON VIEW freshet.known_relations IS 'Internal: the relations on which freshet has to follow DDL.';
+COMMENT ON VIEW freshet.orphans IS 'Internal: what a restore has brought without its definition.';
 COMMENT ON VIEW freshet.task_states IS 'Internal: each task, with what follows from its anchor and its last attempt.';
+COMMENT ON VIEW freshet.unvouched IS 'Internal: the relations that a superuser owns and has not vouched for.';
+COMMENT ON VIEW freshet.wakers IS 'Internal: the statistics objects by which a query starts the scheduler.';
 
+COMMENT ON TABLE freshet.authors IS 'Internal: who owned each object when it was defined or handed over.';
 COMMENT ON TABLE freshet.definitions IS 'Internal: the rows behind freshet.dynamic_tables.';
 COMMENT ON TABLE freshet.dependencies IS 'Internal: the rows behind freshet.lineage.';
 COMMENT ON SEQUENCE freshet.ids IS 'Internal: numbers logs, dynamic tables, streams and tasks.';
@@ -112,3 +119,4 @@ COMMENT ON TABLE freshet.subscriptions IS 'Internal: the logs and columns that e
 COMMENT ON TABLE freshet.task_attempts IS 'Internal: the rows behind freshet.task_history.';
 COMMENT ON TABLE freshet.task_definitions IS 'Internal: the rows behind freshet.tasks.';
 COMMENT ON TABLE freshet.task_progress IS 'Internal: the last scheduled attempt of each task.';
+COMMENT ON TABLE freshet.task_skips IS 'Internal: the last turn that each task skipped.';

@@ -10,6 +10,11 @@ CREATE EVENT TRIGGER freshet_note_restore ON sql_drop WHEN TAG IN ('DROP TRIGGER
 EXECUTE FUNCTION freshet.note_restore();
 ALTER EVENT TRIGGER freshet_note_restore ENABLE ALWAYS;
 
+-- It shares that function, which a session that has loaded an earlier release's library can find.
+CREATE EVENT TRIGGER freshet_note_owner ON ddl_command_end
+WHEN TAG IN ('ALTER TABLE', 'ALTER VIEW', 'ALTER TYPE', 'CREATE TRIGGER') EXECUTE FUNCTION freshet.note_restore();
+ALTER EVENT TRIGGER freshet_note_owner ENABLE ALWAYS;
+
 DO $$
 DECLARE
     statement text;

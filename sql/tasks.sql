@@ -13,7 +13,8 @@ CREATE TABLE freshet.task_definitions (
     timeout interval,                        -- NULL for no limit
     retries integer NOT NULL,
     suspend_after_failures integer NOT NULL, -- 0 for never
-    resumed_at timestamptz);                 -- NULL while its owner has it suspended
+    resumed_at timestamptz,                  -- NULL while its owner has it suspended
+    had_failed boolean NOT NULL DEFAULT false);  -- failures had suspended it when resumed_at became NULL
 CREATE INDEX ON freshet.task_definitions (name);
 
 -- The last scheduled attempt. Runs write only here, so they and the owner's calls never wait for one row.
@@ -26,6 +27,11 @@ CREATE TABLE freshet.task_progress (
     failures integer NOT NULL,               -- runs in a row, which count only while the definition has
     resumed_at timestamptz);                 -- this same time
 
+-- The last turn that a false condition let pass, so that it is not taken after a restart.
+CREATE TABLE freshet.task_skips (
+    anchor regclass PRIMARY KEY,
+    skipped_at timestamptz NOT NULL);
+
 CREATE TABLE freshet.task_attempts (
     anchor regclass NOT NULL,
     started_at timestamptz NOT NULL,
@@ -37,6 +43,7 @@ ALTER TABLE freshet.task_attempts REPLICA IDENTITY FULL;
 
 SELECT pg_extension_config_dump('freshet.task_definitions', '');
 SELECT pg_extension_config_dump('freshet.task_progress', '');
+SELECT pg_extension_config_dump('freshet.task_skips', 'WHERE anchor IN (SELECT anchor FROM freshet.task_definitions)');
 SELECT pg_extension_config_dump('freshet.task_attempts', '');
 
 CREATE FUNCTION freshet.create_task(
@@ -60,9 +67,17 @@ RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'drop_task_wrapper';
 CREATE FUNCTION freshet.next_run_at(schedule text, resumed_at timestamptz)
 RETURNS timestamptz STABLE STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'next_run_at_wrapper';
 
+-- A message may quote a value that only the owner of the task or of the table may read.
+CREATE FUNCTION freshet.shown_error(error text, owner oid)
+RETURNS text STABLE STRICT PARALLEL SAFE LANGUAGE sql
+RETURN CASE WHEN pg_has_role(owner, 'USAGE') THEN error ELSE 'an error that only the owner may read' END;
+
 CREATE VIEW freshet.task_states AS
 SELECT d.*, n.nspname::text AS schema, c.relowner::regrole AS owner, p.run, p.attempt, p.ended_at, p.error, f.failures,
        CASE WHEN f.failures < d.suspend_after_failures OR d.suspend_after_failures = 0 THEN d.resumed_at END AS active_since,
+       NOT EXISTS (SELECT FROM freshet.unvouched WHERE object = d.anchor) AS may_run,
+       d.had_failed OR d.suspend_after_failures BETWEEN 1 AND f.failures AS is_suspended_by_failures,
+       p.failures AS last_failures, skip.skipped_at,
        pg_has_role(c.relowner, 'USAGE') OR pg_has_role('pg_monitor', 'USAGE') AS is_visible,
        -- Like a regclass, it shows its schema only if the search path would not find it.
        CASE WHEN c.relnamespace = (
@@ -74,22 +89,23 @@ SELECT d.*, n.nspname::text AS schema, c.relowner::regrole AS owner, p.run, p.at
             THEN '' ELSE quote_ident(n.nspname) || '.' END
        || CASE WHEN d.name ~ '^[a-z_][a-z0-9_]*$' THEN d.name ELSE quote_ident(d.name) END AS shown_name
 FROM freshet.task_definitions d JOIN pg_class c ON c.oid = d.anchor JOIN pg_namespace n ON n.oid = c.relnamespace
-LEFT JOIN freshet.task_progress p USING (anchor),
+LEFT JOIN freshet.task_progress p USING (anchor) LEFT JOIN freshet.task_skips skip USING (anchor),
 LATERAL (SELECT CASE WHEN p.resumed_at = d.resumed_at THEN p.failures ELSE 0 END) f (failures);
 
 CREATE VIEW freshet.tasks WITH (security_barrier) AS
 SELECT shown_name AS name, owner, sql, schedule, condition,
        (SELECT array_agg(parent.shown_name ORDER BY array_position(t.after, parent.anchor))
         FROM freshet.task_states parent WHERE parent.anchor = ANY (t.after)) AS after,
-       CASE WHEN active_since IS NULL THEN 'suspended' ELSE 'active' END AS state,
-       freshet.next_run_at(schedule, active_since) AS next_run_at, error AS last_error,
+       CASE WHEN active_since IS NULL OR NOT may_run THEN 'suspended' ELSE 'active' END AS state,
+       CASE WHEN may_run THEN freshet.next_run_at(schedule, active_since) END AS next_run_at,
+       freshet.shown_error(error, owner) AS last_error,
        timeout, retries, suspend_after_failures
 FROM freshet.task_states t
 -- A task that shows as active must run, so a look here brings the scheduler back after a restart.
 WHERE is_visible AND (SELECT freshet.scheduler_status()) IS NOT NULL;
 
 CREATE VIEW freshet.task_history WITH (security_barrier) AS
-WITH visible AS MATERIALIZED (SELECT anchor, shown_name FROM freshet.task_states WHERE is_visible)
+WITH visible AS MATERIALIZED (SELECT anchor, shown_name, owner FROM freshet.task_states WHERE is_visible)
 SELECT shown_name AS name, started_at, duration, attempt,
-       CASE WHEN error IS NULL THEN 'succeeded' ELSE 'failed' END AS state, error
+       CASE WHEN error IS NULL THEN 'succeeded' ELSE 'failed' END AS state, freshet.shown_error(error, owner) AS error
 FROM freshet.task_attempts JOIN visible USING (anchor);

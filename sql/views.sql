@@ -9,13 +9,28 @@ FROM (
            d.full_reason AS refresh_mode_reason,
            CASE WHEN d.broken THEN 'broken' WHEN d.suspended THEN 'suspended'
                 WHEN d.data_timestamp IS NULL THEN 'uninitialized' ELSE 'active' END AS state,
-           freshet.data_timestamp(d.name) AS data_timestamp, d.last_error,
+           freshet.data_timestamp(d.name) AS data_timestamp,
+           -- Why a table is broken is told in names alone.
+           CASE WHEN d.broken THEN d.last_error ELSE freshet.shown_error(d.last_error, c.relowner) END AS last_error,
            d.requested_mode AS configured_refresh_mode, d.immutable_where, d.settings
     FROM freshet.definitions d JOIN pg_class c ON c.oid = d.name
     WHERE freshet.is_visible(d.name)) visible;
 
 CREATE VIEW freshet.refresh_history WITH (security_barrier) AS
-SELECT * FROM freshet.refreshes WHERE freshet.is_visible(name);
+SELECT r.name, started_at, duration, started_by, state, action,
+       -- What follows the colon in a reason is an error's message.
+       CASE WHEN pg_has_role(c.relowner, 'USAGE') THEN reason ELSE split_part(reason, ': ', 1) END AS reason,
+       rows_inserted, rows_deleted, data_timestamp,
+       CASE WHEN state <> 'upstream_failed' THEN freshet.shown_error(error, c.relowner)
+            -- The message belongs to the table that failed, which has a record of the same time.
+            ELSE coalesce((
+                SELECT left(r.error, -length(failed.error)) || freshet.shown_error(failed.error, culprit.relowner)
+                FROM freshet.definitions d JOIN pg_class culprit ON culprit.oid = d.name
+                JOIN freshet.refreshes failed ON (failed.name, failed.started_at) = (d.name, r.started_at)
+                WHERE failed.state = 'failed' AND right(r.error, length(failed.error)) = failed.error
+                LIMIT 1), 'a table upstream failed') END AS error
+FROM freshet.refreshes r JOIN pg_class c ON c.oid = r.name
+WHERE freshet.is_visible(r.name);
 
 CREATE VIEW freshet.streams WITH (security_barrier) AS
 SELECT d.name, l.source, d.mode, c.relowner::regrole AS owner, freshet.stream_has_data(d.name) AS has_data,
@@ -81,6 +96,21 @@ FROM reads JOIN held USING (source)
 WHERE NOT EXISTS (SELECT FROM pg_stat_activity a WHERE a.pid = held.pid AND backend_type IN ('freshet worker', 'freshet scheduler'))
 GROUP BY name;
 
+-- What a dump has brought without the rows that define it, as one without data or of some schemas does.
+CREATE VIEW freshet.orphans AS
+SELECT object, 'table' AS kind
+FROM (SELECT relation FROM freshet.wakers
+      UNION SELECT tgrelid FROM pg_trigger WHERE tgname = 'freshet_refuse_write' AND tgparentid = 0) marked (object)
+WHERE object NOT IN (SELECT name FROM freshet.definitions)
+UNION ALL
+SELECT DISTINCT r.ev_class::regclass, 'stream'
+FROM pg_depend d JOIN pg_rewrite r ON (d.classid, d.objid) = (r.tableoid, r.oid)
+WHERE d.refclassid = 'pg_proc'::regclass AND d.refobjid = to_regproc('freshet.stream_rows')
+  AND r.ev_class NOT IN (SELECT name FROM freshet.stream_definitions)
+UNION ALL
+SELECT oid, 'task' FROM pg_class
+WHERE relkind = 'c' AND relname ~ '^freshet_task_[0-9]+$' AND oid NOT IN (SELECT anchor FROM freshet.task_definitions);
+
 -- A library of another version cannot tell what else is wrong, so that problem is shown alone.
 CREATE VIEW freshet.health WITH (security_barrier) AS
 SELECT 'freshet' AS object, problem, hint FROM freshet.version_mismatch() WHERE problem IS NOT NULL
@@ -89,13 +119,14 @@ SELECT t.name::text AS object, p.problem, p.hint
 FROM freshet.dynamic_tables t JOIN freshet.definitions d USING (name) LEFT JOIN freshet.blockers b USING (name), LATERAL (VALUES
     (d.broken, 'broken: ' || regexp_replace(d.last_error, '^dynamic table .*? is broken: ', ''),
      'Restore what its query reads, or give it a new query with or_replace => true.'),
-    (d.failures > 0 AND d.suspended, format('suspended after %s failures: %s', d.failures, d.last_error),
-     'Mend the cause, then call freshet.resume().'),
-    (d.failures > 0 AND NOT d.suspended, 'the last refresh failed: ' || d.last_error,
-     'Mend the cause. The scheduler retries, and suspends the table after 5 failures in a row.'),
+    (d.last_error IS NOT NULL AND NOT d.broken, 'the last refresh failed: ' || t.last_error,
+     CASE WHEN d.suspended THEN 'Mend the cause, then call freshet.resume().'
+          WHEN d.target_lag = 'manual' THEN 'Mend the cause, then call freshet.refresh().'
+          ELSE 'Mend the cause. The scheduler retries until a refresh succeeds.' END),
     (t.state = 'active' AND t.lag > d.lag, format('the lag of %s misses the target of %s', t.lag, t.target_lag),
      coalesce('Refreshes give way to locks, and ' || b.causes || '. End that transaction.',
               'See freshet.refresh_history for slow or failed refreshes, here and upstream. '
+              'A manual or suspended table upstream holds it back too. '
               'Create the indexes that freshet.explain() suggests, or raise freshet.max_workers.'))
     ) p (applies, problem, hint)
 WHERE p.applies
@@ -119,17 +150,33 @@ WHERE l.rows > greatest(100000, least(c.reltuples, 10000000))
 UNION ALL
 SELECT t.shown_name, p.problem, p.hint
 FROM freshet.task_states t, LATERAL (VALUES
-    (t.active_since IS NULL, format('task suspended after %s failures: %s', t.failures, t.error),
+    (t.is_suspended_by_failures,
+     format('task suspended after %s failures: %s', t.last_failures, freshet.shown_error(t.error, t.owner)),
      'Mend the cause, then call freshet.resume_task().'),
-    (t.active_since IS NOT NULL, 'the task''s last run failed: ' || t.error,
-     'Mend the cause. freshet.task_history has each attempt.')
+    (t.active_since IS NOT NULL AND t.failures > 0, 'the task''s last run failed: ' || freshet.shown_error(t.error, t.owner),
+     'Mend the cause. freshet.task_history has each attempt.'),
+    (t.active_since IS NOT NULL AND t.schedule IS NOT NULL AND freshet.next_run_at(t.schedule, t.active_since) IS NULL,
+     'the task has no next run: this server cannot read its schedule',
+     'Install the schedule''s time zone, or give the task another with or_replace => true.')
     ) p (applies, problem, hint)
-WHERE t.is_visible AND t.failures > 0 AND p.applies
+WHERE t.is_visible AND p.applies
 UNION ALL
 SELECT t.shown_name, 'the task is overdue: it waits for a free worker',
        'Tasks leave one of freshet.max_workers to refreshes. Raise it, or shorten the tasks that are running.'
 FROM freshet.task_states t JOIN freshet.locks l ON l.object = t.anchor
 WHERE t.is_visible AND l.kind = 'task waits'
+UNION ALL
+SELECT own.name, 'it is on hold: it may have passed from an ordinary role to a superuser',
+       format('Give it to an ordinary role, or name the superuser to confirm that you trust it: %s', u.remedy)
+FROM (SELECT name, name::text FROM freshet.definitions
+      UNION ALL SELECT name, name::text FROM freshet.stream_definitions
+      UNION ALL SELECT anchor, shown_name FROM freshet.task_states) own (object, name)
+JOIN freshet.unvouched u USING (object)
+WHERE freshet.is_visible(object)
+UNION ALL
+SELECT object::text, format('this %s does not work: it was restored without its definition', kind),
+       'Drop it and create it again, or restore a dump of the whole database with its data.'
+FROM freshet.orphans WHERE freshet.is_visible(object)
 UNION ALL
 SELECT 'process ' || pid, 'it is restoring a dump, so refreshes, consumers and tasks are on hold',
        'They go on when its session ends. If the restore is over, disconnect it.'

@@ -101,35 +101,47 @@ def test_a_suspended_table_stands_still_and_catches_up_on_resume(db, events):
     db.wait_for("count(*) = 3 FROM paused")
 
 
-def test_five_failures_with_backoff_suspend_a_table_and_resume_catches_up(db, events):
+def test_failures_are_retried_with_backoff_until_the_table_catches_up(db, events):
     schedule(db, "ratios", RATIOS)
     db.execute("INSERT INTO events VALUES (0), (2)")
-    db.wait_for("state = 'suspended' FROM freshet.dynamic_tables")
+    db.wait_for("count(*) >= 6 FROM freshet.refresh_history WHERE state = 'failed'")
     failures = db.rows("SELECT started_at, error FROM freshet.refresh_history WHERE state = 'failed' ORDER BY 1")
-    assert ["division by zero" in error for _, error in failures] == [True] * 5
+    assert {error for _, error in failures} == {"division by zero"}
     # A slow machine only lengthens the waits, so their lower bounds hold anywhere.
     waits = [(later - earlier).total_seconds() for (earlier, _), (later, _) in itertools.pairwise(failures)]
     assert all(wait >= 0.09 * 2**number for number, wait in enumerate(waits)), waits
-    assert "division by zero" in db.status("ratios").last_error
-    assert db.rows("SELECT FROM freshet.health WHERE object::text LIKE '%ratios'")
+    status = db.status("ratios")
+    assert (status.state, status.last_error) == ("active", "division by zero")
     db.assert_same("ratios", "VALUES (6)")
 
-    db.execute("DELETE FROM events WHERE n = 0; SELECT freshet.resume('ratios')")
+    db.execute("DELETE FROM events WHERE n = 0")
     db.wait_for("count(*) = 2 FROM ratios")
     db.wait_for("NOT EXISTS (TABLE freshet.health)")
-    status = db.status("ratios")
-    assert (status.state, status.last_error) == ("active", None)
+    assert db.status("ratios").last_error is None
 
 
-def test_only_failures_in_a_row_count_towards_suspension(db, events):
+def test_a_slow_failure_is_followed_by_ten_times_as_long_a_wait(db, events):
+    db.execute("""CREATE FUNCTION slowly(n int) RETURNS int IMMUTABLE LANGUAGE plpgsql
+        AS 'BEGIN PERFORM pg_sleep(0.1) WHERE n = 0; RETURN 6 / n; END'""")
+    schedule(db, "ratios", "SELECT slowly(n) FROM events")
+    db.execute("INSERT INTO events VALUES (0)")
+    wait_for_history(db, "ratios", "failed")
+    assert db.value("""SELECT bool_and(retry_at - started_at > '1 second')
+        FROM freshet.definitions JOIN freshet.refreshes USING (name) WHERE state = 'failed'""")
+
+
+def test_a_table_that_failed_is_in_health_until_a_refresh_succeeds(db, events):
     schedule(db, "ratios", RATIOS)
-    for _ in range(6):
-        db.execute("INSERT INTO events VALUES (0)")
-        db.wait_for("last_error IS NOT NULL FROM freshet.dynamic_tables")
-        db.execute("UPDATE events SET n = 2 WHERE n = 0")
-        db.wait_for("last_error IS NULL FROM freshet.dynamic_tables")
-    assert db.status("ratios").state == "active"
-    db.assert_same("ratios")
+    db.execute("INSERT INTO events VALUES (0)")
+    wait_for_history(db, "ratios", "failed")
+    failed = "SELECT object FROM freshet.health WHERE problem = 'the last refresh failed: division by zero'"
+    with db.transaction():
+        for call in ("suspend('ratios')", "resume('ratios')", "alter_dynamic_table('ratios', 'manual')"):
+            db.execute(f"SELECT freshet.{call}")
+            assert db.column(failed) == ["ratios"]
+    db.execute("DELETE FROM events WHERE n = 0")
+    db.refresh("ratios")
+    assert db.rows("TABLE freshet.health") == []
 
 
 def test_a_failure_is_reported_downstream_and_starves_no_other_table(db, events):
@@ -236,6 +248,7 @@ def test_a_terminated_scheduler_comes_back(server, db, events):
     # A worker may end by itself, or with the scheduler, before its turn comes.
     server.expect_in_log("is not a PostgreSQL backend process")
     assert db.column(f"SELECT pg_terminate_backend(pid, 30000) {WORKERS}")
+    db.wait_for(f"EXISTS (SELECT {WORKERS} AND backend_type = 'freshet scheduler')")
     add(db, 3, seen_in="copied")
 
 

@@ -138,3 +138,10 @@ def test_a_dump_keeps_owners_graphs_states_and_history(server, db, modeller):
             assert history(restored, "nightly") == [(1, "succeeded")]
         restored.execute("INSERT INTO runs VALUES ('go')")
         restored.wait_for("EXISTS (SELECT FROM runs WHERE task = 'modeller')")
+
+
+def test_a_task_runs_as_its_owner_whatever_role_that_starts_with(db, leaver):
+    db.execute("GRANT modeller TO leaver; ALTER ROLE leaver SET role = modeller")
+    start(leaver, "look", WHO, schedule=OFTEN)
+    db.wait_for("EXISTS (TABLE runs)")
+    assert db.column("SELECT DISTINCT task FROM runs") == ["leaver"]

@@ -337,3 +337,24 @@ def test_tasks_carry_on_after_a_drop_of_their_database_failed(server, db):
     with pytest.raises(Exception, match="being accessed by other users"):
         server.connect().execute(f"DROP DATABASE {db.database}")
     wait_for_runs(db, "tick", count(db, "tick") + 2)
+
+
+def test_a_run_keeps_its_lock_when_it_releases_all_advisory_locks(db):
+    db.execute("SELECT pg_advisory_lock(7)")
+    start(db, "unlocking", f"SELECT pg_advisory_unlock_all(); {GATE}; SELECT 1 / 0", schedule=OFTEN)
+    db.wait_for(f"EXISTS (SELECT {AT_GATE})")
+    assert db.value("SELECT count(*) FROM freshet.locks WHERE kind = 'task' AND mode = 'ExclusiveLock'") == 1
+    db.execute("SELECT pg_advisory_unlock(7)")
+    db.wait_for("count(*) > 1 FROM freshet.task_history")
+
+
+def test_a_task_that_failures_suspended_is_in_health_until_it_is_resumed(db):
+    start(db, "failing", "SELECT 1 / 0", schedule=OFTEN, suspend_after_failures=1)
+    wait_for_suspension(db, "failing")
+    problems = "SELECT problem FROM freshet.health"
+    create(db, "failing", "SELECT 1", schedule="1 hour", or_replace=True)
+    assert db.column(problems) == ["task suspended after 1 failures: division by zero"]
+    db.execute("SELECT freshet.suspend_task('failing')")
+    assert len(db.column(problems)) == 1
+    resume(db, "failing")
+    assert db.column(problems) == []

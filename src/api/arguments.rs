@@ -28,7 +28,7 @@ pub fn required_relation(argument: Option<Oid>, name: &'static str) -> Result<Re
 }
 
 pub fn lag(text: &str) -> Result<TargetLag> {
-    TargetLag::parse(text, time::parse_interval)
+    TargetLag::parse(text, time::parse_plain_interval)
 }
 
 /// Runs a call of a user's. After a restart, any such call brings the scheduler back.

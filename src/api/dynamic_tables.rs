@@ -99,7 +99,10 @@ fn verify(name: Option<Oid>, fcinfo: pg_sys::FunctionCallInfo) -> Record {
 
 #[pg_extern(sql = false)]
 fn explain(name: Option<Oid>) -> SetOfIterator<'static, Vec<u8>> {
-    let lines = call(|| dynamic::explain(required_relation(name, "name")?));
+    let lines = call(|| {
+        let table = required_relation(name, "name")?;
+        dynamic::concealing(table, || dynamic::explain(table))
+    });
     SetOfIterator::new(lines.into_iter().map(|line| text::encode(&line)))
 }
 
@@ -130,7 +133,10 @@ fn create_live_view(
 
 #[pg_extern(sql = false)]
 fn live_changes(table: Option<Oid>, fcinfo: pg_sys::FunctionCallInfo) {
-    call(|| dynamic::live_changes(required_relation(table, "the table")?, &Output::of(fcinfo)?))
+    call(|| {
+        let (table, output) = (required_relation(table, "the table")?, Output::of(fcinfo)?);
+        dynamic::concealing(table, || dynamic::live_changes(table, &output))
+    })
 }
 
 #[pg_extern(sql = false)]

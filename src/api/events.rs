@@ -4,7 +4,7 @@ use crate::base::error::Result;
 use crate::catalog::{self, version};
 use crate::pg::call::Call;
 use crate::pg::ddl::Command;
-use crate::pg::error::or_raise;
+use crate::pg::error::boundary;
 use crate::pg::{extension, transaction};
 use pgrx::pg_sys::FunctionCallInfo;
 use std::cell::Cell;
@@ -33,7 +33,8 @@ thread_local! {
 /// readers would miss it. Any other goes through.
 pub fn event(fcinfo: FunctionCallInfo, work: impl FnOnce(&Command) -> Result<()>) {
     let call = Call::from(fcinfo);
-    or_raise(call.event_trigger().and_then(|command| {
+    boundary(|| {
+        let command = call.event_trigger()?;
         // The catalog is half made.
         if extension::is_in_script() {
             return Ok(());
@@ -45,5 +46,5 @@ pub fn event(fcinfo: FunctionCallInfo, work: impl FnOnce(&Command) -> Result<()>
         }
         let concerning = || catalog::query(if call.is_sql_drop() { DROPPED } else { CHANGED }, &[], |_| Ok(()));
         if IS_LOST.get() && catalog::is_installed() && !concerning()?.is_empty() { Err(mismatch) } else { Ok(()) }
-    }))
+    })
 }

@@ -4,7 +4,7 @@ use super::arguments::call;
 use super::events::event;
 use crate::base::error::Error;
 use crate::capture::{self, Log};
-use crate::catalog::{restore, version};
+use crate::catalog::{authors, restore, version};
 use crate::pg::call::{Call, Record};
 use crate::pg::error::or_raise;
 use crate::pg::relation::Relation;
@@ -34,7 +34,17 @@ fn guard_catalog(fcinfo: pg_sys::FunctionCallInfo) {
 
 #[pg_extern(sql = false)]
 fn note_restore(fcinfo: pg_sys::FunctionCallInfo) {
-    event(fcinfo, |_| restore::after_drop())
+    event(fcinfo, |command| {
+        if Call::from(fcinfo).is_sql_drop() {
+            restore::after_drop()
+        } else if command.sets_owner() {
+            authors::after_owner_set()
+        } else if command.creates_trigger() && restore::after_trigger()? {
+            scheduler::announce()
+        } else {
+            Ok(())
+        }
+    })
 }
 
 #[pg_extern(sql = false)]

@@ -5,9 +5,11 @@ use crate::base::error::{Error, Result};
 use crate::base::options::Choice;
 use crate::catalog::streams::StreamMode;
 use crate::pg::call::{Call, Record};
+use crate::pg::error::or_raise;
 use crate::pg::output::Output;
 use crate::pg::relation::Relation;
 use crate::pg::{deadlock, marker};
+use crate::scheduler;
 use crate::stream::{self, Creation};
 use pgrx::pg_sys::Oid;
 use pgrx::prelude::*;
@@ -61,6 +63,7 @@ fn stream_rows(id: i32, fcinfo: pg_sys::FunctionCallInfo) {
 
 #[pg_extern(sql = false)]
 fn mark_plan(fcinfo: pg_sys::FunctionCallInfo) -> pgrx::Internal {
+    or_raise(scheduler::ensure_running_soon());
     Some(marker::support(fcinfo)).into()
 }
 

@@ -3,9 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-/// The scheduler suspends a table after this many failures in a row.
-pub const FAILURES_TO_SUSPEND: i32 = 5;
-
 /// A point in time, as its distance from a fixed earlier one.
 pub type Moment = Duration;
 
@@ -24,10 +21,12 @@ pub struct Table<Id> {
     pub retry_at: Option<Moment>,
 }
 
-/// The wait after the given number of failures in a row.
-pub fn backoff(lag: Option<Duration>, failures: i32) -> Duration {
+/// The wait after so many failures in a row, the last of which took so long. It starts at the lag and doubles up to a
+/// minute, but keeps a table that fails from having a worker for more than a tenth of the time.
+pub fn backoff(lag: Option<Duration>, failures: i32, took: Duration) -> Duration {
     let minute = Duration::from_secs(60);
-    lag.map_or(minute, |lag| lag.min(minute)) * 2u32.pow(failures.clamp(1, FAILURES_TO_SUSPEND) as u32 - 1)
+    let doubled = lag.unwrap_or(minute).saturating_mul(2u32.saturating_pow(failures.max(1) as u32 - 1));
+    doubled.min(minute).max(took * 10)
 }
 
 /// A change that just missed one refresh must be in by the end of the next, which may be slower and
@@ -148,8 +147,14 @@ mod tests {
     }
 
     #[test]
-    fn the_wait_starts_at_the_lag_or_a_minute_and_doubles() {
-        assert_eq!([1, 2, 3].map(|failures| backoff(Some(ms(200)), failures)), [ms(200), ms(400), ms(800)]);
-        assert_eq!(backoff(Some(ms(3_600_000)), 2), ms(120_000));
+    fn the_wait_starts_at_the_lag_and_doubles_up_to_a_minute() {
+        let waits = [1, 2, 3, 10, i32::MAX].map(|failures| backoff(Some(ms(200)), failures, ms(1)));
+        assert_eq!(waits, [200, 400, 800, 60_000, 60_000].map(ms));
+        assert_eq!(backoff(Some(ms(3_600_000)), 2, ms(1)), ms(60_000));
+    }
+
+    #[test]
+    fn the_wait_is_at_least_ten_times_as_long_as_the_failure_took() {
+        assert_eq!(backoff(Some(ms(200)), 1, ms(30_000)), ms(300_000));
     }
 }

@@ -120,6 +120,8 @@ pub enum Error {
     TaskRunning(String),
     #[error("stored SQL cannot use temporary objects in another role's session")]
     Guest,
+    #[error("{object} is on hold: it may have passed from an ordinary role to a superuser")]
+    Unvouched { object: String, remedy: String },
     #[error("the database is being restored from a dump")]
     Restoring,
     #[error("permission denied for {0}")]
@@ -184,6 +186,11 @@ pub struct Report {
     pub hint: Option<String>,
     /// The user's SQL, and the place in it that the error is about, in characters from 1.
     pub position: Option<(String, usize)>,
+    /// The schema, table, column, data type and constraint that it is about.
+    pub names: [Option<String>; 5],
+    pub context: Option<String>,
+    /// Whether a function's `RAISE` reported it, in which case its SQLSTATE can be any.
+    pub is_from_raise: bool,
 }
 
 impl Error {
@@ -191,9 +198,29 @@ impl Error {
         Self::Internal(what.into())
     }
 
-    /// Whether the values of some row caused it, such as a division by zero, a function's `RAISE` or a row too big.
+    /// Whether the values of some row may have caused it. A function may refuse a value with any SQLSTATE, as those
+    /// of PostGIS do with `XX000`.
     pub fn is_about_data(&self) -> bool {
-        ["21", "22", "23514", "23502", "38", "54000", "P0"].iter().any(|class| self.sqlstate().starts_with(class))
+        match self {
+            Self::Postgres(_) => !self.is_about_circumstances() && !self.is_missing_row(),
+            _ => ["21", "22", "23514", "23502"].iter().any(|class| self.sqlstate().starts_with(class)),
+        }
+    }
+
+    /// Whether it would end any other query as well: a cancel, a lock, a conflict, a lack of resources or damage.
+    pub fn is_about_circumstances(&self) -> bool {
+        let classes = ["08", "40", "53", "55P03", "57", "58", "72", "XX001", "XX002"];
+        !self.is_from_raise() && classes.iter().any(|class| self.sqlstate().starts_with(class))
+    }
+
+    /// Whether its texts may hold a value from a row.
+    pub fn may_quote_value(&self) -> bool {
+        let is_denial = self.sqlstate() == "42501" && !self.is_from_raise();
+        (self.is_about_data() && !is_denial) || self.sqlstate().starts_with("23")
+    }
+
+    fn is_from_raise(&self) -> bool {
+        matches!(self, Self::Postgres(report) if report.is_from_raise)
     }
 
     /// Whether a name or a type in stored SQL no longer resolves.
@@ -205,11 +232,11 @@ impl Error {
     }
 
     pub fn is_about_locks(&self) -> bool {
-        self.sqlstate() == "55P03" || self.is_deadlock()
+        (self.sqlstate() == "55P03" && !self.is_from_raise()) || self.is_deadlock()
     }
 
     pub fn is_deadlock(&self) -> bool {
-        self.sqlstate() == "40P01"
+        self.sqlstate() == "40P01" && !self.is_from_raise()
     }
 
     pub fn is_missing_row(&self) -> bool {

@@ -9,6 +9,7 @@ pub mod options;
 mod report;
 pub mod schedule;
 mod slips;
+pub mod spelling;
 pub mod sql;
 pub mod token;
 pub mod turns;

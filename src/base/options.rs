@@ -64,7 +64,7 @@ impl TargetLag {
                 _ => Err(Error::InvalidOption {
                     option: "target_lag",
                     value: text.into(),
-                    valid: "an interval from 100 ms to 100 years (such as '1 minute'), downstream, manual".into(),
+                    valid: "an interval from 100 ms to 100 years (with a unit for each number, such as '1 minute'), downstream, manual".into(),
                 }),
             },
         }

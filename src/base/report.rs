@@ -49,6 +49,7 @@ impl Error {
             Self::TaskHasChildren { .. } => "2BP01",
             Self::TaskRunning(_) => "55006",
             Self::Guest | Self::CatalogDenied(_) | Self::CheckDenied(_) | Self::LiveViewNotGranted(_) => "42501",
+            Self::Unvouched { .. } => "42501",
             Self::Restoring => "55P03",
             Self::TaskTimedOut(_) => "57014",
             Self::TaskTerminated(_) => "57P01",
@@ -187,6 +188,10 @@ impl Error {
             Self::TaskHasChildren { .. } => "Drop those tasks first, or replace them with another value for after.",
             Self::TaskRunning(_) => "A task never overlaps itself. Give it a condition to run it again when it ends.",
             Self::Guest => "Connect as its owner. A task can also be left to the scheduler.",
+            Self::Unvouched { remedy, .. } => {
+                let choice = "Give it to an ordinary role, or name the superuser to confirm that you trust it";
+                return Some(format!("{choice}: {remedy}"));
+            }
             Self::Restoring => {
                 "Try again when the session that restores it has ended. freshet.health shows which that is."
             }
@@ -218,6 +223,13 @@ impl Error {
         let mut report = self.report();
         report.detail = Some(report.detail.map_or(sentence.clone(), |detail| format!("{detail}\n{sentence}")));
         Self::Postgres(Box::new(report))
+    }
+
+    pub fn without_context(self) -> Self {
+        match self {
+            Self::Postgres(report) => Self::Postgres(Box::new(Report { context: None, ..*report })),
+            own => own,
+        }
     }
 
     /// Replaces the hint.

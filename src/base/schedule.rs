@@ -2,6 +2,7 @@
 
 use super::due::Moment;
 use super::error::{Error, Result};
+use super::spelling;
 use chrono::{DateTime, NaiveDateTime};
 use croner::parser::{CronParser, FixedTimeRule, Seconds, Year};
 use croner::{CivilDateTime, Cron, CronDateTime, CronError, Resolution, Weekday};
@@ -26,24 +27,34 @@ impl Schedule {
     const SHORTEST: Duration = Duration::from_millis(100);
     const LONGEST: Duration = Duration::from_secs(100 * 366 * DAY as u64);
 
-    /// `interval` and `zone` read an interval and the name of a time zone as PostgreSQL does.
+    /// Refuses what PostgreSQL would misread. `interval` and `zone` read an interval and a time zone as it does.
     pub fn parse(
         text: &str,
         interval: impl FnOnce(&str) -> Option<Duration>,
         zone: impl FnOnce(&str) -> Option<Zone>,
     ) -> Result<Self> {
-        // PostgreSQL skips punctuation in an interval, so it would read '61 * * * *' as 61 seconds.
-        let may_be_interval = text.chars().all(|c| c.is_alphanumeric() || c.is_whitespace() || ".:+-@".contains(c));
-        let every = || interval(text).filter(|length| (Self::SHORTEST..=Self::LONGEST).contains(length));
-        Self::cron(text, zone).or_else(|| may_be_interval.then(every)?.map(Self::Every)).ok_or_else(|| {
-            Error::InvalidOption {
-                option: "schedule",
-                value: text.into(),
-                valid: "an interval from 100 ms to 100 years ('10 seconds'), five cron fields that match some day \
-                        ('0 6 * * *'), or those with a time zone ('USING CRON 0 6 * * * Europe/Oslo')"
+        let plain_interval = |text: &str| spelling::is_plain_interval(text).then(|| interval(text))?;
+        let named_zone = |name: &str| spelling::is_zone_name(name).then(|| zone(name))?;
+        Self::stored(text, plain_interval, named_zone).ok_or_else(|| Error::InvalidOption {
+            option: "schedule",
+            value: text.into(),
+            valid:
+                "an interval from 100 ms to 100 years, with a unit for each number ('10 seconds'), five cron fields \
+                    that match some day ('0 6 * * *'), or those with a time zone's name or its offset from UTC \
+                    ('USING CRON 0 6 * * * Europe/Oslo', 'USING CRON 0 6 * * * UTC+2')"
                     .into(),
-            }
         })
+    }
+
+    /// A schedule from the catalog, which an earlier release may have taken in any of PostgreSQL's spellings.
+    pub fn stored(
+        text: &str,
+        interval: impl FnOnce(&str) -> Option<Duration>,
+        zone: impl FnOnce(&str) -> Option<Zone>,
+    ) -> Option<Self> {
+        // PostgreSQL skips punctuation, so it would find an interval in a pattern whose time zone it has lost.
+        let every = || interval(text).filter(|length| (Self::SHORTEST..=Self::LONGEST).contains(length));
+        Self::cron(text, zone).or_else(|| (!text.contains('*')).then(every)?.map(Self::Every))
     }
 
     fn cron(text: &str, find_zone: impl FnOnce(&str) -> Option<Zone>) -> Option<Self> {
@@ -56,6 +67,9 @@ impl Schedule {
         };
         let (fields, zone) = match words.split_at_checked(if words.first()?.starts_with('@') { 1 } else { 5 })? {
             (fields, []) => (fields, Rc::new(|_| 0_i64) as Zone),
+            (fields, [name]) if let Some(offset) = spelling::utc_offset(name) => {
+                (fields, Rc::new(move |_| offset) as Zone)
+            }
             // A number would pass for an offset, but is a sixth field.
             (fields, [name]) if name.starts_with(char::is_alphabetic) => (fields, find_zone(name)?),
             _ => return None,

@@ -18,6 +18,18 @@ pub enum Trigger<Id> {
     Call,
 }
 
+impl<Id> Trigger<Id> {
+    /// Whether the next turn always comes within seconds. The turns that such a task skips are not recorded, so that
+    /// polling writes nothing. In return it makes up for no turn that it missed during a restart.
+    pub fn is_frequent(&self) -> bool {
+        match self {
+            Self::Condition => true,
+            Self::Schedule(Schedule::Every(length)) => *length <= Duration::from_secs(10),
+            _ => false,
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Attempt {
     /// When the root of the graph started. This tells one run of the graph from another.

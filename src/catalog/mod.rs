@@ -1,5 +1,6 @@
 //! freshet's own tables as typed rows. Statements run as the extension's owner, on all that has committed.
 
+pub mod authors;
 pub mod definitions;
 pub mod dependencies;
 pub mod history;
@@ -13,6 +14,7 @@ pub mod streams;
 pub mod tasks;
 pub mod underlying;
 pub mod version;
+pub mod wakers;
 
 use crate::base::error::{Error, Result};
 use crate::base::frontier::Era;
@@ -99,7 +101,12 @@ pub fn tables_matching(pattern: String) -> Result<Vec<Relation>> {
 pub fn next_id() -> Result<i32> {
     let sql = "SELECT id::integer FROM nextval('freshet.ids') id WHERE NOT EXISTS (
                    SELECT FROM unnest('{freshet, freshet_task, log, store}'::text[]) kind, format('%s_%s', kind, id) stem
-                   WHERE EXISTS (SELECT FROM pg_class WHERE relname BETWEEN stem::name AND (stem || '_~')::name OFFSET 0))";
+                   WHERE EXISTS (SELECT FROM pg_class WHERE relname BETWEEN stem::name AND (stem || '_~')::name OFFSET 0))
+               AND NOT EXISTS (
+                   SELECT FROM pg_depend d JOIN pg_rewrite r ON (d.classid, d.objid) = (r.tableoid, r.oid)
+                   WHERE d.refclassid = 'pg_proc'::regclass AND d.refobjid = 'freshet.stream_rows'::regproc
+                     AND CASE WHEN r.ev_class NOT IN (SELECT name FROM freshet.stream_definitions)
+                         THEN strpos(pg_get_viewdef(r.ev_class), format('stream_rows(%s)', id)) > 0 END)";
     loop {
         if let Some(id) = query(sql, &[], |row| row.get("id"))?.pop() {
             return Ok(id);

@@ -1,7 +1,7 @@
 //! Keeps refreshes, consumers and tasks away from a database that is half restored.
 //!
 //! Nothing marks the end of a restore but that its sessions end. So each of them holds a lock from when it
-//! first drops something of freshet's, or loads one of freshet's tables.
+//! first drops something of freshet's, loads one of freshet's tables, or creates one of its triggers.
 
 use super::{owner, query};
 use crate::base::error::{Error, Result};
@@ -41,16 +41,26 @@ pub fn before_write(firing: &Firing) -> Result<()> {
     Ok(())
 }
 
-/// For an `sql_drop` event. A restore is known by the settings with which every dump begins.
+/// For an `sql_drop` event.
 pub fn after_drop() -> Result<()> {
     let ours = "SELECT FROM pg_event_trigger_dropped_objects()
                 WHERE original AND object_identity ~ '\\mfreshet_((capture|truncate|task)_[0-9]+|refuse_write)\\M'";
-    if ddl::is_restoring()
+    join_if_restoring(ours).map(drop)
+}
+
+/// For the end of `CREATE TRIGGER`. Tells whether a restore has created one of freshet's, as it does after the data.
+pub fn after_trigger() -> Result<bool> {
+    join_if_restoring("SELECT FROM pg_event_trigger_ddl_commands() WHERE starts_with(object_identity, 'freshet_')")
+}
+
+/// A restore is known by the settings with which every dump begins. `ours` finds freshet's objects in the command.
+fn join_if_restoring(ours: &'static str) -> Result<bool> {
+    let is_restore = ddl::is_restoring()
         && !identity::is_restricted()
         && owner()?.is_held()
-        && !query(ours, &[], |_| Ok(()))?.is_empty()
-    {
+        && !query(ours, &[], |_| Ok(()))?.is_empty();
+    if is_restore {
         Lock::Restore.share();
     }
-    Ok(())
+    Ok(is_restore)
 }

@@ -75,6 +75,7 @@ impl Stream {
     }
 
     pub fn delete(&self) -> Result<()> {
+        super::authors::forget(self.view)?;
         update("DELETE FROM freshet.stream_definitions WHERE name = $1", &[&self.view])
     }
 

@@ -2,7 +2,7 @@
 //!
 //! A definition changes only under the lock on the task's name, and the rest under the lock of its runs.
 
-use super::{query, settings, table, update};
+use super::{authors, query, settings, table, update};
 use crate::base::error::Result;
 use crate::base::sql::QualifiedName;
 use crate::base::turns::{Attempt, Turn};
@@ -24,7 +24,11 @@ pub struct Task {
     pub active_since: Option<Timestamp>,
     /// Runs in a row since it was resumed.
     pub failures: i32,
+    pub is_suspended_by_failures: bool,
+    /// False if it has passed to a superuser who has not vouched for it.
+    pub may_run: bool,
     pub last: Option<Attempt>,
+    pub skipped_at: Option<Timestamp>,
 }
 
 /// What `create_task` was asked for.
@@ -73,6 +77,9 @@ fn task(row: &Row) -> Result<Task> {
         resumed_at: row.get("resumed_at")?,
         active_since: row.get("active_since")?,
         failures: row.get("failures")?,
+        is_suspended_by_failures: row.get("is_suspended_by_failures")?,
+        may_run: row.get("may_run")?,
+        skipped_at: row.get("skipped_at")?,
         last: row.get::<Option<Timestamp>>("run")?.map(attempt).transpose()?,
     })
 }
@@ -134,17 +141,22 @@ pub fn save(anchor: Relation, name: &String, body: &Body) -> Result<()> {
     )
 }
 
-/// `None` suspends it. Failures count from zero again.
-pub fn set_resumed_at(anchor: Relation, at: Option<Timestamp>) -> Result<()> {
-    change("UPDATE freshet.task_definitions SET resumed_at = $2 WHERE anchor = $1", &[&anchor, &at])
+/// Failures count from zero again.
+pub fn resume(anchor: Relation) -> Result<()> {
+    let sql = "UPDATE freshet.task_definitions SET resumed_at = $2, had_failed = false WHERE anchor = $1";
+    change(sql, &[&anchor, &Timestamp::now()])
 }
 
 /// Suspends the tasks that ran after it, since they would now start with less to wait for.
 pub fn delete(anchor: Relation) -> Result<()> {
+    authors::forget(anchor)?;
     change(
         "WITH progress AS (DELETE FROM freshet.task_progress WHERE anchor = $1),
               attempts AS (DELETE FROM freshet.task_attempts WHERE anchor = $1),
-              children AS (UPDATE freshet.task_definitions SET after = array_remove(after, $1), resumed_at = NULL
+              skips AS (DELETE FROM freshet.task_skips WHERE anchor = $1),
+              children AS (UPDATE freshet.task_definitions d
+                           SET after = array_remove(after, $1), resumed_at = NULL, had_failed = EXISTS (
+                               SELECT FROM freshet.task_states WHERE anchor = d.anchor AND is_suspended_by_failures)
                            WHERE $1 = ANY (after))
          DELETE FROM freshet.task_definitions WHERE anchor = $1",
         &[&anchor],
@@ -152,6 +164,20 @@ pub fn delete(anchor: Relation) -> Result<()> {
 }
 
 impl Task {
+    /// If failures have suspended it already, `freshet.health` goes on saying so.
+    pub fn suspend(&self) -> Result<()> {
+        let sql = "UPDATE freshet.task_definitions SET resumed_at = NULL, had_failed = $2 WHERE anchor = $1";
+        change(sql, &[&self.anchor, &self.is_suspended_by_failures])
+    }
+
+    pub fn record_skip(&self) -> Result<()> {
+        update(
+            "INSERT INTO freshet.task_skips SELECT anchor, $2 FROM freshet.task_definitions WHERE anchor = $1
+             ON CONFLICT (anchor) DO UPDATE SET skipped_at = $2",
+            &[&self.anchor, &Timestamp::now()],
+        )
+    }
+
     /// Adds an attempt to the history, and removes the task's records that are past retention.
     pub fn record(&self, started_at: Timestamp, attempt: i32, error: &Option<String>) -> Result<()> {
         let (duration, retention) = (Timestamp::now().since(started_at), settings::history_retention());

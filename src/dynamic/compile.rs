@@ -5,6 +5,7 @@ use crate::analyze::{self, Analysis};
 use crate::base::error::{Error, Result};
 use crate::base::options::RefreshMode;
 use crate::base::sql::{QualifiedName, Sql};
+use crate::catalog::authors;
 use crate::catalog::definitions::{Built, Definition};
 use crate::catalog::dependencies;
 use crate::delta::{Program, Store, Target};
@@ -75,6 +76,7 @@ pub fn compile(definition: &Definition) -> Result<Rc<Compiled>> {
         }
     }
     let (stamp, owner) = (Stamp::now(), table.owner()?);
+    authors::check(table, || table.described())?;
     let read = || {
         let analysis = analyze::analyze_again(&definition.sql, nullable)?;
         let frozen = definition.immutable_where.as_ref().map(|text| analyze::condition(table, text, &analysis.stamps));

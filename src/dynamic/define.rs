@@ -11,10 +11,10 @@ use crate::base::error::{Error, Result};
 use crate::base::options::{Initialize, RefreshMode, TargetLag};
 use crate::base::sql::{QualifiedName, Sql};
 use crate::capture;
-use crate::catalog;
 use crate::catalog::definitions::{self, Built, Definition, Options, Progress, TableKind, Trouble};
 use crate::catalog::dependencies::{self, Reach};
 use crate::catalog::history::{self, Starter};
+use crate::catalog::{self, authors, wakers};
 use crate::pg::identity::{self, Role};
 use crate::pg::relation::Relation;
 use crate::pg::time::Timestamp;
@@ -68,6 +68,7 @@ pub fn existing(name: &QualifiedName, kind: TableKind, or_replace: bool, if_not_
     check_owner(table, call)?;
     let old = lock(table)?;
     dependencies::forget_lost(table)?;
+    authors::note(table)?;
     if old.kind == kind { Ok(Existing::Replaced(Box::new(old))) } else { Err(wrong_kind(&old, call)) }
 }
 
@@ -161,6 +162,8 @@ fn replace(old: Definition, creation: Creation) -> Result<()> {
 /// Saves a definition and installs it. `OnCreate` refreshes it too.
 pub fn start(definition: Definition, initialize: Initialize) -> Result<Relation> {
     let table = definition.table;
+    authors::note(table)?;
+    wakers::attach(table, definition.id)?;
     check_condition(&definition)?;
     definition.save()?;
     advise_indexes(&definition)?;
@@ -231,6 +234,8 @@ pub fn resume(table: Relation) -> Result<()> {
 pub fn forget(definition: &Definition) -> Result<()> {
     definitions::delete(definition.table)?;
     history::delete(definition.table)?;
+    authors::forget(definition.table)?;
+    wakers::detach(definition.table)?;
     dependencies::set(definition.table, Vec::new())?;
     storage::drop_side_tables(definition.id)?;
     capture::forget_reader(definition.table)

@@ -1,6 +1,7 @@
 //! Dynamic tables.
 
 mod compile;
+mod conceal;
 mod define;
 mod detach;
 mod explain;
@@ -18,6 +19,7 @@ mod step;
 mod storage;
 
 pub use compile::{Compiled, broken_by_names};
+pub use conceal::concealing;
 pub use define::{Creation, Existing, alter, create, existing, forget, refuse_cycle, resume, start, suspend};
 pub use detach::detach;
 pub use explain::{explain, explain_query};

@@ -1,11 +1,13 @@
 //! Refreshes a dynamic table with those upstream: first all the locks, then one snapshot, then each in turn.
 
+use super::conceal::conceal;
+use super::freshness::reached_by_refresh;
 use super::install::{Prepared, prepare};
 use super::keeper::refuse_record;
 use super::step::Request;
 use crate::base::error::{Error, Result};
 use crate::capture::Log;
-use crate::catalog::definitions::{self, Definition};
+use crate::catalog::definitions::{self, Definition, TableKind};
 use crate::catalog::dependencies::{self, Reach};
 use crate::catalog::history::{Outcome, Starter};
 use crate::catalog::{self, readers, restore};
@@ -14,7 +16,7 @@ use crate::pg::relation::{Kind, Relation};
 use crate::pg::snapshot::{self, Moment};
 use crate::pg::time::Timestamp;
 use crate::pg::{deadlock, transaction};
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// How often a refresh under `READ COMMITTED` starts again because a source gained a partition.
 const RESTARTS: u32 = 5;
@@ -94,8 +96,8 @@ impl Pipeline {
                 result = attempt();
             }
         }
-        result.map_err(|error| match error {
-            Error::Postgres(_) | Error::NotReadable(_) | Error::Internal(_) => {
+        result.map_err(|error| match conceal(self.at, error) {
+            error @ (Error::Postgres(_) | Error::NotReadable(_) | Error::Internal(_)) => {
                 error.with_detail(format!("The refresh of dynamic table {} failed.", self.at))
             }
             named => named,
@@ -182,15 +184,28 @@ impl Pipeline {
         data_timestamp: Timestamp,
         then: impl FnOnce(&Prepared) -> Result<T>,
     ) -> Result<(Outcome, T)> {
+        let ages = self.ages(data_timestamp)?;
         let (target, upstream) =
             self.tables.split_last_mut().ok_or_else(|| Error::internal("the pipeline is empty"))?;
         for table in upstream {
             self.at = table.definition.table;
-            table.refresh(Request { starter: self.starter, rebuild: false }, data_timestamp)?;
+            table.refresh(Request { starter: self.starter, rebuild: false }, ages[&self.at])?;
         }
         self.at = target.definition.table;
-        let outcome = target.refresh(Request { starter: self.starter, rebuild }, data_timestamp)?;
+        let outcome = target.refresh(Request { starter: self.starter, rebuild }, ages[&self.at])?;
         Ok((outcome, then(target)?))
+    }
+
+    /// How old each table's data will be after a refresh at `now`. A history dates what it finds by that time.
+    fn ages(&self, now: Timestamp) -> Result<BTreeMap<Relation, Timestamp>> {
+        let (mut ages, mut may_be_behind) = (BTreeMap::new(), true);
+        for (position, Prepared { definition, .. }) in self.tables.iter().rev().enumerate() {
+            let reached = if may_be_behind { reached_by_refresh(definition.table, self.starter, now)? } else { now };
+            // The target reads all the others, so none of them is further behind.
+            may_be_behind &= position > 0 || reached < now;
+            ages.insert(definition.table, if definition.kind == TableKind::History { now } else { reached });
+        }
+        Ok(ages)
     }
 
     fn trim(&self) -> Result<()> {

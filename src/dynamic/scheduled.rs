@@ -2,7 +2,7 @@
 
 use super::install::capture_ahead;
 use super::pipeline::{Pipeline, lock};
-use crate::base::due::{FAILURES_TO_SUSPEND, backoff};
+use crate::base::due::backoff;
 use crate::base::error::{Error, Result};
 use crate::base::options::RefreshMode;
 use crate::capture::Log;
@@ -33,7 +33,7 @@ pub fn run_scheduled(table: Relation) -> Verdict {
     let (started_at, mut pipeline) = (Timestamp::now(), Pipeline::new(Starter::Scheduler));
     // Tells whether it has only started a capture, which is committed first so that no writer waits for the refresh.
     let mut run = |may_capture: bool| {
-        worker::transaction(|| {
+        worker::user_transaction(|| {
             worker::report(&format!("refresh {table}"));
             pipeline.lock_in_order(table)?;
             if definitions::find(table)?.is_none_or(|it| it.suspended || it.target_lag.duration().is_none()) {
@@ -82,11 +82,11 @@ fn record_failure(target: Relation, culprit: Relation, started_at: Timestamp, ca
     if broken && before.broken && before.last_error.as_ref() == Some(&message) {
         return Ok(());
     }
-    let failures = if broken { 0 } else { before.failures + 1 };
+    let failures = if broken { 0 } else { before.failures.saturating_add(1) };
     let lag = definitions::among(&[culprit, target])?.iter().filter_map(|it| it.target_lag.duration()).min();
-    let retry_at = (!broken).then(|| Timestamp::now().plus(backoff(lag, failures)));
+    let now = Timestamp::now();
+    let retry_at = (!broken).then(|| now.plus(backoff(lag, failures, now.since(started_at))));
     definition.progress.trouble = Trouble { broken, failures, last_error: Some(message.clone()), retry_at };
-    definition.suspended |= failures >= FAILURES_TO_SUSPEND;
     definition.save()?;
     for table in dependencies::upstream(target, Reach::Scheduled)?.into_iter().chain([target]) {
         if dependencies::upstream(table, Reach::Pulled)?.contains(&culprit) {

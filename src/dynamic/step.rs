@@ -192,6 +192,8 @@ impl Prepared {
 
     fn full(&self, reason: Option<String>) -> Result<Done> {
         let why = reason.as_ref().filter(|_| self.definition.progress.data_timestamp.is_some());
+        // What follows the colon is an error's message, and other roles can read the stage.
+        let why = why.and_then(|why| why.split(": ").next());
         let _stage = why.map(|why| activity::show(format_args!("recomputing {}: {why}", self.definition.table)));
         let done = |written, stores_behind| Done { action: Action::Full, reason, written, wrote: true, stores_behind };
         let Some(program) = &self.compiled.program else { return Ok(done(self.write_query()?, false)) };

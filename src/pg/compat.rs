@@ -67,6 +67,8 @@ unsafe extern "C-unwind" {
     pub fn errmsg_internal(format: *const c_char, ...) -> c_int;
     pub fn errdetail_internal(format: *const c_char, ...) -> c_int;
     pub fn errhint(format: *const c_char, ...) -> c_int;
+    pub fn errcontext_msg(format: *const c_char, ...) -> c_int;
+    pub fn err_generic_string(field: c_int, text: *const c_char) -> c_int;
     pub fn geterrposition() -> c_int;
     pub fn internalerrposition(position: c_int) -> c_int;
     pub fn internalerrquery(query: *const c_char) -> c_int;

@@ -8,32 +8,67 @@ use std::cell::Cell;
 use std::ffi::{CStr, CString, c_char, c_void};
 use std::panic::AssertUnwindSafe;
 
-/// An error as it was raised. pgrx keeps only the SQLSTATEs that it knows, and only text that is UTF-8.
+/// The function of PL/pgSQL that reports the error of a `RAISE`.
+const RAISE: &CStr = c"exec_stmt_raise";
+
+/// The codes of the fields that name an error's schema, table, column, data type and constraint.
+const NAME_FIELDS: [u8; 5] = *b"stcdn";
+
+/// An error as it was raised, in the server's encoding. pgrx keeps only the SQLSTATEs that it knows, only text that
+/// is UTF-8, and neither the names nor the context.
 struct Original {
     code: i32,
-    /// The message, the detail and the hint, in the server's encoding.
+    /// The message, the detail and the hint.
     texts: [Option<CString>; 3],
+    /// In the order of [`NAME_FIELDS`].
+    names: [Option<CString>; 5],
+    context: Option<CString>,
+    is_from_raise: bool,
 }
 
 impl Original {
-    /// The message as pgrx passes it on.
-    fn lossy_message(&self) -> String {
-        self.texts[0].as_deref().map(CStr::to_string_lossy).unwrap_or_default().into()
+    /// # Safety
+    /// Each text of `data` is null or a C string.
+    unsafe fn copy(data: &pg_sys::ErrorData) -> Self {
+        // SAFETY: promised by the caller.
+        let own = |text: *mut c_char| (!text.is_null()).then(|| CString::from(unsafe { CStr::from_ptr(text) }));
+        let names = [data.schema_name, data.table_name, data.column_name, data.datatype_name, data.constraint_name];
+        Self {
+            code: data.sqlerrcode,
+            texts: [data.message, data.detail, data.hint].map(own),
+            names: names.map(own),
+            context: own(data.context),
+            is_from_raise: own(data.funcname.cast_mut()).as_deref() == Some(RAISE),
+        }
+    }
+
+    /// The texts as pgrx passes them on.
+    fn lossy_texts(&self) -> [Option<String>; 3] {
+        self.texts.each_ref().map(|text| text.as_ref().map(|text| text.to_string_lossy().into()))
     }
 
     /// Whether `later` is this error again, as pgrx has reported it on its way out of a Rust function.
     fn is_garbled_in(&self, later: &Self) -> bool {
-        let has_lost_code = later.code != self.code && later.code == PgSqlErrorCode::ERRCODE_INTERNAL_ERROR as i32;
-        later.lossy_message() == self.lossy_message() && (has_lost_code || later.texts[0] != self.texts[0])
+        let context = |error: &Self| error.context.clone().unwrap_or_default().into_bytes();
+        [self.code, PgSqlErrorCode::ERRCODE_INTERNAL_ERROR as i32].contains(&later.code)
+            && later.lossy_texts() == self.lossy_texts()
+            && later.names.iter().all(Option::is_none)
+            && context(self).ends_with(&context(later))
     }
 
     fn report(&self) -> Report {
         // A conversion needs a transaction, and fails on bytes that stand for no character.
-        let decode = |text: &CString| {
+        let decode = |text: &Option<CString>| {
+            let text = text.as_ref()?;
             let converted = is_in_transaction().then(|| unwinding(|| text::decode(text.as_bytes())).ok());
-            converted.flatten().unwrap_or_else(|| text.to_string_lossy().into())
+            converted.flatten().or_else(|| Some(text.to_string_lossy().into()))
         };
-        report(self.code, self.texts.each_ref().map(|text| text.as_ref().map(decode)))
+        Report {
+            names: self.names.each_ref().map(decode),
+            context: decode(&self.context),
+            is_from_raise: self.is_from_raise,
+            ..report(self.code, self.texts.each_ref().map(decode))
+        }
     }
 }
 
@@ -44,9 +79,7 @@ unsafe extern "C-unwind" fn note_error(last: *mut c_void) {
     unsafe {
         let data = PgMemoryContexts::TopMemoryContext.switch_to(|_| pg_sys::CopyErrorData());
         if (*data).elevel == PgLogLevel::ERROR as i32 {
-            let own = |text: *mut c_char| (!text.is_null()).then(|| CStr::from_ptr(text).into());
-            let texts = [(*data).message, (*data).detail, (*data).hint].map(own);
-            let (last, this) = (&*last.cast::<Cell<Option<Original>>>(), Original { code: (*data).sqlerrcode, texts });
+            let (last, this) = (&*last.cast::<Cell<Option<Original>>>(), Original::copy(&*data));
             last.set(last.take().filter(|earlier| earlier.is_garbled_in(&this)).or(Some(this)));
         }
         pg_sys::FreeErrorData(data);
@@ -55,7 +88,7 @@ unsafe extern "C-unwind" fn note_error(last: *mut c_void) {
 
 fn report(code: i32, [message, detail, hint]: [Option<String>; 3]) -> Report {
     let sqlstate = (0..5).map(|n| (b'0' + (code >> (6 * n) & 63) as u8) as char).collect();
-    Report { sqlstate, message: message.unwrap_or_default(), detail, hint, position: None }
+    Report { sqlstate, message: message.unwrap_or_default(), detail, hint, ..Report::default() }
 }
 
 fn is_in_transaction() -> bool {
@@ -63,8 +96,14 @@ fn is_in_transaction() -> bool {
     unsafe { pg_sys::IsTransactionState() }
 }
 
+/// Catches both ways in which an error leaves `work`. Most unwind. But one that a `#[pg_guard]` function reports when
+/// Rust has called it jumps, and would skip the caller's rollback.
 fn unwinding<T>(work: impl FnOnce() -> T) -> Result<T, Box<CaughtError>> {
-    PgTryBuilder::new(AssertUnwindSafe(|| Ok(work()))).catch_others(|caught| Err(Box::new(caught))).execute()
+    fn catch_panic<T>(work: impl FnOnce() -> T) -> Result<T, Box<CaughtError>> {
+        PgTryBuilder::new(AssertUnwindSafe(|| Ok(work()))).catch_others(|caught| Err(Box::new(caught))).execute()
+    }
+    // SAFETY: no panic leaves the closure, and a jump skips no frame here that it would not skip otherwise.
+    catch_panic(|| unsafe { pg_sys::ffi::pg_guard_ffi_boundary(|| catch_panic(work)) })?
 }
 
 /// Calls `callback` for each message that is reported while `work` runs. If that unwinds, the callback stays
@@ -100,7 +139,7 @@ pub(super) fn catch<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
             CaughtError::PostgresError(it) | CaughtError::ErrorReport(it) => it,
         };
         let texts = [Some(it.message()), it.detail(), it.hint()].map(|text| text.map(String::from));
-        let original = last.take().filter(|original| original.lossy_message() == it.message());
+        let original = last.take().filter(|original| original.lossy_texts()[0] == texts[0]);
         let report = original.map_or_else(|| report(it.sql_error_code() as i32, texts), |it| it.report());
         Err(Error::Postgres(Box::new(report)))
     })
@@ -135,8 +174,10 @@ pub(super) fn with_position<T>(sql: &str, parse: impl FnOnce() -> T) -> Result<T
 #[derive(Clone, Copy)]
 struct Exact {
     code: i32,
-    /// The message, the detail, the hint, and the SQL that the position is in.
-    texts: [*mut c_char; 4],
+    /// The message, the detail, the hint, the context, and the SQL that the position is in.
+    texts: [*mut c_char; 5],
+    /// In the order of [`NAME_FIELDS`].
+    names: [*mut c_char; 5],
     position: i32,
 }
 
@@ -144,7 +185,7 @@ struct Exact {
 unsafe extern "C-unwind" fn correct(exact: *mut c_void) {
     // SAFETY: a message is being reported, and each format has its one C string.
     unsafe {
-        let Exact { code, texts: [message, detail, hint, sql], position } = *exact.cast();
+        let Exact { code, texts: [message, detail, hint, context, sql], names, position } = *exact.cast();
         compat::errcode(code);
         compat::errmsg_internal(c"%s".as_ptr(), message);
         if !detail.is_null() {
@@ -152,6 +193,14 @@ unsafe extern "C-unwind" fn correct(exact: *mut c_void) {
         }
         if !hint.is_null() {
             compat::errhint(c"%s".as_ptr(), hint);
+        }
+        if !context.is_null() {
+            compat::errcontext_msg(c"%s".as_ptr(), context);
+        }
+        for (field, name) in NAME_FIELDS.into_iter().zip(names) {
+            if !name.is_null() {
+                compat::err_generic_string(field.into(), name);
+            }
         }
         if !sql.is_null() {
             compat::internalerrquery(sql);
@@ -173,12 +222,13 @@ fn send(report: Report, level: PgLogLevel) {
         return message.report(level);
     }
     let (sql, position) = report.position.unzip();
-    let texts = [Some(report.message), report.detail, report.hint, sql];
-    let texts = texts.map(|text| text.map_or(std::ptr::null_mut(), |text| text::palloc(&text)));
+    let encode = |text: Option<String>| text.map_or(std::ptr::null_mut(), |text| text::palloc(&text));
+    let texts = [Some(report.message), report.detail, report.hint, report.context, sql].map(encode);
+    let names = report.names.map(encode);
     let exact = list::zeroed::<Exact>();
     // SAFETY: all is allocated in the current memory context, which outlives the report.
     unsafe {
-        exact.write(Exact { code, texts, position: position.unwrap_or(0) as i32 });
+        exact.write(Exact { code, texts, names, position: position.unwrap_or(0) as i32 });
         with_callback(list::zeroed(), correct, exact.cast(), || message.report(level));
     }
 }

@@ -1,11 +1,20 @@
 //! freshet's own locks. They show in `pg_locks` as advisory locks that no SQL function can take.
 
 use super::relation::Relation;
+use super::transaction;
 use super::worker::Database;
+use crate::base::error::Result;
 use pgrx::pg_sys::{self, LOCKTAG};
+use std::cell::RefCell;
+use std::collections::BTreeSet;
 
 /// Advisory locks from SQL have 1 or 2 in this place.
 const FRESHET: u16 = 0x4652;
+
+thread_local! {
+    /// What [`Lock::try_hold`] has taken.
+    static HELD: RefCell<BTreeSet<Lock>> = RefCell::default();
+}
 
 /// The view `freshet.locks` names them.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -102,7 +111,16 @@ impl Lock {
 
     /// Exclusively, until the process ends or [`Self::let_go`].
     pub fn try_hold(self) -> bool {
-        self.acquire(Mode::Exclusive, true, false)
+        let is_held = self.acquire(Mode::Exclusive, true, false);
+        if is_held {
+            HELD.with_borrow_mut(|held| held.insert(self));
+        }
+        is_held
+    }
+
+    /// By this process, through [`Self::try_hold`].
+    pub fn is_held(self) -> bool {
+        HELD.with_borrow(|held| held.contains(&self))
     }
 
     /// Until the process ends.
@@ -111,6 +129,7 @@ impl Lock {
     }
 
     pub fn let_go(self) {
+        HELD.with_borrow_mut(|held| held.remove(&self));
         self.release_from(Mode::Exclusive, true);
     }
 
@@ -122,6 +141,26 @@ impl Lock {
         }
         !free
     }
+}
+
+/// Runs a user's SQL in a worker without losing a held lock to `pg_advisory_unlock_all()`. That function releases the
+/// locks of the session but not those of the transaction, so the transaction has them too meanwhile.
+pub(super) fn keeping_held<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    let held = HELD.with_borrow(BTreeSet::clone);
+    if held.is_empty() {
+        return work();
+    }
+    for lock in &held {
+        lock.take(Mode::Exclusive);
+    }
+    let result = transaction::attempt(work);
+    // Nothing tells which of them are left, and a lock that is taken twice has to be released twice.
+    // SAFETY: the lock method is one of PostgreSQL's.
+    unsafe { pg_sys::LockReleaseSession(pg_sys::USER_LOCKMETHOD as _) };
+    for lock in held {
+        lock.try_hold();
+    }
+    result
 }
 
 /// A lock of any kind that this process has waited for.

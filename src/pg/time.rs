@@ -3,6 +3,7 @@
 use super::{text, transaction, unguarded};
 use crate::base::due::Moment;
 use crate::base::schedule::Zone;
+use crate::base::spelling;
 use crate::base::sql::{Sql, sql};
 use pgrx::pg_sys::{self, Datum};
 use std::rc::Rc;
@@ -61,6 +62,11 @@ pub fn parse_interval(interval: &str) -> Option<Duration> {
         })
     });
     parsed.ok().flatten()
+}
+
+/// As [`parse_interval`], for text that a user gives. `None` too where PostgreSQL might read it otherwise than meant.
+pub fn parse_plain_interval(interval: &str) -> Option<Duration> {
+    spelling::is_plain_interval(interval).then(|| parse_interval(interval))?
 }
 
 /// A time zone of the server's, by a name in any letter case.

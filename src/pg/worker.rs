@@ -3,10 +3,11 @@
 use super::error::catch;
 use super::identity::{self, Role};
 use super::snapshot::{self, Moment};
-use super::{compat, text};
+use super::{compat, lock, text};
 use crate::base::error::Result;
+use pgrx::pg_guard;
 use pgrx::pg_sys::{self, Datum};
-use std::ffi::c_char;
+use std::ffi::{c_char, c_int};
 use std::ptr::null_mut;
 use std::time::Duration;
 
@@ -203,6 +204,31 @@ pub fn transaction<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
         pg_sys::pgstat_report_activity(pg_sys::BackendState::STATE_IDLE, std::ptr::null());
         result
     }
+}
+
+/// As [`transaction`], for work that runs a user's SQL.
+pub fn user_transaction<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    transaction(|| lock::keeping_held(work))
+}
+
+/// Calls `successor` if this worker is terminated or ends with an error, once its locks are released.
+pub fn on_failure(successor: fn()) {
+    #[pg_guard]
+    unsafe extern "C-unwind" fn on_exit(code: c_int, successor: Datum) {
+        if code != 0 {
+            // SAFETY: the argument is the pointer leaked below.
+            unsafe { (*successor.cast_mut_ptr::<fn()>())() }
+        }
+    }
+    let successor: *mut fn() = Box::into_raw(Box::new(successor));
+    // SAFETY: the callback and its argument live as long as the process, and it runs while shared memory is mapped.
+    unsafe { pg_sys::on_shmem_exit(Some(on_exit), successor.into()) }
+}
+
+/// Whether `pg_upgrade` has started this server, which must then change nothing by itself.
+pub fn is_upgrading() -> bool {
+    // SAFETY: a backend has one thread.
+    unsafe { pg_sys::IsBinaryUpgrade }
 }
 
 /// Shows in `pg_stat_activity` until the transaction ends.

@@ -9,6 +9,7 @@ mod start;
 mod sweep;
 mod tables;
 mod tasks;
+mod upkeep;
 
 pub use job::run_worker;
 pub use planner::run_scheduler;
@@ -19,7 +20,9 @@ use std::time::Duration;
 /// The longest that a new table or task, or a `DROP DATABASE`, goes unnoticed.
 const TICK: Duration = Duration::from_millis(100);
 
-const SETTINGS: [(&str, &str); 5] = [
+/// These override the defaults of the role and of the database.
+const SETTINGS: [(&str, &str); 6] = [
+    ("role", "none"),
     ("statement_timeout", "0"),
     ("transaction_timeout", "0"),
     ("search_path", "pg_catalog, pg_temp"),

@@ -6,6 +6,7 @@ use super::signs::Signs;
 use super::sweep::Sweeper;
 use super::tables::Tables;
 use super::tasks::Tasks;
+use super::upkeep::Upkeep;
 use super::{GIVE_WAY, SETTINGS, TICK, handover, start};
 use crate::base::error::Result;
 use crate::catalog::{self, restore, settings};
@@ -28,6 +29,7 @@ pub fn run_scheduler(argument: worker::Argument) {
         }
         worker::nap(Duration::from_millis(1));
     }
+    worker::on_failure(start::launch_successor);
     let (mut planner, found) = (Planner::default(), handover::Found::at_start());
     while !Lock::Database(Database::current()).is_contended(Mode::Write) && found.still_holds() && !planner.is_outdated
     {
@@ -70,6 +72,7 @@ struct Planner {
     /// A worker has loaded another library than this process.
     is_outdated: bool,
     sweeper: Sweeper,
+    upkeep: Upkeep,
 }
 
 impl Planner {
@@ -81,14 +84,15 @@ impl Planner {
         }
         if restore::is_under_way() {
             // It fills the catalog without a word to the scheduler.
-            (self.tables_loaded, self.tasks_loaded) = Default::default();
+            (self.tables_loaded, self.tasks_loaded, self.upkeep) = Default::default();
         }
         if !self.is_needed() || !settings::enabled() || self.tables_loaded.0.is_none() {
             self.signs.show([]);
             return Ok(Some(TICK));
         }
-        // Tasks go first, since they cannot take the last worker and refreshes can.
         let now = Timestamp::now().moment();
+        self.upkeep.run(now);
+        // Tasks go first, since they cannot take the last worker and refreshes can.
         let next = [self.tasks.dispatch(&mut self.pool, now), self.tables.dispatch(&mut self.pool, now)];
         let starved = (self.tables.is_starved || self.tasks.is_starved).then_some(Lock::Starved);
         self.signs.show(self.tasks.waiting.iter().copied().map(Lock::Waiting).chain(starved));

@@ -1,5 +1,6 @@
 //! Starting a database's scheduler. There is no shared memory without preloading, so locks say who is there.
 
+use super::TICK;
 use crate::base::error::Result;
 use crate::catalog::{definitions, settings, tasks, version};
 use crate::pg::lock::{Lock, Mode};
@@ -28,7 +29,7 @@ pub fn init() {
 }
 
 fn is_running() -> bool {
-    Lock::Scheduler.is_contended(Mode::Shared)
+    Lock::Scheduler.is_held() || Lock::Scheduler.is_contended(Mode::Shared)
 }
 
 /// Whether there is anything to schedule, as there may be in another version's catalog. Safe on the write path.
@@ -45,7 +46,7 @@ fn launch() -> bool {
 /// Starts the scheduler if it is needed and not there, and tells how it is, as `freshet.health` expects.
 pub fn ensure_running() -> Result<&'static str> {
     let is_running = is_running();
-    Ok(if transaction::in_recovery() || !(is_running || is_needed()?) {
+    Ok(if transaction::in_recovery() || worker::is_upgrading() || !(is_running || is_needed()?) {
         "not needed"
     } else if !is_running && !launch() && !is_starting() {
         "no slot"
@@ -86,6 +87,11 @@ pub fn ensure_running_soon() -> Result<()> {
 /// Even a drop may fail, so a launcher waits to see what becomes of the database.
 pub(super) fn hand_over() {
     Lock::Scheduler.let_go();
+    launch_successor();
+}
+
+/// Also for a scheduler that was terminated, as `DROP DATABASE ... WITH (FORCE)` does.
+pub(super) fn launch_successor() {
     LAUNCHER.launch(Database::NONE, Database::current().id());
 }
 
@@ -94,6 +100,10 @@ pub(super) fn hand_over() {
 pub fn run_launcher(argument: worker::Argument) {
     let only =
         Some(worker::start(argument, &[("lock_timeout", "0"), ("transaction_timeout", "0")])).filter(|&id| id != 0);
+    // A scheduler that fails at once must not keep the server busy with new ones.
+    if only.is_some() {
+        worker::nap(TICK);
+    }
     let databases = || {
         let wanted = || Database::all().into_iter().filter(|it| only.is_none_or(|id| id == it.id()));
         wanted().filter(|_| only.is_some()).for_each(|database| Lock::Database(database).take(Mode::Write));

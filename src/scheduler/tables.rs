@@ -131,7 +131,10 @@ impl Tables {
             }
             Verdict::GaveWay => table.retry_at = Some(now.moment() + TICK),
             // A failure that counts is in the catalog too, with its own time. Being broken is not.
-            Verdict::Failed => table.retry_at = table.retry_at.max(Some(now.moment() + due::backoff(table.lag, 1))),
+            Verdict::Failed => {
+                let wait = due::backoff(table.lag, 1, now.since(started_at));
+                table.retry_at = table.retry_at.max(Some(now.moment() + wait));
+            }
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The scheduler's tasks. The catalog has their attempts; only turns that passed are kept in memory.
+//! The scheduler's tasks. The catalog has their attempts; only the turns that frequent tasks skip are kept in memory.
 
 use super::TICK;
 use super::job::Job;
@@ -44,10 +44,16 @@ impl Tasks {
     pub fn load(&mut self) -> Result<Vec<Relation>> {
         let (all, mut loaded) = (tasks::all()?, Self::default());
         for it in &all {
-            let passed_at = self.tasks.get(&it.anchor).and_then(|known| known.passed_at);
             let (has_condition, timeout) = (it.body.condition.is_some(), it.body.timeout);
+            let mut task = task::for_scheduler(it);
+            let remembered = match self.tasks.get(&it.anchor) {
+                Some(known) => known.passed_at,
+                None if has_condition && task.trigger.is_frequent() => Some(Timestamp::now().moment()),
+                None => None,
+            };
+            task.passed_at = task.passed_at.max(remembered);
             loaded.starts.insert(it.anchor, Start { owner: it.anchor.owner()?, has_condition, timeout });
-            loaded.tasks.insert(it.anchor, Task { passed_at, ..task::for_scheduler(it) });
+            loaded.tasks.insert(it.anchor, task);
         }
         (self.tasks, self.starts) = (loaded.tasks, loaded.starts);
         self.is_needed = all.iter().any(|it| it.resumed_at.is_some());

@@ -7,6 +7,7 @@ use super::view;
 use crate::base::error::{Error, Result};
 use crate::base::names;
 use crate::base::sql::{QualifiedName, sql};
+use crate::catalog::authors;
 use crate::catalog::streams::{self, Stream, StreamMode};
 use crate::catalog::{self, definitions, readers, shapes};
 use crate::pg::lock::Mode;
@@ -34,7 +35,8 @@ pub fn create(mut creation: Creation) -> Result<Relation> {
         return if creation.if_not_exists { Ok(view) } else { Err(Error::AlreadyExists(view.to_string())) };
     }
     creation.source = creation.source.lock_by_name()?;
-    old.map_or_else(|| start(&creation, None), |view| replace(view, &creation))
+    let view = old.map_or_else(|| start(&creation, None), |view| replace(view, &creation))?;
+    authors::note(view).map(|()| view)
 }
 
 /// A stream that can carry on keeps its offset, so that running a script again loses no change.

@@ -5,6 +5,7 @@ use super::state::{Feed, shows};
 use super::{pin, view};
 use crate::base::error::{Error, Result};
 use crate::capture::Unread;
+use crate::catalog::authors;
 use crate::catalog::streams::{self, StreamMode};
 use crate::pg::changes::{Change, Image, SortedChanges};
 use crate::pg::output::Output;
@@ -19,6 +20,7 @@ pub fn read(id: i32, output: &Output) -> Result<()> {
         let needs = "Reading a stream needs SELECT on all of it, through another view too.";
         return Err(Error::StreamDenied { stream: stream.view.to_string(), needs });
     }
+    authors::check(stream.view, || format!("stream {}", stream.view))?;
     let feed = Feed::sound(&stream)?;
     let followed = feed.followed();
     let check = || check_readable(&stream.view.to_string(), feed.log.source, &followed);

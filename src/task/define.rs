@@ -1,14 +1,13 @@
 //! Creating, replacing, suspending and dropping tasks.
 
 use super::names::{self, qualified};
-use super::{graph, scheduled, statements};
+use super::{graph, run, scheduled, statements};
 use crate::base::error::{Error, Result};
 use crate::base::sql::{QualifiedName, sql};
-use crate::catalog;
 use crate::catalog::tasks::{self, Body, Task};
+use crate::catalog::{self, authors};
 use crate::pg::lock::{Lock, Mode};
 use crate::pg::relation::Relation;
-use crate::pg::time::Timestamp;
 use crate::pg::transaction::check_writable;
 use crate::pg::{error, identity, spi};
 
@@ -37,10 +36,11 @@ pub fn create(creation: Creation) -> Result<String> {
         None => {}
     }
     let body = Body { after: graph::parents(&name, &creation.after)?, ..creation.body };
-    body.schedule.as_deref().map(scheduled::schedule).transpose()?;
+    body.schedule.as_deref().map(scheduled::parse_schedule).transpose()?;
     identity::with_settings(&body.settings, || statements::check(&qualified(&name), &body))?;
     let anchor = old.as_ref().map_or_else(|| create_anchor(&name.schema), |old| Ok(old.anchor))?;
     tasks::save(anchor, &name.name, &body)?;
+    authors::note(anchor)?;
     if old.is_some() || !body.after.is_empty() {
         graph::check(anchor)?;
     }
@@ -73,12 +73,16 @@ fn create_anchor(schema: &str) -> Result<Relation> {
 fn keep_state(old: &Task, new: &Body) -> Result<()> {
     let is_same = (&old.body.schedule, &old.body.after, old.body.suspend_after_failures)
         == (&new.schedule, &new.after, new.suspend_after_failures);
-    if is_same { Ok(()) } else { tasks::set_resumed_at(old.anchor, old.active_since.map(|_| Timestamp::now())) }
+    if is_same {
+        return Ok(());
+    }
+    if old.active_since.is_some() { tasks::resume(old.anchor) } else { old.suspend() }
 }
 
 pub fn resume(name: &str) -> Result<()> {
     check_writable("resume_task")?;
     let task = names::locked(name, Mode::Exclusive)?;
+    run::check_author(&task)?;
     if !tasks::owner_may_connect(task.anchor)? {
         let report = scheduled::cannot_connect(&task)?.report();
         error::warn(report.message, &report.hint.unwrap_or_default());
@@ -88,12 +92,12 @@ pub fn resume(name: &str) -> Result<()> {
             "Give it a schedule, a condition or after with or_replace => true, or call freshet.execute_task().";
         error::notice(format!("nothing starts task {}", qualified(&task.name)), detail.into());
     }
-    if task.active_since.is_some() { Ok(()) } else { tasks::set_resumed_at(task.anchor, Some(Timestamp::now())) }
+    if task.active_since.is_some() { Ok(()) } else { tasks::resume(task.anchor) }
 }
 
 pub fn suspend(name: &str) -> Result<()> {
     check_writable("suspend_task")?;
-    tasks::set_resumed_at(names::locked(name, Mode::Exclusive)?.anchor, None)
+    names::locked(name, Mode::Exclusive)?.suspend()
 }
 
 pub fn remove(name: &str, if_exists: bool) -> Result<()> {

@@ -4,8 +4,8 @@ use super::names::{self, qualified};
 use super::statements;
 use crate::analyze::Script;
 use crate::base::error::{Error, Result};
-use crate::catalog::restore;
 use crate::catalog::tasks::{self, Task};
+use crate::catalog::{authors, restore};
 use crate::pg::identity::Role;
 use crate::pg::lock::{Lock, Mode};
 use crate::pg::relation::Relation;
@@ -53,12 +53,17 @@ pub fn condition_holds(task: &Task) -> Result<bool> {
     transaction::read_only(|| Ok(script::run(&statements::probe(condition)?)? > 0))
 }
 
+pub fn check_author(task: &Task) -> Result<()> {
+    authors::check(task.anchor, || format!("task {}", qualified(&task.name)))
+}
+
 /// Runs `work` in a subtransaction, which also makes it part of a transaction block.
 ///
 /// In another role's session, nothing may be left for that role to run: no deferred trigger, and no
 /// temporary object.
 pub fn as_owner<T>(task: &Task, work: impl FnOnce() -> Result<T>) -> Result<T> {
     let (owner, settings, name) = (task.anchor.owner()?, &task.body.settings, qualified(&task.name));
+    check_author(task)?;
     if RUNNING.with_borrow(|running| running.contains(&task.anchor)) {
         return Err(Error::TaskRunning(name));
     }

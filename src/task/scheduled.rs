@@ -47,12 +47,16 @@ impl Assignment {
     }
 }
 
-pub fn schedule(text: &str) -> Result<Schedule> {
+pub fn parse_schedule(text: &str) -> Result<Schedule> {
     Schedule::parse(text, time::parse_interval, time::find_zone)
 }
 
+fn stored_schedule(text: &str) -> Option<Schedule> {
+    Schedule::stored(text, time::parse_interval, time::find_zone)
+}
+
 pub fn next_run_at(text: &str, resumed_at: Timestamp) -> Option<Timestamp> {
-    schedule(text).ok()?.next(resumed_at.moment(), Timestamp::now().moment()).map(Timestamp::at)
+    stored_schedule(text)?.next(resumed_at.moment(), Timestamp::now().moment()).map(Timestamp::at)
 }
 
 pub fn for_scheduler(task: &Task) -> turns::Task<Relation> {
@@ -60,26 +64,34 @@ pub fn for_scheduler(task: &Task) -> turns::Task<Relation> {
     let trigger = match (&body.schedule, &body.condition) {
         _ if !body.after.is_empty() => Trigger::After(body.after.clone()),
         // A server that has lost the time zone still runs the other tasks.
-        (Some(text), _) => schedule(text).map_or(Trigger::Call, Trigger::Schedule),
+        (Some(text), _) => stored_schedule(text).map_or(Trigger::Call, Trigger::Schedule),
         (None, Some(_)) => Trigger::Condition,
         (None, None) => Trigger::Call,
     };
-    let active_since = task.active_since.map(Timestamp::moment);
-    turns::Task { trigger, active_since, retries: body.retries, last: task.last, passed_at: None }
+    let active_since = task.active_since.filter(|_| task.may_run).map(Timestamp::moment);
+    let passed_at = task.skipped_at.map(Timestamp::moment);
+    turns::Task { trigger, active_since, retries: body.retries, last: task.last, passed_at }
 }
 
-/// In a worker of the pool, so that a false condition costs no new process. Writes nothing.
-pub fn test_condition(anchor: Relation) -> Verdict {
-    let holds = worker::transaction(|| {
-        let Some(task) = tasks::find(anchor)? else { return Ok(false) };
-        worker::report(&format!("condition of task {}", qualified(&task.name)));
-        run::as_owner(&task, || run::condition_holds(&task))
-    });
-    match holds {
-        Ok(false) => Verdict::ConditionFalse,
-        Err(cause) if cause.is_about_locks() => Verdict::GaveWay,
-        _ => Verdict::WorthStarting,
+fn skip_turn(task: &Task) -> Result<Verdict> {
+    if !for_scheduler(task).trigger.is_frequent() {
+        task.record_skip()?;
     }
+    Ok(Verdict::ConditionFalse)
+}
+
+/// In a worker of the pool, so that a false condition costs no new process.
+pub fn test_condition(anchor: Relation) -> Verdict {
+    let tested = worker::user_transaction(|| {
+        let Some(task) = tasks::find(anchor)? else { return Ok(Verdict::ConditionFalse) };
+        worker::report(&format!("condition of task {}", qualified(&task.name)));
+        if run::as_owner(&task, || run::condition_holds(&task))? {
+            Ok(Verdict::WorthStarting)
+        } else {
+            skip_turn(&task)
+        }
+    });
+    tested.unwrap_or_else(|cause| if cause.is_about_locks() { Verdict::GaveWay } else { Verdict::WorthStarting })
 }
 
 /// In a new worker that is connected as the owner. The task stays locked until a failure is recorded too.
@@ -88,7 +100,7 @@ pub fn run_turn(assignment: Assignment) -> Verdict {
     if !lock.try_hold() {
         return Verdict::GaveWay;
     }
-    let verdict = worker::transaction(|| {
+    let verdict = worker::user_transaction(|| {
         let Some(task) = assignment.task()? else { return Ok(Verdict::Done) };
         if task.active_since.is_none() || task.anchor.owner()? != Role::current() {
             return Ok(Verdict::GaveWay);
@@ -97,7 +109,7 @@ pub fn run_turn(assignment: Assignment) -> Verdict {
         let fire_deferred_triggers = || script::run(&sql!("SET CONSTRAINTS ALL IMMEDIATE")).map(drop);
         match run::attempt(&task, fire_deferred_triggers)? {
             true => task.end_turn(assignment.turn, started_at, None).map(|()| Verdict::Done),
-            false => Ok(Verdict::ConditionFalse),
+            false => skip_turn(&task),
         }
     });
     let verdict = verdict.unwrap_or_else(|cause| record_failure(assignment, started_at, |_| Ok(cause)));

@@ -4,6 +4,7 @@ mod aftermath;
 mod effect;
 mod hazard;
 mod intent;
+mod owner;
 
 pub use aftermath::MOST_ATTRIBUTES;
 pub use effect::Change;

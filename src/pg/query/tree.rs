@@ -1,10 +1,12 @@
 //! Walking, copying and printing expression trees, with closures for callbacks.
 //!
-//! Each function needs its nodes to be null or valid.
+//! Each function needs its nodes to be null or valid. A `#[pg_guard]` callback reports an error by a jump, so Rust
+//! calls it only as it would call C.
 
 use crate::base::sql::Sql;
 use crate::pg::{compat, list, text};
 use pgrx::pg_guard;
+use pgrx::pg_sys::ffi::pg_guard_ffi_boundary;
 use pgrx::pg_sys::{self, Node, NodeTag};
 use std::ffi::c_void;
 
@@ -28,7 +30,7 @@ pub unsafe fn walk(node: *mut Node, mut visit: Visit) {
         }
     }
     // SAFETY: the closure outlives the walk.
-    unsafe { step(node, (&raw mut visit).cast()) };
+    unsafe { pg_guard_ffi_boundary(|| step(node, (&raw mut visit).cast())) };
 }
 
 #[pg_guard]
@@ -45,7 +47,7 @@ unsafe extern "C-unwind" fn copy_step(node: *mut Node, change: *mut c_void) -> *
 /// A copy with the outermost nodes for which `change` has something replaced. Subqueries are left alone.
 pub unsafe fn copy(node: *mut Node, mut change: Change) -> *mut Node {
     // SAFETY: the closure outlives the walk.
-    unsafe { copy_step(node, (&raw mut change).cast()) }
+    unsafe { pg_guard_ffi_boundary(|| copy_step(node, (&raw mut change).cast())) }
 }
 
 /// As [`copy`], but never replaces `node` itself.

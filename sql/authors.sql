@@ -1,0 +1,26 @@
+-- Keeps an ordinary role's stored SQL from running as a superuser who merely came to own it, as one does by
+-- pg_restore --no-owner or by REASSIGN OWNED.
+
+-- Who owned a table, a stream or a task's anchor when it was last defined, or named in ALTER ... OWNER TO. A restore
+-- may add two rows for one object: one by that command, and one from the dump.
+CREATE TABLE freshet.authors (
+    object regclass NOT NULL,
+    author text NOT NULL,                    -- a restore may lack the role
+    is_superuser boolean NOT NULL);
+CREATE INDEX ON freshet.authors (object);
+ALTER TABLE freshet.authors REPLICA IDENTITY FULL;
+
+-- A superuser's word does not hold for an object that an ordinary role has owned since.
+SELECT pg_extension_config_dump('freshet.authors', $$
+    WHERE object IN (SELECT name FROM freshet.definitions UNION ALL SELECT name FROM freshet.stream_definitions
+                     UNION ALL SELECT anchor FROM freshet.task_definitions)
+      AND (NOT is_superuser OR object::oid IN (
+          SELECT c.oid FROM pg_catalog.pg_class c JOIN pg_catalog.pg_roles r ON r.oid = c.relowner WHERE r.rolsuper))$$);
+
+CREATE VIEW freshet.unvouched AS
+SELECT c.oid::regclass AS object,
+       format('ALTER %s %I.%I OWNER TO ...', CASE c.relkind WHEN 'v' THEN 'VIEW' WHEN 'c' THEN 'TYPE' ELSE 'TABLE' END,
+              n.nspname, c.relname) AS remedy
+FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace JOIN pg_roles r ON r.oid = c.relowner
+WHERE r.rolsuper
+  AND NOT EXISTS (SELECT FROM freshet.authors a WHERE a.object = c.oid AND (a.is_superuser OR a.author = r.rolname));

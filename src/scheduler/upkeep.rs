@@ -1,0 +1,51 @@
+//! Adds what starts the next scheduler, where a restore or `pg_upgrade` has left that out.
+
+use crate::base::due::Moment;
+use crate::base::error::Result;
+use crate::catalog::{definitions, wakers};
+use crate::pg::lock::{Lock, Mode};
+use crate::pg::relation::Relation;
+use crate::pg::{error, worker};
+use std::time::Duration;
+
+const RETRY_AFTER: Duration = Duration::from_secs(5);
+
+#[derive(Default)]
+pub struct Upkeep {
+    is_done: bool,
+    tried_at: Moment,
+}
+
+impl Upkeep {
+    /// A failure holds up no refresh.
+    pub fn run(&mut self, now: Moment) {
+        if self.is_done || now.abs_diff(self.tried_at) < RETRY_AFTER {
+            return;
+        }
+        let outcome = add_missing();
+        (self.is_done, self.tried_at) = (outcome == Ok(true), now);
+        if let Some(cause) = outcome.err().filter(|cause| !cause.is_about_locks()) {
+            error::log(format!("freshet could not provide for starting its scheduler after a restart: {cause}"));
+        }
+    }
+}
+
+/// Whether nothing is missing any more.
+fn add_missing() -> Result<bool> {
+    worker::transaction(wakers::ensure_login_trigger)?;
+    let mut is_complete = true;
+    for table in worker::transaction(wakers::unattached)? {
+        is_complete &= worker::transaction(|| attach_if_free(table))?;
+    }
+    Ok(is_complete)
+}
+
+fn attach_if_free(table: Relation) -> Result<bool> {
+    if !Lock::Refresh(table).try_take(Mode::Exclusive) {
+        return Ok(false);
+    }
+    if let Some(definition) = definitions::find(table)? {
+        wakers::attach(table, definition.id)?;
+    }
+    Ok(true)
+}
