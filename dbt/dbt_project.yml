@@ -1,5 +1,5 @@
 name: freshet
-version: 0.1.0
+version: 0.2.0
 config-version: 2
 require-dbt-version: [">=1.9.0", "<2.0.0"]
 

@@ -229,14 +229,42 @@ def test_indexes_grants_docs_hooks_aliases_schemas_and_ephemeral_parents(dbt, co
     assert not dbt.db.value("SELECT has_table_privilege('clerk', %s, 'SELECT')", [table])
 
 
-def test_the_settings_in_a_header_are_deployed_with_the_sql(dbt):
-    def hour(zone, ending=""):
-        query = f"select extract(hour from to_timestamp(id)) from {ORDERS} where id = 1{ending}"
-        dbt.model("hours", query, sql_header=f"set timezone = '{zone}';")
-        dbt.run("run", "--full-refresh")
-        return dbt.db.value("TABLE hours")
+def test_an_edited_header_is_deployed_unless_old_versions_depend_on_it(dbt):
+    query = f"select id, extract(hour from to_timestamp(id)) as hour from {ORDERS} where id = 1"
 
-    assert [hour("UTC"), hour("Asia/Tokyo"), hour("Asia/Tokyo", " and true")] == [0, 0, 9]
+    def write(header):
+        dbt.model("hours", query, sql_header=header)
+        dbt.model("latest", query, "dimension", unique_key="id", sequence_by="hour", scd_type=1, sql_header=header)
+        dbt.model("a_snapshot", query, "freshet_snapshot", unique_key="id", sql_header=header)
+        dbt.model("a_history", f"select * from {ORDERS}", "history", sql_header=header)
+
+    def hours():
+        return [dbt.db.value(f"SELECT hour FROM {name}") for name in ["hours", "latest", "a_snapshot"]]
+
+    dbt.db.execute("ALTER ROLE builder IN DATABASE " + dbt.db.database + " SET TimeZone = 'UTC'")
+    write("set timezone = 'Asia/Tokyo';")
+    dbt.run()
+    for header, hour in [("set local timezone = 'Asia/Dubai';", 4), (None, 0)]:
+        write(header)
+        outcome = dbt.fail("run")
+        assert hours() == [hour, hour, 9]
+        for name in ["a_snapshot", "a_history"]:
+            assert "TimeZone = Asia/Tokyo" in outcome.message(name)
+
+
+def test_immutable_rows_stay_until_the_model_clears_its_condition(dbt):
+    dbt.model("totals", TOTALS, immutable_where="region = 'south'")
+    dbt.run()
+    dbt.db.execute("DELETE FROM orders WHERE region = 'south'")
+    dbt.model("totals", TOTALS + " having true")
+    assert "keeps its immutable rows" in dbt.run("run", "--full-refresh").warnings
+    for materialized in ["table", "history"]:
+        dbt.model("totals", f"select * from {ORDERS}", materialized)
+        dbt.fail("run", saying="table of immutable rows")
+    assert dbt.rows("TABLE totals") == [("north", 30), ("south", 5)]
+    dbt.model("totals", TOTALS, immutable_where="")
+    dbt.run()
+    assert dbt.rows("TABLE totals") == [("north", 30)]
 
 
 def test_a_contract_checks_the_columns_and_its_constraints_hold(dbt):

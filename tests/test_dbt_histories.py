@@ -177,23 +177,3 @@ def test_sample_changes_neither_the_definition_nor_the_rows(dbt):
     assert dbt.rows(definitions) == before
     assert dbt.rows("TABLE joined") == [(2,), (3,)]
     assert dbt.rows("SELECT count(*), count(dbt_valid_to) FROM a_snapshot") == [(3, 0)]
-
-
-def test_a_guarded_clone_replaces_no_snapshot_or_history(dbt):
-    dbt.write(
-        "macros/clone.sql",
-        "{% materialization clone, adapter='postgres' %}{{ return(freshet.guarded_clone()) }}{% endmaterialization %}",
-    )
-    dbt.model("a_snapshot", ALL, "freshet_snapshot", unique_key="id")
-    dbt.model("a_history", ALL, "history")
-    dbt.model("totals", TOTALS)
-    dbt.run()
-    state = dbt.folder / "state"
-    dbt.run("docs", "generate", "--empty-catalog", "--target-path", str(state))
-    dbt.profile(schema="dev")
-    dbt.run("clone", "--state", str(state), "--full-refresh")
-    dbt.run()
-    outcome = dbt.fail("clone", "--state", str(state), "--full-refresh", saying="cannot be computed again")
-    assert outcome.statuses == {"a_snapshot": "error", "a_history": "error", "totals": "success"}
-    kept = "SELECT name::text FROM freshet.dynamic_tables WHERE name::text ~ '^dev'"
-    assert dbt.rows(kept) == [("dev.a_history",), ("dev.a_snapshot",)]

@@ -69,6 +69,7 @@ def test_only_a_real_run_creates_or_consumes(dbt):
     def look():
         for command in ["parse", "compile", "build --empty", "test", "docs generate"]:
             dbt.run(*command.split())
+        dbt.run("run", "--sample", "3 days", "--exclude", "from_source")
         return len(dbt.run("show", "-s", "audit").results["audit"].agate_table)
 
     dbt.db.execute("INSERT INTO orders VALUES (4, 'west', 1)")
@@ -129,19 +130,23 @@ def test_a_model_that_would_lose_changes_is_refused(dbt):
 def test_a_run_that_would_lose_changes_of_a_source_is_refused(dbt):
     declare_stream(dbt, columns=[{"name": "id", "data_tests": ["not_null"]}], config={"event_time": "placed_at"})
     dbt.model("passing", "select * from {{ source('raw', 'declared') }}", "view")
-    dbt.model("batches", "select * from {{ ref('passing') }}", "incremental", **MICROBATCH)
-    dbt.model("hooked", DECLARED, "incremental", pre_hook=OUTSIDE)
     dbt.model("audit", DECLARED, "incremental")
     dbt.model("macro_view", changes(), "view")
     dbt.model("under_macro_view", "select * from {{ ref('macro_view') }}", "incremental", pre_hook=OUTSIDE)
-    assert "only one of audit, batches, hooked" in dbt.run("run", "-s", "audit").warnings
+    dbt.run("run", "-s", "audit")
 
     dbt.db.execute("INSERT INTO orders VALUES (4, 'west', 1)")
-    dbt.fail("run", "-s", "+batches", saying="the first microbatch would consume")
-    dbt.fail("run", "-s", "hooked", saying="pre-hook outside")
     dbt.fail("run", "-s", "+under_macro_view", saying="pre-hook outside")
     dbt.fail("run", "-s", "audit", "--full-refresh", saying="full_refresh: false")
-    dbt.fail("run", "-s", "audit", "--sample", "3 days", saying="--sample would lose")
+    for name in ["audit", "passing"]:
+        dbt.fail("run", "-s", name, "--sample", "3 days", saying="--sample would lose")
+    passed = "select * from {{ ref('passing') }}"
+    late = {"sql": "create table late as table {{ ref('passing') }}", "transaction": False}
+    for configs, cause in [(MICROBATCH, "the first microbatch"), ({"post_hook": late}, "post-hook outside")]:
+        dbt.model("audit", passed, "incremental", **configs)
+        dbt.fail("run", "-s", "+audit", saying=cause)
+    dbt.model("audit", "select * from public.declared", "incremental")
+    dbt.fail("run", "-s", "audit", "--empty", saying="--empty would lose")
     for command in ["test", "build"]:
         dbt.fail(
             command,
@@ -159,7 +164,8 @@ def test_a_full_refresh_of_a_consumer_is_refused_or_starts_from_the_source(dbt):
     dbt.model("audit", changes(), "incremental")
     dbt.model("protected", changes(), "incremental", full_refresh=False)
     again = f"select count(*) from {{{{ freshet.stream({SOURCE}, show_initial_rows=true) }}}}"
-    dbt.model("mirror", changes(", show_initial_rows=true"), "incremental", post_hook=again)
+    dbt.model("mirror", changes(", show_initial_rows=true"), "incremental", unique_key="id", post_hook=again)
+    dbt.model("collected", changes(", show_initial_rows=true"), "incremental")
     dbt.run("run", "--full-refresh")
     dbt.db.execute("DELETE FROM orders WHERE id = 1")
     dbt.run()
@@ -167,11 +173,12 @@ def test_a_full_refresh_of_a_consumer_is_refused_or_starts_from_the_source(dbt):
     dbt.db.execute("DELETE FROM orders WHERE id = 2")
     dbt.fail("run", "--full-refresh", "--empty", "-s", "mirror", saying="--full-refresh would rebuild it")
     outcome = dbt.fail("run", "--full-refresh")
-    assert outcome.statuses == {"audit": "error", "protected": "success", "mirror": "success"}
+    assert outcome.statuses == {"audit": "error", "collected": "error", "protected": "success", "mirror": "success"}
     assert "mirror_stream" in outcome.warnings
     dbt.run()
     assert dbt.rows("TABLE audit") == dbt.rows("TABLE protected") == [(1, "DELETE"), (2, "DELETE")]
     assert dbt.rows("TABLE mirror") == [(3, "INSERT")]
+    assert dbt.db.value("SELECT count(*) FROM collected") == 5
 
     dbt.db.execute("ALTER TABLE orders SET UNLOGGED; ALTER TABLE orders SET LOGGED")
     dbt.fail("run", "-s", "mirror", saying="stale")

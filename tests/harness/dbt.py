@@ -83,10 +83,15 @@ class Project:
     def invoke(self, *arguments):
         # Importing dbt takes seconds, which other tests should not pay.
         from dbt.cli.main import dbtRunner
+        from dbt.selected_resources import set_selected_resources
 
+        # `dbt retry` does not set this, and a new process would not have the last command's.
+        set_selected_resources(set())
         events = []
         folders = ["--project-dir", str(self.folder), "--profiles-dir", str(self.folder)]
-        quick = ["--log-level-file", "none", "--log-level", "none", "--no-write-json"]
+        quick = ["--log-level-file", "none", "--log-level", "none"]
+        if "--write-json" not in arguments:
+            quick.append("--no-write-json")
         before = Path.cwd()
         try:
             done = dbtRunner(callbacks=[events.append]).invoke([*arguments, *folders, *quick])
@@ -112,6 +117,16 @@ class Project:
         assert not outcome.success, outcome.output
         assert saying in outcome.output, outcome.output
         return outcome
+
+    def save_state(self):
+        """Returns the arguments that name this target's manifest to `clone` and `--defer`."""
+        state = str(self.folder / "state")
+        self.run("parse", "--write-json", "--target-path", state)
+        return ["--state", state]
+
+    def remove(self, *models):
+        for name in models:
+            (self.folder / f"models/{name}.sql").unlink()
 
     def rows(self, query):
         return sorted(self.db.rows(query))

@@ -10,12 +10,20 @@
   {% if config.get('sql_header') %}{% do run_query(config.get('sql_header') ~ '\n; select 1') %}{% endif %}
 
   {% set found = freshet.describe(relation) %}
-  {% set is_kept = flags.EMPTY and freshet.outlasts_empty(kind, found) %}
+  {% set is_dry = freshet.is_dry_run(kind, arguments) %}
+  {% set is_kept = is_dry and freshet.outlasts_empty(kind, found) %}
+  {% if is_dry and not flags.EMPTY %}
+    {% do log(relation ~ " gets no rows from this run, because it would keep the sample in its past.", info=true) %}
+  {% endif %}
+  {# What follows the relation would record that it was empty until its first refresh. #}
+  {% if found and arguments.initialize == 'on_schedule' and freshet.is_followed_by_record(relation) %}
+    {% do arguments.update({'initialize': 'on_create'}) %}
+  {% endif %}
   {% set backup = none if is_kept else freshet.make_way(relation, kind, arguments, found) %}
   {% if is_kept %}
     {% do freshet.check_only(kind) %}
   {% else %}
-    {% do freshet.deploy(relation, kind, arguments, none if backup else found) %}
+    {% do freshet.deploy(relation, kind, arguments, none if backup else found, is_dry) %}
   {% endif %}
   {% if config.get('contract').enforced %}
     {% do get_assert_columns_equivalent(freshet.no_rows().query if kind == 'query' else 'select * from ' ~ relation) %}
@@ -31,13 +39,18 @@
 
 
 {# `found` is the relation that is carried on, or none. #}
-{% macro deploy(relation, kind, arguments, found) %}
+{% macro deploy(relation, kind, arguments, found, is_dry) %}
   {% set additions = {} if kind == 'live_view' else freshet.configured_additions(relation) %}
   {% set settled = freshet.settle_changes(relation, arguments, additions, found) %}
   {% if settled.applies %}{% do freshet.drop_additions(relation, keep=additions) %}{% endif %}
 
-  {% set create = freshet.placeholder(kind, settled.arguments) if flags.EMPTY else dict(settled, kind=kind) %}
-  {% do freshet.run_under_views(relation, freshet.create_sql(relation, create.kind, create.arguments, found)) %}
+  {% set create = freshet.placeholder(kind, settled.arguments) if is_dry else dict(settled, kind=kind) %}
+  {% do freshet.run_under_views(relation, freshet.create_sql(relation, create.kind, create.arguments, found, is_dry)) %}
+  {% if kind in ['snapshot', 'history'] and not is_dry %}{% do freshet.check_settings(relation, kind) %}{% endif %}
+  {% if found and found.immutable_where and arguments.immutable_where is none %}
+    {% do exceptions.warn(relation ~ " keeps its immutable rows, though its model no longer has `immutable_where`. "
+        ~ "To compute them again from what the sources hold now, set `immutable_where` to ''.") %}
+  {% endif %}
 
   {% do freshet.make_additions(relation, settled.additions) %}
   {% do freshet.release_hold(relation) %}
@@ -48,12 +61,12 @@
 
 
 {# PL/pgSQL that creates or replaces the relation and leaves it current. #}
-{% macro create_sql(relation, kind, arguments, found) -%}
+{% macro create_sql(relation, kind, arguments, found, is_dry) -%}
   {%- set function = 'create_dynamic_table' if kind == 'query' else 'create_' ~ kind -%}
   {%- set waits = arguments.initialize == 'on_schedule' and (not found or found.query != arguments.query) -%}
   perform {{ freshet.call_sql(function, relation, dict(arguments, or_replace=true)) }};
   {#- Replacing a snapshot or a history is always a refresh. Replacing the others is one if their query has changed. #}
-  {%- if kind in ['query', 'dimension'] and not flags.EMPTY %}
+  {%- if kind in ['query', 'dimension'] and not is_dry %}
   if not exists (select {{ freshet.own_refreshes(relation) }})
   {%- if waits %} and freshet.data_timestamp({{ freshet.regclass(relation) }}) is not null{% endif %} then
     perform {{ freshet.call_sql('refresh', relation, {'rebuild': true if should_full_refresh() else none}) }};

@@ -26,8 +26,8 @@
   {% if not freshet.is_same_lag(arguments.target_lag, found.target_lag) %}
     {% do old.update({'target_lag': found.target_lag}) %}
   {% endif %}
-  {% for name, value in [('refresh_mode', found.configured_refresh_mode), ('immutable_where', found.immutable_where)] %}
-    {% if name in arguments and arguments[name] != value %}{% do old.update({name: value}) %}{% endif %}
+  {% for name, value in [('refresh_mode', found.configured_refresh_mode), ('immutable_where', found.immutable_where or '')] %}
+    {% if arguments.get(name) not in [none, value] %}{% do old.update({name: value}) %}{% endif %}
   {% endfor %}
   {{ return(old) }}
 {% endmacro %}

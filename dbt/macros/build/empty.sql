@@ -1,5 +1,12 @@
 {# What --empty does: it keeps what exists, and gives a new model a placeholder that refreshes nothing upstream. #}
 
+{# --sample does the same for a table that would keep the sample in its past. #}
+{% macro is_dry_run(kind, arguments) %}
+  {% set keeps_past = kind in ['snapshot', 'history', 'dimension'] or arguments.get('immutable_where') %}
+  {{ return(flags.EMPTY or keeps_past and freshet.has_sample_upstream(model)) }}
+{% endmacro %}
+
+
 {% macro placeholder_mark() %}
   {{ return('-- A placeholder, made by dbt with --empty.\n') }}
 {% endmacro %}
@@ -68,16 +75,13 @@
   --empty replaces dbt's own tables and views with empty ones, which the scheduler would follow. So the tables
   downstream are suspended until their next real run. A constraint tells them from those that their owner suspended.
 #}
-{% macro hold_downstream(objects) %}
+{% macro hold_downstream(run) %}
   {% set emptied = [] %}
-  {% for node in graph.nodes.values() if node.unique_id in selected_resources %}
-    {% set materialized = node.config.materialized %}
-    {% if materialized in ['table', 'view', 'materialized_view'] or materialized == 'incremental' and freshet.is_full_refresh(node) %}
-      {% do emptied.append(node.unique_id) %}
-    {% endif %}
+  {% for id, node in run.selected.items() if node.resource_type in ['model', 'seed'] and freshet.is_emptied(run, node) %}
+    {% if node.config.materialized != 'incremental' or freshet.is_full_refresh(node) %}{% do emptied.append(id) %}{% endif %}
   {% endfor %}
-  {% for node in freshet.nodes_downstream(emptied) if node.unique_id in objects %}
-    {% set object, relation = objects[node.unique_id], freshet.relation_of(node) %}
+  {% for node in freshet.nodes_downstream(emptied) if freshet.path_of(node) in run.tables %}
+    {% set object, relation = run.tables[freshet.path_of(node)], freshet.relation_of(node) %}
     {% if object.state != 'suspended' and object.target_lag != 'manual' %}
       {% do run_query('select ' ~ freshet.call_sql('suspend', relation) ~ '; alter table ' ~ relation
           ~ ' drop constraint if exists suspended_by_dbt, add constraint suspended_by_dbt check (true) not valid') %}

@@ -4,6 +4,8 @@
     {{ return(none) }}
   {% elif found.kind in ['snapshot', 'history', 'stream'] %}
     {% do freshet.refuse_to_discard(relation, found.kind) %}
+  {% elif found.has_immutable_rows %}
+    {% do freshet.refuse_to_discard(relation, 'table of immutable rows') %}
   {% elif found.kind == 'table' and kind in ['snapshot', 'history'] and freshet.has_versions(relation, arguments) %}
     {% if kind == 'history' %}{% do freshet.refuse_to_discard(relation, 'table of versions') %}{% endif %}
     {{ return(none) }}
@@ -24,9 +26,13 @@
 
 
 {% macro refuse_to_discard(relation, kind) %}
-  {% do exceptions.raise_compiler_error(
-      relation ~ " is a " ~ kind ~ ", whose rows cannot be computed again, and its model would now replace it. "
-      ~ "Restore the model's `materialized`, give it another name, or drop the " ~ kind ~ " yourself.") %}
+  {% do exceptions.raise_compiler_error(freshet.discarding(relation, kind)) %}
+{% endmacro %}
+
+
+{% macro discarding(relation, kind) %}
+  {{ return(relation ~ " is a " ~ kind ~ ", whose rows cannot be computed again, and its model would now replace it. "
+      ~ "Restore the model's `materialized`, give it another name, or drop it yourself.") }}
 {% endmacro %}
 
 

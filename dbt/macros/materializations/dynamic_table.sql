@@ -1,10 +1,12 @@
 {% materialization dynamic_table, default %}
+  {# None keeps the table's condition, and '' clears it. #}
+  {% set immutable_where = freshet.option('immutable_where') %}
   {% set arguments = {
       'query': freshet.model_sql(),
       'target_lag': freshet.target_lag(),
       'refresh_mode': (freshet.option('refresh_mode') or 'auto') | string | trim | lower,
       'initialize': (freshet.option('initialize') or 'on_create') | string | trim | lower,
-      'immutable_where': (freshet.option('immutable_where') or '') | string | trim or none,
+      'immutable_where': none if immutable_where is none else (immutable_where or '') | string | trim,
   } %}
   {{ return(freshet.build('query', arguments)) }}
 {% endmaterialization %}

@@ -1,12 +1,23 @@
 {# Refuses to run `node`, which reads `stream`, in a way that would consume changes and not keep them. #}
-{% macro refuse_loss(node, stream, can_restart=false) %}
-  {% set why = freshet.loss_in_test(node) if node.resource_type == 'test' else freshet.loss_in_model(node, stream, can_restart) %}
+{% macro refuse_loss(node, stream, can_restart) %}
+  {% set why = freshet.loss(node, [stream.identifier], can_restart) %}
   {% if why %}
-    {% set message = node.name ~ " would lose changes of the stream " ~ stream ~ ": " ~ why %}
+    {% set message = freshet.losing(node, stream, why) %}
     {# dbt does not show the error of a batch. #}
     {% if node.get('batch') %}{% do exceptions.warn(message) %}{% endif %}
     {% do exceptions.raise_compiler_error(message) %}
   {% endif %}
+{% endmacro %}
+
+
+{% macro losing(node, stream, why) %}
+  {{ return(node.name ~ " would lose changes of the stream " ~ stream ~ ": " ~ why) }}
+{% endmacro %}
+
+
+{# `names` are those by which a hook could read the stream. #}
+{% macro loss(node, names, can_restart=false) %}
+  {{ return(freshet.loss_in_test(node) if node.resource_type == 'test' else freshet.loss_in_model(node, names, can_restart)) }}
 {% endmacro %}
 
 
@@ -19,22 +30,22 @@
 {% endmacro %}
 
 
-{% macro loss_in_model(node, stream, can_restart) %}
+{% macro loss_in_model(node, names, can_restart) %}
   {% set options = node.config %}
-  {% set is_incremental = options.materialized == 'incremental' %}
   {% set late_hooks = options.get('post-hook', []) | rejectattr('transaction') | map(attribute='sql') | join(' ') %}
+  {% set patterns = ['freshet\\.stream\\('] %}
+  {% for name in names %}{% do patterns.append('\\b' ~ modules.re.escape(name) ~ '\\b') %}{% endfor %}
   {% if options.materialized in ['view', 'ephemeral'] %}
     {{ return(none) }}
-  {% elif is_incremental and options.get('incremental_strategy') == 'microbatch' %}
+  {% elif freshet.is_microbatch(node) %}
     {{ return("the first microbatch would consume the changes of all the others. Use another incremental_strategy.") }}
   {% elif options.get('pre-hook', []) | rejectattr('transaction') | list %}
     {{ return("after a pre-hook outside the transaction, dbt commits each statement alone. Move the hook inside.") }}
-  {% elif 'freshet.stream(' in late_hooks or modules.re.search('\\b' ~ modules.re.escape(stream.identifier) ~ '\\b', late_hooks) %}
+  {% elif modules.re.search('(?i)' ~ patterns | join('|'), late_hooks) %}
     {{ return("a post-hook outside the transaction would consume changes that the model has not seen. Move the hook inside.") }}
   {% elif target.get('autocommit') %}
     {{ return("with `autocommit`, dbt commits each statement alone. Turn it off in the profile.") }}
-  {% elif is_incremental and freshet.is_full_refresh(node) and (flags.EMPTY or not can_restart)
-      and load_relation(freshet.relation_of(node)) %}
+  {% elif options.materialized == 'incremental' and freshet.is_full_refresh(node) and not can_restart and freshet.has_table(node) %}
     {{ return("--full-refresh would rebuild it without the changes that it has consumed. "
         ~ "Set `full_refresh: false` on the model, or drop its table to start again.") }}
   {% endif %}
@@ -42,31 +53,25 @@
 {% endmacro %}
 
 
-{# Checks the selected nodes that read a stream without calling freshet.stream(): as a source, or through a view. #}
-{% macro check_stream_readers(objects) %}
-  {% set passing, streams = ['view', 'ephemeral'], {} %}
-  {% for id, source in graph.sources.items() if id in objects and objects[id].kind == 'stream' %}
-    {% do streams.update({id: api.Relation.create(source.database, source.schema, source.identifier)}) %}
-  {% endfor %}
-  {% for id, node in graph.nodes.items() if node.config.materialized in passing and 'macro.freshet.stream' in node.depends_on.macros %}
-    {% do streams.update({id: freshet.relation_of(node)}) %}
-  {% endfor %}
+{# Whether the source's rows are all that a rebuild needs. A table that collects changes has more than those. #}
+{% macro can_restart(arguments) %}
+  {% if freshet.is_trial() or not arguments.show_initial_rows or model.config.materialized != 'incremental' %}
+    {{ return(false) }}
+  {% endif %}
+  {{ return(arguments.mode == 'standard' and model.config.get('unique_key') or not freshet.has_rows(model)) }}
+{% endmacro %}
 
-  {% for id, stream in streams.items() %}
-    {% set readers = freshet.nodes_downstream([id], through=passing) %}
-    {% set consumers = readers | selectattr('config.materialized', 'in', ['table', 'incremental', 'snapshot']) | list %}
-    {% for node in (consumers + readers | selectattr('resource_type', 'eq', 'test') | list) if node.unique_id in selected_resources %}
-      {% do freshet.refuse_loss(node, stream) %}
-    {% endfor %}
-    {% if consumers | selectattr('unique_id', 'in', selected_resources) | list %}
-      {% if invocation_args_dict.get('sample') and (graph.sources.get(id) or graph.nodes[id]).config.get('event_time') %}
-        {% do exceptions.raise_compiler_error(
-            "--sample would lose changes of the stream " ~ stream ~ ": those outside the sample are consumed too. "
-            ~ "Remove its `event_time`, or exclude the models that read it.") %}
-      {% elif consumers | length > 1 %}
-        {% do exceptions.warn("Each change of the stream " ~ stream ~ " goes to only one of "
-            ~ consumers | map(attribute='name') | sort | join(', ') ~ ". Give each of them a stream of its own.") %}
-      {% endif %}
+
+{# A new stream lacks what has changed since a consumer's table was last written, and its initial rows would repeat. #}
+{% macro refuse_late_start(stream, create, consumers) %}
+  {% set is_unforeseen = not model.get('compiled') and not freshet.noted_calls(graph.nodes[model.unique_id]) %}
+  {% for node in consumers if node.config.materialized == 'incremental' and not freshet.is_full_refresh(node) %}
+    {% if freshet.has_table(node) and (is_unforeseen or freshet.has_rows(node)) %}
+      {% do exceptions.raise_compiler_error(
+          "The table of " ~ node.name ~ " is older than its stream " ~ stream ~ ", and would miss the changes between. "
+          ~ "To build it again, drop the table, and read the stream in every run with show_initial_rows=true. "
+          ~ "To keep it and follow changes from now on, run: select "
+          ~ freshet.call_sql('create_stream', stream, dict(create, show_initial_rows=none))) %}
     {% endif %}
   {% endfor %}
 {% endmacro %}

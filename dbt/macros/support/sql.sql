@@ -52,6 +52,13 @@
 {% endmacro %}
 
 
+{% macro all_rows(query) %}
+  {% set rows = [] %}
+  {% for row in run_query(query) %}{% do rows.append(row.dict()) %}{% endfor %}
+  {{ return(rows) }}
+{% endmacro %}
+
+
 {# Matches a relation's name, with or without its schema, database and quotes. #}
 {% macro name_pattern() %}
   {% set part = '(?:"(?:[^"]|"")+"|[\\w$]+)' %}
