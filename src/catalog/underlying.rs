@@ -36,6 +36,9 @@ pub fn of(named: &BTreeSet<Object>) -> Result<Underlying> {
             search.visit(object, &schemas)?;
         }
     }
+    if search.seen.iter().any(|(object, _)| matches!(object, Object::MadeType(_))) {
+        Object::forget_domain_constraints();
+    }
     Ok(search.found)
 }
 

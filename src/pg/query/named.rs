@@ -32,6 +32,12 @@ impl Object {
         oid.into()
     }
 
+    /// PostgreSQL keeps the constraints of domains with their functions inlined, even once those have been replaced.
+    pub fn forget_domain_constraints() {
+        // SAFETY: the callbacks only mark what they have cached as invalid.
+        unsafe { pg_sys::CallSyscacheCallbacks(pg_sys::SysCacheIdentifier::CONSTROID as i32, 0) }
+    }
+
     /// The name that a function or a type has now, unless it has been dropped.
     pub fn name(self) -> Option<QualifiedName> {
         // SAFETY: any OID may be asked about, and the row of `pg_type` is read before it is released.

@@ -16,7 +16,6 @@ use crate::pg::dialect::Source;
 use crate::pg::query::Statement;
 use crate::pg::{text, transaction};
 use crate::scd;
-use std::collections::BTreeSet;
 
 /// Gives the columns that the source's query has under other names now. If the typed query cannot be made to
 /// mean what `sql` does, the snapshot keeps the columns that it has.
@@ -72,13 +71,11 @@ fn follow_typed(definition: &mut Definition, renames: &Renames) -> Result<Option
 fn is_same(before: &Statement, after: &Statement, changed: &Renames) -> bool {
     let relations = |query: &Statement| query.survey().reads.iter().map(|read| read.relation).collect::<Vec<_>>();
     let outputs = after.outputs();
-    let kept: BTreeSet<String> = before.outputs().iter().map(|output| changed.column(&output.name)).collect();
-    // A column that has taken the place of a dropped one is read twice by `sql`, and once by a `*`.
-    let has_merged = kept.len() < before.outputs().len();
+    let is_kept = |name: &String| outputs.iter().any(|output| output.name == changed.column(name));
     relations(before) == relations(after)
         && before.named_objects().is_subset(&after.named_objects())
-        && (has_merged || after.skeleton().includes(&before.skeleton()))
-        && kept.iter().all(|name| outputs.iter().any(|output| output.name == *name))
+        && after.skeleton().includes(&before.skeleton())
+        && before.outputs().iter().all(|output| is_kept(&output.name))
 }
 
 /// Pairs the old name of each output of the source with the one that it has in `rows`, where they differ.
@@ -93,8 +90,14 @@ fn renamed_outputs(
     if let Some(before) = before {
         let old = source::columns(&before.outputs());
         if old.len() == names.len() && before.skeleton().has_outputs_of(&after.skeleton()) {
-            let pairs = old.into_iter().map(|output| output.name).zip(names);
-            return Ok(pairs.filter(|(old, new)| old != new).collect());
+            let mut pairs: Vec<_> = old.into_iter().map(|output| output.name).zip(names).collect();
+            // A dropped column has left its name to a new one, and the snapshot has that under the name.
+            let was_inherited = |(name, now): &&(String, String)| {
+                pairs.iter().all(|(old, _)| old != name) && pairs.iter().any(|(old, new)| old != new && new == now)
+            };
+            let inherited: Vec<_> = renames.columns.iter().filter(was_inherited).cloned().collect();
+            pairs.retain(|(old, new)| old != new);
+            return Ok([inherited, pairs].concat());
         }
     }
     // A `*` has gained, lost or reordered columns too. One that has been dropped under its new name keeps that.
