@@ -101,6 +101,8 @@ def test_a_stream_does_not_start_after_its_consumers_table(dbt):
     dbt.db.execute(NEW_ORDER)
     dbt.run()
     dbt.fail("run", "-s", "hidden", "--full-refresh", saying="would now be built without it")
+    dbt.model("converted", f"select id from {STREAM}", "incremental", schema="marts")
+    dbt.fail("run", "-s", "converted", saying="the pending changes of converted_stream")
     assert dbt.rows("TABLE hidden") == dbt.rows("TABLE converted") == [(1,), (2,), (3,), (4,)]
 
 

@@ -100,6 +100,7 @@
         node.name ~ " has consumed the stream " ~ stream.name ~ ", and would now be built without it. Read the stream in "
         ~ "every run, or drop it if its changes are no longer needed.") %}
   {% endfor %}
+  {% if reads.named and not has_table %}{% do freshet.check_moved(run, node) %}{% endif %}
   {% for parent in (freshet.passing_ancestors(node) if reads.inherited and not has_table else []) %}
     {% for call in freshet.noted_calls(parent) if call.show_initial_rows %}
       {% set stream = run.streams.get(freshet.path_of(freshet.stream_relation(call.get('name'), parent))) %}
@@ -109,6 +110,20 @@
             ~ "consumed. Drop the stream with CASCADE, and run " ~ parent.name ~ " too.") %}
       {% endif %}
     {% endfor %}
+  {% endfor %}
+{% endmacro %}
+
+
+{# A model that is given an `alias` or a `schema` would leave its rows and its stream's pending changes behind. #}
+{% macro check_moved(run, node) %}
+  {% set taken = [] %}
+  {% for other in run.nodes if other.relation_name %}{% do taken.append(freshet.path_of(other)) %}{% endfor %}
+  {% set former = [node.schema ~ '.' ~ node.name, target.schema ~ '.' ~ node.alias, target.schema ~ '.' ~ node.name]
+      | map('lower') | reject('in', taken) | list %}
+  {% for stream in run.streams.values() if stream.consumer_exists and stream.consumer in former %}
+    {% do freshet.refuse(run,
+        node.name ~ " would start again as " ~ freshet.path_of(node) ~ ", without the rows of " ~ stream.consumer ~ " and the "
+        ~ "pending changes of " ~ stream.name ~ ". Rename that table and that stream to match, or drop them.") %}
   {% endfor %}
 {% endmacro %}
 
