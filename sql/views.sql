@@ -12,7 +12,9 @@ FROM (
            freshet.data_timestamp(d.name) AS data_timestamp,
            -- Why a table is broken is told in names alone.
            CASE WHEN d.broken THEN d.last_error ELSE freshet.shown_error(d.last_error, c.relowner) END AS last_error,
-           d.requested_mode AS configured_refresh_mode, d.immutable_where, d.settings
+           d.requested_mode AS configured_refresh_mode, d.immutable_where,
+           -- A custom setting, whose name has a dot, may hold a secret.
+           ARRAY(SELECT s FROM unnest(d.settings) s WHERE s !~ '^[^=]*[.]' OR pg_has_role(c.relowner, 'USAGE')) AS settings
     FROM freshet.definitions d JOIN pg_class c ON c.oid = d.name
     WHERE freshet.is_visible(d.name)) visible;
 

@@ -1,4 +1,4 @@
-"""After the first refresh, rows that meet `immutable_where` are never inserted, changed or deleted."""
+"""After the first refresh, rows that meet `immutable_where` are never changed or deleted."""
 
 import pytest
 
@@ -21,15 +21,42 @@ def alter(db, condition):
     db.execute("SELECT freshet.alter_dynamic_table('daily', immutable_where => %s)", [condition])
 
 
+# The day is part of each one's key, so no update can move a row among the immutable ones.
 QUERIES = [
-    "SELECT day, amount FROM sales",
+    "SELECT DISTINCT day, amount FROM sales",
     DAILY,
-    "SELECT day, max(amount), count(DISTINCT id) FROM sales GROUP BY ROLLUP (day)",
+    "SELECT day, max(amount), count(DISTINCT id) FROM sales GROUP BY day",
     "SELECT DISTINCT ON (day) * FROM sales ORDER BY day, id DESC",
+    f"SELECT *, sum(total) OVER (ORDER BY day), lag(total) OVER (ORDER BY day) FROM ({DAILY}) d",
+    f"SELECT s.day, t.total FROM ({DAILY}) s LEFT JOIN ({DAILY}) t ON t.day = s.day + 1",
+]
+KEYLESS = [
+    "SELECT day, amount FROM sales",
+    "SELECT day, max(amount), count(DISTINCT id) FROM sales GROUP BY ROLLUP (day)",
     "SELECT day, id, sum(amount) OVER (ORDER BY id), lag(amount) OVER (ORDER BY id) FROM sales",
     "SELECT s.day, t.amount FROM sales s LEFT JOIN sales t ON t.id = s.id + 3",
     "SELECT max(day) AS day FROM sales",
 ]
+CHANGES = [
+    "INSERT INTO sales VALUES (0, 0, 1), (10, 1, 1), (11, 5, 1), (12, NULL, 1)",
+    "UPDATE sales SET amount = amount + 1, day = 5 - day WHERE id IN (2, 8)",
+    "DELETE FROM sales WHERE day < 3",
+    "TRUNCATE sales; INSERT INTO sales VALUES (1, 1, 1)",
+    "INSERT INTO sales VALUES (2, 4, 1)",
+]
+
+
+@pytest.mark.parametrize("mode", ["incremental", "full"])
+@pytest.mark.parametrize("query", KEYLESS)
+def test_a_row_that_may_move_keeps_the_immutable_ones_and_adds_only_rows_of_the_query(db, query, mode):
+    db.create("result", query, refresh_mode=mode, immutable_where="day < 3")
+    for change in CHANGES:
+        before = db.bag("SELECT * FROM result WHERE day < 3")
+        db.execute(change)
+        assert db.refresh("result").action in (mode, "no_data")
+        assert before <= db.bag("SELECT * FROM result WHERE day < 3") <= before + db.bag(query)
+        mutable = "SELECT * FROM ({}) q WHERE (day < 3) IS NOT TRUE"
+        assert db.bag(mutable.format("TABLE result")) == db.bag(mutable.format(query))
 
 
 @pytest.mark.parametrize("mode", ["incremental", "full"])
@@ -40,13 +67,7 @@ def test_immutable_rows_stay_and_the_others_follow_the_query(db, mode):
         db.assert_same(name)
         db.execute(f"CREATE TABLE first_{number} AS SELECT * FROM {name} WHERE day < 3")
         wanted[name] = f"TABLE first_{number} UNION ALL SELECT * FROM ({query}) q WHERE (day < 3) IS NOT TRUE"
-    for change in [
-        "INSERT INTO sales VALUES (0, 0, 1), (10, 1, 1), (11, 5, 1), (12, NULL, 1)",
-        "UPDATE sales SET amount = amount + 1, day = 5 - day WHERE id IN (2, 8)",
-        "DELETE FROM sales WHERE day < 3",
-        "TRUNCATE sales; INSERT INTO sales VALUES (1, 1, 1)",
-        "INSERT INTO sales VALUES (2, 4, 1)",
-    ]:
+    for change in CHANGES:
         db.execute(change)
         for name, query in wanted.items():
             assert db.check(name, query) == mode
@@ -57,12 +78,13 @@ def test_immutable_rows_stay_and_the_others_follow_the_query(db, mode):
 
 
 @pytest.mark.parametrize("mode", ["incremental", "full"])
-def test_a_row_that_comes_to_meet_the_condition_is_not_inserted(db, mode):
+def test_a_row_that_comes_to_meet_the_condition_keeps_that_version(db, mode):
     db.create("daily", DAILY, refresh_mode=mode, immutable_where="total > 100")
     db.execute("UPDATE sales SET amount = 100 WHERE day = 1")
-    assert db.work("daily") == (mode, 0, 1)
+    assert db.work("daily") == (mode, 1, 1)
     db.execute("UPDATE sales SET amount = 1 WHERE day = 1")
     assert db.work("daily") == (mode, 1, 0)
+    assert db.column("SELECT total FROM daily WHERE day = 1 ORDER BY 1") == [2, 200]
 
 
 def test_the_first_refresh_of_an_uninitialized_table_inserts_immutable_rows(db):

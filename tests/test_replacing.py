@@ -40,9 +40,10 @@ def test_an_unchanged_query_keeps_pending_changes_and_takes_the_new_options(db):
     assert db.work("totals") == ("incremental", 1, 0)
 
 
-def test_a_table_that_is_replaced_on_schedule_is_empty_until_its_first_refresh(db):
+def test_a_table_that_is_replaced_on_schedule_keeps_its_rows_until_its_first_refresh(db):
+    before = db.bag("TABLE totals")
     db.create("totals", f"{TOTALS} HAVING sum(amount) > 5", initialize="on_schedule", or_replace=True)
-    assert (db.status("totals").state, db.rows("TABLE totals")) == ("uninitialized", [])
+    assert (db.status("totals").state, db.bag("TABLE totals")) == ("uninitialized", before)
     assert db.check("totals") == "initialize"
 
 

@@ -9,9 +9,11 @@ mod ordering;
 mod reads;
 mod row_order;
 mod sets;
+mod shape;
 mod sublinks;
 mod translate;
 
-pub use condition::condition;
+pub use condition::{Condition, condition};
 pub use reads::{Analysis, analyze, analyze_again, define, is_immutable, relations_under, substituted};
+pub use shape::{is_valid, shape};
 pub use translate::{Script, translate};

@@ -37,7 +37,7 @@ fn create_dynamic_table(
             target_lag: lag(&required_text(target_lag, "target_lag")?)?,
             mode: RefreshMode::parse(&required_text(refresh_mode, "refresh_mode")?)?,
             initialize: Initialize::parse(&required_text(initialize, "initialize")?)?,
-            immutable_where: immutable_where.and_then(condition),
+            immutable_where: immutable_where.map(condition),
             or_replace: or_replace.unwrap_or(false),
             if_not_exists: if_not_exists.unwrap_or(false),
         })?;

@@ -148,6 +148,14 @@ pub enum Error {
     InvalidCondition(String),
     #[error("dynamic table {table} has immutable rows, which would lose their column {column}")]
     WouldLoseFrozenRows { table: String, column: String },
+    #[error("dynamic table {table} has immutable rows whose values in column {column} do not fit the type {of}")]
+    WouldChangeFrozenRows { table: String, column: String, of: String },
+    #[error("column {column} of {table} cannot take its new type without deleting rows that a foreign key refers to")]
+    WouldDeleteReferencedRows { table: String, column: String },
+    #[error("a BEFORE trigger changed or skipped a row of {0}, which must equal its query")]
+    TriggerInterferes(String),
+    #[error("cannot read the live rows of {0}, because its row security applies to the reader")]
+    LiveViewUnderRowSecurity(String),
     #[error("dynamic table {0} has immutable_where, so it cannot have a live view")]
     FrozenIsNotLive(String),
     #[error("a step of a preview reads a store that an earlier one would have written")]

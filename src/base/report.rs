@@ -61,6 +61,10 @@ impl Error {
             Self::Unrecordable { .. } => "23505",
             Self::InvalidCondition(_) => "22023",
             Self::WouldLoseFrozenRows { .. } | Self::FrozenIsNotLive(_) | Self::NoPreview => "55000",
+            Self::WouldChangeFrozenRows { .. } => "55000",
+            Self::WouldDeleteReferencedRows { .. } => "2BP01",
+            Self::TriggerInterferes(_) => "09000",
+            Self::LiveViewUnderRowSecurity(_) => "42501",
             Self::TooManyRows => "21000",
             Self::VersionMismatch { .. } => "55000",
             Self::MissingRow => "XX001",
@@ -110,6 +114,16 @@ impl Error {
             Self::Unrecordable { .. } => "Run it again in a later transaction, or correct that version's interval.",
             Self::LiveViewNotGranted(_) => {
                 "Grant SELECT on the table, or on the whole live view. A view over it does not pass that on."
+            }
+            Self::WouldChangeFrozenRows { .. } => {
+                "Replace its query with one that casts the column to the type that the table has."
+            }
+            Self::WouldDeleteReferencedRows { .. } => "Drop that column's constraints, or the foreign key, first.",
+            Self::TriggerInterferes(_) => {
+                "Make the trigger return its row unchanged, and compute the value in the query."
+            }
+            Self::LiveViewUnderRowSecurity(_) => {
+                "Policies cannot filter pending rows. Read the table, or filter a view that has its owner's rights."
             }
             Self::FrozenIsNotLive(_) => "Clear it with alter_dynamic_table(name, immutable_where => '').",
             Self::Temporary(_) => "Name a schema that is not temporary.",

@@ -16,8 +16,8 @@ mod write;
 
 pub use change::Operation;
 pub use log::Log;
-pub use read::Backlog;
+pub use read::{Backlog, TransactionId};
 pub use replay::Unread;
 pub use subscribe::{forget_reader, is_ready_for, lock_to_forget, mention_virtual_columns, narrow_logs_of, subscribe};
 pub use trigger::on_change;
-pub use write::{backdate, flush, frontier_now, init};
+pub use write::{backdate, backdated_to, flush, frontier_now, init};

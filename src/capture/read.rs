@@ -3,11 +3,18 @@
 use super::change;
 use super::log::Log;
 use crate::base::error::{Error, Result};
-use crate::base::frontier::{Frontier, Position};
-use crate::pg::batch::{self, Batch, Projection};
+use crate::base::frontier::{Era, Frontier, Position, Xid};
+use crate::pg::batch::{self, Batch, Commit, Projection};
 use crate::pg::net::Net;
 use crate::pg::rows::Rowset;
 use crate::pg::time::Timestamp;
+use std::collections::BTreeMap;
+
+pub type TransactionId = (Era, Xid);
+
+fn transaction_of(batch: &Batch) -> TransactionId {
+    (batch.header.position.era, batch.header.position.xid)
+}
 
 /// What a reader has yet to read.
 #[derive(Default)]
@@ -96,6 +103,16 @@ impl Log {
         Ok(backlog)
     }
 
+    /// Each pending transaction, with its commit unless it is this one.
+    pub fn pending_transactions(self, frontier: &Frontier) -> Result<BTreeMap<TransactionId, Option<Commit>>> {
+        let mut transactions = BTreeMap::new();
+        self.pending(frontier, |batch| {
+            transactions.insert(transaction_of(batch), batch.header.commit);
+            true
+        })?;
+        Ok(transactions)
+    }
+
     /// The columns for which some pending changes have no values.
     pub fn lost_columns(self, frontier: &Frontier) -> Result<Vec<String>> {
         let mut lost = Vec::new();
@@ -109,6 +126,16 @@ impl Log {
     /// The pending changes to some columns, each given with the name to give it, as rows with weights.
     /// A row that came and went is left out.
     pub fn net_changes(self, frontier: &Frontier, columns: &[(&str, String)]) -> Result<Rowset> {
+        self.net_changes_of(frontier, columns, |_| true)
+    }
+
+    /// As [`Self::net_changes`], for some of the pending transactions.
+    pub fn net_changes_of(
+        self,
+        frontier: &Frontier,
+        columns: &[(&str, String)],
+        is_wanted: impl Fn(TransactionId) -> bool,
+    ) -> Result<Rowset> {
         let available = self.source.columns();
         let renamed = |(name, alias): &(&str, String)| {
             let column = available.iter().find(|column| column.name == *name);
@@ -126,6 +153,7 @@ impl Log {
         let inserted = (!has_deletes).then(|| net.weighted());
         self.pending(frontier, |batch| {
             match &inserted {
+                _ if !is_wanted(transaction_of(batch)) => {}
                 Some(rows) => batch.copy_to(rows, &projection),
                 None => batch.add_to(&net, &projection, weight),
             }

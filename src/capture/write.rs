@@ -143,6 +143,11 @@ pub fn backdate(caused_at: Timestamp) {
         .with_borrow_mut(|state| state.caused_at = Some(state.caused_at.map_or(caused_at, |it| it.min(caused_at))));
 }
 
+/// The earliest time that [`backdate`] has been given in this transaction.
+pub fn backdated_to() -> Option<Timestamp> {
+    TRANSACTION.with_borrow(|state| state.caused_at)
+}
+
 /// The frontier of a reader that has read all that the active snapshot sees, this transaction's writes included.
 pub fn frontier_now() -> Result<Frontier> {
     flush();

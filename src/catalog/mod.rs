@@ -7,6 +7,7 @@ pub mod history;
 pub mod logs;
 pub mod readers;
 pub mod restore;
+pub mod role_settings;
 pub mod row_security;
 pub mod settings;
 pub mod shapes;

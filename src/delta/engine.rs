@@ -5,7 +5,7 @@
 //! with no change costs no SQL at all.
 
 use super::linear::weighted;
-use super::{Edit, Program, Rows, Runtime, clock, group, join, linear, outer, tally, top, whole, window};
+use super::{Edit, Program, Rows, Runtime, clock, group, join, linear, outer, tally, top, window};
 use crate::base::error::Result;
 use crate::base::sql::{Sql, sql};
 use crate::plan::{Col, JoinKind, NodeId, Op};
@@ -26,9 +26,8 @@ pub struct Engine<'a> {
     pub searches: usize,
 }
 
-/// Brings every store, and the table, up to date with the pending changes. No row is written to the table
-/// that meets `frozen`, in which `$1`, `$2` and so on are its columns.
-pub fn refresh(program: &Program, frozen: Option<&Sql>, runtime: &mut dyn Runtime) -> Result<()> {
+/// Brings every store, and the table, up to date with the pending changes.
+pub fn refresh(program: &Program, runtime: &mut dyn Runtime) -> Result<()> {
     let mut engine = Engine { program, runtime, changes: HashMap::new(), searches: 0 };
     let (plan, readers) = (&program.plan, program.plan.readers());
     for id in plan.below(plan.root) {
@@ -40,7 +39,7 @@ pub fn refresh(program: &Program, frozen: Option<&Sql>, runtime: &mut dyn Runtim
     }
     if let Some(table) = &program.result
         && let Some(change) = engine.delta(plan.root)
-        && let Some(change) = whole::unfrozen(engine.runtime, "result", table, frozen, &change)?.unless_empty()
+        && let Some(change) = engine.query("result".into(), &change)?.unless_empty()
     {
         engine.runtime.write(None, table, Edit::Apply { change: &change, old: None })?;
     }

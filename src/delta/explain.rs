@@ -15,7 +15,7 @@ pub fn explain(program: &Program) -> Result<Vec<String>> {
     }
     let mut recorder = Recorder { lines };
     recorder.lines.push("Steps, when every source has changed:".into());
-    refresh(program, None, &mut recorder)?;
+    refresh(program, &mut recorder)?;
     Ok(recorder.lines)
 }
 

@@ -38,6 +38,13 @@ pub enum Edit<T> {
 }
 
 impl<T> Edit<T> {
+    pub fn old(self) -> Option<T> {
+        match self {
+            Self::Replace { old, .. } => Some(old),
+            Self::Apply { old, .. } => old,
+        }
+    }
+
     pub fn try_map<U>(self, to: impl Fn(T) -> Result<U>) -> Result<Edit<U>> {
         Ok(match self {
             Self::Replace { old, new } => Edit::Replace { old: to(old)?, new: to(new)? },

@@ -1,7 +1,8 @@
 //! What a definition means now. Definitions are bound by name, so this is derived again whenever anything
 //! that it names has changed, and its fingerprint tells whether the stored rows still fit.
 
-use crate::analyze::{self, Analysis};
+use super::row_keys::implied_key;
+use crate::analyze::{self, Analysis, Condition};
 use crate::base::error::{Error, Result};
 use crate::base::options::RefreshMode;
 use crate::base::sql::{QualifiedName, Sql};
@@ -26,8 +27,10 @@ pub struct Compiled {
     pub program: Option<Program>,
     /// The table, for when it is compared with its query as a whole.
     pub whole: Store,
-    /// `immutable_where`, in which `$1`, `$2` and so on are the table's columns.
-    pub frozen: Option<Sql>,
+    /// `immutable_where`.
+    pub frozen: Option<Condition>,
+    /// The key that follows from the query, as positions among the columns of `whole`.
+    pub implied_key: Option<Vec<usize>>,
     pub built: Built,
     pub plans: Plans,
     stamp: Stamp,
@@ -90,8 +93,11 @@ pub fn compile(definition: &Definition) -> Result<Rc<Compiled>> {
         stamps: analysis.stamps.clone(),
         has_frozen_rows: frozen.is_some(),
     };
+    // The logs do not hold the changes that a released row has missed.
+    let can_release = frozen.as_ref().is_some_and(|condition| condition.can_release);
     let (program, full_reason) = match (&analysis.plan, definition.requested_mode) {
         (Err(unsupported), _) => (None, Some(unsupported.0.clone())),
+        _ if can_release => (None, Some("a row may cease to meet immutable_where as time passes".into())),
         (_, RefreshMode::Full) => {
             (None, definition.options.find("full_reason").or(Some("refresh_mode is full".into())))
         }
@@ -105,7 +111,7 @@ pub fn compile(definition: &Definition) -> Result<Rc<Compiled>> {
     let types: Vec<Sql> = analysis.columns.iter().map(|column| column.of.declaration()).collect();
     let parts = [
         plan.unwrap_or_default(),
-        frozen.clone().unwrap_or_default().to_string(),
+        frozen.as_ref().map_or(String::new(), |condition| condition.template().to_string()),
         definition.sql.to_string(),
         owner.name().to_string(),
         Sql::list(types).to_string(),
@@ -115,13 +121,14 @@ pub fn compile(definition: &Definition) -> Result<Rc<Compiled>> {
     let built = Built {
         fingerprint,
         full_reason,
-        is_captured: analysis.captured.is_some(),
+        is_captured: analysis.captured.is_some() && !can_release,
         reads_clock: analysis.plan.as_ref().is_ok_and(|plan| plan.reads_clock()),
         nullable: analysis.plan.as_ref().map_or(Vec::new(), |plan| plan.nullable.clone()),
     };
     let row_types = analysis.underlying.row_types.iter().copied();
     let parts = analysis.relations.iter().flat_map(|it| it.tree()).chain(row_types).collect();
     let compiled = Rc::new(Compiled {
+        implied_key: implied_key(definition, &analysis)?,
         analysis,
         program,
         whole,

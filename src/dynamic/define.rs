@@ -5,6 +5,8 @@ use super::explain::advise_indexes;
 use super::install::prepare;
 use super::keeper::wrong_kind;
 use super::pipeline::{Pipeline, check_owner, lock};
+use super::reshape::reshape;
+use super::session::with_custom_settings;
 use super::storage;
 use crate::analyze::{self, Analysis};
 use crate::base::error::{Error, Result};
@@ -29,7 +31,8 @@ pub struct Creation {
     pub target_lag: TargetLag,
     pub mode: RefreshMode,
     pub initialize: Initialize,
-    pub immutable_where: Option<String>,
+    /// `None` keeps the condition of a table that is replaced, and `Some(None)` clears it.
+    pub immutable_where: Option<Option<String>>,
     pub or_replace: bool,
     pub if_not_exists: bool,
 }
@@ -103,7 +106,7 @@ fn create_new(creation: Creation) -> Result<Relation> {
         settings,
         target_lag: creation.target_lag,
         requested_mode: creation.mode,
-        immutable_where: creation.immutable_where,
+        immutable_where: creation.immutable_where.flatten(),
         suspended: false,
         built: Built::default(),
         progress: Progress::default(),
@@ -120,34 +123,50 @@ fn mention_full(table: Relation, analysis: &Analysis, mode: RefreshMode) {
     }
 }
 
-fn replace(old: Definition, creation: Creation) -> Result<()> {
+fn replace(mut old: Definition, creation: Creation) -> Result<()> {
     let table = old.table;
-    let (sql, settings) = (analyze::define(&creation.query)?, identity::pinned_settings());
+    let sql = analyze::define(&creation.query)?;
+    let mut settings = identity::pinned_settings();
+    let analysis = checked(&sql, table.owner()?, &settings, creation.mode)?;
+    if analysis.captured.is_none() {
+        settings = with_custom_settings(table, &settings)?;
+    }
+    let immutable_where = creation.immutable_where.unwrap_or(old.immutable_where.clone());
+    let is_same_query = sql == old.sql && settings == old.settings && table.columns().len() == analysis.columns.len();
     // Immutable rows cannot be computed again, so they outlive the query that made them.
     let keeps_rows =
-        old.immutable_where.is_some() && creation.immutable_where.is_some() && old.progress.data_timestamp.is_some();
+        old.immutable_where.is_some() && immutable_where.is_some() && old.progress.data_timestamp.is_some();
+    if is_same_query {
+        old = caught_up_for(old, &immutable_where)?;
+    } else if keeps_rows {
+        // They get what is pending from the old query, unless that is being replaced because it fails.
+        transaction::if_possible(|| Pipeline::new(Starter::Call).run(table, false, |_| Ok(())))?;
+        old = lock(table)?;
+    }
+
     let mut definition = Definition {
         options: creation.options,
         query: creation.query,
         target_lag: creation.target_lag,
-        immutable_where: creation.immutable_where,
-        ..old
+        immutable_where,
+        ..old.clone()
     };
-    let analysis = checked(&sql, table.owner()?, &settings, creation.mode)?;
-    if sql == definition.sql && table.columns().len() == analysis.columns.len() {
+    if is_same_query {
         return set_options(definition, creation.mode);
     }
     refuse_cycle(table, &analysis)?;
-    transaction::attempt(|| storage::reshape(table, &analysis.columns, keeps_rows)).map_err(|error| {
-        let is_held_by_view = matches!(error.sqlstate(), "2BP01" | "0A000");
+    if !keeps_rows {
+        old.immutable_where = None;
+    }
+    let has_old_values = transaction::attempt(|| reshape(&old, &analysis.columns)).map_err(|error| {
+        let is_held_by_view = matches!(error, Error::Postgres(_)) && matches!(error.sqlstate(), "2BP01" | "0A000");
         let hint = "Keep the columns as they are and add new ones at the end, or drop what depends on them first.";
         if is_held_by_view { error.with_hint(hint) } else { error }
     })?;
     mention_full(table, &analysis, creation.mode);
-    let initialize = if keeps_rows { Initialize::OnCreate } else { creation.initialize };
-    if initialize == Initialize::OnSchedule {
-        storage::clear(table)?;
-    }
+    // Readers see the old rows until the first refresh. Rows that are neither old nor new must not be committed.
+    let is_garbled = !has_old_values && old.progress.data_timestamp.is_some();
+    let initialize = if keeps_rows || is_garbled { Initialize::OnCreate } else { creation.initialize };
     definition = Definition {
         sql,
         settings,
@@ -159,12 +178,31 @@ fn replace(old: Definition, creation: Creation) -> Result<()> {
     start(definition, initialize).map(drop)
 }
 
+/// Refreshes a table that is about to get another condition, which would keep the pending changes from its rows.
+fn caught_up_for(definition: Definition, immutable_where: &Option<String>) -> Result<Definition> {
+    let freezes_rows = immutable_where.is_some() && *immutable_where != definition.immutable_where;
+    if !freezes_rows || definition.progress.data_timestamp.is_none() {
+        return Ok(definition);
+    }
+    Pipeline::new(Starter::Call).run(definition.table, false, |_| Ok(()))?;
+    lock(definition.table)
+}
+
 /// Saves a definition and installs it. `OnCreate` refreshes it too.
-pub fn start(definition: Definition, initialize: Initialize) -> Result<Relation> {
+pub fn start(mut definition: Definition, initialize: Initialize) -> Result<Relation> {
     let table = definition.table;
     authors::note(table)?;
     wakers::attach(table, definition.id)?;
     check_condition(&definition)?;
+    let compiled = compile(&definition)?;
+    if let (Some(reason), RefreshMode::Incremental) = (&compiled.built.full_reason, definition.requested_mode)
+        && !definition.kind.is_record()
+    {
+        return Err(Error::NotIncremental(reason.clone()));
+    }
+    if compiled.analysis.captured.is_none() {
+        definition.settings = with_custom_settings(table, &definition.settings)?;
+    }
     definition.save()?;
     advise_indexes(&definition)?;
     // So that the tables upstream are locked before any source.
@@ -184,6 +222,9 @@ pub fn alter(
 ) -> Result<()> {
     check_owner(table, "alter_dynamic_table")?;
     let mut definition = lock(table)?;
+    if let Some(condition) = immutable_where.as_ref().filter(|_| !definition.kind.is_record()) {
+        definition = caught_up_for(definition, condition)?;
+    }
     definition.target_lag = target_lag.unwrap_or(definition.target_lag);
     if mode.is_none() && immutable_where.is_none() {
         return definition.save();

@@ -1,6 +1,7 @@
 //! Makes a dynamic table's columns, stores and subscriptions fit what its query means now.
 
 use super::compile::{Compiled, compile};
+use super::reshape::reshape;
 use super::{guard, keeper, storage};
 use crate::base::error::{Error, Result};
 use crate::capture::{self, Log};
@@ -178,5 +179,5 @@ fn follow_types(definition: &Definition, outputs: &[Output]) -> Result<()> {
         .zip(outputs)
         .map(|(column, output)| Output { name: column.name, of: output.of.clone() })
         .collect();
-    storage::reshape(definition.table, &wanted, definition.immutable_where.is_some())
+    reshape(definition, &wanted).map(drop)
 }

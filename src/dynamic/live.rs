@@ -50,11 +50,22 @@ fn live_query(table: Relation) -> Result<Sql> {
 fn checked(table: Relation) -> Result<Definition> {
     let definition = definitions::get(table)?;
     refuse_record(&definition, "a live view")?;
-    let reads_table = table.allows(Right::Select) && !table.has_row_security();
-    if !reads_table && !dependencies::live_views(table)?.iter().any(|view| view.allows(Right::Select)) {
-        return Err(Error::LiveViewNotGranted(table.to_string()));
+    let reads_table = table.allows(Right::Select);
+    if reads_table && !table.has_row_security() {
+        return Ok(definition);
     }
-    Ok(definition)
+    // A policy filters the stored rows of a live view, but cannot filter the pending ones.
+    let mut granted = dependencies::live_views(table)?;
+    granted.retain(|view| view.allows(Right::Select));
+    let passes_on_owners_rights = !granted.is_empty() && !granted.iter().any(|view| view.is_security_invoker());
+    let binds_owner = spi::as_role(table.owner()?, || table.has_row_security());
+    if passes_on_owners_rights && !binds_owner {
+        Ok(definition)
+    } else if passes_on_owners_rights || reads_table {
+        Err(Error::LiveViewUnderRowSecurity(table.to_string()))
+    } else {
+        Err(Error::LiveViewNotGranted(table.to_string()))
+    }
 }
 
 /// Gives `output` the rows that a refresh would delete and insert. Takes no lock that a refresh waits for.
@@ -134,7 +145,7 @@ fn apply_pending(prepared: &Prepared, output: &Output) -> Result<()> {
     {
         return Err(Error::NoPreview);
     }
-    prepared.run(Some(&changed), Some(output), |database| delta::refresh(program, prepared.frozen(), database))
+    prepared.run(Some(&changed), Some(output), |database| delta::refresh(program, database))
 }
 
 /// The tables in `stale` are read as their own live views would be.
@@ -143,6 +154,6 @@ fn run_query(prepared: &Prepared, stale: Vec<Relation>, output: &Output) -> Resu
     let upstream: BTreeMap<Relation, Sql> = upstream.collect::<Result<_>>()?;
     prepared.run(None, Some(output), |database| {
         let query = prepared.as_rows(&analyze::substituted(&prepared.definition.sql, &upstream)?);
-        delta::overwrite(database, &prepared.compiled.whole, prepared.frozen(), &query)
+        delta::overwrite(database, &prepared.compiled.whole, &query)
     })
 }

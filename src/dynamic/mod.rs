@@ -8,13 +8,17 @@ mod explain;
 mod freshness;
 mod guard;
 mod idle;
+mod immutable;
 mod install;
 mod keeper;
 mod live;
 mod pipeline;
+mod reshape;
 mod review;
+mod row_keys;
 mod runtime;
 mod scheduled;
+mod session;
 mod step;
 mod storage;
 

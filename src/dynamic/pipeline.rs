@@ -170,7 +170,9 @@ impl Pipeline {
             }
         }
         for table in self.tables.iter().filter(|_| moment.0 == Moment::Statement) {
-            let parts = table.compiled.analysis.relations.iter().flat_map(|source| source.tree()).collect();
+            let mut parts: Vec<Relation> =
+                table.compiled.analysis.relations.iter().flat_map(|source| source.tree()).collect();
+            parts.push(table.definition.table);
             if snapshot::with(Moment::Statement, || catalog::any_is_rewritten_since(parts))? {
                 return Err(Error::ReshapedSince(table.definition.table.to_string()));
             }

@@ -1,7 +1,9 @@
 //! Carries out the steps of a refresh in the database.
 
 use super::install::Prepared;
-use super::storage;
+use super::row_keys::row_keys;
+use super::session::in_owners_session;
+use super::{immutable, storage};
 use crate::base::error::{Error, Result};
 use crate::base::sql::{QualifiedName, Sql};
 use crate::capture::Log;
@@ -10,6 +12,7 @@ use crate::delta::{Edit, Rows, Runtime, Store};
 use crate::pg::identity;
 use crate::pg::net::Net;
 use crate::pg::output::Output;
+use crate::pg::pairing::RowKey;
 use crate::pg::rows::Rowset;
 use crate::pg::time::Timestamp;
 use crate::pg::workspace::{self, Workspace};
@@ -26,7 +29,7 @@ const FOR_CHANGES: [&str; 5] =
     ["cpu_tuple_cost=0.1", "random_page_cost=1", "seq_page_cost=1", "enable_nestloop=on", "enable_indexscan=on"];
 
 pub struct Database<'a, 'b> {
-    prepared: &'a Prepared,
+    pub(super) prepared: &'a Prepared,
     pub workspace: &'a mut Workspace<'b>,
     /// The ids of the sources that have changes.
     changed: Option<&'a BTreeSet<u32>>,
@@ -38,6 +41,10 @@ pub struct Database<'a, 'b> {
     pub touched: Vec<QualifiedName>,
     /// What to call the change to the query's rows, if it is to be kept.
     pub difference: Option<String>,
+    /// Why a step has had to run the whole query.
+    pub(super) recomputed: Option<String>,
+    /// Whether the table's own policies would hide its rows from the steps that read it.
+    is_under_own_policies: bool,
 }
 
 impl Prepared {
@@ -50,6 +57,7 @@ impl Prepared {
     ) -> Result<T> {
         let (plans, tuning) =
             if changed.is_some() { (Some(&self.compiled.plans), &FOR_CHANGES[..]) } else { (None, &[][..]) };
+        let is_captured = self.compiled.analysis.captured.is_some();
         let work = |workspace: &mut Workspace| {
             steps(&mut Database {
                 prepared: self,
@@ -59,10 +67,16 @@ impl Prepared {
                 written: Written::default(),
                 touched: Vec::new(),
                 difference: None,
+                recomputed: None,
+                is_under_own_policies: is_captured && self.definition.table.has_row_security(),
             })
         };
         let tuned = || identity::with_settings(&[&PLANNING, tuning].concat(), || workspace::with(plans, work));
-        as_owner(&self.definition, tuned)
+        if is_captured { as_owner(&self.definition, tuned) } else { in_owners_session(&self.definition, tuned) }
+    }
+
+    pub(super) fn row_keys(&self) -> Result<Vec<RowKey>> {
+        row_keys(&self.definition, &self.compiled.analysis.stamps, self.compiled.implied_key.as_ref())
     }
 }
 
@@ -72,8 +86,15 @@ pub fn as_owner<T>(definition: &Definition, work: impl FnOnce() -> Result<T>) ->
 }
 
 impl Database<'_, '_> {
-    fn keep(&mut self, name: String, rows: Rowset) -> Result<Rows> {
+    pub(super) fn keep(&mut self, name: String, rows: Rowset) -> Result<Rows> {
         Ok(Rows { count: self.workspace.add(&name, rows)?, name })
+    }
+
+    /// The weighted rows by which the edit would change the store.
+    pub(super) fn net_of(&mut self, name: &str, store: &Store, edit: Edit<&Rows>) -> Result<Rows> {
+        let edit = edit.try_map(|rows| self.workspace.get(&rows.name))?;
+        let rows = storage::open(&self.prepared.definition, store)?.net(edit)?.into_rows()?;
+        self.keep(name.into(), rows)
     }
 }
 
@@ -93,7 +114,10 @@ impl Runtime for Database<'_, '_> {
         if self.is_preview() && self.touched.iter().any(|table| sql.as_str().contains(&table.to_string())) {
             return Err(Error::NoPreview);
         }
-        self.keep(name, self.workspace.query(sql)?)
+        // No policy applies to a source that is captured, so this lifts only those of the table itself.
+        let run = || self.workspace.query(sql);
+        let rows = if self.is_under_own_policies { identity::unforced(run) } else { run() };
+        self.keep(name, rows?)
     }
 
     fn net(&mut self, name: String, columns: &[Col], rows: &Rows) -> Result<Rows> {
@@ -130,9 +154,18 @@ impl Runtime for Database<'_, '_> {
     }
 
     fn write(&mut self, name: Option<String>, store: &Store, edit: Edit<&Rows>) -> Result<Option<Rows>> {
-        let table = storage::open(&self.prepared.definition, store)?;
+        let prepared = self.prepared;
+        let is_result = store.table == prepared.compiled.whole.table;
+        let screened = match prepared.frozen().filter(|_| is_result) {
+            Some(condition) => Some(immutable::screen(self, store, condition, edit)?),
+            None => None,
+        };
+        let edit = screened.as_ref().map_or(edit, |change| Edit::Apply { change, old: edit.old() });
         let edit = edit.try_map(|rows| self.workspace.get(&rows.name))?;
-        let is_result = store.table == self.prepared.compiled.whole.table;
+        let mut table = storage::open(&prepared.definition, store)?;
+        if is_result && !prepared.definition.kind.is_record() && !self.is_preview() {
+            table = table.with_row_keys(prepared.row_keys()?);
+        }
         let name = name.or(self.difference.clone().filter(|_| is_result));
         let (written, difference) = match self.preview {
             None => table.write(edit, name.is_some())?,

@@ -1,7 +1,8 @@
 //! Refreshes one dynamic table under the active snapshot.
 
 use super::install::{Prepared, losing_partition};
-use super::{keeper, storage};
+use super::{immutable, keeper, storage};
+use crate::analyze::Condition;
 use crate::base::error::{Error, Result};
 use crate::base::options::RefreshMode;
 use crate::base::sql::{Sql, sql};
@@ -9,7 +10,7 @@ use crate::capture::{self, Backlog, Log};
 use crate::catalog::definitions::{Progress, Trouble};
 use crate::catalog::history::{self, Action, Ending, Outcome, Starter};
 use crate::catalog::{self, readers};
-use crate::delta::{self, Edit, Program};
+use crate::delta::{self, Edit, Program, Runtime};
 use crate::pg::relation::Relation;
 use crate::pg::time::Timestamp;
 use crate::pg::workspace::Workspace;
@@ -148,17 +149,18 @@ impl Prepared {
         let apply = || {
             self.run(Some(changed), None, |database| {
                 database.difference = recorder.map(|_| "difference".into());
-                delta::refresh(program, self.frozen(), database)?;
+                delta::refresh(program, database)?;
                 let written = match recorder.filter(|_| database.written != Written::default()) {
                     Some(record) => record(self, database.workspace, Some(&self.difference(program)))?,
                     None => database.written,
                 };
-                Ok((written, !database.touched.is_empty()))
+                Ok((written, !database.touched.is_empty(), database.recomputed.take()))
             })
         };
         match transaction::attempt(apply) {
-            Ok((written, wrote)) => {
-                Ok(Done { action: Action::Incremental, reason: None, written, wrote, stores_behind: false })
+            Ok((written, wrote, reason)) => {
+                let action = if reason.is_some() { Action::Full } else { Action::Incremental };
+                Ok(Done { action, reason, written, wrote, stores_behind: false })
             }
             Err(cause @ (Error::NullKey { .. } | Error::Unrecordable { .. })) => Err(cause),
             // The terms of a change pair up rows that never existed together.
@@ -197,9 +199,7 @@ impl Prepared {
         let _stage = why.map(|why| activity::show(format_args!("recomputing {}: {why}", self.definition.table)));
         let done = |written, stores_behind| Done { action: Action::Full, reason, written, wrote: true, stores_behind };
         let Some(program) = &self.compiled.program else { return Ok(done(self.write_query()?, false)) };
-        let rebuild = || {
-            self.run(None, None, |database| delta::rebuild(program, self.frozen(), database).map(|()| database.written))
-        };
+        let rebuild = || self.run(None, None, |database| delta::rebuild(program, database).map(|()| database.written));
         let written = match transaction::attempt(rebuild) {
             // A store computes rows that the query itself may never get to.
             Err(cause) if cause.is_about_data() => {
@@ -218,7 +218,7 @@ impl Prepared {
     }
 
     /// The first refresh writes every row.
-    pub fn frozen(&self) -> Option<&Sql> {
+    pub fn frozen(&self) -> Option<&Condition> {
         self.compiled.frozen.as_ref().filter(|_| self.definition.progress.data_timestamp.is_some())
     }
 
@@ -235,7 +235,7 @@ impl Prepared {
 
     fn write_query(&self) -> Result<Written> {
         self.run(None, None, |database| {
-            delta::overwrite(database, &self.compiled.whole, self.frozen(), &self.as_rows(&self.definition.sql))?;
+            delta::overwrite(database, &self.compiled.whole, &self.as_rows(&self.definition.sql))?;
             Ok(database.written)
         })
     }
@@ -245,9 +245,14 @@ impl Prepared {
         let _stage = activity::show(format_args!("comparing {} with its query", self.definition.table));
         self.run(None, None, |database| {
             let whole = &self.compiled.whole;
-            let (stored, wanted) =
-                delta::both_sides(database, whole, self.frozen(), &self.as_rows(&self.definition.sql))?;
-            let edit = Edit::Replace { old: stored, new: wanted }.try_map(|it| database.workspace.get(&it.name))?;
+            let (stored, wanted) = delta::both_sides(database, whole, &self.as_rows(&self.definition.sql))?;
+            let mut change = database.net_of("unequal", whole, Edit::Replace { old: &stored, new: &wanted })?;
+            if let Some(condition) = self.frozen() {
+                let is_immutable = immutable::meets(condition, whole, Timestamp::transaction_start());
+                let mutable = sql!("SELECT * FROM {change} WHERE NOT {is_immutable}", change, is_immutable);
+                change = database.query("mutable".into(), &mutable)?;
+            }
+            let edit = Edit::Apply { change: database.workspace.get(&change.name)?, old: None };
             storage::open(&self.definition, whole)?.net(edit)?.into_counts()
         })
     }

@@ -14,7 +14,7 @@ use crate::pg::table::Table;
 use crate::pg::{spi, transaction, workspace};
 use crate::plan::{Col, Expr};
 
-fn declared(column: &Output) -> Sql {
+pub fn declared(column: &Output) -> Sql {
     sql!("{name} {of}", name = Sql::name(&column.name), of = column.of.declaration())
 }
 
@@ -27,7 +27,7 @@ pub fn create_table(name: &QualifiedName, columns: &[Output]) -> Result<Relation
     Relation::get(name)
 }
 
-fn refuse_repeats(columns: &[Output]) -> Result<()> {
+pub fn refuse_repeats(columns: &[Output]) -> Result<()> {
     let mut seen = std::collections::HashSet::new();
     let repeated = columns.iter().find(|column| !seen.insert(&column.name));
     repeated.map_or(Ok(()), |column| Err(Error::RepeatedColumn(column.name.clone())))
@@ -49,33 +49,6 @@ pub fn clear(table: Relation) -> Result<()> {
         })
     };
     spi::as_role(table.owner()?, || snapshot::with(Moment::Latest, delete_all))
-}
-
-/// Gives the table the query's columns. Those before the first with another name stay, and with them the
-/// views, indexes and comments on them. Unless it `keeps_rows`, a table that changes is emptied.
-pub fn reshape(table: Relation, wanted: &[Output], keeps_rows: bool) -> Result<()> {
-    refuse_repeats(wanted)?;
-    let present = table.columns();
-    let kept = present.iter().zip(wanted).take_while(|(column, output)| column.name == output.name).count();
-    let retyped = present.iter().zip(wanted).take(kept).filter(|(column, output)| column.declared_type() != output.of);
-    let retypes = retyped.map(|(_, it)| {
-        let name = Sql::name(&it.name);
-        let value = if keeps_rows { it.of.cast(&name) } else { sql!("NULL") };
-        sql!("ALTER {name} TYPE {of} USING {value}", name, of = it.of.declaration(), value)
-    });
-    let drops = present[kept..].iter().map(|column| sql!("DROP {name}", name = Sql::name(&column.name)));
-    let additions = wanted[kept..].iter().map(|column| sql!("ADD {column}", column = declared(column)));
-    let changes: Vec<Sql> = retypes.chain(drops).chain(additions).collect();
-    if changes.is_empty() {
-        return Ok(());
-    }
-    if !keeps_rows {
-        clear(table)?;
-    } else if let Some(column) = present.get(kept) {
-        return Err(Error::WouldLoseFrozenRows { table: table.to_string(), column: column.name.clone() });
-    }
-    let statement = sql!("ALTER TABLE {name} {changes}", name = table.name()?, changes = Sql::list(changes));
-    spi::as_role(table.owner()?, || spi::execute(&statement))
 }
 
 pub fn drop_side_tables(id: i32) -> Result<()> {

@@ -236,3 +236,102 @@ pub unsafe fn expand_entry(entry: &pg_sys::RangeTblEntry, index: usize) -> (*mut
     );
     (names, columns)
 }
+
+/// Gives the executor a range table of one relation. The result is the place for the columns that an update sets.
+pub unsafe fn set_only_relation(estate: *mut pg_sys::EState, relation: Oid) -> *mut *mut pg_sys::Bitmapset {
+    let entry = list::zeroed::<pg_sys::RangeTblEntry>();
+    (*entry).type_ = pg_sys::NodeTag::T_RangeTblEntry;
+    (*entry).rtekind = pg_sys::RTEKind::RTE_RELATION;
+    (*entry).relid = relation;
+    (*estate).es_range_table = pg_sys::lappend(null_mut(), entry.cast());
+    #[cfg(feature = "pg15")]
+    return &raw mut (*entry).updatedCols;
+    #[cfg(not(feature = "pg15"))]
+    return &raw mut (*pg_sys::addRTEPermissionInfo(&raw mut (*estate).es_rteperminfos, entry)).updatedCols;
+}
+
+/// Which indexes need an entry for the new version of a row.
+#[cfg(feature = "pg15")]
+pub type IndexesToUpdate = bool;
+#[cfg(not(feature = "pg15"))]
+pub type IndexesToUpdate = pg_sys::TU_UpdateIndexes::Type;
+
+/// Indexes an inserted row, or an updated one. Gives the deferrable constraints that must be checked again.
+pub unsafe fn index_row(
+    target: *mut pg_sys::ResultRelInfo,
+    slot: *mut pg_sys::TupleTableSlot,
+    estate: *mut pg_sys::EState,
+    update: Option<IndexesToUpdate>,
+) -> *mut List {
+    if (*target).ri_NumIndices == 0 || update == Some(IndexesToUpdate::default()) {
+        return null_mut();
+    }
+    #[cfg(feature = "pg15")]
+    return pg_sys::ExecInsertIndexTuples(target, slot, estate, update.is_some(), false, null_mut(), null_mut());
+    #[cfg(not(feature = "pg15"))]
+    let only_summaries = update == Some(pg_sys::TU_UpdateIndexes::TU_Summarizing);
+    #[cfg(not(feature = "pg15"))]
+    return pg_sys::ExecInsertIndexTuples(
+        target,
+        slot,
+        estate,
+        update.is_some(),
+        false,
+        null_mut(),
+        null_mut(),
+        only_summaries,
+    );
+}
+
+/// Fires the `BEFORE UPDATE` row triggers, and tells whether the update is to go ahead.
+pub unsafe fn before_row_update(
+    estate: *mut pg_sys::EState,
+    recheck: *mut pg_sys::EPQState,
+    target: *mut pg_sys::ResultRelInfo,
+    old: pg_sys::ItemPointer,
+    new: *mut pg_sys::TupleTableSlot,
+) -> bool {
+    #[cfg(feature = "pg15")]
+    return pg_sys::ExecBRUpdateTriggers(estate, recheck, target, old, null_mut(), new, null_mut());
+    #[cfg(any(feature = "pg16", feature = "pg17"))]
+    return pg_sys::ExecBRUpdateTriggers(estate, recheck, target, old, null_mut(), new, null_mut(), null_mut());
+    #[cfg(feature = "pg18")]
+    return pg_sys::ExecBRUpdateTriggers(estate, recheck, target, old, null_mut(), new, null_mut(), null_mut(), false);
+}
+
+/// Fires the `BEFORE DELETE` row triggers, and tells whether the delete is to go ahead.
+pub unsafe fn before_row_delete(
+    estate: *mut pg_sys::EState,
+    recheck: *mut pg_sys::EPQState,
+    target: *mut pg_sys::ResultRelInfo,
+    old: pg_sys::ItemPointer,
+) -> bool {
+    #[cfg(feature = "pg15")]
+    return pg_sys::ExecBRDeleteTriggers(estate, recheck, target, old, null_mut(), null_mut());
+    #[cfg(any(feature = "pg16", feature = "pg17"))]
+    return pg_sys::ExecBRDeleteTriggers(estate, recheck, target, old, null_mut(), null_mut(), null_mut(), null_mut());
+    #[cfg(feature = "pg18")]
+    return pg_sys::ExecBRDeleteTriggers(
+        estate,
+        recheck,
+        target,
+        old,
+        null_mut(),
+        null_mut(),
+        null_mut(),
+        null_mut(),
+        false,
+    );
+}
+
+/// Every setting that this session knows, the placeholders of custom ones too.
+pub unsafe fn all_settings<'a>() -> &'a [*mut pg_sys::config_generic] {
+    #[cfg(feature = "pg15")]
+    return std::slice::from_raw_parts(pg_sys::get_guc_variables(), pg_sys::GetNumConfigOptions() as usize);
+    #[cfg(not(feature = "pg15"))]
+    {
+        let mut count = 0;
+        let settings = pg_sys::get_guc_variables(&mut count);
+        std::slice::from_raw_parts(settings, count as usize)
+    }
+}

@@ -105,6 +105,26 @@ pub(super) unsafe fn of_key(key: impl IntoIterator<Item = (KeyColumn, Cell)>) ->
     hashes.fold(0u32, |sum, hash| (sum.rotate_left(5) ^ hash).wrapping_mul(0x9e37_79b1)) as i32
 }
 
+/// As [`of_key`], but it may change, and it also spreads the values of a type that has no hash function.
+///
+/// # Safety
+/// Each cell is of its column.
+pub(super) unsafe fn for_sorting(key: impl IntoIterator<Item = (KeyColumn, Cell)>) -> u64 {
+    let mut sum = 0u64;
+    for (column, cell) in key {
+        // SAFETY: promised by the caller.
+        let hash = unsafe {
+            match cell {
+                None => 0,
+                Some(value) if (*column.cached).hash_proc == pg_sys::InvalidOid => of_bytes(&column.bytes(value)),
+                Some(value) => column.hash(value),
+            }
+        };
+        sum = (sum.rotate_left(23) ^ u64::from(hash)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    }
+    sum
+}
+
 /// The same only for identical keys.
 ///
 /// # Safety

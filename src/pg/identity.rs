@@ -82,6 +82,19 @@ pub fn is_restricted() -> bool {
     unsafe { pg_sys::InSecurityRestrictedOperation() }
 }
 
+/// Runs `work` with `FORCE ROW LEVEL SECURITY` lifted from the current user's own tables, as for a foreign key's check.
+pub fn unforced<T>(work: impl FnOnce() -> T) -> T {
+    let (mut user, mut context) = (pg_sys::InvalidOid, 0);
+    // SAFETY: the context is restored below.
+    unsafe {
+        pg_sys::GetUserIdAndSecContext(&mut user, &mut context);
+        pg_sys::SetUserIdAndSecContext(user, context | pg_sys::SECURITY_NOFORCE_RLS as i32);
+        let result = work();
+        pg_sys::SetUserIdAndSecContext(user, context);
+        result
+    }
+}
+
 pub fn setting(name: &str) -> Option<String> {
     // SAFETY: the result is null or a C string.
     unsafe { text::owned(pg_sys::GetConfigOption(text::palloc(name), true, false)) }

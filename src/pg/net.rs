@@ -58,9 +58,19 @@ impl Net {
                 [] => hash::of_image(image),
                 // Rows are then written in the order of their index.
                 [(index, _)] if self.layout.attribute(index).attbyval => cells[index].map_or(0, |it| it.value() as u64),
-                _ => (hash::of_key(self.key.iter().map(|&(index, column)| (column, cells[index]))) as u64) << 32,
+                _ => hash::for_sorting(self.key.iter().map(|&(index, column)| (column, cells[index]))),
             };
             self.add_image(head, image, weight, place);
+        }
+    }
+
+    /// Adds a row that came out of another net of the same columns. A deleted one must have its places.
+    pub(super) fn add_again(&self, row: &NetRow) {
+        // SAFETY: the image is of these columns.
+        unsafe {
+            let cells = self.layout.cells(&row.image);
+            row.places.iter().for_each(|&place| self.add(&cells, -1, place));
+            (0..row.weight).for_each(|_| self.add(&cells, 1, 0));
         }
     }
 

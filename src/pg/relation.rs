@@ -36,6 +36,7 @@ pub struct Index {
     /// The names of its key columns, with `None` for an expression.
     pub columns: Vec<Option<String>>,
     pub is_unique: bool,
+    pub is_primary: bool,
 }
 
 impl Relation {
@@ -256,10 +257,23 @@ impl Relation {
                         relation,
                         columns,
                         is_unique: form.indisunique,
+                        is_primary: form.indisprimary,
                     })
                 })
             };
             all.into_iter().filter_map(Self::from_oid).filter_map(describe).collect()
+        })
+    }
+
+    /// The unique indexes that foreign keys refer to, those of other tables too.
+    pub fn referenced_indexes(self) -> Vec<Self> {
+        // SAFETY: an open relation's list has `numtriggers` triggers.
+        self.with(|relation| unsafe {
+            let Some(all) = relation.trigdesc.as_ref() else { return Vec::new() };
+            let triggers = std::slice::from_raw_parts(all.triggers, all.numtriggers as usize).iter();
+            let on_delete = pg_sys::TRIGGER_TYPE_DELETE as i16;
+            let actions = triggers.filter(|trigger| trigger.tgisinternal && trigger.tgtype & on_delete != 0);
+            actions.filter_map(|trigger| Self::from_oid(trigger.tgconstrindid)).collect()
         })
     }
 

@@ -2,7 +2,7 @@
 
 use super::column::Column;
 use super::compat;
-use super::relation::Relation;
+use super::relation::{Kind, Relation};
 use pgrx::pg_sys;
 
 #[derive(Clone, Copy)]
@@ -37,6 +37,15 @@ impl Relation {
                         .iter()
                         .all(|it| pg_sys::pg_attribute_aclcheck(self.oid(), it.number, user, select) == granted)
             }
+    }
+
+    /// Whether it is a view that reads its tables with the rights of its user, and not of its owner.
+    pub fn is_security_invoker(self) -> bool {
+        // SAFETY: the options of a view are null or `ViewOptions`.
+        let is_set = |view: &pg_sys::RelationData| unsafe {
+            view.rd_options.cast::<pg_sys::ViewOptions>().as_ref().is_some_and(|options| options.security_invoker)
+        };
+        self.kind() == Kind::View && self.with(is_set)
     }
 
     pub fn has_row_security(self) -> bool {

@@ -2,6 +2,7 @@
 
 use super::image::{self, Cell, Cells, Layout};
 use super::net::{Net, PLACE, Place};
+use super::pairing::RowKey;
 use super::relation::{self, Column, Relation};
 use super::rows::Rowset;
 use super::search::Search;
@@ -20,6 +21,8 @@ pub struct Table {
     stamps: Vec<usize>,
     pub(super) key: Vec<usize>,
     pub(super) index: Option<Relation>,
+    /// The keys by which a changed row is known as the same row, best first. `None` for a table that nobody watches.
+    pub(super) row_keys: Option<Vec<RowKey>>,
 }
 
 impl Table {
@@ -46,7 +49,16 @@ impl Table {
         let columns: Vec<Column> =
             columns.iter().zip(names).filter_map(|(column, name)| Some(column.named(name.as_ref()?))).collect();
         let key = key.iter().filter_map(|name| columns.iter().position(|column| column.name == *name)).collect();
-        Ok(Self { relation, columns, stamps, key, index })
+        Ok(Self { relation, columns, stamps, key, index, row_keys: None })
+    }
+
+    pub(super) fn id(&self) -> Relation {
+        Relation::new(self.relation.oid().to_u32())
+    }
+
+    /// Writes a row as an update only if it keeps one of these keys, for a table that users can watch.
+    pub fn with_row_keys(self, keys: Vec<RowKey>) -> Self {
+        Self { row_keys: Some(keys), ..self }
     }
 
     /// A row as the table has it, with dropped columns and stamps.

@@ -1,25 +1,20 @@
-//! Writes a change to a table that freshet keeps.
-//!
-//! Rows go through the executor as those of logical replication do: indexes, constraints and row triggers
-//! apply, and statement triggers do not. So the statement trigger that refuses direct writes needs no
-//! way around it.
+//! Writes a change to a table that freshet keeps, as the fewest inserts, updates and deletes.
 
-use super::hash::KeyColumn;
 use super::image;
 use super::lock::Mode;
-use super::net::{Net, NetRow, Place};
+use super::modify::Modification;
+use super::net::{Net, NetRow};
 use super::output::Output;
-use super::relation::Relation;
+use super::pairing::{Paired, Pairing, RowKey};
 use super::rows::Rowset;
 use super::search::Search;
 use super::table::Table;
 use super::transaction::Scratch;
-use super::{compat, list, snapshot};
 use crate::base::error::{Error, Result};
 use crate::delta::Edit;
 use pgrx::pg_sys;
-use std::ptr::null_mut;
 
+/// An update counts as one of each.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Written {
     pub inserted: i64,
@@ -29,15 +24,20 @@ pub struct Written {
 impl Table {
     /// Writes only what differs. Gives that difference too, if it is `wanted`.
     pub fn write(&self, edit: Edit<&Rowset>, wanted: bool) -> Result<(Written, Option<Rowset>)> {
-        Relation::new(self.relation.oid().to_u32()).lock(Mode::Write);
-        let net = Net::new(self.columns.clone(), &self.key);
+        self.id().lock(Mode::Write);
+        let first_key = self.row_keys.as_ref().and_then(|keys| keys.first());
+        let net = Net::new(self.columns.clone(), first_key.map_or(&self.key, |key| &key.columns));
         let difference = wanted.then(|| net.weighted());
         let mut writer = Writer::new(self, &net);
         match edit {
             Edit::Replace { old, new } if !wanted && old.count() == 0 => writer.insert_all(new)?,
-            _ => net.add_edit(edit).and_then(|()| writer.apply(edit, difference.as_ref()))?,
+            _ => {
+                net.add_edit(edit)?;
+                writer.apply(edit, difference.as_ref())?;
+            }
         }
-        Ok((writer.finish(), difference))
+        writer.modification.finish();
+        Ok((writer.written, difference))
     }
 
     /// What [`Self::write`] would do: the place of each row that it would delete, and each row that it would insert.
@@ -58,11 +58,12 @@ impl Table {
             let (mut values, mut nulls) = image::split(self.spread(&net.layout.cells(&row.image)));
             let tuple = pg_sys::heap_form_tuple(self.relation.rd_att, values.as_mut_ptr(), nulls.as_mut_ptr());
             (0..row.weight).for_each(|_| output.push_cells([None, Some((*tuple).t_data.into())]));
+            Ok(())
         })
     }
 
     /// Visits the net's rows. A deleted one comes with the place of a stored copy for each unit of its weight.
-    fn drain(&self, net: &Net, edit: Edit<&Rowset>, mut visit: impl FnMut(&mut NetRow)) -> Result<()> {
+    fn drain(&self, net: &Net, edit: Edit<&Rowset>, mut visit: impl FnMut(&mut NetRow) -> Result<()>) -> Result<()> {
         let mut search = matches!(edit, Edit::Apply { old: None, .. }).then(|| Search::new(self)).transpose()?;
         net.drain(|row| {
             let wanted = (-row.weight).max(0) as usize;
@@ -70,7 +71,7 @@ impl Table {
                 search.locate(net, row);
             }
             row.places.truncate(wanted);
-            (row.places.len() == wanted).then(|| visit(row)).ok_or(Error::MissingRow)
+            if row.places.len() == wanted { visit(row) } else { Err(Error::MissingRow) }
         })
     }
 }
@@ -78,172 +79,110 @@ impl Table {
 struct Writer<'a> {
     table: &'a Table,
     net: &'a Net,
-    estate: *mut pg_sys::EState,
-    target: *mut pg_sys::ResultRelInfo,
-    recheck: *mut pg_sys::EPQState,
-    old_slot: *mut pg_sys::TupleTableSlot,
-    new_slot: *mut pg_sys::TupleTableSlot,
-    /// The columns that a unique index or an exclusion constraint covers.
-    guarded: Vec<(usize, KeyColumn)>,
+    modification: Modification<'a>,
     written: Written,
 }
 
 impl<'a> Writer<'a> {
     fn new(table: &'a Table, net: &'a Net) -> Self {
-        // SAFETY: the relation is open and locked, and `finish` ends all that is begun here.
-        unsafe {
-            let (estate, target, recheck) =
-                (pg_sys::CreateExecutorState(), list::zeroed::<pg_sys::ResultRelInfo>(), list::zeroed());
-            (*estate).es_output_cid = pg_sys::GetCurrentCommandId(true);
-            (*estate).es_snapshot = pg_sys::GetActiveSnapshot();
-            pg_sys::InitResultRelInfo(target, table.relation.as_ptr(), 0, null_mut(), 0);
-            (*estate).es_opened_result_relations = pg_sys::lappend(null_mut(), target.cast());
-            pg_sys::ExecOpenIndices(target, false);
-            compat::init_recheck(recheck, estate);
-            pg_sys::AfterTriggerBeginQuery();
-            let slot =
-                || pg_sys::ExecInitExtraTupleSlot(estate, table.relation.rd_att, &raw const pg_sys::TTSOpsVirtual);
-            let indexes: Vec<_> =
-                (0..(*target).ri_NumIndices as usize).map(|n| &**(*target).ri_IndexRelationInfo.add(n)).collect();
-            let covers = |index: &pg_sys::IndexInfo, number: i16| {
-                let anything = !index.ii_Expressions.is_null() || !index.ii_Predicate.is_null();
-                (index.ii_Unique || !index.ii_ExclusionOps.is_null())
-                    && (anything || index.ii_IndexAttrNumbers.contains(&number))
-            };
-            let guarded =
-                table.columns.iter().enumerate().filter(|(_, it)| indexes.iter().any(|index| covers(index, it.number)));
-            let guarded = guarded.map(|(index, column)| (index, column.key_column())).collect();
-            Self {
-                table,
-                net,
-                estate,
-                target,
-                recheck,
-                old_slot: slot(),
-                new_slot: slot(),
-                guarded,
-                written: Written::default(),
-            }
-        }
+        Self { table, net, modification: Modification::begin(table), written: Written::default() }
     }
 
-    /// A delete and an insert of one key become an update. Other inserts wait until every delete is
-    /// done, so that a unique index never sees a row's old and new values at once.
+    /// Writes the net's rows. Inserts wait until all other rows are written.
     fn apply(&mut self, edit: Edit<&Rowset>, difference: Option<&Rowset>) -> Result<()> {
-        let (net, inserts) = (self.net, self.net.weighted());
-        // The row before, until it has been written.
-        let mut held = NetRow::default();
-        self.table.drain(net, edit, |row| {
-            difference.inspect(|rows| net.emit(row, rows));
-            if self.update(&held, row) || self.update(row, &held) {
-                held.weight = 0;
-                held.places.clear();
-            } else {
-                self.delete_or_put_off(&held, &inserts);
-                std::mem::swap(&mut held, row);
-            }
-        })?;
-        Scratch::new().run(|| self.delete_or_put_off(&held, &inserts));
+        let (table, net) = (self.table, self.net);
+        let inserts = net.weighted();
+        let each_row = |visit: &mut dyn FnMut(&mut NetRow) -> Result<()>| {
+            table.drain(net, edit, |row| {
+                if let Some(difference) = difference {
+                    net.emit(row, difference);
+                }
+                visit(row)
+            })
+        };
+        match &table.row_keys {
+            Some(keys) => self.pair_by_keys(net, keys, &each_row, &inserts)?,
+            None => self.pair_neighbours(&each_row, &inserts)?,
+        }
         self.insert_all(&inserts)
     }
 
-    /// Whether the pair could be written as an update, and was.
-    fn update(&mut self, old: &NetRow, new: &NetRow) -> bool {
-        if (old.weight, new.weight) != (-1, 1) || (old.head != new.head && !self.table.key.is_empty()) {
-            return false;
-        }
-        // SAFETY: the images are the net's, and the place is that of a visible row.
-        unsafe {
-            let cells = self.net.layout.cells(&new.image);
-            if !self.guarded.is_empty() {
-                let before = self.net.layout.cells(&old.image);
-                if !self.guarded.iter().all(|&(index, column)| column.identical(before[index], cells[index])) {
-                    return false;
-                }
+    /// Updates the rows that keep the first of the keys, by which the net is sorted, then tries the next key.
+    fn pair_by_keys(&mut self, net: &Net, keys: &[RowKey], each_row: EachRow, inserts: &Rowset) -> Result<()> {
+        let Some((key, later_keys)) = keys.split_first() else {
+            return each_row(&mut |row| self.delete_or_put_off(row, inserts));
+        };
+        let unpaired = later_keys.first().map(|next| Net::new(net.columns.clone(), &next.columns));
+        let mut write = |paired: Paired| match (paired, &unpaired) {
+            (Paired::Update { old, new }, _) => self.update(old, new),
+            (Paired::Alone(row), None) => self.delete_or_put_off(row, inserts),
+            (Paired::Alone(row), Some(unpaired)) => {
+                unpaired.add_again(row);
+                Ok(())
             }
-            pg_sys::ExecSimpleRelationUpdate(
-                self.target,
-                self.estate,
-                self.recheck,
-                self.pointing_at(old.places[0]),
-                self.table.put(self.new_slot, &cells),
-            );
+        };
+        let mut pairing = Pairing::new(net, key);
+        each_row(&mut |row| pairing.push(std::mem::take(row), &mut write))?;
+        Scratch::new().run(|| pairing.flush(&mut write))?;
+        match &unpaired {
+            Some(unpaired) => self.pair_by_keys(unpaired, later_keys, &|visit| unpaired.drain(visit), inserts),
+            None => Ok(()),
         }
-        self.count(1, 1);
-        true
     }
 
-    fn delete_or_put_off(&mut self, row: &NetRow, inserts: &Rowset) {
+    /// Nobody watches a store, so any row that comes may overwrite one that goes. Within one key that spares the index.
+    fn pair_neighbours(&mut self, each_row: EachRow, inserts: &Rowset) -> Result<()> {
+        // The row before, until it has been written.
+        let mut held = NetRow::default();
+        each_row(&mut |row| {
+            let has_same_key = held.head == row.head || self.table.key.is_empty();
+            match (held.weight, row.weight) {
+                (-1, 1) if has_same_key => self.update(&held, row)?,
+                (1, -1) if has_same_key => self.update(row, &held)?,
+                _ => {
+                    self.delete_or_put_off(&held, inserts)?;
+                    std::mem::swap(&mut held, row);
+                    return Ok(());
+                }
+            }
+            held.weight = 0;
+            held.places.clear();
+            Ok(())
+        })?;
+        Scratch::new().run(|| self.delete_or_put_off(&held, inserts))
+    }
+
+    fn update(&mut self, old: &NetRow, new: &NetRow) -> Result<()> {
+        self.written.deleted += 1;
+        self.written.inserted += 1;
+        // SAFETY: the images are of the table's columns, and the place is that of a visible row.
+        unsafe {
+            let before = self.net.layout.cells(&old.image);
+            let after = self.net.layout.cells(&new.image);
+            self.modification.update(old.places[0], &before, &after)
+        }
+    }
+
+    fn delete_or_put_off(&mut self, row: &NetRow, inserts: &Rowset) -> Result<()> {
         if row.weight > 0 {
-            return self.net.emit(row, inserts);
+            self.net.emit(row, inserts);
+            return Ok(());
         }
-        for &place in &row.places {
-            // SAFETY: the place is that of a visible row.
-            unsafe {
-                pg_sys::ExecSimpleRelationDelete(self.target, self.estate, self.recheck, self.pointing_at(place))
-            };
-            self.count(0, 1);
-        }
+        self.written.deleted += row.places.len() as i64;
+        // SAFETY: each place is that of a visible row.
+        row.places.iter().try_for_each(|&place| unsafe { self.modification.delete(place) })
     }
 
     fn insert_all(&mut self, rows: &Rowset) -> Result<()> {
         let positions = rows.positions(&self.net.columns)?;
-        if self.takes_bare_rows() {
-            self.written.inserted += rows.count() as i64;
+        self.written.inserted += rows.count() as i64;
+        if self.modification.takes_bare_rows() {
             return self.table.load(rows, &positions);
         }
-        rows.for_each(|cells| {
-            let cells = image::pick(cells, &positions);
-            // SAFETY: the types have been compared.
-            unsafe {
-                pg_sys::ExecSimpleRelationInsert(self.target, self.estate, self.table.put(self.new_slot, &cells))
-            };
-            self.count(1, 0);
-            Ok(())
-        })
-    }
-
-    /// Whether an insert has no index, constraint or row trigger to see to, as in a first fill.
-    fn takes_bare_rows(&self) -> bool {
-        // SAFETY: the target and its relation are open.
-        unsafe {
-            let (target, relation) = (&*self.target, &self.table.relation);
-            let is_watched =
-                target.ri_TrigDesc.as_ref().is_some_and(|it| it.trig_insert_before_row || it.trig_insert_after_row);
-            let is_constrained = !(*relation.rd_att).constr.is_null() || (*relation.rd_rel).relispartition;
-            target.ri_NumIndices == 0 && !is_watched && !is_constrained
-        }
-    }
-
-    fn count(&mut self, inserted: i64, deleted: i64) {
-        self.written = Written { inserted: self.written.inserted + inserted, deleted: self.written.deleted + deleted };
-        // SAFETY: the executor keeps nothing in its per-row context between rows.
-        unsafe {
-            pg_sys::check_for_interrupts!();
-            (*self.estate)
-                .es_per_tuple_exprcontext
-                .as_ref()
-                .inspect(|it| pg_sys::MemoryContextReset(it.ecxt_per_tuple_memory))
-        };
-    }
-
-    fn pointing_at(&self, place: Place) -> *mut pg_sys::TupleTableSlot {
-        // SAFETY: the slot is this writer's own, and only its place is looked at.
-        pgrx::itemptr::u64_to_item_pointer(place, unsafe { &mut (*self.old_slot).tts_tid });
-        self.old_slot
-    }
-
-    /// Without this, the (sub)transaction must be aborted.
-    fn finish(self) -> Written {
-        // SAFETY: ends what `new` began.
-        unsafe {
-            pg_sys::AfterTriggerEndQuery(self.estate);
-            pg_sys::EvalPlanQualEnd(self.recheck);
-            pg_sys::ExecCloseResultRelations(self.estate);
-            pg_sys::ExecResetTupleTable((*self.estate).es_tupleTable, false);
-            pg_sys::FreeExecutorState(self.estate);
-        }
-        snapshot::see_own_writes();
-        self.written
+        // SAFETY: the types have been compared.
+        rows.for_each(|cells| unsafe { self.modification.insert(&image::pick(cells, &positions)) })
     }
 }
+
+/// Visits the rows of a net, with the places of those that are deleted.
+type EachRow<'a> = &'a dyn Fn(&mut dyn FnMut(&mut NetRow) -> Result<()>) -> Result<()>;

@@ -17,6 +17,7 @@ mod statement;
 mod sublink;
 mod survey;
 pub(super) mod tree;
+mod trend;
 mod types;
 mod written;
 
@@ -26,5 +27,6 @@ pub use named::{Object, search_path};
 pub(super) use statement::print;
 pub use statement::{Output, Statement};
 pub use survey::{Function, Read, Volatility};
+pub use trend::Trend;
 pub(super) use types::{describe_type, is_builtin};
 pub use written::Written;
