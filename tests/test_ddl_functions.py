@@ -20,7 +20,8 @@ CALLERS = {
     "operator": f"""CREATE OPERATOR @@@ (rightarg = int, function = rate); {GROSS} LANGUAGE sql AS 'SELECT @@@ n'""",
     "aggregate": f"""CREATE AGGREGATE total(int) (sfunc = int4pl, stype = int, finalfunc = rate);
         {GROSS} LANGUAGE sql AS 'SELECT total(x) FROM generate_series(1, n) x'""",
-    "cast": f"""CREATE TYPE box1 AS (v int); CREATE FUNCTION boxed(n int) RETURNS box1 IMMUTABLE RETURN ROW(rate(n))::box1;
+    "cast": f"""CREATE TYPE box1 AS (v int);
+        CREATE FUNCTION boxed(n int) RETURNS box1 IMMUTABLE RETURN ROW(rate(n))::box1;
         CREATE CAST (int AS box1) WITH FUNCTION boxed; {GROSS} LANGUAGE sql AS 'SELECT (n::box1).v'""",
     "domain": f"""CREATE DOMAIN small AS int CHECK (rate(VALUE) < 50); {GROSS} LANGUAGE plpgsql
         AS 'BEGIN RETURN n::small; EXCEPTION WHEN check_violation THEN RETURN 0; END'""",
@@ -123,10 +124,13 @@ def test_whole_rows_follow_the_columns_of_their_table(db, mode, query):
     ids=["field", "new_field", "row_column", "dropped", "view", "label", "new_label", "cast_to_json"],
 )
 def test_a_change_to_a_type_shows_in_the_values(db, connect, query, change):
-    db.execute("""CREATE TYPE pair AS (a int, b int); CREATE TYPE mood AS ENUM ('glad'); CREATE VIEW staged AS SELECT 1 AS qty;
+    db.execute("""CREATE TYPE pair AS (a int, b int); CREATE TYPE mood AS ENUM ('glad');
+        CREATE VIEW staged AS SELECT 1 AS qty;
         CREATE TABLE holders AS SELECT items AS item, 'glad'::mood AS feel FROM items;
-        CREATE FUNCTION as_pair(n int) RETURNS text IMMUTABLE LANGUAGE plpgsql AS 'DECLARE p pair; BEGIN p.a = n; RETURN p; END';
-        CREATE FUNCTION last_mood(int) RETURNS text IMMUTABLE LANGUAGE plpgsql AS 'BEGIN RETURN enum_last(NULL::mood); END';
+        CREATE FUNCTION as_pair(n int) RETURNS text IMMUTABLE LANGUAGE plpgsql
+            AS 'DECLARE p pair; BEGIN p.a = n; RETURN p; END';
+        CREATE FUNCTION last_mood(int) RETURNS text IMMUTABLE LANGUAGE plpgsql
+            AS 'BEGIN RETURN enum_last(NULL::mood); END';
         CREATE FUNCTION mood_json(mood) RETURNS json IMMUTABLE RETURN '7'::json""")
     db.create("result", query)
     before = db.bag("TABLE result")

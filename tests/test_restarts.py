@@ -6,6 +6,7 @@ from harness.cluster import Cluster
 from harness.tasks import OFTEN, RUNS, count, let_turns_pass, start, wait_for_runs
 
 SCHEDULER = "EXISTS (SELECT FROM pg_stat_activity WHERE datname = current_database() AND backend_type ~ 'scheduler')"
+HOLDER = "FROM freshet.locks WHERE kind = 'scheduler' AND mode = 'ExclusiveLock'"
 WAKERS = "SELECT count(*) FROM pg_statistic_ext"
 CREATIONS = {
     "table": "create_dynamic_table('kept', 'TABLE items', target_lag => '1 hour')",
@@ -25,10 +26,11 @@ def test_reading_a_table_starts_the_scheduler(server, db, connect, items, kind):
     db.execute(f"SELECT freshet.{CREATIONS[kind]}; GRANT SELECT ON kept TO PUBLIC")
     if db.info.server_version >= 170000:
         db.execute("ALTER EVENT TRIGGER freshet_login DISABLE")
+    connect("reader")
     server.restart()
     db = connect()
     assert not db.value(f"SELECT {SCHEDULER}")
-    connect("reader").execute("TABLE kept")
+    server.connect(db.database, "reader").execute("TABLE kept")
     db.wait_for(SCHEDULER)
 
 
@@ -46,6 +48,27 @@ def test_a_detached_table_has_nothing_of_freshets_to_start(db, items):
     assert db.value(WAKERS) == 1
     db.execute("SELECT freshet.detach('kept')")
     assert db.value(WAKERS) == 0
+
+
+def test_the_scheduler_returns_after_another_process_has_crashed(server, db, connect):
+    db.execute(RUNS)
+    start(db, "tick", schedule=OFTEN)
+    wait_for_runs(db, "tick")
+    assert server.kill(db.pid)
+    db = connect()
+    wait_for_runs(db, "tick", count(db, "tick") + 2)
+
+
+def test_a_terminated_scheduler_returns_without_a_spare_slot_unless_its_database_is_gone():
+    with Cluster(max_worker_processes=1, max_logical_replication_workers=0) as cluster:
+        for _ in range(2):
+            db = cluster.new_database()
+            start(db, "tick", "SELECT 1", schedule="1 hour")
+            db.wait_for(f"freshet.scheduler_status() = 'running' AND EXISTS (SELECT {HOLDER})")
+            pid = db.value(f"SELECT pid {HOLDER}")
+            db.execute("SELECT pg_terminate_backend(%s)", [pid])
+            db.wait_for(f"EXISTS (SELECT {HOLDER} AND pid <> {pid})")
+            cluster.drop_databases()
 
 
 def test_a_login_starts_the_scheduler(server, db, connect, has_logins):

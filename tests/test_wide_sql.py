@@ -182,7 +182,7 @@ QUERIES = {
         "SELECT k, rank((SELECT max(v) FROM b)) WITHIN GROUP (ORDER BY v) FROM a GROUP BY k",
     ],
     "misprinted_by_postgresql": [
-        "SELECT a.id, to_jsonb(shared) FROM a JOIN b USING (k, v) AS shared",
+        "SELECT a.id, to_jsonb(shared), (shared).v FROM a JOIN b USING (k, v) AS shared",
         "SELECT a.id, (SELECT to_jsonb(ARRAY[shared])) FROM a FULL JOIN b USING (k) AS shared",
         'SELECT jsonb_agg("The Key" ORDER BY k) FROM a JOIN b USING (k) AS "The Key"',
         "SELECT count(*) FROM a, LATERAL (SELECT) nothing, LATERAL (VALUES (nothing.*), (nothing.*)) v",

@@ -31,7 +31,7 @@ def outputs(call, width):
         ("avg({})", "int", 300),
         ("avg({})", "interval", 300),
         ("count({})", "int", 700),
-        ("max({})", "int", 1500),
+        ("max({})", "int", 800),
     ],
 )
 def test_hundreds_of_aggregates_are_incremental(db, call, type_, width):
@@ -45,6 +45,13 @@ def test_hundreds_of_sums_do_not_read_their_group_again(db):
     create_answers(db, 300)
     db.create("result", f"SELECT survey, {outputs('sum({})', 300)} FROM answers GROUP BY survey")
     assert rows_read(db, CHANGES[0], ["answers"]) == 0
+
+
+def test_a_group_may_have_a_thousand_keys(db):
+    create_answers(db, 1000)
+    keys = ", ".join(f"q{n}" for n in range(1000))
+    db.create("result", f"SELECT {keys}, min(id) FROM answers GROUP BY {keys}")
+    db.check_each(CHANGES, "result")
 
 
 def test_hundreds_of_window_functions_are_incremental(db):

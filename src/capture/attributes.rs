@@ -38,24 +38,42 @@ impl Log {
         self.alter(sql!("RENAME ATTRIBUTE {from} TO {to}", from = Sql::name(from), to = Sql::name(to)))
     }
 
-    pub fn add_column(self, column: &Column) -> Result<()> {
-        if self.row_type()?.attribute_count() >= MOST_ATTRIBUTES {
-            self.compact()?;
+    /// In as few commands as there is room for, since each takes time for every attribute of the type.
+    pub fn add_columns(self, mut columns: &[Column]) -> Result<()> {
+        let room = || self.row_type().map(|row_type| MOST_ATTRIBUTES - row_type.attribute_count());
+        let addition = |column: &Column| {
+            sql!("ADD ATTRIBUTE {name} {of}", name = Sql::name(&column.name), of = column.base_type())
+        };
+        while !columns.is_empty() {
+            if room()? < columns.len() {
+                self.compact()?;
+            }
+            // A column that has got its attribute frees those of its forerunners, at the next compaction.
+            let (fitting, rest) = columns.split_at(room()?.clamp(1, columns.len()));
+            self.alter(Sql::list(fitting.iter().map(addition)))?;
+            columns = rest;
         }
-        self.alter(sql!("ADD ATTRIBUTE {name} {of}", name = Sql::name(&column.name), of = column.base_type()))
+        Ok(())
     }
 
-    /// Drops the column's attribute and forerunners, and with them its values in all that is pending.
-    pub fn remove_column(self, column: &str) -> Result<()> {
-        let prefix = forerunner_prefix(column);
-        let mut dropped = self.attributes().into_iter().filter(|name| name == column || name.starts_with(&prefix));
-        dropped.try_for_each(|name| self.alter(sql!("DROP ATTRIBUTE {name}", name = Sql::name(&name))))
+    /// Drops the columns' attributes and forerunners, and with them their values in all that is pending.
+    pub fn remove_columns(self, columns: &[String]) -> Result<()> {
+        if columns.is_empty() {
+            return Ok(());
+        }
+        let prefixes: Vec<String> = columns.iter().map(|column| forerunner_prefix(column)).collect();
+        let mut dropped = self.attributes();
+        dropped.retain(|name| columns.contains(name) || prefixes.iter().any(|prefix| name.starts_with(prefix)));
+        if dropped.is_empty() {
+            return Ok(());
+        }
+        self.alter(Sql::list(dropped.iter().map(|name| sql!("DROP ATTRIBUTE {name}", name = Sql::name(name)))))
     }
 
     /// Stops logging the columns that `keep` turns down, and gives their names.
     pub(super) fn retain_columns(self, keep: impl Fn(&String) -> bool) -> Result<Vec<String>> {
         let dropped: Vec<String> = self.held_columns().into_iter().filter(|name| !keep(name)).collect();
-        dropped.iter().try_for_each(|name| self.remove_column(name))?;
+        self.remove_columns(&dropped)?;
         Ok(dropped)
     }
 

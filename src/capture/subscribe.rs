@@ -119,7 +119,9 @@ fn extend(source: Relation, own: Option<Log>, columns: &BTreeSet<String>) -> Res
     for column in missing.iter().filter(|name| others.iter().any(|other| other.columns.contains(name))) {
         log.mark_gap(&format!("has lost or changed its column {column}"), Some(column));
     }
-    source.columns().iter().filter(|it| missing.contains(&it.name)).try_for_each(|it| log.add_column(it))?;
+    let mut added = source.columns();
+    added.retain(|column| missing.contains(&column.name));
+    log.add_columns(&added)?;
     Ok(log)
 }
 

@@ -11,6 +11,7 @@ use crate::pg::ddl::{self, Command};
 use crate::pg::relation::{Column, Relation};
 use crate::pg::{identity, transaction};
 use crate::{scd, stream};
+use std::slice;
 
 /// What this transaction has done to the columns of one source.
 #[derive(Clone, Default)]
@@ -142,25 +143,32 @@ pub fn adapt(log: Log, before: &[Column], keeps_values: impl Fn(&Column, &Column
     if log.table().is_err() {
         return Ok(unlogged);
     }
+    let mut added = Vec::new();
     for old in before.iter().filter(|it| held.contains(&it.name)) {
         match after.iter().find(|it| it.name == old.name) {
             None => lose(log, old)?,
-            Some(new) if old.widens_to(new) && keeps_values(old, new) => widen(log, old, new)?,
+            Some(new) if old.widens_to(new) && keeps_values(old, new) => {
+                widen(log, old, new)?;
+                added.extend((!old.is_stored_as(new)).then(|| new.clone()));
+            }
             Some(new) => {
                 replace(log, &new.name)?;
-                log.remove_column(&new.name).and_then(|()| log.add_column(new))?;
+                added.push(new.clone());
                 unlogged.replaced.push(new.name.clone());
             }
         }
     }
+    log.remove_columns(&unlogged.replaced)?;
     let (is_followed, has_snapshot) = (readers::any_needs_every_change(log.id)?, has_snapshot(log)?);
     for new in after.into_iter().filter(|new| !before.iter().any(|it| it.name == new.name)) {
         // Writers are locked out now. Left to the refresh that needs the column, they would have to wait for that.
         if is_followed || has_snapshot || was_lost(log, &new.name) {
             gain(log, &new)?;
+            added.push(new.clone());
         }
         unlogged.gained.extend(is_followed.then_some(new));
     }
+    log.add_columns(&added)?;
     // The notes have it called again before the commit.
     notes(log, |_| ());
     streams_on(log)?.into_iter().try_for_each(|it| stream::follow_columns(it, false))?;
@@ -191,17 +199,18 @@ fn lose(log: Log, old: &Column) -> Result<()> {
     if kept.is_some() {
         log.retire_column(&old.name)?
     } else {
-        log.remove_column(&old.name)?
+        log.remove_columns(slice::from_ref(&old.name))?
     }
     notes(log, |it| it.lost.push((old.name.clone(), kept)));
     Ok(())
 }
 
+/// The caller adds the new attribute, if the column needs one.
 fn widen(log: Log, old: &Column, new: &Column) -> Result<()> {
     if old.declared_type() != new.declared_type() {
         outdate_column(log, &new.name, true)?;
     }
-    if old.is_stored_as(new) { Ok(()) } else { log.retire_column(&old.name).and_then(|()| log.add_column(new)) }
+    if old.is_stored_as(new) { Ok(()) } else { log.retire_column(&old.name) }
 }
 
 fn replace(log: Log, name: &String) -> Result<()> {
@@ -225,13 +234,13 @@ fn take_name(log: Log, new: &Column) -> Result<bool> {
     if dropped.iter().flatten().any(|old| old.widens_to(new) && (is_heir || log.source.is_empty())) {
         return Ok(false);
     }
-    log.remove_column(&new.name)?;
+    log.remove_columns(slice::from_ref(&new.name))?;
     Ok(dropped.is_some() || renamed.iter().find(|it| it.name == new.name).is_some_and(|old| !old.is(new)))
 }
 
+/// The caller adds the attribute.
 fn gain(log: Log, new: &Column) -> Result<()> {
     let is_replacement = take_name(log, new)?;
-    log.add_column(new)?;
     edit_subscriptions(log, |it| {
         it.columns.retain(|name| *name != new.name);
         it.columns.extend(it.needs_every_change.then(|| new.name.clone()));
@@ -242,7 +251,7 @@ fn gain(log: Log, new: &Column) -> Result<()> {
 pub fn renamed(log: Log, from: &String, to: &String) -> Result<()> {
     let Some(new) = log.source.columns().into_iter().find(|it| it.name == *to) else { return Ok(()) };
     if was_lost(log, to) && !new.is_virtual && !log.held_columns().contains(from) {
-        log.add_column(&new.named(from))?;
+        log.add_columns(&[new.named(from)])?;
     }
     let is_new_name = !was_lost(log, to) && notes(log, |notes| notes.renamed.iter().all(|old| old.name != *to));
     let is_replacement = take_name(log, &new)?;
@@ -270,7 +279,8 @@ pub fn before_commit() -> Result<()> {
     for log in Log::all()? {
         let Some(notes) = changed.get(&log.id) else { continue };
         let held = log.held_columns();
-        notes.lost.iter().filter(|(name, _)| !held.contains(name)).try_for_each(|(name, _)| log.remove_column(name))?;
+        let lost = notes.lost.iter().map(|(name, _)| name.clone());
+        log.remove_columns(&lost.filter(|name| !held.contains(name)).collect::<Vec<_>>())?;
         streams_on(log)?.into_iter().try_for_each(give_new_columns)?;
     }
     Ok(())

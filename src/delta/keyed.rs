@@ -11,6 +11,10 @@ use crate::plan::{Col, NodeId, Plan};
 /// Past this many combinations of NULL keys, one slower branch serves them all.
 const MOST_BRANCHES: usize = 16;
 
+/// The planner weighs each equality of a join against the others, which takes minutes for a thousand. An index
+/// has at most this many columns.
+const MOST_EQUALITIES: usize = 32;
+
 /// A `GROUP BY` list. Without columns, all rows are one group.
 pub fn grouping(columns: &[Col]) -> Sql {
     Sql::list(columns).or(sql!("()"))
@@ -72,11 +76,15 @@ impl Engine<'_> {
         }
         // A condition that lets NULLs match uses neither an index nor a hash, so they get branches of their own.
         let branch = |nulls: &Vec<bool>| {
-            Sql::all(
-                keys.iter()
-                    .zip(nulls)
-                    .map(|(&key, &is_null)| if is_null { both_null(key) } else { equal(&program.plan, key) }),
-            )
+            let mut tests = Vec::new();
+            for (&key, &is_null) in keys.iter().zip(nulls) {
+                tests.push(if is_null { both_null(key) } else { equal(&program.plan, key) });
+            }
+            if tests.len() > MOST_EQUALITIES {
+                let rest = Sql::all(tests.split_off(MOST_EQUALITIES));
+                tests.push(sql!("({rest}) IS TRUE", rest));
+            }
+            Sql::all(tests)
         };
         let conditions: Vec<Sql> = match self.runtime.null_patterns(wanted, keys.len(), MOST_BRANCHES)? {
             Some(patterns) => patterns.iter().map(branch).collect(),

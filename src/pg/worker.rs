@@ -61,6 +61,8 @@ pub struct Program {
     pub entry: &'static str,
     /// Whom it connects as, if not a superuser.
     pub role: Option<Role>,
+    /// Whether the server starts it again after it has failed, or any process has crashed.
+    pub restarts: bool,
 }
 
 impl Program {
@@ -71,7 +73,7 @@ impl Program {
         let mut worker = pg_sys::BackgroundWorker {
             bgw_flags: (pg_sys::BGWORKER_SHMEM_ACCESS | pg_sys::BGWORKER_BACKEND_DATABASE_CONNECTION) as i32,
             bgw_start_time: pg_sys::BgWorkerStartTime::BgWorkerStart_RecoveryFinished,
-            bgw_restart_time: pg_sys::BGW_NEVER_RESTART,
+            bgw_restart_time: if self.restarts { 1 } else { pg_sys::BGW_NEVER_RESTART },
             bgw_main_arg: (u64::from(database.0) << 32 | u64::from(argument)).into(),
             ..Default::default()
         };
@@ -211,18 +213,21 @@ pub fn user_transaction<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     transaction(|| lock::keeping_held(work))
 }
 
-/// Calls `successor` if this worker is terminated or ends with an error, once its locks are released.
-pub fn on_failure(successor: fn()) {
+/// Calls `needs_restart` if this worker is terminated or ends with an error, once its locks are released. If that says
+/// no, the worker ends as a success, so that the server does not start it again.
+pub fn on_failure(needs_restart: fn() -> bool) {
     #[pg_guard]
-    unsafe extern "C-unwind" fn on_exit(code: c_int, successor: Datum) {
-        if code != 0 {
-            // SAFETY: the argument is the pointer leaked below.
-            unsafe { (*successor.cast_mut_ptr::<fn()>())() }
+    unsafe extern "C-unwind" fn on_exit(code: c_int, needs_restart: Datum) {
+        // SAFETY: the argument is the pointer leaked below. `proc_exit` goes on with the callbacks that are left.
+        unsafe {
+            if code != 0 && !(*needs_restart.cast_mut_ptr::<fn() -> bool>())() {
+                pg_sys::proc_exit(0);
+            }
         }
     }
-    let successor: *mut fn() = Box::into_raw(Box::new(successor));
+    let needs_restart: *mut fn() -> bool = Box::into_raw(Box::new(needs_restart));
     // SAFETY: the callback and its argument live as long as the process, and it runs while shared memory is mapped.
-    unsafe { pg_sys::on_shmem_exit(Some(on_exit), successor.into()) }
+    unsafe { pg_sys::on_shmem_exit(Some(on_exit), needs_restart.into()) }
 }
 
 /// Whether `pg_upgrade` has started this server, which must then change nothing by itself.

@@ -21,6 +21,7 @@ use crate::task::Assignment;
 use std::time::Duration;
 
 pub fn run_scheduler(argument: worker::Argument) {
+    worker::on_failure(start::needs_restart);
     worker::start(argument, &[&SETTINGS[..], &[GIVE_WAY]].concat());
     // A backend that looks for the scheduler shares its lock for a moment.
     while !Lock::Scheduler.try_hold() {
@@ -29,7 +30,6 @@ pub fn run_scheduler(argument: worker::Argument) {
         }
         worker::nap(Duration::from_millis(1));
     }
-    worker::on_failure(start::launch_successor);
     let (mut planner, found) = (Planner::default(), handover::Found::at_start());
     while !Lock::Database(Database::current()).is_contended(Mode::Write) && found.still_holds() && !planner.is_outdated
     {

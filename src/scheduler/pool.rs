@@ -9,7 +9,7 @@ use crate::pg::time::Timestamp;
 use crate::pg::worker::Program;
 use std::time::Duration;
 
-const WORKER: Program = Program { name: "freshet worker", entry: "freshet_worker", role: None };
+const WORKER: Program = Program { name: "freshet worker", entry: "freshet_worker", role: None, restarts: false };
 
 /// Slots are shared with parallel queries and with other databases.
 const LONGEST_IDLE: Duration = Duration::from_secs(10);

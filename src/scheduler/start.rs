@@ -9,8 +9,9 @@ use crate::pg::worker::{self, Database, Process, Program};
 use std::cell::{Cell, RefCell};
 use std::time::{Duration, Instant};
 
-const SCHEDULER: Program = Program { name: "freshet scheduler", entry: "freshet_scheduler", role: None };
-const LAUNCHER: Program = Program { name: "freshet launcher", entry: "freshet_launcher", role: None };
+const SCHEDULER: Program =
+    Program { name: "freshet scheduler", entry: "freshet_scheduler", role: None, restarts: true };
+const LAUNCHER: Program = Program { name: "freshet launcher", entry: "freshet_launcher", role: None, restarts: false };
 
 /// How long a backend relies on having found nothing to schedule.
 const LOOK_EVERY: Duration = Duration::from_millis(250);
@@ -87,12 +88,13 @@ pub fn ensure_running_soon() -> Result<()> {
 /// Even a drop may fail, so a launcher waits to see what becomes of the database.
 pub(super) fn hand_over() {
     Lock::Scheduler.let_go();
-    launch_successor();
+    LAUNCHER.launch(Database::NONE, Database::current().id());
 }
 
-/// Also for a scheduler that was terminated, as `DROP DATABASE ... WITH (FORCE)` does.
-pub(super) fn launch_successor() {
-    LAUNCHER.launch(Database::NONE, Database::current().id());
+/// For a scheduler that failed or was terminated, perhaps by `DROP DATABASE ... WITH (FORCE)`. A launcher finds that out
+/// without an error, so the server restarts the scheduler only if no slot is free. One that could not connect is over.
+pub(super) fn needs_restart() -> bool {
+    Lock::Scheduler.is_held() && LAUNCHER.launch(Database::NONE, Database::current().id()).is_none()
 }
 
 /// Starts the scheduler of the database that it is given, or with the library preloaded, of each. Those with

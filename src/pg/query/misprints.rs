@@ -112,7 +112,10 @@ unsafe fn cut_using_aliases(levels: &[&Query], cuts: &mut Vec<Sql>) {
     }
     for &level in levels {
         tree::walk(std::ptr::from_ref(level).cast_mut().cast(), &mut |node| {
-            if named_fields(node).is_some() {
+            // Where one field is selected from the row, any names will do that read back the same.
+            if let Some(selection) = list::cast::<pg_sys::FieldSelect>(node, NodeTag::T_FieldSelect) {
+                name_fields_by_number(selection.arg.cast());
+            } else if named_fields(node).is_some() {
                 enclosing.entry(node).or_default().push(level);
             }
         });
@@ -123,6 +126,12 @@ unsafe fn cut_using_aliases(levels: &[&Query], cuts: &mut Vec<Sql>) {
         const { assert!(size_of::<pg_sys::Param>() <= size_of::<RowExpr>()) };
         *node.cast::<pg_sys::Param>() = *tree::parameter(cuts.len(), node).cast();
     }
+}
+
+unsafe fn name_fields_by_number(node: *mut Node) {
+    let Some(names) = named_fields(node) else { return };
+    let numbered = (1..=names.len()).map(|number| pg_sys::makeString(text::palloc(&format!("f{number}"))));
+    (*node.cast::<RowExpr>()).colnames = list::of(numbered);
 }
 
 /// The names of the fields, if the node makes a `record` whose fields have other names than `ROW(...)` gives them.
