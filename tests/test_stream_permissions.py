@@ -79,6 +79,15 @@ def test_rows_flow_only_while_the_owner_may_read_them_all(db, owner, deny, allow
     assert ids(owner) == [4, 5]
 
 
+def test_security_invoker_needs_the_readers_own_rights_and_outlasts_a_new_shape(db, owner, guest):
+    owner.execute("GRANT SELECT ON changes TO guest; ALTER VIEW changes SET (security_invoker)")
+    db.execute("ALTER TABLE items ADD note text")
+    with refused("42501", ["changes", "security_invoker"]):
+        guest.execute("TABLE changes")
+    db.execute("GRANT SELECT ON items TO guest")
+    assert ids(guest) == [4]
+
+
 def test_a_writer_needs_no_new_rights(db, owner, guest):
     db.execute("GRANT TRUNCATE ON items TO guest")
     guest.execute("TRUNCATE items")

@@ -5,6 +5,7 @@ from collections import Counter
 
 import pytest
 
+from harness.connection import refused
 from harness.streams import ADVANCE, CONSUME, IN_ORDER, add, create, has_data, ids, shown
 
 pytestmark = pytest.mark.usefixtures("items")
@@ -58,9 +59,19 @@ def test_the_key_is_the_one_given_else_the_whole_row(db):
         ("text", "NULL", "NULL", "''"),
         ("mood", "'glad'", "'glad'", "'sad'"),
         ("json", "'[1]'", "'[1]'", "'[2]'"),
+        ("float8", "0", "'-0'", "1"),
+        ("float4", "'NaN'", "-'NaN'::float4", "0"),
+        ("interval", "'1 day'", "'24 hours'", "'-1 day'"),
+        ("jsonb", """'{"a.0": [10.0, 0.50]}'""", """'{"a.0": [10, 0.5]}'""", """'{"a.00": [10, 0.5]}'"""),
+        ("numeric[]", "'{1.0,NULL}'", "'{1,NULL}'", "'{{1,NULL}}'"),
+        ("mood[]", "'{glad}'", "'{glad}'", "'{sad}'"),
+        ("numrange", "'[1.0,)'", "'[1,)'", "'(1,)'"),
+        ("nummultirange", "'{[1.0,2],[3,4]}'", "'{[1,2],[3,4.0]}'", "'{[1,2]}'"),
+        ("price", "ROW(1.0, 'a')", "ROW(1, 'a')", "ROW(1, 'b')"),
     ],
 )
 def test_the_row_id_is_the_same_only_for_the_same_key(db, of, key, same, other):
+    db.execute("CREATE TYPE price AS (amount numeric, currency text)")
     db.execute(f"CREATE TYPE mood AS ENUM ('sad', 'glad'); CREATE TABLE keyed (k {of}, id int, qty int)")
     db.execute(f"INSERT INTO keyed VALUES ({key}, 1, 0)")
     create(db, source="keyed", key=["k"])
@@ -90,6 +101,16 @@ def test_values_come_back_as_they_were_written(db):
     types = """SELECT attname, atttypid, atttypmod, attcollation FROM pg_attribute
         WHERE attrelid = '{}'::regclass AND attnum > 0 AND NOT attisdropped"""
     assert db.bag(types.format("own")) == db.bag(types.format("wide"))
+
+
+def test_a_large_row_is_shown_and_one_that_no_value_could_hold_is_refused(db):
+    db.execute("CREATE TABLE files (id int PRIMARY KEY, head text COMPRESSION lz4, tail text COMPRESSION lz4)")
+    db.execute("INSERT INTO files VALUES (1, repeat(repeat('x', 1 << 20), 510))")
+    create(db, source="files", mode="append_only")
+    db.execute("INSERT INTO files VALUES (2, repeat(repeat('x', 1 << 20), 260))")
+    with refused("54000", ["files", "1000 MB"]):
+        db.execute("INSERT INTO files SELECT 3, head, head FROM files WHERE id = 1")
+    assert db.rows("SELECT id, octet_length(head) >> 20 FROM changes") == [(2, 260)]
 
 
 def test_append_only_shows_rows_as_they_were_inserted(db):

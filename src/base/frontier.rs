@@ -94,6 +94,17 @@ impl Frontier {
         Self { reader: self.reader, snapshot: if seen.includes(&self.snapshot) { seen } else { self.snapshot.clone() } }
     }
 
+    /// Whether it has passed all that `earlier` has.
+    pub fn includes(&self, earlier: &Self) -> bool {
+        if self.reader.era != earlier.reader.era {
+            return self.reader.era > earlier.reader.era;
+        }
+        let first_own_unread = Position { ordinal: self.reader.ordinal + 1, ..self.reader };
+        self.snapshot.includes(&earlier.snapshot)
+            && (earlier.reader.ordinal == 0 || self.has_passed(earlier.reader))
+            && !earlier.has_passed(first_own_unread)
+    }
+
     /// No position beyond this one has been passed.
     pub fn limit(&self) -> Position {
         self.reader.max(Position { era: self.reader.era, xid: self.snapshot.xmax, ordinal: 0 })

@@ -151,7 +151,9 @@ impl Error {
             Self::NoSuchStream(_) => "A dump without data has no streams. Drop the view, and create the stream again.",
             Self::NotThroughView => "Select from the view that freshet.create_stream() made.",
             Self::NotStreamable { hint, .. } | Self::StreamDenied { needs: hint, .. } => hint,
-            Self::RowTooLarge { .. } => "Put a dynamic table without the large column between.",
+            Self::RowTooLarge { .. } => {
+                "A stream or a history would miss the change. Drop it, or let it follow a dynamic table without the large column."
+            }
             Self::SourceDenied { .. } => {
                 "A stream's owner needs SELECT and TRIGGER on the source, and must be exempt from its row security."
             }

@@ -5,9 +5,10 @@ use super::change::{self, Operation};
 use super::log::Log;
 use super::replay::Unread;
 use super::write::{self, Target};
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
 use crate::catalog::{logs, readers};
 use crate::pg::batch::{Batch, Projection, Values};
+use crate::pg::changes::Marks;
 use crate::pg::relation::Relation;
 use crate::pg::restate::Shape;
 use crate::pg::snapshot::{self, Moment};
@@ -24,7 +25,25 @@ const MOST_REMEMBERED: usize = 1 << 22;
 type Append<'a> = &'a dyn Fn(Option<i32>, [Option<&Values>; 2]);
 
 impl Log {
+    /// For a change to a row that the log cannot hold. It is refused if a reader would lose it for good.
+    pub(super) fn miss_large_row(self) -> Result<()> {
+        let megabytes = LARGEST_ROW >> 20;
+        if readers::any_needs_every_change(self.id)? {
+            return Err(Error::RowTooLarge { table: self.source.to_string(), megabytes });
+        }
+        self.mark_gap(&format!("had a change to a row of over {megabytes} MB"), None);
+        Ok(())
+    }
+
     fn log_rows(self, find: impl FnOnce(&Shape, Append) -> Result<Result<(), TooLarge>>) -> Result<()> {
+        self.log_marked_rows(Marks::default(), find)
+    }
+
+    fn log_marked_rows(
+        self,
+        marks: Marks,
+        find: impl FnOnce(&Shape, Append) -> Result<Result<(), TooLarge>>,
+    ) -> Result<()> {
         let (shape, target) = (Shape::new(self.logged()?), self.target()?);
         let (pack, is_whole) = (shape.packer(self.source, self.row_type()?), std::cell::Cell::new(true));
         let append = |reader, rows: [Option<&Values>; 2]| {
@@ -34,12 +53,12 @@ impl Log {
             };
             let present = operations.into_iter().zip(rows).filter_map(|(operation, row)| Some((operation, row?)));
             match present.map(|(operation, row)| Ok((operation, pack(row)?))).collect::<Result<Vec<_>, TooLarge>>() {
-                Ok(change) => _ = write::append(Target { reader, ..target }, change),
+                Ok(change) => _ = write::append(Target { reader, ..target }, marks, change),
                 Err(TooLarge) => is_whole.set(false),
             }
         };
         if find(&shape, &append)?.is_err() || !is_whole.get() {
-            self.mark_gap(&format!("had a change to a row of over {} MB", LARGEST_ROW >> 20), None);
+            return self.miss_large_row();
         }
         Ok(())
     }
@@ -132,7 +151,7 @@ impl Log {
 
     /// Logs how the source differs from the table that it took the place of. Rows of one key make an update.
     pub fn log_difference(self, old: Relation, key: &[String]) -> Result<()> {
-        self.log_rows(|shape, append| {
+        self.log_marked_rows(Marks { is_restated: true, ..Marks::default() }, |shape, append| {
             shape.difference([old, self.source], key, |rows| append(None, rows.each_ref().map(Option::as_ref)))
         })
     }

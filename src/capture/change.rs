@@ -1,9 +1,13 @@
 //! The code that goes with each logged row: what happened to it, and when within its transaction.
 
 use crate::base::frontier::Era;
+use crate::pg::changes::Marks;
 
 /// A WAL position fits this many bits until 4 PB have been written.
 const LSN_BITS: u32 = 52;
+
+/// Set in a code that has marks between its sequence number and its operation. 0.1.0 wrote none.
+const HAS_MARKS: i64 = 1 << 62;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Operation {
@@ -18,12 +22,20 @@ pub fn encode(sequence: i64, operation: Operation) -> i64 {
     sequence << 2 | operation as i64
 }
 
+pub fn encode_marked(sequence: i64, marks: Marks, operation: Operation) -> i64 {
+    HAS_MARKS | encode(sequence << Marks::BITS | i64::from(marks.to_bits()), operation)
+}
+
+pub fn marks(code: i64) -> Marks {
+    if code & HAS_MARKS == 0 { Marks::default() } else { Marks::from_bits((code >> 2) as u8) }
+}
+
 pub fn operation(code: i64) -> Operation {
     [Operation::Insert, Operation::Delete, Operation::UpdateAfter, Operation::UpdateBefore][code as usize & 3]
 }
 
 pub fn sequence(code: i64) -> i64 {
-    code >> 2
+    if code & HAS_MARKS == 0 { code >> 2 } else { (code & !HAS_MARKS) >> 2 >> Marks::BITS }
 }
 
 /// Rises in commit order for any one row. A restore starts the WAL again, but in a later era.
@@ -46,6 +58,15 @@ mod tests {
         for it in [Operation::Insert, Operation::Delete, Operation::UpdateAfter, Operation::UpdateBefore] {
             assert_eq!((sequence(encode(1 << 40, it)), operation(encode(1 << 40, it))), (1 << 40, it));
         }
+    }
+
+    #[test]
+    fn a_code_is_read_with_and_without_marks() {
+        let read = |code| (sequence(code), marks(code), operation(code));
+        for marks in (0..8).map(Marks::from_bits) {
+            assert_eq!(read(encode_marked(7, marks, Operation::Delete)), (7, marks, Operation::Delete));
+        }
+        assert_eq!(read(31), (7, Marks::default(), Operation::UpdateBefore));
     }
 
     #[test]

@@ -6,7 +6,7 @@ use crate::base::error::{Error, Result};
 use crate::base::frontier::{Frontier, Position};
 use crate::catalog;
 use crate::pg::batch::{self, Batch, Commit, Projection, Values};
-use crate::pg::changes::Origin;
+use crate::pg::changes::{Marks, Origin};
 use crate::pg::relation::Column;
 use crate::pg::transaction;
 
@@ -51,13 +51,23 @@ impl Unread<'_> {
     }
 
     /// False only if there is no such change and no gap in the columns. Costs the same for any backlog.
-    pub fn may_have(&self, columns: &[String], wanted: impl Fn(Operation) -> bool) -> Result<bool> {
+    pub fn may_have(&self, columns: &[String], wanted: impl Fn(Operation, Marks) -> bool) -> Result<bool> {
         let (mut found, mut searched) = (false, 0);
         self.batches(|batch| {
             searched += 1;
             found = searched > SEARCHED_BATCHES
                 || super::read::gap_in(batch, columns).is_some()
-                || batch.changes().into_iter().map(change::operation).any(&wanted);
+                || batch.changes().into_iter().any(|code| wanted(change::operation(code), change::marks(code)));
+            !found
+        })?;
+        Ok(found)
+    }
+
+    /// Whether there is anything but inserts.
+    pub fn removes_rows(&self) -> Result<bool> {
+        let mut found = false;
+        self.batches(|batch| {
+            found = batch.changes().into_iter().any(|code| change::operation(code) != Operation::Insert);
             !found
         })?;
         Ok(found)
@@ -68,6 +78,15 @@ impl Unread<'_> {
         &self,
         columns: &[Column],
         mut visit: impl FnMut(Operation, Origin, &Values) -> Result<()>,
+    ) -> Result<()> {
+        self.replay_marked(columns, |operation, origin, _, row| visit(operation, origin, row))
+    }
+
+    /// As [`Self::replay`], with each change's marks.
+    pub fn replay_marked(
+        &self,
+        columns: &[Column],
+        mut visit: impl FnMut(Operation, Origin, Marks, &Values) -> Result<()>,
     ) -> Result<()> {
         let names: Vec<&str> = columns.iter().map(|column| column.name.as_str()).collect();
         let projection = Projection::new(self.log.row_type()?, &names, columns)?;
@@ -80,7 +99,8 @@ impl Unread<'_> {
             };
             let (version, committed_at) = (change::version(era, commit.lsn), commit.at);
             batch.rows(&projection).try_for_each(|(code, row)| {
-                visit(change::operation(code), Origin { version, sequence: change::sequence(code), committed_at }, &row)
+                let origin = Origin { version, sequence: change::sequence(code), committed_at };
+                visit(change::operation(code), origin, change::marks(code), &row)
             })
         };
         self.batches(|batch| {

@@ -1,7 +1,8 @@
 //! The trigger on each source.
 //!
-//! It must never make a valid write fail: what it cannot log, it marks as a gap. Anyone may attach it, so
-//! it believes its name only if that log's source is the firing table or a table that it is a partition of.
+//! It lets a valid write pass, and marks what it cannot log as a gap. The one exception is a row that is too large
+//! for the log, where a reader could not make up for it. Anyone may attach the trigger, so it believes its name
+//! only if that log's source is the firing table or a table that it is a partition of.
 
 use super::change::Operation;
 use super::log::Log;
@@ -9,9 +10,11 @@ use super::write::{self, Target};
 use crate::base::error::Result;
 use crate::catalog::readers;
 use crate::pg::batch::Gap;
+use crate::pg::changes::Marks;
 use crate::pg::invalidation::Stamp;
+use crate::pg::provenance::Provenance;
 use crate::pg::relation::Relation;
-use crate::pg::trigger::{Event, Firing, LARGEST_ROW, Packer, Seen, TooLarge};
+use crate::pg::trigger::{Event, Firing, Packer, Seen, TooLarge};
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::mem::ManuallyDrop;
@@ -59,6 +62,16 @@ fn route(firing: &Firing) -> Result<Option<Rc<Route>>> {
     Ok(Some(route))
 }
 
+/// A departure counts only if the row stays within the source. A statement on a table above the source can move one
+/// row out of it and the next one in, and the second is then a new row.
+fn provenance(firing: &Firing, source: Relation) -> Option<Provenance> {
+    let mut provenance = firing.provenance()?;
+    if provenance.is_departure {
+        provenance.is_departure = !source.lineage()[1..].iter().any(|ancestor| ancestor.has_been_target());
+    }
+    Some(provenance)
+}
+
 /// Tells whether the scheduler should hear of it, which is so for a transaction's first change.
 pub fn on_change(firing: &Firing) -> Result<bool> {
     let (Some(event), Some(route)) = (firing.event(), route(firing)?) else { return Ok(false) };
@@ -70,14 +83,20 @@ pub fn on_change(firing: &Firing) -> Result<bool> {
     }
     let append = |operations: [Operation; 2]| match route.packer.pack(firing)? {
         [None, _] => Ok(false),
-        rows => Ok(write::append(route.target, operations.into_iter().zip(rows.into_iter().flatten()))),
+        rows => {
+            let rows = operations.into_iter().zip(rows.into_iter().flatten());
+            Ok(match provenance(firing, route.log.source) {
+                Some(provenance) => write::append_fired(route.target, provenance, rows),
+                None => write::append(route.target, Marks::default(), rows),
+            })
+        }
     };
     let logged = match event {
         Event::Insert => append([Operation::Insert; 2]),
         Event::Delete => append([Operation::Delete; 2]),
         Event::Update => append([Operation::UpdateBefore, Operation::UpdateAfter]),
         Event::Truncate if readers::any_insists_on_rows(route.log.id)? => {
-            let delete = |row| _ = write::append(route.target, [(Operation::Delete, row)]);
+            let delete = |row| _ = write::append(route.target, Marks::default(), [(Operation::Delete, row)]);
             route.packer.pack_all(Seen::Now, delete).map(|()| true)
         }
         Event::Truncate => {
@@ -85,8 +104,5 @@ pub fn on_change(firing: &Firing) -> Result<bool> {
             Ok(true)
         }
     };
-    Ok(logged.unwrap_or_else(|TooLarge| {
-        gap(format!("had a change to a row of over {} MB", LARGEST_ROW >> 20), None);
-        true
-    }))
+    logged.or_else(|TooLarge| route.log.miss_large_row().map(|()| true))
 }

@@ -6,10 +6,12 @@ use crate::base::error::Result;
 use crate::base::frontier::{Era, Frontier, Position};
 use crate::catalog;
 use crate::pg::batch::{self, Commit, Gap, Header, Packed};
+use crate::pg::changes::Marks;
+use crate::pg::provenance::Provenance;
 use crate::pg::relation::Relation;
-use crate::pg::snapshot;
 use crate::pg::time::Timestamp;
-use crate::pg::transaction::{self, Event};
+use crate::pg::transaction::{self, Event, Level};
+use crate::pg::{snapshot, wal};
 use std::cell::RefCell;
 
 /// What fits a page beside the other columns, so that a batch is not moved out of line.
@@ -27,6 +29,26 @@ struct Outbox {
     target: Target,
     buffer: Buffer<(i64, Packed)>,
     bytes: usize,
+    /// The latest statement that has changed the source.
+    last_command: u32,
+    /// At most one for each running statement, the innermost last.
+    departures: Vec<Departure>,
+}
+
+/// A row that an update has deleted from one partition, and has yet to insert into another.
+struct Departure {
+    level: Level,
+    command: u32,
+    sequence: i64,
+    removes_older_row: bool,
+}
+
+impl Outbox {
+    /// The departure that was this statement's last change. A trigger can have kept its row from arriving.
+    fn take_departure(&mut self, command: u32) -> Option<Departure> {
+        while self.departures.pop_if(|departure| departure.command > command).is_some() {}
+        self.departures.pop_if(|departure| departure.command == command)
+    }
 }
 
 #[derive(Default)]
@@ -52,7 +74,13 @@ pub fn size(row: &Packed) -> usize {
 impl Transaction {
     fn outbox(&mut self, target: Target) -> usize {
         self.outboxes.iter().position(|outbox| outbox.target == target).unwrap_or_else(|| {
-            self.outboxes.push(Outbox { target, buffer: Buffer::new(), bytes: 0 });
+            self.outboxes.push(Outbox {
+                target,
+                buffer: Buffer::new(),
+                bytes: 0,
+                last_command: 0,
+                departures: Vec::new(),
+            });
             self.outboxes.len() - 1
         })
     }
@@ -67,14 +95,25 @@ impl Transaction {
         outbox.bytes = 0;
     }
 
+    fn push(&mut self, index: usize, sequence: i64, marks: Marks, rows: impl IntoIterator<Item = (Operation, Packed)>) {
+        for (operation, row) in rows {
+            if self.outboxes[index].bytes > 0 && self.outboxes[index].bytes + size(&row) > BATCH_BYTES {
+                self.write(index, None);
+            }
+            let outbox = &mut self.outboxes[index];
+            outbox.bytes += size(&row);
+            outbox.buffer.push(transaction::level(), (change::encode_marked(sequence, marks, operation), row));
+        }
+        if self.commit.is_some() {
+            self.write(index, None);
+        }
+    }
+
     fn on(&mut self, event: Event) {
         match event {
             Event::Committing => {
-                self.commit = Some(Commit {
-                    at: Timestamp::now(),
-                    lsn: transaction::wal_position() as i64,
-                    caused_at: self.caused_at,
-                });
+                let lsn = if self.outboxes.is_empty() { transaction::wal_position() } else { wal::commit_position() };
+                self.commit = Some(Commit { at: Timestamp::now(), lsn: lsn as i64, caused_at: self.caused_at });
                 (0..self.outboxes.len()).for_each(|index| self.write(index, None));
             }
             Event::Ended => {
@@ -86,6 +125,8 @@ impl Transaction {
             }
             Event::LevelAborted { level } => self.outboxes.iter_mut().for_each(|outbox| {
                 outbox.buffer.aborted(level);
+                // The statement after a rollback can have the number of the one that failed.
+                outbox.departures.retain(|departure| departure.level < level);
                 outbox.bytes = outbox.buffer.waiting().map(|(_, row)| size(row)).sum();
             }),
         }
@@ -100,21 +141,44 @@ pub fn init() {
 }
 
 /// Logs one change: a row, or the two halves of an update. Tells whether it is the transaction's first.
-pub fn append(target: Target, rows: impl IntoIterator<Item = (Operation, Packed)>) -> bool {
+pub fn append(target: Target, marks: Marks, rows: impl IntoIterator<Item = (Operation, Packed)>) -> bool {
     TRANSACTION.with_borrow_mut(|state| {
         let index = state.outbox(target);
         state.sequence += 1;
-        for (operation, row) in rows {
-            if state.outboxes[index].bytes > 0 && state.outboxes[index].bytes + size(&row) > BATCH_BYTES {
-                state.write(index, None);
-            }
-            let outbox = &mut state.outboxes[index];
-            outbox.bytes += size(&row);
-            outbox.buffer.push(transaction::level(), (change::encode(state.sequence, operation), row));
+        state.push(index, state.sequence, marks, rows);
+        state.sequence == 1
+    })
+}
+
+/// As [`append`], for a change that a trigger fired for.
+///
+/// A row that moves to another partition fires as a delete and then as an insert. The delete may be in the log by
+/// then, so it stays one, and the insert becomes the second half of an update with the same sequence number.
+pub fn append_fired(
+    target: Target,
+    provenance: Provenance,
+    rows: impl IntoIterator<Item = (Operation, Packed)>,
+) -> bool {
+    let Provenance { command, removes_older_row, is_departure } = provenance;
+    TRANSACTION.with_borrow_mut(|state| {
+        let index = state.outbox(target);
+        let outbox = &mut state.outboxes[index];
+        let marks = Marks { removes_older_row, is_late: command < outbox.last_command, is_restated: false };
+        outbox.last_command = outbox.last_command.max(command);
+        let mut rows = rows.into_iter().peekable();
+        if let Some(departure) = outbox.take_departure(command)
+            && let Some((_, row)) = rows.next_if(|(operation, _)| *operation == Operation::Insert)
+        {
+            let marks = Marks { removes_older_row: departure.removes_older_row, ..marks };
+            state.push(index, departure.sequence, marks, [(Operation::UpdateAfter, row)]);
+            return false;
         }
-        if state.commit.is_some() {
-            state.write(index, None);
+        state.sequence += 1;
+        if is_departure {
+            let level = transaction::level();
+            outbox.departures.push(Departure { level, command, sequence: state.sequence, removes_older_row });
         }
+        state.push(index, state.sequence, marks, rows);
         state.sequence == 1
     })
 }

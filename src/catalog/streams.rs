@@ -4,6 +4,7 @@ use super::{owner, query, update};
 use crate::base::error::{Error, Result};
 use crate::base::frontier::Frontier;
 use crate::base::options::{Choice, choice};
+use crate::base::sql::Sql;
 use crate::pg::relation::Relation;
 use crate::pg::spi::{self, Row};
 use crate::pg::time::Timestamp;
@@ -65,7 +66,32 @@ pub fn primary_key(table: Relation) -> Result<Option<Vec<String>>> {
     Ok(Some(names).filter(|names| !names.is_empty()))
 }
 
+/// Whether a deferrable constraint makes exactly these columns unique.
+pub fn is_deferrable_key(table: Relation, key: &Vec<String>) -> Result<bool> {
+    let sql = "SELECT FROM pg_constraint c JOIN pg_attribute ON attrelid = conrelid AND attnum = ANY (conkey)
+               WHERE conrelid = $1 AND contype IN ('p', 'u') AND condeferrable
+               GROUP BY c.oid HAVING array_agg(attname::text) @> $2 AND array_agg(attname::text) <@ $2";
+    Ok(!query(sql, &[&table, key], |_| Ok(()))?.is_empty())
+}
+
+/// Each as `ALTER VIEW ... SET` takes it.
+pub fn view_options(view: Relation) -> Result<Vec<Sql>> {
+    query(
+        "SELECT format('%I = %L', option_name, option_value) AS quoted FROM pg_class, pg_options_to_table(reloptions)
+         WHERE oid = $1",
+        &[&view],
+        |row| row.get("quoted").map(Sql::trusted),
+    )
+}
+
 impl Stream {
+    /// Whether its owner has asked that each reader's own rights on the source count.
+    pub fn is_security_invoker(&self) -> Result<bool> {
+        let sql = "SELECT FROM pg_class, pg_options_to_table(reloptions)
+                   WHERE oid = $1 AND CASE option_name WHEN 'security_invoker' THEN option_value::boolean END";
+        Ok(!query(sql, &[&self.view], |_| Ok(()))?.is_empty())
+    }
+
     pub fn save(&self) -> Result<()> {
         update(
             "INSERT INTO freshet.stream_definitions VALUES ($1, $2, $3, $4, $5, $6)

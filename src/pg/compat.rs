@@ -23,6 +23,12 @@ macro_rules! bind {
 bind!(inheritors = find_all_inheritors(parent: Oid, lock: c_int, parents: *mut *mut List) -> *mut List);
 bind!(grouping_sets = expand_grouping_sets(sets: *mut List, distinct: bool, limit: c_int) -> *mut List);
 bind!(parent = get_partition_parent(partition: Oid, even_if_detached: bool) -> Oid);
+bind!(split_multirange = multirange_deserialize(
+    range_type: *mut pg_sys::TypeCacheEntry,
+    multirange: *const c_void,
+    count: *mut i32,
+    ranges: *mut *mut *mut pg_sys::RangeType
+));
 bind!(analyze_targets = transformTargetList(
     state: *mut pg_sys::ParseState,
     targets: *mut List,

@@ -1,6 +1,6 @@
-//! Tells of each marked statement that is about to run.
+//! Tells of each marked statement that is about to run, and on request of how far each write has come.
 //!
-//! For any other, a hook looks at one list, which is mostly empty, and passes on. It does so without pgrx's
+//! For any other, a hook looks at a flag and at one list, which is mostly empty, and passes on. It does so without pgrx's
 //! guards, which would cost a `setjmp` and take each error through Rust; its frames have nothing to drop.
 
 use super::relation::{Persistence, Relation};
@@ -9,28 +9,54 @@ use pgrx::pg_guard;
 use pgrx::pg_sys::{self, NodeTag, QueryDesc, ScanDirection};
 use std::collections::BTreeSet;
 use std::ffi::c_int;
+use std::ptr::null;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub enum Stage {
+    /// At times told twice for one statement.
+    MarkedStarts,
+    WriteStarts,
+    /// It has computed its rows, and its `AFTER` triggers have yet to fire.
+    RowsWritten,
+    WriteEnds,
+}
 
 struct Hooks {
-    listener: fn(&Execution),
+    listener: fn(Stage, &Execution),
     start: pg_sys::ExecutorStart_hook_type,
     run: pg_sys::ExecutorRun_hook_type,
+    finish: pg_sys::ExecutorFinish_hook_type,
+    end: pg_sys::ExecutorEnd_hook_type,
 }
 
 static HOOKS: OnceLock<Hooks> = OnceLock::new();
 
-/// Calls `listener` for the rest of the backend's life, at times twice for one statement.
-pub fn listen(listener: fn(&Execution)) {
+static WATCHES_WRITES: AtomicBool = AtomicBool::new(false);
+
+/// Whether to tell of writes from now on, also of those that are running.
+pub fn watch_writes(is_wanted: bool) {
+    WATCHES_WRITES.store(is_wanted, Ordering::Relaxed);
+}
+
+/// Calls `listener` for the rest of the backend's life.
+pub fn listen(listener: fn(Stage, &Execution)) {
     // SAFETY: a backend has one thread, and the hooks that were there are called in turn.
     HOOKS.get_or_init(|| unsafe {
         let start = std::ptr::replace(&raw mut pg_sys::ExecutorStart_hook, Some(on_start));
         let run = std::ptr::replace(&raw mut pg_sys::ExecutorRun_hook, Some(on_run));
-        Hooks { listener, start, run }
+        let finish = std::ptr::replace(&raw mut pg_sys::ExecutorFinish_hook, Some(on_finish));
+        let end = std::ptr::replace(&raw mut pg_sys::ExecutorEnd_hook, Some(on_end));
+        Hooks { listener, start, run, finish, end }
     });
 }
 
 unsafe extern "C-unwind" {
     fn standard_ExecutorStart(query: *mut QueryDesc, flags: c_int);
+    fn standard_ExecutorFinish(query: *mut QueryDesc);
+    fn standard_ExecutorEnd(query: *mut QueryDesc);
     fn standard_ExecutorRun(
         query: *mut QueryDesc,
         direction: ScanDirection::Type,
@@ -42,8 +68,11 @@ unsafe extern "C-unwind" {
 unsafe extern "C-unwind" fn on_start(query: *mut QueryDesc, flags: c_int) {
     // SAFETY: PostgreSQL passes a query that has a plan.
     unsafe {
-        if marker::marks(&*(*query).plannedstmt).next().is_some() {
-            tell(query, flags);
+        if is_watched_write(query) {
+            tell(Stage::WriteStarts, query, null(), flags);
+        }
+        if is_marked(query) {
+            tell(Stage::MarkedStarts, query, new_table(query), flags);
         }
         HOOKS.get().and_then(|hooks| hooks.start).unwrap_or(standard_ExecutorStart)(query, flags)
     }
@@ -58,22 +87,97 @@ unsafe extern "C-unwind" fn on_run(
 ) {
     // SAFETY: PostgreSQL passes a query that has been started.
     unsafe {
-        if marker::marks(&*(*query).plannedstmt).next().is_some() && Execution(query).new_table().is_some() {
-            tell(query, (*(*query).estate).es_top_eflags);
+        let (new_table, flags) = (new_table(query), (*(*query).estate).es_top_eflags);
+        let fills_watched_table = || !new_table.is_null() && WATCHES_WRITES.load(Ordering::Relaxed);
+        if fills_watched_table() {
+            tell(Stage::WriteStarts, query, new_table, flags);
+        }
+        if !new_table.is_null() && is_marked(query) {
+            tell(Stage::MarkedStarts, query, new_table, flags);
         }
         let next = HOOKS.get().and_then(|hooks| hooks.run).unwrap_or(standard_ExecutorRun);
         #[cfg(not(feature = "pg18"))]
         next(query, direction, count, once);
         #[cfg(feature = "pg18")]
         next(query, direction, count);
+        if fills_watched_table() {
+            tell(Stage::RowsWritten, query, new_table, flags);
+        }
+    }
+}
+
+unsafe extern "C-unwind" fn on_finish(query: *mut QueryDesc) {
+    // SAFETY: PostgreSQL passes a query that has been started.
+    unsafe {
+        let flags = (*(*query).estate).es_top_eflags;
+        if is_watched_write(query) {
+            tell(Stage::RowsWritten, query, null(), flags);
+        }
+        HOOKS.get().and_then(|hooks| hooks.finish).unwrap_or(standard_ExecutorFinish)(query)
+    }
+}
+
+unsafe extern "C-unwind" fn on_end(query: *mut QueryDesc) {
+    // SAFETY: PostgreSQL passes a query that has been started.
+    unsafe {
+        if is_watched_write(query) {
+            let flags = (*(*query).estate).es_top_eflags;
+            // A statement in `WITH` whose result nothing reads runs when the query is finished.
+            if (*(*query).plannedstmt).hasModifyingCTE {
+                tell(Stage::RowsWritten, query, null(), flags);
+            }
+            tell(Stage::WriteEnds, query, null(), flags);
+        }
+        HOOKS.get().and_then(|hooks| hooks.end).unwrap_or(standard_ExecutorEnd)(query)
+    }
+}
+
+unsafe fn is_marked(query: *mut QueryDesc) -> bool {
+    // SAFETY: callers pass a query that has a plan.
+    unsafe { marker::marks(&*(*query).plannedstmt).next().is_some() }
+}
+
+/// Citus's plan for a `SELECT` with a write in its `WITH` shows that by the target's lock alone.
+unsafe fn is_watched_write(query: *mut QueryDesc) -> bool {
+    if !WATCHES_WRITES.load(Ordering::Relaxed) {
+        return false;
+    }
+    // SAFETY: callers pass a query that has a plan, whose range table holds entries.
+    unsafe {
+        let plan = &*(*query).plannedstmt;
+        let is_target = |cell: &pg_sys::ListCell| {
+            (*cell.ptr_value.cast::<pg_sys::RangeTblEntry>()).rellockmode == pg_sys::RowExclusiveLock as c_int
+        };
+        plan.commandType != pg_sys::CmdType::CMD_SELECT || list::cells(plan.rtable).iter().any(is_target)
+    }
+}
+
+/// What `CREATE TABLE AS` creates, or null. A materialized view does not count: its next refresh forgets the rows.
+///
+/// # Safety
+/// The query is being started or run. Later, a portal's receiver may have been freed.
+unsafe fn new_table(query: *mut QueryDesc) -> *const pg_sys::IntoClause {
+    // SAFETY: a receiver's kind tells its type.
+    unsafe {
+        let receiver = (*query).dest;
+        if receiver.is_null() || (*receiver).mydest != pg_sys::CommandDest::DestIntoRel {
+            return null();
+        }
+        let into = (*receiver.cast::<IntoReceiver>()).into;
+        if (*into).viewQuery.is_null() { into } else { null() }
     }
 }
 
 #[pg_guard]
-unsafe extern "C-unwind" fn tell(query: *mut QueryDesc, flags: c_int) {
+unsafe extern "C-unwind" fn tell(
+    stage: Stage,
+    query: *mut QueryDesc,
+    new_table: *const pg_sys::IntoClause,
+    flags: c_int,
+) {
     let reads_nothing = flags as u32 & (pg_sys::EXEC_FLAG_EXPLAIN_ONLY | pg_sys::EXEC_FLAG_WITH_NO_DATA) != 0;
     if let Some(hooks) = HOOKS.get().filter(|_| !reads_nothing) {
-        (hooks.listener)(&Execution(query));
+        (hooks.listener)(stage, &Execution { query, new_table });
     }
 }
 
@@ -84,12 +188,15 @@ struct IntoReceiver {
     into: *mut pg_sys::IntoClause,
 }
 
-pub struct Execution(*mut QueryDesc);
+pub struct Execution {
+    query: *mut QueryDesc,
+    new_table: *const pg_sys::IntoClause,
+}
 
 impl Execution {
     fn plan(&self) -> &pg_sys::PlannedStmt {
         // SAFETY: a query has a plan.
-        unsafe { &*(*self.0).plannedstmt }
+        unsafe { &*(*self.query).plannedstmt }
     }
 
     pub fn marks(&self) -> BTreeSet<i32> {
@@ -97,13 +204,14 @@ impl Execution {
         unsafe { marker::marks(self.plan()) }.collect()
     }
 
-    /// What `CREATE TABLE AS` creates. A materialized view does not count: its next refresh forgets the rows.
+    /// No other running statement has the same.
+    pub fn id(&self) -> usize {
+        self.query.addr()
+    }
+
     fn new_table(&self) -> Option<&pg_sys::IntoClause> {
-        // SAFETY: a receiver's kind tells its type.
-        unsafe {
-            (*self.0).dest.as_ref().filter(|it| it.mydest == pg_sys::CommandDest::DestIntoRel)?;
-            (*(*self.0).dest.cast::<IntoReceiver>()).into.as_ref().filter(|into| into.viewQuery.is_null())
-        }
+        // SAFETY: the clause is null, or a part of the running statement.
+        unsafe { self.new_table.as_ref() }
     }
 
     pub fn writes(&self) -> bool {
@@ -141,7 +249,7 @@ impl Execution {
     pub fn renew_snapshot(&self) {
         // SAFETY: the query holds one registration of its snapshot, and whoever pushed that pops the new one.
         unsafe {
-            let query = &mut *self.0;
+            let query = &mut *self.query;
             if !query.estate.is_null() || pg_sys::GetActiveSnapshot() != query.snapshot {
                 return;
             }

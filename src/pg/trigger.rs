@@ -8,8 +8,8 @@ use super::transaction::Scratch;
 use super::widening::FORERUNNER;
 use pgrx::pg_sys;
 
-/// A value holds 1 GB at most, and a row is copied a few times on its way to a reader.
-pub const LARGEST_ROW: usize = 256 << 20;
+/// A row is logged as one value, which holds 1 GB at most.
+pub const LARGEST_ROW: usize = 1000 << 20;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Timing {

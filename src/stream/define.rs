@@ -3,7 +3,7 @@
 use super::rows::check_readable;
 use super::shape::unblock;
 use super::state::{Feed, hidden_changes};
-use super::view;
+use super::{shown, view};
 use crate::base::error::{Error, Result};
 use crate::base::names;
 use crate::base::sql::{QualifiedName, sql};
@@ -84,7 +84,8 @@ fn create_view(creation: &Creation, id: i32, columns: &[Column], old: Option<Str
     let (name, definition) = (&creation.name, view::definition(&creation.name, id, columns));
     if let Some(old) = old {
         retire(&old)?;
-        match transaction::attempt(|| spi::execute(&sql!("CREATE OR REPLACE {definition}", definition = &definition))) {
+        let replace = || spi::execute(&sql!("CREATE OR REPLACE {definition}", definition = &definition));
+        match transaction::attempt(|| view::keeping_options(old.view, replace)) {
             Ok(()) => return Ok(old.view),
             Err(error) if error.sqlstate() == "42P16" => {
                 capture::forget_reader(old.view)?;
@@ -147,6 +148,7 @@ fn retire(stream: &Stream) -> Result<()> {
     if let Some(feed) = Feed::of(stream)?.filter(|feed| feed.log.table().is_ok()) {
         feed.log.remove_initial_rows(stream.id)?;
     }
+    shown::forget(stream.id);
     stream.delete()
 }
 

@@ -3,10 +3,14 @@
 mod consume;
 mod consumer;
 mod define;
+mod nested;
 mod net;
+mod order;
+mod passing;
 mod pin;
 mod rows;
 mod shape;
+mod shown;
 mod state;
 mod view;
 
@@ -19,5 +23,6 @@ pub use state::{has_data, hidden_changes, refuse_blocked, status};
 
 pub fn init() {
     pin::init();
-    crate::pg::executor::listen(|execution| crate::pg::error::or_raise(consume::before(execution)));
+    nested::init();
+    crate::pg::executor::listen(|stage, execution| crate::pg::error::or_raise(consume::on(stage, execution)));
 }

@@ -38,6 +38,10 @@ fn find(stream: &Stream) -> Option<Pin> {
     PINS.with_borrow(|pins| pins.get(&stream.id).cloned())
 }
 
+pub fn is_fixed(stream: &Stream) -> bool {
+    find(stream).is_some()
+}
+
 /// A stream that is newer than the active snapshot has passed all that it sees.
 fn visible_offset(stream: &Stream) -> Result<Frontier> {
     match stream.visible_offset()? {

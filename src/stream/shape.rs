@@ -111,5 +111,5 @@ fn replace_view(stream: &Stream, columns: &[Column]) -> Result<()> {
     let shown = stream.columns.iter().zip(columns).map(|(name, it)| (it.name.as_str(), it.named(name)));
     let definition = view::reshaped(&stream.view.name()?, stream.id, shown.collect());
     stream.save()?;
-    catalog::execute(&sql!("CREATE OR REPLACE {definition}", definition))
+    view::keeping_options(stream.view, || catalog::execute(&sql!("CREATE OR REPLACE {definition}", definition)))
 }

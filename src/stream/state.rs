@@ -7,6 +7,7 @@ use crate::capture::{Log, Operation, Unread};
 use crate::catalog::streams::{self, Stream, StreamMode};
 use crate::catalog::{self, readers};
 use crate::dynamic;
+use crate::pg::changes::Marks;
 use crate::pg::relation::{Column, Kind, Persistence, Relation};
 use crate::pg::snapshot::{self, Moment};
 use crate::pg::time::Timestamp;
@@ -91,8 +92,8 @@ pub fn hidden_changes(source: Relation) -> Option<(String, &'static str)> {
     })
 }
 
-pub fn shows(mode: StreamMode, operation: Operation) -> bool {
-    mode != StreamMode::AppendOnly || operation == Operation::Insert
+fn may_show(mode: StreamMode, operation: Operation, marks: Marks) -> bool {
+    mode != StreamMode::AppendOnly || operation == Operation::Insert || (marks.is_restated && operation.weight() > 0)
 }
 
 /// True for a stale stream, so that what waits for its rows reads it and reports the error.
@@ -107,7 +108,9 @@ pub fn has_data(view: Relation) -> Result<Option<bool>> {
     let Some(feed) = Feed::of(&stream)?.filter(|it| it.outdated.is_none() && stream.blocked.is_none()) else {
         return Ok(Some(true));
     };
-    let may_have = |offset: &_| feed.unread(&stream, offset).may_have(&feed.columns, |it| shows(stream.mode, it));
+    let may_have = |offset: &_| {
+        feed.unread(&stream, offset).may_have(&feed.columns, |operation, marks| may_show(stream.mode, operation, marks))
+    };
     Ok(feed.log.glance(|| pin::as_read(&stream, may_have))?.or(Some(true)))
 }
 

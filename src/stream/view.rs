@@ -3,10 +3,11 @@
 use crate::base::error::Result;
 use crate::base::sql::{QualifiedName, Sql, sql};
 use crate::capture::Operation;
+use crate::catalog::{self, streams};
 use crate::pg::batch::Values;
 use crate::pg::changes::Origin;
 use crate::pg::output::Output;
-use crate::pg::relation::Column;
+use crate::pg::relation::{Column, Relation};
 use crate::pg::row_id::RowId;
 
 /// In the order in which [`show`] fills them.
@@ -46,6 +47,16 @@ pub fn is_metadata(column: &str) -> bool {
 /// What follows `CREATE` or `CREATE OR REPLACE`.
 pub fn definition(name: &QualifiedName, id: i32, columns: &[Column]) -> Sql {
     selecting(name, id, columns.iter(), sql!("*"))
+}
+
+/// `CREATE OR REPLACE VIEW` resets a view's options, and the owner may rely on `security_invoker`.
+pub fn keeping_options(view: Relation, replace: impl FnOnce() -> Result<()>) -> Result<()> {
+    let options = streams::view_options(view)?;
+    replace()?;
+    for option in options {
+        catalog::execute(&sql!("ALTER VIEW {name} SET ({option})", name = view.name()?, option))?;
+    }
+    Ok(())
 }
 
 /// As [`definition`], from each column of the view with its name there.

@@ -1,0 +1,96 @@
+//! Finds the streams that a write reads where its plan does not show them: in a function, in a trigger, or in a
+//! query that an extension such as Citus plans apart.
+//!
+//! The read itself may be what loads the library, so the start of the write around it can have gone unseen. A write
+//! therefore asks at its end which streams have been read since it started. Every write that starts after a read is
+//! seen to, so one that was not has started before them all.
+
+use crate::pg::executor::{self, Execution};
+use crate::pg::transaction::{self, Event, Level};
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+
+/// The reads of one stream, which are numbered from 1 within a transaction.
+#[derive(Clone, Copy, Default)]
+struct Reads {
+    last: u64,
+    /// The last one that a write has followed.
+    last_before_write: u64,
+}
+
+#[derive(Default)]
+struct Transaction {
+    count: u64,
+    /// By subtransaction and stream.
+    reads: BTreeMap<(Level, i32), Reads>,
+    /// How many reads had been made when each running write started.
+    starts: BTreeMap<usize, u64>,
+}
+
+thread_local! {
+    static TRANSACTION: RefCell<Transaction> = RefCell::default();
+}
+
+impl Transaction {
+    fn on(&mut self, event: Event) {
+        match event {
+            Event::Committing => {}
+            Event::Ended => {
+                *self = Self::default();
+                executor::watch_writes(false);
+            }
+            Event::LevelCommitted { level, parent } => {
+                for ((_, stream), inner) in self.reads.split_off(&(level, i32::MIN)) {
+                    let outer = self.reads.entry((parent, stream)).or_default();
+                    outer.last = outer.last.max(inner.last);
+                    outer.last_before_write = outer.last_before_write.max(inner.last_before_write);
+                }
+            }
+            // A function that catches an error has given up the rows that it read in that block.
+            Event::LevelAborted { level } => drop(self.reads.split_off(&(level, i32::MIN))),
+        }
+    }
+}
+
+pub fn init() {
+    transaction::listen(|event| _ = TRANSACTION.try_with(|state| state.borrow_mut().on(event)));
+}
+
+pub fn note_read(stream: i32) {
+    executor::watch_writes(true);
+    TRANSACTION.with_borrow_mut(|state| {
+        state.count += 1;
+        state.reads.entry((transaction::level(), stream)).or_default().last = state.count;
+    });
+}
+
+pub fn note_start(write: &Execution) {
+    TRANSACTION.with_borrow_mut(|state| {
+        state.starts.insert(write.id(), state.count);
+        for reads in state.reads.values_mut() {
+            reads.last_before_write = reads.last;
+        }
+    });
+}
+
+/// The streams that were read while the write computed its rows.
+pub fn take_read_by(write: &Execution) -> Vec<i32> {
+    TRANSACTION.with_borrow_mut(|state| {
+        let start = state.starts.get(&write.id()).copied().unwrap_or(0);
+        let taken = state.reads.extract_if(.., |_, reads| reads.last > start);
+        taken.map(|((_, stream), _)| stream).collect()
+    })
+}
+
+/// The streams that the write's `AFTER` triggers read before they wrote something. A trigger that only looks has
+/// stored the rows nowhere.
+pub fn take_read_by_triggers(write: &Execution) -> Vec<i32> {
+    TRANSACTION.with_borrow_mut(|state| {
+        let start = state.starts.remove(&write.id()).unwrap_or(0);
+        for reads in state.reads.values_mut().filter(|reads| reads.last > start) {
+            reads.last = reads.last_before_write;
+        }
+        let taken = state.reads.extract_if(.., |_, reads| reads.last > start);
+        taken.map(|((_, stream), _)| stream).collect()
+    })
+}
