@@ -201,11 +201,11 @@ def test_bad_arguments_are_refused(db, events, arguments, sqlstate, word):
         db.execute(f"SELECT freshet.create_dimension('dim', 'events', {arguments})")
 
 
-def test_no_version_starts_at_or_after_the_open_end(db, events):
+def test_an_open_version_that_does_not_start_before_the_open_end_has_no_end(db, events):
     create_dimension(db, f"valid_to_current => $$'{day(9)}'$$")
     assert moves(db, (2, 1, "Boston"), (5, 1, "Denver")) == [("Boston", 2, 5), ("Denver", 5, 9)]
-    with refused("23P01", ["valid_to_current", str(day(9))]):
-        moves(db, (9, 1, "Austin"))
+    assert moves(db, (9, 1, "Austin")) == [("Boston", 2, 5), ("Denver", 5, 9), ("Austin", 9, None)]
+    assert db.rows("SELECT * FROM freshet.check_history('dim')") == []
 
 
 @pytest.mark.parametrize("options", ["ignore_nulls => true", "valid_to_current => '9999-12-31'"])

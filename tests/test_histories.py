@@ -285,7 +285,7 @@ def test_a_history_made_in_the_transaction_that_loads_its_source(db, people):
         move(db, 1, "Denver")
         create_history(db)
         move(db, 1, "Austin")
-    assert story(db) == {1: "Denver Austin", 2: "Lima"}
+    assert story(db) == {1: "Austin", 2: "Lima"}
 
 
 def test_what_capture_missed_is_found_in_the_source(db, people):

@@ -125,15 +125,17 @@ def test_a_version_is_never_empty(db):
     create(db)
     db.execute("BEGIN")
     run(db, "UPDATE people SET city = 'Bergen' WHERE id = 1")
-    with refused("23P01", ["(1)"]):
-        run(db, "UPDATE people SET city = 'Bodo' WHERE id = 1")
+    run(db, "UPDATE people SET city = 'Bodo' WHERE id = 1")
+    db.execute("COMMIT")
+    assert versions(db) == [("Oslo", False), ("Bergen", False), ("Bodo", True)]
+    assert db.rows("SELECT * FROM freshet.check_history('snap')") == []
 
 
 @pytest.mark.parametrize(
     ("options", "sqlstate", "named"),
     [
         ({"strategy": "timestamp"}, "22004", "updated_at"),
-        ({"updated_at": "city"}, "22023", "timestamp"),
+        ({"updated_at": "to_json(city)"}, "22023", "timestamp"),
         ({"unique_key": ["nope"]}, "42703", "unique_key"),
         ({"unique_key": ["id), (city"]}, "42601", "unique_key"),
         ({"unique_key": ["id, city"]}, "22023", "unique_key"),

@@ -2,10 +2,10 @@
 
 use crate::base::error::{Error, Result};
 use crate::base::options::TargetLag;
-use crate::catalog::version;
+use crate::catalog::{self, version};
 use crate::pg::error::boundary;
 use crate::pg::relation::Relation;
-use crate::pg::{deadlock, script, text, time, transaction};
+use crate::pg::{deadlock, json, script, text, time, transaction};
 use crate::scd::ColumnNames;
 use crate::scheduler;
 use pgrx::pg_sys::Oid;
@@ -44,14 +44,19 @@ pub fn defining_call<T>(work: impl FnMut() -> Result<T>) -> T {
     })
 }
 
-pub fn column_names(argument: &Option<pgrx::JsonB>) -> Result<ColumnNames> {
-    let Some(pgrx::JsonB(json)) = argument else { return Ok(ColumnNames::default()) };
-    let pairs = json.as_object().and_then(|names| {
-        names.iter().map(|(default, name)| Some((default.clone(), name.as_str()?.to_string()))).collect()
-    });
-    pairs.map(ColumnNames).ok_or_else(|| Error::InvalidOption {
-        option: "column_names",
-        value: json.to_string(),
-        valid: "a JSON object from default names to new ones".into(),
-    })
+/// The argument is `jsonb`.
+pub fn column_names(argument: &Option<pgrx::AnyElement>) -> Result<ColumnNames> {
+    let Some(argument) = argument else { return Ok(ColumnNames::default()) };
+    let given = json::text_of(argument)?;
+    let valid = "a JSON object from default names to new ones".into();
+    let invalid = Error::InvalidOption { option: "column_names", value: given.clone(), valid };
+    if !given.starts_with('{') {
+        return Err(invalid);
+    }
+    let pairs = catalog::query(
+        "SELECT key, CASE jsonb_typeof(value) WHEN 'string' THEN value #>> '{}' END AS name FROM jsonb_each($1::jsonb)",
+        &[&given],
+        |row| Ok((row.get("key")?, row.get::<Option<String>>("name")?.ok_or_else(|| invalid.clone())?)),
+    )?;
+    Ok(ColumnNames(pairs))
 }

@@ -9,7 +9,7 @@ use crate::pg::{cast, text};
 use crate::scd::{self, Dimension, History};
 use pgrx::pg_sys::Oid;
 use pgrx::prelude::*;
-use pgrx::{Array, JsonB};
+use pgrx::{AnyElement, Array};
 
 fn names(argument: &Option<Array<&[u8]>>, name: &'static str) -> Result<Option<Vec<String>>> {
     argument.as_ref().map(|names| names.iter().map(|it| required_text(it, name)).collect()).transpose()
@@ -23,7 +23,7 @@ fn create_history(
     key: Option<Array<&[u8]>>,
     track_columns: Option<Array<&[u8]>>,
     valid_to_current: Option<&[u8]>,
-    renames: Option<JsonB>,
+    renames: Option<AnyElement>,
     target_lag: Option<&[u8]>,
     or_replace: Option<bool>,
     if_not_exists: Option<bool>,
@@ -57,7 +57,7 @@ fn create_dimension(
     except_columns: Option<Array<&[u8]>>,
     ignore_nulls: Option<bool>,
     valid_to_current: Option<&[u8]>,
-    renames: Option<JsonB>,
+    renames: Option<AnyElement>,
     target_lag: Option<&[u8]>,
     or_replace: Option<bool>,
     if_not_exists: Option<bool>,

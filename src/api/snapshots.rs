@@ -29,7 +29,7 @@ fn create_snapshot(
     check_cols: Option<Array<&[u8]>>,
     hard_deletes: Option<&[u8]>,
     valid_to_current: Option<&[u8]>,
-    column_names: Option<pgrx::JsonB>,
+    column_names: Option<pgrx::AnyElement>,
     target_lag: Option<&[u8]>,
     adopt: Option<bool>,
     or_replace: Option<bool>,

@@ -98,6 +98,10 @@ pub enum Error {
     LateStart(String),
     #[error("could not serialize access: a version in {0} was changed during its refresh")]
     CorrectedSince(String),
+    #[error("a version was not written to {table} as it should be, because of its {by}")]
+    VersionAltered { table: String, by: String },
+    #[error("history {table} would lose committed states that it cannot record: {cause}")]
+    UnrecordedStates { table: String, cause: String },
     #[error("{0} is not a snapshot, a history or a type 2 dimension")]
     NoVersions(String),
     #[error("the versions of {table} are not dated: it has no date or timestamp column {column}")]

@@ -40,6 +40,7 @@ impl Error {
             Self::NullInKey(_) => "23502",
             Self::RepeatedKey(_) => "23505",
             Self::LateStart(_) => "23P01",
+            Self::VersionAltered { .. } | Self::UnrecordedStates { .. } => "55000",
             Self::NoVersions(_) => "42809",
             Self::NotDated { .. } => "42804",
             Self::TaskExists(_) => "42710",
@@ -111,7 +112,7 @@ impl Error {
                 "Correct the source, or leave such rows out with a query. The next run records all that is pending."
             }
             Self::Unrecordable { fault: Fault::SeveralOpen, .. } => "Close or delete all of its open versions but one.",
-            Self::Unrecordable { .. } => "Run it again in a later transaction, or correct that version's interval.",
+            Self::Unrecordable { .. } => "Correct that version's interval, then run it again.",
             Self::LiveViewNotGranted(_) => {
                 "Grant SELECT on the table, or on the whole live view. A view over it does not pass that on."
             }
@@ -183,6 +184,12 @@ impl Error {
             Self::NoHistory { hint, .. } => hint,
             Self::AddedColumnTaken { .. } => "Give the added column another name with column_names.",
             Self::LateStart(_) => "Give a later valid_to_current with or_replace => true, or correct that event.",
+            Self::VersionAltered { .. } => {
+                "It must let versions be inserted and closed. Change or drop it, and the next refresh records all that is pending."
+            }
+            Self::UnrecordedStates { .. } => {
+                "Mend that cause first. To give those states up, copy the history with CREATE TABLE AS and drop it."
+            }
             Self::NullInKey(_) => "Correct or delete that row in the source, then refresh.",
             Self::RepeatedKey(_) => {
                 "Correct or delete one of them, then refresh. In a dimension, a further column in sequence_by can break the tie."

@@ -5,6 +5,7 @@ mod buffer;
 mod bulk;
 mod change;
 mod compact;
+mod fills;
 mod initial;
 mod log;
 mod read;
@@ -15,6 +16,7 @@ mod trim;
 mod write;
 
 pub use change::Operation;
+pub use fills::Fill;
 pub use log::Log;
 pub use read::{Backlog, TransactionId};
 pub use replay::Unread;

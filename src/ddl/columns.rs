@@ -123,6 +123,7 @@ pub fn reshaped(command: &Command, log: Log, before: &[Column], is_replaced: imp
         unread.extend(it.frontier.as_ref().map(|frontier| Unread { log, reader, frontier }));
     }
     if replaced.is_empty() {
+        log.note_filled(&histories, &filled)?;
         return log.log_filled_for(&unread, &histories, &filled);
     }
     // A history gets the new values as of this transaction. A stream is stale.

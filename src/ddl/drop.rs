@@ -5,6 +5,7 @@ use super::{columns, journal, locks, partitions};
 use crate::base::error::{Error, Result};
 use crate::base::sql::{QualifiedName, sql};
 use crate::capture::Log;
+use crate::catalog::definitions::TableKind;
 use crate::catalog::{self, definitions, dependencies, streams};
 use crate::pg::ddl::{self, Command, Doomed, Intent};
 use crate::pg::dropped::Dropped;
@@ -22,6 +23,11 @@ pub fn before_any(command: &Command) -> Result<()> {
         || !catalog::owner()?.is_held()
     {
         return Ok(());
+    }
+    if !ddl::is_restoring() {
+        for history in definitions::all()?.iter().filter(|definition| definition.kind == TableKind::History) {
+            dynamic::record_last_states(history.table)?;
+        }
     }
     // Logs and stores are ordinary tables, so that dumps carry them. If the command fails, they come back.
     task::drop_anchors()?;

@@ -1,13 +1,14 @@
 //! Refreshes one dynamic table under the active snapshot.
 
 use super::install::{Prepared, losing_partition};
+use super::key_index::with_room_for_long_keys;
 use super::{immutable, keeper, storage};
 use crate::analyze::Condition;
 use crate::base::error::{Error, Result};
 use crate::base::options::RefreshMode;
 use crate::base::sql::{Sql, sql};
 use crate::capture::{self, Backlog, Log};
-use crate::catalog::definitions::{Progress, Trouble};
+use crate::catalog::definitions::{Progress, TableKind, Trouble};
 use crate::catalog::history::{self, Action, Ending, Outcome, Starter};
 use crate::catalog::{self, readers};
 use crate::delta::{self, Edit, Program, Runtime};
@@ -46,6 +47,10 @@ impl Prepared {
         let _stage = activity::show(format_args!("{verb} {}", self.definition.table));
         match keeper::of(&self.definition) {
             Some(keeper) => keeper.refresh(self, request, data_timestamp),
+            None if self.definition.kind == TableKind::Dimension => {
+                let definition = self.definition.clone();
+                with_room_for_long_keys(&definition, || self.refresh_result(request, data_timestamp, None))
+            }
             None => self.refresh_result(request, data_timestamp, None),
         }
     }

@@ -1,13 +1,49 @@
-//! The net change that each transaction made.
+//! What has been committed: the net change of each transaction, and a table without this transaction's writes.
 
 use super::batch::Values;
 use super::changes::Origin;
+use super::lock::Mode;
 use super::net::Net;
-use super::relation::Column;
+use super::relation::{Column, Relation};
 use super::rows::Rowset;
 use super::spi::Value;
 use crate::base::error::Result;
 use pgrx::pg_sys;
+
+/// Runs `work` under the active snapshot, without what this transaction has written. A table that this
+/// transaction has truncated or rewritten looks empty.
+pub fn without_own_writes<T>(work: impl FnOnce() -> T) -> T {
+    // SAFETY: the snapshot that is changed is a new copy, and is the one that is popped.
+    unsafe {
+        pg_sys::PushCopiedSnapshot(pg_sys::GetActiveSnapshot());
+        // A snapshot sees the commands of its own transaction that come before this one.
+        (*pg_sys::GetActiveSnapshot()).curcid = 0;
+        let result = work();
+        pg_sys::PopActiveSnapshot();
+        result
+    }
+}
+
+impl Relation {
+    /// False only if this transaction has changed no row of the table or of its partitions.
+    pub fn may_have_own_writes(self) -> bool {
+        self.is_locked_here(Mode::Write) || self.may_have_own_ddl()
+    }
+
+    /// False only if this transaction has not created, truncated or reshaped the table or one of its partitions.
+    pub fn may_have_own_ddl(self) -> bool {
+        self.is_locked_here(Mode::Alone)
+    }
+
+    fn is_locked_here(self, mode: Mode) -> bool {
+        self.tree().into_iter().any(|part| {
+            // SAFETY: the relation is open.
+            part.with(|relation| unsafe {
+                pg_sys::CheckRelationLockedByMe(std::ptr::from_ref(relation).cast_mut(), mode as i32, false)
+            })
+        })
+    }
+}
 
 /// Must be dropped before the memory context in which it was made.
 pub struct NetByCommit(Net);

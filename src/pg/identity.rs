@@ -1,6 +1,7 @@
 //! Running as another role, and with other settings.
 
 use super::error::or_raise;
+use super::relation::Relation;
 use super::{list, text};
 use crate::base::error::Error;
 use crate::base::sql::Sql;
@@ -93,6 +94,11 @@ pub fn unforced<T>(work: impl FnOnce() -> T) -> T {
         pg_sys::SetUserIdAndSecContext(user, context);
         result
     }
+}
+
+/// As [`unforced`], but only if the table has row security.
+pub fn unforced_on<T>(table: Relation, work: impl FnOnce() -> T) -> T {
+    if table.has_row_security() { unforced(work) } else { work() }
 }
 
 pub fn setting(name: &str) -> Option<String> {

@@ -27,6 +27,7 @@ pub mod held;
 pub mod identity;
 mod image;
 pub mod invalidation;
+pub mod json;
 mod list;
 mod load;
 pub mod lock;

@@ -112,7 +112,7 @@ impl<'a> Modification<'a> {
             let slot = self.table.put(self.new_slot, cells);
             if self.has_trigger(|triggers| triggers.trig_insert_before_row) {
                 let proceeds = pg_sys::ExecBRInsertTriggers(self.estate, self.target, slot);
-                self.refuse_interference(proceeds && self.holds(slot, cells))?;
+                self.refuse_interference(proceeds && (self.table.lets_triggers_edit || self.holds(slot, cells)))?;
             }
             self.check_constraints(slot);
             pg_sys::simple_table_tuple_insert(self.table.relation.as_ptr(), slot);
@@ -136,7 +136,7 @@ impl<'a> Modification<'a> {
             if self.has_trigger(|triggers| triggers.trig_update_before_row) {
                 self.note_changed_columns(place, slot);
                 let proceeds = compat::before_row_update(self.estate, self.recheck, self.target, &mut tid, slot);
-                self.refuse_interference(proceeds && self.holds(slot, after))?;
+                self.refuse_interference(proceeds && (self.table.lets_triggers_edit || self.holds(slot, after)))?;
             }
             self.check_constraints(slot);
             let mut indexes = compat::IndexesToUpdate::default();

@@ -23,6 +23,8 @@ pub struct Table {
     pub(super) index: Option<Relation>,
     /// The keys by which a changed row is known as the same row, best first. `None` for a table that nobody watches.
     pub(super) row_keys: Option<Vec<RowKey>>,
+    /// Whether a `BEFORE` trigger may change a row that is being written.
+    pub(super) lets_triggers_edit: bool,
 }
 
 impl Table {
@@ -49,7 +51,7 @@ impl Table {
         let columns: Vec<Column> =
             columns.iter().zip(names).filter_map(|(column, name)| Some(column.named(name.as_ref()?))).collect();
         let key = key.iter().filter_map(|name| columns.iter().position(|column| column.name == *name)).collect();
-        Ok(Self { relation, columns, stamps, key, index, row_keys: None })
+        Ok(Self { relation, columns, stamps, key, index, row_keys: None, lets_triggers_edit: false })
     }
 
     pub(super) fn id(&self) -> Relation {
@@ -59,6 +61,11 @@ impl Table {
     /// Writes a row as an update only if it keeps one of these keys, for a table that users can watch.
     pub fn with_row_keys(self, keys: Vec<RowKey>) -> Self {
         Self { row_keys: Some(keys), ..self }
+    }
+
+    /// For a table that need not equal a query.
+    pub fn letting_triggers_edit(self) -> Self {
+        Self { lets_triggers_edit: true, ..self }
     }
 
     /// A row as the table has it, with dropped columns and stamps.

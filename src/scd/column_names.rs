@@ -1,6 +1,8 @@
 //! The option `column_names`, which gives other names to the columns that a builder adds.
 
 use crate::base::error::{Error, Result};
+use crate::base::names::unquoted;
+use crate::pg::text;
 
 /// Pairs of a default name and the one to use.
 #[derive(Default)]
@@ -14,10 +16,13 @@ impl ColumnNames {
             let valid = defaults.join(", ");
             return Err(Error::InvalidOption { option: "column_names", value: unknown.clone(), valid });
         }
-        let chosen = |default: &str| self.0.iter().find(|(given, _)| is(given, default)).map(|(_, it)| it.clone());
-        let names = defaults.map(|default| chosen(default).unwrap_or_else(|| default.into()));
-        let is_bad =
-            |name: &&String| !(1..64).contains(&name.len()) || names.iter().filter(|it| it == name).count() > 1;
+        let names = defaults.map(|default| match self.0.iter().find(|(given, _)| is(given, default)) {
+            Some((_, chosen)) => unquoted(chosen).unwrap_or_else(|| chosen.clone()),
+            None => default.into(),
+        });
+        let is_bad = |name: &&String| {
+            !(1..64).contains(&text::encode(name).len()) || names.iter().filter(|other| other == name).count() > 1
+        };
         match names.iter().find(is_bad) {
             Some(name) => Err(Error::InvalidOption {
                 option: "column_names",

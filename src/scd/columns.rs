@@ -5,7 +5,7 @@ use crate::base::sql::{Sql, sql};
 use crate::pg::query::Statement;
 use crate::pg::relation::{Column, Relation};
 use crate::pg::snapshot::{self, Moment};
-use crate::pg::{spi, transaction, workspace};
+use crate::pg::{identity, spi, transaction, workspace};
 use crate::plan::{Class, Type};
 
 /// A domain's constraints hold for the source's rows now, and not for those of all time.
@@ -96,7 +96,7 @@ fn survives(table: Relation, column: &Column, new: &Type) -> Result<bool> {
         name
     );
     let look = || snapshot::with(Moment::Latest, || workspace::with(None, |it| Ok(it.query(&changed)?.count() == 0)));
-    match transaction::attempt(look) {
+    match transaction::attempt(|| identity::unforced_on(table, look)) {
         Err(error) if error.is_about_data() || error.is_about_names() => Ok(false),
         other => other,
     }

@@ -6,11 +6,10 @@ use super::{ColumnNames, expression, source};
 use crate::base::error::{Error, Result};
 use crate::base::options::{Initialize, RefreshMode, TargetLag};
 use crate::base::sql::{QualifiedName, Sql, sql};
-use crate::catalog::definitions::{Options, TableKind};
-use crate::dynamic::{self, Creation, Existing};
+use crate::catalog::definitions::{self, Options, TableKind};
+use crate::dynamic::{self, Creation, Existing, KeyIndex};
 use crate::pg::query::Statement;
 use crate::pg::relation::Relation;
-use crate::pg::spi;
 use crate::plan::Type;
 
 const CHANGELOG: &str = "the changelog";
@@ -66,7 +65,7 @@ pub fn create_dimension(asked: Dimension) -> Result<Relation> {
         or_replace: asked.or_replace,
         if_not_exists: false,
     })?;
-    index(table, &searched).map(|()| table)
+    index(table, &searched, events.key.len()).map(|()| table)
 }
 
 fn names(events: &Events, indexes: &[usize]) -> Vec<String> {
@@ -78,13 +77,16 @@ fn positions(typed: &[String], columns: &[String]) -> Result<Vec<usize>> {
     Ok(found.iter().filter_map(|name| columns.iter().position(|it| it == name)).collect())
 }
 
-/// For the joins of facts to it.
-fn index(table: Relation, columns: &[String]) -> Result<()> {
+/// For the joins of facts to it. The key is the first `key_length` of the columns.
+fn index(table: Relation, columns: &[String], key_length: usize) -> Result<()> {
     if table.indexes().iter().any(|index| index.columns.iter().map(Option::as_ref).eq(columns.iter().map(Some))) {
         return Ok(());
     }
-    let columns = Sql::list(columns.iter().map(|it| Sql::name(it)));
-    spi::execute(&sql!("CREATE INDEX ON {table} ({columns})", table = table.name()?, columns))
+    let columns: Vec<Sql> = columns.iter().map(|name| Sql::name(name)).collect();
+    let index = KeyIndex { table, id: definitions::get(table)?.id, key: columns[..key_length].to_vec() };
+    // A dimension that is replaced may have another key.
+    index.drop_hash_index()?;
+    index.create(&sql!("CREATE INDEX ON {table} ({columns})", table = table.name()?, columns = Sql::list(&columns)))
 }
 
 impl Dimension {

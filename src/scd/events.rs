@@ -3,9 +3,17 @@
 //!
 //! It casts no event's value, since the changelog's columns may widen.
 
+use super::scale::Scale;
+use super::surrogate;
 use super::type2::{Added, fingerprint, shown_key};
 use crate::base::sql::{Sql, sql};
 use crate::pg::query::Output;
+
+/// A window's store holds its input and its results, and a table has at most 1,600 columns and one page for a row.
+/// So the NULLs of a changelog that is wider than this are filled in steps.
+const NARROW_COLUMNS: usize = 400;
+const COLUMNS_IN_A_STEP: usize = 100;
+const MOST_STORED_COLUMNS: usize = 1595;
 
 /// A changelog. The numbers are indexes into `columns`.
 pub struct Events {
@@ -57,6 +65,12 @@ impl Events {
         let of = &self.columns[self.sequence[0]].of;
         // `coalesce` drops a domain, which might refuse the NULL.
         let until = added.valid_to(of, &sql!("since"), sql!("coalesce(next_moment, NULL)"));
+        let key: Vec<Sql> = self.key.iter().copied().map(alias).collect();
+        let version = [&key[..], &[sql!("since")]].concat();
+        let latecomers = self.latecomers();
+        let is_latecomer = latecomers.as_ref().map(|_| sql!("is_latecomer"));
+        let is_version_taken = is_latecomer.clone().into_iter().chain(self.is_version_taken(&version));
+        let is_version_taken = is_version_taken.reduce(|one, other| sql!("{one} OR {other}", one, other));
         sql!(
             "{states}, marked AS (
   SELECT *, CASE WHEN deleted THEN ''::bytea ELSE {mark} END AS mark FROM states
@@ -68,9 +82,12 @@ impl Events {
   FROM bounded WHERE (starts OR ends) AND NOT deleted
 )
 SELECT {list},
-  freshet.surrogate_key({key}, since) AS {version_sk}, freshet.surrogate_key({key}) AS {durable_sk},
+  {version_key} AS {version_sk}, {durable_key} AS {durable_sk},
   since AS {valid_from}, {until} AS {valid_to}, next_moment IS NULL AS {is_current}
-FROM runs WHERE ends",
+FROM runs{latecomers} WHERE ends",
+            version_key = surrogate::spare_if(is_version_taken.as_ref(), &version),
+            durable_key = surrogate::spare_if(is_latecomer.as_ref(), &key),
+            latecomers = latecomers.unwrap_or_default(),
             states = self.states(sql!("next_moment IS DISTINCT FROM {it}", it = alias(self.sequence[0]))),
             mark = fingerprint(tracked.iter().copied().map(alias)),
             key = aliases(&self.key),
@@ -83,6 +100,47 @@ FROM runs WHERE ends",
             valid_to,
             is_current
         )
+    }
+
+    /// A join that marks each entity whose usual surrogate key belongs to one with an earlier first event.
+    fn latecomers(&self) -> Option<Sql> {
+        let typed: Vec<_> = self.key.iter().map(|&index| (alias(index), &self.columns[index].of)).collect();
+        let may_be_shared = surrogate::may_be_shared(&typed)?;
+        let same_key = self.key.iter().map(|&index| {
+            let equals = self.columns[index].of.equals.clone().unwrap_or(sql!("="));
+            sql!("{part} {equals} late{index}", part = alias(index), equals, index)
+        });
+        let renamed = self.key.iter().map(|&index| sql!("{part} AS late{index}", part = alias(index), index));
+        Some(sql!(
+            " LEFT JOIN (
+  SELECT {renamed}, true AS is_latecomer FROM (
+    SELECT {key}, row_number() OVER (PARTITION BY freshet.surrogate_key({key}) ORDER BY {moment}, {key}) AS place FROM (
+      SELECT {key}, {moment}, lag({moment}) OVER (PARTITION BY {key} ORDER BY {moment}) AS earlier
+      FROM events WHERE {may_be_shared}
+    ) AS moments WHERE earlier IS NULL
+  ) AS entities WHERE place > 1
+) AS latecomers ON {same_key}",
+            renamed = Sql::list(renamed),
+            key = aliases(&self.key),
+            moment = alias(self.sequence[0]),
+            may_be_shared,
+            same_key = Sql::all(same_key)
+        ))
+    }
+
+    /// A condition for a version whose usual key could be that of another entity's version, as with the key and
+    /// start `('a-b', 'c')` and `('a', 'b-c')`. A time has a fixed form, so it cannot pass for part of a key.
+    fn is_version_taken(&self, version: &[Sql]) -> Option<Sql> {
+        let last_part = alias(*self.key.last()?);
+        match Scale::of(&self.columns[self.sequence[0]].of) {
+            Scale::Time(_) => None,
+            Scale::Number => Some(sql!("CAST({last_part} AS text) COLLATE \"C\" LIKE '%-'", last_part)),
+            Scale::Text | Scale::Other => Some(sql!(
+                "row_number() OVER (PARTITION BY {usual} ORDER BY {version}) > 1",
+                usual = surrogate::usual(version),
+                version = Sql::list(version)
+            )),
+        }
     }
 
     fn outputs(&self) -> Sql {
@@ -143,16 +201,30 @@ FROM runs WHERE ends",
 
     /// The events with each NULL replaced by the last value since the key was deleted.
     fn filled(&self) -> Sql {
-        let known =
-            |index| sql!("freshet.last_known({it}) FILTER (WHERE NOT deleted) OVER lives AS {it}", it = alias(index));
-        sql!(
-            "(
-    SELECT {list}, deleted, next_moment
-    FROM checked WINDOW lives AS (PARTITION BY {key}, life ORDER BY {order})
+        let payload = self.payload();
+        let all = [&self.identity()[..], &payload].concat();
+        let room = MOST_STORED_COLUMNS.saturating_sub(all.len()).clamp(1, COLUMNS_IN_A_STEP);
+        let step = if all.len() <= NARROW_COLUMNS { NARROW_COLUMNS } else { room };
+        let mut rows = sql!("checked");
+        for filling in payload.chunks(step) {
+            let value = |&index: &usize| match filling.contains(&index) {
+                true => sql!(
+                    "freshet.last_known({name}) FILTER (WHERE NOT deleted) OVER lives AS {name}",
+                    name = alias(index)
+                ),
+                false => alias(index),
+            };
+            rows = sql!(
+                "(
+    SELECT {list}, deleted, next_moment, life
+    FROM {rows} WINDOW lives AS (PARTITION BY {key}, life ORDER BY {order})
   ) AS filled",
-            list = Sql::list(self.identity().into_iter().map(alias).chain(self.payload().into_iter().map(known))),
-            key = aliases(&self.key),
-            order = aliases(&self.sequence)
-        )
+                list = Sql::list(all.iter().map(value)),
+                rows,
+                key = aliases(&self.key),
+                order = aliases(&self.sequence)
+            );
+        }
+        rows
     }
 }

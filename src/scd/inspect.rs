@@ -1,6 +1,6 @@
 //! The queries of `as_of` and `check_history`. They show nothing that the caller may not read.
 
-use super::type2::columns_named;
+use super::type2::{Added, columns_named};
 use super::versions::Versions;
 use crate::base::error::{Error, Result};
 use crate::base::names;
@@ -10,7 +10,7 @@ use crate::pg::identity::Role;
 use crate::pg::output::Output;
 use crate::pg::query::Statement;
 use crate::pg::relation::Relation;
-use crate::pg::{spi, workspace};
+use crate::pg::{identity, spi, workspace};
 
 /// A builder's versions, and the settings of their creation.
 fn built(table: Relation) -> Result<Option<(Versions, Vec<String>)>> {
@@ -61,6 +61,13 @@ pub fn check_history(
         return Err(Error::CheckDenied(described));
     }
     let columns: Vec<String> = table.columns().into_iter().map(|it| it.name).collect();
+    let added = definitions::find(table)?.and_then(|definition| Added::of(&definition.options).ok());
+    let added_column = |position: usize| {
+        let name = &added.as_ref()?.names[position];
+        columns.contains(name).then(|| Sql::name(name))
+    };
+    let durable_sk = added_column(1).filter(|_| key.is_none()).unwrap_or(sql!("NULL::text"));
+    let is_current = added_column(4).unwrap_or(sql!("true"));
     let key = match (key, &known) {
         (Some(typed), _) => columns_named(&typed, &columns, &described)?.iter().map(|it| Sql::name(it)).collect(),
         (None, Some(known)) => known.key.clone(),
@@ -73,19 +80,32 @@ pub fn check_history(
     let since = bound(valid_from, known.as_ref().map(|it| &it.valid_from), "valid_from")?;
     let until = bound(valid_to, known.as_ref().map(|it| &it.valid_to), "valid_to")?;
     let until = match known.and_then(|it| it.valid_to_current) {
-        Some(open_end) => sql!("nullif({until}, {open_end})", until, open_end),
+        Some(open_end) => {
+            sql!(
+                "CASE WHEN {is_current} THEN nullif({until}, {open_end}) ELSE {until} END",
+                is_current,
+                until,
+                open_end
+            )
+        }
         None => until,
     };
     let parts = key.iter().enumerate().map(|(index, part)| sql!("{part} AS k{index}, ", part, index));
     let spans = sql!(
-        "SELECT {parts}{since} AS since, {until} AS until FROM {name}",
+        "SELECT {parts}{since} AS since, {until} AS until, {durable_sk} AS durable_sk FROM {name}",
+        durable_sk,
         parts = Sql::join(parts, ""),
         since,
         until,
         name
     );
     let spans = role.run(&settings.unwrap_or_default(), || Statement::parse(spans.as_str()).map(|it| it.deparse()))?;
-    spi::as_role(role, || workspace::with(None, |it| output.push_all(&it.query(&problems(&spans, key.len()))?)))
+    let report = || workspace::with(None, |workspace| output.push_all(&workspace.query(&problems(&spans, key.len()))?));
+    if role == Role::current() {
+        return spi::as_role(role, report);
+    }
+    // The caller is exempt from the table's row security, so no policy on the owner may hide a version.
+    spi::as_role(role, || identity::unforced_on(table, report))
 }
 
 fn problems(spans: &Sql, key_parts: usize) -> Sql {
@@ -106,6 +126,11 @@ fn problems(spans: &Sql, key_parts: usize) -> Sql {
          UNION ALL
          SELECT 'multiple_open', min(key), format('%s versions are open.', count(*)) FROM spans
          WHERE until IS NULL GROUP BY {key} HAVING count(*) > 1
+         UNION ALL
+         SELECT 'shared_key', key, format('Another key has the surrogate key %s too.', durable_sk) FROM (
+             SELECT min(key) AS key, durable_sk, count(*) OVER (PARTITION BY durable_sk) AS sharers
+             FROM spans WHERE durable_sk IS NOT NULL GROUP BY {key}, durable_sk
+         ) AS entities WHERE sharers > 1
          ORDER BY 2, 1, 3",
         shown,
         spans,

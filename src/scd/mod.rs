@@ -7,6 +7,8 @@ mod events;
 mod expression;
 mod history;
 mod inspect;
+mod interference;
+mod scale;
 pub mod snapshot;
 mod source;
 mod surrogate;

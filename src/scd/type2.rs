@@ -1,5 +1,6 @@
 //! What histories and type 2 dimensions have in common.
 
+use super::scale::Scale;
 use super::versions::Versions;
 use super::{ColumnNames, expression};
 use crate::base::error::{Error, Result};
@@ -34,17 +35,13 @@ impl Added {
         &self.names[2]
     }
 
-    /// `valid_to` for a version that ends at `until`, or is open if that is NULL. An open end that is not after
-    /// `since` is an error.
+    /// `valid_to` for a version that ends at `until`, or is open if that is NULL. An open version that does not
+    /// start before `valid_to_current` has NULL.
     pub fn valid_to(&self, of: &Type, since: &Sql, until: Sql) -> Sql {
         let Some(end) = &self.valid_to_current else { return until };
-        sql!(
-            "CASE WHEN {until} IS NOT NULL OR ({since} >= {end}) IS NOT TRUE THEN coalesce({until}, {end})
-                 WHEN freshet.refuse_late_start({since}::text) THEN NULL END",
-            until,
-            since,
-            end = of.cast(end)
-        )
+        // A cast to `date` would cut a timestamp to its day.
+        let end = if Scale::of(of).is_date() { sql!("coalesce(CAST(NULL AS date), {end})", end) } else { of.cast(end) };
+        sql!("coalesce({until}, CASE WHEN {since} < {end} THEN {end} END)", until, since, end)
     }
 
     pub fn to_options(&self, key: &[String]) -> Options {

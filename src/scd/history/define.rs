@@ -1,7 +1,7 @@
 //! Creating and replacing histories.
 
 use super::keeper::followable;
-use super::shape::Shape;
+use super::shape::{Shape, transaction_name};
 use crate::analyze;
 use crate::base::error::{Error, Result};
 use crate::base::options::{Initialize, RefreshMode, TargetLag};
@@ -11,7 +11,8 @@ use crate::catalog::definitions::{self, Built, Definition, Progress, TableKind};
 use crate::catalog::{self, streams};
 use crate::dynamic::{self, Existing};
 use crate::pg::relation::Relation;
-use crate::pg::{identity, spi};
+use crate::pg::snapshot::{self, Moment};
+use crate::pg::{identity, spi, transaction, workspace};
 use crate::plan::Type;
 use crate::scd::ColumnNames;
 use crate::scd::type2::{Added, columns_named};
@@ -31,14 +32,20 @@ pub struct History {
 pub fn create_history(mut asked: History) -> Result<Relation> {
     let old = match dynamic::existing(&asked.name, TableKind::History, asked.or_replace, asked.if_not_exists)? {
         Existing::Kept(table) => return Ok(table),
-        Existing::Replaced(old) => Some(*old),
+        Existing::Replaced(old) => {
+            // The pending states are recorded by the options under which they were committed. A history that
+            // cannot do so is being mended, and records them by the new ones.
+            transaction::if_possible(|| dynamic::record_committed(old.table))?;
+            Some(definitions::get(old.table)?)
+        }
         Existing::None => None,
     };
     asked.source = asked.source.lock_by_name()?;
     let name = asked.source.name()?;
     let analysis = analyze::analyze(&analyze::define(sql!("SELECT 1 FROM {name}", name).as_str())?)?;
     followable(asked.source, &analysis)?;
-    let shape = asked.shape()?;
+    let shape = asked.shape(old.as_ref())?;
+    refuse_past_end(&shape.added)?;
     let (sql, options) = (shape.source_query(asked.source), shape.to_options());
     let (query, target_lag) = (sql!("SELECT * FROM {name}", name).to_string(), asked.target_lag);
     let definition = match old {
@@ -67,6 +74,15 @@ pub fn create_history(mut asked: History) -> Result<Relation> {
     dynamic::start(definition, Initialize::OnCreate)
 }
 
+fn refuse_past_end(added: &Added) -> Result<()> {
+    let Some(end) = &added.valid_to_current else { return Ok(()) };
+    let check = sql!(
+        "SELECT freshet.refuse_late_start(pg_catalog.now()::text) WHERE pg_catalog.now() >= {end}",
+        end = Type::timestamptz().cast(end)
+    );
+    snapshot::with(Moment::Statement, || workspace::with(None, |workspace| workspace.query(&check).map(drop)))
+}
+
 /// Gives the stored rows the new names and open end.
 fn convert(old: &Definition, shape: &Shape) -> Result<()> {
     let (before, table) = (Shape::of(&old.options)?, old.table.name()?);
@@ -91,18 +107,13 @@ fn convert(old: &Definition, shape: &Shape) -> Result<()> {
         let [_, _, valid_from, valid_to, is_current] = shape.added.names.each_ref().map(|it| Sql::name(it));
         let of = Type::timestamptz();
         let end = shape.added.valid_to(&of, &valid_from, of.cast(&sql!("NULL")));
-        spi::execute(&sql!(
-            "UPDATE {table} SET {valid_to} = {end} WHERE {is_current}",
-            table,
-            valid_to,
-            end,
-            is_current
-        ))
+        let update = sql!("UPDATE {table} SET {valid_to} = {end} WHERE {is_current}", table, valid_to, end, is_current);
+        identity::unforced_on(old.table, || spi::execute(&update))
     })
 }
 
 impl History {
-    fn shape(&self) -> Result<Shape> {
+    fn shape(&self, old: Option<&Definition>) -> Result<Shape> {
         let described = self.source.described();
         capture::mention_virtual_columns(self.source);
         let columns: Vec<String> = self.source.stored_columns().into_iter().map(|it| it.name).collect();
@@ -110,7 +121,16 @@ impl History {
         added.refuse_clash(&described, columns.iter())?;
         let key = self.key(&columns)?;
         let tracked = self.track_columns.as_ref().map(|typed| [&key[..], typed].concat()).unwrap_or_default();
-        Ok(Shape { source: self.source.name()?, tracked: columns_named(&tracked, &columns, &described)?, key, added })
+        let tracked = columns_named(&tracked, &columns, &described)?;
+        let loaded_by = match old {
+            Some(old) => Shape::of(&old.options)?.loaded_by,
+            // Creation refreshes a source that freshet keeps.
+            None if self.source.may_have_own_writes() || definitions::exists(self.source)? => {
+                Some(transaction_name(catalog::era()?, transaction::xid()))
+            }
+            None => None,
+        };
+        Ok(Shape { source: self.source.name()?, tracked, key, added, loaded_by })
     }
 
     /// A table that freshet keeps has no constraints, so its key is checked by each refresh alone.

@@ -1,6 +1,6 @@
 //! Installs and refreshes a history. It replays its log, and reads its source only where the log falls short.
 
-use super::record::{self, Replayed};
+use super::record::{self, Replayed, Seen};
 use super::shape::Shape;
 use crate::analyze::{self, Analysis};
 use crate::base::error::{Error, Result};
@@ -22,6 +22,8 @@ use crate::pg::writer::Written;
 use crate::scd::columns::broken;
 
 pub struct HistoryKeeper;
+
+const UNCAPTURED_WRITES: &str = "its source was written while not all changes to it were captured";
 
 /// Refuses a source whose changes the history's owner cannot capture.
 pub fn followable(source: Relation, analysis: &Analysis) -> Result<()> {
@@ -65,25 +67,38 @@ impl Keeper for HistoryKeeper {
         dynamic::as_owner(definition, || shape.follow_columns(table, source, &[]))?;
         let (wanted, subscriptions) =
             (compiled.analysis.captured.clone().unwrap_or_default(), readers::subscriptions_of(table)?);
+        let is_captured = |own: &Subscription| {
+            let log = Log::from(own.log);
+            own.frontier.is_some() && wanted.get(&log.source).is_some_and(|columns| log.captures(columns))
+        };
+        let place = subscriptions.iter().find(|own| is_captured(own)).cloned();
         // It can keep its place then, and the refresh needs no lock. An older snapshot might not see the DDL.
-        if let [own] = &subscriptions[..]
-            && wanted.get(&own.log.source).is_some_and(|columns| columns.iter().eq(&own.columns))
-            && Log::from(own.log).captures(&own.columns)
-            && own.frontier.is_some()
+        if let Some(own) = &place
+            && wanted[&own.log.source].iter().eq(&own.columns)
             && !transaction::has_one_snapshot()
         {
-            return readers::subscribe(table, own.log.id, own.columns.clone());
+            readers::subscribe(table, own.log.id, own.columns.clone())?;
+            return if awaits_own_commit(own) { compare_again(table) } else { Ok(()) };
         }
         // Subscribing moves the frontier to now, so all before it is recorded first, with writers locked out.
-        for subscription in subscriptions {
+        for subscription in &subscriptions {
             let log = Log::from(subscription.log);
             let is_there = !log.source.lock_tree(Mode::NoWriters).is_empty() && log.table().is_ok();
             if let Some(frontier) = subscription.frontier.as_ref().filter(|_| is_there) {
-                snapshot::with(Moment::Latest, || record::replay(definition, &subscription, frontier))?;
+                snapshot::with(Moment::Latest, || record::replay(definition, subscription, frontier))?;
             }
         }
         capture::subscribe(table, &wanted)?;
-        readers::need_every_change(table)
+        readers::need_every_change(table)?;
+        // This transaction's own changes stay unread, if the log has them.
+        if let Some(frontier) = place.as_ref().and_then(|own| own.frontier.as_ref()) {
+            snapshot::with(Moment::Latest, || pass_committed(table, frontier))?;
+        }
+        let misses_own_writes = match &place {
+            Some(own) => awaits_own_commit(own),
+            None => definition.progress.data_timestamp.is_some() && source.may_have_own_writes(),
+        };
+        if misses_own_writes { compare_again(table) } else { Ok(()) }
     }
 
     fn refresh(&self, prepared: &mut Prepared, request: Request, data_timestamp: Timestamp) -> Result<Outcome> {
@@ -103,6 +118,20 @@ impl Keeper for HistoryKeeper {
         }
         Ok(outcome)
     }
+}
+
+/// Has the next refresh compare the source, for writes of this transaction that the log lacks.
+fn compare_again(table: Relation) -> Result<()> {
+    for subscription in readers::subscriptions_of(table)? {
+        readers::outdate(table, subscription.log.id, UNCAPTURED_WRITES)?;
+    }
+    Ok(())
+}
+
+/// Whether this transaction has called [`compare_again`].
+fn awaits_own_commit(subscription: &Subscription) -> bool {
+    let placed_by = subscription.frontier.as_ref().map(|frontier| frontier.reader.xid);
+    subscription.outdated.as_deref() == Some(UNCAPTURED_WRITES) && placed_by == transaction::xid_if_any()
 }
 
 /// Records the committed states that a history has yet to, for DDL that is about to make them unreadable. Needs
@@ -141,25 +170,27 @@ fn catch_up(prepared: &Prepared, compared_at: Timestamp) -> Result<(Action, Opti
     let (subscription, frontier) = place.ok_or_else(|| Error::internal("a history has no place in a log"))?;
     let (table, log) = (definition.table, Log::from(subscription.log));
     let backlog = log.backlog(frontier, &subscription.columns)?;
-    let (is_new, mut reason) =
-        (definition.progress.data_timestamp.is_none(), prepared.reinstalled.clone().or(backlog.gap));
+    let (is_new, reason) = (definition.progress.data_timestamp.is_none(), prepared.reinstalled.clone().or(backlog.gap));
     if !is_new && reason.is_none() && (Unread { log, reader: definition.id, frontier }).is_empty()? {
         return Ok((Action::NoData, None, Written::default()));
     }
     backlog.since.inspect(|&since| capture::backdate(since));
-    let replayed = if is_new { Replayed::default() } else { record::replay(definition, subscription, frontier)? };
-    reason = reason.or(replayed.skipped);
-    if !is_new && reason.is_none() {
-        pass_committed(table, frontier)?;
-        return Ok((if replayed.changes > 0 { Action::Incremental } else { Action::NoData }, None, replayed.written));
-    }
-    readers::set_frontier(table, Some(&capture::frontier_now()?))?;
-    let Written { inserted, deleted } = record::compare(definition, log.source, compared_at)?;
-    let written =
-        Written { inserted: inserted + replayed.written.inserted, deleted: deleted + replayed.written.deleted };
     if is_new {
+        readers::set_frontier(table, Some(&capture::frontier_now()?))?;
+        let written = record::compare(definition, log.source, compared_at, Seen::WithOwnWrites)?;
         catalog::execute(&sql!("ANALYZE {name}", name = table.name()?))?;
         return Ok((Action::Initialize, None, written));
     }
-    Ok((Action::Full, reason, written))
+    let Replayed { changes, written, skipped } = record::replay(definition, subscription, frontier)?;
+    pass_committed(table, frontier)?;
+    let replay_action = if changes > 0 || written != Written::default() { Action::Incremental } else { Action::NoData };
+    let Some(reason) = reason.or(skipped) else { return Ok((replay_action, None, written)) };
+    // The committed rows are out of reach after this transaction's DDL. A history that it has created has its own.
+    let is_creator = Shape::of(&definition.options)?.is_loaded_by(catalog::era()?, transaction::xid());
+    if is_creator || log.source.may_have_own_ddl() {
+        readers::outdate(table, log.id, &reason)?;
+        return Ok((replay_action, None, written));
+    }
+    let compared = record::compare(definition, log.source, compared_at, Seen::Committed)?;
+    Ok((Action::Full, Some(reason), record::sum(written, compared)))
 }

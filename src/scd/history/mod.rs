@@ -1,9 +1,11 @@
 //! Histories: every committed state of a table's rows, read from its change log.
 
+mod clashes;
 mod define;
 mod keeper;
 mod queries;
 mod record;
+mod repair;
 mod shape;
 
 pub use define::{History, create_history};

@@ -5,6 +5,7 @@
 
 use crate::base::sql::{Sql, sql};
 use crate::plan::Type;
+use crate::scd::surrogate;
 use crate::scd::type2::{Added, fingerprint, shown_key};
 
 /// What fills a column of the history.
@@ -44,7 +45,7 @@ impl Queries {
         self.fields.iter().filter(|it| matches!(it.part, Part::Followed { .. }))
     }
 
-    fn values(&self) -> Sql {
+    pub fn values(&self) -> Sql {
         Sql::list(self.followed().map(|it| &it.alias))
     }
 
@@ -52,26 +53,26 @@ impl Queries {
         self.key.iter().map(|&index| &self.fields[index])
     }
 
-    fn keys(&self) -> Sql {
+    pub fn keys(&self) -> Sql {
         Sql::list(self.key_fields().map(|it| &it.alias))
     }
 
-    fn alias_of(&self, part: Part) -> Sql {
+    pub fn alias_of(&self, part: Part) -> Sql {
         Sql::list(self.fields.iter().filter(|it| it.part == part).map(|it| &it.alias))
     }
 
-    fn has_null_key(&self) -> Sql {
+    pub fn has_null_key(&self) -> Sql {
         sql!("num_nulls({keys}) > 0", keys = self.keys())
     }
 
     /// That `stored` and `wanted` have the same key.
-    fn same_key(&self) -> Sql {
+    pub fn same_key(&self) -> Sql {
         Sql::all(self.key_fields().map(|it| {
             sql!("stored.{it} {equals} wanted.{it}", it = it.alias, equals = it.of.equals.clone().unwrap_or(sql!("=")))
         }))
     }
 
-    fn stored(&self) -> Sql {
+    pub fn stored(&self) -> Sql {
         sql!("{table} AS stored({all})", table = self.table, all = Sql::list(self.fields.iter().map(|it| &it.alias)))
     }
 
@@ -101,16 +102,21 @@ impl Queries {
         )
     }
 
+    /// The rows of `changes`, in the history's types.
+    pub fn changes(&self) -> Sql {
+        sql!("SELECT {list}, version, committed_at, w FROM changes", list = self.converted(|field| field.alias.clone()))
+    }
+
     /// The states in `changes`, which holds each transaction's net change.
     pub fn logged_states(&self) -> Sql {
         sql!(
             "SELECT DISTINCT ON ({keys}, version) {values}, version, committed_at, w > 0 AS live,
                  bool_or(w < 0) OVER one AS replaces, count(*) FILTER (WHERE w > 0) OVER one > 1 AS is_repeated
-             FROM (SELECT {converted}, version, committed_at, w FROM changes) AS changes
+             FROM ({changes}) AS changes
              WINDOW one AS (PARTITION BY {keys}, version) ORDER BY {keys}, version, w DESC",
             keys = self.keys(),
             values = self.values(),
-            converted = self.converted(|it| it.alias.clone())
+            changes = self.changes()
         )
     }
 
@@ -172,7 +178,11 @@ impl Queries {
     /// Clocks step back, so each run starts at least a microsecond after the one before.
     pub fn versions(&self) -> Sql {
         let tracked = self.fields.iter().filter(|it| it.part == Part::Followed { is_tracked: true });
-        let kept = |field: &Field| sql!("latest.{alias}", alias = field.alias);
+        let kept = |field: &Field| match field.part {
+            // All versions of a key have the durable key of its first.
+            Part::DurableKey => sql!("latest.{alias}", alias = field.alias),
+            _ => sql!("CASE WHEN run = 1 THEN latest.{alias} END", alias = field.alias),
+        };
         sql!(
             "WITH marked AS (
                  SELECT *, CASE WHEN live THEN {mark} ELSE ''::bytea END AS mark FROM timeline WHERE sound
@@ -190,10 +200,10 @@ impl Queries {
              ), runs AS (
                  SELECT *, lead(since) OVER (PARTITION BY {keys} ORDER BY version) AS until FROM dated WHERE ends
              )
-             SELECT {list} FROM runs LEFT JOIN latest ON run = 1 AND latest.place = first_place WHERE live",
+             SELECT {list} FROM runs LEFT JOIN latest ON latest.place = first_place WHERE live",
             mark = fingerprint(tracked.map(|it| it.alias.clone())),
             keys = self.keys(),
-            list = self.row(sql!("latest.place IS NULL"), kept)
+            list = self.row(sql!("run > 1 OR latest.place IS NULL"), kept)
         )
     }
 
@@ -206,11 +216,28 @@ impl Queries {
         )
     }
 
+    /// After the write: one of `versions` that the history does not have with its bounds.
+    pub fn misfits(&self) -> Sql {
+        sql!(
+            "SELECT FROM versions AS wanted WHERE NOT EXISTS (
+                 SELECT FROM {stored} WHERE {same} AND stored.{valid_from} = wanted.{valid_from}
+                     AND stored.{valid_to} IS NOT DISTINCT FROM wanted.{valid_to} AND stored.{is_current} = wanted.{is_current})
+             LIMIT 1",
+            stored = self.stored(),
+            same = self.same_key(),
+            valid_from = self.alias_of(Part::ValidFrom),
+            valid_to = self.alias_of(Part::ValidTo),
+            is_current = self.alias_of(Part::IsCurrent)
+        )
+    }
+
     /// The history's columns for a row of `runs`. `kept` gives what its version holds, unless that `is_new`.
     fn row(&self, is_new: Sql, kept: impl Fn(&Field) -> Sql) -> Sql {
-        let keys = Sql::list(self.key_fields().map(|it| sql!("runs.{alias}", alias = it.alias)));
-        let surrogate =
-            |field, parts: &Sql| sql!("coalesce({kept}, freshet.surrogate_key({parts}))", kept = kept(field), parts);
+        let key = self.key_parts(sql!("runs"));
+        let is_latecomer = self.is_latecomer();
+        let surrogate = |field, parts: &[Sql]| {
+            sql!("coalesce({kept}, {new})", kept = kept(field), new = surrogate::spare_if(is_latecomer.as_ref(), parts))
+        };
         Sql::list(self.fields.iter().map(|field| {
             let value = match field.part {
                 Part::Followed { .. } => sql!("runs.{alias}", alias = field.alias),
@@ -222,8 +249,8 @@ impl Queries {
                         kept = kept(field)
                     )
                 }),
-                Part::VersionKey => surrogate(field, &sql!("{keys}, since", keys)),
-                Part::DurableKey => surrogate(field, &keys),
+                Part::VersionKey => surrogate(field, &[&key[..], &[sql!("since")]].concat()),
+                Part::DurableKey => surrogate(field, &key),
                 Part::ValidFrom => sql!("since"),
                 Part::ValidTo => self.added.valid_to(&field.of, &sql!("since"), sql!("until")),
                 Part::IsCurrent => sql!("until IS NULL"),

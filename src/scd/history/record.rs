@@ -3,20 +3,23 @@
 use super::queries::{Part, Queries};
 use super::shape::Shape;
 use crate::base::error::{Error, Result};
-use crate::base::frontier::Frontier;
+use crate::base::frontier::{Frontier, Position, Snapshot, Xid};
 use crate::base::sql::{Sql, sql};
 use crate::capture::{Log, Unread};
+use crate::catalog;
 use crate::catalog::definitions::Definition;
 use crate::catalog::readers::Subscription;
 use crate::delta::Edit;
 use crate::dynamic;
-use crate::pg::commits::NetByCommit;
+use crate::pg::commits::{self, NetByCommit};
 use crate::pg::relation::{Column, Relation};
+use crate::pg::rows::Rowset;
 use crate::pg::table::Table;
 use crate::pg::time::Timestamp;
 use crate::pg::workspace::{self, Workspace};
 use crate::pg::writer::Written;
-use crate::pg::{identity, transaction};
+use crate::pg::{identity, spi};
+use crate::scd::interference;
 
 /// A key's latest version is one step down an index, whatever the statistics say.
 const TUNING: [&str; 3] = ["jit=off", "random_page_cost=1", "enable_indexscan=on"];
@@ -40,52 +43,102 @@ pub fn replay(definition: &Definition, subscription: &Subscription, frontier: &F
         let skipped = format!("{} has changed its column {}", log.source.described(), column.name);
         return Ok(Replayed { skipped: Some(skipped), ..Replayed::default() });
     }
-    let queries =
-        dynamic::as_owner(definition, || Shape::of(&definition.options)?.queries(definition.table, &columns))?;
+    let shape = Shape::of(&definition.options)?;
+    let queries = dynamic::as_owner(definition, || shape.queries(definition.table, &columns))?;
     let column = |name: &String| columns.iter().find(|it| it.name == *name);
     let (read, aliased): (Vec<Column>, Vec<Column>) = (queries.followed())
         .filter_map(|field| column(&field.name).map(|it| (it.clone(), it.named(field.alias.as_str()))))
         .unzip();
-    run(definition, queries, |mut recorder| {
+    let read_changes = |workspace: &mut Workspace, frontier: &Frontier| {
         let net = NetByCommit::new(&aliased);
         Unread { log, reader: definition.id, frontier }.replay(&read, |operation, origin, row| {
             net.add(row, operation.weight(), origin);
             Ok(())
         })?;
-        let changes = recorder.workspace.add("changes", net.into_rows()?)?;
-        if changes == 0 {
+        workspace.add("changes", net.into_rows()?)
+    };
+    let creator = rest_of_creator(&shape, frontier)?;
+    let has_gap = || Ok::<_, Error>(log.backlog(frontier, &subscription.columns)?.gap.is_some());
+    let fills = Unread { log, reader: definition.id, frontier }.fills()?;
+    // After a gap, the rows that the source has now say nothing of those that it had.
+    let has_fills = fills.iter().any(|fill| fill.commit.is_some()) && log.source.name()? == shape.source && !has_gap()?;
+    run(definition, &queries, |mut recorder| {
+        let mut written = Written::default();
+        if let Some(creator) = &creator
+            && read_changes(recorder.workspace, creator)? > 0
+        {
+            written = recorder.overwrite()?;
+        }
+        let changes = read_changes(recorder.workspace, frontier)?;
+        if changes == 0 && !has_fills {
             return Ok(Replayed::default());
         }
-        let written = recorder.record(&recorder.queries.logged_states())?;
-        let is_faulty = recorder.finds(&sql!("SELECT 1 FROM timeline WHERE NOT sound LIMIT 1"))?;
-        let skipped = is_faulty.then(|| format!("a key of {} was NULL or in two rows", log.source.described()));
-        Ok(Replayed { changes, written, skipped })
+        if has_fills {
+            let rows = queries.source_rows(&sql!("{name}", name = shape.source));
+            commits::without_own_writes(|| recorder.keep("present", &rows))?;
+            recorder.keep("states", &queries.logged_states())?;
+            recorder.line_up(&queries.with_filled_states(&fills))?;
+        } else {
+            recorder.line_up(&queries.logged_states())?;
+        }
+        let mut skipped = None;
+        if recorder.finds(&sql!("SELECT 1 FROM timeline WHERE NOT sound LIMIT 1"))? {
+            recorder.line_up(&queries.repaired_states(has_gap()?))?;
+            skipped = Some(format!("a key of {} was NULL or in two rows", log.source.described()));
+        }
+        Ok(Replayed { changes, written: sum(written, recorder.record()?), skipped })
     })
+}
+
+pub fn sum(one: Written, other: Written) -> Written {
+    Written { inserted: one.inserted + other.inserted, deleted: one.deleted + other.deleted }
+}
+
+/// The first versions may hold writes that the creating transaction went on to change, and so never committed.
+/// If its later changes are still unread, this gives a frontier that has only those ahead.
+fn rest_of_creator(shape: &Shape, frontier: &Frontier) -> Result<Option<Frontier>> {
+    let Position { era, xid, .. } = frontier.reader;
+    if !shape.is_loaded_by(era, xid) || era != catalog::era()? {
+        return Ok(None);
+    }
+    Ok(Some(Frontier { reader: frontier.reader, snapshot: Snapshot::new(i64::MAX as Xid, []) }))
+}
+
+/// Which of the source's rows a comparison reads.
+#[derive(Clone, Copy)]
+pub enum Seen {
+    Committed,
+    WithOwnWrites,
 }
 
 /// Records how the source's rows differ from the open versions, as changes made at that moment.
-pub fn compare(definition: &Definition, source: Relation, moment: Timestamp) -> Result<Written> {
+pub fn compare(definition: &Definition, source: Relation, moment: Timestamp, seen: Seen) -> Result<Written> {
     let shape = Shape::of(&definition.options)?;
     let moment = moment.to_sql();
     let queries = dynamic::as_owner(definition, || shape.queries(definition.table, &source.stored_columns()))?;
-    run(definition, queries, |mut recorder| {
-        let queries = recorder.queries;
-        recorder.keep("present", &queries.source_rows(&sql!("{name}", name = shape.source)))?;
-        recorder.finds(&queries.check_keys())?;
-        if recorder.finds(&queries.any_row())? {
-            return recorder.record(&queries.present_states(&moment));
+    let rows = queries.source_rows(&sql!("{name}", name = shape.source));
+    run(definition, &queries, |mut recorder| {
+        match seen {
+            Seen::Committed => commits::without_own_writes(|| recorder.keep("present", &rows))?,
+            Seen::WithOwnWrites => recorder.keep("present", &rows)?,
         }
-        let (table, first) = (recorder.open()?, recorder.workspace.query(&queries.first_versions(&moment))?);
-        Ok(table.write(Edit::Replace { old: &table.no_rows(), new: &first }, false)?.0)
+        recorder.finds(&queries.check_keys())?;
+        if !recorder.finds(&queries.any_row())? {
+            return recorder.fill(&moment);
+        }
+        recorder.line_up(&queries.present_states(&moment))?;
+        recorder.record()
     })
 }
 
-fn run<T>(definition: &Definition, queries: Queries, work: impl FnOnce(Recorder) -> Result<T>) -> Result<T> {
+fn run<T>(definition: &Definition, queries: &Queries, work: impl Fn(Recorder) -> Result<T>) -> Result<T> {
     let table = definition.table;
-    let steps = || workspace::with(None, |workspace| work(Recorder { table, queries: &queries, workspace }));
-    let as_owner = || dynamic::as_owner(definition, || identity::with_settings(&TUNING, steps));
+    let steps = || workspace::with(None, |workspace| work(Recorder { table, queries, workspace }));
+    let tuned = || identity::with_settings(&TUNING, steps);
+    let as_owner = || dynamic::as_owner(definition, || identity::unforced_on(table, tuned));
+    let outcome = dynamic::with_room_for_long_keys(definition, as_owner);
     // Versions are written by their place, which the owner's correction may have changed. These are PostgreSQL's words.
-    transaction::attempt(as_owner).map_err(|error| match error.to_string().starts_with("tuple concurrently ") {
+    outcome.map_err(|error| match error.to_string().starts_with("tuple concurrently ") {
         true => Error::CorrectedSince(table.to_string()),
         false => error,
     })
@@ -107,13 +160,69 @@ impl Recorder<'_, '_> {
         Ok(self.workspace.query(query)?.count() > 0)
     }
 
-    fn record(&mut self, states: &Sql) -> Result<Written> {
-        let queries = self.queries;
+    /// Puts the states of each key after its latest version.
+    fn line_up(&mut self, states: &Sql) -> Result<()> {
         self.keep("states", states)?;
-        self.keep("latest", &queries.latest())?;
-        self.keep("timeline", &queries.timeline())?;
-        let (old, new) = (self.workspace.query(&queries.open())?, self.workspace.query(&queries.versions())?);
-        Ok(self.open()?.write(Edit::Replace { old: &old, new: &new }, false)?.0)
+        self.keep("latest", &self.queries.latest())?;
+        self.keep("timeline", &self.queries.timeline())
+    }
+
+    /// Writes the versions for the states that are lined up.
+    fn record(&mut self) -> Result<Written> {
+        let queries = self.queries;
+        if let Some(may_be_shared) = queries.may_be_shared() {
+            self.find_latecomers(&queries.contenders(&may_be_shared))?;
+        }
+        self.replace(&self.workspace.query(&queries.open())?, &queries.versions())
+    }
+
+    /// Writes the first version of each row in `present`.
+    fn fill(&mut self, moment: &Sql) -> Result<Written> {
+        let queries = self.queries;
+        if let Some(may_be_shared) = queries.may_be_shared() {
+            self.find_latecomers(&queries.first_contenders(&may_be_shared))?;
+        }
+        let no_rows = self.open()?.no_rows();
+        self.replace(&no_rows, &queries.first_versions(moment))
+    }
+
+    /// Gives the open versions the values that `changes` leaves them with, and starts no version.
+    fn overwrite(&mut self) -> Result<Written> {
+        let queries = self.queries;
+        self.line_up(&queries.logged_states())?;
+        self.replace(&self.workspace.query(&queries.open())?, &queries.overwritten())
+    }
+
+    fn find_latecomers(&mut self, contenders: &Sql) -> Result<()> {
+        self.keep("contenders", contenders)?;
+        if self.finds(&sql!("SELECT FROM contenders WHERE durable_sk IS NULL LIMIT 1"))? {
+            self.index_durable_keys()?;
+        }
+        self.keep("latecomers", &self.queries.latecomers())
+    }
+
+    /// A new key looks for its surrogate key among the stored ones.
+    fn index_durable_keys(&self) -> Result<()> {
+        let [_, column, ..] = &self.queries.added.names;
+        if self.table.indexes().iter().any(|index| index.columns[0].as_ref() == Some(column)) {
+            return Ok(());
+        }
+        spi::execute(&sql!(
+            "CREATE INDEX ON {table} ({column})",
+            table = self.queries.table,
+            column = Sql::name(column)
+        ))
+    }
+
+    fn replace(&mut self, old: &Rowset, versions: &Sql) -> Result<Written> {
+        self.keep("versions", versions)?;
+        let new = self.workspace.get("versions")?;
+        let written = match self.open()?.write(Edit::Replace { old, new }, false) {
+            Err(Error::TriggerInterferes(_)) => return Err(interference::blame(self.table)?),
+            outcome => outcome?.0,
+        };
+        interference::refuse(self.table, self.workspace, &self.queries.misfits())?;
+        Ok(written)
     }
 
     fn open(&self) -> Result<Table> {
@@ -121,6 +230,6 @@ impl Recorder<'_, '_> {
         let names: Vec<_> = fields.iter().map(|it| Some(it.alias.to_string())).collect();
         let start = fields.iter().filter(|it| it.part == Part::ValidFrom);
         let key: Vec<_> = self.queries.key_fields().chain(start).map(|it| it.alias.to_string()).collect();
-        Table::open(self.table, &names, &key, None)
+        Table::open(self.table, &names, &key, None).map(Table::letting_triggers_edit)
     }
 }

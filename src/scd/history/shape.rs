@@ -2,6 +2,7 @@
 
 use super::queries::{Field, Part, Queries};
 use crate::base::error::Result;
+use crate::base::frontier::{Era, Xid};
 use crate::base::sql::{QualifiedName, Sql, sql};
 use crate::catalog::definitions::Options;
 use crate::catalog::shapes;
@@ -16,6 +17,12 @@ pub struct Shape {
     /// Has the key too. Empty for all columns, those to come included.
     pub tracked: Vec<String>,
     pub added: Added,
+    /// The era and the id of the transaction that created the history, if it may have written the source before.
+    pub loaded_by: Option<String>,
+}
+
+pub fn transaction_name(era: Era, xid: Xid) -> String {
+    format!("{era} {xid}")
 }
 
 impl Shape {
@@ -25,6 +32,7 @@ impl Shape {
             key: options.all("key_column"),
             tracked: options.all("tracked"),
             added: Added::of(options)?,
+            loaded_by: options.find("loaded_by"),
         })
     }
 
@@ -34,6 +42,12 @@ impl Shape {
             .with("source_name", [&self.source.name])
             .with("key_column", &self.key)
             .with("tracked", &self.tracked)
+            .with("loaded_by", &self.loaded_by)
+    }
+
+    /// Whether the first versions may hold writes of this transaction that it had yet to commit.
+    pub fn is_loaded_by(&self, era: Era, xid: Xid) -> bool {
+        self.loaded_by == Some(transaction_name(era, xid))
     }
 
     pub fn source_query(&self, source: Relation) -> Sql {

@@ -15,6 +15,8 @@ use crate::pg::query::Statement;
 use crate::pg::relation::Relation;
 use crate::pg::snapshot::{self, Moment};
 use crate::pg::{identity, transaction, workspace};
+use crate::plan::Type;
+use crate::scd::scale::Scale;
 use crate::scd::versions::Versions;
 use crate::scd::{self, ColumnNames, expression};
 
@@ -118,7 +120,7 @@ fn parse_rules(creation: &Creation, rows: &Sql, existing: Option<Relation>) -> R
         Err(_) => expression::parse(option, text, Some(rows)).map(|(sql, _)| sql),
     };
     let updated_at = match (&creation.updated_at, creation.strategy) {
-        (Some(text), _) => moment("updated_at", text, value("updated_at", text)?, rows)?,
+        (Some(text), _) => moment(creation, text, value("updated_at", text)?, rows)?,
         (None, Strategy::Check) => rules::clock(),
         (None, Strategy::Timestamp) => return Err(Error::NullArgument("with strategy timestamp, updated_at")),
     };
@@ -149,27 +151,31 @@ fn parse_rules(creation: &Creation, rows: &Sql, existing: Option<Relation>) -> R
     rules.refuse_clash(&names).map(|()| rules)
 }
 
-/// The name of an expression's type, under any domain.
-fn type_name(value: &Sql, rows: &Sql) -> Result<Sql> {
-    let query = sql!("SELECT coalesce({value}, NULL) FROM ({rows}) AS source", value, rows);
-    Ok(Statement::parse(query.as_str())?.outputs().pop().map(|output| output.of.name).unwrap_or_default())
+/// An expression's type, under any domain.
+fn type_of(value: &Sql, rows: &Sql) -> Result<Type> {
+    let query = sql!("SELECT {value} FROM ({rows}) AS source", value, rows);
+    let column = Statement::parse(query.as_str())?.columns().pop();
+    Ok(column.ok_or_else(|| Error::internal("an expression has no type"))?.without_domains().declared_type())
 }
 
-fn moment(option: &'static str, text: &str, value: Sql, rows: &Sql) -> Result<Sql> {
-    let of = type_name(&value, rows)?;
-    if ["pg_catalog.date", "timestamp without time zone", "timestamp with time zone"].contains(&of.as_str()) {
+/// `updated_at`. Any sortable type serves while each version starts at it. A run that has to choose a start itself
+/// needs a type in which it can name a later value.
+fn moment(creation: &Creation, text: &str, value: Sql, rows: &Sql) -> Result<Sql> {
+    let of = type_of(&value, rows)?;
+    let always_rises = creation.strategy == Strategy::Timestamp && creation.hard_deletes == HardDeletes::Ignore;
+    if Scale::of(&of) != Scale::Other || (always_rises && of.equals.is_some()) {
         return Ok(value);
     }
-    Err(Error::InvalidOption { option, value: text.into(), valid: format!("a date or a timestamp, but this is {of}") })
+    let valid = format!("a date, a timestamp, a number or text, but this is {}", of.name);
+    Err(Error::InvalidOption { option: "updated_at", value: text.into(), valid })
 }
 
 /// `valid_to_current` is evaluated once, because open versions are told by being equal to it.
 fn constant(text: &str, updated_at: &Sql, rows: &Sql) -> Result<Option<Sql>> {
     let value = expression::open_end(text)?;
-    let value = sql!("coalesce(CAST(NULL AS {of}), {value})", of = type_name(updated_at, rows)?, value);
-    let detailed =
-        |error: Error| error.with_detail("It is in valid_to_current, which is a date or a timestamp.".into());
-    let of = type_name(&value, rows).map_err(detailed)?;
+    let detailed = |error: Error| error.with_detail("It is in valid_to_current, which must go with updated_at.".into());
+    let of = type_of(&table::open_end_like(updated_at, Some(&value)), rows).map_err(detailed)?.name;
+    let value = sql!("CAST({value} AS {of})", value, of);
     // JSON has timestamps in a form that reads back the same under any settings.
     let literal = sql!("SELECT quote_literal(to_json({value}) #>> ARRAY[]::text[])", value);
     let literal = snapshot::with(Moment::Statement, || workspace::with(None, |it| it.query(&literal)?.first_text()))?;

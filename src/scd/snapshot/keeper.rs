@@ -51,9 +51,10 @@ impl Keeper for Snapshots {
     }
 
     fn refresh(&self, prepared: &mut Prepared, request: Request, data_timestamp: Timestamp) -> Result<Outcome> {
-        let table = prepared.definition.table;
+        let definition = prepared.definition.clone();
         let run = || prepared.refresh_result(request, data_timestamp, Some(run::record));
         // The options name columns, which the source or the snapshot may have lost or retyped.
-        transaction::attempt(run).map_err(|error| dynamic::broken_by_names(table, error))
+        dynamic::with_room_for_long_keys(&definition, run)
+            .map_err(|error| dynamic::broken_by_names(definition.table, error))
     }
 }

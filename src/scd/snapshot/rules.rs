@@ -69,9 +69,17 @@ impl Rules {
         Ok(Statement::parse(query.as_str())?.columns().pop())
     }
 
-    /// What `valid_to` is in a new version.
-    pub fn open_end(&self) -> Sql {
-        self.versions.valid_to_current.clone().unwrap_or(sql!("NULL"))
+    /// The columns that take their values from `updated_at`.
+    pub fn moment_columns(&self) -> [&String; 3] {
+        [&self.updated_column, &self.versions.valid_from, &self.versions.valid_to]
+    }
+
+    /// What `valid_to` is in an open version with this start. It is NULL unless `valid_to_current` is later.
+    pub fn open_end_after(&self, start: &Sql) -> Sql {
+        match &self.versions.valid_to_current {
+            Some(end) => sql!("(CASE WHEN {start} < {end} THEN {end} END)", start, end),
+            None => sql!("NULL"),
+        }
     }
 
     /// A condition on a row of the snapshot. As in dbt, NULL is an open end whatever `valid_to_current` is.

@@ -5,34 +5,47 @@ use super::statements::Statements;
 use super::{source, table};
 use crate::base::error::{Error, Fault, Result};
 use crate::base::sql::{QualifiedName, Sql, sql};
-use crate::catalog;
-use crate::dynamic::Prepared;
+use crate::dynamic::{KeyIndex, Prepared};
 use crate::pg::relation::Relation;
 use crate::pg::workspace::Workspace;
 use crate::pg::writer::Written;
-use crate::pg::{snapshot, spi};
-use crate::scd::columns;
+use crate::pg::{identity, snapshot, spi};
+use crate::scd::scale::Scale;
+use crate::scd::{columns, interference};
 
 /// `changed` is a query for the source's rows that came or went. Without it, every key is compared.
 pub fn record(prepared: &Prepared, workspace: &mut Workspace, changed: Option<&Sql>) -> Result<Written> {
+    identity::unforced_on(prepared.definition.table, || compare_and_write(prepared, workspace, changed))
+}
+
+fn compare_and_write(prepared: &Prepared, workspace: &mut Workspace, changed: Option<&Sql>) -> Result<Written> {
     let (definition, outputs) = (&prepared.definition, &prepared.compiled.analysis.columns);
     let (table, store, rules) = (definition.table, definition.result_table()?, Rules::of(&definition.options)?);
     let (source, key) = (source::columns(outputs), source::stored_key(&rules.versions.key, outputs));
     let has_new_columns =
         changed.is_none() && columns::add_missing(table, &source::stored_columns(Relation::get(&store)?))?;
     if prepared.reinstalled.is_some() {
-        index_store(&store, &key)?;
+        index_store(&store, definition.id, &key)?;
     }
     snapshot::see_own_writes();
-    let statements = Statements::new(table, store, &rules, source, key, changed.is_some())?;
+    let statements_now =
+        || Statements::new(table, store.clone(), &rules, source.clone(), key.clone(), changed.is_some());
+    let mut statements = statements_now()?;
     if let Some(changed) = changed {
         workspace.add("changed_keys", workspace.query(&statements.keys_of(changed))?)?;
     }
     refuse_null_keys(table, workspace, &statements, &rules)?;
     let mut written = Written::default();
     if workspace.add("steps", workspace.query(&statements.steps(has_new_columns))?)? > 0 {
-        refuse_faults(table, workspace, &statements)?;
+        refuse_faults(table, workspace, &statements, &[Fault::Repeated, Fault::Undated, Fault::SeveralOpen])?;
+        if workspace.query(&statements.key_with(Fault::TooEarly))?.count() > 0 {
+            make_room(table, workspace, &statements, &rules)?;
+            statements = statements_now()?;
+            workspace.add("steps", workspace.query(&statements.steps(has_new_columns))?)?;
+            refuse_faults(table, workspace, &statements, &[Fault::TooEarly])?;
+        }
         written = write(workspace, &statements, &rules)?;
+        interference::refuse(table, workspace, &statements.misfits())?;
     }
     if prepared.reinstalled.is_some() {
         table::ensure_index(table, definition.id, &rules)?;
@@ -42,13 +55,14 @@ pub fn record(prepared: &Prepared, workspace: &mut Workspace, changed: Option<&S
 }
 
 /// The engine has made this index already where it found the same key.
-fn index_store(store: &QualifiedName, key: &[Sql]) -> Result<()> {
+fn index_store(store: &QualifiedName, id: i32, key: &[Sql]) -> Result<()> {
     let is_on_key = |columns: &[Option<String>]| {
         columns.len() == key.len()
             && columns.iter().all(|it| it.as_ref().is_some_and(|it| key.contains(&Sql::name(it))))
     };
     if !Relation::find(store).is_some_and(|it| it.indexes().iter().any(|index| is_on_key(&index.columns))) {
-        catalog::execute(&sql!("CREATE INDEX ON {store} ({key})", store, key = Sql::list(key)))?;
+        let index = KeyIndex { table: Relation::get(store)?, id, key: key.to_vec() };
+        index.create(&sql!("CREATE INDEX ON {store} ({key})", store, key = Sql::list(key)))?;
     }
     spi::execute(&sql!("ANALYZE {store}", store))
 }
@@ -61,8 +75,17 @@ fn refuse_null_keys(table: Relation, workspace: &Workspace, statements: &Stateme
     }
 }
 
-fn refuse_faults(table: Relation, workspace: &Workspace, statements: &Statements) -> Result<()> {
-    for fault in [Fault::Repeated, Fault::Undated, Fault::SeveralOpen, Fault::TooEarly] {
+/// For a key whose last version has no value after its start: that is `infinity`, or a text that fills its column.
+fn make_room(table: Relation, workspace: &Workspace, statements: &Statements, rules: &Rules) -> Result<()> {
+    match statements.scale() {
+        Scale::Time(_) => workspace.execute(&statements.redate_infinite()).map(drop),
+        Scale::Text => table::lengthen_moments(table, rules),
+        Scale::Number | Scale::Other => Ok(()),
+    }
+}
+
+fn refuse_faults(table: Relation, workspace: &Workspace, statements: &Statements, faults: &[Fault]) -> Result<()> {
+    for &fault in faults {
         if let Some(key) = workspace.query(&statements.key_with(fault))?.first_text()? {
             return Err(Error::Unrecordable { table: table.to_string(), key, fault });
         }
@@ -71,10 +94,14 @@ fn refuse_faults(table: Relation, workspace: &Workspace, statements: &Statements
 }
 
 /// Versions are closed first, so that a unique index on the open ones holds throughout.
-fn write(workspace: &Workspace, statements: &Statements, rules: &Rules) -> Result<Written> {
+fn write(workspace: &mut Workspace, statements: &Statements, rules: &Rules) -> Result<Written> {
+    let records_deletes = rules.hard_deletes == HardDeletes::NewRecord;
+    if records_deletes {
+        workspace.add("deleted_versions", workspace.query(&statements.deleted_versions())?)?;
+    }
     let closed = workspace.execute(&statements.close())?;
     let mut added = workspace.execute(&statements.add_versions())?;
-    if rules.hard_deletes == HardDeletes::NewRecord {
+    if records_deletes {
         added += workspace.execute(&statements.add_deletes())?;
     }
     Ok(Written { inserted: added + closed, deleted: closed })

@@ -3,22 +3,36 @@
 use super::rules::Rules;
 use crate::base::error::{Error, Result};
 use crate::base::sql::{QualifiedName, Sql, sql};
+use crate::dynamic::KeyIndex;
 use crate::pg::query::Statement;
 use crate::pg::relation::{Column, Relation};
-use crate::pg::{spi, transaction};
+use crate::pg::snapshot::{self, Moment};
+use crate::pg::{identity, spi, transaction, workspace};
 use crate::plan::Type;
-use crate::scd::columns::declared;
+use crate::scd::columns::{self, declared};
+use crate::scd::interference;
+use crate::scd::scale::Scale;
 
 pub fn type_of(table: Relation, name: &str) -> Option<Type> {
     table.columns().iter().find(|column| column.name == name).map(|column| column.declared_type())
 }
 
+/// An expression of the type that dbt gives `dbt_valid_to`. The planner takes a NULL out of dbt's `coalesce`, so
+/// without an open end the precision of `updated_at` stays.
+pub fn open_end_like(updated_at: &Sql, end: Option<&Sql>) -> Sql {
+    let null = sql!("nullif({updated_at}, {updated_at})", updated_at);
+    match end {
+        Some(end) => sql!("coalesce({null}, {end})", null, end),
+        None => null,
+    }
+}
+
 /// With the types that dbt's `CREATE TABLE AS` gives, but for domains.
 pub fn create_table(name: &QualifiedName, rows: &Sql, rules: &Rules) -> Result<Relation> {
     let query = sql!(
-        "SELECT ''::text, {at}, {at}, coalesce(nullif({at}, {at}), {end}), ''::text FROM ({rows}) AS source",
+        "SELECT ''::text, {at}, {at}, {end}, ''::text FROM ({rows}) AS source",
         at = rules.updated_at,
-        end = rules.open_end(),
+        end = open_end_like(&rules.updated_at, rules.versions.valid_to_current.as_ref()),
         rows
     );
     let types = Statement::parse(query.as_str())?.columns();
@@ -45,26 +59,39 @@ pub fn carry_on(table: Relation, rules: &Rules, before: Option<&Rules>) -> Resul
     if let Some(missing) = rules.own_columns().into_iter().find(|it| type_of(table, it).is_none()) {
         return Err(Error::NotSnapshot { table: table.to_string(), why: format!("it has no column {missing}") });
     }
-    match before.filter(|it| it.versions.valid_to_current != rules.versions.valid_to_current) {
-        Some(before) => spi::execute(&sql!(
-            "UPDATE {name} SET {valid_to} = {end} WHERE {valid_to} IS NULL OR {valid_to} = {old_end}",
-            name,
-            valid_to = Sql::name(&rules.versions.valid_to),
-            end = rules.open_end(),
-            old_end = before.open_end()
-        )),
+    match before.filter(|old| old.versions.valid_to_current != rules.versions.valid_to_current) {
+        Some(before) => identity::unforced_on(table, || change_open_end(table, rules, before)),
         None => Ok(()),
     }
 }
 
-/// The columns for `updated_at` that are dates or rounded times, each with the type that `updated_at` has now.
+fn change_open_end(table: Relation, rules: &Rules, before: &Rules) -> Result<()> {
+    let name = table.name()?;
+    let valid_to = Sql::name(&rules.versions.valid_to);
+    let end = rules.open_end_after(&Sql::name(&rules.versions.valid_from));
+    let is_outdated =
+        sql!("{was_open} AND {valid_to} IS DISTINCT FROM {end}", was_open = before.is_open(), valid_to, end);
+    spi::execute(&sql!("UPDATE {name} SET {valid_to} = {end} WHERE {is_outdated}", name, valid_to, end, is_outdated))?;
+    let left = sql!("SELECT FROM {name} WHERE {is_outdated} LIMIT 1", name, is_outdated);
+    snapshot::with(Moment::Latest, || workspace::with(None, |workspace| interference::refuse(table, workspace, &left)))
+}
+
+/// The columns for `updated_at` that may not hold its values, each with the type that `updated_at` has now.
 /// Left as they are, they would make an unchanged `updated_at` look later than the one that they hold.
 pub fn coarse_moments(table: Relation, rules: &Rules, rows: &Sql) -> Result<Vec<Column>> {
-    let moments = [&rules.updated_column, &rules.versions.valid_from, &rules.versions.valid_to];
-    let at = rules.updated_at_in(rows)?.filter(|it| it.base_type().as_str().starts_with("timestamp"));
-    let is_coarse =
-        |name: &&String| type_of(table, name).is_some_and(|of| !of.name.as_str().starts_with("timestamp with"));
-    Ok(moments.into_iter().filter(is_coarse).filter_map(|name| Some(at.as_ref()?.named(name))).collect())
+    let Some(updated_at) = rules.updated_at_in(rows)? else { return Ok(Vec::new()) };
+    let wanted = Scale::of(&updated_at.without_domains().declared_type());
+    let is_coarse = |name: &&String| match (type_of(table, name).as_ref().map(Scale::of), wanted) {
+        (Some(Scale::Time(step)), Scale::Time(wanted_step)) => step > wanted_step,
+        (own, _) => own == Some(wanted),
+    };
+    Ok(rules.moment_columns().into_iter().filter(is_coarse).map(|name| updated_at.named(name)).collect())
+}
+
+/// Takes any limit on their length off the columns for an `updated_at` that is text.
+pub fn lengthen_moments(table: Relation, rules: &Rules) -> Result<()> {
+    let text = Statement::parse("SELECT NULL::text")?.columns();
+    columns::widen(table, &rules.moment_columns().map(|name| text[0].named(name)))
 }
 
 fn index_name(table: Relation, id: i32) -> Result<QualifiedName> {
@@ -85,13 +112,15 @@ pub fn ensure_index(table: Relation, id: i32, rules: &Rules) -> Result<bool> {
         key = Sql::list(&rules.versions.key),
         valid_from = Sql::name(&rules.versions.valid_from)
     );
-    match transaction::attempt(|| spi::execute(&statement)) {
+    let key = rules.versions.key.clone();
+    match transaction::attempt(|| KeyIndex { table, id, key }.create(&statement)) {
         Err(error) if error.sqlstate() == "42P17" => Ok(false),
         other => other.map(|()| true),
     }
 }
 
 pub fn drop_index(table: Relation, id: i32) -> Result<()> {
+    KeyIndex { table, id, key: Vec::new() }.drop_hash_index()?;
     let index = index_name(table, id)?;
     Relation::find(&index).map_or(Ok(()), |_| spi::execute(&sql!("DROP INDEX {index}", index)))
 }
