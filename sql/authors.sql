@@ -8,7 +8,6 @@ CREATE TABLE freshet.authors (
     author text NOT NULL,                    -- a restore may lack the role
     is_superuser boolean NOT NULL);
 CREATE INDEX ON freshet.authors (object);
-ALTER TABLE freshet.authors REPLICA IDENTITY FULL;
 
 -- A superuser's word does not hold for an object that an ordinary role has owned since.
 SELECT pg_extension_config_dump('freshet.authors', $$

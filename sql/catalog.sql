@@ -1,5 +1,10 @@
 -- freshet's own tables. Only the extension's owner has rights on them. They hold no bare OID and no
 -- column number, so that a dump carries them: a regclass is dumped as a name.
+--
+-- No key is a PRIMARY KEY or NOT NULL, so that pg_repack passes these tables by. pg_repack follows writes with a row
+-- trigger, and freshet writes some rows without firing triggers.
+--
+-- A release only appends columns, each with a default that is right for the rows in an earlier release's dump.
 
 DO $$ BEGIN
     IF NOT (SELECT rolsuper FROM pg_namespace JOIN pg_roles r ON r.oid = nspowner WHERE nspname = 'freshet') THEN
@@ -10,7 +15,7 @@ END $$;
 
 -- CREATE EXTENSION adds one row, and a restore adds those that were dumped. So their number is the era,
 -- which rises with each restore.
-CREATE TABLE freshet.installations (installed_at timestamptz PRIMARY KEY);
+CREATE TABLE freshet.installations (installed_at timestamptz UNIQUE);
 INSERT INTO freshet.installations VALUES (clock_timestamp());
 
 CREATE SEQUENCE freshet.ids AS integer;
@@ -18,11 +23,12 @@ CREATE SEQUENCE freshet.ids AS integer;
 -- Each has the table freshet.log_ID and the type freshet.row_ID. Writers read this without a snapshot,
 -- so its rows are never updated.
 CREATE TABLE freshet.logs (
-    id integer PRIMARY KEY,
-    source regclass NOT NULL);
+    id integer UNIQUE,
+    source regclass NOT NULL,
+    format integer NOT NULL DEFAULT 1 CONSTRAINT log_needs_a_newer_freshet CHECK (format <= 1));
 
 CREATE TABLE freshet.readers (
-    reader regclass PRIMARY KEY,
+    reader regclass UNIQUE,
     frontier text);                          -- NULL once it has given up its place
 
 CREATE TABLE freshet.subscriptions (
@@ -31,14 +37,14 @@ CREATE TABLE freshet.subscriptions (
     columns text[] NOT NULL,
     needs_every_change boolean NOT NULL DEFAULT false,  -- a stream or a history
     outdated text,                           -- why the log is of no use to the reader any more
-    PRIMARY KEY (reader, log));
+    UNIQUE (reader, log));
 CREATE INDEX ON freshet.subscriptions (log);
 
 -- The tables and views that a query reads, through views too.
 CREATE TABLE freshet.dependencies (
     reader regclass,
     source regclass,
-    PRIMARY KEY (reader, source));
+    UNIQUE (reader, source));
 CREATE INDEX ON freshet.dependencies (source);
 
 -- Sources that were dropped. Only a relation of the same owner, or of the reader's, may take the place of one.
@@ -48,12 +54,12 @@ CREATE TABLE freshet.lost_sources (
     name text,
     owner text NOT NULL,                     -- quoted; a restore may lack the role
     columns text[] NOT NULL DEFAULT '{}',    -- in the order that it had them in
-    PRIMARY KEY (reader, schema, name));
+    UNIQUE (reader, schema, name));
 
 -- Its stores are the tables freshet.store_ID_NODE.
 CREATE TABLE freshet.definitions (
-    name regclass PRIMARY KEY,
-    id integer NOT NULL UNIQUE,
+    name regclass UNIQUE,
+    id integer UNIQUE,
     kind text NOT NULL DEFAULT 'query',
     options text[] NOT NULL DEFAULT '{}',    -- a builder's, each as name=value
     query text NOT NULL,                     -- as it was given
@@ -77,7 +83,10 @@ CREATE TABLE freshet.definitions (
     broken boolean NOT NULL DEFAULT false,
     failures integer NOT NULL DEFAULT 0,
     last_error text,
-    retry_at timestamptz);
+    retry_at timestamptz,
+    -- How its options and its stores are written.
+    options_format integer NOT NULL DEFAULT 1 CONSTRAINT options_need_a_newer_freshet CHECK (options_format <= 1),
+    state_format integer NOT NULL DEFAULT 1);
 
 CREATE TABLE freshet.refreshes (
     name regclass NOT NULL,
@@ -92,7 +101,6 @@ CREATE TABLE freshet.refreshes (
     data_timestamp timestamptz,
     error text);
 CREATE INDEX ON freshet.refreshes (name, started_at);
-ALTER TABLE freshet.refreshes REPLICA IDENTITY FULL;
 
 SELECT pg_extension_config_dump('freshet.installations', '');
 SELECT pg_extension_config_dump('freshet.ids', '');

@@ -79,6 +79,7 @@ COMMENT ON AGGREGATE freshet.last_known(anyelement) IS 'Internal: the last value
 COMMENT ON FUNCTION freshet.live_changes IS 'Internal: the rows that a refresh would delete and insert.';
 COMMENT ON FUNCTION freshet.log_status IS 'Internal: a row of the view change_logs.';
 COMMENT ON FUNCTION freshet.mark_plan IS 'Internal: the planner support of reads_stream.';
+COMMENT ON FUNCTION freshet.migrate_logs IS 'Internal: gives the logs of an earlier release this one''s index and guard.';
 COMMENT ON FUNCTION freshet.missing_row IS 'Internal: reports that a refresh deleted more rows than a group had.';
 COMMENT ON FUNCTION freshet.next_run_at IS 'Internal: the next time on a schedule.';
 COMMENT ON FUNCTION freshet.note_restore IS 'Internal: pauses freshet once a restore begins to drop its objects.';

@@ -34,8 +34,9 @@ BEGIN
         SELECT format('REVOKE ALL ON %s FROM %s', object, CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END)
         FROM granted
         UNION ALL
-        SELECT format('CREATE TRIGGER guard BEFORE INSERT OR UPDATE OR DELETE ON %s EXECUTE FUNCTION freshet.guard_catalog();
-                       ALTER TABLE %1$s ENABLE ALWAYS TRIGGER guard', name)
+        SELECT format('CREATE OR REPLACE TRIGGER guard BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE ON %s
+                       EXECUTE FUNCTION freshet.guard_catalog();
+                       ALTER TABLE %1$s ENABLE ALWAYS TRIGGER guard, REPLICA IDENTITY FULL', name)
         FROM own WHERE relkind = 'r'
     LOOP
         EXECUTE statement;

@@ -1,8 +1,8 @@
 -- Streams. Each is a view, a row here, and a reader of its source's log.
 
 CREATE TABLE freshet.stream_definitions (
-    name regclass PRIMARY KEY,
-    id integer NOT NULL UNIQUE,
+    name regclass UNIQUE,
+    id integer UNIQUE,
     mode text NOT NULL,
     key text[],                              -- NULL for the whole row
     columns text[] NOT NULL,                 -- what each column of the view shows

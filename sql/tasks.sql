@@ -3,7 +3,7 @@
 -- An empty composite type in the task's schema, its anchor, stands for it in PostgreSQL's catalogs. The
 -- anchor's owner and schema are the task's, so DROP ROLE, REASSIGN OWNED, DROP SCHEMA and dumps respect it.
 CREATE TABLE freshet.task_definitions (
-    anchor regclass PRIMARY KEY,
+    anchor regclass UNIQUE,
     name text NOT NULL,                      -- without its schema
     sql text NOT NULL,
     settings text[] NOT NULL,
@@ -19,7 +19,7 @@ CREATE INDEX ON freshet.task_definitions (name);
 
 -- The last scheduled attempt. Runs write only here, so they and the owner's calls never wait for one row.
 CREATE TABLE freshet.task_progress (
-    anchor regclass PRIMARY KEY,
+    anchor regclass UNIQUE,
     run timestamptz NOT NULL,                -- when the root of the graph started
     attempt integer NOT NULL,
     ended_at timestamptz NOT NULL,
@@ -29,7 +29,7 @@ CREATE TABLE freshet.task_progress (
 
 -- The last turn that a false condition let pass, so that it is not taken after a restart.
 CREATE TABLE freshet.task_skips (
-    anchor regclass PRIMARY KEY,
+    anchor regclass UNIQUE,
     skipped_at timestamptz NOT NULL);
 
 CREATE TABLE freshet.task_attempts (
@@ -39,7 +39,6 @@ CREATE TABLE freshet.task_attempts (
     attempt integer NOT NULL,
     error text);
 CREATE INDEX ON freshet.task_attempts (anchor, started_at);
-ALTER TABLE freshet.task_attempts REPLICA IDENTITY FULL;
 
 SELECT pg_extension_config_dump('freshet.task_definitions', '');
 SELECT pg_extension_config_dump('freshet.task_progress', '');

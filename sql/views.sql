@@ -64,7 +64,7 @@ SELECT f.source, f.name, coalesce(d.kind, 'stream') AS kind, bool_or(f.is_direct
        d.immutable_where IS NOT NULL AND d.data_timestamp IS NOT NULL AS has_immutable_rows
 FROM follows f LEFT JOIN freshet.definitions d ON d.name = f.name
 WHERE d.name IS NOT NULL OR f.name IN (SELECT name FROM freshet.stream_definitions)
-GROUP BY f.source, f.name, d.name;
+GROUP BY f.source, f.name, d.kind, d.immutable_where, d.data_timestamp;
 
 CREATE VIEW freshet.change_logs WITH (security_barrier) AS
 SELECT l.source, s.rows, s.bytes, s.slowest_reader
@@ -103,7 +103,8 @@ CREATE VIEW freshet.orphans AS
 SELECT object, 'table' AS kind
 FROM (SELECT relation FROM freshet.wakers
       UNION SELECT tgrelid FROM pg_trigger WHERE tgname = 'freshet_refuse_write' AND tgparentid = 0) marked (object)
-WHERE object NOT IN (SELECT name FROM freshet.definitions)
+JOIN pg_class c ON c.oid = object
+WHERE c.relnamespace <> 'freshet'::regnamespace AND object NOT IN (SELECT name FROM freshet.definitions)
 UNION ALL
 SELECT DISTINCT r.ev_class::regclass, 'stream'
 FROM pg_depend d JOIN pg_rewrite r ON (d.classid, d.objid) = (r.tableoid, r.oid)

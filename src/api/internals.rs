@@ -4,7 +4,7 @@ use super::arguments::call;
 use super::events::event;
 use crate::base::error::Error;
 use crate::capture::{self, Log};
-use crate::catalog::{authors, restore, version};
+use crate::catalog::{self, authors, formats, restore, version};
 use crate::pg::call::{Call, Record};
 use crate::pg::error::or_raise;
 use crate::pg::relation::Relation;
@@ -24,7 +24,10 @@ fn capture(fcinfo: pg_sys::FunctionCallInfo) {
 
 #[pg_extern(sql = false)]
 fn refuse_write(fcinfo: pg_sys::FunctionCallInfo) {
-    or_raise(Call::from(fcinfo).trigger().and_then(|firing| Err(Error::DirectWrite(firing.table().to_string()))))
+    or_raise(Call::from(fcinfo).trigger().and_then(|firing| match firing.table() {
+        table if catalog::is_internal(table) => Err(Error::InternalWrite(table.described())),
+        table => Err(Error::DirectWrite(table.to_string())),
+    }))
 }
 
 #[pg_extern(sql = false)]
@@ -41,6 +44,8 @@ fn note_restore(fcinfo: pg_sys::FunctionCallInfo) {
             authors::after_owner_set()
         } else if command.creates_trigger() && restore::after_trigger()? {
             scheduler::announce()
+        } else if command.adds_constraint() && restore::is_in_this_session()? {
+            formats::migrate_restored_logs()
         } else {
             Ok(())
         }

@@ -70,6 +70,8 @@ pub enum Error {
     OwnColumns(String),
     #[error("cannot {action}, because {why}")]
     WouldCorrupt { action: String, why: &'static str, hint: &'static str },
+    #[error("cannot change {0}, because freshet keeps changes, state or definitions in it")]
+    InternalWrite(String),
     #[error("dynamic table {0} would read itself")]
     Cycle(String),
     #[error("dynamic table {table} is broken: {cause}")]

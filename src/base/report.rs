@@ -28,7 +28,7 @@ impl Error {
             Self::Stale { .. } | Self::Blocked { .. } => "55000",
             Self::ConsumedSince(_) | Self::CorrectedSince(_) => "40001",
             Self::ConsumedIntoTemporary(_) => "25P01",
-            Self::WouldCorrupt { .. } => "42809",
+            Self::WouldCorrupt { .. } | Self::InternalWrite(_) => "42809",
             Self::Cycle(_) => "42P17",
             Self::Broken { .. } => "55000",
             Self::SourceInUse { .. } => "55006",
@@ -175,6 +175,9 @@ impl Error {
                 "It has its query's columns. Create it with or_replace => true, or make it a plain table with freshet.detach()."
             }
             Self::WouldCorrupt { hint, .. } => hint,
+            Self::InternalWrite(_) => {
+                "Leave the schema freshet out. Its tables shrink as readers catch up or are dropped."
+            }
             Self::Cycle(_) => "The view freshet.lineage shows what reads what.",
             Self::Broken { .. } => "Restore what its query reads, or give it a new query with or_replace => true.",
             Self::SourceInUse { .. } => "Refresh after the statement has ended, or leave it to the scheduler.",

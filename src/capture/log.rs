@@ -82,11 +82,12 @@ impl Log {
             "CREATE TYPE {row_type} AS ();
              CREATE TABLE {table} ({columns}) USING heap WITH (toast_tuple_target = 8160, autovacuum_vacuum_scale_factor = 0);
              ALTER TABLE {table} ALTER rows SET STORAGE EXTERNAL, ALTER rows SET STATISTICS 0, ALTER changes SET STATISTICS 0",
-            columns = batch::column_definitions(&row_type),
+            columns = batch::column_definitions(&row_type, &Sql::name(&format!("{}_pkey", table.name))),
             row_type,
             table
         ))?;
         catalog::make_private(log.table()?)?;
+        catalog::refuse_writes_to(log.table()?)?;
         logs::insert(logs::Entry { id: log.id, source })?;
         Ok(log)
     }

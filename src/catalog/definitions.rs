@@ -3,7 +3,7 @@
 //! A row changes only under the table's refresh lock, or under a lock that keeps refreshes out.
 
 use super::history::Starter;
-use super::{latest, query, rows_with, table, update};
+use super::{formats, latest, query, rows_with, table, update};
 use crate::base::error::{Error, Result};
 use crate::base::options::{Choice, RefreshMode, TargetLag, choice};
 use crate::base::sql::{QualifiedName, Sql};
@@ -87,6 +87,8 @@ pub struct Built {
     pub reads_clock: bool,
     /// The columns of its plan for which the stores provide for NULLs.
     pub nullable: Vec<String>,
+    /// [`formats::STATE`] of the release that made the stores.
+    pub state_format: i32,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -130,6 +132,7 @@ fn definition(row: &Row) -> Result<Definition> {
             is_captured: row.get("is_captured")?,
             reads_clock: row.get("reads_clock")?,
             nullable: row.get("nullable")?,
+            state_format: row.get("state_format")?,
         },
         progress: Progress {
             data_timestamp: row.get("data_timestamp")?,
@@ -210,16 +213,18 @@ impl Definition {
         let (mode, lag) = (self.requested_mode.word().to_string(), self.target_lag.text().to_string());
         update(
             "INSERT INTO freshet.definitions (name, id, query, sql, settings, target_lag, lag, requested_mode, suspended,
-                 fingerprint, full_reason, is_captured, reads_clock, immutable_where, kind, options, nullable)
-             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17)
+                 fingerprint, full_reason, is_captured, reads_clock, immutable_where, kind, options, nullable,
+                 state_format, options_format)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19)
              ON CONFLICT (name) DO UPDATE SET (query, sql, settings, target_lag, lag, requested_mode, suspended,
-                 fingerprint, full_reason, is_captured, reads_clock, immutable_where, options, nullable)
-                 = ($3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $16, $17)",
+                 fingerprint, full_reason, is_captured, reads_clock, immutable_where, options, nullable,
+                 state_format, options_format)
+                 = ($3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $16, $17, $18, $19)",
             &[
                 &self.table, &self.id, &self.query, &self.sql.to_string(), &self.settings, &lag, &self.target_lag.duration(),
                 &mode, &self.suspended, &self.built.fingerprint, &self.built.full_reason, &self.built.is_captured,
                 &self.built.reads_clock, &self.immutable_where, &self.kind.word().to_string(), &self.options.0,
-                &self.built.nullable,
+                &self.built.nullable, &self.built.state_format, &formats::OPTIONS,
             ],
         )?;
         invalidation::announce(relation()?);

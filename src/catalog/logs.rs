@@ -1,6 +1,6 @@
 //! Which source has which log.
 
-use super::{row_security, table, update};
+use super::{formats, row_security, table, update};
 use crate::base::error::Result;
 use crate::pg::relation::Relation;
 use crate::pg::spi;
@@ -17,7 +17,7 @@ pub fn all() -> Result<Vec<Entry>> {
 }
 
 pub fn insert(entry: Entry) -> Result<()> {
-    update("INSERT INTO freshet.logs VALUES ($1, $2)", &[&entry.id, &entry.source])?;
+    update("INSERT INTO freshet.logs VALUES ($1, $2, $3)", &[&entry.id, &entry.source, &formats::LOG])?;
     row_security::follow(entry.source)
 }
 

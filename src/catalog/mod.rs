@@ -3,6 +3,7 @@
 pub mod authors;
 pub mod definitions;
 pub mod dependencies;
+pub mod formats;
 pub mod history;
 pub mod logs;
 pub mod readers;
@@ -125,4 +126,19 @@ pub fn make_private(table: Relation) -> Result<()> {
     )?;
     let name = table.name()?;
     grantees.iter().try_for_each(|grantee| execute(&sql!("REVOKE ALL ON {name} FROM {grantee}", name, grantee)))
+}
+
+/// Creates or mends the trigger that refuses direct writes to a dynamic table, a store or a log.
+pub fn refuse_writes_to(table: Relation) -> Result<()> {
+    execute(&sql!(
+        "CREATE OR REPLACE TRIGGER freshet_refuse_write BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE ON {name}
+         FOR EACH STATEMENT EXECUTE FUNCTION freshet.refuse_write();
+         ALTER TABLE {name} ENABLE ALWAYS TRIGGER freshet_refuse_write",
+        name = table.name()?
+    ))
+}
+
+/// Whether a relation is a log, a store, or a part of the catalog.
+pub fn is_internal(table: Relation) -> bool {
+    table.name().is_ok_and(|name| name.schema == "freshet")
 }

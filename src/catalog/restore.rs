@@ -35,7 +35,13 @@ pub fn before_write(firing: &Firing) -> Result<()> {
         return Err(Error::CatalogDenied(firing.table().described()));
     }
     // freshet's own statements are restricted.
-    if firing.is_insert() && !identity::is_restricted() && !extension::is_in_script() {
+    if identity::is_restricted() || extension::is_in_script() {
+        return Ok(());
+    }
+    if firing.removes_rows() {
+        return Err(Error::InternalWrite(firing.table().described()));
+    }
+    if firing.is_insert() {
         Lock::Restore.share();
     }
     Ok(())
@@ -53,12 +59,14 @@ pub fn after_trigger() -> Result<bool> {
     join_if_restoring("SELECT FROM pg_event_trigger_ddl_commands() WHERE starts_with(object_identity, 'freshet_')")
 }
 
-/// A restore is known by the settings with which every dump begins. `ours` finds freshet's objects in the command.
+/// A restore is known by the settings with which every dump begins.
+pub fn is_in_this_session() -> Result<bool> {
+    Ok(ddl::is_restoring() && !identity::is_restricted() && owner()?.is_held())
+}
+
+/// `ours` finds freshet's objects in the command.
 fn join_if_restoring(ours: &'static str) -> Result<bool> {
-    let is_restore = ddl::is_restoring()
-        && !identity::is_restricted()
-        && owner()?.is_held()
-        && !query(ours, &[], |_| Ok(()))?.is_empty();
+    let is_restore = is_in_this_session()? && !query(ours, &[], |_| Ok(()))?.is_empty();
     if is_restore {
         Lock::Restore.share();
     }

@@ -3,8 +3,8 @@
 use crate::base::error::{Error, Result};
 use crate::base::options::Choice;
 use crate::base::sql::{Sql, sql};
-use crate::catalog;
 use crate::catalog::definitions::{self, Definition, TableKind};
+use crate::catalog::{self, is_internal};
 use crate::dynamic;
 use crate::pg::ddl::{self, Command, Hazard, Intent};
 use crate::pg::relation::Relation;
@@ -19,9 +19,9 @@ fn described(definition: &Definition) -> String {
     format!("{kind} {}", definition.table)
 }
 
-/// Whether it is a log, a store, or a part of the catalog.
-fn is_internal(table: Relation) -> bool {
-    table.name().is_ok_and(|name| name.schema == "freshet")
+/// Logs and the catalog are written below the executor, as plain heaps with plain indexes.
+fn is_written_directly(table: Relation) -> bool {
+    is_internal(table) && table.name().is_ok_and(|name| !name.name.starts_with("store_"))
 }
 
 /// A restore has to make again whatever was dumped.
@@ -49,6 +49,17 @@ pub fn refuse_hazards(command: &Command) -> Result<()> {
             }
             // Only versions are ever written with SQL.
             Hazard::InsteadRule => continue,
+            Hazard::RowTrigger if is_written_directly(table) => {
+                (format!("create a row trigger on {name}"), "freshet's writes would not fire it")
+            }
+            Hazard::ComputedIndex if is_written_directly(table) => (
+                format!("create a partial index or an index on an expression on {name}"),
+                "freshet's writes would not keep it",
+            ),
+            Hazard::AccessMethod if is_internal(table) => {
+                (format!("change the access method of {name}"), "freshet writes it as a heap")
+            }
+            Hazard::RowTrigger | Hazard::ComputedIndex | Hazard::AccessMethod => continue,
         };
         return Err(Error::WouldCorrupt { action, why, hint });
     }

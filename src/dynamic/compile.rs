@@ -8,7 +8,7 @@ use crate::base::options::RefreshMode;
 use crate::base::sql::{QualifiedName, Sql};
 use crate::catalog::authors;
 use crate::catalog::definitions::{Built, Definition};
-use crate::catalog::dependencies;
+use crate::catalog::{dependencies, formats};
 use crate::delta::{Program, Store, Target};
 use crate::pg::invalidation::Stamp;
 use crate::pg::lock::Mode;
@@ -124,6 +124,7 @@ pub fn compile(definition: &Definition) -> Result<Rc<Compiled>> {
         is_captured: analysis.captured.is_some() && !can_release,
         reads_clock: analysis.plan.as_ref().is_ok_and(|plan| plan.reads_clock()),
         nullable: analysis.plan.as_ref().map_or(Vec::new(), |plan| plan.nullable.clone()),
+        state_format: formats::STATE,
     };
     let row_types = analysis.underlying.row_types.iter().copied();
     let parts = analysis.relations.iter().flat_map(|it| it.tree()).chain(row_types).collect();

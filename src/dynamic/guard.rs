@@ -1,24 +1,11 @@
 //! The trigger that refuses direct writes to a dynamic table, and what else keeps its rows as a refresh left them.
 
-use crate::base::error::Result;
-use crate::base::sql::sql;
-use crate::catalog;
 use crate::catalog::definitions::Definition;
-use crate::pg::relation::{Persistence, Relation};
+use crate::pg::relation::Persistence;
 
 /// Snapshots and histories may be corrected by hand, so they need no guard.
 pub fn is_guarded(definition: &Definition) -> bool {
     definition.kind.is_record() || definition.table.refuses_writes()
-}
-
-/// Creates the trigger, or mends it.
-pub fn put_on(table: Relation) -> Result<()> {
-    catalog::execute(&sql!(
-        "CREATE OR REPLACE TRIGGER freshet_refuse_write BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE ON {name}
-         FOR EACH STATEMENT EXECUTE FUNCTION freshet.refuse_write();
-         ALTER TABLE {name} ENABLE ALWAYS TRIGGER freshet_refuse_write",
-        name = table.name()?
-    ))
 }
 
 /// Why the table's rows may have changed since its last refresh. DDL does not make it unlogged or a partition, but

@@ -97,6 +97,8 @@ pub fn misfit(definition: &Definition, compiled: &Compiled, subscriptions: &[Sub
         reason.into()
     } else if definition.built.fingerprint != compiled.built.fingerprint {
         "its definition, or that of something it reads, has changed".into()
+    } else if definition.built.state_format != compiled.built.state_format {
+        "its state was stored by another release of freshet".into()
     } else if subscriptions.len() != captured.len() || !subscriptions.iter().zip(captured).all(follows) {
         "a table that it reads was replaced".into()
     } else if let Some(subscription) = uncaptured {
@@ -131,7 +133,7 @@ pub fn losing_partition(subscriptions: &[Subscription]) -> Result<Option<(Log, S
 fn install(definition: &mut Definition, compiled: &Compiled) -> Result<()> {
     definition.check_own_key()?;
     if !guard::is_guarded(definition) {
-        guard::put_on(definition.table)?;
+        catalog::refuse_writes_to(definition.table)?;
     }
     let fit = || match keeper::of(definition) {
         Some(keeper) => {

@@ -1,7 +1,6 @@
 //! The tables that hold a dynamic table's rows and state, and their indexes.
 
 use super::compile::digest;
-use super::guard;
 use crate::base::error::{Error, Result};
 use crate::base::sql::{QualifiedName, Sql, sql};
 use crate::catalog::{self, definitions::Definition};
@@ -22,7 +21,7 @@ pub fn declared(column: &Output) -> Sql {
 pub fn create_table(name: &QualifiedName, columns: &[Output]) -> Result<Relation> {
     refuse_repeats(columns)?;
     spi::execute(&sql!("CREATE TABLE {name} ({columns})", name, columns = Sql::list(columns.iter().map(declared))))?;
-    guard::put_on(Relation::get(name)?)?;
+    catalog::refuse_writes_to(Relation::get(name)?)?;
     catalog::execute(&sql!("ALTER TABLE {name} REPLICA IDENTITY FULL", name))?;
     Relation::get(name)
 }
@@ -36,7 +35,7 @@ pub fn refuse_repeats(columns: &[Output]) -> Result<()> {
 pub fn open(definition: &Definition, store: &Store) -> Result<Table> {
     let names: Vec<_> = store.names().iter().map(|column| column.map(|it| it.to_string())).collect();
     let key: Vec<_> = store.key.iter().map(Col::to_string).collect();
-    Table::open(Relation::get(&store.table)?, &names, &key, Relation::find(&locator_name(definition, store)))
+    Table::open(Relation::get(&store.table)?, &names, &key, find_locator(definition, store))
 }
 
 /// Deletes every row, in a way that the table's own readers see.
@@ -74,14 +73,16 @@ pub fn create_result_store(definition: &Definition, columns: &[Output]) -> Resul
 }
 
 fn create_store(definition: &Definition, name: &QualifiedName, columns: Sql) -> Result<()> {
-    catalog::execute(&sql!("CREATE TABLE {name} ({columns}) WITH (fillfactor = 90)", name, columns))?;
-    catalog::make_private(Relation::get(name)?)?;
+    catalog::execute(&sql!("CREATE TABLE {name} ({columns}) USING heap WITH (fillfactor = 90)", name, columns))?;
+    let store = Relation::get(name)?;
+    catalog::make_private(store)?;
+    catalog::refuse_writes_to(store)?;
     let owner = definition.table.owner()?.name();
     catalog::execute(&sql!("ALTER TABLE {name} OWNER TO {owner}, REPLICA IDENTITY FULL", name, owner))
 }
 
 pub fn has_locators(definition: &Definition, program: &Program) -> bool {
-    indexed(program).all(|store| Relation::find(&locator_name(definition, store)).is_some())
+    indexed(program).all(|store| find_locator(definition, store).is_some())
 }
 
 fn indexed(program: &Program) -> impl Iterator<Item = &Store> {
@@ -108,13 +109,19 @@ fn locator_name(definition: &Definition, store: &Store) -> QualifiedName {
     QualifiedName::new(&store.table.schema, format!("{}{}", locator_prefix(definition), &what[..8]))
 }
 
+/// A cancelled `DROP INDEX CONCURRENTLY` leaves an invalid index, which may lack rows.
+fn find_locator(definition: &Definition, store: &Store) -> Option<Relation> {
+    Relation::find(&locator_name(definition, store)).filter(|index| index.is_valid_index())
+}
+
 /// Creates the indexes by which rows are found, where they are missing.
 pub fn ensure_locators(definition: &Definition, program: &Program) -> Result<()> {
     for store in indexed(program) {
-        let index = locator_name(definition, store);
-        if Relation::find(&index).is_some() {
+        if find_locator(definition, store).is_some() {
             continue;
         }
+        let index = locator_name(definition, store);
+        catalog::execute(&sql!("DROP INDEX IF EXISTS {index}", index))?;
         let table = Relation::get(&store.table)?;
         drop_locators(definition, table)?;
         let columns = table.columns();

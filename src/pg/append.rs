@@ -1,6 +1,6 @@
 //! Adds a batch to a log. Every captured transaction pays for this.
 
-use super::batch::{CHANGES, Header, Packed, ROWS};
+use super::batch::{CHANGES, Header, Packed, ROWS, is_position_index};
 use super::image::{self, Cell, Layout};
 use super::relation::Relation;
 use super::spi::Value;
@@ -41,28 +41,38 @@ pub fn append<'a>(log: Relation, header: &Header, changes: impl Iterator<Item = 
             let tuple = unguarded::heap_form_tuple(layout.0, values.as_mut_ptr(), nulls.as_mut_ptr());
             unguarded::pfree(codes.cast());
             unguarded::pfree(rows.cast());
+            // Just before the commit no snapshot is active, and storing a value out of line asks for one.
+            let needs_snapshot = !unguarded::ActiveSnapshotSet();
+            if needs_snapshot {
+                unguarded::PushActiveSnapshot(unguarded::GetTransactionSnapshot());
+            }
             insert(table, tuple, &mut values, &mut nulls);
+            if needs_snapshot {
+                unguarded::PopActiveSnapshot();
+            }
             unguarded::pfree(tuple.cast());
             unguarded::relation_close(table, pg_sys::NoLock as i32);
         })
     }
 }
 
-/// A position is unique by its making, so the primary key need not check it. Only a restore, a concurrent
+/// A position is unique by its making, so its index need not check it. Only a restore, a concurrent
 /// `REINDEX` or a superuser gives a log other indexes, or none.
 ///
 /// # Safety
 /// Needs a guard. The table is a log that is open for writing, and the tuple is its own, made of these values.
 unsafe fn insert(table: pg_sys::Relation, tuple: pg_sys::HeapTuple, values: &mut [Datum], nulls: &mut [bool]) {
-    // SAFETY: the primary key is a B-tree on the first columns, and a B-tree reads no `IndexInfo`.
+    // SAFETY: the position index is a B-tree on the first columns, and a B-tree reads no `IndexInfo`.
     unsafe {
-        let (indexes, key) = (unguarded::RelationGetIndexList(table), (*table).rd_pkindex);
-        let has_only_key = matches!(list::cells(indexes), [only] if only.oid_value == key);
+        let indexes = unguarded::RelationGetIndexList(table);
+        let only = if let [only] = list::cells(indexes) { Some(only.oid_value) } else { None };
         unguarded::list_free(indexes);
-        if !has_only_key {
+        let Some(only) = only else { return unguarded::CatalogTupleInsert(table, tuple) };
+        let index = unguarded::index_open(only, pg_sys::RowExclusiveLock as i32);
+        if !is_position_index(index) {
+            unguarded::index_close(index, pg_sys::NoLock as i32);
             return unguarded::CatalogTupleInsert(table, tuple);
         }
-        let index = unguarded::index_open(key, pg_sys::RowExclusiveLock as i32);
         unguarded::simple_heap_insert(table, tuple);
         unguarded::index_insert(
             index,

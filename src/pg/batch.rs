@@ -24,13 +24,30 @@ pub(super) const CHANGES: usize = 9;
 pub(super) const ROWS: usize = 10;
 
 /// The columns of a log table, in the order in which they are read and written.
-pub fn column_definitions(row_type: &Sql) -> Sql {
+///
+/// pg_repack follows writes with a row trigger, which a log's writers do not fire. It passes by a table whose only key
+/// may be NULL, so the position is not declared as a primary key.
+pub fn column_definitions(row_type: &Sql, key_name: &Sql) -> Sql {
     sql!(
         "era integer, xid xid8, ordinal bigint, committed_at timestamptz, commit_lsn bigint, caused_at timestamptz, \
          gap text, gap_column text, reader integer, changes bigint[] NOT NULL, rows {row_type}[] NOT NULL, \
-         PRIMARY KEY (era, xid, ordinal)",
-        row_type
+         CONSTRAINT {key_name} UNIQUE (era, xid, ordinal)",
+        row_type,
+        key_name
     )
+}
+
+/// Whether an index of a log is a B-tree on the position that has an entry for every batch.
+///
+/// # Safety
+/// The index is open.
+pub(super) unsafe fn is_position_index(index: pg_sys::Relation) -> bool {
+    // SAFETY: an open index has its rows of `pg_class` and `pg_index`, and `indkey` has `indnatts` elements.
+    unsafe {
+        let form = &*(*index).rd_index;
+        let columns = form.indkey.values.as_slice(form.indnatts as usize);
+        form.indisvalid && form.indisunique && columns == [1, 2, 3] && (*(*index).rd_rel).relam == pg_sys::BTREE_AM_OID
+    }
 }
 
 /// On a transaction's last batch in each log that it wrote to.
@@ -190,35 +207,96 @@ impl Projection {
     }
 }
 
-/// Visits the batches in the ranges that the active snapshot sees, for as long as `visit` says to go on.
+/// Visits the batches in the ranges that the active snapshot sees, in order, for as long as `visit` says to go on.
 pub fn scan(log: Relation, ranges: &[RangeInclusive<Position>], mut visit: impl FnMut(&Batch) -> bool) {
     let scratch = Scratch::new();
-    // SAFETY: the keys fit the table's first two columns, and each batch is visited before the scan moves on.
+    // SAFETY: the table is an open log, and each batch is visited before the scan moves on.
     log.with(|table| unsafe {
         let table = std::ptr::from_ref(table).cast_mut();
-        let index = list::oids(pg_sys::RelationGetIndexList(table)).first().copied();
-        let mut going = true;
-        for (range, mut keys) in
-            ranges.iter().flat_map(|range| scan_keys(range).into_iter().map(move |keys| (range, keys)))
-        {
-            let scan = pg_sys::systable_beginscan(
-                table,
-                index.unwrap_or_default(),
-                index.is_some(),
-                pg_sys::GetActiveSnapshot(),
-                keys.len() as i32,
-                keys.as_mut_ptr(),
-            );
-            while going && let Some(tuple) = pg_sys::systable_getnext(scan).as_mut() {
-                going = scratch.run(|| {
-                    Batch::new(table, tuple)
-                        .filter(|it| range.contains(&it.header.position))
-                        .is_none_or(|it| visit(&it))
-                });
+        let index = position_index(table);
+        for range in ranges {
+            let mut visit_tuple = |tuple| {
+                scratch.run(|| match Batch::new(table, tuple) {
+                    Some(batch) if range.contains(&batch.header.position) => visit(&batch),
+                    _ => true,
+                })
+            };
+            for keys in scan_keys(range) {
+                let goes_on = match index {
+                    Some(_) => each_tuple(table, index, keys, &mut visit_tuple),
+                    None => each_tuple_sorted(table, keys, &mut visit_tuple),
+                };
+                if !goes_on {
+                    return;
+                }
             }
-            pg_sys::systable_endscan(scan);
         }
     })
+}
+
+/// A cancelled `REINDEX CONCURRENTLY` leaves an invalid index beside the one to use. A half restored log has none.
+unsafe fn position_index(table: pg_sys::Relation) -> Option<pg_sys::Oid> {
+    // SAFETY: callers pass an open log, and each index is open while it is examined.
+    unsafe {
+        let indexes = list::oids(pg_sys::RelationGetIndexList(table)).into_iter().filter_map(Relation::from_oid);
+        let mut fitting =
+            indexes.filter(|index| index.with(|open| is_position_index(std::ptr::from_ref(open).cast_mut())));
+        fitting.next().map(Relation::oid)
+    }
+}
+
+/// Tells whether `visit` has always said to go on.
+unsafe fn each_tuple(
+    table: pg_sys::Relation,
+    index: Option<pg_sys::Oid>,
+    mut keys: Vec<pg_sys::ScanKeyData>,
+    visit: &mut dyn FnMut(pg_sys::HeapTuple) -> bool,
+) -> bool {
+    // SAFETY: callers pass an open log, its position index, and keys that fit its first two columns.
+    unsafe {
+        let scan = pg_sys::systable_beginscan(
+            table,
+            index.unwrap_or_default(),
+            index.is_some(),
+            pg_sys::GetActiveSnapshot(),
+            keys.len() as i32,
+            keys.as_mut_ptr(),
+        );
+        let mut goes_on = true;
+        while goes_on && let Some(tuple) = pg_sys::systable_getnext(scan).as_mut() {
+            goes_on = visit(tuple);
+        }
+        pg_sys::systable_endscan(scan);
+        goes_on
+    }
+}
+
+/// As [`each_tuple`], for a log without an index. New batches fill the holes that old ones left, so the table itself
+/// is in no order.
+unsafe fn each_tuple_sorted(
+    table: pg_sys::Relation,
+    keys: Vec<pg_sys::ScanKeyData>,
+    visit: &mut dyn FnMut(pg_sys::HeapTuple) -> bool,
+) -> bool {
+    let mut places = Vec::new();
+    // SAFETY: as for `each_tuple`. A fetched tuple is visited while its buffer is pinned.
+    unsafe {
+        each_tuple(table, None, keys, &mut |tuple| {
+            places.extend(Batch::new(table, tuple).map(|batch| (batch.header.position, (*tuple).t_self)));
+            true
+        });
+        places.sort_by_key(|&(position, _)| position);
+        places.into_iter().all(|(_, place)| {
+            let mut tuple = pg_sys::HeapTupleData { t_self: place, ..Default::default() };
+            let mut buffer = 0;
+            if !pg_sys::heap_fetch(table, pg_sys::GetActiveSnapshot(), &mut tuple, &mut buffer, false) {
+                return true;
+            }
+            let goes_on = visit(&mut tuple);
+            pg_sys::ReleaseBuffer(buffer);
+            goes_on
+        })
+    }
 }
 
 /// The conditions of the scans that together cover a range.

@@ -34,9 +34,10 @@ fn search<T>(table: &PgRelation, key: Field, most: usize, mut read: impl FnMut(&
         let leads = |&index: &pg_sys::Oid| {
             let row = pg_sys::SearchSysCache1(pg_sys::SysCacheIdentifier::INDEXRELID as i32, index.into());
             let form = &*pg_sys::heap_tuple_get_struct::<pg_sys::FormData_pg_index>(row);
-            let first = form.indkey.values.as_slice(1)[0];
+            // A cancelled `REINDEX CONCURRENTLY` leaves an invalid index, which lacks rows.
+            let fits = form.indisvalid && form.indkey.values.as_slice(1)[0] == number;
             pg_sys::ReleaseSysCache(row);
-            first == number
+            fits
         };
         let index = list::oids(pg_sys::RelationGetIndexList(table.as_ptr())).into_iter().find(leads);
         let (equal, value) = (pg_sys::BTEqualStrategyNumber as u16, value.unwrap_or(pg_sys::Datum::null()));

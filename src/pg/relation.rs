@@ -265,6 +265,13 @@ impl Relation {
         })
     }
 
+    /// Whether it is an index that has every row of its table.
+    pub fn is_valid_index(self) -> bool {
+        let is_index = self.class(|class| class.relkind as u8 == pg_sys::RELKIND_INDEX) == Some(true);
+        // SAFETY: an index has its row of `pg_index`.
+        is_index && unsafe { pg_sys::get_index_isvalid(self.oid()) }
+    }
+
     /// The unique indexes that foreign keys refer to, those of other tables too.
     pub fn referenced_indexes(self) -> Vec<Self> {
         // SAFETY: an open relation's list has `numtriggers` triggers.

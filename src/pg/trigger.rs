@@ -91,6 +91,12 @@ impl Firing<'_> {
     pub fn is_insert(&self) -> bool {
         self.0.tg_event & pg_sys::TRIGGER_EVENT_OPMASK == pg_sys::TRIGGER_EVENT_INSERT
     }
+
+    /// Whether it fires for `DELETE` or `TRUNCATE`, whatever the trigger's timing.
+    pub fn removes_rows(&self) -> bool {
+        let operation = self.0.tg_event & pg_sys::TRIGGER_EVENT_OPMASK;
+        [pg_sys::TRIGGER_EVENT_DELETE, pg_sys::TRIGGER_EVENT_TRUNCATE].contains(&operation)
+    }
 }
 
 /// Turns the rows of one table into values of a log's row type, matching columns by name.

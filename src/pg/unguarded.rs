@@ -9,11 +9,15 @@ use std::ffi::{c_char, c_int, c_void};
 
 unsafe extern "C-unwind" {
     // These raise no error.
+    pub fn ActiveSnapshotSet() -> bool;
     pub fn CheckDeadLockAlert();
     pub fn GetCurrentSubTransactionId() -> pg_sys::SubTransactionId;
     pub fn GetCurrentTimestamp() -> pg_sys::TimestampTz;
 
     pub fn CatalogTupleInsert(table: Relation, tuple: HeapTuple);
+    pub fn GetTransactionSnapshot() -> pg_sys::Snapshot;
+    pub fn PopActiveSnapshot();
+    pub fn PushActiveSnapshot(snapshot: pg_sys::Snapshot);
     pub fn RelationGetIndexList(table: Relation) -> *mut pg_sys::List;
     pub fn construct_array(
         elements: *mut Datum,

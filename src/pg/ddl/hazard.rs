@@ -15,6 +15,12 @@ pub enum Hazard {
     Parent,
     /// It gets a rule that takes the place of inserts or updates.
     InsteadRule,
+    /// It gets a trigger for each row.
+    RowTrigger,
+    /// It gets an index on an expression, or on some of its rows.
+    ComputedIndex,
+    /// It gets another access method than `heap`.
+    AccessMethod,
 }
 
 impl Command<'_> {
@@ -26,6 +32,9 @@ impl Command<'_> {
                 for alteration in self.alterations() {
                     match alteration.subtype {
                         Alter::AT_SetUnLogged => named.push((alter.relation, Hazard::Unlogged)),
+                        Alter::AT_SetAccessMethod if text::owned(alteration.name).as_deref() != Some("heap") => {
+                            named.push((alter.relation, Hazard::AccessMethod));
+                        }
                         Alter::AT_AddInherit => {
                             named.extend([(alter.relation, Hazard::Child), (alteration.def.cast(), Hazard::Parent)]);
                         }
@@ -38,6 +47,15 @@ impl Command<'_> {
             } else if let Some(rule) = self.statement::<pg_sys::RuleStmt>(NodeTag::T_RuleStmt) {
                 if rule.instead && [pg_sys::CmdType::CMD_INSERT, pg_sys::CmdType::CMD_UPDATE].contains(&rule.event) {
                     named.push((rule.relation, Hazard::InsteadRule));
+                }
+            } else if let Some(trigger) = self.statement::<pg_sys::CreateTrigStmt>(NodeTag::T_CreateTrigStmt) {
+                if trigger.row {
+                    named.push((trigger.relation, Hazard::RowTrigger));
+                }
+            } else if let Some(index) = self.statement::<pg_sys::IndexStmt>(NodeTag::T_IndexStmt) {
+                let elements = list::items::<pg_sys::IndexElem>(index.indexParams);
+                if !index.whereClause.is_null() || elements.iter().any(|element| !element.expr.is_null()) {
+                    named.push((index.relation, Hazard::ComputedIndex));
                 }
             } else {
                 let schema = self.statement::<pg_sys::CreateSchemaStmt>(NodeTag::T_CreateSchemaStmt);

@@ -1,0 +1,22 @@
+-- Brings stored objects that are no members of the extension up to this release. The update script calls this, and so
+-- does the restore of an earlier release's dump.
+
+-- A log of 0.1.0 has a primary key, by which pg_repack would copy it and miss changes. It also lacks its guard.
+CREATE FUNCTION freshet.migrate_logs()
+RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    log record;
+BEGIN
+    FOR log IN
+        SELECT conrelid::regclass AS name, conname AS key FROM pg_constraint
+        WHERE connamespace = 'freshet'::regnamespace AND contype = 'p' AND conname ~ '^log_[0-9]+_pkey$'
+    LOOP
+        EXECUTE format('
+            ALTER TABLE %1$s DROP CONSTRAINT %2$I;
+            ALTER TABLE %1$s ALTER era DROP NOT NULL, ALTER xid DROP NOT NULL, ALTER ordinal DROP NOT NULL;
+            ALTER TABLE %1$s ADD CONSTRAINT %2$I UNIQUE (era, xid, ordinal);
+            CREATE OR REPLACE TRIGGER freshet_refuse_write BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE ON %1$s
+            FOR EACH STATEMENT EXECUTE FUNCTION freshet.refuse_write();
+            ALTER TABLE %1$s ENABLE ALWAYS TRIGGER freshet_refuse_write', log.name, log.key);
+    END LOOP;
+END $$;
