@@ -27,7 +27,7 @@ jobs:
     steps:
       - uses: actions/checkout@v4
         with:
-          fetch-depth: 0 # The test of updates looks for the last release's tag.
+          fetch-depth: 0 # The test of updates builds each release from its commit.
       - name: Install Rust
         run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
       - name: Add the PostgreSQL project's packages to apt

@@ -1,0 +1,430 @@
+-- Takes a database from 0.1.0 to 0.2.0. Afterwards the catalog equals that of a new installation. The other files in
+-- this folder explain each object.
+
+\echo Use "ALTER EXTENSION freshet UPDATE" to load this file. \quit
+
+DO $$ BEGIN
+    IF (SELECT problem LIKE '%library is version 0.1.0%' FROM freshet.version_mismatch()) THEN
+        RAISE 'this connection has loaded the library of freshet 0.1.0'
+            USING ERRCODE = 'object_not_in_prerequisite_state',
+                  HINT = 'Run the update from a new connection. If the server preloads freshet, restart it first.';
+    END IF;
+END $$;
+
+-- Locks ---------------------------------------------------------------------------------------------------------------
+
+-- A write to a source uses the catalog and a log. To wait for one of those while holding another could deadlock, and
+-- PostgreSQL might then cancel the write. So this takes all locks at once, or gives them all back and tries again.
+DO $$
+DECLARE
+    own_timeout constant text := current_setting('lock_timeout');
+    deadline constant timestamptz := clock_timestamp() + nullif(own_timeout, '0')::interval;
+BEGIN
+    PERFORM set_config('lock_timeout', '50ms', true);
+    LOOP
+        BEGIN
+            -- No log or store is added or dropped while the catalog is locked.
+            LOCK freshet.definitions, freshet.logs;
+            EXECUTE (SELECT 'LOCK ' || string_agg(oid::regclass::text, ', ') FROM pg_class
+                     WHERE relnamespace = 'freshet'::regnamespace AND relkind IN ('r', 'p'));
+            -- LOCK on a view would also lock the system catalogs that it reads.
+            EXECUTE (SELECT string_agg(format('ALTER VIEW %s RESET (check_option)', oid::regclass), '; ') FROM pg_class
+                     WHERE relnamespace = 'freshet'::regnamespace AND relkind = 'v');
+            EXIT;
+        EXCEPTION WHEN lock_not_available OR deadlock_detected THEN
+            IF clock_timestamp() > deadline THEN
+                RAISE;
+            END IF;
+            PERFORM pg_sleep(0.2);
+        END;
+    END LOOP;
+    PERFORM set_config('lock_timeout', own_timeout, true);
+END $$;
+
+-- Tables --------------------------------------------------------------------------------------------------------------
+
+ALTER TABLE freshet.installations DROP CONSTRAINT installations_pkey, ADD UNIQUE (installed_at);
+ALTER TABLE freshet.logs DROP CONSTRAINT logs_pkey, ADD UNIQUE (id);
+ALTER TABLE freshet.readers DROP CONSTRAINT readers_pkey, ADD UNIQUE (reader);
+ALTER TABLE freshet.subscriptions DROP CONSTRAINT subscriptions_pkey, ADD UNIQUE (reader, log);
+ALTER TABLE freshet.dependencies DROP CONSTRAINT dependencies_pkey, ADD UNIQUE (reader, source);
+ALTER TABLE freshet.lost_sources DROP CONSTRAINT lost_sources_pkey, ADD UNIQUE (reader, schema, name);
+ALTER TABLE freshet.definitions DROP CONSTRAINT definitions_pkey, ADD UNIQUE (name);
+ALTER TABLE freshet.stream_definitions DROP CONSTRAINT stream_definitions_pkey, ADD UNIQUE (name);
+ALTER TABLE freshet.task_definitions DROP CONSTRAINT task_definitions_pkey, ADD UNIQUE (anchor);
+ALTER TABLE freshet.task_progress DROP CONSTRAINT task_progress_pkey, ADD UNIQUE (anchor);
+
+ALTER TABLE freshet.installations ALTER installed_at DROP NOT NULL;
+ALTER TABLE freshet.logs ALTER id DROP NOT NULL;
+ALTER TABLE freshet.readers ALTER reader DROP NOT NULL;
+ALTER TABLE freshet.subscriptions ALTER reader DROP NOT NULL, ALTER log DROP NOT NULL;
+ALTER TABLE freshet.dependencies ALTER reader DROP NOT NULL, ALTER source DROP NOT NULL;
+ALTER TABLE freshet.lost_sources ALTER reader DROP NOT NULL, ALTER schema DROP NOT NULL, ALTER name DROP NOT NULL;
+ALTER TABLE freshet.definitions ALTER name DROP NOT NULL, ALTER id DROP NOT NULL;
+ALTER TABLE freshet.stream_definitions ALTER name DROP NOT NULL, ALTER id DROP NOT NULL;
+ALTER TABLE freshet.task_definitions ALTER anchor DROP NOT NULL;
+ALTER TABLE freshet.task_progress ALTER anchor DROP NOT NULL;
+
+ALTER TABLE freshet.logs
+    ADD format integer NOT NULL DEFAULT 1 CONSTRAINT log_needs_a_newer_freshet CHECK (format <= 1);
+ALTER TABLE freshet.lost_sources ADD columns text[] NOT NULL DEFAULT '{}';
+ALTER TABLE freshet.definitions
+    ADD options_format integer NOT NULL DEFAULT 1 CONSTRAINT options_need_a_newer_freshet CHECK (options_format <= 1),
+    ADD state_format integer NOT NULL DEFAULT 1;
+ALTER TABLE freshet.stream_definitions ADD consumer text, ADD consumer_kind text;
+ALTER TABLE freshet.task_definitions ADD had_failed boolean NOT NULL DEFAULT false;
+
+CREATE TABLE freshet.task_skips (
+    anchor regclass UNIQUE,
+    skipped_at timestamptz NOT NULL);
+SELECT pg_extension_config_dump('freshet.task_skips', 'WHERE anchor IN (SELECT anchor FROM freshet.task_definitions)');
+
+CREATE TABLE freshet.authors (
+    object regclass NOT NULL,
+    author text NOT NULL,
+    is_superuser boolean NOT NULL);
+CREATE INDEX ON freshet.authors (object);
+SELECT pg_extension_config_dump('freshet.authors', $$
+    WHERE object IN (SELECT name FROM freshet.definitions UNION ALL SELECT name FROM freshet.stream_definitions
+                     UNION ALL SELECT anchor FROM freshet.task_definitions)
+      AND (NOT is_superuser OR object::oid IN (
+          SELECT c.oid FROM pg_catalog.pg_class c JOIN pg_catalog.pg_roles r ON r.oid = c.relowner WHERE r.rolsuper))$$);
+
+-- What runs as a superuser today goes on doing so.
+INSERT INTO freshet.authors
+SELECT c.oid, r.rolname, r.rolsuper
+FROM pg_class c JOIN pg_roles r ON r.oid = c.relowner
+WHERE c.oid IN (SELECT name FROM freshet.definitions UNION ALL SELECT name FROM freshet.stream_definitions
+                UNION ALL SELECT anchor FROM freshet.task_definitions);
+
+-- Functions and event triggers ----------------------------------------------------------------------------------------
+
+CREATE FUNCTION freshet.assign_stream(stream regclass, consumer text, consumer_kind text DEFAULT NULL)
+RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'assign_stream_wrapper';
+
+CREATE FUNCTION freshet.migrate_logs()
+RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    log record;
+BEGIN
+    FOR log IN
+        SELECT conrelid::regclass AS name, conname AS key FROM pg_constraint
+        WHERE connamespace = 'freshet'::regnamespace AND contype = 'p' AND conname ~ '^log_[0-9]+_pkey$'
+    LOOP
+        EXECUTE format('
+            ALTER TABLE %1$s DROP CONSTRAINT %2$I;
+            ALTER TABLE %1$s ALTER era DROP NOT NULL, ALTER xid DROP NOT NULL, ALTER ordinal DROP NOT NULL;
+            ALTER TABLE %1$s ADD CONSTRAINT %2$I UNIQUE (era, xid, ordinal);
+            CREATE OR REPLACE TRIGGER freshet_refuse_write BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE ON %1$s
+            FOR EACH STATEMENT EXECUTE FUNCTION freshet.refuse_write();
+            ALTER TABLE %1$s ENABLE ALWAYS TRIGGER freshet_refuse_write', log.name, log.key);
+    END LOOP;
+END $$;
+
+CREATE FUNCTION freshet.shown_error(error text, owner oid)
+RETURNS text STABLE STRICT PARALLEL SAFE LANGUAGE sql
+RETURN CASE WHEN pg_has_role(owner, 'USAGE') THEN error ELSE 'an error that only the owner may read' END;
+
+CREATE FUNCTION freshet.wake()
+RETURNS boolean STABLE PARALLEL SAFE SUPPORT freshet.mark_plan LANGUAGE sql AS 'SELECT true';
+
+CREATE FUNCTION freshet.wake_at_login()
+RETURNS event_trigger LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '10ms' AS $$
+BEGIN
+    -- A restore starts the scheduler itself, once it has made the scheduler wait.
+    IF NOT pg_is_in_recovery() AND current_setting('application_name') <> 'pg_restore' THEN
+        PERFORM freshet.scheduler_status();
+    END IF;
+EXCEPTION WHEN OTHERS OR query_canceled THEN
+    RAISE LOG 'freshet could not start its scheduler: %', SQLERRM;
+END $$;
+
+CREATE EVENT TRIGGER freshet_note_owner ON ddl_command_end
+WHEN TAG IN ('ALTER TABLE', 'ALTER VIEW', 'ALTER TYPE', 'CREATE TRIGGER') EXECUTE FUNCTION freshet.note_restore();
+ALTER EVENT TRIGGER freshet_note_owner ENABLE ALWAYS;
+
+DO $$ BEGIN
+    IF current_setting('server_version_num')::integer >= 170000 THEN
+        CREATE EVENT TRIGGER freshet_login ON login EXECUTE FUNCTION freshet.wake_at_login();
+        ALTER EVENT TRIGGER freshet_login ENABLE ALWAYS;
+    END IF;
+END $$;
+
+-- Views ---------------------------------------------------------------------------------------------------------------
+
+-- Users' own views may depend on the public ones, so those are replaced and never dropped.
+ALTER VIEW freshet.task_states RENAME TO former_task_states;
+
+CREATE VIEW freshet.unvouched AS
+SELECT c.oid::regclass AS object,
+       format('ALTER %s %I.%I OWNER TO ...', CASE c.relkind WHEN 'v' THEN 'VIEW' WHEN 'c' THEN 'TYPE' ELSE 'TABLE' END,
+              n.nspname, c.relname) AS remedy
+FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace JOIN pg_roles r ON r.oid = c.relowner
+WHERE r.rolsuper
+  AND NOT EXISTS (SELECT FROM freshet.authors a WHERE a.object = c.oid AND (a.is_superuser OR a.author = r.rolname));
+
+CREATE VIEW freshet.wakers AS
+SELECT stxrelid::regclass AS relation, stxname::text AS name
+FROM pg_statistic_ext WHERE stxnamespace = 'freshet'::regnamespace AND starts_with(stxname, 'wake_');
+
+CREATE VIEW freshet.orphans AS
+SELECT object, 'table' AS kind
+FROM (SELECT relation FROM freshet.wakers
+      UNION SELECT tgrelid FROM pg_trigger WHERE tgname = 'freshet_refuse_write' AND tgparentid = 0) marked (object)
+JOIN pg_class c ON c.oid = object
+WHERE c.relnamespace <> 'freshet'::regnamespace AND object NOT IN (SELECT name FROM freshet.definitions)
+UNION ALL
+SELECT DISTINCT r.ev_class::regclass, 'stream'
+FROM pg_depend d JOIN pg_rewrite r ON (d.classid, d.objid) = (r.tableoid, r.oid)
+WHERE d.refclassid = 'pg_proc'::regclass AND d.refobjid = to_regproc('freshet.stream_rows')
+  AND r.ev_class NOT IN (SELECT name FROM freshet.stream_definitions)
+UNION ALL
+SELECT oid, 'task' FROM pg_class
+WHERE relkind = 'c' AND relname ~ '^freshet_task_[0-9]+$' AND oid NOT IN (SELECT anchor FROM freshet.task_definitions);
+
+CREATE VIEW freshet.dependents WITH (security_barrier) AS
+WITH RECURSIVE reads (source, name) AS (
+    SELECT source, reader FROM freshet.dependencies
+    UNION ALL
+    SELECT l.source, d.name
+    FROM freshet.stream_definitions d JOIN freshet.subscriptions s ON s.reader = d.name JOIN freshet.logs l ON l.id = s.log),
+follows (source, name, is_direct) AS (
+    SELECT source, name, true FROM reads JOIN pg_class c ON c.oid = source WHERE pg_has_role(c.relowner, 'USAGE')
+    UNION
+    SELECT f.source, r.name, false FROM follows f JOIN reads r ON r.source = f.name)
+SELECT f.source, f.name, coalesce(d.kind, 'stream') AS kind, bool_or(f.is_direct) AS is_direct,
+       d.immutable_where IS NOT NULL AND d.data_timestamp IS NOT NULL AS has_immutable_rows
+FROM follows f LEFT JOIN freshet.definitions d ON d.name = f.name
+WHERE d.name IS NOT NULL OR f.name IN (SELECT name FROM freshet.stream_definitions)
+GROUP BY f.source, f.name, d.kind, d.immutable_where, d.data_timestamp;
+
+CREATE VIEW freshet.task_states AS
+SELECT d.*, n.nspname::text AS schema, c.relowner::regrole AS owner, p.run, p.attempt, p.ended_at, p.error, f.failures,
+       CASE WHEN f.failures < d.suspend_after_failures OR d.suspend_after_failures = 0 THEN d.resumed_at END AS active_since,
+       NOT EXISTS (SELECT FROM freshet.unvouched WHERE object = d.anchor) AS may_run,
+       d.had_failed OR d.suspend_after_failures BETWEEN 1 AND f.failures AS is_suspended_by_failures,
+       p.failures AS last_failures, skip.skipped_at,
+       pg_has_role(c.relowner, 'USAGE') OR pg_has_role('pg_monitor', 'USAGE') AS is_visible,
+       -- Like a regclass, it shows its schema only if the search path would not find it.
+       CASE WHEN c.relnamespace = (
+                SELECT o.relnamespace
+                FROM freshet.task_definitions namesake JOIN pg_class o ON o.oid = namesake.anchor
+                JOIN pg_namespace s ON s.oid = o.relnamespace
+                WHERE namesake.name = d.name AND s.nspname = ANY (current_schemas(false))
+                ORDER BY array_position(current_schemas(false), s.nspname) LIMIT 1)
+            THEN '' ELSE quote_ident(n.nspname) || '.' END
+       || CASE WHEN d.name ~ '^[a-z_][a-z0-9_]*$' THEN d.name ELSE quote_ident(d.name) END AS shown_name
+FROM freshet.task_definitions d JOIN pg_class c ON c.oid = d.anchor JOIN pg_namespace n ON n.oid = c.relnamespace
+LEFT JOIN freshet.task_progress p USING (anchor) LEFT JOIN freshet.task_skips skip USING (anchor),
+LATERAL (SELECT CASE WHEN p.resumed_at = d.resumed_at THEN p.failures ELSE 0 END) f (failures);
+
+CREATE OR REPLACE VIEW freshet.tasks WITH (security_barrier) AS
+SELECT shown_name AS name, owner, sql, schedule, condition,
+       (SELECT array_agg(parent.shown_name ORDER BY array_position(t.after, parent.anchor))
+        FROM freshet.task_states parent WHERE parent.anchor = ANY (t.after)) AS after,
+       CASE WHEN active_since IS NULL OR NOT may_run THEN 'suspended' ELSE 'active' END AS state,
+       CASE WHEN may_run THEN freshet.next_run_at(schedule, active_since) END AS next_run_at,
+       freshet.shown_error(error, owner) AS last_error,
+       timeout, retries, suspend_after_failures
+FROM freshet.task_states t
+-- A task that shows as active must run, so a look here brings the scheduler back after a restart.
+WHERE is_visible AND (SELECT freshet.scheduler_status()) IS NOT NULL;
+
+CREATE OR REPLACE VIEW freshet.task_history WITH (security_barrier) AS
+WITH visible AS MATERIALIZED (SELECT anchor, shown_name, owner FROM freshet.task_states WHERE is_visible)
+SELECT shown_name AS name, started_at, duration, attempt,
+       CASE WHEN error IS NULL THEN 'succeeded' ELSE 'failed' END AS state, freshet.shown_error(error, owner) AS error
+FROM freshet.task_attempts JOIN visible USING (anchor);
+
+CREATE OR REPLACE VIEW freshet.dynamic_tables WITH (security_barrier) AS
+SELECT name, kind, owner, query, target_lag, refresh_mode, refresh_mode_reason, state, data_timestamp,
+       statement_timestamp() - data_timestamp AS lag, last_error, configured_refresh_mode, immutable_where, settings
+FROM (
+    SELECT d.name, d.kind, c.relowner::regrole AS owner, d.query, d.target_lag,
+           CASE WHEN d.full_reason IS NULL THEN 'incremental' ELSE 'full' END AS refresh_mode,
+           d.full_reason AS refresh_mode_reason,
+           CASE WHEN d.broken THEN 'broken' WHEN d.suspended THEN 'suspended'
+                WHEN d.data_timestamp IS NULL THEN 'uninitialized' ELSE 'active' END AS state,
+           freshet.data_timestamp(d.name) AS data_timestamp,
+           -- Why a table is broken is told in names alone.
+           CASE WHEN d.broken THEN d.last_error ELSE freshet.shown_error(d.last_error, c.relowner) END AS last_error,
+           d.requested_mode AS configured_refresh_mode, d.immutable_where,
+           -- A custom setting, whose name has a dot, may hold a secret.
+           ARRAY(SELECT s FROM unnest(d.settings) s WHERE s !~ '^[^=]*[.]' OR pg_has_role(c.relowner, 'USAGE')) AS settings
+    FROM freshet.definitions d JOIN pg_class c ON c.oid = d.name
+    WHERE freshet.is_visible(d.name)) visible;
+
+CREATE OR REPLACE VIEW freshet.refresh_history WITH (security_barrier) AS
+SELECT r.name, started_at, duration, started_by, state, action,
+       -- What follows the colon in a reason is an error's message.
+       CASE WHEN pg_has_role(c.relowner, 'USAGE') THEN reason ELSE split_part(reason, ': ', 1) END AS reason,
+       rows_inserted, rows_deleted, data_timestamp,
+       CASE WHEN state <> 'upstream_failed' THEN freshet.shown_error(error, c.relowner)
+            -- The message belongs to the table that failed, which has a record of the same time.
+            ELSE coalesce((
+                SELECT left(r.error, -length(failed.error)) || freshet.shown_error(failed.error, culprit.relowner)
+                FROM freshet.definitions d JOIN pg_class culprit ON culprit.oid = d.name
+                JOIN freshet.refreshes failed ON (failed.name, failed.started_at) = (d.name, r.started_at)
+                WHERE failed.state = 'failed' AND right(r.error, length(failed.error)) = failed.error
+                LIMIT 1), 'a table upstream failed') END AS error
+FROM freshet.refreshes r JOIN pg_class c ON c.oid = r.name
+WHERE freshet.is_visible(r.name);
+
+CREATE OR REPLACE VIEW freshet.streams WITH (security_barrier) AS
+SELECT d.name, l.source, d.mode, c.relowner::regrole AS owner, freshet.stream_has_data(d.name) AS has_data,
+       (freshet.stream_status(d.name)).stale_because IS NOT NULL AS stale, d.last_consumed_at, d.key,
+       d.consumer, d.consumer_kind
+FROM freshet.stream_definitions d JOIN pg_class c ON c.oid = d.name
+LEFT JOIN freshet.subscriptions s ON s.reader = d.name LEFT JOIN freshet.logs l ON l.id = s.log
+WHERE freshet.is_visible(d.name);
+
+CREATE OR REPLACE VIEW freshet.health WITH (security_barrier) AS
+SELECT 'freshet' AS object, problem, hint FROM freshet.version_mismatch() WHERE problem IS NOT NULL
+UNION ALL SELECT * FROM (
+SELECT t.name::text AS object, p.problem, p.hint
+FROM freshet.dynamic_tables t JOIN freshet.definitions d USING (name) LEFT JOIN freshet.blockers b USING (name), LATERAL (VALUES
+    (d.broken, 'broken: ' || regexp_replace(d.last_error, '^dynamic table .*? is broken: ', ''),
+     'Restore what its query reads, or give it a new query with or_replace => true.'),
+    (d.last_error IS NOT NULL AND NOT d.broken, 'the last refresh failed: ' || t.last_error,
+     CASE WHEN d.suspended THEN 'Mend the cause, then call freshet.resume().'
+          WHEN d.target_lag = 'manual' THEN 'Mend the cause, then call freshet.refresh().'
+          ELSE 'Mend the cause. The scheduler retries until a refresh succeeds.' END),
+    (t.state = 'active' AND t.lag > d.lag, format('the lag of %s misses the target of %s', t.lag, t.target_lag),
+     coalesce('Refreshes give way to locks, and ' || b.causes || '. End that transaction.',
+              'See freshet.refresh_history for slow or failed refreshes, here and upstream. '
+              'A manual or suspended table upstream holds it back too. '
+              'Create the indexes that freshet.explain() suggests, or raise freshet.max_workers.'))
+    ) p (applies, problem, hint)
+WHERE p.applies
+UNION ALL
+SELECT d.name::text, p.problem, p.hint
+FROM freshet.stream_definitions d, freshet.stream_status(d.name) s, LATERAL (VALUES
+    (s.stale_because IS NOT NULL, 'stale: ' || s.stale_because,
+     CASE WHEN d.blocked IS NOT NULL
+     THEN 'Drop the views that use the column. If it is still stale then, create it again with or_replace => true.'
+     ELSE 'Create it again with or_replace => true, and with show_initial_rows => true to load its targets again.' END),
+    (s.stale_because IS NULL AND s.pending_since < statement_timestamp() - interval '7 days',
+     format('its changes since %s have not been consumed', date_trunc('second', s.pending_since)),
+     'Consume it or drop it. Until then its source''s change log grows.')
+    ) p (applies, problem, hint)
+WHERE p.applies
+UNION ALL
+SELECT l.source::text, format('its change log has grown to %s rows (%s)', l.rows, pg_size_pretty(l.bytes)),
+       format('Let its slowest reader, %s, catch up, or drop it.', l.slowest_reader)
+FROM freshet.change_logs l JOIN pg_class c ON c.oid = l.source
+WHERE l.rows > greatest(100000, least(c.reltuples, 10000000))
+UNION ALL
+SELECT t.shown_name, p.problem, p.hint
+FROM freshet.task_states t, LATERAL (VALUES
+    (t.is_suspended_by_failures,
+     format('task suspended after %s failures: %s', t.last_failures, freshet.shown_error(t.error, t.owner)),
+     'Mend the cause, then call freshet.resume_task().'),
+    (t.active_since IS NOT NULL AND t.failures > 0, 'the task''s last run failed: ' || freshet.shown_error(t.error, t.owner),
+     'Mend the cause. freshet.task_history has each attempt.'),
+    (t.active_since IS NOT NULL AND t.schedule IS NOT NULL AND freshet.next_run_at(t.schedule, t.active_since) IS NULL,
+     'the task has no next run: this server cannot read its schedule',
+     'Install the schedule''s time zone, or give the task another with or_replace => true.')
+    ) p (applies, problem, hint)
+WHERE t.is_visible AND p.applies
+UNION ALL
+SELECT t.shown_name, 'the task is overdue: it waits for a free worker',
+       'Tasks leave one of freshet.max_workers to refreshes. Raise it, or shorten the tasks that are running.'
+FROM freshet.task_states t JOIN freshet.locks l ON l.object = t.anchor
+WHERE t.is_visible AND l.kind = 'task waits'
+UNION ALL
+SELECT own.name, 'it is on hold: it may have passed from an ordinary role to a superuser',
+       format('Give it to an ordinary role, or name the superuser to confirm that you trust it: %s', u.remedy)
+FROM (SELECT name, name::text FROM freshet.definitions
+      UNION ALL SELECT name, name::text FROM freshet.stream_definitions
+      UNION ALL SELECT anchor, shown_name FROM freshet.task_states) own (object, name)
+JOIN freshet.unvouched u USING (object)
+WHERE freshet.is_visible(object)
+UNION ALL
+SELECT object::text, format('this %s does not work: it was restored without its definition', kind),
+       'Drop it and create it again, or restore a dump of the whole database with its data.'
+FROM freshet.orphans WHERE freshet.is_visible(object)
+UNION ALL
+SELECT 'process ' || pid, 'it is restoring a dump, so refreshes, consumers and tasks are on hold',
+       'They go on when its session ends. If the restore is over, disconnect it.'
+FROM freshet.locks WHERE kind = 'restore' AND granted AND mode = 'ShareLock'
+UNION ALL
+SELECT object, format('its transaction has been open since %s, so the change logs cannot be vacuumed', date_trunc('second', since)),
+       hint
+FROM (
+    SELECT 'process ' || pid, xact_start, 'End it, or set idle_in_transaction_session_timeout.'
+    FROM pg_stat_activity
+    WHERE datname = current_database() AND backend_type IN ('client backend', 'freshet task')
+      AND (backend_xid IS NOT NULL OR backend_xmin IS NOT NULL)
+    UNION ALL
+    SELECT 'prepared transaction ' || gid, prepared, 'End it with COMMIT PREPARED or ROLLBACK PREPARED.'
+    FROM pg_prepared_xacts WHERE database = current_database()) open (object, since, hint)
+WHERE since < statement_timestamp() - interval '1 hour' AND EXISTS (SELECT FROM freshet.logs WHERE freshet.is_visible(source))
+UNION ALL
+SELECT 'scheduler', p.problem, p.hint
+FROM freshet.scheduler_status() status JOIN (VALUES
+    ('disabled', 'no scheduler is at work: freshet.enabled is off', 'Set freshet.enabled to on.'),
+    ('no slot', 'no scheduler is running: no worker slot is free', 'Raise max_worker_processes.'),
+    ('starved', 'no free worker: the scheduler runs refreshes itself, and tasks wait', 'Raise max_worker_processes.')
+    ) p (status, problem, hint) USING (status)
+UNION ALL
+SELECT pubname::text, 'this publication of all tables carries freshet''s logs and stores too',
+       'Publish by table or by schema, and leave out the schema freshet.'
+FROM pg_publication WHERE puballtables AND EXISTS (SELECT FROM freshet.logs WHERE freshet.is_visible(source))
+) problems WHERE (SELECT problem IS NULL FROM freshet.version_mismatch());
+
+DROP VIEW freshet.former_task_states;
+
+-- Rights and guards ---------------------------------------------------------------------------------------------------
+
+-- Grants on the objects of 0.1.0 stay as they are.
+DO $$
+DECLARE
+    statement text;
+BEGIN
+    FOR statement IN
+        SELECT DISTINCT format('REVOKE ALL ON %s FROM %s', oid::regclass,
+                               CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END)
+        FROM pg_class, aclexplode(relacl)
+        WHERE relnamespace = 'freshet'::regnamespace AND grantee <> relowner
+          AND relname IN ('authors', 'task_skips', 'unvouched', 'wakers', 'orphans', 'dependents', 'task_states')
+        UNION ALL
+        SELECT format('CREATE OR REPLACE TRIGGER guard BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE ON %s
+                       EXECUTE FUNCTION freshet.guard_catalog();
+                       ALTER TABLE %1$s ENABLE ALWAYS TRIGGER guard, REPLICA IDENTITY FULL', c.oid::regclass)
+        FROM pg_class c JOIN pg_depend d ON (d.classid, d.objid) = (c.tableoid, c.oid)
+        JOIN pg_extension e ON (d.refclassid, d.refobjid) = (e.tableoid, e.oid)
+        WHERE extname = 'freshet' AND deptype = 'e' AND relkind = 'r'
+        UNION ALL
+        SELECT format('CREATE TRIGGER freshet_refuse_write BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE ON %s
+                       FOR EACH STATEMENT EXECUTE FUNCTION freshet.refuse_write();
+                       ALTER TABLE %1$s ENABLE ALWAYS TRIGGER freshet_refuse_write', oid::regclass)
+        FROM pg_class
+        WHERE relnamespace = 'freshet'::regnamespace AND relkind = 'r' AND starts_with(relname, 'store_')
+          AND NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = pg_class.oid AND tgname = 'freshet_refuse_write')
+    LOOP
+        EXECUTE statement;
+    END LOOP;
+END $$;
+
+SELECT freshet.migrate_logs();
+
+GRANT EXECUTE ON FUNCTION
+    freshet.assign_stream, freshet.migrate_logs, freshet.shown_error, freshet.wake, freshet.wake_at_login
+TO PUBLIC;
+GRANT SELECT ON freshet.dependents TO PUBLIC;
+
+-- Comments ------------------------------------------------------------------------------------------------------------
+
+COMMENT ON FUNCTION freshet.assign_stream IS
+    'Notes the table that consumes a stream. The dbt package lets no other model read it. NULL clears the note.';
+COMMENT ON FUNCTION freshet.migrate_logs IS 'Internal: gives the logs of an earlier release this one''s index and guard.';
+COMMENT ON FUNCTION freshet.shown_error IS 'Internal: an error''s message, if the caller is the owner.';
+COMMENT ON FUNCTION freshet.wake IS 'Internal: true. Planning it starts the scheduler.';
+COMMENT ON FUNCTION freshet.wake_at_login IS 'Internal: starts the scheduler when a client connects, and never fails.';
+COMMENT ON VIEW freshet.dependents IS 'The freshet tables and streams that follow each of your tables and views.';
+COMMENT ON VIEW freshet.orphans IS 'Internal: what a restore has brought without its definition.';
+COMMENT ON VIEW freshet.task_states IS 'Internal: each task, with what follows from its anchor and its last attempt.';
+COMMENT ON VIEW freshet.unvouched IS 'Internal: the relations that a superuser owns and has not vouched for.';
+COMMENT ON VIEW freshet.wakers IS 'Internal: the statistics objects by which a query starts the scheduler.';
+COMMENT ON TABLE freshet.authors IS 'Internal: who owned each object when it was defined or handed over.';
+COMMENT ON TABLE freshet.task_skips IS 'Internal: the last turn that each task skipped.';
