@@ -74,9 +74,6 @@ def test_a_caller_gets_only_the_sqlstate_of_anothers_query(db, guest, sql):
     guest.execute("SELECT freshet.create_live_view('report_now', 'report')")
     db.execute("SELECT freshet.create_live_view('tally_now', 'tally'); GRANT SELECT ON tally_now TO guest")
     add_secret(db)
-    with refused("22P02", ["tally", "owner"]):
-        try:
-            guest.execute(sql)
-        except Exception as error:
-            assert SECRET not in str(error)
-            raise
+    with refused("22P02", ["tally", "owner"]) as caught:
+        guest.execute(sql)
+    assert SECRET not in str(caught.value)

@@ -65,7 +65,8 @@ def test_a_purged_row_that_is_loaded_again_is_not_inserted_twice(db, query):
     "freeze",
     [
         "SELECT freshet.alter_dynamic_table('cases', immutable_where => 'id < 9')",
-        "SELECT freshet.create_dynamic_table('cases', 'TABLE raw_cases', immutable_where => 'id < 9', or_replace => true)",
+        """SELECT freshet.create_dynamic_table('cases', 'TABLE raw_cases', immutable_where => 'id < 9',
+            or_replace => true)""",
     ],
 )
 def test_a_new_condition_freezes_rows_with_the_changes_that_were_pending(db, freeze):

@@ -42,7 +42,8 @@ def test_a_policy_on_session_user_sees_the_owner(db, connect, shop):
 
 def test_a_policy_sees_the_setting_of_the_owners_role(db, connect, shop):
     db.execute(f"""CREATE POLICY own ON tills USING (tenant = tenant());
-        ALTER DATABASE {db.database} SET app.tenant = 'rival'; ALTER ROLE shop IN DATABASE {db.database} SET app.tenant = 'shop'""")
+        ALTER DATABASE {db.database} SET app.tenant = 'rival';
+        ALTER ROLE shop IN DATABASE {db.database} SET app.tenant = 'shop'""")
     check_every_session_gives_the_shops_rows(db, connect, connect("shop"))
     db.execute(f"ALTER ROLE shop IN DATABASE {db.database} SET app.tenant = 'nobody'")
     db.wait_for("count(*) = 0 FROM takings")

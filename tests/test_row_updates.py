@@ -157,7 +157,8 @@ def test_statement_triggers_get_their_transition_tables(db):
 
 def test_a_trigger_that_a_refresh_fires_cannot_write_to_the_table(db):
     db.create("menu", "TABLE teas")
-    db.execute("""CREATE FUNCTION meddle() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN DELETE FROM menu; RETURN NULL; END';
+    db.execute("""CREATE FUNCTION meddle() RETURNS trigger LANGUAGE plpgsql
+        AS 'BEGIN DELETE FROM menu; RETURN NULL; END';
         CREATE TRIGGER meddle BEFORE UPDATE ON menu EXECUTE FUNCTION meddle(); UPDATE teas SET price = 0""")
     with refused("42809"):
         db.refresh("menu")

@@ -2,8 +2,6 @@
 
 from datetime import timedelta
 
-import pytest
-
 from harness.connection import refused
 from harness.tasks import create, start, status
 

@@ -118,7 +118,7 @@ def describe(error):
 def refused(sqlstate=None, naming=()):
     """Asserts that the block raises a clear error, with that SQLSTATE and all those words."""
     with pytest.raises(psycopg.Error) as caught:
-        yield
+        yield caught
     text = describe(caught.value)
     assert sqlstate in (None, caught.value.sqlstate), text
     for word in naming:
