@@ -1,6 +1,6 @@
 """The SQL of each page of the manual runs from top to bottom, and its links lead somewhere.
 
-A comment after a query is its result, as in `-- north | 2, south | 1`, unless the query is a bare call of freshet's.
+A comment after a query is its result, as in `-- north | 2, south | NULL`, unless the query is a bare refresh.
 SQL that cannot run in one database of its own is in a block marked `pgsql`.
 """
 
@@ -11,6 +11,18 @@ import pytest
 from harness.manual import ROOT, examples, statements
 
 PAGES = sorted(str(path.relative_to(ROOT)) for pattern in ("*.md", "docs/*.md") for path in ROOT.glob(pattern))
+OTHER_PAGES = sorted(
+    str(path.relative_to(ROOT))
+    for pattern in ("docs/*/*.md", "*/README.md", "examples/*/README.md")
+    for path in ROOT.glob(pattern)
+    if not path.parent.name.startswith(".")
+)
+
+
+def shown(value):
+    if isinstance(value, bool):
+        return "t" if value else "f"
+    return "NULL" if value is None else str(value)
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)])
@@ -19,8 +31,8 @@ def test_the_examples_run_and_give_what_they_say(db, page):
     db.execute(f"ALTER DATABASE {db.database} SET freshet.enabled = off")
     for statement, comment in statements("".join(examples(page))):
         cursor = db.execute(statement.replace("CREATE EXTENSION freshet", "CREATE EXTENSION IF NOT EXISTS freshet"))
-        if comment and cursor.description and not re.search(r"^SELECT freshet\.", statement, re.M):
-            assert ", ".join(" | ".join(map(str, row)) for row in cursor) == comment, statement
+        if comment and cursor.description and not re.search(r"^SELECT freshet\.refresh\(", statement, re.M):
+            assert ", ".join(" | ".join(map(shown, row)) for row in cursor) == comment, statement
 
 
 def anchors(page):
@@ -28,13 +40,13 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", PAGES)
+@pytest.mark.parametrize("page", PAGES + OTHER_PAGES)
 def test_each_link_has_a_target(page):
     page = ROOT / page
     for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / file if file else page
-        assert target.exists()
-        assert not anchor or anchor in anchors(target)
+        assert target.exists(), file
+        assert not anchor or anchor in anchors(target), f"{file}#{anchor}"
 
 
 def test_the_readme_lists_every_page():
