@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// These run under plain `cargo test`, without a server.
-const PURE: [&str; 4] = ["base", "plan", "syntax", "delta"];
+const PURE: [&str; 8] = ["error", "sql", "options", "frontier", "timing", "plan", "physical", "delta"];
 
 fn files_under(folder: &Path) -> Vec<PathBuf> {
     let entries = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());

@@ -2,21 +2,41 @@
 //!
 //! Each layer uses only those that are declared before it.
 
-mod base;
+#![deny(unsafe_code)]
+
+mod error;
+
+mod sql;
+
+mod options;
+
+mod frontier;
+
+mod timing;
 
 mod plan;
 
-mod syntax;
+mod physical;
 
 mod delta;
 
+#[allow(unsafe_code)]
 mod pg;
+
+#[allow(unsafe_code)]
+mod rows;
 
 mod catalog;
 
-mod analyze;
+mod dialect;
+
+mod query;
 
 mod capture;
+
+mod refresh;
+
+mod pipeline;
 
 mod dynamic;
 
@@ -30,6 +50,7 @@ mod scheduler;
 
 mod ddl;
 
+#[allow(unsafe_code)]
 mod api;
 
 #[cfg(test)]
@@ -42,7 +63,7 @@ pub extern "C-unwind" fn _PG_init() {
     // pgrx's hook takes a backtrace each time an error crosses from C, which is quadratic in a deep tree.
     std::panic::set_hook(Box::new(|_| {}));
     catalog::settings::init();
-    pg::invalidation::init();
+    pg::relation::invalidation::init();
     capture::init();
     scd::init();
     stream::init();

@@ -1,13 +1,17 @@
 //! Arguments as PostgreSQL passes them. Text comes as bytes, in the server's encoding.
 
-use crate::base::error::{Error, Result};
-use crate::base::options::TargetLag;
+use super::raw::json;
 use crate::catalog::{self, version};
-use crate::pg::error::boundary;
+use crate::error::{Error, Result};
+use crate::options::TargetLag;
+use crate::pg::backend::time;
+use crate::pg::ffi::error::boundary;
+use crate::pg::ffi::text;
 use crate::pg::relation::Relation;
-use crate::pg::{deadlock, json, script, text, time, transaction};
+use crate::pg::transaction::{self, deadlock};
 use crate::scd::ColumnNames;
 use crate::scheduler;
+use crate::task::raw::script;
 use pgrx::pg_sys::Oid;
 
 pub fn required_text(argument: Option<&[u8]>, name: &'static str) -> Result<String> {

@@ -1,7 +1,7 @@
 //! The function that names a stream's consumer.
 
 use super::arguments::{call, required_relation};
-use crate::pg::text;
+use crate::pg::ffi::text;
 use crate::stream;
 use pgrx::pg_sys::Oid;
 use pgrx::prelude::*;

@@ -1,13 +1,14 @@
 //! The functions on dynamic tables.
 
 use super::arguments::{call, defining_call, lag, required_name, required_relation, required_text};
-use crate::base::options::{Choice, Initialize, RefreshMode};
+use super::raw::call::{Call, Record};
 use crate::catalog::definitions::{Options, TableKind};
 use crate::dynamic::{self, Creation};
-use crate::pg::call::{Call, Record};
-use crate::pg::output::Output;
+use crate::options::{Choice, Initialize, RefreshMode};
+use crate::pg::ffi::text;
 use crate::pg::relation::Relation;
-use crate::pg::text;
+use crate::rows::result_set::Output;
+use crate::{pipeline, refresh};
 use pgrx::pg_sys::Oid;
 use pgrx::prelude::*;
 
@@ -48,7 +49,7 @@ fn create_dynamic_table(
 #[pg_extern(sql = false)]
 fn refresh(name: Option<Oid>, rebuild: Option<bool>, fcinfo: pg_sys::FunctionCallInfo) -> Record {
     call(|| {
-        let outcome = dynamic::refresh(required_relation(name, "name")?, rebuild.unwrap_or(false))?;
+        let outcome = pipeline::refresh(required_relation(name, "name")?, rebuild.unwrap_or(false))?;
         let (action, written) = (outcome.action.word().to_string(), outcome.written);
         Call::from(fcinfo).record(&[
             &action,
@@ -92,7 +93,7 @@ fn resume(name: Option<Oid>) {
 #[pg_extern(sql = false)]
 fn verify(name: Option<Oid>, fcinfo: pg_sys::FunctionCallInfo) -> Record {
     call(|| {
-        let (missing, extra) = dynamic::verify(required_relation(name, "name")?)?;
+        let (missing, extra) = pipeline::verify(required_relation(name, "name")?)?;
         Call::from(fcinfo).record(&[&missing, &extra])
     })
 }
@@ -101,7 +102,7 @@ fn verify(name: Option<Oid>, fcinfo: pg_sys::FunctionCallInfo) -> Record {
 fn explain(name: Option<Oid>) -> SetOfIterator<'static, Vec<u8>> {
     let lines = call(|| {
         let table = required_relation(name, "name")?;
-        dynamic::concealing(table, || dynamic::explain(table))
+        refresh::concealing(table, || dynamic::explain(table))
     });
     SetOfIterator::new(lines.into_iter().map(|line| text::encode(&line)))
 }
@@ -135,12 +136,12 @@ fn create_live_view(
 fn live_changes(table: Option<Oid>, fcinfo: pg_sys::FunctionCallInfo) {
     call(|| {
         let (table, output) = (required_relation(table, "the table")?, Output::of(fcinfo)?);
-        dynamic::concealing(table, || dynamic::live_changes(table, &output))
+        refresh::concealing(table, || dynamic::live_changes(table, &output))
     })
 }
 
 #[pg_extern(sql = false)]
 fn data_timestamp(relations: Vec<Option<Oid>>) -> Option<i64> {
     let relations: Vec<Relation> = relations.into_iter().flatten().map(|oid| Relation::new(oid.to_u32())).collect();
-    call(|| dynamic::data_timestamp(&relations)).map(|timestamp| timestamp.0)
+    call(|| refresh::data_timestamp(&relations)).map(|timestamp| timestamp.0)
 }

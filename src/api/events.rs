@@ -1,11 +1,12 @@
 //! Runs an event trigger, whichever version the database's catalog is of.
 
-use crate::base::error::Result;
+use super::raw::call::Call;
 use crate::catalog::{self, version};
-use crate::pg::call::Call;
-use crate::pg::ddl::Command;
-use crate::pg::error::boundary;
-use crate::pg::{extension, transaction};
+use crate::ddl::Command;
+use crate::error::Result;
+use crate::pg::ffi::error::boundary;
+use crate::pg::relation::extension;
+use crate::pg::transaction;
 use pgrx::pg_sys::FunctionCallInfo;
 use std::cell::Cell;
 

@@ -1,11 +1,12 @@
 //! Histories, dimensions, and the functions for any table of versions.
 
 use super::arguments::{call, column_names, defining_call, lag, required_name, required_relation, required_text};
-use crate::base::error::{Error, Result};
-use crate::pg::error::or_raise;
-use crate::pg::output::Output;
+use super::raw::cast;
+use crate::error::{Error, Result};
+use crate::pg::ffi::error::or_raise;
+use crate::pg::ffi::text;
 use crate::pg::relation::Relation;
-use crate::pg::{cast, text};
+use crate::rows::result_set::Output;
 use crate::scd::{self, Dimension, History};
 use pgrx::pg_sys::Oid;
 use pgrx::prelude::*;

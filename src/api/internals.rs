@@ -2,15 +2,15 @@
 
 use super::arguments::call;
 use super::events::event;
-use crate::base::error::Error;
+use super::raw::call::{Call, Record};
 use crate::capture::{self, Log};
 use crate::catalog::{self, authors, formats, restore, version};
-use crate::pg::call::{Call, Record};
-use crate::pg::error::or_raise;
+use crate::error::Error;
+use crate::pg::ffi::error::or_raise;
 use crate::pg::relation::Relation;
-use crate::pg::snapshot::{self, Moment};
+use crate::pg::transaction::snapshot::{self, Moment};
 use crate::pg::worker::Argument;
-use crate::{ddl, dynamic, scheduler};
+use crate::{ddl, refresh, scheduler};
 use pgrx::pg_sys::Oid;
 use pgrx::prelude::*;
 
@@ -74,7 +74,7 @@ fn too_many_rows() -> bool {
 
 #[pg_extern(sql = false)]
 fn is_visible(relation: Oid) -> bool {
-    dynamic::is_visible(Relation::new(relation.to_u32()))
+    refresh::is_visible(Relation::new(relation.to_u32()))
 }
 
 #[pg_extern(sql = false)]
@@ -83,7 +83,7 @@ fn log_status(source: Oid, fcinfo: pg_sys::FunctionCallInfo) -> Record {
     let status =
         |log: Log| Ok((snapshot::with(Moment::Latest, || log.size())?, (log.table()?.bytes(), log.slowest_reader()?)));
     call(|| {
-        let log = Log::of(source)?.filter(|_| dynamic::is_visible(source));
+        let log = Log::of(source)?.filter(|_| refresh::is_visible(source));
         let (rows, rest) = log.map_or(Ok(None), |log| log.glance(|| status(log)))?.unzip();
         let (bytes, slowest_reader) = rest.unzip();
         Call::from(fcinfo).record(&[&rows, &bytes, &slowest_reader.flatten()])

@@ -7,10 +7,14 @@ mod dynamic_tables;
 mod events;
 mod histories;
 mod internals;
+mod raw;
 mod snapshots;
 mod streams;
 mod tasks;
 mod translate;
+
+#[cfg(any(test, feature = "pg_test"))]
+mod tests;
 
 pgrx::extension_sql_file!("../../sql/catalog.sql", name = "catalog", bootstrap);
 pgrx::extension_sql_file!("../../sql/functions.sql", name = "functions");

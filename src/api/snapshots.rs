@@ -1,10 +1,10 @@
 //! The function that makes snapshots.
 
 use super::arguments::{self, defining_call, lag, required_name, required_text};
-use crate::base::error::{Error, Result};
-use crate::base::options::Choice;
+use crate::error::{Error, Result};
+use crate::options::Choice;
+use crate::pg::ffi::text;
 use crate::pg::relation::Relation;
-use crate::pg::text;
 use crate::scd::snapshot::{self, Creation, HardDeletes, Strategy};
 use pgrx::pg_sys::Oid;
 use pgrx::prelude::*;

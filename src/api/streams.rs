@@ -1,15 +1,16 @@
 //! The functions on streams, and those that their views call.
 
 use super::arguments::{call, required_name, required_relation, required_text};
-use crate::base::error::{Error, Result};
-use crate::base::options::Choice;
+use super::raw::call::{Call, Record};
 use crate::catalog::streams::StreamMode;
-use crate::pg::call::{Call, Record};
-use crate::pg::error::or_raise;
-use crate::pg::output::Output;
+use crate::error::{Error, Result};
+use crate::options::Choice;
+use crate::pg::ffi::error::or_raise;
 use crate::pg::relation::Relation;
-use crate::pg::{deadlock, marker};
+use crate::pg::transaction::deadlock;
+use crate::rows::result_set::Output;
 use crate::scheduler;
+use crate::stream::raw::marker;
 use crate::stream::{self, Creation};
 use pgrx::pg_sys::Oid;
 use pgrx::prelude::*;

@@ -1,10 +1,11 @@
 //! The functions on tasks.
 
 use super::arguments::{call, defining_call, required_name, required_text};
-use crate::base::error::{Error, Result};
 use crate::catalog::tasks::Body;
-use crate::pg::time::Timestamp;
-use crate::pg::{identity, text};
+use crate::error::{Error, Result};
+use crate::pg::backend::identity;
+use crate::pg::backend::time::Timestamp;
+use crate::pg::ffi::text;
 use crate::task::{self, Creation};
 use pgrx::prelude::*;
 use std::time::Duration;

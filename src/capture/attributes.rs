@@ -2,12 +2,12 @@
 //! must be locked out.
 
 use super::log::Log;
-use crate::base::error::Result;
-use crate::base::sql::{Sql, sql};
+use super::raw::widening::{FORERUNNER, forerunner_prefix};
 use crate::catalog;
-use crate::pg::ddl::MOST_ATTRIBUTES;
+use crate::error::Result;
 use crate::pg::relation::Column;
-use crate::pg::widening::{FORERUNNER, forerunner_prefix};
+use crate::pg::relation::aftermath::MOST_ATTRIBUTES;
+use crate::sql::{Sql, sql};
 
 impl Log {
     /// Those of the source's columns that it holds, with the types that they have now.

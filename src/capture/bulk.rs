@@ -3,16 +3,17 @@
 
 use super::change::{self, Operation};
 use super::log::Log;
+use super::raw::batch::{Batch, Projection};
+use super::raw::changes::Marks;
+use super::raw::packer::{LARGEST_ROW, TooLarge};
+use super::raw::table_scan::Shape;
 use super::replay::Unread;
 use super::write::{self, Target};
-use crate::base::error::{Error, Result};
 use crate::catalog::{logs, readers};
-use crate::pg::batch::{Batch, Projection, Values};
-use crate::pg::changes::Marks;
+use crate::error::{Error, Result};
 use crate::pg::relation::Relation;
-use crate::pg::restate::Shape;
-use crate::pg::snapshot::{self, Moment};
-use crate::pg::trigger::{LARGEST_ROW, TooLarge};
+use crate::pg::transaction::snapshot::{self, Moment};
+use crate::rows::values::Values;
 use std::collections::HashMap;
 
 /// DDL is not held up by more rows than this for tables that may be recomputed instead.

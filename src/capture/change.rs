@@ -1,7 +1,7 @@
 //! The code that goes with each logged row: what happened to it, and when within its transaction.
 
-use crate::base::frontier::Era;
-use crate::pg::changes::Marks;
+use super::raw::changes::Marks;
+use crate::frontier::Era;
 
 /// A WAL position fits this many bits until 4 PB have been written.
 const LSN_BITS: u32 = 52;

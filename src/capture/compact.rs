@@ -4,16 +4,16 @@
 //! each column, and the pending batches are rewritten for it. As after any rewrite, older snapshots cannot read them.
 
 use super::log::Log;
+use super::raw::widening::{FORERUNNER, forerunner_prefix};
 use super::write;
-use crate::base::error::{Error, Result};
-use crate::base::frontier::{Snapshot, Xid};
-use crate::base::sql::{QualifiedName, Sql, sql};
 use crate::catalog;
-use crate::pg::lock::Mode;
+use crate::error::{Error, Result};
+use crate::frontier::{Snapshot, Xid};
 use crate::pg::relation::{Column, Relation};
-use crate::pg::snapshot::{self, Moment};
-use crate::pg::transaction;
-use crate::pg::widening::{FORERUNNER, forerunner_prefix};
+use crate::pg::transaction::lock::Mode;
+use crate::pg::transaction::snapshot::{self, Moment};
+use crate::pg::transaction::{self};
+use crate::sql::{QualifiedName, Sql, sql};
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 

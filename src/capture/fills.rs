@@ -5,11 +5,11 @@
 
 use super::change;
 use super::log::Log;
+use super::raw::batch::Gap;
 use super::replay::Unread;
 use super::write::{self, Target};
-use crate::base::error::Result;
-use crate::pg::batch::Gap;
-use crate::pg::time::Timestamp;
+use crate::error::Result;
+use crate::pg::backend::time::Timestamp;
 
 pub struct Fill {
     pub column: String,

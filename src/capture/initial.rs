@@ -5,16 +5,16 @@
 
 use super::change::{self, Operation};
 use super::log::Log;
+use super::raw::batch::{self, Batch, Commit, Header, Packed};
+use super::raw::packer::{LARGEST_ROW, Packer, Seen, TooLarge};
 use super::write::{BATCH_BYTES, size};
-use crate::base::error::{Error, Result};
-use crate::base::frontier::Position;
-use crate::catalog::shapes;
-use crate::pg::activity;
-use crate::pg::batch::{self, Batch, Commit, Header, Packed};
+use crate::catalog::system_catalogs;
+use crate::error::{Error, Result};
+use crate::frontier::Position;
+use crate::pg::backend::activity;
+use crate::pg::backend::time::Timestamp;
 use crate::pg::relation::Relation;
-use crate::pg::snapshot::{self, Moment};
-use crate::pg::time::Timestamp;
-use crate::pg::trigger::{LARGEST_ROW, Packer, Seen, TooLarge};
+use crate::pg::transaction::snapshot::{self, Moment};
 use std::collections::BTreeSet;
 
 fn position(reader: i32, ordinal: i64) -> Position {
@@ -33,7 +33,7 @@ impl Log {
         };
         let (mut rows, mut bytes, mut sequence) = (Vec::new(), 0, 0);
         // The rows of a partition that is being detached have yet to be logged as deleted.
-        let tables = shapes::detaching(&self.source.tree())?.into_iter().chain([self.source]);
+        let tables = system_catalogs::detaching(&self.source.tree())?.into_iter().chain([self.source]);
         for part in tables.flat_map(Relation::leaves).collect::<BTreeSet<_>>() {
             let copied = Packer::new(part, self.row_type()?).pack_all(Seen::BySnapshot, |row| {
                 if bytes + size(&row) > BATCH_BYTES {

@@ -1,12 +1,12 @@
 //! A source's log: a table of batches, the type of their rows, and the triggers that fill it.
 
+use super::raw::batch::{self, Gap};
 use super::write::{self, Target};
-use crate::base::error::Result;
-use crate::base::sql::{QualifiedName, Sql, sql};
-use crate::catalog::{self, logs, shapes};
-use crate::pg::batch::{self, Gap};
+use crate::catalog::{self, logs, system_catalogs};
+use crate::error::Result;
+use crate::pg::relation::trigger::Timing;
 use crate::pg::relation::{Kind, Relation};
-use crate::pg::trigger::Timing;
+use crate::sql::{QualifiedName, Sql, sql};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Log {
@@ -96,7 +96,7 @@ impl Log {
     pub fn drop(self) -> Result<()> {
         logs::delete(self.id)?;
         let parts = self.source.tree();
-        let leaving = shapes::detaching(&parts)?.into_iter().flat_map(Relation::tree);
+        let leaving = system_catalogs::detaching(&parts)?.into_iter().flat_map(Relation::tree);
         parts.into_iter().chain(leaving).try_for_each(|part| self.remove_triggers(part))?;
         self.drop_storage()
     }

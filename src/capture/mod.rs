@@ -8,11 +8,14 @@ mod compact;
 mod fills;
 mod initial;
 mod log;
+#[allow(unsafe_code)]
+pub mod raw;
 mod read;
 mod replay;
 mod subscribe;
 mod trigger;
 mod trim;
+mod watermark;
 mod write;
 
 pub use change::Operation;

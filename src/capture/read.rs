@@ -2,12 +2,12 @@
 
 use super::change;
 use super::log::Log;
-use crate::base::error::{Error, Result};
-use crate::base::frontier::{Era, Frontier, Position, Xid};
-use crate::pg::batch::{self, Batch, Commit, Projection};
-use crate::pg::net::Net;
-use crate::pg::rows::Rowset;
-use crate::pg::time::Timestamp;
+use super::raw::batch::{self, Batch, Commit, Projection};
+use crate::error::{Error, Result};
+use crate::frontier::{Era, Frontier, Position, Xid};
+use crate::pg::backend::time::Timestamp;
+use crate::rows::consolidate::Net;
+use crate::rows::row_set::Rowset;
 use std::collections::BTreeMap;
 
 pub type TransactionId = (Era, Xid);

@@ -2,13 +2,14 @@
 
 use super::change::{self, Operation};
 use super::log::Log;
-use crate::base::error::{Error, Result};
-use crate::base::frontier::{Frontier, Position};
+use super::raw::batch::{self, Batch, Commit, Projection};
+use super::raw::changes::{Marks, Origin};
 use crate::catalog;
-use crate::pg::batch::{self, Batch, Commit, Projection, Values};
-use crate::pg::changes::{Marks, Origin};
+use crate::error::{Error, Result};
+use crate::frontier::{Frontier, Position};
 use crate::pg::relation::Column;
 use crate::pg::transaction;
+use crate::rows::values::Values;
 
 /// How many batches are searched for a kind of change before it is taken to be there.
 const SEARCHED_BATCHES: usize = 100;

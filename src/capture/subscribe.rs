@@ -2,12 +2,13 @@
 
 use super::log::Log;
 use super::write::frontier_now;
-use crate::base::error::Result;
-use crate::catalog::readers;
-use crate::pg::lock::{Lock, Mode};
+use crate::catalog::{named_locks, readers};
+use crate::error::Result;
+use crate::pg::ffi::error;
 use crate::pg::relation::Relation;
-use crate::pg::snapshot::{self, Moment};
-use crate::pg::{deadlock, error};
+use crate::pg::transaction::deadlock;
+use crate::pg::transaction::lock::Mode;
+use crate::pg::transaction::snapshot::{self, Moment};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// Makes the reader follow exactly these columns of these sources, from now on.
@@ -51,7 +52,7 @@ pub fn mention_virtual_columns(source: Relation) {
 /// Shared if the log `stays` as it is: until the new frontier has committed, nothing else shows trimming that the
 /// reader is there, nor keeps the columns that it counts on from changing.
 fn lock_log(source: Relation, stays: impl Fn() -> Result<bool>) -> Result<()> {
-    let lock = Lock::Log(source);
+    let lock = named_locks::log(source);
     loop {
         for (mode, is_shared) in [(Mode::Shared, true), (Mode::Exclusive, false)] {
             lock.take(mode);
@@ -66,7 +67,7 @@ fn lock_log(source: Relation, stays: impl Fn() -> Result<bool>) -> Result<()> {
 /// Takes the locks that [`forget_reader`] needs. A log's last reader takes the triggers off its source.
 pub fn lock_to_forget(reader: Relation) -> Result<()> {
     let logs = logs_of(reader)?;
-    logs.iter().for_each(|log| Lock::Log(log.source).take(Mode::Exclusive));
+    logs.iter().for_each(|log| named_locks::log(log.source).take(Mode::Exclusive));
     deadlock::in_any_order(|| {
         for log in &logs {
             log.source.lock_tree(if readers::subscriptions_to(log.id)?.len() == 1 { Mode::Alone } else { Mode::Read });
@@ -148,7 +149,7 @@ fn narrow(log: Log) -> Result<()> {
     let wanted = needed()?;
     let has_spare = log.held_columns().iter().any(|name| !wanted.contains(name));
     if has_spare
-        && Lock::Log(log.source).try_take(Mode::Exclusive)
+        && named_locks::log(log.source).try_take(Mode::Exclusive)
         && log.source.tree().iter().all(|part| part.try_lock(Mode::NoWriters))
     {
         let wanted = needed()?;

@@ -6,15 +6,16 @@
 
 use super::change::Operation;
 use super::log::Log;
+use super::raw::batch::Gap;
+use super::raw::changes::Marks;
+use super::raw::packer::{Packer, Seen, TooLarge};
+use super::raw::provenance::Provenance;
 use super::write::{self, Target};
-use crate::base::error::Result;
 use crate::catalog::readers;
-use crate::pg::batch::Gap;
-use crate::pg::changes::Marks;
-use crate::pg::invalidation::Stamp;
-use crate::pg::provenance::Provenance;
+use crate::error::Result;
 use crate::pg::relation::Relation;
-use crate::pg::trigger::{Event, Firing, Packer, Seen, TooLarge};
+use crate::pg::relation::invalidation::Stamp;
+use crate::pg::relation::trigger::{Event, Firing};
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::mem::ManuallyDrop;

@@ -1,15 +1,16 @@
 //! Deletes what every reader has passed.
 
 use super::log::Log;
-use crate::base::error::Result;
-use crate::base::floor::Floor;
-use crate::base::frontier::{Frontier, Position, Xid};
+use super::raw::batch::{self, Batch};
+use super::watermark::Floor;
+use crate::catalog::named_locks;
 use crate::catalog::readers::{self, Subscription};
-use crate::pg::batch::{self, Batch};
-use crate::pg::lock::{Lock, Mode};
+use crate::error::Result;
+use crate::frontier::{Frontier, Position, Xid};
 use crate::pg::relation::Relation;
-use crate::pg::snapshot::{self, Moment};
-use crate::pg::transaction;
+use crate::pg::transaction::lock::Mode;
+use crate::pg::transaction::snapshot::{self, Moment};
+use crate::pg::transaction::{self};
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 
@@ -23,7 +24,7 @@ thread_local! {
 impl Log {
     /// Never waits: what it cannot delete now is left for the next call.
     pub fn trim(self) -> Result<()> {
-        let lock = Lock::Log(self.source);
+        let lock = named_locks::log(self.source);
         if !lock.try_take(Mode::Exclusive) {
             return Ok(());
         }

@@ -2,16 +2,15 @@
 
 use super::buffer::Buffer;
 use super::change::{self, Operation};
-use crate::base::error::Result;
-use crate::base::frontier::{Era, Frontier, Position};
+use super::raw::batch::{self, Commit, Gap, Header, Packed};
+use super::raw::changes::Marks;
+use super::raw::provenance::Provenance;
 use crate::catalog;
-use crate::pg::batch::{self, Commit, Gap, Header, Packed};
-use crate::pg::changes::Marks;
-use crate::pg::provenance::Provenance;
+use crate::error::Result;
+use crate::frontier::{Era, Frontier, Position};
+use crate::pg::backend::time::Timestamp;
 use crate::pg::relation::Relation;
-use crate::pg::time::Timestamp;
-use crate::pg::transaction::{self, Event, Level};
-use crate::pg::{snapshot, wal};
+use crate::pg::transaction::{self, Event, Level, snapshot, wal};
 use std::cell::RefCell;
 
 /// What fits a page beside the other columns, so that a batch is not moved out of line.

@@ -5,9 +5,9 @@
 //! owners gives that command for every object, so it needs no record in the dump.
 
 use super::{query, update, version};
-use crate::base::error::{Error, Result};
-use crate::pg::relation::Relation;
-use crate::pg::{ddl, identity, invalidation};
+use crate::error::{Error, Result};
+use crate::pg::backend::{identity, session};
+use crate::pg::relation::{Relation, invalidation};
 
 /// Takes the present owner for the author of a table, a stream or a task's anchor.
 pub fn note(object: Relation) -> Result<()> {
@@ -52,7 +52,7 @@ pub fn after_owner_set() -> Result<()> {
          WHERE $1 AND r.rolsuper AND c.relkind IN ('r', 'p', 'v', 'c')
             OR c.oid IN (SELECT name FROM freshet.definitions UNION ALL SELECT name FROM freshet.stream_definitions
                          UNION ALL SELECT anchor FROM freshet.task_definitions)",
-        &[&ddl::is_restoring()],
+        &[&session::is_restoring()],
         |row| row.get("object"),
     )?;
     for object in objects {

@@ -2,16 +2,15 @@
 //!
 //! A row changes only under the table's refresh lock, or under a lock that keeps refreshes out.
 
-use super::history::Starter;
+use super::raw::by_key::{self, Field};
+use super::refreshes::Starter;
 use super::{formats, latest, query, rows_with, table, update};
-use crate::base::error::{Error, Result};
-use crate::base::options::{Choice, RefreshMode, TargetLag, choice};
-use crate::base::sql::{QualifiedName, Sql};
-use crate::pg::by_key::{self, Field};
-use crate::pg::invalidation;
-use crate::pg::relation::Relation;
-use crate::pg::spi::{self, Row};
-use crate::pg::time::Timestamp;
+use crate::error::{Error, Result};
+use crate::options::{Choice, RefreshMode, TargetLag, choice};
+use crate::pg::backend::spi::{self, Row};
+use crate::pg::backend::time::Timestamp;
+use crate::pg::relation::{Relation, invalidation};
+use crate::sql::{QualifiedName, Sql};
 use std::time::Duration;
 
 choice!(TableKind for "kind" { Query = "query", Snapshot = "snapshot", History = "history", Dimension = "dimension" });

@@ -1,13 +1,13 @@
 //! What each query reads.
 
 use super::definitions::{self, Definition};
-use super::history::Starter;
+use super::refreshes::Starter;
 use super::{latest, query, row_security, rows_with, table, update};
-use crate::base::error::Result;
-use crate::base::sql::QualifiedName;
-use crate::pg::dropped::Dropped;
+use crate::error::Result;
+use crate::pg::backend::spi;
 use crate::pg::relation::Relation;
-use crate::pg::spi;
+use crate::pg::relation::dropped::Dropped;
+use crate::sql::QualifiedName;
 use std::collections::BTreeSet;
 
 /// The reader has then lost no source.

@@ -4,7 +4,7 @@
 //! number is computed again.
 
 use super::query;
-use crate::base::error::Result;
+use crate::error::Result;
 
 /// A log's table and the batches in it.
 pub const LOG: i32 = 1;

@@ -1,9 +1,9 @@
 //! Which source has which log.
 
 use super::{formats, row_security, table, update};
-use crate::base::error::Result;
+use crate::error::Result;
+use crate::pg::backend::spi;
 use crate::pg::relation::Relation;
-use crate::pg::spi;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Entry {

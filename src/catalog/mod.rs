@@ -4,28 +4,30 @@ pub mod authors;
 pub mod definitions;
 pub mod dependencies;
 pub mod formats;
-pub mod history;
 pub mod logs;
+pub mod named_locks;
+#[allow(unsafe_code)]
+mod raw;
 pub mod readers;
+pub mod refreshes;
 pub mod restore;
 pub mod role_settings;
 pub mod row_security;
 pub mod settings;
-pub mod shapes;
 pub mod streams;
+pub mod system_catalogs;
 pub mod tasks;
-pub mod underlying;
 pub mod version;
 pub mod wakers;
 
-use crate::base::error::{Error, Result};
-use crate::base::frontier::Era;
-use crate::base::sql::{QualifiedName, Sql, sql};
-use crate::pg::by_key::{self, Field};
-use crate::pg::identity::Role;
+use crate::error::{Error, Result};
+use crate::frontier::Era;
+use crate::pg::backend::identity::Role;
+use crate::pg::backend::spi::{self, Parameter, Row};
 use crate::pg::relation::Relation;
-use crate::pg::snapshot::{self, Moment};
-use crate::pg::spi::{self, Parameter, Row};
+use crate::pg::transaction::snapshot::{self, Moment};
+use crate::sql::{QualifiedName, Sql, sql};
+use raw::by_key::{self, Field};
 
 /// A relation or a row type in the extension's schema.
 pub fn table(name: &str) -> Result<Relation> {

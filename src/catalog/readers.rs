@@ -1,12 +1,11 @@
 //! Who reads which columns of which log, and how far each has come. A reader has one frontier for all its logs.
 
+use super::raw::by_key::{self, Field};
 use super::{definitions, latest, logs, query, rows_with, streams, table, update};
-use crate::base::error::Result;
-use crate::base::frontier::Frontier;
-use crate::pg::by_key::{self, Field};
-use crate::pg::invalidation;
-use crate::pg::relation::Relation;
-use crate::pg::spi::{self, Row};
+use crate::error::Result;
+use crate::frontier::Frontier;
+use crate::pg::backend::spi::{self, Row};
+use crate::pg::relation::{Relation, invalidation};
 
 #[derive(Clone, Debug)]
 pub struct Subscription {

@@ -3,18 +3,19 @@
 //! Nothing marks the end of a restore but that its sessions end. So each of them holds a lock from when it
 //! first drops something of freshet's, loads one of freshet's tables, or creates one of its triggers.
 
-use super::{owner, query};
-use crate::base::error::{Error, Result};
-use crate::pg::lock::{Lock, Mode};
-use crate::pg::trigger::Firing;
-use crate::pg::{ddl, extension, identity};
+use super::{named_locks, owner, query};
+use crate::error::{Error, Result};
+use crate::pg::backend::{identity, session};
+use crate::pg::relation::extension;
+use crate::pg::relation::trigger::Firing;
+use crate::pg::transaction::lock::Mode;
 use std::time::{Duration, Instant};
 
 const PATIENCE: Duration = Duration::from_secs(2);
 
 /// In another session.
 pub fn is_under_way() -> bool {
-    Lock::Restore.is_contended(Mode::Write)
+    named_locks::RESTORE.is_contended(Mode::Write)
 }
 
 /// A restore's sessions outlive its command by a moment, so the statement that follows it gets that long.
@@ -42,7 +43,7 @@ pub fn before_write(firing: &Firing) -> Result<()> {
         return Err(Error::InternalWrite(firing.table().described()));
     }
     if firing.is_insert() {
-        Lock::Restore.share();
+        named_locks::RESTORE.share();
     }
     Ok(())
 }
@@ -61,14 +62,14 @@ pub fn after_trigger() -> Result<bool> {
 
 /// A restore is known by the settings with which every dump begins.
 pub fn is_in_this_session() -> Result<bool> {
-    Ok(ddl::is_restoring() && !identity::is_restricted() && owner()?.is_held())
+    Ok(session::is_restoring() && !identity::is_restricted() && owner()?.is_held())
 }
 
 /// `ours` finds freshet's objects in the command.
 fn join_if_restoring(ours: &'static str) -> Result<bool> {
     let is_restore = is_in_this_session()? && !query(ours, &[], |_| Ok(()))?.is_empty();
     if is_restore {
-        Lock::Restore.share();
+        named_locks::RESTORE.share();
     }
     Ok(is_restore)
 }

@@ -1,8 +1,8 @@
 //! The settings of `ALTER ROLE ... SET` and `ALTER DATABASE ... SET`.
 
 use super::query;
-use crate::base::error::Result;
-use crate::pg::identity::Role;
+use crate::error::Result;
+use crate::pg::backend::identity::Role;
 
 /// What a new session of the role gets in this database, each as `name=value`. A later one outranks an earlier one.
 pub fn of(role: Role) -> Result<Vec<String>> {

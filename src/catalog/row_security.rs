@@ -2,9 +2,9 @@
 //! for as long as a table whose rows they hold has it. Their owners are exempt.
 
 use super::{execute, query};
-use crate::base::error::Result;
-use crate::base::sql::sql;
+use crate::error::Result;
 use crate::pg::relation::Relation;
+use crate::sql::sql;
 
 /// Sets it on the logs of this table, on its stores, and on those of the tables that read it.
 pub fn follow(table: Relation) -> Result<()> {

@@ -1,13 +1,13 @@
 //! Streams. The offset of each is its frontier as a reader.
 
 use super::{owner, query, update};
-use crate::base::error::{Error, Result};
-use crate::base::frontier::Frontier;
-use crate::base::options::{Choice, choice};
-use crate::base::sql::Sql;
+use crate::error::{Error, Result};
+use crate::frontier::Frontier;
+use crate::options::{Choice, choice};
+use crate::pg::backend::spi::{self, Row};
+use crate::pg::backend::time::Timestamp;
 use crate::pg::relation::Relation;
-use crate::pg::spi::{self, Row};
-use crate::pg::time::Timestamp;
+use crate::sql::Sql;
 
 choice!(StreamMode for "mode" { Standard = "standard", AppendOnly = "append_only", Changelog = "changelog" });
 

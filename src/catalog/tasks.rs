@@ -3,13 +3,12 @@
 //! A definition changes only under the lock on the task's name, and the rest under the lock of its runs.
 
 use super::{authors, query, settings, table, update};
-use crate::base::error::Result;
-use crate::base::sql::QualifiedName;
-use crate::base::turns::{Attempt, Turn};
-use crate::pg::invalidation;
-use crate::pg::relation::Relation;
-use crate::pg::spi::{self, Parameter, Row};
-use crate::pg::time::Timestamp;
+use crate::error::Result;
+use crate::pg::backend::spi::{self, Parameter, Row};
+use crate::pg::backend::time::Timestamp;
+use crate::pg::relation::{Relation, invalidation};
+use crate::sql::QualifiedName;
+use crate::timing::attempts::{Attempt, Turn};
 use std::time::Duration;
 
 #[derive(Clone, Debug)]

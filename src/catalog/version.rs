@@ -3,8 +3,8 @@
 //! It is not between installing a release and `ALTER EXTENSION freshet UPDATE`, nor afterwards in a process
 //! that loaded the old library. Only capture goes on then, since what it reads is the same in every release.
 
-use crate::base::error::{Error, Result};
-use crate::pg::extension;
+use crate::error::{Error, Result};
+use crate::pg::relation::extension;
 
 const LIBRARY: &str = env!("CARGO_PKG_VERSION");
 

@@ -1,9 +1,9 @@
 //! What loads the library after a restart, and so starts the scheduler. `sql/waking.sql` explains how.
 
 use super::{execute, query};
-use crate::base::error::Result;
-use crate::base::sql::{QualifiedName, sql};
+use crate::error::Result;
 use crate::pg::relation::Relation;
+use crate::sql::{QualifiedName, sql};
 
 fn names_on(table: Relation) -> Result<Vec<String>> {
     // The view `freshet.wakers` is missing from a catalog that awaits its update.

@@ -1,15 +1,16 @@
 //! Keeps a log, and those who need every change in it, in step with the columns of its source.
 
 use super::journal;
-use crate::base::error::{Error, Result};
+use super::raw::Command;
 use crate::capture::{Log, Unread};
 use crate::catalog::definitions::{self, TableKind};
 use crate::catalog::readers::{self, Subscription};
-use crate::catalog::shapes;
 use crate::catalog::streams::{self, Stream};
-use crate::pg::ddl::{self, Command};
+use crate::catalog::system_catalogs;
+use crate::error::{Error, Result};
+use crate::pg::backend::{identity, session};
 use crate::pg::relation::{Column, Relation};
-use crate::pg::{identity, transaction};
+use crate::pg::transaction;
 use crate::{scd, stream};
 use std::slice;
 
@@ -63,7 +64,7 @@ fn edit_subscriptions(log: Log, edit: impl Fn(&mut Subscription)) -> Result<()> 
 
 /// Only freshet adds and drops the columns of a table that holds a query's rows.
 pub fn refuse_own(command: &Command, table: Relation) -> Result<()> {
-    if !command.adds_or_drops_columns() || identity::is_restricted() || ddl::is_restoring() {
+    if !command.adds_or_drops_columns() || identity::is_restricted() || session::is_restoring() {
         return Ok(());
     }
     let dynamic = definitions::among(&table.tree())?.into_iter().find(|it| !it.kind.is_record());
@@ -107,7 +108,7 @@ pub fn reshaped(command: &Command, log: Log, before: &[Column], is_replaced: imp
     let Unlogged { mut gained, replaced } = adapt(log, before, keeps_values)?;
     for column in gained.clone() {
         // The command may have taken away the default that it filled the rows with.
-        if !command.sets_a_default() && shapes::was_born_null(log.source, &column.name)? {
+        if !command.sets_a_default() && system_catalogs::was_born_null(log.source, &column.name)? {
             gained.retain(|it| !it.is(&column));
             notes(log, |it| it.gained.push(column));
         }

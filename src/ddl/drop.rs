@@ -1,16 +1,19 @@
 //! Refuses to drop what is read, and cleans up after what is dropped, the extension included.
 
-use super::journal::Journal;
-use super::{columns, journal, locks, partitions};
-use crate::base::error::{Error, Result};
-use crate::base::sql::{QualifiedName, sql};
+use super::journal::{self, Journal};
+use super::raw::{Command, Intent};
+use super::{columns, locks, partitions};
 use crate::capture::Log;
-use crate::catalog::definitions::TableKind;
-use crate::catalog::{self, definitions, dependencies, streams};
-use crate::pg::ddl::{self, Command, Doomed, Intent};
-use crate::pg::dropped::Dropped;
+use crate::catalog::definitions::{self, TableKind};
+use crate::catalog::system_catalogs::Doomed;
+use crate::catalog::{self, dependencies, streams};
+use crate::error::{Error, Result};
+use crate::pg::backend::{identity, session};
+use crate::pg::ffi::text;
 use crate::pg::relation::Relation;
-use crate::pg::{deadlock, identity, text};
+use crate::pg::relation::dropped::Dropped;
+use crate::pg::transaction::deadlock;
+use crate::sql::{QualifiedName, sql};
 use crate::{dynamic, stream, task};
 use std::collections::BTreeSet;
 
@@ -24,7 +27,7 @@ pub fn before_any(command: &Command) -> Result<()> {
     {
         return Ok(());
     }
-    if !ddl::is_restoring() {
+    if !session::is_restoring() {
         for history in definitions::all()?.iter().filter(|definition| definition.kind == TableKind::History) {
             dynamic::record_last_states(history.table)?;
         }
@@ -44,7 +47,7 @@ pub fn before_drop(command: &Command, doomed: &Doomed) -> Result<()> {
     }
     let logs = Log::all()?;
     if logs.is_empty()
-        || ddl::is_restoring()
+        || session::is_restoring()
         || (matches!(doomed, Doomed::InSchemas(_)) && command.is_restricted_drop())
     {
         return Ok(());
@@ -79,7 +82,7 @@ pub fn before_drop(command: &Command, doomed: &Doomed) -> Result<()> {
 fn still_read(dropped: String, readers: impl Iterator<Item = Relation>) -> Result<()> {
     let readers: Vec<String> = readers.map(|it| it.to_string()).collect();
     // A restore drops what it is about to create again, in an order that knows nothing of readers.
-    if readers.is_empty() || ddl::is_restoring() {
+    if readers.is_empty() || session::is_restoring() {
         return Ok(());
     }
     Err(Error::StillRead { dropped, readers: readers.join(", ") })
@@ -135,7 +138,7 @@ pub fn after_drop(command: &Command) -> Result<()> {
         let take = |journal: &mut Journal| journal.dropped.extract_if(.., |it| gone.contains(&it.relation)).collect();
         forget(command, &journal::edit::<Vec<Dropped>>(take))?;
     }
-    if ddl::is_restoring() || (gone.is_empty() && calls.is_empty()) {
+    if session::is_restoring() || (gone.is_empty() && calls.is_empty()) {
         return Ok(());
     }
     for stream in streams::blocked()? {

@@ -1,17 +1,16 @@
 //! The start and the end of each command, and the end of its transaction.
 
-use super::names::Cause;
+use super::names::{self, Cause};
 use super::own_tables::{self, Checksum};
-use super::{columns, drop, journal, locks, names, partitions, swap, types};
-use crate::base::error::Result;
+use super::raw::{Change, Command, Intent};
+use super::{columns, drop, journal, locks, partitions, swap, types};
 use crate::capture::Log;
-use crate::catalog::{self, definitions, dependencies, readers, row_security, shapes};
-use crate::pg::ddl::{Change, Command, Intent};
-use crate::pg::error::or_raise;
-use crate::pg::relation::{Column, Relation};
-use crate::pg::snapshot::{self, Moment};
+use crate::catalog::{self, definitions, dependencies, readers, row_security, system_catalogs};
+use crate::error::Result;
+use crate::pg::ffi::error::or_raise;
+use crate::pg::relation::{Column, Relation, dropped, invalidation};
+use crate::pg::transaction::snapshot::{self, Moment};
 use crate::pg::transaction::{self, Event};
-use crate::pg::{dropped, invalidation};
 
 /// How things were when a command started.
 #[derive(Clone)]
@@ -94,7 +93,8 @@ pub fn before_command(command: &Command) -> Result<()> {
 /// What is done to the fields of a type is done to the columns of its typed tables.
 fn intents(command: &Command) -> Result<Vec<Intent>> {
     let intent = command.intent();
-    let typed = if let Some(Intent::ChangeType { of, .. }) = intent { shapes::typed_tables(of)? } else { Vec::new() };
+    let typed =
+        if let Some(Intent::ChangeType { of, .. }) = intent { system_catalogs::typed_tables(of)? } else { Vec::new() };
     Ok(typed.into_iter().filter_map(|table| command.intent_for_typed(table)).chain(intent).collect())
 }
 
@@ -223,7 +223,7 @@ fn name_taken(relation: Relation) -> Result<()> {
 
 /// No row has changed, but what a query makes of its values may have.
 fn type_changed(of: u32) -> Result<()> {
-    let mut holders = shapes::relations_holding(of)?;
+    let mut holders = system_catalogs::relations_holding(of)?;
     holders.retain(|it| it.is_users());
     for reader in locks::readers_of(&holders)?.into_iter().chain(holders) {
         for it in readers::subscriptions_of(reader)?.iter().filter(|it| !it.needs_every_change) {

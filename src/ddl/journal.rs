@@ -4,10 +4,10 @@
 use super::columns::ColumnNotes;
 use super::events::Started;
 use super::names::Binding;
-use crate::base::sql::QualifiedName;
-use crate::pg::dropped::Dropped;
 use crate::pg::relation::Relation;
+use crate::pg::relation::dropped::Dropped;
 use crate::pg::transaction::{self, Event, Level};
+use crate::sql::QualifiedName;
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 

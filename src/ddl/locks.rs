@@ -1,13 +1,14 @@
 //! A refresh, or a read of a stream, locks the reader and then its sources. DDL that changes both must not hold
 //! the source while it waits for the reader.
 
-use crate::base::error::{Error, Result};
 use crate::capture;
 use crate::catalog::definitions::{self, Definition};
-use crate::catalog::{dependencies, readers, streams};
-use crate::pg::lock::{Lock, Mode};
+use crate::catalog::{dependencies, named_locks, readers, streams};
+use crate::error::{Error, Result};
+use crate::pg::backend::identity;
 use crate::pg::relation::{Kind, Relation};
-use crate::pg::{deadlock, identity, transaction};
+use crate::pg::transaction::lock::Mode;
+use crate::pg::transaction::{self, deadlock};
 
 /// Runs no query, so it is all that unrelated DDL pays for.
 pub fn is_read(table: Relation) -> Result<bool> {
@@ -47,7 +48,7 @@ pub fn lock_with_readers(source: Relation, with_tables: bool) -> Result<()> {
         source.lock_tree(Mode::Alone);
         let are_free = each_reader(&|reader, is_stream| match is_stream {
             true => reader.try_lock(Mode::Alone),
-            false => Lock::Refresh(reader).try_take(Mode::Exclusive),
+            false => named_locks::refresh(reader).try_take(Mode::Exclusive),
         })?;
         if are_free { Ok(()) } else { Err(Error::internal("a reader is busy")) }
     });
@@ -58,7 +59,7 @@ pub fn lock_with_readers(source: Relation, with_tables: bool) -> Result<()> {
         if is_stream {
             reader.lock(Mode::Alone)
         } else {
-            Lock::Refresh(reader).take(Mode::Exclusive)
+            named_locks::refresh(reader).take(Mode::Exclusive)
         }
         true
     };
@@ -79,7 +80,10 @@ pub fn before_dropping(relations: &[Relation]) -> Result<()> {
         return Ok(());
     }
     deadlock::attempt(|| {
-        doomed.iter().filter(|it| it.kind() != Kind::View).for_each(|&it| Lock::Refresh(it).take(Mode::Exclusive));
+        doomed
+            .iter()
+            .filter(|it| it.kind() != Kind::View)
+            .for_each(|&it| named_locks::refresh(it).take(Mode::Exclusive));
         doomed.iter().try_for_each(|&it| lock_with_readers(it, true))?;
         doomed.iter().try_for_each(|&it| capture::lock_to_forget(it))
     })
@@ -97,7 +101,7 @@ pub fn if_prompt<T>(work: impl FnOnce() -> Result<T>) -> Result<Option<T>> {
 pub fn review_if_prompt(tables: &[Relation], wanted: impl Fn(&Definition) -> bool) -> Result<()> {
     for table in definitions::among(tables)?.iter().filter(|it| wanted(it)).map(|it| it.table) {
         if_prompt(|| {
-            Lock::Refresh(table).take(Mode::Exclusive);
+            named_locks::refresh(table).take(Mode::Exclusive);
             definitions::get(table)?.review()
         })?;
     }

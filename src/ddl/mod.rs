@@ -5,12 +5,15 @@ mod drop;
 mod events;
 mod journal;
 mod locks;
+mod name_history;
 mod names;
 mod own_tables;
 mod partitions;
+#[allow(unsafe_code)]
+mod raw;
 mod swap;
-mod trail;
 mod types;
 
 pub use drop::after_drop;
 pub use events::{after_command, before_command, init};
+pub use raw::Command;

@@ -4,17 +4,17 @@
 //! again from that binding, with the names at the ends of its trails, so one that is taken again simply comes back.
 //! Once it reads other relations or columns, it is bound again and its trails go on.
 
-use super::trail::{self, Trail};
+use super::name_history::{self, Trail};
 use super::{journal, locks};
-use crate::base::error::Result;
-use crate::base::sql::{QualifiedName, Sql, sql};
-use crate::catalog;
 use crate::catalog::definitions::{self, Definition};
-use crate::dynamic::Renames;
-use crate::pg::lock::{Lock, Mode};
-use crate::pg::query::{Bound, BoundExpression, Object, Spelling, Statement};
+use crate::catalog::{self, named_locks};
+use crate::error::Result;
 use crate::pg::relation::Relation;
 use crate::pg::transaction;
+use crate::pg::transaction::lock::Mode;
+use crate::query::{Bound, BoundExpression, Object, Spelling, Statement};
+use crate::refresh::Renames;
+use crate::sql::{QualifiedName, Sql, sql};
 use std::collections::BTreeSet;
 
 #[derive(Clone)]
@@ -81,7 +81,7 @@ impl Binding {
         Renames {
             objects: objects.filter(|(old, new)| old != new).collect(),
             expressions: self.expressions.clone(),
-            ..trail::renames(&self.trails)
+            ..name_history::renames(&self.trails)
         }
     }
 
@@ -139,7 +139,7 @@ fn bind(saved: Definition, moved: &[Relation], cause: Cause) -> Result<Bystander
     let (mut binding, fitted) = transaction::rehearse(|| {
         let mut original = saved.clone();
         // Following the source's columns saves them, which only the holder of the refresh lock may.
-        if Lock::Refresh(table).try_take(Mode::Exclusive) {
+        if named_locks::refresh(table).try_take(Mode::Exclusive) {
             original.follow_source()?;
         }
         let fitting = original.compiled()?.filter(|compiled| compiled.built.fingerprint == saved.built.fingerprint);
@@ -237,7 +237,7 @@ fn respell(mut binding: Binding, Bystander { table, fitted, cause }: Bystander) 
             return Ok(());
         }
     }
-    Lock::Refresh(table).take(Mode::Exclusive);
+    named_locks::refresh(table).take(Mode::Exclusive);
     let (stored, mut own_columns) = (definitions::get(table)?, Vec::new());
     let Definition { query, sql, options, immutable_where, .. } = original.clone();
     let mut next = Definition { query, sql, options, immutable_where, ..stored };

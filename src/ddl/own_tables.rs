@@ -1,15 +1,16 @@
 //! DDL on the tables that freshet fills. What would corrupt one is refused, unless its next refresh can mend that.
 
-use crate::base::error::{Error, Result};
-use crate::base::options::Choice;
-use crate::base::sql::{Sql, sql};
+use super::raw::{Command, Hazard, Intent};
 use crate::catalog::definitions::{self, Definition, TableKind};
 use crate::catalog::{self, is_internal};
-use crate::dynamic;
-use crate::pg::ddl::{self, Command, Hazard, Intent};
+use crate::error::{Error, Result};
+use crate::options::Choice;
+use crate::pg::backend::{identity, session, spi};
 use crate::pg::relation::Relation;
-use crate::pg::snapshot::{self, Moment};
-use crate::pg::{identity, spi, workspace};
+use crate::pg::transaction::snapshot::{self, Moment};
+use crate::refresh;
+use crate::rows::workspace;
+use crate::sql::{Sql, sql};
 
 const DETACH: &str = "freshet.detach() makes it a plain table.";
 const LEAVE_OUT: &str = "Leave the schema freshet out of the command.";
@@ -27,7 +28,7 @@ fn is_written_directly(table: Relation) -> bool {
 /// A restore has to make again whatever was dumped.
 pub fn refuse_hazards(command: &Command) -> Result<()> {
     for (table, hazard) in command.hazards() {
-        if ddl::is_restoring() || !table.owner()?.is_held() {
+        if session::is_restoring() || !table.owner()?.is_held() {
             continue;
         }
         // An adopted snapshot may have partitions.
@@ -69,7 +70,7 @@ pub fn refuse_hazards(command: &Command) -> Result<()> {
 /// Logs and stores are read and written by the positions and types of their columns.
 pub fn refuse_internal_columns(intent: &Intent) -> Result<()> {
     let (Intent::Reshape(table) | Intent::RenameColumn { table, .. }) = *intent else { return Ok(()) };
-    if !is_internal(table) || identity::is_restricted() || ddl::is_restoring() || !table.owner()?.is_held() {
+    if !is_internal(table) || identity::is_restricted() || session::is_restoring() || !table.owner()?.is_held() {
         return Ok(());
     }
     let name = table.name()?.name;
@@ -124,11 +125,11 @@ pub fn refuse_changed_values(table: Relation, before: &[Checksum]) -> Result<()>
 /// After a command on a table's triggers. Anyone may write to a dynamic table without its guard, so its next refresh
 /// compares it with its query.
 pub fn check_guard(table: Relation) -> Result<()> {
-    if ddl::is_restoring() {
+    if session::is_restoring() {
         return Ok(());
     }
     match definitions::find(table)? {
-        Some(mut definition) if !dynamic::is_guarded(&definition) => {
+        Some(mut definition) if !refresh::is_guarded(&definition) => {
             definition.built.fingerprint = None;
             definition.save()
         }

@@ -2,11 +2,11 @@
 
 use super::columns::outdate;
 use super::{journal, own_tables};
-use crate::base::error::Result;
 use crate::capture::Log;
-use crate::catalog::readers;
-use crate::pg::lock::{Lock, Mode};
+use crate::catalog::{named_locks, readers};
+use crate::error::Result;
 use crate::pg::relation::Relation;
+use crate::pg::transaction::lock::Mode;
 
 pub fn created(table: Relation) -> Result<()> {
     Log::covering(table)?.iter().filter(|log| log.source != table).try_for_each(|log| log.watch(&[table]))
@@ -15,7 +15,7 @@ pub fn created(table: Relation) -> Result<()> {
 pub fn attached(table: Relation, partition: Relation) -> Result<()> {
     for log in Log::covering(table)? {
         // Attaching does not wait for readers, and a running refresh may see the rows before the log has them.
-        let is_running = |reader| !Lock::Refresh(reader).try_take(Mode::Exclusive);
+        let is_running = |reader| !named_locks::refresh(reader).try_take(Mode::Exclusive);
         outdate(log, "gained a partition during a refresh", |it| !it.needs_every_change && is_running(it.reader))?;
         log.watch(&partition.tree())?;
         log_rows(log, partition, true)?;

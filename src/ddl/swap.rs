@@ -1,13 +1,13 @@
 //! A table that takes the name of a source takes its log too, which then gets the difference between the two.
 
 use super::names::Binding;
-use super::{columns, journal, locks, trail};
-use crate::base::error::Result;
+use super::{columns, journal, locks, name_history};
 use crate::capture::Log;
 use crate::catalog::{readers, streams};
-use crate::pg::lock::Mode;
+use crate::error::Result;
 use crate::pg::relation::Relation;
 use crate::pg::transaction;
+use crate::pg::transaction::lock::Mode;
 use crate::stream;
 
 /// Before these are renamed.
@@ -40,7 +40,7 @@ pub fn note_successor(created: Relation) -> Result<()> {
 pub fn move_logs() -> Result<()> {
     for (id, mut homes) in journal::read(|journal| journal.homes.clone()) {
         let Some(log) = Log::all()?.into_iter().find(|log| log.id == id) else { continue };
-        let Some(successor) = trail::retrace_relation(&mut homes, log.source) else { continue };
+        let Some(successor) = name_history::retrace_relation(&mut homes, log.source) else { continue };
         homes.pop();
         journal::edit(|journal| journal.homes.insert(id, homes));
         if log.source == successor {

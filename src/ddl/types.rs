@@ -2,25 +2,28 @@
 //! freshet's own tables and streams get `text` in its place first. So they do without `CASCADE`, if they alone
 //! stand in the way.
 
+use super::raw::Command;
 use super::{columns, locks};
-use crate::base::error::{Error, Result};
-use crate::base::sql::{Sql, sql};
 use crate::capture::Log;
 use crate::catalog::definitions::{self, Definition};
-use crate::catalog::{self, shapes, streams};
-use crate::pg::ddl::{self, Command, Doomed};
-use crate::pg::lock::{Lock, Mode};
-use crate::pg::query::{Object, Written};
+use crate::catalog::system_catalogs::{self, Doomed};
+use crate::catalog::{self, named_locks, streams};
+use crate::error::{Error, Result};
+use crate::pg::backend::{session, spi};
+use crate::pg::ffi::error;
 use crate::pg::relation::Relation;
-use crate::pg::{error, spi, transaction};
-use crate::{dynamic, stream};
+use crate::pg::transaction;
+use crate::pg::transaction::lock::Mode;
+use crate::query::{Object, Written};
+use crate::sql::{Sql, sql};
+use crate::{refresh, stream};
 
 pub fn before_drop(command: &Command, doomed: &Doomed) -> Result<()> {
     let is_restricted = command.is_restricted_drop();
-    if is_restricted && (!matches!(doomed, Doomed::Types(_)) || ddl::is_restoring()) {
+    if is_restricted && (!matches!(doomed, Doomed::Types(_)) || session::is_restoring()) {
         return Ok(());
     }
-    let typed = shapes::columns_going_with(doomed)?;
+    let typed = system_catalogs::columns_going_with(doomed)?;
     if typed.is_empty() || (is_restricted && is_in_use(doomed, &typed)?) {
         return Ok(());
     }
@@ -33,7 +36,7 @@ pub fn before_drop(command: &Command, doomed: &Doomed) -> Result<()> {
         }
     }
     // A history that has caught up may have gained such a column.
-    for (relation, column) in shapes::columns_going_with(doomed)? {
+    for (relation, column) in system_catalogs::columns_going_with(doomed)? {
         if let Some(definition) = definitions::find(relation)? {
             keep_as_text(&definition, &column)?;
         } else if let Some(stream) = streams::among(&vec![relation])?.pop() {
@@ -61,7 +64,7 @@ fn is_in_use(doomed: &Doomed, typed: &[(Relation, String)]) -> Result<bool> {
     for (relation, column) in typed {
         let is_own =
             definitions::exists(*relation)? || relation.name()?.schema == "freshet" || streams::get(*relation).is_ok();
-        if !is_own || !shapes::expressions_on(*relation, column)?.is_empty() {
+        if !is_own || !system_catalogs::expressions_on(*relation, column)?.is_empty() {
             return Ok(true);
         }
     }
@@ -79,7 +82,7 @@ fn any_query_names(types: &[u32]) -> Result<bool> {
 /// Where that fails, a table that can be computed again loses the column.
 fn keep_as_text(definition: &Definition, column: &String) -> Result<()> {
     let table = definition.table;
-    Lock::Refresh(table).take(Mode::Exclusive);
+    named_locks::refresh(table).take(Mode::Exclusive);
     drop_expressions_on(table, column)?;
     // A cast could be a function of the type's owner.
     let retype = sql!(
@@ -88,7 +91,7 @@ fn keep_as_text(definition: &Definition, column: &String) -> Result<()> {
         name = table.name()?,
         column = Sql::name(column)
     );
-    let retype = || dynamic::as_owner(definition, || spi::execute(&retype));
+    let retype = || refresh::as_owner(definition, || spi::execute(&retype));
     if !definition.kind.is_record() && definition.immutable_where.is_none() {
         return transaction::if_possible(retype).map(drop);
     }
@@ -101,7 +104,7 @@ fn keep_as_text(definition: &Definition, column: &String) -> Result<()> {
 /// They would go with the type. Until then they keep the column from changing, or would be evaluated on the text,
 /// through a cast that the type's owner may have made.
 fn drop_expressions_on(relation: Relation, column: &String) -> Result<()> {
-    for (described, statement) in shapes::expressions_on(relation, column)? {
+    for (described, statement) in system_catalogs::expressions_on(relation, column)? {
         error::notice(format!("drop cascades to {described}"), format!("It uses column {column} of {relation}."));
         spi::as_role(catalog::owner()?, || spi::execute(&statement))?;
     }

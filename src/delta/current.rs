@@ -1,9 +1,10 @@
 //! SQL for a node's rows as they are now. It is plain enough for the planner to flatten, so that a join
 //! with a few changed rows becomes a few index searches.
 
-use super::{Program, group, join, linear, tally, top, window};
-use crate::base::sql::{Fragment, Sql, sql};
+use super::operators::{accumulate, group, join, linear, top_k, window};
+use crate::physical::Program;
 use crate::plan::{NodeId, Op};
+use crate::sql::{Fragment, Sql, sql};
 
 /// A query as an item of `FROM`.
 pub fn subquery(query: &Sql, alias: impl Fragment) -> Sql {
@@ -41,9 +42,9 @@ impl Program {
             Op::Union { inputs } => linear::current_union(self, &node.columns, inputs),
             Op::Join(it) => join::over(&self.plan, id, it, &self.current(it.left), &self.current(it.right)),
             Op::Group { input: id, keys, aggregates } => group::over(keys, aggregates, &input(id)),
-            Op::Tally(it) => tally::over(&self.plan, it, &input(&it.input)),
+            Op::Tally(it) => accumulate::over(&self.plan, it, &input(&it.input)),
             Op::Window(it) => window::over(&self.plan, it, &input(&it.input)),
-            Op::Top(it) => top::over(&self.plan, it, &input(&it.input)),
+            Op::Top(it) => top_k::over(&self.plan, it, &input(&it.input)),
             Op::Store { input } => self.current(*input),
         }
     }

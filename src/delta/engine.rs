@@ -4,11 +4,13 @@
 //! one statement. It is computed into rows where it is read twice, and at each stored operator. A node
 //! with no change costs no SQL at all.
 
-use super::linear::weighted;
-use super::{Edit, Program, Rows, Runtime, clock, group, join, linear, outer, tally, top, window};
-use crate::base::error::Result;
-use crate::base::sql::{Sql, sql};
+use super::operators::linear::{self, weighted};
+use super::operators::{accumulate, clock, group, join, outer, top_k, window};
+use super::{Edit, Rows, Runtime};
+use crate::error::Result;
+use crate::physical::Program;
 use crate::plan::{Col, JoinKind, NodeId, Op};
+use crate::sql::{Sql, sql};
 use std::collections::HashMap;
 
 #[derive(Clone)]
@@ -72,9 +74,9 @@ impl Engine<'_> {
                 }
             }
             Op::Window(it) => rows(window::refresh(self, id, it)?),
-            Op::Top(it) => rows(top::refresh(self, id, it)?),
+            Op::Top(it) => rows(top_k::refresh(self, id, it)?),
             Op::Group { input, keys, aggregates } => rows(group::refresh(self, id, *input, keys, aggregates)?),
-            Op::Tally(it) => rows(tally::refresh(self, id, it)?),
+            Op::Tally(it) => rows(accumulate::refresh(self, id, it)?),
             Op::Store { input } => match self.rows(*input)? {
                 Some(change) => rows(self.write(id, Edit::Apply { change: &change, old: None })?),
                 None => Change::None,

@@ -1,9 +1,10 @@
 //! A refresh as text: each operator with its rule, then the steps taken when every source has changed.
 
-use super::{Edit, Program, Rows, Runtime, Store, refresh};
-use crate::base::error::Result;
-use crate::base::sql::{Sql, sql};
+use super::{Edit, Rows, Runtime, refresh};
+use crate::error::Result;
+use crate::physical::{Program, Store};
 use crate::plan::{Col, JoinKind, Op, Plan, Source};
+use crate::sql::{Sql, sql};
 
 pub fn explain(program: &Program) -> Result<Vec<String>> {
     let plan = &program.plan;

@@ -2,11 +2,11 @@
 
 use super::current::subquery;
 use super::engine::Engine;
-use super::linear::{union, weighted};
+use super::operators::linear::{union, weighted};
 use super::runtime::Rows;
-use crate::base::error::Result;
-use crate::base::sql::{Sql, sql};
+use crate::error::Result;
 use crate::plan::{Col, NodeId, Plan};
+use crate::sql::{Sql, sql};
 
 /// Past this many combinations of NULL keys, one slower branch serves them all.
 const MOST_BRANCHES: usize = 16;

@@ -1,9 +1,9 @@
 //! What the rules need from the database.
 
-use super::Store;
-use crate::base::error::Result;
-use crate::base::sql::{Fragment, Sql};
+use crate::error::Result;
+use crate::physical::Store;
 use crate::plan::{Col, Source};
+use crate::sql::{Fragment, Sql};
 use std::fmt;
 
 /// Rows that the runtime holds until the refresh ends. SQL reads them by name, and the planner knows

@@ -1,8 +1,9 @@
 //! Snapshots of optimized plans and of their delta SQL. `INSTA_UPDATE=always cargo test` rewrites them.
 
-use super::{Program, Target, explain};
-use crate::base::sql::{QualifiedName, Sql, sql};
+use super::explain;
+use crate::physical::{Program, Target};
 use crate::plan::*;
+use crate::sql::{Class, QualifiedName, Sql, Type, sql};
 
 fn scan<const N: usize>(plan: &mut Plan, table: &str, names: [&str; N]) -> (NodeId, [Col; N]) {
     let columns = names.map(|_| plan.column(Type::integer()));

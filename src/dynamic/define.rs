@@ -1,26 +1,27 @@
 //! Creating, replacing, altering and forgetting dynamic tables.
 
-use super::compile::compile;
 use super::explain::advise_indexes;
-use super::install::prepare;
-use super::keeper::wrong_kind;
-use super::pipeline::{Pipeline, check_owner, lock};
-use super::reshape::reshape;
-use super::session::with_custom_settings;
-use super::storage;
-use crate::analyze::{self, Analysis};
-use crate::base::error::{Error, Result};
-use crate::base::options::{Initialize, RefreshMode, TargetLag};
-use crate::base::sql::{QualifiedName, Sql};
 use crate::capture;
 use crate::catalog::definitions::{self, Built, Definition, Options, Progress, TableKind, Trouble};
 use crate::catalog::dependencies::{self, Reach};
-use crate::catalog::history::{self, Starter};
+use crate::catalog::refreshes::{self, Starter};
 use crate::catalog::{self, authors, wakers};
-use crate::pg::identity::{self, Role};
+use crate::error::{Error, Result};
+use crate::options::{Initialize, RefreshMode, TargetLag};
+use crate::pg::backend::identity::{self, Role};
+use crate::pg::backend::time::Timestamp;
+use crate::pg::ffi::error;
 use crate::pg::relation::Relation;
-use crate::pg::time::Timestamp;
-use crate::pg::{error, transaction};
+use crate::pg::transaction;
+use crate::pipeline::run::{Pipeline, check_owner, lock};
+use crate::query::{self, Analysis};
+use crate::refresh::compile::compile;
+use crate::refresh::install::prepare;
+use crate::refresh::maintain::wrong_kind;
+use crate::refresh::reshape::reshape;
+use crate::refresh::session::with_custom_settings;
+use crate::refresh::storage;
+use crate::sql::{QualifiedName, Sql};
 
 pub struct Creation {
     pub name: QualifiedName,
@@ -86,7 +87,7 @@ pub fn refuse_cycle(table: Relation, analysis: &Analysis) -> Result<()> {
 
 /// Analyzes a query as its owner, and refuses it if it cannot have the mode that was asked for.
 pub(super) fn checked(sql: &Sql, owner: Role, settings: &[String], mode: RefreshMode) -> Result<Analysis> {
-    let analysis = owner.run(settings, || analyze::analyze(sql))?;
+    let analysis = owner.run(settings, || query::analyze(sql))?;
     match &analysis.plan {
         Err(unsupported) if mode == RefreshMode::Incremental => Err(Error::NotIncremental(unsupported.0.clone())),
         _ => Ok(analysis),
@@ -94,7 +95,7 @@ pub(super) fn checked(sql: &Sql, owner: Role, settings: &[String], mode: Refresh
 }
 
 fn create_new(creation: Creation) -> Result<Relation> {
-    let (sql, settings) = (analyze::define(&creation.query)?, identity::pinned_settings());
+    let (sql, settings) = (query::define(&creation.query)?, identity::pinned_settings());
     let analysis = checked(&sql, Role::current(), &settings, creation.mode)?;
     let definition = Definition {
         table: storage::create_table(&creation.name, &analysis.columns)?,
@@ -125,7 +126,7 @@ fn mention_full(table: Relation, analysis: &Analysis, mode: RefreshMode) {
 
 fn replace(mut old: Definition, creation: Creation) -> Result<()> {
     let table = old.table;
-    let sql = analyze::define(&creation.query)?;
+    let sql = query::define(&creation.query)?;
     let mut settings = identity::pinned_settings();
     let analysis = checked(&sql, table.owner()?, &settings, creation.mode)?;
     if analysis.captured.is_none() {
@@ -254,7 +255,7 @@ fn check_condition(definition: &Definition) -> Result<()> {
     if !dependencies::live_views(definition.table)?.is_empty() {
         return Err(Error::FrozenIsNotLive(definition.table.to_string()));
     }
-    let check = || analyze::condition(definition.table, text, &analyze::analyze(&definition.sql)?.stamps);
+    let check = || query::condition(definition.table, text, &query::analyze(&definition.sql)?.stamps);
     definition.table.owner()?.run(&definition.settings, check).map(drop)
 }
 
@@ -274,7 +275,7 @@ pub fn resume(table: Relation) -> Result<()> {
 /// Removes all that was kept for a table that has been dropped.
 pub fn forget(definition: &Definition) -> Result<()> {
     definitions::delete(definition.table)?;
-    history::delete(definition.table)?;
+    refreshes::delete(definition.table)?;
     authors::forget(definition.table)?;
     wakers::detach(definition.table)?;
     dependencies::set(definition.table, Vec::new())?;

@@ -1,20 +1,20 @@
 //! Turning a dynamic table into a plain one.
 
 use super::define::forget;
-use super::install::prepare;
-use super::pipeline::{check_owner, lock};
-use super::step::Request;
-use super::storage;
-use crate::base::error::{Error, Result};
-use crate::base::sql::sql;
 use crate::capture::{self, Log, Unread};
 use crate::catalog::definitions::{Definition, TableKind};
-use crate::catalog::history::Starter;
+use crate::catalog::refreshes::Starter;
 use crate::catalog::{self, readers};
+use crate::error::{Error, Result};
+use crate::pg::backend::time::Timestamp;
 use crate::pg::relation::Relation;
-use crate::pg::snapshot::{self, Moment};
-use crate::pg::time::Timestamp;
-use crate::pg::transaction;
+use crate::pg::transaction::snapshot::{self, Moment};
+use crate::pg::transaction::{self};
+use crate::pipeline::run::{check_owner, lock};
+use crate::refresh::install::prepare;
+use crate::refresh::storage;
+use crate::refresh::table::Request;
+use crate::sql::sql;
 
 /// Its readers carry on, because they capture it as they would any table.
 pub fn detach(table: Relation) -> Result<()> {

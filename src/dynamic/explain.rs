@@ -1,22 +1,21 @@
 //! Tells a user how a query is, or would be, refreshed.
 
-use super::compile::compile;
 use super::define::checked;
-use super::freshness::is_visible;
-use crate::analyze;
-use crate::base::error::{Error, Result};
-use crate::base::options::RefreshMode;
-use crate::base::sql::{Sql, sql};
 use crate::catalog::definitions::{self, Definition, TableKind};
-use crate::delta;
-use crate::pg::identity::{self, Role};
+use crate::error::{Error, Result};
+use crate::options::RefreshMode;
+use crate::pg::backend::identity::{self, Role};
+use crate::pg::ffi::{error, text};
 use crate::pg::relation::Relation;
-use crate::pg::{error, text};
 use crate::plan::{Col, Expr, Op, Plan};
+use crate::refresh::compile::compile;
+use crate::refresh::freshness::is_visible;
+use crate::sql::{Sql, sql};
+use crate::{delta, query};
 
 /// Why the query would be refreshed in full, if it would.
 pub fn explain_query(query: &str) -> Result<Option<String>> {
-    let analysis = checked(&analyze::define(query)?, Role::current(), &identity::pinned_settings(), RefreshMode::Auto)?;
+    let analysis = checked(&query::define(query)?, Role::current(), &identity::pinned_settings(), RefreshMode::Auto)?;
     Ok(analysis.plan.err().map(|unsupported| unsupported.0))
 }
 
@@ -57,8 +56,7 @@ pub fn advise_indexes(definition: &Definition) -> Result<()> {
 
 /// A statement for each search of a source that no index serves, or a comment if none could.
 fn missing_indexes(definition: &Definition, plan: &Plan) -> Result<Vec<String>> {
-    let is_immutable =
-        |query: Sql| definition.table.owner()?.run(&definition.settings, || analyze::is_immutable(&query));
+    let is_immutable = |query: Sql| definition.table.owner()?.run(&definition.settings, || query::is_immutable(&query));
     let mut advice = Vec::new();
     for lookup in plan.lookups() {
         let Op::Scan { source, names } = &plan[lookup.node].op else { continue };

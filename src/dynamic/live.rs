@@ -1,20 +1,21 @@
 //! Live views: a dynamic table's stored rows, corrected by what a refresh would write at the reader's snapshot.
 
-use super::compile::compile;
-use super::install::{Prepared, misfit};
-use super::keeper::refuse_record;
-use super::step::Request;
-use super::storage;
-use crate::base::error::{Error, Result};
-use crate::base::sql::{QualifiedName, Sql, sql};
 use crate::catalog::definitions::{self, Definition};
-use crate::catalog::history::Starter;
+use crate::catalog::refreshes::Starter;
 use crate::catalog::{self, dependencies, readers};
-use crate::pg::output::Output;
+use crate::error::{Error, Result};
+use crate::pg::backend::spi;
 use crate::pg::relation::{Relation, Right};
-use crate::pg::snapshot::{self, Moment};
-use crate::pg::{spi, transaction};
-use crate::{analyze, capture, delta};
+use crate::pg::transaction::snapshot::{self, Moment};
+use crate::pg::transaction::{self};
+use crate::refresh::compile::compile;
+use crate::refresh::install::{Prepared, misfit};
+use crate::refresh::maintain::refuse_record;
+use crate::refresh::storage;
+use crate::refresh::table::Request;
+use crate::rows::result_set::Output;
+use crate::sql::{QualifiedName, Sql, sql};
+use crate::{capture, delta, query};
 use std::collections::{BTreeMap, BTreeSet};
 
 pub fn create_live_view(
@@ -153,7 +154,7 @@ fn run_query(prepared: &Prepared, stale: Vec<Relation>, output: &Output) -> Resu
     let upstream = stale.into_iter().map(|table| Ok((table, live_query(table)?)));
     let upstream: BTreeMap<Relation, Sql> = upstream.collect::<Result<_>>()?;
     prepared.run(None, Some(output), |database| {
-        let query = prepared.as_rows(&analyze::substituted(&prepared.definition.sql, &upstream)?);
+        let query = prepared.as_rows(&query::substituted(&prepared.definition.sql, &upstream)?);
         delta::overwrite(database, &prepared.compiled.whole, &query)
     })
 }

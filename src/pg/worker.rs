@@ -1,10 +1,11 @@
 //! Background workers: starting them, and the life of one.
 
-use super::error::catch;
-use super::identity::{self, Role};
-use super::snapshot::{self, Moment};
-use super::{compat, lock, text};
-use crate::base::error::Result;
+use super::backend::identity::{self, Role};
+use super::ffi::error::catch;
+use super::ffi::{compat, text};
+use super::transaction::lock;
+use super::transaction::snapshot::{self, Moment};
+use crate::error::Result;
 use pgrx::pg_guard;
 use pgrx::pg_sys::{self, Datum};
 use std::ffi::{c_char, c_int};

@@ -1,7 +1,7 @@
 //! Aggregate calls, and the running values that can stand in for some of them.
 
-use super::{Col, Expr, Type};
-use crate::base::sql::{Sql, sql};
+use super::{Col, Expr};
+use crate::sql::{Sql, Type, sql};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Aggregate {

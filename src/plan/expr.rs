@@ -1,8 +1,7 @@
 //! Scalar expressions. They stay opaque SQL over numbered columns, but for comparisons, which decide how
 //! rows are joined and found.
 
-use super::Type;
-use crate::base::sql::{Fragment, Sql, sql};
+use crate::sql::{Fragment, Sql, Type, sql};
 use std::collections::BTreeSet;
 use std::fmt;
 

@@ -1,7 +1,7 @@
 //! A plan is a graph of operators. An input always has a lower id than the nodes that read it.
 
-use super::{Aggregate, Col, Expr, Measure, Over, Top, Type, Window};
-use crate::base::sql::QualifiedName;
+use super::{Aggregate, Col, Expr, Measure, Over, Top, Window};
+use crate::sql::{QualifiedName, Type};
 use std::collections::BTreeSet;
 use std::ops::Index;
 

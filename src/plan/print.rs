@@ -1,7 +1,7 @@
 //! A plan as text: one line for each node, inputs first.
 
 use super::{Col, Expr, JoinKind, NodeId, Op, Plan, SortKey};
-use crate::base::sql::{Sql, sql};
+use crate::sql::{Sql, sql};
 use std::fmt;
 
 fn definitions<'a>(columns: impl Iterator<Item = (&'a Col, &'a Expr)>) -> Sql {

@@ -1,7 +1,7 @@
 //! The operators that look at rows in order.
 
-use super::{Class, Col, Expr, NodeId, Plan};
-use crate::base::sql::{Sql, sql};
+use super::{Col, Expr, NodeId, Plan};
+use crate::sql::{Class, Sql, sql};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct SortKey {

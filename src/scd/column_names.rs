@@ -1,8 +1,8 @@
 //! The option `column_names`, which gives other names to the columns that a builder adds.
 
-use crate::base::error::{Error, Result};
-use crate::base::names::unquoted;
-use crate::pg::text;
+use crate::error::{Error, Result};
+use crate::options::names::unquoted;
+use crate::pg::ffi::text;
 
 /// Pairs of a default name and the one to use.
 #[derive(Default)]

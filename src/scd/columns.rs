@@ -1,12 +1,13 @@
 //! The columns of a snapshot or a history, which follow the source's and lose no value. All this runs as its owner.
 
-use crate::base::error::{Error, Result};
-use crate::base::sql::{Sql, sql};
-use crate::pg::query::Statement;
+use crate::error::{Error, Result};
+use crate::pg::backend::{identity, spi};
 use crate::pg::relation::{Column, Relation};
-use crate::pg::snapshot::{self, Moment};
-use crate::pg::{identity, spi, transaction, workspace};
-use crate::plan::{Class, Type};
+use crate::pg::transaction::snapshot::{self, Moment};
+use crate::pg::transaction::{self};
+use crate::query::Statement;
+use crate::rows::workspace;
+use crate::sql::{Class, Sql, Type, sql};
 
 /// A domain's constraints hold for the source's rows now, and not for those of all time.
 pub fn declared(column: &Column) -> Sql {

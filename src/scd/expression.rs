@@ -1,10 +1,9 @@
 //! Options that are SQL expressions, such as `valid_to_current`.
 
-use crate::base::error::{Error, Result};
-use crate::base::sql::{Sql, sql};
-use crate::pg::dialect::Source;
-use crate::pg::query::Statement;
-use crate::plan::Type;
+use crate::dialect::Source;
+use crate::error::{Error, Result};
+use crate::query::Statement;
+use crate::sql::{Sql, Type, sql};
 
 /// The text as one expression on a row of the query `rows`, or else on no row, and its type. Its names
 /// are bound when it runs, under the settings of creation.

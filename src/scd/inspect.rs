@@ -2,15 +2,16 @@
 
 use super::type2::{Added, columns_named};
 use super::versions::Versions;
-use crate::base::error::{Error, Result};
-use crate::base::names;
-use crate::base::sql::{Sql, sql};
 use crate::catalog::definitions;
-use crate::pg::identity::Role;
-use crate::pg::output::Output;
-use crate::pg::query::Statement;
+use crate::error::{Error, Result};
+use crate::options::names;
+use crate::pg::backend::identity::{self, Role};
+use crate::pg::backend::spi;
 use crate::pg::relation::Relation;
-use crate::pg::{identity, spi, workspace};
+use crate::query::Statement;
+use crate::rows::result_set::Output;
+use crate::rows::workspace;
+use crate::sql::{Sql, sql};
 
 /// A builder's versions, and the settings of their creation.
 fn built(table: Relation) -> Result<Option<(Versions, Vec<String>)>> {

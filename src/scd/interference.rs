@@ -1,11 +1,11 @@
 //! A user's trigger or rule can skip or alter a write to a table of versions. Where the table has one, a refresh
 //! reads back what it wrote, and fails before a key is left with a version too many or too few.
 
-use crate::base::error::{Error, Result};
-use crate::base::sql::Sql;
 use crate::catalog;
+use crate::error::{Error, Result};
 use crate::pg::relation::Relation;
-use crate::pg::workspace::Workspace;
+use crate::rows::workspace::Workspace;
+use crate::sql::Sql;
 
 /// `misfits` is a query for the versions that the table does not have as they were written.
 pub fn refuse(table: Relation, workspace: &Workspace, misfits: &Sql) -> Result<()> {

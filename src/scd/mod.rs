@@ -3,11 +3,12 @@
 mod column_names;
 mod columns;
 mod dimension;
-mod events;
 mod expression;
 mod history;
 mod inspect;
 mod interference;
+#[allow(unsafe_code)]
+mod raw;
 mod scale;
 pub mod snapshot;
 mod source;
@@ -22,9 +23,9 @@ pub use inspect::{as_of_query, check_history};
 pub use surrogate::surrogate_key;
 
 use crate::catalog::definitions::TableKind;
-use crate::dynamic;
+use crate::refresh;
 
 pub fn init() {
-    dynamic::register(TableKind::Snapshot, &snapshot::Snapshots);
-    dynamic::register(TableKind::History, &history::HistoryKeeper);
+    refresh::register(TableKind::Snapshot, &snapshot::Snapshots);
+    refresh::register(TableKind::History, &history::HistoryKeeper);
 }

@@ -1,7 +1,6 @@
 //! The types by which versions are ordered.
 
-use crate::base::sql::{Sql, sql};
-use crate::plan::Type;
+use crate::sql::{Sql, Type, sql};
 
 const MICROSECONDS_IN_A_DAY: i64 = 86_400_000_000;
 

@@ -1,16 +1,15 @@
 //! A builder's source, which is given as a relation's name or as a query.
 
-use crate::analyze;
-use crate::base::error::Result;
-use crate::base::sql::{Sql, sql};
-use crate::catalog;
+use crate::error::Result;
 use crate::pg::transaction;
+use crate::sql::{Sql, sql};
+use crate::{catalog, query};
 
 /// The source as a fully qualified query. Names are found as the current user would find them.
 pub fn query(text: &str) -> Result<Sql> {
     match name(text)? {
-        Some(name) => analyze::define(sql!("SELECT * FROM {name}", name).as_str()),
-        None => analyze::define(text),
+        Some(name) => query::define(sql!("SELECT * FROM {name}", name).as_str()),
+        None => query::define(text),
     }
 }
 

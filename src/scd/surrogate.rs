@@ -4,8 +4,7 @@
 //! dimension the entity that comes first keeps this *usual* key, and any other gets a *spare* one.
 
 use super::scale::Scale;
-use crate::base::sql::{Sql, sql};
-use crate::plan::Type;
+use crate::sql::{Sql, Type, sql};
 use md5::{Digest, Md5};
 
 const NULL: &[u8] = b"_dbt_utils_surrogate_key_null_";

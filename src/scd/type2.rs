@@ -3,12 +3,11 @@
 use super::scale::Scale;
 use super::versions::Versions;
 use super::{ColumnNames, expression};
-use crate::base::error::{Error, Result};
-use crate::base::names;
-use crate::base::sql::{Sql, sql};
 use crate::catalog::definitions::Options;
-use crate::pg::hash::HASHED_COLUMNS;
-use crate::plan::Type;
+use crate::error::{Error, Result};
+use crate::options::names;
+use crate::rows::hash::HASHED_COLUMNS;
+use crate::sql::{Sql, Type, sql};
 
 /// The columns that are added to those of the source.
 #[derive(Clone)]

@@ -1,8 +1,8 @@
 //! Where a built table has its versions' keys and intervals. Every builder stores this among its options.
 
-use crate::base::error::Result;
-use crate::base::sql::Sql;
 use crate::catalog::definitions::Options;
+use crate::error::Result;
+use crate::sql::Sql;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Versions {

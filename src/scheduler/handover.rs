@@ -1,8 +1,9 @@
 //! A process keeps the library that it loaded, so a scheduler hands over to a new one when freshet is updated.
 
-use crate::base::error::Error;
 use crate::catalog::version;
-use crate::pg::{error, worker};
+use crate::error::Error;
+use crate::pg::ffi::error;
+use crate::pg::worker;
 
 /// What a worker answers in place of doing its job, if its library does not match.
 pub const MISMATCHED: u32 = u32::MAX;

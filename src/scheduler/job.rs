@@ -1,12 +1,12 @@
 //! What a worker can be asked to do, and its side of the mailbox.
 
+use super::raw::mailbox::{self, Message};
 use super::{GIVE_WAY, SETTINGS, handover, sweep};
-use crate::base::turns::Turn;
-use crate::dynamic;
-use crate::pg::mailbox::{self, Message};
 use crate::pg::relation::Relation;
 use crate::pg::worker;
+use crate::pipeline;
 use crate::task::{self, Assignment};
+use crate::timing::attempts::Turn;
 use std::time::Duration;
 
 #[derive(Clone, Copy)]
@@ -58,7 +58,7 @@ pub fn run_worker(argument: worker::Argument) {
     let handle = worker::start(argument, &[&SETTINGS, give_way.as_slice()].concat());
     mailbox::serve(handle, |message| match Job::read(message) {
         _ if handover::mismatch().is_some() => handover::MISMATCHED,
-        Job::Refresh(table) => dynamic::run_scheduled(table) as u32,
+        Job::Refresh(table) => pipeline::run_scheduled(table) as u32,
         Job::Sweep => sweep::sweep_all() as u32,
         Job::Test(anchor) => task::test_condition(anchor) as u32,
         Job::Run(assignment) => task::run_turn(assignment) as u32,

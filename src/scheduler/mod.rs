@@ -2,17 +2,19 @@
 
 mod handover;
 mod job;
-mod planner;
+mod main_loop;
 mod pool;
-mod signs;
+#[allow(unsafe_code)]
+mod raw;
 mod start;
+mod status_locks;
 mod sweep;
 mod tables;
 mod tasks;
 mod upkeep;
 
 pub use job::run_worker;
-pub use planner::run_scheduler;
+pub use main_loop::run_scheduler;
 pub use start::{announce, ensure_running, ensure_running_soon, init, run_launcher};
 
 use std::time::Duration;

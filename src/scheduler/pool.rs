@@ -2,10 +2,10 @@
 //! plans stay cached. A task runs in one of its own, which is connected as its owner.
 
 use super::job::Job;
+use super::raw::mailbox::Mailbox;
 use crate::catalog::settings;
-use crate::pg::identity::Role;
-use crate::pg::mailbox::Mailbox;
-use crate::pg::time::Timestamp;
+use crate::pg::backend::identity::Role;
+use crate::pg::backend::time::Timestamp;
 use crate::pg::worker::Program;
 use std::time::Duration;
 

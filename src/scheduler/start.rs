@@ -1,10 +1,10 @@
 //! Starting a database's scheduler. There is no shared memory without preloading, so locks say who is there.
 
 use super::TICK;
-use crate::base::error::Result;
-use crate::catalog::{definitions, settings, tasks, version};
-use crate::pg::lock::{Lock, Mode};
+use crate::catalog::{definitions, named_locks, settings, tasks, version};
+use crate::error::Result;
 use crate::pg::transaction;
+use crate::pg::transaction::lock::{Lock, Mode};
 use crate::pg::worker::{self, Database, Process, Program};
 use std::cell::{Cell, RefCell};
 use std::time::{Duration, Instant};
@@ -30,7 +30,7 @@ pub fn init() {
 }
 
 fn is_running() -> bool {
-    Lock::Scheduler.is_held() || Lock::Scheduler.is_contended(Mode::Shared)
+    named_locks::SCHEDULER.is_held() || named_locks::SCHEDULER.is_contended(Mode::Shared)
 }
 
 /// Whether there is anything to schedule, as there may be in another version's catalog. Safe on the write path.
@@ -53,7 +53,7 @@ pub fn ensure_running() -> Result<&'static str> {
         "no slot"
     } else if !settings::enabled() {
         "disabled"
-    } else if Lock::Starved.is_contended(Mode::Shared) {
+    } else if named_locks::STARVED.is_contended(Mode::Shared) {
         "starved"
     } else {
         "running"
@@ -66,7 +66,7 @@ fn is_starting() -> bool {
 
 /// For a transaction that may have given the scheduler work. It stays until it has seen that.
 pub fn announce() -> Result<()> {
-    Lock::Announcement.take(Mode::Shared);
+    named_locks::ANNOUNCEMENT.take(Mode::Shared);
     ensure_running().map(drop)
 }
 
@@ -87,14 +87,14 @@ pub fn ensure_running_soon() -> Result<()> {
 /// For a scheduler that leaves because freshet was updated, or its database is being copied, renamed or dropped.
 /// Even a drop may fail, so a launcher waits to see what becomes of the database.
 pub(super) fn hand_over() {
-    Lock::Scheduler.let_go();
+    named_locks::SCHEDULER.let_go();
     LAUNCHER.launch(Database::NONE, Database::current().id());
 }
 
 /// For a scheduler that failed or was terminated, perhaps by `DROP DATABASE ... WITH (FORCE)`. A launcher finds that out
 /// without an error, so the server restarts the scheduler only if no slot is free. One that could not connect is over.
 pub(super) fn needs_restart() -> bool {
-    Lock::Scheduler.is_held() && LAUNCHER.launch(Database::NONE, Database::current().id()).is_none()
+    named_locks::SCHEDULER.is_held() && LAUNCHER.launch(Database::NONE, Database::current().id()).is_none()
 }
 
 /// Starts the scheduler of the database that it is given, or with the library preloaded, of each. Those with

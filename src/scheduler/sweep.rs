@@ -2,14 +2,16 @@
 
 use super::job::Job;
 use super::pool::{Ended, Pool};
-use crate::base::due::Moment;
-use crate::base::error::Result;
-use crate::base::frontier::Snapshot;
 use crate::capture::Log;
-use crate::catalog::history;
-use crate::dynamic;
-use crate::pg::time::Timestamp;
-use crate::pg::{error, snapshot, worker};
+use crate::catalog::refreshes;
+use crate::error::Result;
+use crate::frontier::Snapshot;
+use crate::pg::backend::time::Timestamp;
+use crate::pg::ffi::error;
+use crate::pg::transaction::snapshot;
+use crate::pg::worker;
+use crate::pipeline;
+use crate::timing::tables::Moment;
 use std::time::Duration;
 
 const EVERY: Duration = Duration::from_secs(5);
@@ -33,7 +35,7 @@ impl Sweeper {
             return Ok(());
         }
         (self.swept_at, self.rest) = (now, Duration::ZERO);
-        worker::transaction(history::trim)?;
+        worker::transaction(refreshes::trim)?;
         let seen = Some(worker::transaction(|| Ok(snapshot::active()))?);
         if seen == self.seen {
             return Ok(());
@@ -90,7 +92,7 @@ fn sweep_log(log: Log, large_too: bool) -> Result<Outcome> {
         if !large_too {
             return Ok(Outcome::LeftLargeLogs);
         }
-        dynamic::release_laggards(log)?;
+        pipeline::release_laggards(log)?;
     }
     log.trim().map(|()| Outcome::Done)
 }

@@ -3,14 +3,16 @@
 use super::TICK;
 use super::job::Job;
 use super::pool::Pool;
-use crate::base::due::{self, Moment, Table};
-use crate::base::error::Result;
-use crate::catalog::history::Starter;
+use crate::catalog::refreshes::Starter;
 use crate::catalog::{definitions, dependencies};
-use crate::dynamic::{self, Idle, Verdict};
+use crate::error::Result;
+use crate::pg::backend::time::Timestamp;
 use crate::pg::relation::Relation;
-use crate::pg::time::Timestamp;
-use crate::pg::{snapshot, worker};
+use crate::pg::transaction::snapshot;
+use crate::pg::worker;
+use crate::pipeline::{self, Verdict};
+use crate::refresh::Idle;
+use crate::timing::tables::{self, Moment, Table};
 use std::collections::{BTreeMap, BTreeSet};
 
 #[derive(Default)]
@@ -57,7 +59,7 @@ impl Tables {
 
     /// Starts what is due, and tells when to look again.
     pub fn dispatch(&mut self, pool: &mut Pool, now: Moment) -> Option<Moment> {
-        let due = due::due(&self.tables, &self.running.values().flatten().copied().collect(), now);
+        let due = tables::due(&self.tables, &self.running.values().flatten().copied().collect(), now);
         let (due_count, doubtful) = (due.now.len(), self.settle_idle(due.now));
         let next = if doubtful.len() < due_count { Some(now) } else { due.next };
         doubtful.into_iter().fold(next, |next, table| if self.start(pool, table) { Some(now) } else { next })
@@ -71,7 +73,7 @@ impl Tables {
             let _ = worker::transaction(|| {
                 let now = snapshot::active();
                 due.retain(|&table| {
-                    let pipeline = due::pipeline(&self.tables, table);
+                    let pipeline = tables::pipeline(&self.tables, table);
                     let is_idle = |member| self.idle.get_mut(member).is_some_and(|it| it.confirm(&now) == Ok(true));
                     let is_settled = pipeline.iter().all(is_idle);
                     if is_settled {
@@ -96,7 +98,7 @@ impl Tables {
 
     /// Whether it was settled on the spot, which may have made something else due.
     fn start(&mut self, pool: &mut Pool, table: Relation) -> bool {
-        let (pipeline, started_at) = (due::pipeline(&self.tables, table), Timestamp::now());
+        let (pipeline, started_at) = (tables::pipeline(&self.tables, table), Timestamp::now());
         if worker::transaction(|| self.has_work(&pipeline)) == Ok(false) {
             self.mark_current(&pipeline, started_at);
             return true;
@@ -110,7 +112,7 @@ impl Tables {
             self.running.insert(table, pipeline);
         }
         if runs_here {
-            self.learn(table, started_at, dynamic::run_scheduled(table));
+            self.learn(table, started_at, pipeline::run_scheduled(table));
         }
         runs_here
     }
@@ -132,7 +134,7 @@ impl Tables {
             Verdict::GaveWay => table.retry_at = Some(now.moment() + TICK),
             // A failure that counts is in the catalog too, with its own time. Being broken is not.
             Verdict::Failed => {
-                let wait = due::backoff(table.lag, 1, now.since(started_at));
+                let wait = tables::backoff(table.lag, 1, now.since(started_at));
                 table.retry_at = table.retry_at.max(Some(now.moment() + wait));
             }
         }

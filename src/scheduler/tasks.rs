@@ -3,15 +3,15 @@
 use super::TICK;
 use super::job::Job;
 use super::pool::{Ended, Pool};
-use crate::base::due::Moment;
-use crate::base::error::Result;
-use crate::base::turns::{self, Task};
-use crate::catalog::tasks;
-use crate::pg::identity::Role;
-use crate::pg::lock::{Lock, Mode};
+use crate::catalog::{named_locks, tasks};
+use crate::error::Result;
+use crate::pg::backend::identity::Role;
+use crate::pg::backend::time::Timestamp;
 use crate::pg::relation::Relation;
-use crate::pg::time::Timestamp;
+use crate::pg::transaction::lock::Mode;
 use crate::task::{self, Assignment, Verdict};
+use crate::timing::attempts::{self, Task};
+use crate::timing::tables::Moment;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
@@ -64,7 +64,7 @@ impl Tasks {
     pub fn dispatch(&mut self, pool: &mut Pool, now: Moment) -> Option<Moment> {
         self.postponed.retain(|_, until| *until > now);
         (self.is_starved, self.waiting) = (false, Vec::new());
-        for (due_at, anchor, turn) in turns::turns(&self.tasks, &pool.jobs().filter_map(Job::task).collect(), now) {
+        for (due_at, anchor, turn) in attempts::turns(&self.tasks, &pool.jobs().filter_map(Job::task).collect(), now) {
             if due_at > now {
                 return Some(due_at);
             }
@@ -72,7 +72,7 @@ impl Tasks {
                 self.waiting.extend((now - due_at > OVERDUE).then_some(anchor));
                 continue;
             }
-            if self.postponed.contains_key(&anchor) || Lock::Task(anchor).is_contended(Mode::Shared) {
+            if self.postponed.contains_key(&anchor) || named_locks::task(anchor).is_contended(Mode::Shared) {
                 continue;
             }
             let Start { owner, has_condition, timeout } = self.starts[&anchor];

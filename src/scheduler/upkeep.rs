@@ -1,11 +1,12 @@
 //! Adds what starts the next scheduler, where a restore or `pg_upgrade` has left that out.
 
-use crate::base::due::Moment;
-use crate::base::error::Result;
-use crate::catalog::{definitions, wakers};
-use crate::pg::lock::{Lock, Mode};
+use crate::catalog::{definitions, named_locks, wakers};
+use crate::error::Result;
+use crate::pg::ffi::error;
 use crate::pg::relation::Relation;
-use crate::pg::{error, worker};
+use crate::pg::transaction::lock::Mode;
+use crate::pg::worker;
+use crate::timing::tables::Moment;
 use std::time::Duration;
 
 const RETRY_AFTER: Duration = Duration::from_secs(5);
@@ -41,7 +42,7 @@ fn add_missing() -> Result<bool> {
 }
 
 fn attach_if_free(table: Relation) -> Result<bool> {
-    if !Lock::Refresh(table).try_take(Mode::Exclusive) {
+    if !named_locks::refresh(table).try_take(Mode::Exclusive) {
         return Ok(false);
     }
     if let Some(definition) = definitions::find(table)? {

@@ -1,18 +1,19 @@
 //! Moves offsets. An offset is a row that the consuming transaction updates, so it commits, rolls back and
 //! survives a crash together with what that transaction wrote.
 
+use super::raw::executor::{Execution, Stage};
 use super::shown::{self, EarlierRead};
 use super::state::Feed;
 use super::{nested, pin};
-use crate::base::error::{Error, Result};
-use crate::base::frontier::Frontier;
 use crate::catalog::streams::{self, Stream};
-use crate::catalog::{self, readers};
-use crate::pg::executor::{Execution, Stage};
-use crate::pg::lock::{Lock, Mode};
+use crate::catalog::{self, named_locks, readers};
+use crate::error::{Error, Result};
+use crate::frontier::Frontier;
+use crate::pg::ffi::error;
 use crate::pg::relation::{Relation, Right};
-use crate::pg::snapshot::{self, Moment};
-use crate::pg::{error, transaction};
+use crate::pg::transaction::lock::Mode;
+use crate::pg::transaction::snapshot::{self, Moment};
+use crate::pg::transaction::{self};
 
 pub fn on(stage: Stage, execution: &Execution) -> Result<()> {
     match stage {
@@ -157,7 +158,7 @@ fn check_right(stream: &Stream) -> Result<()> {
 fn wait_for_turn(stream: &Stream) -> Result<()> {
     check_right(stream)?;
     catalog::restore::refuse_during()?;
-    Lock::Refresh(stream.view).take(Mode::Exclusive);
+    named_locks::refresh(stream.view).take(Mode::Exclusive);
     Ok(())
 }
 

@@ -1,10 +1,10 @@
 //! Notes which table a stream's changes go to, so that dbt can tell when a second one would take a part of them.
 
-use crate::base::error::{Error, Result};
 use crate::catalog::streams;
-use crate::pg::lock::Mode;
+use crate::error::{Error, Result};
 use crate::pg::relation::{Relation, Right};
 use crate::pg::transaction;
+use crate::pg::transaction::lock::Mode;
 
 /// The consumer is a name and not a relation, because dbt notes it before the table exists, and swaps the table.
 pub fn assign(view: Relation, consumer: Option<String>, kind: Option<String>) -> Result<()> {

@@ -4,17 +4,17 @@ use super::rows::check_readable;
 use super::shape::unblock;
 use super::state::{Feed, hidden_changes};
 use super::{shown, view};
-use crate::base::error::{Error, Result};
-use crate::base::names;
-use crate::base::sql::{QualifiedName, sql};
-use crate::catalog::authors;
 use crate::catalog::streams::{self, Stream, StreamMode};
-use crate::catalog::{self, definitions, readers, shapes};
-use crate::pg::lock::Mode;
+use crate::catalog::{self, authors, definitions, readers, system_catalogs};
+use crate::error::{Error, Result};
+use crate::options::names;
+use crate::pg::backend::spi;
 use crate::pg::relation::{Column, Relation, Right};
-use crate::pg::snapshot::{self, Moment};
-use crate::pg::{spi, transaction};
-use crate::{analyze, capture, dynamic};
+use crate::pg::transaction::lock::Mode;
+use crate::pg::transaction::snapshot::{self, Moment};
+use crate::pg::transaction::{self};
+use crate::sql::{QualifiedName, sql};
+use crate::{capture, query, refresh};
 use std::collections::BTreeMap;
 
 pub struct Creation {
@@ -69,7 +69,7 @@ fn start(creation: &Creation, old: Option<Stream>) -> Result<Relation> {
     readers::need_every_change(stream.view)?;
     let feed = Feed::sound(&stream)?;
     // Their rows will show as deleted. If they lack the triggers, PostgreSQL asks for the detach to be finished.
-    feed.log.watch(&shapes::detaching(&source.tree())?)?;
+    feed.log.watch(&system_catalogs::detaching(&source.tree())?)?;
     if creation.show_initial_rows {
         snapshot::with(Moment::Latest, || {
             readers::set_frontier(stream.view, Some(&capture::frontier_now()?))?;
@@ -136,7 +136,7 @@ fn key(creation: &Creation, columns: &[String]) -> Result<Option<Vec<String>>> {
 /// The columns that tell the rows of a dynamic table apart, if its query shows that any do.
 fn inferred_key(table: Relation) -> Result<Option<Vec<String>>> {
     let Some(definition) = definitions::find(table)?.filter(|it| !it.kind.is_record()) else { return Ok(None) };
-    let analysis = dynamic::as_owner(&definition, || analyze::analyze(&definition.sql))?;
+    let analysis = refresh::as_owner(&definition, || query::analyze(&definition.sql))?;
     let Ok(plan) = analysis.plan else { return Ok(None) };
     let unstamped = table.columns().into_iter().enumerate().filter(|(index, _)| !analysis.stamps.contains(index));
     let columns: Vec<_> = unstamped.map(|(_, column)| column).collect();

@@ -8,6 +8,8 @@ mod net;
 mod order;
 mod passing;
 mod pin;
+#[allow(unsafe_code)]
+pub mod raw;
 mod rows;
 mod shape;
 mod shown;
@@ -24,5 +26,7 @@ pub use state::{has_data, hidden_changes, refuse_blocked, status};
 pub fn init() {
     pin::init();
     nested::init();
-    crate::pg::executor::listen(|stage, execution| crate::pg::error::or_raise(consume::on(stage, execution)));
+    crate::stream::raw::executor::listen(|stage, execution| {
+        crate::pg::ffi::error::or_raise(consume::on(stage, execution))
+    });
 }

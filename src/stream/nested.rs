@@ -5,7 +5,7 @@
 //! therefore asks at its end which streams have been read since it started. Every write that starts after a read is
 //! seen to, so one that was not has started before them all.
 
-use crate::pg::executor::{self, Execution};
+use super::raw::executor::{self, Execution};
 use crate::pg::transaction::{self, Event, Level};
 use std::cell::RefCell;
 use std::collections::BTreeMap;

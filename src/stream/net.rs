@@ -5,7 +5,7 @@
 //! ever held.
 
 use crate::capture::Operation;
-use crate::pg::changes::{Change, Origin};
+use crate::capture::raw::changes::{Change, Origin};
 
 pub struct Netting<Row, Emit> {
     emit: Emit,
@@ -73,8 +73,8 @@ impl<Row: PartialEq, Emit: FnMut(Operation, &Change<Row>)> Netting<Row, Emit> {
 mod tests {
     use super::Operation::*;
     use super::*;
-    use crate::pg::row_id::RowId;
-    use crate::pg::time::Timestamp;
+    use crate::capture::raw::row_id::RowId;
+    use crate::pg::backend::time::Timestamp;
 
     /// Each change is a key, a row, a weight and a version.
     fn net(changes: &[(u8, char, i64, i64)]) -> Vec<(Operation, char, i64)> {

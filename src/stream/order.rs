@@ -5,13 +5,13 @@
 //! logged before the change that fired it. Such changes get numbers past the end of their transaction.
 
 use super::passing::Passing;
-use crate::base::error::Result;
+use crate::capture::raw::changes::{Origin, SortedSteps, Step};
+use crate::capture::raw::row_id::{Key, RowId};
+use crate::capture::raw::table_scan::Shape;
 use crate::capture::{Operation, Unread};
 use crate::catalog::streams::Stream;
-use crate::pg::changes::{Origin, SortedSteps, Step};
+use crate::error::Result;
 use crate::pg::relation::Column;
-use crate::pg::restate::Shape;
-use crate::pg::row_id::{Key, RowId};
 use std::collections::{HashMap, HashSet, VecDeque};
 
 /// Where a changelog differs from its log. A change goes by its version and its sequence number.
@@ -144,7 +144,7 @@ fn removals(steps: &[Step]) -> HashMap<usize, usize> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::pg::changes::Marks;
+    use crate::capture::raw::changes::Marks;
 
     /// Each step is a sequence number, a sign and a row, then `o` for an older row or `l` for a late change.
     fn replayed(log: &str) -> String {

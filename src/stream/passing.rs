@@ -3,12 +3,12 @@
 //! Such a row came and went within one transaction, and the log has nothing on the row that stayed. A replay by key
 //! would overwrite that row and then delete it, so a changelog leaves the passing one out.
 
-use crate::base::error::Result;
 use crate::capture::Unread;
+use crate::capture::raw::row_id::{Key, RowId};
 use crate::catalog::streams::{self, Stream};
+use crate::error::Result;
+use crate::pg::backend::spi;
 use crate::pg::relation::Column;
-use crate::pg::row_id::{Key, RowId};
-use crate::pg::spi;
 use std::collections::{HashMap, HashSet};
 
 #[derive(Default)]

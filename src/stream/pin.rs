@@ -3,11 +3,11 @@
 //! A pin outlives the savepoint that made it, because the client has seen the rows. Holding the snapshot
 //! keeps them readable once a consumer, this one or another, has trimmed them from the log.
 
-use crate::base::error::{Error, Result};
-use crate::base::frontier::Frontier;
 use crate::catalog::readers;
 use crate::catalog::streams::Stream;
-use crate::pg::held::HeldSnapshot;
+use crate::error::{Error, Result};
+use crate::frontier::Frontier;
+use crate::pg::transaction::held_snapshot::HeldSnapshot;
 use crate::pg::transaction::{self, Event};
 use std::cell::RefCell;
 use std::collections::BTreeMap;

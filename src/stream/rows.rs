@@ -4,16 +4,16 @@ use super::net::Netting;
 use super::order::Corrections;
 use super::state::Feed;
 use super::{nested, pin, view};
-use crate::base::error::{Error, Result};
+use crate::capture::raw::changes::{Change, Image, SortedChanges};
+use crate::capture::raw::row_id::Key;
 use crate::capture::{Operation, Unread};
 use crate::catalog::authors;
 use crate::catalog::streams::{self, Stream, StreamMode};
-use crate::pg::batch::Values;
-use crate::pg::changes::{Change, Image, SortedChanges};
-use crate::pg::output::Output;
+use crate::error::{Error, Result};
+use crate::pg::backend::spi;
 use crate::pg::relation::{Column, Relation, Right};
-use crate::pg::row_id::Key;
-use crate::pg::spi;
+use crate::rows::result_set::Output;
+use crate::rows::values::Values;
 
 /// Anyone can call the function behind a view, so this checks all that the view would.
 pub fn read(id: i32, output: &Output) -> Result<()> {

@@ -3,12 +3,12 @@
 
 use super::state::Feed;
 use super::view;
-use crate::base::error::Result;
-use crate::base::sql::{Sql, sql};
 use crate::catalog::streams::{self, Stream};
-use crate::catalog::{self, readers, shapes};
-use crate::pg::lock::Mode;
+use crate::catalog::{self, readers, system_catalogs};
+use crate::error::Result;
 use crate::pg::relation::Column;
+use crate::pg::transaction::lock::Mode;
+use crate::sql::{Sql, sql};
 
 /// A stream that is stale keeps its shape until it is replaced.
 fn sound_feed(stream: &Stream) -> Result<Option<Feed>> {
@@ -41,7 +41,7 @@ pub fn follow_columns(mut stream: Stream, is_ending: bool) -> Result<()> {
         };
         let Some(like) = like else { continue };
         view.lock(Mode::Alone);
-        if shapes::retype_view_column(view, &column.name, like)? {
+        if system_catalogs::retype_view_column(view, &column.name, like)? {
             is_changed = true;
         } else if like.0 == source {
             blocked = Some(column.name.clone());
@@ -82,7 +82,7 @@ fn text_column<'a>(stream: &Stream, shown: &'a [Column]) -> Option<&'a String> {
 pub fn release_type(stream: &Stream, column: &String) -> Result<bool> {
     let (view, shown) = (stream.view, stream.view.columns());
     match text_column(stream, &shown) {
-        Some(text) if shapes::retype_view_column(view, column, (view, text))? => {
+        Some(text) if system_catalogs::retype_view_column(view, column, (view, text))? => {
             replace_view(stream, &view.columns()).map(|()| true)
         }
         _ => Ok(false),

@@ -3,8 +3,8 @@
 //! A session remembers its last read. A pool may send the call to a connection that has not read at all, so the
 //! first read from each offset also leaves a note for other sessions. Later reads show all that it did.
 
-use crate::base::frontier::Frontier;
-use crate::pg::notes;
+use super::raw::notes;
+use crate::frontier::Frontier;
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 

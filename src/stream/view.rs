@@ -1,14 +1,14 @@
 //! A stream's view, and the columns that it has beside the source's.
 
-use crate::base::error::Result;
-use crate::base::sql::{QualifiedName, Sql, sql};
 use crate::capture::Operation;
+use crate::capture::raw::changes::Origin;
+use crate::capture::raw::row_id::RowId;
 use crate::catalog::{self, streams};
-use crate::pg::batch::Values;
-use crate::pg::changes::Origin;
-use crate::pg::output::Output;
+use crate::error::Result;
 use crate::pg::relation::{Column, Relation};
-use crate::pg::row_id::RowId;
+use crate::rows::result_set::Output;
+use crate::rows::values::Values;
+use crate::sql::{QualifiedName, Sql, sql};
 
 /// In the order in which [`show`] fills them.
 pub fn metadata() -> [(&'static str, Sql); 7] {

@@ -2,14 +2,15 @@
 
 use super::names::{self, qualified};
 use super::{graph, run, scheduled, statements};
-use crate::base::error::{Error, Result};
-use crate::base::sql::{QualifiedName, sql};
 use crate::catalog::tasks::{self, Body, Task};
-use crate::catalog::{self, authors};
-use crate::pg::lock::{Lock, Mode};
+use crate::catalog::{self, authors, named_locks};
+use crate::error::{Error, Result};
+use crate::pg::backend::{identity, spi};
+use crate::pg::ffi::error;
 use crate::pg::relation::Relation;
 use crate::pg::transaction::check_writable;
-use crate::pg::{error, identity, spi};
+use crate::pg::transaction::lock::Mode;
+use crate::sql::{QualifiedName, sql};
 
 pub struct Creation {
     pub name: String,
@@ -104,7 +105,7 @@ pub fn remove(name: &str, if_exists: bool) -> Result<()> {
     check_writable("drop_task")?;
     // The run comes first, since it may want the name to suspend its own task.
     let found = names::owned(name).and_then(|task| {
-        Lock::Task(task.anchor).take(Mode::Exclusive);
+        named_locks::task(task.anchor).take(Mode::Exclusive);
         names::locked(name, Mode::Exclusive)
     });
     let task = match found {
@@ -119,7 +120,7 @@ pub fn remove(name: &str, if_exists: bool) -> Result<()> {
 }
 
 fn forget(anchor: Relation) -> Result<()> {
-    Lock::Task(anchor).take(Mode::Exclusive);
+    named_locks::task(anchor).take(Mode::Exclusive);
     tasks::delete(anchor)
 }
 

@@ -1,12 +1,12 @@
 //! Keeps each graph of tasks free of cycles, and under one root.
 
 use super::names::{self, qualified};
-use crate::base::error::{Error, Result};
-use crate::base::sql::QualifiedName;
-use crate::base::turns;
 use crate::catalog::tasks::{self, Task};
-use crate::pg::lock::Mode;
+use crate::error::{Error, Result};
 use crate::pg::relation::Relation;
+use crate::pg::transaction::lock::Mode;
+use crate::sql::QualifiedName;
+use crate::timing::attempts;
 use std::collections::{BTreeMap, BTreeSet};
 
 /// The anchors of the tasks that `child` is to run after. They cannot be dropped until the commit.
@@ -34,11 +34,11 @@ pub fn check(changed: Relation) -> Result<()> {
     let all: BTreeMap<Relation, Task> = tasks::all()?.into_iter().map(|it| (it.anchor, it)).collect();
     let parents = |anchor| all.get(&anchor).map_or(&[][..], |it| &it.body.after);
     let name = |anchor: &Relation| all.get(anchor).map(|it| qualified(&it.name)).unwrap_or_default();
-    if turns::ancestors(changed, parents).contains(&changed) {
+    if attempts::ancestors(changed, parents).contains(&changed) {
         return Err(Error::TaskCycle(name(&changed)));
     }
-    for &task in all.keys().filter(|&&it| it == changed || turns::ancestors(it, parents).contains(&changed)) {
-        let roots: BTreeSet<String> = turns::roots(task, parents).iter().map(name).collect();
+    for &task in all.keys().filter(|&&it| it == changed || attempts::ancestors(it, parents).contains(&changed)) {
+        let roots: BTreeSet<String> = attempts::roots(task, parents).iter().map(name).collect();
         if roots.len() > 1 {
             return Err(Error::SeveralRoots { task: name(&task), roots: Vec::from_iter(roots).join(" and ") });
         }

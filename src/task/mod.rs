@@ -3,6 +3,8 @@
 mod define;
 mod graph;
 mod names;
+#[allow(unsafe_code)]
+pub mod raw;
 mod run;
 mod scheduled;
 mod statements;

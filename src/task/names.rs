@@ -1,11 +1,12 @@
 //! Finding a task by name. Names are read and shown as those of tables are, but in a space of their own.
 
-use crate::base::error::{Error, Result};
-use crate::base::sql::QualifiedName;
+use super::raw::script;
+use crate::catalog::named_locks;
 use crate::catalog::tasks::{self, Task};
-use crate::pg::lock::{Lock, Mode};
-use crate::pg::script;
-use crate::pg::text::readable_name;
+use crate::error::{Error, Result};
+use crate::pg::ffi::text::readable_name;
+use crate::pg::transaction::lock::Mode;
+use crate::sql::QualifiedName;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 /// With its schema only if the search path would not find it.
@@ -45,7 +46,7 @@ pub fn owned(name: &str) -> Result<Task> {
 pub fn lock(name: &QualifiedName, mode: Mode) -> Result<Option<Task>> {
     let mut hasher = DefaultHasher::new();
     (&name.schema, &name.name).hash(&mut hasher);
-    Lock::TaskName(hasher.finish() as u32).take(mode);
+    named_locks::task_name(hasher.finish() as u32).take(mode);
     tasks::named(&vec![name.schema.clone()], &name.name)
 }
 

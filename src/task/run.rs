@@ -1,16 +1,17 @@
 //! One attempt of a task: its condition, then its statements, as its owner and within its timeout.
 
 use super::names::{self, qualified};
+use super::raw::script;
 use super::statements;
-use crate::analyze::Script;
-use crate::base::error::{Error, Result};
 use crate::catalog::tasks::{self, Task};
-use crate::catalog::{authors, restore};
-use crate::pg::identity::Role;
-use crate::pg::lock::{Lock, Mode};
+use crate::catalog::{authors, named_locks, restore};
+use crate::dialect::Script;
+use crate::error::{Error, Result};
+use crate::pg::backend::identity::Role;
+use crate::pg::backend::time::Timestamp;
 use crate::pg::relation::Relation;
-use crate::pg::time::Timestamp;
-use crate::pg::{script, timer, transaction};
+use crate::pg::transaction::lock::Mode;
+use crate::pg::transaction::{self, timer};
 use std::cell::RefCell;
 
 thread_local! {
@@ -23,7 +24,7 @@ pub fn execute(name: &str) -> Result<bool> {
     transaction::check_writable("execute_task")?;
     restore::refuse_during()?;
     let anchor = names::owned(name)?.anchor;
-    Lock::Task(anchor).take(Mode::Exclusive);
+    named_locks::task(anchor).take(Mode::Exclusive);
     let task = tasks::find(anchor)?.ok_or_else(|| Error::NoSuchTask(name.into()))?;
     names::check_owner(&task)?;
     let (started_at, name) = (Timestamp::now(), qualified(&task.name));

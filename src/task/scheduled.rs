@@ -1,18 +1,21 @@
 //! What the scheduler and its workers do with a task.
 
 use super::names::qualified;
+use super::raw::script;
 use super::run;
-use crate::base::due::Moment;
-use crate::base::error::{Error, Result};
-use crate::base::schedule::Schedule;
-use crate::base::sql::sql;
-use crate::base::turns::{self, Trigger, Turn};
+use crate::catalog::named_locks;
 use crate::catalog::tasks::{self, Task};
-use crate::pg::identity::Role;
-use crate::pg::lock::{Lock, Mode};
+use crate::error::{Error, Result};
+use crate::pg::backend::identity::Role;
+use crate::pg::backend::time::{self, Timestamp};
+use crate::pg::ffi::error;
 use crate::pg::relation::Relation;
-use crate::pg::time::{self, Timestamp};
-use crate::pg::{error, script, worker};
+use crate::pg::transaction::lock::Mode;
+use crate::pg::worker;
+use crate::sql::sql;
+use crate::timing::attempts::{self, Trigger, Turn};
+use crate::timing::schedule::Schedule;
+use crate::timing::tables::Moment;
 
 /// A turn that a worker is to take.
 #[derive(Clone, Copy)]
@@ -59,7 +62,7 @@ pub fn next_run_at(text: &str, resumed_at: Timestamp) -> Option<Timestamp> {
     stored_schedule(text)?.next(resumed_at.moment(), Timestamp::now().moment()).map(Timestamp::at)
 }
 
-pub fn for_scheduler(task: &Task) -> turns::Task<Relation> {
+pub fn for_scheduler(task: &Task) -> attempts::Task<Relation> {
     let body = &task.body;
     let trigger = match (&body.schedule, &body.condition) {
         _ if !body.after.is_empty() => Trigger::After(body.after.clone()),
@@ -70,7 +73,7 @@ pub fn for_scheduler(task: &Task) -> turns::Task<Relation> {
     };
     let active_since = task.active_since.filter(|_| task.may_run).map(Timestamp::moment);
     let passed_at = task.skipped_at.map(Timestamp::moment);
-    turns::Task { trigger, active_since, retries: body.retries, last: task.last, passed_at }
+    attempts::Task { trigger, active_since, retries: body.retries, last: task.last, passed_at }
 }
 
 fn skip_turn(task: &Task) -> Result<Verdict> {
@@ -96,7 +99,7 @@ pub fn test_condition(anchor: Relation) -> Verdict {
 
 /// In a new worker that is connected as the owner. The task stays locked until a failure is recorded too.
 pub fn run_turn(assignment: Assignment) -> Verdict {
-    let (lock, started_at) = (Lock::Task(assignment.anchor), Timestamp::now());
+    let (lock, started_at) = (named_locks::task(assignment.anchor), Timestamp::now());
     if !lock.try_hold() {
         return Verdict::GaveWay;
     }
@@ -120,7 +123,7 @@ pub fn run_turn(assignment: Assignment) -> Verdict {
 /// For a worker that ended without an answer.
 pub fn record_loss(assignment: Assignment, started_at: Timestamp) -> Verdict {
     record_failure(assignment, started_at, |task| {
-        Lock::Task(task.anchor).take(Mode::Exclusive);
+        named_locks::task(task.anchor).take(Mode::Exclusive);
         Ok(if !tasks::owner_may_connect(task.anchor)? {
             cannot_connect(task)?
         } else if task.body.timeout.is_some_and(|limit| Timestamp::now().since(started_at) > limit) {

@@ -1,13 +1,12 @@
 //! A task's text as statements, and what is refused at creation.
 
-use crate::analyze::Script;
-use crate::base::error::{Error, Result};
-use crate::base::sql::{Sql, sql};
+use super::raw::script;
 use crate::catalog::streams;
 use crate::catalog::tasks::Body;
-use crate::pg::dialect::Source;
-use crate::pg::query::Statement;
-use crate::pg::script;
+use crate::dialect::{Script, Source};
+use crate::error::{Error, Result};
+use crate::query::Statement;
+use crate::sql::{Sql, sql};
 
 /// A query that gives a row if the condition is true.
 pub fn probe(condition: &str) -> Result<Sql> {

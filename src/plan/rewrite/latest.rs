@@ -1,8 +1,8 @@
 //! Rows joined to the extreme of their own group are that group's first rows by rank. As a join, finding
 //! the old extreme's rows takes a search of the input; as a top, they are stored.
 
-use crate::base::sql::sql;
 use crate::plan::{Col, Expr, Function, JoinKind, NodeId, Op, Over, Plan, Ranking, SortKey, Top};
+use crate::sql::sql;
 
 /// A node as filters and maps over another: its columns and conditions in terms of that one's columns.
 struct Chain {

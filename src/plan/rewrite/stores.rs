@@ -1,7 +1,8 @@
 //! Stores the nodes that PostgreSQL could not search, or that would make the SQL grow without bound.
 
 use super::rebuild;
-use crate::plan::{Class, Col, Expr, NodeId, Op, Plan};
+use crate::plan::{Col, Expr, NodeId, Op, Plan};
+use crate::sql::Class;
 use std::collections::{BTreeSet, HashMap};
 
 /// A node with several readers is written out for each, up to this many tables.

@@ -4,9 +4,9 @@
 //! the key `1.0` must not outlive its last row in a group with `1.00`. Such rows are tallied apart, as
 //! variants, and a plain group above adds up a key's few variants.
 
-use crate::base::sql::sql;
-use crate::plan::width::MOST_SELECTED_COLUMNS;
-use crate::plan::{Aggregate, Class, Col, Expr, Function, Measure, Merge, NodeId, Op, Plan, Simple, Tally, Type};
+use crate::plan::properties::width::MOST_SELECTED_COLUMNS;
+use crate::plan::{Aggregate, Col, Expr, Function, Measure, Merge, NodeId, Op, Plan, Simple, Tally};
+use crate::sql::{Class, Type, sql};
 
 /// With two running values for each, a stored row of this many aggregates still fits a page.
 const MOST_AGGREGATES: usize = 200;

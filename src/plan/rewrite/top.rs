@@ -1,7 +1,7 @@
 //! A filter on a ranking, such as `rank() <= 3`, needs only the first rows of each partition.
 
-use crate::base::sql::sql;
 use crate::plan::{Col, Expr, NodeId, Op, Order, Plan, Ranking, Reach, Top, Window};
+use crate::sql::sql;
 
 pub fn replace_ranking(plan: &mut Plan, id: NodeId) -> Option<NodeId> {
     let Op::Filter { input, mut conditions } = plan[id].op.clone() else { return None };

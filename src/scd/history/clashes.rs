@@ -1,8 +1,8 @@
 //! Finds the entities whose usual surrogate key is another's. They are listed in `latecomers`, and get spare keys.
 
 use super::queries::{Part, Queries};
-use crate::base::sql::{Sql, sql};
 use crate::scd::surrogate;
+use crate::sql::{Sql, sql};
 
 impl Queries {
     pub fn key_parts(&self, rows: Sql) -> Vec<Sql> {

@@ -1,21 +1,21 @@
 //! Creating and replacing histories.
 
-use super::keeper::followable;
+use super::maintain::followable;
 use super::shape::{Shape, transaction_name};
-use crate::analyze;
-use crate::base::error::{Error, Result};
-use crate::base::options::{Initialize, RefreshMode, TargetLag};
-use crate::base::sql::{QualifiedName, Sql, sql};
-use crate::capture;
 use crate::catalog::definitions::{self, Built, Definition, Progress, TableKind};
 use crate::catalog::{self, streams};
 use crate::dynamic::{self, Existing};
+use crate::error::{Error, Result};
+use crate::options::{Initialize, RefreshMode, TargetLag};
+use crate::pg::backend::{identity, spi};
 use crate::pg::relation::Relation;
-use crate::pg::snapshot::{self, Moment};
-use crate::pg::{identity, spi, transaction, workspace};
-use crate::plan::Type;
+use crate::pg::transaction::snapshot::{self, Moment};
+use crate::pg::transaction::{self};
+use crate::rows::workspace;
 use crate::scd::ColumnNames;
 use crate::scd::type2::{Added, columns_named};
+use crate::sql::{QualifiedName, Sql, Type, sql};
+use crate::{capture, query, refresh};
 
 pub struct History {
     pub name: QualifiedName,
@@ -42,7 +42,7 @@ pub fn create_history(mut asked: History) -> Result<Relation> {
     };
     asked.source = asked.source.lock_by_name()?;
     let name = asked.source.name()?;
-    let analysis = analyze::analyze(&analyze::define(sql!("SELECT 1 FROM {name}", name).as_str())?)?;
+    let analysis = query::analyze(&query::define(sql!("SELECT 1 FROM {name}", name).as_str())?)?;
     followable(asked.source, &analysis)?;
     let shape = asked.shape(old.as_ref())?;
     refuse_past_end(&shape.added)?;
@@ -99,7 +99,7 @@ fn convert(old: &Definition, shape: &Shape) -> Result<()> {
             to = Sql::name(to)
         ))
     };
-    dynamic::as_owner(old, || {
+    refresh::as_owner(old, || {
         renames.try_for_each(rename)?;
         if before.added.valid_to_current == shape.added.valid_to_current {
             return Ok(());

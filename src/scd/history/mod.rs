@@ -2,11 +2,11 @@
 
 mod clashes;
 mod define;
-mod keeper;
+mod maintain;
 mod queries;
 mod record;
 mod repair;
 mod shape;
 
 pub use define::{History, create_history};
-pub use keeper::{HistoryKeeper, record_pending};
+pub use maintain::{HistoryKeeper, record_pending};

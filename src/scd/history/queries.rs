@@ -3,10 +3,9 @@
 //! A *state* is what one transaction left of one key: a row if it is `live`, else nothing. It `replaces`
 //! a row if the transaction took one away.
 
-use crate::base::sql::{Sql, sql};
-use crate::plan::Type;
 use crate::scd::surrogate;
 use crate::scd::type2::{Added, fingerprint, shown_key};
+use crate::sql::{Sql, Type, sql};
 
 /// What fills a column of the history.
 #[derive(Clone, Copy, PartialEq)]

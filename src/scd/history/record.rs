@@ -2,24 +2,23 @@
 
 use super::queries::{Part, Queries};
 use super::shape::Shape;
-use crate::base::error::{Error, Result};
-use crate::base::frontier::{Frontier, Position, Snapshot, Xid};
-use crate::base::sql::{Sql, sql};
 use crate::capture::{Log, Unread};
-use crate::catalog;
 use crate::catalog::definitions::Definition;
 use crate::catalog::readers::Subscription;
 use crate::delta::Edit;
-use crate::dynamic;
-use crate::pg::commits::{self, NetByCommit};
+use crate::error::{Error, Result};
+use crate::frontier::{Frontier, Position, Snapshot, Xid};
+use crate::pg::backend::time::Timestamp;
+use crate::pg::backend::{identity, spi};
 use crate::pg::relation::{Column, Relation};
-use crate::pg::rows::Rowset;
-use crate::pg::table::Table;
-use crate::pg::time::Timestamp;
-use crate::pg::workspace::{self, Workspace};
-use crate::pg::writer::Written;
-use crate::pg::{identity, spi};
+use crate::rows::row_set::Rowset;
+use crate::rows::table::Table;
+use crate::rows::workspace::{self, Workspace};
+use crate::rows::writer::Written;
 use crate::scd::interference;
+use crate::scd::raw::commits::{self, NetByCommit};
+use crate::sql::{Sql, sql};
+use crate::{catalog, refresh};
 
 /// A key's latest version is one step down an index, whatever the statistics say.
 const TUNING: [&str; 3] = ["jit=off", "random_page_cost=1", "enable_indexscan=on"];
@@ -44,7 +43,7 @@ pub fn replay(definition: &Definition, subscription: &Subscription, frontier: &F
         return Ok(Replayed { skipped: Some(skipped), ..Replayed::default() });
     }
     let shape = Shape::of(&definition.options)?;
-    let queries = dynamic::as_owner(definition, || shape.queries(definition.table, &columns))?;
+    let queries = refresh::as_owner(definition, || shape.queries(definition.table, &columns))?;
     let column = |name: &String| columns.iter().find(|it| it.name == *name);
     let (read, aliased): (Vec<Column>, Vec<Column>) = (queries.followed())
         .filter_map(|field| column(&field.name).map(|it| (it.clone(), it.named(field.alias.as_str()))))
@@ -115,7 +114,7 @@ pub enum Seen {
 pub fn compare(definition: &Definition, source: Relation, moment: Timestamp, seen: Seen) -> Result<Written> {
     let shape = Shape::of(&definition.options)?;
     let moment = moment.to_sql();
-    let queries = dynamic::as_owner(definition, || shape.queries(definition.table, &source.stored_columns()))?;
+    let queries = refresh::as_owner(definition, || shape.queries(definition.table, &source.stored_columns()))?;
     let rows = queries.source_rows(&sql!("{name}", name = shape.source));
     run(definition, &queries, |mut recorder| {
         match seen {
@@ -135,8 +134,8 @@ fn run<T>(definition: &Definition, queries: &Queries, work: impl Fn(Recorder) ->
     let table = definition.table;
     let steps = || workspace::with(None, |workspace| work(Recorder { table, queries, workspace }));
     let tuned = || identity::with_settings(&TUNING, steps);
-    let as_owner = || dynamic::as_owner(definition, || identity::unforced_on(table, tuned));
-    let outcome = dynamic::with_room_for_long_keys(definition, as_owner);
+    let as_owner = || refresh::as_owner(definition, || identity::unforced_on(table, tuned));
+    let outcome = refresh::with_room_for_long_keys(definition, as_owner);
     // Versions are written by their place, which the owner's correction may have changed. These are PostgreSQL's words.
     outcome.map_err(|error| match error.to_string().starts_with("tuple concurrently ") {
         true => Error::CorrectedSince(table.to_string()),

@@ -1,10 +1,10 @@
 //! The queries for states that a transaction's net change does not tell by itself.
 
 use super::queries::{Part, Queries};
-use crate::base::sql::{Sql, sql};
 use crate::capture::Fill;
-use crate::pg::time::Timestamp;
+use crate::pg::backend::time::Timestamp;
 use crate::scd::type2::fingerprint;
+use crate::sql::{Sql, sql};
 
 impl Queries {
     /// `states`, with those of each key that `timeline` finds in two rows worked out from all its rows. Such a key

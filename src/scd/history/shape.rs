@@ -1,15 +1,15 @@
 //! What a history was asked for, and the columns that its table needs for that.
 
 use super::queries::{Field, Part, Queries};
-use crate::base::error::Result;
-use crate::base::frontier::{Era, Xid};
-use crate::base::sql::{QualifiedName, Sql, sql};
 use crate::catalog::definitions::Options;
-use crate::catalog::shapes;
+use crate::catalog::system_catalogs;
+use crate::error::Result;
+use crate::frontier::{Era, Xid};
+use crate::pg::backend::spi;
 use crate::pg::relation::{Column, Relation};
-use crate::pg::spi;
 use crate::scd::columns::{self, broken, declared};
 use crate::scd::type2::Added;
+use crate::sql::{QualifiedName, Sql, sql};
 
 pub struct Shape {
     pub source: QualifiedName,
@@ -92,7 +92,7 @@ impl Shape {
             None => Part::Followed { is_tracked: self.tracked.is_empty() || self.tracked.contains(name) },
         };
         let has_kept = table.columns().iter().any(|it| part(&it.name) == Part::Kept);
-        let mut defaults = if has_kept { shapes::defaults(table)? } else { Default::default() };
+        let mut defaults = if has_kept { system_catalogs::defaults(table)? } else { Default::default() };
         let field = |(index, column): (usize, Column)| Field {
             alias: sql!("c{index}", index),
             of: column.declared_type(),

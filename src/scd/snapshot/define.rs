@@ -2,23 +2,22 @@
 
 use super::rules::{self, HardDeletes, Rules, Strategy};
 use super::{source, table};
-use crate::analyze;
-use crate::base::error::{Error, Result};
-use crate::base::names;
-use crate::base::options::{Initialize, RefreshMode, TargetLag};
-use crate::base::sql::{QualifiedName, Sql, sql};
-use crate::catalog;
 use crate::catalog::definitions::{self, Built, Definition, Progress, TableKind};
+use crate::catalog::{self};
 use crate::dynamic::{self, Existing};
-use crate::pg::lock::Mode;
-use crate::pg::query::Statement;
+use crate::error::{Error, Result};
+use crate::options::{Initialize, RefreshMode, TargetLag, names};
+use crate::pg::backend::identity;
 use crate::pg::relation::Relation;
-use crate::pg::snapshot::{self, Moment};
-use crate::pg::{identity, transaction, workspace};
-use crate::plan::Type;
+use crate::pg::transaction::lock::Mode;
+use crate::pg::transaction::snapshot::{self, Moment};
+use crate::pg::transaction::{self};
+use crate::query::{self, Statement};
+use crate::rows::workspace;
 use crate::scd::scale::Scale;
 use crate::scd::versions::Versions;
 use crate::scd::{self, ColumnNames, expression};
+use crate::sql::{QualifiedName, Sql, Type, sql};
 
 const OWN_COLUMNS: [&str; 5] = ["dbt_scd_id", "dbt_updated_at", "dbt_valid_from", "dbt_valid_to", "dbt_is_deleted"];
 
@@ -76,7 +75,7 @@ fn define(creation: Creation, existing: Option<Relation>, old: Option<Definition
     let before = old.as_ref().map(|old| Rules::of(&old.options)).transpose()?;
     let settings = settings(old.as_ref());
     let is_indexed = table.owner()?.run(&settings, || {
-        dynamic::refuse_cycle(table, &analyze::analyze(&sql)?)?;
+        dynamic::refuse_cycle(table, &query::analyze(&sql)?)?;
         table::carry_on(table, &rules, before.as_ref())?;
         if before.as_ref().is_some_and(|before| before.versions != rules.versions) {
             table::drop_index(table, id)?;

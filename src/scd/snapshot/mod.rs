@@ -4,7 +4,7 @@
 //! of that store's change, and compares each one's row with its latest version.
 
 mod define;
-mod keeper;
+mod maintain;
 mod renamed;
 mod rules;
 mod run;
@@ -13,5 +13,5 @@ mod statements;
 mod table;
 
 pub use define::{Creation, create};
-pub use keeper::Snapshots;
+pub use maintain::Snapshots;
 pub use rules::{HardDeletes, Strategy};

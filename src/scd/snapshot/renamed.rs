@@ -6,16 +6,16 @@
 
 use super::rules::Rules;
 use super::source::{self, resolving, with_key};
-use crate::analyze;
-use crate::base::error::{Error, Result};
-use crate::base::sql::{Sql, sql};
-use crate::base::token::Token;
 use crate::catalog::definitions::Definition;
-use crate::dynamic::Renames;
-use crate::pg::dialect::Source;
-use crate::pg::query::Statement;
-use crate::pg::{text, transaction};
+use crate::dialect::Source;
+use crate::error::{Error, Result};
+use crate::pg::ffi::text;
+use crate::pg::transaction;
+use crate::query::{self, Statement};
+use crate::refresh::Renames;
 use crate::scd;
+use crate::sql::token::Token;
+use crate::sql::{Sql, sql};
 
 /// Gives the columns that the source's query has under other names now. If the typed query cannot be made to
 /// mean what `sql` does, the snapshot keeps the columns that it has.
@@ -128,7 +128,7 @@ fn respelled(typed: &str, renames: &Renames) -> Result<String> {
 
 /// The first name that does not resolve, with its offset.
 fn first_fault(text: &str) -> Result<Option<(Error, usize)>> {
-    let error = match transaction::rehearse(|| analyze::define(text)) {
+    let error = match transaction::rehearse(|| query::define(text)) {
         Ok(_) => return Ok(None),
         Err(error) if error.is_about_names() || error.is_about_data() => error,
         Err(error) => return Err(error),

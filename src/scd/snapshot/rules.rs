@@ -1,12 +1,12 @@
 //! A snapshot's options, as they are stored.
 
-use crate::base::error::{Error, Result};
-use crate::base::options::{Choice, choice};
-use crate::base::sql::{Sql, sql};
 use crate::catalog::definitions::Options;
-use crate::pg::query::Statement;
+use crate::error::{Error, Result};
+use crate::options::{Choice, choice};
 use crate::pg::relation::Column;
+use crate::query::Statement;
 use crate::scd::versions::Versions;
+use crate::sql::{Sql, sql};
 
 choice!(Strategy for "strategy" { Timestamp = "timestamp", Check = "check" });
 choice!(HardDeletes for "hard_deletes" { Ignore = "ignore", Invalidate = "invalidate", NewRecord = "new_record" });

@@ -3,15 +3,16 @@
 use super::rules::{HardDeletes, Rules};
 use super::statements::Statements;
 use super::{source, table};
-use crate::base::error::{Error, Fault, Result};
-use crate::base::sql::{QualifiedName, Sql, sql};
-use crate::dynamic::{KeyIndex, Prepared};
+use crate::error::{Error, Fault, Result};
+use crate::pg::backend::{identity, spi};
 use crate::pg::relation::Relation;
-use crate::pg::workspace::Workspace;
-use crate::pg::writer::Written;
-use crate::pg::{identity, snapshot, spi};
+use crate::pg::transaction::snapshot;
+use crate::refresh::{KeyIndex, Prepared};
+use crate::rows::workspace::Workspace;
+use crate::rows::writer::Written;
 use crate::scd::scale::Scale;
 use crate::scd::{columns, interference};
+use crate::sql::{QualifiedName, Sql, sql};
 
 /// `changed` is a query for the source's rows that came or went. Without it, every key is compared.
 pub fn record(prepared: &Prepared, workspace: &mut Workspace, changed: Option<&Sql>) -> Result<Written> {

@@ -2,14 +2,13 @@
 //! is an expression, so that an index can find it.
 
 use super::rules::Rules;
-use crate::analyze;
-use crate::base::error::Result;
-use crate::base::sql::{Sql, sql};
 use crate::catalog::definitions::Definition;
-use crate::pg::query::{Output, Statement};
+use crate::error::Result;
 use crate::pg::relation::{Column, Relation};
 use crate::pg::transaction;
+use crate::query::{self, Output, Statement};
 use crate::scd::source;
+use crate::sql::{Sql, sql};
 use std::collections::BTreeSet;
 
 const KEY_PREFIX: &str = "freshet$key";
@@ -30,7 +29,7 @@ pub fn with_key(rows: &Sql, key: &[Sql]) -> Result<Sql> {
     if computed.is_empty() {
         return Ok(rows.clone());
     }
-    analyze::define(sql!("SELECT *, {computed} FROM ({rows}) AS source", computed = Sql::list(computed), rows).as_str())
+    query::define(sql!("SELECT *, {computed} FROM ({rows}) AS source", computed = Sql::list(computed), rows).as_str())
 }
 
 /// The columns of the store that hold the key.

@@ -5,14 +5,13 @@
 use super::rules::{HardDeletes, Rules, Strategy, clock};
 use super::source::key_alias;
 use super::table;
-use crate::base::error::{Fault, Result};
-use crate::base::sql::{QualifiedName, Sql, sql};
-use crate::pg::query::Output;
+use crate::error::{Fault, Result};
+use crate::pg::backend::time::Timestamp;
 use crate::pg::relation::Relation;
-use crate::pg::time::Timestamp;
-use crate::plan::Type;
+use crate::query::Output;
 use crate::scd::columns::broken;
 use crate::scd::scale::Scale;
+use crate::sql::{QualifiedName, Sql, Type, sql};
 
 pub struct Statements<'a> {
     table: QualifiedName,

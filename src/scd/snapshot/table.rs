@@ -1,17 +1,18 @@
 //! The snapshot's table: the columns that it has beside the source's, and its index. All this runs as its owner.
 
 use super::rules::Rules;
-use crate::base::error::{Error, Result};
-use crate::base::sql::{QualifiedName, Sql, sql};
-use crate::dynamic::KeyIndex;
-use crate::pg::query::Statement;
+use crate::error::{Error, Result};
+use crate::pg::backend::{identity, spi};
 use crate::pg::relation::{Column, Relation};
-use crate::pg::snapshot::{self, Moment};
-use crate::pg::{identity, spi, transaction, workspace};
-use crate::plan::Type;
+use crate::pg::transaction::snapshot::{self, Moment};
+use crate::pg::transaction::{self};
+use crate::query::Statement;
+use crate::refresh::KeyIndex;
+use crate::rows::workspace;
 use crate::scd::columns::{self, declared};
 use crate::scd::interference;
 use crate::scd::scale::Scale;
+use crate::sql::{QualifiedName, Sql, Type, sql};
 
 pub fn type_of(table: Relation, name: &str) -> Option<Type> {
     table.columns().iter().find(|column| column.name == name).map(|column| column.declared_type())

@@ -1,0 +1,89 @@
+//! Adds a batch to a log. Every captured transaction pays for this.
+
+use super::batch::{CHANGES, Header, Packed, ROWS, is_position_index};
+use crate::pg::backend::spi::Value;
+use crate::pg::ffi::layout::{self, Cell, Layout};
+use crate::pg::ffi::{list, unguarded};
+use crate::pg::relation::Relation;
+use pgrx::pg_sys::{self, Datum};
+
+/// Does nothing if the log has been dropped. Each row comes with a code of the caller's.
+pub fn append<'a>(log: Relation, header: &Header, changes: impl Iterator<Item = &'a (i64, Packed)> + Clone) {
+    // SAFETY: any OID may be tried.
+    let table = unsafe { pg_sys::try_relation_open(log.oid(), pg_sys::RowExclusiveLock as i32) };
+    // SAFETY: the result is null or an open relation.
+    let Some(layout) = unsafe { table.as_ref() }.map(|it| Layout(it.rd_att)) else { return };
+    let Header { position, commit, gap, reader } = header;
+    let cells: [Cell; CHANGES] = [
+        position.era.datum(),
+        Some(position.xid.into()),
+        position.ordinal.datum(),
+        commit.map(|it| it.at).datum(),
+        commit.map(|it| it.lsn).datum(),
+        commit.and_then(|it| it.caused_at).datum(),
+        gap.as_ref().and_then(|it| it.reason.datum()),
+        gap.as_ref().and_then(|it| it.column.datum()),
+        reader.datum(),
+    ];
+    let (mut values, mut nulls) = layout::split((0..layout.width()).map(|index| cells.get(index).copied().flatten()));
+    let (array_type, alignment) = (layout.attribute(ROWS).atttypid, pg_sys::TYPALIGN_DOUBLE as _);
+    let mut elements: Vec<Datum> = changes.clone().map(|(code, _)| (*code).into()).collect();
+    let count = elements.len() as i32;
+    // SAFETY: the table has the columns above, the rows were packed as its row type, and the closure owns
+    // nothing that has to be dropped.
+    unsafe {
+        pg_sys::ffi::pg_guard_ffi_boundary(|| {
+            let codes = unguarded::construct_array(elements.as_mut_ptr(), count, pg_sys::INT8OID, 8, true, alignment);
+            elements.iter_mut().zip(changes).for_each(|(element, (_, row))| *element = row.0.as_ptr().into());
+            let row_type = unguarded::get_element_type(array_type);
+            let rows = unguarded::construct_array(elements.as_mut_ptr(), count, row_type, -1, false, alignment);
+            (values[CHANGES], nulls[CHANGES], values[ROWS], nulls[ROWS]) = (codes.into(), false, rows.into(), false);
+            let tuple = unguarded::heap_form_tuple(layout.0, values.as_mut_ptr(), nulls.as_mut_ptr());
+            unguarded::pfree(codes.cast());
+            unguarded::pfree(rows.cast());
+            // Just before the commit no snapshot is active, and storing a value out of line asks for one.
+            let needs_snapshot = !unguarded::ActiveSnapshotSet();
+            if needs_snapshot {
+                unguarded::PushActiveSnapshot(unguarded::GetTransactionSnapshot());
+            }
+            insert(table, tuple, &mut values, &mut nulls);
+            if needs_snapshot {
+                unguarded::PopActiveSnapshot();
+            }
+            unguarded::pfree(tuple.cast());
+            unguarded::relation_close(table, pg_sys::NoLock as i32);
+        })
+    }
+}
+
+/// A position is unique by its making, so its index need not check it. Only a restore, a concurrent
+/// `REINDEX` or a superuser gives a log other indexes, or none.
+///
+/// # Safety
+/// Needs a guard. The table is a log that is open for writing, and the tuple is its own, made of these values.
+unsafe fn insert(table: pg_sys::Relation, tuple: pg_sys::HeapTuple, values: &mut [Datum], nulls: &mut [bool]) {
+    // SAFETY: the position index is a B-tree on the first columns, and a B-tree reads no `IndexInfo`.
+    unsafe {
+        let indexes = unguarded::RelationGetIndexList(table);
+        let only = if let [only] = list::cells(indexes) { Some(only.oid_value) } else { None };
+        unguarded::list_free(indexes);
+        let Some(only) = only else { return unguarded::CatalogTupleInsert(table, tuple) };
+        let index = unguarded::index_open(only, pg_sys::RowExclusiveLock as i32);
+        if !is_position_index(index) {
+            unguarded::index_close(index, pg_sys::NoLock as i32);
+            return unguarded::CatalogTupleInsert(table, tuple);
+        }
+        unguarded::simple_heap_insert(table, tuple);
+        unguarded::index_insert(
+            index,
+            values.as_mut_ptr(),
+            nulls.as_mut_ptr(),
+            &raw mut (*tuple).t_self,
+            table,
+            pg_sys::IndexUniqueCheck::UNIQUE_CHECK_NO,
+            false,
+            std::ptr::null_mut(),
+        );
+        unguarded::index_close(index, pg_sys::NoLock as i32);
+    }
+}

@@ -1,0 +1,41 @@
+//! freshet's own locks. The view `freshet.locks` knows each kind by its number.
+
+use crate::pg::relation::Relation;
+use crate::pg::transaction::lock::Lock;
+
+/// Held by whatever refreshes or redefines the table, or consumes the stream.
+pub fn refresh(reader: Relation) -> Lock {
+    Lock::Advisory { kind: 1, key: reader.id() }
+}
+
+/// Shared by new readers of the source's log. Exclusive to change the log's columns, or to remove anything from it.
+pub fn log(source: Relation) -> Lock {
+    Lock::Advisory { kind: 2, key: source.id() }
+}
+
+/// Held by the database's scheduler for as long as it lives.
+pub const SCHEDULER: Lock = Lock::Advisory { kind: 3, key: 0 };
+
+/// Shared by transactions that may give the scheduler work. The scheduler needs it exclusively to leave.
+pub const ANNOUNCEMENT: Lock = Lock::Advisory { kind: 4, key: 0 };
+
+/// Held by the scheduler while it finds no free worker.
+pub const STARVED: Lock = Lock::Advisory { kind: 5, key: 0 };
+
+/// Held by whatever runs or drops the task with this anchor.
+pub fn task(anchor: Relation) -> Lock {
+    Lock::Advisory { kind: 20, key: anchor.id() }
+}
+
+/// Held by whatever changes the task whose name has this hash. Shared by the tasks that name it as a parent.
+pub fn task_name(hash: u32) -> Lock {
+    Lock::Advisory { kind: 21, key: hash }
+}
+
+/// Held by the scheduler while the task with this anchor is overdue for lack of a worker.
+pub fn waiting(anchor: Relation) -> Lock {
+    Lock::Advisory { kind: 22, key: anchor.id() }
+}
+
+/// Shared by the sessions of a restore.
+pub const RESTORE: Lock = Lock::Advisory { kind: 23, key: 0 };

@@ -1,0 +1,3 @@
+//! Reads and writes the catalog without SQL.
+
+pub mod by_key;

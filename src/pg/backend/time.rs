@@ -1,0 +1,90 @@
+//! Timestamps and intervals.
+
+use crate::pg::ffi::{text, unguarded};
+use crate::pg::transaction;
+use crate::sql::{Sql, sql};
+use crate::timing::schedule::Zone;
+use crate::timing::spelling;
+use crate::timing::tables::Moment;
+use pgrx::pg_sys::{self, Datum};
+use std::rc::Rc;
+use std::time::Duration;
+
+/// A `timestamptz`: microseconds since the year 2000.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Timestamp(pub i64);
+
+impl Timestamp {
+    pub fn now() -> Self {
+        // SAFETY: reads the clock only.
+        Self(unsafe { unguarded::GetCurrentTimestamp() })
+    }
+
+    pub fn transaction_start() -> Self {
+        // SAFETY: reads the transaction's state only.
+        Self(unsafe { pg_sys::GetCurrentTransactionStartTimestamp() })
+    }
+
+    pub fn statement_start() -> Self {
+        // SAFETY: reads the transaction's state only.
+        Self(unsafe { pg_sys::GetCurrentStatementStartTimestamp() })
+    }
+
+    pub fn at(moment: Moment) -> Self {
+        Self(0).plus(moment)
+    }
+
+    pub fn moment(self) -> Moment {
+        self.since(Self(0))
+    }
+
+    pub fn to_sql(self) -> Sql {
+        let (seconds, rest) = (self.0.div_euclid(1_000_000), self.0.rem_euclid(1_000_000));
+        sql!("(timestamptz '2000-01-01 00:00+00' + interval '{seconds} seconds {rest} microseconds')", seconds, rest)
+    }
+
+    pub fn since(self, earlier: Self) -> Duration {
+        Duration::from_micros(self.0.saturating_sub(earlier.0).max(0) as u64)
+    }
+
+    pub fn plus(self, duration: Duration) -> Self {
+        Self(self.0.saturating_add(duration.as_micros() as i64))
+    }
+}
+
+/// `None` for text that is not a finite interval of at least zero. A month counts as 30 days.
+pub fn parse_interval(interval: &str) -> Option<Duration> {
+    let parsed = transaction::attempt(|| {
+        let (mut input, mut parameter) = (pg_sys::InvalidOid, pg_sys::InvalidOid);
+        // SAFETY: the input function of `interval` returns a pointer to one.
+        Ok(unsafe {
+            pg_sys::getTypeInputInfo(pg_sys::INTERVALOID, &mut input, &mut parameter);
+            length(pg_sys::OidInputFunctionCall(input, text::palloc(interval), parameter, -1))
+        })
+    });
+    parsed.ok().flatten()
+}
+
+/// As [`parse_interval`], for text that a user gives. `None` too where PostgreSQL might read it otherwise than meant.
+pub fn parse_plain_interval(interval: &str) -> Option<Duration> {
+    spelling::is_plain_interval(interval).then(|| parse_interval(interval))?
+}
+
+/// A time zone of the server's, by a name in any letter case.
+pub fn find_zone(name: &str) -> Option<Zone> {
+    // SAFETY: the name is a C string.
+    let zone = std::ptr::NonNull::new(unsafe { pg_sys::pg_tzset(text::palloc(name)) })?;
+    // SAFETY: a zone is never freed, and the result is null or a time that is read at once.
+    Some(Rc::new(move |unix| unsafe {
+        pg_sys::pg_localtime(&unix, zone.as_ptr()).as_ref().map_or(0, |it| it.tm_gmtoff)
+    }))
+}
+
+/// # Safety
+/// The datum is an `interval`.
+pub unsafe fn length(interval: Datum) -> Option<Duration> {
+    // SAFETY: promised by the caller.
+    let interval = unsafe { *interval.cast_mut_ptr::<pg_sys::Interval>() };
+    let days = i128::from(interval.month) * 30 + i128::from(interval.day);
+    i64::try_from(days * 86_400_000_000 + i128::from(interval.time)).ok()?.try_into().ok().map(Duration::from_micros)
+}

@@ -1,0 +1,188 @@
+//! The current transaction: its state, its subtransactions, and the moments at which they end.
+
+use crate::error::{Error, Result};
+use crate::frontier::Xid;
+use crate::pg::ffi::error::catch;
+use crate::pg::ffi::unguarded;
+use pgrx::pg_guard;
+use pgrx::pg_sys::{self, SubXactEvent, XactEvent};
+use std::ffi::c_void;
+use std::ptr::null_mut;
+
+/// A subtransaction. Those that start later have higher numbers.
+pub type Level = pg_sys::SubTransactionId;
+
+/// Runs `work` in a subtransaction, which is rolled back if it fails.
+pub fn attempt<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    // SAFETY: the subtransaction that is ended is the one begun here, and the caller's state is restored.
+    unsafe {
+        let (context, owner) = (pg_sys::CurrentMemoryContext, pg_sys::CurrentResourceOwner);
+        pg_sys::BeginInternalSubTransaction(std::ptr::null());
+        pg_sys::CurrentMemoryContext = context;
+        let result = catch(|| work().inspect(|_| pg_sys::ReleaseCurrentSubTransaction()));
+        if result.is_err() {
+            pg_sys::RollbackAndReleaseCurrentSubTransaction();
+        }
+        (pg_sys::CurrentMemoryContext, pg_sys::CurrentResourceOwner) = (context, owner);
+        result
+    }
+}
+
+/// Runs `work` in a subtransaction that is always rolled back, which releases its locks too.
+pub fn rehearse<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    let mut result = None;
+    let undone = attempt(|| -> Result<T> {
+        result = Some(work()?);
+        Err(Error::internal("a rehearsal is undone"))
+    });
+    result.map_or(undone, Ok)
+}
+
+/// As [`attempt`], with `None` for an error, unless that was a cancel, a lock or a lack of resources.
+pub fn if_possible<T>(work: impl FnOnce() -> Result<T>) -> Result<Option<T>> {
+    match attempt(work) {
+        Err(error) if !error.is_about_locks() && !["53", "57", "58"].contains(&&error.sqlstate()[..2]) => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+/// The id of the top-level transaction, which is assigned if it has none.
+pub fn xid() -> Xid {
+    // SAFETY: callers are in a transaction.
+    unsafe { pg_sys::GetTopFullTransactionId().value }
+}
+
+pub fn xid_if_any() -> Option<Xid> {
+    // SAFETY: reads the transaction's state only.
+    Some(unsafe { pg_sys::GetTopFullTransactionIdIfAny().value }).filter(|&xid| xid != 0)
+}
+
+pub fn level() -> Level {
+    // SAFETY: reads the transaction's state only.
+    unsafe { unguarded::GetCurrentSubTransactionId() }
+}
+
+/// Where the last WAL record of this transaction ends.
+pub fn wal_position() -> u64 {
+    // SAFETY: a backend has one thread.
+    unsafe { pg_sys::XactLastRecEnd }
+}
+
+/// Whether the isolation level is above `READ COMMITTED`.
+pub fn has_one_snapshot() -> bool {
+    // SAFETY: a backend has one thread.
+    unsafe { pg_sys::XactIsoLevel >= pg_sys::XACT_REPEATABLE_READ as i32 }
+}
+
+pub fn is_read_only() -> bool {
+    // SAFETY: a backend has one thread.
+    unsafe { pg_sys::XactReadOnly }
+}
+
+/// `what` names the call in the error.
+pub fn check_writable(what: &'static str) -> Result<()> {
+    if is_read_only() { Err(Error::ReadOnly(what)) } else { Ok(()) }
+}
+
+/// Refuses writes while `work` runs. From PostgreSQL 16 on, the setting cannot be changed for a while only.
+pub fn read_only<T>(work: impl FnOnce() -> T) -> T {
+    // SAFETY: a backend has one thread. If `work` fails, aborting the (sub)transaction restores the flag.
+    unsafe {
+        let earlier = std::ptr::replace(&raw mut pg_sys::XactReadOnly, true);
+        let result = work();
+        pg_sys::XactReadOnly = earlier;
+        result
+    }
+}
+
+pub fn in_recovery() -> bool {
+    // SAFETY: reads shared state only.
+    unsafe { pg_sys::RecoveryInProgress() }
+}
+
+pub enum Event {
+    /// About to commit or prepare: deferred triggers have fired, and an error still aborts.
+    Committing,
+    Ended,
+    LevelCommitted {
+        level: Level,
+        parent: Level,
+    },
+    LevelAborted {
+        level: Level,
+    },
+}
+
+/// Calls `listener` for the rest of the backend's life. It may raise an error only while committing.
+pub fn listen(listener: fn(Event)) {
+    type Listener = fn(Event);
+
+    #[pg_guard]
+    unsafe extern "C-unwind" fn on_transaction(event: XactEvent::Type, listener: *mut c_void) {
+        let event = match event {
+            XactEvent::XACT_EVENT_PRE_COMMIT | XactEvent::XACT_EVENT_PRE_PREPARE => Event::Committing,
+            XactEvent::XACT_EVENT_COMMIT | XactEvent::XACT_EVENT_PREPARE | XactEvent::XACT_EVENT_ABORT => Event::Ended,
+            _ => return,
+        };
+        // SAFETY: the argument is the pointer leaked below.
+        unsafe { (*listener.cast::<Listener>())(event) }
+    }
+
+    #[pg_guard]
+    unsafe extern "C-unwind" fn on_level(
+        event: SubXactEvent::Type,
+        level: Level,
+        parent: Level,
+        listener: *mut c_void,
+    ) {
+        let event = match event {
+            SubXactEvent::SUBXACT_EVENT_COMMIT_SUB => Event::LevelCommitted { level, parent },
+            SubXactEvent::SUBXACT_EVENT_ABORT_SUB => Event::LevelAborted { level },
+            _ => return,
+        };
+        // SAFETY: the argument is the pointer leaked below.
+        unsafe { (*listener.cast::<Listener>())(event) }
+    }
+
+    let listener: *mut Listener = Box::into_raw(Box::new(listener));
+    // SAFETY: the callbacks and their argument live as long as the process.
+    unsafe {
+        pg_sys::RegisterXactCallback(Some(on_transaction), listener.cast());
+        pg_sys::RegisterSubXactCallback(Some(on_level), listener.cast());
+    }
+}
+
+/// A memory context that is emptied between rows.
+pub struct Scratch(pg_sys::MemoryContext);
+
+impl Scratch {
+    pub fn new() -> Self {
+        let (first, most) = (pg_sys::ALLOCSET_DEFAULT_INITSIZE as usize, pg_sys::ALLOCSET_DEFAULT_MAXSIZE as usize);
+        // SAFETY: the name is static, and the parent is a live context.
+        Self(unsafe {
+            pg_sys::AllocSetContextCreateInternal(pg_sys::CurrentMemoryContext, c"freshet row".as_ptr(), 0, first, most)
+        })
+    }
+
+    /// Frees all that `work` allocates in the current context.
+    pub fn run<T>(&self, work: impl FnOnce() -> T) -> T {
+        // SAFETY: the context lives until `self` is dropped, and the previous one is current again first.
+        unsafe {
+            let previous = std::ptr::replace(&raw mut pg_sys::CurrentMemoryContext, self.0);
+            let result = work();
+            pg_sys::CurrentMemoryContext = previous;
+            pg_sys::MemoryContextReset(self.0);
+            pg_sys::check_for_interrupts!();
+            result
+        }
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        if !std::thread::panicking() {
+            // SAFETY: the context is this value's own, and not the current one.
+            unsafe { pg_sys::MemoryContextDelete(std::mem::replace(&mut self.0, null_mut())) }
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! Finds where the order of rows can show in the result. Only there does a plan pay for keeping it.
+
+use crate::query::syntax::{Distinct, ItemKind, Joined, Kind, Query, Scalar, SetOperation, SetOperator, Test};
+use std::collections::{HashMap, HashSet};
+
+/// The stages of one query level whose order is read later on.
+#[derive(Clone, Copy, Default)]
+pub struct Demand {
+    pub from: bool,
+    pub select_list: bool,
+    /// The rows that `LIMIT` gets, or else the query's reader.
+    pub result: bool,
+}
+
+impl Demand {
+    fn new(query: &Query, is_read_in_order: bool) -> Self {
+        let result = is_read_in_order || query.limit.is_some();
+        let select_list = match query.distinct {
+            Some(Distinct::On(_)) => true,
+            Some(Distinct::Rows) => false,
+            None => result,
+        };
+        let from = match &query.grouping {
+            Some(grouping) => grouping.aggregates.iter().any(|call| call.follows_order),
+            None => select_list || query.window_calls.iter().any(|call| call.follows_order),
+        };
+        Self { from, select_list, result }
+    }
+}
+
+/// The demand of a query and of each of its subqueries.
+#[derive(Default)]
+pub struct Demands {
+    by_query: HashMap<*const Query, Demand>,
+    /// For each level that is being visited, the names of its CTEs that are read in order.
+    ordered_ctes: Vec<HashSet<String>>,
+}
+
+impl Demands {
+    pub fn new(query: &Query) -> Self {
+        let mut demands = Self::default();
+        demands.visit_query(query, false);
+        demands
+    }
+
+    pub fn of(&self, query: &Query) -> Demand {
+        self.by_query[&std::ptr::from_ref(query)]
+    }
+
+    fn visit_query(&mut self, query: &Query, is_read_in_order: bool) {
+        let demand = Demand::new(query, is_read_in_order);
+        self.by_query.insert(query, demand);
+        let level = self.ordered_ctes.len();
+        self.ordered_ctes.push(HashSet::new());
+        match &query.set_operation {
+            Some(operation) => self.visit_operand(query, operation, demand.from),
+            None => self.visit_joined(query, &query.from, demand.from),
+        }
+        for scalar in scalars_after_from(query) {
+            self.visit_scalar(scalar);
+        }
+        // The readers of a CTE come after it, so they must be visited before it.
+        for cte in query.ctes.iter().rev() {
+            let in_order = self.ordered_ctes[level].contains(&cte.name);
+            self.visit_query(&cte.query, in_order);
+        }
+        self.ordered_ctes.pop();
+    }
+
+    fn visit_operand(&mut self, query: &Query, operation: &SetOperation, in_order: bool) {
+        match operation {
+            SetOperation::Item(index) => self.visit_item(query, *index, in_order),
+            SetOperation::Combined { operator, all, operands, .. } => {
+                let appends = *operator == SetOperator::Union && *all;
+                for operand in operands {
+                    self.visit_operand(query, operand, in_order && appends);
+                }
+            }
+        }
+    }
+
+    fn visit_joined(&mut self, query: &Query, joined: &Joined, in_order: bool) {
+        let (parts, conditions) = match joined {
+            Joined::Item(index) => return self.visit_item(query, *index, in_order),
+            Joined::Inner(parts, conditions) => (&parts[..], conditions),
+            Joined::Outer { sides, on, .. } => (&sides[..], on),
+        };
+        for part in parts {
+            self.visit_joined(query, part, in_order);
+        }
+        for condition in conditions {
+            self.visit_scalar(condition);
+        }
+    }
+
+    fn visit_item(&mut self, query: &Query, index: usize, in_order: bool) {
+        match &query.items[index].kind {
+            ItemKind::Subquery(subquery) => self.visit_query(subquery, in_order),
+            ItemKind::Cte { name, levels_up } if in_order => {
+                let level = self.ordered_ctes.len() - 1 - levels_up;
+                self.ordered_ctes[level].insert(name.clone());
+            }
+            ItemKind::Generated { rows, .. } => self.visit_scalar(rows),
+            _ => {}
+        }
+    }
+
+    fn visit_scalar(&mut self, scalar: &Scalar) {
+        match &scalar.kind {
+            Kind::Sql(_, arguments) | Kind::Compare(_, arguments) => {
+                for argument in arguments {
+                    self.visit_scalar(argument);
+                }
+            }
+            Kind::Not(inner) | Kind::Set(inner) => self.visit_scalar(inner),
+            Kind::Sublink(link) => {
+                self.visit_query(&link.query, matches!(link.test, Test::Array));
+                let tested = match &link.test {
+                    Test::Any(conditions) => &conditions[..],
+                    Test::Single(value) => std::slice::from_ref(value),
+                    Test::Exists | Test::Array => &[],
+                };
+                for part in tested {
+                    self.visit_scalar(part);
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+fn scalars_after_from(query: &Query) -> Vec<&Scalar> {
+    let mut scalars: Vec<&Scalar> = query.targets.iter().collect();
+    if let Some(grouping) = &query.grouping {
+        scalars.extend(&grouping.keys);
+        scalars.extend(grouping.aggregates.iter().flat_map(|call| &call.arguments));
+        scalars.extend(&grouping.having);
+    }
+    scalars.extend(query.windows.iter().map(|window| &window.frame));
+    scalars.extend(query.window_calls.iter().map(|window_call| &window_call.call));
+    if let Some(limit) = &query.limit {
+        scalars.extend(&limit.count);
+        scalars.extend(&limit.offset);
+    }
+    scalars
+}

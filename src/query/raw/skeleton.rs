@@ -1,0 +1,51 @@
+//! What a query computes, without the names that it gives to its results.
+
+use super::statement::Statement;
+use crate::pg::ffi::{list, tree};
+use pgrx::pg_sys::{self, NodeTag};
+
+pub struct Skeleton {
+    /// The tag of each node but for columns and outputs, in order.
+    structure: Vec<NodeTag>,
+    /// The level, the entry and the number of each mention of a column, sorted.
+    columns: Vec<(u32, i32, i16)>,
+    /// For each output that is a table's column, that table and the column's number.
+    origins: Vec<(pg_sys::Oid, i16)>,
+}
+
+impl Statement {
+    pub fn skeleton(&self) -> Skeleton {
+        let (mut structure, mut columns) = (Vec::new(), Vec::new());
+        // SAFETY: the query is valid, and each node is cast by its tag.
+        let origins = unsafe {
+            tree::walk(self.0.cast(), &mut |node| {
+                if let Some(var) = list::cast::<pg_sys::Var>(node, NodeTag::T_Var) {
+                    columns.push((var.varlevelsup, var.varno, var.varattno));
+                } else if (*node).type_ != NodeTag::T_TargetEntry {
+                    structure.push((*node).type_);
+                }
+            });
+            let targets = list::items::<pg_sys::TargetEntry>((*self.0).targetList);
+            targets
+                .iter()
+                .filter(|target| !target.resjunk)
+                .map(|target| (target.resorigtbl, target.resorigcol))
+                .collect()
+        };
+        columns.sort_unstable();
+        Skeleton { structure, columns, origins }
+    }
+}
+
+impl Skeleton {
+    /// Whether it is the other query, but for columns that a `*` has gained or reordered.
+    pub fn includes(&self, other: &Self) -> bool {
+        let mut own = self.columns.iter();
+        self.structure == other.structure && other.columns.iter().all(|column| own.any(|found| found == column))
+    }
+
+    /// Whether its first outputs are those of the other query, in their order.
+    pub fn has_outputs_of(&self, other: &Self) -> bool {
+        self.origins.starts_with(&other.origins)
+    }
+}

@@ -1,0 +1,148 @@
+//! One `SELECT` statement, parsed and analyzed.
+
+use super::level::Reader;
+use super::updated_at;
+use super::usage::{Survey, survey};
+use crate::error::{Error, Result};
+use crate::pg::backend::identity;
+use crate::pg::ffi::{error, list, print, text, tree};
+use crate::pg::relation::{self, Column, Relation};
+use crate::pg::transaction;
+use crate::query::syntax::{Query, Unsupported};
+use crate::sql::{Sql, Type};
+use pgrx::pg_sys::{self, NodeTag};
+use std::ptr::{null, null_mut};
+
+/// Under these, constants print in a form that reads back the same under any settings.
+pub const PORTABLE: [&str; 4] =
+    ["DateStyle=ISO", "IntervalStyle=postgres", "extra_float_digits=3", "standard_conforming_strings=on"];
+
+/// Lives as long as the memory context in which it was parsed, and holds locks on what it reads.
+pub struct Statement(pub *mut pg_sys::Query);
+
+#[derive(Clone, Debug)]
+pub struct Output {
+    pub name: String,
+    pub of: Type,
+}
+
+impl Statement {
+    pub fn parse(sql: &str) -> Result<Self> {
+        let refuse = |why: &str| Err(Error::InvalidQuery(why.into()));
+        // A space keeps the positions of errors as they are.
+        let source = text::palloc(&sql.strip_prefix('\u{feff}').map_or(sql.into(), |rest| format!(" {rest}")));
+        // SAFETY: the parser gives a list of `RawStmt`s, and the analyzer a `Query` for each.
+        unsafe {
+            let parsed =
+                error::with_position(sql, || pg_sys::raw_parser(source, pg_sys::RawParseMode::RAW_PARSE_DEFAULT))?;
+            let statement = match list::pointers::<pg_sys::RawStmt>(parsed)[..] {
+                [] => return refuse("is empty"),
+                [statement] if (*(*statement).stmt).type_ == NodeTag::T_SelectStmt => statement,
+                [_] => return refuse("must be a SELECT"),
+                _ => return refuse("must be a single statement"),
+            };
+            let query = error::with_position(sql, || {
+                pg_sys::parse_analyze_fixedparams(statement, source, null(), 0, null_mut())
+            })?;
+            match *query {
+                pg_sys::Query { hasModifyingCTE: true, .. } => refuse("cannot change data in WITH"),
+                pg_sys::Query { commandType: pg_sys::CmdType::CMD_SELECT, .. } => Ok(Self(query)),
+                _ => refuse("cannot use SELECT INTO"),
+            }
+        }
+    }
+
+    /// With views replaced by their queries, and row security applied.
+    pub fn rewritten(&self) -> Result<Self> {
+        // SAFETY: the rewriter changes its input, so it gets a copy. It gives one query for a `SELECT`.
+        let rewritten = unsafe { list::pointers(pg_sys::QueryRewrite(self.copy().0)) };
+        let statement = Self(*rewritten.first().ok_or_else(|| Error::internal("a rule removed the query"))?);
+        if statement.survey().locks_rows {
+            Err(Error::InvalidQuery("cannot lock rows with FOR UPDATE or FOR SHARE".into()))
+        } else {
+            Ok(statement)
+        }
+    }
+
+    /// With every name qualified.
+    pub fn deparse(&self) -> Sql {
+        let settings = [&PORTABLE[..], &["search_path=pg_catalog", "quote_all_identifiers=off"]].concat();
+        // SAFETY: the copy is a valid query.
+        identity::with_settings(&settings, || unsafe { print(self.copy().0) })
+    }
+
+    /// Without the outputs that are a bare `now()`, whose positions it gives.
+    pub fn without_stamps(&self) -> (Self, Vec<usize>) {
+        let copy = self.copy();
+        // SAFETY: the copy is a valid query.
+        let positions = unsafe { updated_at::remove(&*copy.0) };
+        (copy, positions)
+    }
+
+    /// With each of these tables replaced by a name that the caller must define in a `WITH`.
+    pub fn with_tables_named(&self, name: impl Fn(Relation) -> Option<String>) -> Self {
+        let copy = self.copy();
+        // SAFETY: the copy is a valid query, and stays fit to be printed.
+        for entry in unsafe { tree::entries(copy.0) } {
+            if entry.rtekind == pg_sys::RTEKind::RTE_SUBQUERY && entry.alias.is_null() {
+                entry.alias = entry.eref;
+            } else if let Some(name) = name(Relation::new(entry.relid.to_u32())) {
+                (entry.rtekind, entry.ctename, entry.alias) =
+                    (pg_sys::RTEKind::RTE_CTE, text::palloc(&name), entry.eref);
+            }
+        }
+        copy
+    }
+
+    fn copy(&self) -> Self {
+        // SAFETY: the query is valid.
+        Self(unsafe { list::copy(self.0) })
+    }
+
+    pub fn survey(&self) -> Survey {
+        // SAFETY: the query is valid.
+        unsafe { survey(self.0) }
+    }
+
+    /// The columns that a table of its rows would have.
+    pub fn columns(&self) -> Vec<Column> {
+        // SAFETY: a target list holds `TargetEntry`s, from which PostgreSQL makes a valid descriptor.
+        unsafe { relation::columns_of(pg_sys::ExecCleanTypeFromTL((*self.0).targetList)) }
+    }
+
+    pub fn outputs(&self) -> Vec<Output> {
+        self.columns().into_iter().map(|it| Output { of: it.declared_type(), name: it.name }).collect()
+    }
+
+    /// The query as plain data, unless it has a construct that plans do not.
+    pub fn syntax(&self) -> Result<Result<Query, Unsupported>> {
+        // SAFETY: the query is valid, and outlives the reader.
+        let read = || Ok(identity::with_settings(&PORTABLE, || unsafe { Reader::default().query(&*self.0) }));
+        match transaction::attempt(read) {
+            // PostgreSQL prints a few expressions only within a whole query, such as a field of a `record`.
+            Err(error) if error.is_about_names() || matches!(error.sqlstate(), "XX000" | "54001") => {
+                Ok(Err(Unsupported(format!("it cannot be taken apart ({error})"))))
+            }
+            other => other,
+        }
+    }
+}
+
+/// The statement as SQL.
+///
+/// # Safety
+/// The query is valid, and is not used for anything else afterwards.
+pub unsafe fn print(query: *mut pg_sys::Query) -> Sql {
+    // With one table, columns print without its name, and `ORDER BY` then takes them for outputs.
+    let entry = list::zeroed::<pg_sys::RangeTblEntry>();
+    // SAFETY: promised by the caller. The added entry is complete, and the result is a C string.
+    unsafe {
+        (*entry).type_ = NodeTag::T_RangeTblEntry;
+        (*entry).rtekind = pg_sys::RTEKind::RTE_RESULT;
+        (*entry).eref = pg_sys::makeAlias(c"*RESULT*".as_ptr(), null_mut());
+        if (*query).commandType == pg_sys::CmdType::CMD_SELECT {
+            (*query).rtable = pg_sys::lappend((*query).rtable, entry.cast());
+        }
+        print::print_mended(query)
+    }
+}

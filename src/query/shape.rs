@@ -1,0 +1,21 @@
+//! Questions about a query that is not going to be run.
+
+use super::lower::lower;
+use super::raw::Statement;
+use crate::error::Result;
+use crate::pg::transaction;
+use crate::plan::Plan;
+use crate::sql::Sql;
+
+/// The plan that the query would have if its sources could be captured and its functions were `IMMUTABLE`. It is
+/// good for inferring keys, and must never be run.
+pub fn shape(definition: &Sql) -> Result<Option<Plan>> {
+    let (statement, stamps) = Statement::parse(definition.as_str())?.without_stamps();
+    let query = statement.rewritten()?.syntax()?;
+    Ok(query.and_then(|query| lower(&query, &stamps, &[])).ok())
+}
+
+/// Whether PostgreSQL accepts the query.
+pub fn is_valid(query: &Sql) -> Result<bool> {
+    Ok(transaction::if_possible(|| Statement::parse(query.as_str()))?.is_some())
+}

@@ -1,0 +1,107 @@
+//! Expressions: opaque SQL around the parts that a plan has to compute.
+
+use super::Query;
+use crate::plan::{Comparison, Function, Reach};
+use crate::sql::{Sql, Type};
+use std::rc::Rc;
+
+#[derive(Clone, Debug)]
+pub struct Scalar {
+    pub kind: Kind,
+    pub of: Type,
+}
+
+#[derive(Clone, Debug)]
+pub enum Kind {
+    /// Numbered from 1, with 0 for the whole row, in an item of this query or of one around it.
+    Column {
+        levels_up: usize,
+        item: usize,
+        number: usize,
+    },
+    /// SQL whose parameters stand for the arguments.
+    Sql(Sql, Vec<Scalar>),
+    Compare(Box<Comparison>, Vec<Scalar>),
+    /// An index into the grouping's keys.
+    GroupKey(usize),
+    /// An index into the grouping's aggregates.
+    Aggregate {
+        levels_up: usize,
+        index: usize,
+    },
+    /// An index into the grouping's calls of `GROUPING()`.
+    Grouping {
+        levels_up: usize,
+        index: usize,
+    },
+    /// An index into the query's window calls.
+    Window(usize),
+    Clock,
+    Not(Box<Scalar>),
+    Sublink(Rc<Sublink>),
+    /// A column of the subquery that the enclosing test is about.
+    Output(usize),
+    /// A whole target or grouping key that calls a set-returning function.
+    Set(Box<Scalar>),
+}
+
+#[derive(Debug)]
+pub struct Sublink {
+    pub query: Query,
+    pub test: Test,
+}
+
+#[derive(Debug)]
+pub enum Test {
+    Exists,
+    /// Whether any row meets all the conditions, with SQL's three truth values. `ALL` is its negation.
+    Any(Vec<Scalar>),
+    /// A value computed from the only row, which is all NULLs if there is none.
+    Single(Scalar),
+    Array,
+}
+
+#[derive(Debug)]
+pub struct WindowCall {
+    /// An index into the query's windows.
+    pub window: usize,
+    /// All that comes before `OVER`.
+    pub call: Scalar,
+    pub reach: Reach,
+    /// Whether its result can depend on the order of rows that tie in its window.
+    pub follows_order: bool,
+}
+
+#[derive(Debug)]
+pub struct AggregateCall {
+    /// Cut in two where an `ORDER BY` would go.
+    pub sql: [Sql; 2],
+    /// Whether it could have an `ORDER BY`, or more keys in the one that it has.
+    pub takes_order: bool,
+    /// The keys of its own `ORDER BY`, as indexes into the arguments.
+    pub sorted_by: Vec<usize>,
+    /// Whether its result can depend on the order in which it gets its rows.
+    pub follows_order: bool,
+    /// The condition of `FILTER` is the last.
+    pub arguments: Vec<Scalar>,
+    /// How many of them come before `WITHIN GROUP`. Those are computed once for each group.
+    pub direct_arguments: usize,
+    pub of: Type,
+    pub filtered: bool,
+    pub distinct: bool,
+    /// Whether the first argument is NULL only where a column in it is.
+    pub is_strict: bool,
+    /// Set for the aggregates that can be kept as running values.
+    pub function: Option<Function>,
+}
+
+impl Scalar {
+    pub fn has_sublink(&self) -> bool {
+        match &self.kind {
+            Kind::Sublink(_) => true,
+            Kind::Sql(_, arguments) | Kind::Compare(_, arguments) => arguments.iter().any(Self::has_sublink),
+            Kind::Not(inner) | Kind::Set(inner) => inner.has_sublink(),
+            _ => false,
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! Gives a dynamic table the columns of its query, and keeps its rows for the refresh that follows.
+//!
+//! That refresh writes only what differs. So a row whose key stays is updated, and no foreign key cascades.
+
+use super::runtime::as_owner;
+use super::storage;
+use crate::catalog::definitions::Definition;
+use crate::error::{Error, Result};
+use crate::pg::backend::{identity, spi};
+use crate::pg::relation::{Column, Relation};
+use crate::pg::transaction::snapshot::{self, Moment};
+use crate::pg::transaction::{self};
+use crate::query::{self, Output};
+use crate::rows::workspace;
+use crate::sql::{Sql, sql};
+
+/// The columns before the first with another name stay, and with them the views, indexes and comments on them.
+/// Tells whether every column that the table had, and still has, holds the values that it held.
+pub fn reshape(definition: &Definition, wanted: &[Output]) -> Result<bool> {
+    let table = definition.table;
+    storage::refuse_repeats(wanted)?;
+    let present = table.columns();
+    let kept = present.iter().zip(wanted).take_while(|(column, output)| column.name == output.name).count();
+    let mut retyped: Vec<(&Column, &Output)> = present.iter().zip(wanted).take(kept).collect();
+    retyped.retain(|(column, output)| column.declared_type() != output.of);
+
+    let immutable_where = definition.immutable_where.as_ref().filter(|_| definition.progress.data_timestamp.is_some());
+    if let Some(condition) = immutable_where {
+        if let Some(column) = present.get(kept) {
+            return Err(Error::WouldLoseFrozenRows { table: table.to_string(), column: column.name.clone() });
+        }
+        retyped.iter().try_for_each(|&(column, output)| refuse_lossy_cast(definition, condition, column, output))?;
+    }
+
+    let drops = present[kept..].iter().map(|column| sql!("DROP {name}", name = Sql::name(&column.name)));
+    let additions = wanted[kept..].iter().map(|column| sql!("ADD {column}", column = storage::declared(column)));
+    let others: Vec<Sql> = drops.chain(additions).collect();
+    let casts = retyped.iter().map(|&(_, output)| retype(output, &output.of.cast(&Sql::name(&output.name))));
+    match transaction::attempt(|| alter(definition, &casts.chain(others.clone()).collect::<Vec<_>>())) {
+        Err(cause) if is_about_values(&cause) && immutable_where.is_none() => {
+            retyped.iter().try_for_each(|&(_, output)| retype_somehow(definition, output))?;
+            alter(definition, &others)?;
+        }
+        outcome => outcome?,
+    }
+    Ok(retyped.is_empty() && kept == present.len().min(wanted.len()))
+}
+
+fn retype(column: &Output, value: &Sql) -> Sql {
+    sql!("ALTER {name} TYPE {of} USING {value}", name = Sql::name(&column.name), of = column.of.declaration(), value)
+}
+
+fn alter(definition: &Definition, changes: &[Sql]) -> Result<()> {
+    if changes.is_empty() {
+        return Ok(());
+    }
+    let statement = sql!("ALTER TABLE {name} {changes}", name = definition.table.name()?, changes = Sql::list(changes));
+    as_owner(definition, || spi::as_role(definition.table.owner()?, || spi::execute(&statement)))
+}
+
+/// Whether a cast is missing, or a value does not fit the new type or a constraint.
+fn is_about_values(error: &Error) -> bool {
+    ["22", "23", "42846"].iter().any(|class| error.sqlstate().starts_with(class))
+}
+
+/// Keeps the column's values if it can, else the rows, else nothing.
+fn retype_somehow(definition: &Definition, column: &Output) -> Result<()> {
+    let without_values = [retype(column, &sql!("NULL"))];
+    for change in [&[retype(column, &column.of.cast(&Sql::name(&column.name)))], &without_values] {
+        match transaction::attempt(|| alter(definition, change)) {
+            Err(cause) if is_about_values(&cause) => {}
+            outcome => return outcome,
+        }
+    }
+    let table = definition.table;
+    if !table.referenced_indexes().is_empty() {
+        return Err(Error::WouldDeleteReferencedRows { table: table.to_string(), column: column.name.clone() });
+    }
+    storage::clear(table)?;
+    alter(definition, &without_values)
+}
+
+/// An immutable row cannot be computed again, so each of its values must come back from the new type.
+fn refuse_lossy_cast(definition: &Definition, condition: &str, column: &Column, wanted: &Output) -> Result<()> {
+    let table = definition.table;
+    let (name, old_type) = (Sql::name(&column.name), column.declared_type());
+    let round_trip = old_type.cast(&wanted.of.cast(&name));
+    let differs = match &old_type.equals {
+        Some(equals) => sql!("({round_trip} {equals} {name}) IS FALSE", round_trip, equals, name),
+        None => sql!("CAST({round_trip} AS text) <> CAST({name} AS text)", round_trip, name),
+    };
+    let count_changed = || {
+        let is_immutable = transaction::if_possible(|| is_immutable(table, condition))?.unwrap_or(sql!("true"));
+        let query = sql!(
+            "SELECT FROM {table} WHERE CASE WHEN {is_immutable} THEN {differs} END LIMIT 1",
+            table = table.name()?,
+            is_immutable,
+            differs
+        );
+        let run = || workspace::with(None, |workspace| Ok(workspace.query(&query)?.count()));
+        snapshot::with(Moment::Latest, || identity::unforced(run))
+    };
+    match transaction::attempt(|| as_owner(definition, count_changed)) {
+        Ok(0) => Ok(()),
+        Err(cause) if !is_about_values(&cause) => Err(cause),
+        _ => Err(Error::WouldChangeFrozenRows {
+            table: table.to_string(),
+            column: column.name.clone(),
+            of: wanted.of.name.to_string(),
+        }),
+    }
+}
+
+fn is_immutable(table: Relation, condition: &str) -> Result<Sql> {
+    let columns: Vec<Sql> = table.columns().iter().map(|column| Sql::name(&column.name)).collect();
+    Ok(query::condition(table, condition, &[])?.over(&columns, &sql!("pg_catalog.now()")))
+}

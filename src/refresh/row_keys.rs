@@ -1,0 +1,105 @@
+//! The keys by which a changed row of a dynamic table is known as the same row, and is written as an update.
+
+use crate::capture::Log;
+use crate::catalog::definitions::{Definition, TableKind};
+use crate::catalog::{readers, streams};
+use crate::error::Result;
+use crate::pg::transaction;
+use crate::plan::{Col, Op, Plan};
+use crate::query::{self, Analysis};
+use crate::rows::pairing::RowKey;
+
+/// The key that follows from the query, such as the columns of its `GROUP BY`. It gives positions among the columns
+/// that are not stamps.
+pub fn implied_key(definition: &Definition, analysis: &Analysis) -> Result<Option<Vec<usize>>> {
+    if definition.kind.is_record() {
+        return Ok(None);
+    }
+    if let Ok(plan) = &analysis.plan {
+        return Ok(key_of_plan(definition, analysis, plan));
+    }
+    let lower = || definition.table.owner()?.run(&definition.settings, || query::shape(&definition.sql));
+    let plan = transaction::if_possible(lower)?.flatten();
+    Ok(plan.and_then(|plan| key_of_plan(definition, analysis, &plan)))
+}
+
+fn key_of_plan(definition: &Definition, analysis: &Analysis, plan: &Plan) -> Option<Vec<usize>> {
+    if definition.kind != TableKind::Dimension {
+        return positions(&plan.key(plan.root)?, &plan.outputs);
+    }
+    // A dimension has a row for each version, or in type 1 for each entity.
+    match definition.options.all("added").first() {
+        Some(version_key) => Some(vec![analysis.columns.iter().position(|column| column.name == *version_key)?]),
+        None => last_partition(plan),
+    }
+}
+
+/// The outputs by which the plan's last window is partitioned.
+fn last_partition(plan: &Plan) -> Option<Vec<usize>> {
+    // What each output is a copy of, at the node that has been reached.
+    let mut originals = plan.outputs.clone();
+    for node in plan.below(plan.root).into_iter().rev() {
+        match &plan[node].op {
+            Op::Window(window) => return positions(&window.over.partition, &originals),
+            Op::Map { computed, .. } => {
+                for column in &mut originals {
+                    let copy = computed.iter().find(|(target, _)| target == column);
+                    *column = copy.and_then(|(_, value)| value.as_column()).unwrap_or(*column);
+                }
+            }
+            _ => {}
+        }
+    }
+    None
+}
+
+fn positions(key: &[Col], columns: &[Col]) -> Option<Vec<usize>> {
+    key.iter().map(|part| columns.iter().position(|column| column == part)).collect()
+}
+
+/// All the table's keys, best first: those that foreign keys refer to, the primary key, other unique indexes, the
+/// implied key, and those that streams were given.
+pub fn row_keys(definition: &Definition, stamps: &[usize], implied: Option<&Vec<usize>>) -> Result<Vec<RowKey>> {
+    let table = definition.table;
+    let mut names = Vec::new();
+    for (position, column) in table.columns().into_iter().enumerate() {
+        if !stamps.contains(&position) {
+            names.push(column.name);
+        }
+    }
+    let position = |name: &String| names.iter().position(|column| column == name);
+
+    let mut keys: Vec<RowKey> = Vec::new();
+    let mut add = |columns: Option<Vec<usize>>, matches_nulls: bool| {
+        let Some(mut columns) = columns else { return };
+        columns.sort();
+        match keys.iter_mut().find(|key| key.columns == columns) {
+            Some(known) => known.matches_nulls |= matches_nulls,
+            None => keys.push(RowKey { columns, matches_nulls }),
+        }
+    };
+    let mut indexes = table.indexes();
+    indexes.retain(|index| index.is_unique);
+    let referenced = table.referenced_indexes();
+    indexes.sort_by_key(|index| (!referenced.contains(&index.relation), !index.is_primary));
+    for index in indexes {
+        add(index.columns.iter().map(|name| position(name.as_ref()?)).collect(), false);
+    }
+    add(implied.cloned(), true);
+    for key in stream_keys(definition)? {
+        add(key.iter().map(position).collect(), true);
+    }
+    Ok(keys)
+}
+
+fn stream_keys(definition: &Definition) -> Result<Vec<Vec<String>>> {
+    let mut views = Vec::new();
+    for log in Log::among(&[definition.table])? {
+        let subscriptions = readers::subscriptions_to(log.id)?.into_iter();
+        views.extend(subscriptions.filter(|reader| reader.needs_every_change).map(|reader| reader.reader));
+    }
+    if views.is_empty() {
+        return Ok(Vec::new());
+    }
+    Ok(streams::among(&views)?.into_iter().filter_map(|stream| stream.key).collect())
+}

@@ -1,0 +1,379 @@
+//! Inserts, updates and deletes single rows of a table that freshet keeps, as one statement would.
+//!
+//! Indexes, constraints and triggers apply as they do for `MERGE`. Only the trigger that refuses direct writes is
+//! left out. Rules, rights and row security do not apply.
+
+use super::consolidate::Place;
+use super::hash::KeyColumn;
+use super::table::{Table, place_of};
+use crate::error::{Error, Result};
+use crate::pg::ffi::layout::{self, Cell, Layout};
+use crate::pg::ffi::{compat, list};
+use crate::pg::transaction::snapshot;
+use pgrx::pg_sys::{self, CmdType, TupleTableSlot};
+use std::ffi::CStr;
+use std::ptr::null_mut;
+
+const WRITE_GUARD: &CStr = c"freshet_refuse_write";
+
+/// An update whose new row is in the table, but not yet in its indexes.
+struct UnindexedUpdate {
+    old: Place,
+    new: Place,
+    indexes: compat::IndexesToUpdate,
+}
+
+pub struct Modification<'a> {
+    table: &'a Table,
+    estate: *mut pg_sys::EState,
+    target: *mut pg_sys::ResultRelInfo,
+    recheck: *mut pg_sys::EPQState,
+    /// Where `UPDATE OF` triggers look for the columns that an update sets.
+    updated_columns: *mut *mut pg_sys::Bitmapset,
+    /// Holds a row that is about to be written.
+    new_slot: *mut TupleTableSlot,
+    /// Hold rows that were read from the table.
+    old_slot: *mut TupleTableSlot,
+    stored_slot: *mut TupleTableSlot,
+    /// The kinds of write that have begun, each with its transition tables.
+    begun: Vec<(CmdType::Type, *mut pg_sys::TransitionCaptureState)>,
+    /// The columns that a unique index or an exclusion constraint covers.
+    constrained: Vec<(usize, KeyColumn)>,
+    unindexed: Vec<UnindexedUpdate>,
+    /// Whether an update has changed each of the table's attributes. Empty unless a trigger names columns.
+    ever_changed: Vec<bool>,
+}
+
+impl<'a> Modification<'a> {
+    /// The table must be locked for writing.
+    pub fn begin(table: &'a Table) -> Self {
+        let relation = table.relation.as_ptr();
+        // SAFETY: the relation is open and locked, and `finish` ends all that is begun here.
+        unsafe {
+            let estate = pg_sys::CreateExecutorState();
+            (*estate).es_output_cid = pg_sys::GetCurrentCommandId(true);
+            (*estate).es_snapshot = pg_sys::GetActiveSnapshot();
+            let updated_columns = compat::set_only_relation(estate, table.relation.oid());
+
+            let target = list::zeroed::<pg_sys::ResultRelInfo>();
+            pg_sys::InitResultRelInfo(target, relation, 1, null_mut(), 0);
+            (*estate).es_opened_result_relations = pg_sys::lappend(null_mut(), target.cast());
+            pg_sys::ExecOpenIndices(target, false);
+            let recheck = list::zeroed();
+            compat::init_recheck(recheck, estate);
+            pg_sys::AfterTriggerBeginQuery();
+
+            let mut names_columns = false;
+            for trigger in triggers_of(target) {
+                // The target has its own copy of the triggers, so other statements still meet the guard.
+                if CStr::from_ptr(trigger.tgname) == WRITE_GUARD {
+                    trigger.tgenabled = pg_sys::TRIGGER_DISABLED as _;
+                }
+                names_columns |= trigger.tgnattr > 0;
+            }
+            let width = Layout((*relation).rd_att).width();
+            Self {
+                table,
+                estate,
+                target,
+                recheck,
+                updated_columns,
+                new_slot: pg_sys::ExecInitExtraTupleSlot(estate, (*relation).rd_att, &raw const pg_sys::TTSOpsVirtual),
+                old_slot: pg_sys::table_slot_create(relation, &raw mut (*estate).es_tupleTable),
+                stored_slot: pg_sys::table_slot_create(relation, &raw mut (*estate).es_tupleTable),
+                begun: Vec::new(),
+                constrained: constrained_columns(table, target),
+                unindexed: Vec::new(),
+                ever_changed: if names_columns { vec![false; width] } else { Vec::new() },
+            }
+        }
+    }
+
+    /// Whether an insert has no index, constraint or trigger to see to, as in a first fill.
+    pub fn takes_bare_rows(&self) -> bool {
+        let relation = &self.table.relation;
+        // SAFETY: the target and its relation are open.
+        unsafe {
+            let is_enabled = |trigger: &pg_sys::Trigger| trigger.tgenabled as u8 != pg_sys::TRIGGER_DISABLED;
+            let is_watched = triggers_of(self.target).iter().any(is_enabled);
+            let is_constrained = !(*relation.rd_att).constr.is_null() || (*relation.rd_rel).relispartition;
+            (*self.target).ri_NumIndices == 0 && !is_watched && !is_constrained
+        }
+    }
+
+    /// Inserts must come after all updates and deletes, so that a unique index never holds a row that is to go.
+    ///
+    /// # Safety
+    /// The cells are of the table's columns.
+    pub unsafe fn insert(&mut self, cells: &[Cell]) -> Result<()> {
+        self.index_updated_rows();
+        let transition_tables = self.begin_command(CmdType::CMD_INSERT);
+        // SAFETY: promised by the caller.
+        unsafe {
+            let slot = self.table.put(self.new_slot, cells);
+            if self.has_trigger(|triggers| triggers.trig_insert_before_row) {
+                let proceeds = pg_sys::ExecBRInsertTriggers(self.estate, self.target, slot);
+                self.refuse_interference(proceeds && (self.table.lets_triggers_edit || self.holds(slot, cells)))?;
+            }
+            self.check_constraints(slot);
+            pg_sys::simple_table_tuple_insert(self.table.relation.as_ptr(), slot);
+            let deferred = compat::index_row(self.target, slot, self.estate, None);
+            pg_sys::ExecARInsertTriggers(self.estate, self.target, slot, deferred, transition_tables);
+        }
+        self.end_row();
+        Ok(())
+    }
+
+    /// Unique keys are checked once all rows are updated, so two rows may trade their values.
+    ///
+    /// # Safety
+    /// The place is that of a visible row, which has the cells `before`. All cells are of the table's columns.
+    pub unsafe fn update(&mut self, place: Place, before: &[Cell], after: &[Cell]) -> Result<()> {
+        self.begin_command(CmdType::CMD_UPDATE);
+        let mut tid = tid_of(place);
+        // SAFETY: promised by the caller.
+        unsafe {
+            let slot = self.table.put(self.new_slot, after);
+            if self.has_trigger(|triggers| triggers.trig_update_before_row) {
+                self.note_changed_columns(place, slot);
+                let proceeds = compat::before_row_update(self.estate, self.recheck, self.target, &mut tid, slot);
+                self.refuse_interference(proceeds && (self.table.lets_triggers_edit || self.holds(slot, after)))?;
+            }
+            self.check_constraints(slot);
+            let mut indexes = compat::IndexesToUpdate::default();
+            let relation = self.table.relation.as_ptr();
+            pg_sys::simple_table_tuple_update(relation, &mut tid, slot, (*self.estate).es_snapshot, &mut indexes);
+
+            let update = UnindexedUpdate { old: place, new: place_of(slot), indexes };
+            if self.constrained.iter().all(|&(index, column)| column.identical(before[index], after[index])) {
+                self.complete_update(&update, slot);
+            } else {
+                self.unindexed.push(update);
+            }
+        }
+        self.end_row();
+        Ok(())
+    }
+
+    /// # Safety
+    /// The place is that of a visible row.
+    pub unsafe fn delete(&mut self, place: Place) -> Result<()> {
+        let transition_tables = self.begin_command(CmdType::CMD_DELETE);
+        let mut tid = tid_of(place);
+        // SAFETY: promised by the caller.
+        unsafe {
+            if self.has_trigger(|triggers| triggers.trig_delete_before_row) {
+                self.refuse_interference(compat::before_row_delete(self.estate, self.recheck, self.target, &mut tid))?;
+            }
+            pg_sys::simple_table_tuple_delete(self.table.relation.as_ptr(), &mut tid, (*self.estate).es_snapshot);
+            pg_sys::ExecARDeleteTriggers(self.estate, self.target, &mut tid, null_mut(), transition_tables, false);
+        }
+        self.end_row();
+        Ok(())
+    }
+
+    /// Fires the `AFTER` triggers. Without this call, the (sub)transaction must be aborted.
+    pub fn finish(mut self) {
+        self.index_updated_rows();
+        // SAFETY: ends what `begin` began.
+        unsafe {
+            self.set_updated_columns(&self.ever_changed);
+            for &(command, transition_tables) in &self.begun {
+                match command {
+                    CmdType::CMD_INSERT => pg_sys::ExecASInsertTriggers(self.estate, self.target, transition_tables),
+                    CmdType::CMD_UPDATE => pg_sys::ExecASUpdateTriggers(self.estate, self.target, transition_tables),
+                    _ => pg_sys::ExecASDeleteTriggers(self.estate, self.target, transition_tables),
+                }
+            }
+            pg_sys::AfterTriggerEndQuery(self.estate);
+            pg_sys::EvalPlanQualEnd(self.recheck);
+            pg_sys::ExecResetTupleTable((*self.estate).es_tupleTable, false);
+            pg_sys::ExecCloseResultRelations(self.estate);
+            pg_sys::FreeExecutorState(self.estate);
+        }
+        snapshot::see_own_writes();
+    }
+
+    /// Fires the `BEFORE` statement triggers of a kind of write, the first time. Gives its transition tables.
+    fn begin_command(&mut self, command: CmdType::Type) -> *mut pg_sys::TransitionCaptureState {
+        if let Some(&(_, transition_tables)) = self.begun.iter().find(|(begun, _)| *begun == command) {
+            return transition_tables;
+        }
+        // SAFETY: the target is open, and the state of the transition tables is made in the executor's memory.
+        unsafe {
+            let caller = std::ptr::replace(&raw mut pg_sys::CurrentMemoryContext, (*self.estate).es_query_cxt);
+            pg_sys::CheckCmdReplicaIdentity(self.table.relation.as_ptr(), command);
+            let triggers = (*self.target).ri_TrigDesc;
+            let transition_tables = pg_sys::MakeTransitionCaptureState(triggers, self.table.relation.oid(), command);
+            // Which columns will change is not known yet.
+            self.set_updated_columns(&vec![true; self.ever_changed.len()]);
+            match command {
+                CmdType::CMD_INSERT => pg_sys::ExecBSInsertTriggers(self.estate, self.target),
+                CmdType::CMD_UPDATE => pg_sys::ExecBSUpdateTriggers(self.estate, self.target),
+                _ => pg_sys::ExecBSDeleteTriggers(self.estate, self.target),
+            }
+            pg_sys::CurrentMemoryContext = caller;
+            self.begun.push((command, transition_tables));
+            transition_tables
+        }
+    }
+
+    fn index_updated_rows(&mut self) {
+        for update in std::mem::take(&mut self.unindexed) {
+            // SAFETY: this transaction has written the row.
+            unsafe {
+                self.fetch(update.new, self.stored_slot);
+                self.complete_update(&update, self.stored_slot);
+            }
+            self.end_row();
+        }
+    }
+
+    /// Indexes the new row, which the slot holds, and queues its `AFTER` triggers.
+    unsafe fn complete_update(&mut self, update: &UnindexedUpdate, slot: *mut TupleTableSlot) {
+        let transition_tables = self.begin_command(CmdType::CMD_UPDATE);
+        let mut old = tid_of(update.old);
+        // SAFETY: callers pass an update that has been made, and its new row.
+        unsafe {
+            self.note_changed_columns(update.old, slot);
+            let deferred = compat::index_row(self.target, slot, self.estate, Some(update.indexes));
+            let no_partition = null_mut();
+            pg_sys::ExecARUpdateTriggers(
+                self.estate,
+                self.target,
+                no_partition,
+                no_partition,
+                &mut old,
+                null_mut(),
+                slot,
+                deferred,
+                transition_tables,
+                false,
+            );
+        }
+    }
+
+    /// Makes an `UPDATE OF` trigger fire only if one of its columns differs between the old row and the new.
+    unsafe fn note_changed_columns(&mut self, old: Place, new: *mut TupleTableSlot) {
+        if self.ever_changed.is_empty() {
+            return;
+        }
+        let layout = Layout(self.table.relation.rd_att);
+        let mut changed = vec![false; layout.width()];
+        // SAFETY: callers pass a stored row's place and a row of the table.
+        unsafe {
+            self.fetch(old, self.old_slot);
+            let before = layout::from_slot(self.old_slot, 0..layout.width());
+            let after = layout::from_slot(new, 0..layout.width());
+            for index in (0..layout.width()).filter(|&index| !layout.attribute(index).attisdropped) {
+                let column = KeyColumn::new(layout.attribute(index).atttypid, pg_sys::InvalidOid);
+                changed[index] = !column.identical(before[index], after[index]);
+                self.ever_changed[index] |= changed[index];
+            }
+            self.set_updated_columns(&changed);
+        }
+    }
+
+    /// `changed` has an element for each attribute.
+    unsafe fn set_updated_columns(&self, changed: &[bool]) {
+        // SAFETY: the set is in the executor's memory, and a queued trigger has its own copy.
+        unsafe {
+            let caller = std::ptr::replace(&raw mut pg_sys::CurrentMemoryContext, (*self.estate).es_query_cxt);
+            pg_sys::bms_free(std::ptr::replace(self.updated_columns, null_mut()));
+            for (number, _) in (1..).zip(changed).filter(|(_, is_changed)| **is_changed) {
+                let member = number - pg_sys::FirstLowInvalidHeapAttributeNumber;
+                *self.updated_columns = pg_sys::bms_add_member(*self.updated_columns, member);
+            }
+            pg_sys::CurrentMemoryContext = caller;
+        }
+    }
+
+    unsafe fn fetch(&self, place: Place, slot: *mut TupleTableSlot) {
+        let relation = self.table.relation.as_ptr();
+        // SAFETY: callers pass the place of a row that this transaction sees or has written, and one of the slots.
+        let is_there = unsafe {
+            pg_sys::table_tuple_fetch_row_version(relation, &mut tid_of(place), &raw mut pg_sys::SnapshotAnyData, slot)
+        };
+        assert!(is_there, "a row that was just written is missing");
+    }
+
+    unsafe fn check_constraints(&self, slot: *mut TupleTableSlot) {
+        let relation = &self.table.relation;
+        // SAFETY: callers pass a row of the table.
+        unsafe {
+            if !(*relation.rd_att).constr.is_null() {
+                pg_sys::ExecConstraints(self.target, slot, self.estate);
+            }
+            if (*relation.rd_rel).relispartition {
+                pg_sys::ExecPartitionCheck(self.target, slot, self.estate, true);
+            }
+        }
+    }
+
+    unsafe fn holds(&self, slot: *mut TupleTableSlot, cells: &[Cell]) -> bool {
+        // SAFETY: callers pass a row of the table, and cells of its columns.
+        unsafe {
+            let held = layout::from_slot(slot, self.table.slot_indexes());
+            let mut columns = self.table.columns.iter().enumerate();
+            columns.all(|(index, column)| column.key_column().identical(held[index], cells[index]))
+        }
+    }
+
+    /// A `BEFORE` trigger that changes or skips a row would leave the table unequal to its query.
+    fn refuse_interference(&self, is_untouched: bool) -> Result<()> {
+        if is_untouched { Ok(()) } else { Err(Error::TriggerInterferes(self.table.id().to_string())) }
+    }
+
+    fn has_trigger(&self, of_kind: impl Fn(&pg_sys::TriggerDesc) -> bool) -> bool {
+        // SAFETY: the target is open.
+        unsafe { (*self.target).ri_TrigDesc.as_ref() }.is_some_and(of_kind)
+    }
+
+    fn end_row(&self) {
+        // SAFETY: the executor keeps nothing in its per-row context between rows.
+        unsafe {
+            pg_sys::check_for_interrupts!();
+            if let Some(context) = (*self.estate).es_per_tuple_exprcontext.as_ref() {
+                pg_sys::MemoryContextReset(context.ecxt_per_tuple_memory);
+            }
+        }
+    }
+}
+
+fn tid_of(place: Place) -> pg_sys::ItemPointerData {
+    let mut tid = pg_sys::ItemPointerData::default();
+    pgrx::itemptr::u64_to_item_pointer(place, &mut tid);
+    tid
+}
+
+/// # Safety
+/// The target is open, and outlives the result.
+unsafe fn triggers_of<'a>(target: *mut pg_sys::ResultRelInfo) -> &'a mut [pg_sys::Trigger] {
+    // SAFETY: a list of triggers has `numtriggers` of them.
+    unsafe {
+        match (*target).ri_TrigDesc.as_ref() {
+            Some(all) => std::slice::from_raw_parts_mut(all.triggers, all.numtriggers as usize),
+            None => &mut [],
+        }
+    }
+}
+
+/// # Safety
+/// The target is the table's, and its indexes are open.
+unsafe fn constrained_columns(table: &Table, target: *mut pg_sys::ResultRelInfo) -> Vec<(usize, KeyColumn)> {
+    // SAFETY: promised by the caller.
+    let indexes: Vec<&pg_sys::IndexInfo> =
+        unsafe { (0..(*target).ri_NumIndices as usize).map(|n| &**(*target).ri_IndexRelationInfo.add(n)).collect() };
+    let constrains = |index: &pg_sys::IndexInfo, number: i16| {
+        let may_read_any_column = !index.ii_Expressions.is_null() || !index.ii_Predicate.is_null();
+        let is_constraint = index.ii_Unique || !index.ii_ExclusionOps.is_null();
+        is_constraint && (may_read_any_column || index.ii_IndexAttrNumbers.contains(&number))
+    };
+    let mut constrained = Vec::new();
+    for (position, column) in table.columns.iter().enumerate() {
+        if indexes.iter().any(|index| constrains(index, column.number)) {
+            constrained.push((position, column.key_column()));
+        }
+    }
+    constrained
+}

@@ -1,0 +1,6 @@
+//! Dimensions, which are built from change events.
+
+mod define;
+mod events;
+
+pub use define::*;

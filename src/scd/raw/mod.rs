@@ -1,0 +1,3 @@
+//! Reads what has been committed, without SQL.
+
+pub mod commits;

@@ -1,0 +1,60 @@
+//! How a snapshot takes part in pipelines.
+
+use super::rules::Rules;
+use super::{renamed, run, source, table};
+use crate::catalog::definitions::Definition;
+use crate::catalog::refreshes::Outcome;
+use crate::error::Result;
+use crate::pg::backend::time::Timestamp;
+use crate::pg::transaction;
+use crate::query::Output;
+use crate::refresh::{self, Compiled, Keeper, Prepared, Renames, Request};
+use crate::scd::columns::{self, broken};
+
+pub struct Snapshots;
+
+impl Keeper for Snapshots {
+    fn follow_source(&self, definition: &mut Definition) -> Result<()> {
+        let rules = Rules::of(&definition.options)?;
+        match refresh::as_owner(definition, || source::reshaped(definition, &rules))? {
+            Some(sql) => {
+                definition.sql = sql;
+                definition.save()
+            }
+            None => Ok(()),
+        }
+    }
+
+    fn follow_names(&self, definition: &mut Definition, renames: &Renames) -> Result<Vec<(String, String)>> {
+        let settings = definition.settings.clone();
+        definition.table.owner()?.run(&settings, || renamed::follow(definition, renames))
+    }
+
+    fn check_columns(&self, definition: &Definition, columns: &[Output]) -> Result<()> {
+        let (table, rules) = (definition.table, Rules::of(&definition.options)?);
+        let names: Vec<String> = source::columns(columns).into_iter().map(|column| column.name).collect();
+        rules.refuse_clash(&names).map_err(|error| broken(table, error.to_string()))?;
+        if let Some(lost) = rules.check_cols.iter().find(|name| !names.contains(name)) {
+            return Err(broken(table, format!("its source has lost the column {lost}, which is in check_cols")));
+        }
+        let parse = || refresh::as_owner(definition, || rules.updated_at_in(&definition.sql));
+        transaction::attempt(parse).map(drop).map_err(|error| refresh::broken_by_names(table, error))
+    }
+
+    fn install(&self, definition: &Definition, compiled: &Compiled) -> Result<()> {
+        let (table, rules) = (definition.table, Rules::of(&definition.options)?);
+        refresh::start_afresh(definition, compiled)?;
+        let source = source::stored_columns(refresh::create_result_store(definition, &compiled.analysis.columns)?);
+        refresh::as_owner(definition, || {
+            columns::widen(table, &[source, table::coarse_moments(table, &rules, &definition.sql)?].concat())
+        })
+    }
+
+    fn refresh(&self, prepared: &mut Prepared, request: Request, data_timestamp: Timestamp) -> Result<Outcome> {
+        let definition = prepared.definition.clone();
+        let run = || prepared.refresh_result(request, data_timestamp, Some(run::record));
+        // The options name columns, which the source or the snapshot may have lost or retyped.
+        refresh::with_room_for_long_keys(&definition, run)
+            .map_err(|error| refresh::broken_by_names(definition.table, error))
+    }
+}

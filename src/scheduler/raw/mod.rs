@@ -1,0 +1,3 @@
+//! The shared memory between the scheduler and its workers.
+
+pub mod mailbox;

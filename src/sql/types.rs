@@ -1,0 +1,83 @@
+//! What the rules need to know of a column's type.
+
+use super::text::{Sql, sql};
+use crate::plan::Expr;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Type {
+    /// With its modifier, such as `numeric(8,2)`.
+    pub name: Sql,
+    pub collation: Option<Sql>,
+    pub class: Class,
+    /// The operator that groups it, if it can be grouped.
+    pub equals: Option<Sql>,
+    /// Whether equal values are identical too. `1.0` and `1.00` are not.
+    pub faithful: bool,
+    /// The most bytes that a value takes in a B-tree, if there is such a bound.
+    pub width: Option<usize>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Class {
+    Numeric,
+    Interval,
+    /// May refuse a NULL.
+    Domain,
+    /// Cannot be the type of a table's column, as `record` cannot.
+    Pseudo,
+    Other,
+}
+
+impl Type {
+    fn builtin(name: Sql, class: Class, width: usize) -> Self {
+        Self { name, collation: None, class, equals: Some(sql!("=")), faithful: true, width: Some(width) }
+    }
+
+    pub fn boolean() -> Self {
+        Self::builtin(sql!("boolean"), Class::Other, 1)
+    }
+
+    pub fn bigint() -> Self {
+        Self::builtin(sql!("bigint"), Class::Other, 8)
+    }
+
+    pub fn integer() -> Self {
+        Self::builtin(sql!("integer"), Class::Other, 4)
+    }
+
+    pub fn timestamptz() -> Self {
+        Self::builtin(sql!("timestamptz"), Class::Other, 8)
+    }
+
+    pub fn text() -> Self {
+        Self { width: None, ..Self::builtin(sql!("pg_catalog.text"), Class::Other, 0) }
+    }
+
+    /// The type of `freshet.row_image()`.
+    pub fn image() -> Self {
+        Self { width: None, ..Self::builtin(sql!("bytea"), Class::Other, 0) }
+    }
+
+    /// As a column definition has it.
+    pub fn declaration(&self) -> Sql {
+        self.collated(self.name.clone())
+    }
+
+    /// `value` converted to this type.
+    pub fn cast(&self, value: &Sql) -> Sql {
+        sql!("({cast})", cast = self.collated(sql!("CAST({value} AS {name})", value, name = self.name)))
+    }
+
+    pub fn null(&self) -> Expr {
+        let null = self.cast(&sql!("NULL"));
+        // An empty subquery gives a NULL that no constraint of a domain is asked about.
+        Expr::constant(if self.class == Class::Domain { sql!("(SELECT {null} WHERE false)", null) } else { null })
+    }
+
+    fn collated(&self, text: Sql) -> Sql {
+        match &self.collation {
+            Some(collation) => sql!("{text} COLLATE {collation}", text, collation),
+            None => text,
+        }
+    }
+}

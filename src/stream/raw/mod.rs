@@ -1,0 +1,6 @@
+//! The hooks into PostgreSQL's planner and executor that streams need.
+
+pub mod executor;
+pub mod marker;
+pub mod notes;
+mod probe;

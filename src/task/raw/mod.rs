@@ -1,0 +1,3 @@
+//! Checks and runs a task's statements.
+
+pub mod script;

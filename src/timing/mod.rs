@@ -1,0 +1,6 @@
+//! When a dynamic table or a task is due. Everything here is a pure function of the time.
+
+pub mod attempts;
+pub mod schedule;
+pub mod spelling;
+pub mod tables;
