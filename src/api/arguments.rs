@@ -21,7 +21,7 @@ pub fn required_text(argument: Option<&[u8]>, name: &'static str) -> Result<Stri
 /// The argument `name`, if it reads as one.
 pub fn required_name(argument: Option<&[u8]>) -> Result<String> {
     let name = required_text(argument, "name")?;
-    match transaction::attempt(|| Ok(script::search_for(&name))) {
+    match transaction::in_subtransaction(|| Ok(script::search_for(&name))) {
         Err(error) if error.sqlstate() == "42602" => Err(Error::InvalidName(name)),
         parsed => parsed.map(|_| name),
     }
@@ -44,7 +44,7 @@ pub fn call<T>(work: impl FnOnce() -> Result<T>) -> T {
 pub fn defining_call<T>(work: impl FnMut() -> Result<T>) -> T {
     boundary(|| {
         version::check()?;
-        deadlock::attempt(work).and_then(|value| scheduler::announce().map(|()| value))
+        deadlock::retry(work).and_then(|value| scheduler::wake().map(|()| value))
     })
 }
 

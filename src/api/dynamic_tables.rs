@@ -3,11 +3,11 @@
 use super::arguments::{call, defining_call, lag, required_name, required_relation, required_text};
 use super::raw::call::{Call, Record};
 use crate::catalog::definitions::{Options, TableKind};
-use crate::dynamic::{self, Creation};
+use crate::dynamic::{self, NewDynamicTable};
 use crate::options::{Choice, Initialize, RefreshMode};
 use crate::pg::ffi::text;
 use crate::pg::relation::Relation;
-use crate::rows::result_set::Output;
+use crate::rows::result_set::ResultSet;
 use crate::{pipeline, refresh};
 use pgrx::pg_sys::Oid;
 use pgrx::prelude::*;
@@ -30,7 +30,7 @@ fn create_dynamic_table(
     if_not_exists: Option<bool>,
 ) -> Oid {
     defining_call(|| {
-        let table = dynamic::create(Creation {
+        let table = dynamic::create(NewDynamicTable {
             name: Relation::new_name(&required_name(name)?)?,
             kind: TableKind::Query,
             options: Options::default(),
@@ -135,7 +135,7 @@ fn create_live_view(
 #[pg_extern(sql = false)]
 fn live_changes(table: Option<Oid>, fcinfo: pg_sys::FunctionCallInfo) {
     call(|| {
-        let (table, output) = (required_relation(table, "the table")?, Output::of(fcinfo)?);
+        let (table, output) = (required_relation(table, "the table")?, ResultSet::of(fcinfo)?);
         refresh::concealing(table, || dynamic::live_changes(table, &output))
     })
 }

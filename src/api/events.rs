@@ -41,7 +41,7 @@ pub fn event(fcinfo: FunctionCallInfo, work: impl FnOnce(&Command) -> Result<()>
             return Ok(());
         }
         let Err(mismatch) = version::check() else { return work(&command) };
-        match transaction::attempt(|| work(&command)) {
+        match transaction::in_subtransaction(|| work(&command)) {
             Err(cause) if cause.is_about_names() || cause.sqlstate() == "XX000" => IS_LOST.set(true),
             outcome => outcome?,
         }

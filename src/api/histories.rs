@@ -6,7 +6,7 @@ use crate::error::{Error, Result};
 use crate::pg::ffi::error::or_raise;
 use crate::pg::ffi::text;
 use crate::pg::relation::Relation;
-use crate::rows::result_set::Output;
+use crate::rows::result_set::ResultSet;
 use crate::scd::{self, Dimension, History};
 use pgrx::pg_sys::Oid;
 use pgrx::prelude::*;
@@ -104,7 +104,13 @@ fn check_history(
 ) {
     call(|| {
         let (table, key) = (required_relation(name, "name")?, names(&key, "a name in key")?);
-        scd::check_history(table, key, valid_from.map(text::decode), valid_to.map(text::decode), &Output::of(fcinfo)?)
+        scd::check_history(
+            table,
+            key,
+            valid_from.map(text::decode),
+            valid_to.map(text::decode),
+            &ResultSet::of(fcinfo)?,
+        )
     })
 }
 

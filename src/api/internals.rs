@@ -8,7 +8,7 @@ use crate::catalog::{self, authors, formats, restore, version};
 use crate::error::Error;
 use crate::pg::ffi::error::or_raise;
 use crate::pg::relation::Relation;
-use crate::pg::transaction::snapshot::{self, Moment};
+use crate::pg::transaction::snapshot::{self, SnapshotKind};
 use crate::pg::worker::Argument;
 use crate::{ddl, refresh, scheduler};
 use pgrx::pg_sys::Oid;
@@ -43,7 +43,7 @@ fn note_restore(fcinfo: pg_sys::FunctionCallInfo) {
         } else if command.sets_owner() {
             authors::after_owner_set()
         } else if command.creates_trigger() && restore::after_trigger()? {
-            scheduler::announce()
+            scheduler::wake()
         } else if command.adds_constraint() && restore::is_in_this_session()? {
             formats::migrate_restored_logs()
         } else {
@@ -80,11 +80,12 @@ fn is_visible(relation: Oid) -> bool {
 #[pg_extern(sql = false)]
 fn log_status(source: Oid, fcinfo: pg_sys::FunctionCallInfo) -> Record {
     let source = Relation::new(source.to_u32());
-    let status =
-        |log: Log| Ok((snapshot::with(Moment::Latest, || log.size())?, (log.table()?.bytes(), log.slowest_reader()?)));
+    let status = |log: Log| {
+        Ok((snapshot::with(SnapshotKind::Latest, || log.size())?, (log.table()?.bytes(), log.slowest_reader()?)))
+    };
     call(|| {
         let log = Log::of(source)?.filter(|_| refresh::is_visible(source));
-        let (rows, rest) = log.map_or(Ok(None), |log| log.glance(|| status(log)))?.unzip();
+        let (rows, rest) = log.map_or(Ok(None), |log| log.read_if_exists(|| status(log)))?.unzip();
         let (bytes, slowest_reader) = rest.unzip();
         Call::from(fcinfo).record(&[&rows, &bytes, &slowest_reader.flatten()])
     })

@@ -8,10 +8,10 @@ use crate::options::Choice;
 use crate::pg::ffi::error::or_raise;
 use crate::pg::relation::Relation;
 use crate::pg::transaction::deadlock;
-use crate::rows::result_set::Output;
+use crate::rows::result_set::ResultSet;
 use crate::scheduler;
 use crate::stream::raw::marker;
-use crate::stream::{self, Creation};
+use crate::stream::{self, NewStream};
 use pgrx::pg_sys::Oid;
 use pgrx::prelude::*;
 
@@ -34,7 +34,7 @@ fn create_stream(
     if_not_exists: Option<bool>,
 ) -> Oid {
     let create = || {
-        stream::create(Creation {
+        stream::create(NewStream {
             name: Relation::new_name(&required_name(name)?)?,
             source: required_relation(source, "source")?,
             mode: StreamMode::parse(&required_text(mode, "mode")?)?,
@@ -44,7 +44,7 @@ fn create_stream(
             if_not_exists: if_not_exists.unwrap_or(false),
         })
     };
-    call(|| deadlock::attempt(create)).id().into()
+    call(|| deadlock::retry(create)).id().into()
 }
 
 #[pg_extern(sql = false)]
@@ -59,7 +59,7 @@ fn advance_stream(stream: Option<Oid>) {
 
 #[pg_extern(sql = false)]
 fn stream_rows(id: i32, fcinfo: pg_sys::FunctionCallInfo) {
-    call(|| stream::read(id, &Output::of(fcinfo)?))
+    call(|| stream::read(id, &ResultSet::of(fcinfo)?))
 }
 
 #[pg_extern(sql = false)]

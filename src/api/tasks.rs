@@ -6,7 +6,7 @@ use crate::error::{Error, Result};
 use crate::pg::backend::identity;
 use crate::pg::backend::time::Timestamp;
 use crate::pg::ffi::text;
-use crate::task::{self, Creation};
+use crate::task::{self, NewTask};
 use pgrx::prelude::*;
 use std::time::Duration;
 
@@ -44,7 +44,7 @@ fn create_task<'a>(
 ) -> Vec<u8> {
     text::encode(&call(|| {
         let after = after.iter().flat_map(|names| names.iter()).map(|name| required_text(name, "an element of after"));
-        task::create(Creation {
+        task::create(NewTask {
             name: required_name(name)?,
             body: Body {
                 sql: required_text(sql, "sql")?,

@@ -6,12 +6,12 @@ mod tests {
     use crate::pg::backend::identity::Role;
     use crate::pg::backend::{identity, spi, time};
     use crate::pg::relation::Relation;
-    use crate::pg::transaction::snapshot::Moment;
+    use crate::pg::transaction::snapshot::SnapshotKind;
     use crate::pg::transaction::{self, snapshot};
     use crate::query::Statement;
     use crate::rows::table::Table;
     use crate::rows::workspace;
-    use crate::rows::writer::Written;
+    use crate::rows::writer::RowCounts;
     use crate::sql::QualifiedName;
     use crate::sql::sql;
     use pgrx::prelude::*;
@@ -22,7 +22,7 @@ mod tests {
     }
 
     /// Applies weighted rows to a table of 1.0, 1.00 and two NULLs.
-    fn write(change: &'static str) -> Result<(Written, String), Error> {
+    fn write(change: &'static str) -> Result<(RowCounts, String), Error> {
         Spi::run("CREATE TABLE t (v numeric); INSERT INTO t VALUES (1.0), (1.00), (NULL), (NULL); CREATE INDEX i ON t (freshet.key_hash(v))").unwrap();
         let apply = |workspace: &mut workspace::Workspace| {
             let table = Table::open(find("t").unwrap(), &[Some("v".into())], &["v".into()], find("i"))?;
@@ -32,14 +32,15 @@ mod tests {
             );
             Ok(table.write(crate::delta::Edit::Apply { change: &workspace.query(&rows)?, old: None }, false)?.0)
         };
-        let written = transaction::attempt(|| snapshot::with(Moment::Latest, || workspace::with(None, apply)))?;
+        let written =
+            transaction::in_subtransaction(|| snapshot::with(SnapshotKind::Latest, || workspace::with(None, apply)))?;
         Ok((written, Spi::get_one("SELECT array_agg(v::text ORDER BY v::text)::text FROM t").unwrap().unwrap()))
     }
 
     #[pg_test]
     fn a_write_takes_one_copy_of_the_identical_row() {
         let done = write("(1.00, -1), (NULL, -1), (2, 1), (3, 1), (3, -1)");
-        assert_eq!(done, Ok((Written { inserted: 1, deleted: 2 }, "{1.0,2,NULL}".into())));
+        assert_eq!(done, Ok((RowCounts { inserted: 1, deleted: 2 }, "{1.0,2,NULL}".into())));
     }
 
     #[pg_test]
@@ -49,7 +50,7 @@ mod tests {
 
     #[pg_test]
     fn a_failed_attempt_undoes_its_work_and_its_settings() {
-        let failed = transaction::attempt(|| {
+        let failed = transaction::in_subtransaction(|| {
             Role::current()
                 .run(&["TimeZone=Asia/Tokyo"], || spi::execute(&sql!("CREATE TABLE public.t (); SELECT 1 / 0")))
         });

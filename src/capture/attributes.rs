@@ -2,7 +2,7 @@
 //! must be locked out.
 
 use super::log::Log;
-use super::raw::widening::{FORERUNNER, forerunner_prefix};
+use super::raw::widening::{SUPERSEDED_PREFIX, forerunner_prefix};
 use crate::catalog;
 use crate::error::Result;
 use crate::pg::relation::Column;
@@ -27,7 +27,7 @@ impl Log {
 
     /// The columns that it has an attribute for, whatever the source has.
     pub fn held_columns(self) -> Vec<String> {
-        self.attributes().into_iter().filter(|name| !name.starts_with(FORERUNNER)).collect()
+        self.attributes().into_iter().filter(|name| !name.starts_with(SUPERSEDED_PREFIX)).collect()
     }
 
     fn alter(self, change: Sql) -> Result<()> {

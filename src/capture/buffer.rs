@@ -3,13 +3,13 @@
 //! A batch is written by whichever subtransaction is current, and is lost if that one aborts. Changes
 //! that were made outside it are therefore kept until it has committed, and wait again if it does not.
 
-use crate::pg::transaction::Level;
+use crate::pg::transaction::SubXactId;
 
 pub struct Buffer<T> {
     /// Each with the subtransaction that made it.
-    waiting: Vec<(Level, T)>,
+    waiting: Vec<(SubXactId, T)>,
     /// Each with the subtransaction that wrote it, then the one that made it.
-    at_risk: Vec<(Level, Level, T)>,
+    at_risk: Vec<(SubXactId, SubXactId, T)>,
 }
 
 impl<T> Buffer<T> {
@@ -17,7 +17,7 @@ impl<T> Buffer<T> {
         Self { waiting: Vec::new(), at_risk: Vec::new() }
     }
 
-    pub fn push(&mut self, level: Level, change: T) {
+    pub fn push(&mut self, level: SubXactId, change: T) {
         self.waiting.push((level, change));
     }
 
@@ -26,7 +26,7 @@ impl<T> Buffer<T> {
     }
 
     /// All that was waiting has been written by this subtransaction.
-    pub fn written(&mut self, by: Level) {
+    pub fn written(&mut self, by: SubXactId) {
         for (made, change) in self.waiting.drain(..) {
             if made < by {
                 self.at_risk.push((by, made, change));
@@ -35,7 +35,7 @@ impl<T> Buffer<T> {
     }
 
     /// Those that started after `level` and have not ended are inside it.
-    pub fn committed(&mut self, level: Level, parent: Level) {
+    pub fn committed(&mut self, level: SubXactId, parent: SubXactId) {
         self.at_risk.retain_mut(|(writer, made, _)| {
             if *writer >= level {
                 *writer = parent;
@@ -44,7 +44,7 @@ impl<T> Buffer<T> {
         });
     }
 
-    pub fn aborted(&mut self, level: Level) {
+    pub fn aborted(&mut self, level: SubXactId) {
         let unwritten = self.at_risk.extract_if(.., |(writer, ..)| *writer >= level);
         self.waiting.splice(..0, unwritten.map(|(_, made, change)| (made, change)));
         self.waiting.retain(|(made, _)| *made < level);

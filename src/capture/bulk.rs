@@ -6,13 +6,13 @@ use super::log::Log;
 use super::raw::batch::{Batch, Projection};
 use super::raw::changes::Marks;
 use super::raw::packer::{LARGEST_ROW, TooLarge};
-use super::raw::table_scan::Shape;
+use super::raw::table_scan::SourceColumns;
 use super::replay::Unread;
-use super::write::{self, Target};
+use super::write::{self, LogTarget};
 use crate::catalog::{logs, readers};
 use crate::error::{Error, Result};
 use crate::pg::relation::Relation;
-use crate::pg::transaction::snapshot::{self, Moment};
+use crate::pg::transaction::snapshot::{self, SnapshotKind};
 use crate::rows::values::Values;
 use std::collections::HashMap;
 
@@ -36,16 +36,16 @@ impl Log {
         Ok(())
     }
 
-    fn log_rows(self, find: impl FnOnce(&Shape, Append) -> Result<Result<(), TooLarge>>) -> Result<()> {
+    fn log_rows(self, find: impl FnOnce(&SourceColumns, Append) -> Result<Result<(), TooLarge>>) -> Result<()> {
         self.log_marked_rows(Marks::default(), find)
     }
 
     fn log_marked_rows(
         self,
         marks: Marks,
-        find: impl FnOnce(&Shape, Append) -> Result<Result<(), TooLarge>>,
+        find: impl FnOnce(&SourceColumns, Append) -> Result<Result<(), TooLarge>>,
     ) -> Result<()> {
-        let (shape, target) = (Shape::new(self.logged()?), self.target()?);
+        let (shape, target) = (SourceColumns::new(self.logged()?), self.target()?);
         let (pack, is_whole) = (shape.packer(self.source, self.row_type()?), std::cell::Cell::new(true));
         let append = |reader, rows: [Option<&Values>; 2]| {
             let operations = match rows {
@@ -54,7 +54,7 @@ impl Log {
             };
             let present = operations.into_iter().zip(rows).filter_map(|(operation, row)| Some((operation, row?)));
             match present.map(|(operation, row)| Ok((operation, pack(row)?))).collect::<Result<Vec<_>, TooLarge>>() {
-                Ok(change) => _ = write::append(Target { reader, ..target }, marks, change),
+                Ok(change) => _ = write::append(LogTarget { reader, ..target }, marks, change),
                 Err(TooLarge) => is_whole.set(false),
             }
         };
@@ -105,7 +105,7 @@ impl Log {
                     }
                     copies.len() <= MOST_REMEMBERED
                 };
-                snapshot::with(Moment::Latest, || unread.batches_with_own(count))?;
+                snapshot::with(SnapshotKind::Latest, || unread.batches_with_own(count))?;
                 if !copies.is_empty() {
                     awaited.push((unread.reader, (copies.len() <= MOST_REMEMBERED).then_some(copies)));
                 }
@@ -128,7 +128,7 @@ impl Log {
     /// Visits each row that has a value in one of these columns, without those values and with them.
     fn each_filled(
         self,
-        shape: &Shape,
+        shape: &SourceColumns,
         filled: &[String],
         mut visit: impl FnMut([&Values; 2]),
     ) -> Result<(), TooLarge> {

@@ -4,14 +4,14 @@
 //! each column, and the pending batches are rewritten for it. As after any rewrite, older snapshots cannot read them.
 
 use super::log::Log;
-use super::raw::widening::{FORERUNNER, forerunner_prefix};
+use super::raw::widening::{SUPERSEDED_PREFIX, forerunner_prefix};
 use super::write;
 use crate::catalog;
 use crate::error::{Error, Result};
 use crate::frontier::{Snapshot, Xid};
 use crate::pg::relation::{Column, Relation};
-use crate::pg::transaction::lock::Mode;
-use crate::pg::transaction::snapshot::{self, Moment};
+use crate::pg::transaction::lock::LockMode;
+use crate::pg::transaction::snapshot::{self, SnapshotKind};
 use crate::pg::transaction::{self};
 use crate::sql::{QualifiedName, Sql, sql};
 use std::cell::RefCell;
@@ -24,7 +24,7 @@ thread_local! {
 
 /// How the names of the forerunners start that belong with this attribute, which may be one of them.
 fn family(attribute: &Column) -> String {
-    if attribute.name.starts_with(FORERUNNER) {
+    if attribute.name.starts_with(SUPERSEDED_PREFIX) {
         return attribute.name.trim_end_matches(|character: char| character.is_ascii_digit()).into();
     }
     forerunner_prefix(&attribute.name)
@@ -45,7 +45,7 @@ fn merged(attributes: &[Column], followed: Option<&Column>) -> Sql {
 impl Log {
     pub(super) fn compact(self) -> Result<()> {
         // Whoever reads the log's rows has a lock on its source.
-        self.source.lock_tree(Mode::Alone);
+        self.source.lock_tree(LockMode::AccessExclusive);
         write::flush();
         let mut families = BTreeMap::<String, Vec<Column>>::new();
         for attribute in self.row_type()?.columns().into_iter().rev() {
@@ -54,7 +54,7 @@ impl Log {
         let columns = self.source.columns();
         let (mut declarations, mut values) = (Vec::new(), Vec::new());
         for attributes in families.values_mut() {
-            attributes.sort_by_key(|attribute| attribute.name.starts_with(FORERUNNER));
+            attributes.sort_by_key(|attribute| attribute.name.starts_with(SUPERSEDED_PREFIX));
             let newest = &attributes[0];
             declarations.push(sql!("{name} {of}", name = Sql::name(&newest.name), of = newest.base_type()));
             values.push(merged(attributes, columns.iter().find(|column| column.name == newest.name)));
@@ -76,7 +76,7 @@ impl Log {
             values = Sql::list(values),
             table = self.table()?.name()?
         ))?;
-        let (row_type, committed) = (self.row_type()?, snapshot::with(Moment::Latest, snapshot::active));
+        let (row_type, committed) = (self.row_type()?, snapshot::with(SnapshotKind::Latest, snapshot::active));
         COMPACTED.with_borrow_mut(|compacted| compacted.insert(row_type, (transaction::xid(), committed)));
         Ok(())
     }

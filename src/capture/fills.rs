@@ -7,7 +7,7 @@ use super::change;
 use super::log::Log;
 use super::raw::batch::Gap;
 use super::replay::Unread;
-use super::write::{self, Target};
+use super::write::{self, LogTarget};
 use crate::error::Result;
 use crate::pg::backend::time::Timestamp;
 
@@ -20,7 +20,7 @@ pub struct Fill {
 impl Log {
     pub fn note_filled(self, histories: &[i32], columns: &[String]) -> Result<()> {
         for &history in histories {
-            let target = Target { reader: Some(history), ..self.target()? };
+            let target = LogTarget { reader: Some(history), ..self.target()? };
             for column in columns {
                 let reason = format!("{} gained the column {column}", self.source.described());
                 write::append_gap(target, Gap { reason, column: Some(column.clone()) });

@@ -6,7 +6,7 @@
 use super::change::{self, Operation};
 use super::log::Log;
 use super::raw::batch::{self, Batch, Commit, Header, Packed};
-use super::raw::packer::{LARGEST_ROW, Packer, Seen, TooLarge};
+use super::raw::packer::{LARGEST_ROW, Packer, TooLarge, Visibility};
 use super::write::{BATCH_BYTES, size};
 use crate::catalog::system_catalogs;
 use crate::error::{Error, Result};
@@ -14,7 +14,7 @@ use crate::frontier::Position;
 use crate::pg::backend::activity;
 use crate::pg::backend::time::Timestamp;
 use crate::pg::relation::Relation;
-use crate::pg::transaction::snapshot::{self, Moment};
+use crate::pg::transaction::snapshot::{self, SnapshotKind};
 use std::collections::BTreeSet;
 
 fn position(reader: i32, ordinal: i64) -> Position {
@@ -35,7 +35,7 @@ impl Log {
         // The rows of a partition that is being detached have yet to be logged as deleted.
         let tables = system_catalogs::detaching(&self.source.tree())?.into_iter().chain([self.source]);
         for part in tables.flat_map(Relation::leaves).collect::<BTreeSet<_>>() {
-            let copied = Packer::new(part, self.row_type()?).pack_all(Seen::BySnapshot, |row| {
+            let copied = Packer::new(part, self.row_type()?).pack_all(Visibility::BySnapshot, |row| {
                 if bytes + size(&row) > BATCH_BYTES {
                     write(std::mem::take(&mut rows));
                     bytes = 0;
@@ -55,7 +55,7 @@ impl Log {
     }
 
     pub fn remove_initial_rows(self, reader: i32) -> Result<()> {
-        snapshot::with(Moment::Latest, || {
+        snapshot::with(SnapshotKind::Latest, || {
             self.initial_rows(reader, |batch| {
                 batch.delete();
                 true

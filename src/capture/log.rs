@@ -1,11 +1,11 @@
 //! A source's log: a table of batches, the type of their rows, and the triggers that fill it.
 
 use super::raw::batch::{self, Gap};
-use super::write::{self, Target};
+use super::write::{self, LogTarget};
 use crate::catalog::{self, logs, system_catalogs};
 use crate::error::Result;
 use crate::pg::relation::trigger::Timing;
-use crate::pg::relation::{Kind, Relation};
+use crate::pg::relation::{Relation, RelationKind};
 use crate::sql::{QualifiedName, Sql, sql};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -59,8 +59,8 @@ impl Log {
         catalog::table(&self.row_type_name().name)
     }
 
-    pub(super) fn target(self) -> Result<Target> {
-        Ok(Target { table: self.table()?, era: catalog::era()?, reader: None })
+    pub(super) fn target(self) -> Result<LogTarget> {
+        Ok(LogTarget { table: self.table()?, era: catalog::era()?, reader: None })
     }
 
     /// Tells its readers that it misses some changes to the source, or to one column of it.
@@ -125,7 +125,7 @@ impl Log {
 
     /// Partitions inherit a row trigger, but each that holds rows needs its own for `TRUNCATE`.
     fn triggers(self, part: Relation) -> impl Iterator<Item = (String, Timing)> {
-        let truncate = (part.kind() == Kind::Table).then(|| (self.trigger_name(true), Timing::BeforeTruncate));
+        let truncate = (part.kind() == RelationKind::Table).then(|| (self.trigger_name(true), Timing::BeforeTruncate));
         [(self.trigger_name(false), Timing::AfterEachRow)].into_iter().chain(truncate)
     }
 

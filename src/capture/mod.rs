@@ -25,4 +25,4 @@ pub use read::{Backlog, TransactionId};
 pub use replay::Unread;
 pub use subscribe::{forget_reader, is_ready_for, lock_to_forget, mention_virtual_columns, narrow_logs_of, subscribe};
 pub use trigger::on_change;
-pub use write::{backdate, backdated_to, flush, frontier_now, init};
+pub use write::{flush, frontier_now, init, set_source_commit_time, source_commit_time};

@@ -6,8 +6,8 @@ use super::raw::batch::{self, Batch, Commit, Projection};
 use crate::error::{Error, Result};
 use crate::frontier::{Era, Frontier, Position, Xid};
 use crate::pg::backend::time::Timestamp;
-use crate::rows::consolidate::Net;
-use crate::rows::row_set::Rowset;
+use crate::rows::consolidate::Consolidator;
+use crate::rows::row_set::RowSet;
 use std::collections::BTreeMap;
 
 pub type TransactionId = (Era, Xid);
@@ -49,8 +49,8 @@ pub(super) fn gap_in(batch: &Batch, columns: &[String]) -> Option<String> {
 
 impl Log {
     /// For those who hold no lock on a reader, so that the log may be dropped under them. `None` if it was.
-    pub fn glance<T>(self, read: impl FnOnce() -> Result<T>) -> Result<Option<T>> {
-        self.table().ok().and_then(|table| table.while_there(read)).transpose()
+    pub fn read_if_exists<T>(self, read: impl FnOnce() -> Result<T>) -> Result<Option<T>> {
+        self.table().ok().and_then(|table| table.with_share_lock(read)).transpose()
     }
 
     /// Visits each transaction's batches in order, for as long as `visit` says to go on.
@@ -69,7 +69,7 @@ impl Log {
             });
             Ok(())
         };
-        table.while_there(scan).unwrap_or(Err(Error::Dropped(table.id())))
+        table.with_share_lock(scan).unwrap_or(Err(Error::Dropped(table.id())))
     }
 
     /// Those that are for all readers.
@@ -125,7 +125,7 @@ impl Log {
 
     /// The pending changes to some columns, each given with the name to give it, as rows with weights.
     /// A row that came and went is left out.
-    pub fn net_changes(self, frontier: &Frontier, columns: &[(&str, String)]) -> Result<Rowset> {
+    pub fn net_changes(self, frontier: &Frontier, columns: &[(&str, String)]) -> Result<RowSet> {
         self.net_changes_of(frontier, columns, |_| true)
     }
 
@@ -135,7 +135,7 @@ impl Log {
         frontier: &Frontier,
         columns: &[(&str, String)],
         is_wanted: impl Fn(TransactionId) -> bool,
-    ) -> Result<Rowset> {
+    ) -> Result<RowSet> {
         let available = self.source.columns();
         let renamed = |(name, alias): &(&str, String)| {
             let column = available.iter().find(|column| column.name == *name);
@@ -144,7 +144,8 @@ impl Log {
         let wanted: Vec<_> = columns.iter().map(renamed).collect::<Result<_>>()?;
         let projection =
             Projection::new(self.row_type()?, &columns.iter().map(|(name, _)| *name).collect::<Vec<_>>(), &wanted)?;
-        let (net, weight, mut has_deletes) = (Net::new(wanted, &[]), |code| change::operation(code).weight(), false);
+        let (net, weight, mut has_deletes) =
+            (Consolidator::new(wanted, &[]), |code| change::operation(code).weight(), false);
         self.pending(frontier, |batch| {
             has_deletes = batch.changes().into_iter().any(|code| weight(code) < 0);
             !has_deletes

@@ -7,8 +7,8 @@ use crate::error::Result;
 use crate::pg::ffi::error;
 use crate::pg::relation::Relation;
 use crate::pg::transaction::deadlock;
-use crate::pg::transaction::lock::Mode;
-use crate::pg::transaction::snapshot::{self, Moment};
+use crate::pg::transaction::lock::LockMode;
+use crate::pg::transaction::snapshot::{self, SnapshotKind};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// Makes the reader follow exactly these columns of these sources, from now on.
@@ -31,7 +31,7 @@ pub fn subscribe(reader: Relation, wanted: &BTreeMap<Relation, BTreeSet<String>>
         }
         before.iter().filter(|log| !chosen.contains(log)).try_for_each(|&log| unsubscribe(reader, log))
     })?;
-    readers::set_frontier(reader, Some(&snapshot::with(Moment::Latest, frontier_now)?))
+    readers::set_frontier(reader, Some(&snapshot::with(SnapshotKind::Latest, frontier_now)?))
 }
 
 /// Whether [`subscribe`] would find all these columns captured, and leave no source.
@@ -54,7 +54,7 @@ pub fn mention_virtual_columns(source: Relation) {
 fn lock_log(source: Relation, stays: impl Fn() -> Result<bool>) -> Result<()> {
     let lock = named_locks::log(source);
     loop {
-        for (mode, is_shared) in [(Mode::Shared, true), (Mode::Exclusive, false)] {
+        for (mode, is_shared) in [(LockMode::Share, true), (LockMode::Exclusive, false)] {
             lock.take(mode);
             if stays()? == is_shared {
                 return Ok(());
@@ -67,10 +67,14 @@ fn lock_log(source: Relation, stays: impl Fn() -> Result<bool>) -> Result<()> {
 /// Takes the locks that [`forget_reader`] needs. A log's last reader takes the triggers off its source.
 pub fn lock_to_forget(reader: Relation) -> Result<()> {
     let logs = logs_of(reader)?;
-    logs.iter().for_each(|log| named_locks::log(log.source).take(Mode::Exclusive));
+    logs.iter().for_each(|log| named_locks::log(log.source).take(LockMode::Exclusive));
     deadlock::in_any_order(|| {
         for log in &logs {
-            log.source.lock_tree(if readers::subscriptions_to(log.id)?.len() == 1 { Mode::Alone } else { Mode::Read });
+            log.source.lock_tree(if readers::subscriptions_to(log.id)?.len() == 1 {
+                LockMode::AccessExclusive
+            } else {
+                LockMode::AccessShare
+            });
         }
         Ok(())
     })
@@ -90,12 +94,14 @@ impl Log {
     /// Whether every change to these columns is being logged.
     pub fn captures<'a>(self, columns: impl IntoIterator<Item = &'a String>) -> bool {
         let has_all = |logged: Vec<String>| columns.into_iter().all(|name| logged.contains(name));
-        self.table().is_ok() && self.watches(&self.source.lock_tree(Mode::Read)) && self.columns().is_ok_and(has_all)
+        self.table().is_ok()
+            && self.watches(&self.source.lock_tree(LockMode::AccessShare))
+            && self.columns().is_ok_and(has_all)
     }
 }
 
 fn extend(source: Relation, own: Option<Log>, columns: &BTreeSet<String>) -> Result<Log> {
-    let parts = source.lock_tree(Mode::NoWriters);
+    let parts = source.lock_tree(LockMode::ShareRowExclusive);
     let log = match own.or(Log::of(source)?) {
         Some(log) if log.table().is_ok() && log.row_type().is_ok() => {
             if !log.watches(&parts) {
@@ -149,8 +155,8 @@ fn narrow(log: Log) -> Result<()> {
     let wanted = needed()?;
     let has_spare = log.held_columns().iter().any(|name| !wanted.contains(name));
     if has_spare
-        && named_locks::log(log.source).try_take(Mode::Exclusive)
-        && log.source.tree().iter().all(|part| part.try_lock(Mode::NoWriters))
+        && named_locks::log(log.source).try_take(LockMode::Exclusive)
+        && log.source.tree().iter().all(|part| part.try_lock(LockMode::ShareRowExclusive))
     {
         let wanted = needed()?;
         log.retain_columns(|name| wanted.contains(name))?;

@@ -8,14 +8,14 @@ use super::change::Operation;
 use super::log::Log;
 use super::raw::batch::Gap;
 use super::raw::changes::Marks;
-use super::raw::packer::{Packer, Seen, TooLarge};
+use super::raw::packer::{Packer, TooLarge, Visibility};
 use super::raw::provenance::Provenance;
-use super::write::{self, Target};
+use super::write::{self, LogTarget};
 use crate::catalog::readers;
 use crate::error::Result;
 use crate::pg::relation::Relation;
-use crate::pg::relation::invalidation::Stamp;
-use crate::pg::relation::trigger::{Event, Firing};
+use crate::pg::relation::invalidation::CacheVersion;
+use crate::pg::relation::trigger::{Firing, TriggerEvent};
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::mem::ManuallyDrop;
@@ -23,11 +23,11 @@ use std::rc::Rc;
 
 /// Where one trigger's rows go.
 struct Route {
-    stamp: Stamp,
+    stamp: CacheVersion,
     /// The firing table, the log's table and its row type.
     depends_on: [Relation; 3],
     log: Log,
-    target: Target,
+    target: LogTarget,
     packer: Packer,
 }
 
@@ -41,9 +41,10 @@ fn route(firing: &Firing) -> Result<Option<Rc<Route>>> {
     if let Some(route) = known.filter(|route| route.stamp.holds_for(route.depends_on)) {
         return Ok(Some(route));
     }
-    let (stamp, table, name) = (Stamp::now(), firing.table(), firing.name());
-    let log =
-        Log::covering(table)?.into_iter().find(|log| log.trigger_name(firing.event() == Some(Event::Truncate)) == name);
+    let (stamp, table, name) = (CacheVersion::now(), firing.table(), firing.name());
+    let log = Log::covering(table)?
+        .into_iter()
+        .find(|log| log.trigger_name(firing.event() == Some(TriggerEvent::Truncate)) == name);
     let Some((log, target, row_type)) = log.and_then(|log| Some((log, log.target().ok()?, log.row_type().ok()?)))
     else {
         return Ok(None);
@@ -93,14 +94,14 @@ pub fn on_change(firing: &Firing) -> Result<bool> {
         }
     };
     let logged = match event {
-        Event::Insert => append([Operation::Insert; 2]),
-        Event::Delete => append([Operation::Delete; 2]),
-        Event::Update => append([Operation::UpdateBefore, Operation::UpdateAfter]),
-        Event::Truncate if readers::any_insists_on_rows(route.log.id)? => {
+        TriggerEvent::Insert => append([Operation::Insert; 2]),
+        TriggerEvent::Delete => append([Operation::Delete; 2]),
+        TriggerEvent::Update => append([Operation::UpdateBefore, Operation::UpdateAfter]),
+        TriggerEvent::Truncate if readers::any_insists_on_rows(route.log.id)? => {
             let delete = |row| _ = write::append(route.target, Marks::default(), [(Operation::Delete, row)]);
-            route.packer.pack_all(Seen::Now, delete).map(|()| true)
+            route.packer.pack_all(Visibility::Now, delete).map(|()| true)
         }
-        Event::Truncate => {
+        TriggerEvent::Truncate => {
             gap("was truncated".into(), None);
             Ok(true)
         }

@@ -2,14 +2,14 @@
 
 use super::log::Log;
 use super::raw::batch::{self, Batch};
-use super::watermark::Floor;
+use super::watermark::TrimWatermark;
 use crate::catalog::named_locks;
 use crate::catalog::readers::{self, Subscription};
 use crate::error::Result;
 use crate::frontier::{Frontier, Position, Xid};
 use crate::pg::relation::Relation;
-use crate::pg::transaction::lock::Mode;
-use crate::pg::transaction::snapshot::{self, Moment};
+use crate::pg::transaction::lock::LockMode;
+use crate::pg::transaction::snapshot::{self, SnapshotKind};
 use crate::pg::transaction::{self};
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -18,14 +18,14 @@ const FEW_PAGES: u32 = 16;
 
 thread_local! {
     /// By the log's table, each with the transaction in which this backend last trimmed it.
-    static FLOORS: RefCell<BTreeMap<Relation, (Floor, Option<Xid>)>> = RefCell::default();
+    static FLOORS: RefCell<BTreeMap<Relation, (TrimWatermark, Option<Xid>)>> = RefCell::default();
 }
 
 impl Log {
     /// Never waits: what it cannot delete now is left for the next call.
     pub fn trim(self) -> Result<()> {
         let lock = named_locks::log(self.source);
-        if !lock.try_take(Mode::Exclusive) {
+        if !lock.try_take(LockMode::Exclusive) {
             return Ok(());
         }
         let subscriptions = readers::subscriptions_to(self.id)?;
@@ -33,7 +33,7 @@ impl Log {
         let limit = frontiers.iter().map(|it| it.limit()).min().unwrap_or(Position::LAST);
         let (table, own, mut took_own) = (self.table()?, transaction::xid_if_any(), false);
         let (floor, trimmer) = FLOORS.with_borrow(|floors| floors.get(&table).cloned()).unwrap_or_default();
-        let raised = snapshot::with(Moment::Latest, || {
+        let raised = snapshot::with(SnapshotKind::Latest, || {
             let mut seen = snapshot::active();
             seen.running.extend(own);
             let mut search = floor.search(limit, seen);
@@ -48,14 +48,14 @@ impl Log {
             search.into_floor()
         });
         if let Some(slowest) = frontiers.iter().min_by_key(|it| it.limit()) {
-            snapshot::with(Moment::Latest, || trim_addressed(table, slowest, &subscriptions))?;
+            snapshot::with(SnapshotKind::Latest, || trim_addressed(table, slowest, &subscriptions))?;
         }
         // What this transaction has deleted before was not found, but comes back if it aborts.
         let floor = if own.is_some() && own == trimmer { floor } else { raised };
         FLOORS.with_borrow_mut(|floors| floors.insert(table, (floor, transaction::xid_if_any())));
         // A reader that starts from now on has passed all that has committed, but not this transaction.
         if !took_own {
-            lock.release(Mode::Exclusive);
+            lock.release(LockMode::Exclusive);
         }
         Ok(())
     }
@@ -66,7 +66,7 @@ impl Log {
         if batch::pages(table) > FEW_PAGES {
             return Ok(false);
         }
-        batch::scan(table, &Floor::default().ranges(Position::LAST), |_| {
+        batch::scan(table, &TrimWatermark::default().ranges(Position::LAST), |_| {
             is_empty = false;
             false
         });

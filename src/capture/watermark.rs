@@ -11,9 +11,9 @@ const START: Position = Position { era: 1, ..Position::FIRST };
 
 /// No batch that its frontier has passed is left, and none can come.
 #[derive(Clone, Default)]
-pub struct Floor(Option<Frontier>);
+pub struct TrimWatermark(Option<Frontier>);
 
-impl Floor {
+impl TrimWatermark {
     /// Where there may be batches, up to `limit`.
     pub fn ranges(&self, limit: Position) -> Vec<RangeInclusive<Position>> {
         let all = self.0.as_ref().map_or(vec![START..=limit], Frontier::ahead);
@@ -21,10 +21,10 @@ impl Floor {
     }
 
     /// Begins a search of the ranges, under a snapshot that lists the searching transaction as running too.
-    pub fn search(&self, limit: Position, seen: Snapshot) -> Search {
+    pub fn search(&self, limit: Position, seen: Snapshot) -> TrimSearch {
         let known = self.0.as_ref().filter(|it| it.reader.era == limit.era).map(|it| &it.snapshot);
         let unsearched = known.iter().flat_map(|it| &it.running).copied().filter(|&xid| xid >= limit.xid);
-        Search {
+        TrimSearch {
             first: limit.min(Position { era: limit.era, xid: seen.xmax, ordinal: 0 }),
             from: Position { era: limit.era, xid: known.map_or(0, |it| it.xmax), ordinal: 0 },
             open: unsearched.chain(seen.running).collect(),
@@ -32,14 +32,14 @@ impl Floor {
     }
 }
 
-pub struct Search {
+pub struct TrimSearch {
     from: Position,
     /// The first place where a batch may be, but for those of `open`.
     first: Position,
     open: Vec<Xid>,
 }
 
-impl Search {
+impl TrimSearch {
     /// A batch counts even if it is being deleted, since that may be rolled back.
     pub fn found(&mut self, batch: Position) {
         if batch.era != self.from.era || batch >= self.from {
@@ -49,13 +49,13 @@ impl Search {
         }
     }
 
-    pub fn into_floor(mut self) -> Floor {
+    pub fn into_floor(mut self) -> TrimWatermark {
         let xmax = self.first.max(self.from).xid;
         self.open.retain(|&xid| xid < xmax);
         self.open.sort_unstable();
         self.open.dedup();
         let is_in_era = self.first.era == self.from.era && self.from.era != Position::LAST.era;
-        Floor(is_in_era.then(|| Frontier::at(self.from.era, Snapshot { xmax, running: self.open })))
+        TrimWatermark(is_in_era.then(|| Frontier::at(self.from.era, Snapshot { xmax, running: self.open })))
     }
 }
 
@@ -67,19 +67,19 @@ mod tests {
         Position { era, xid, ordinal: 1 }
     }
 
-    fn after(floor: &Floor, limit: Position, running: &[Xid], found: &[Position]) -> Floor {
+    fn after(floor: &TrimWatermark, limit: Position, running: &[Xid], found: &[Position]) -> TrimWatermark {
         let mut search = floor.search(limit, Snapshot { xmax: 50, running: running.to_vec() });
         found.iter().for_each(|&batch| search.found(batch));
         search.into_floor()
     }
 
-    fn searched(floor: &Floor, era: i32) -> Vec<Xid> {
+    fn searched(floor: &TrimWatermark, era: i32) -> Vec<Xid> {
         (1..=60).filter(|&xid| floor.ranges(at(2, 60)).iter().any(|it| it.contains(&at(era, xid)))).collect()
     }
 
     #[test]
     fn it_rises_to_the_first_batch_the_limit_or_the_snapshot() {
-        let start = Floor::default();
+        let start = TrimWatermark::default();
         assert_eq!(searched(&after(&start, at(2, 40), &[], &[at(2, 30), at(2, 35)]), 2)[0], 30);
         assert_eq!(searched(&after(&start, at(2, 40), &[], &[]), 2)[0], 40);
         assert_eq!(searched(&after(&start, at(2, 55), &[], &[]), 2)[0], 50);
@@ -87,7 +87,7 @@ mod tests {
 
     #[test]
     fn an_open_transaction_does_not_hold_it_down_and_is_searched_until_its_batches_are_gone() {
-        let open = after(&Floor::default(), at(2, 40), &[5], &[]);
+        let open = after(&TrimWatermark::default(), at(2, 40), &[5], &[]);
         assert_eq!(searched(&open, 2)[..2], [5, 40]);
         let committed = after(&open, at(2, 45), &[], &[at(2, 5)]);
         assert_eq!(searched(&committed, 2)[..2], [5, 45]);
@@ -97,7 +97,7 @@ mod tests {
 
     #[test]
     fn a_batch_of_an_earlier_era_or_a_log_without_readers_leaves_all_to_search() {
-        assert_eq!(searched(&after(&Floor::default(), at(2, 40), &[], &[at(1, 7)]), 1).len(), 60);
-        assert_eq!(searched(&after(&Floor::default(), Position::LAST, &[], &[]), 2).len(), 60);
+        assert_eq!(searched(&after(&TrimWatermark::default(), at(2, 40), &[], &[at(1, 7)]), 1).len(), 60);
+        assert_eq!(searched(&after(&TrimWatermark::default(), Position::LAST, &[], &[]), 2).len(), 60);
     }
 }

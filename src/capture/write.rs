@@ -10,7 +10,7 @@ use crate::error::Result;
 use crate::frontier::{Era, Frontier, Position};
 use crate::pg::backend::time::Timestamp;
 use crate::pg::relation::Relation;
-use crate::pg::transaction::{self, Event, Level, snapshot, wal};
+use crate::pg::transaction::{self, SubXactId, TransactionEvent, snapshot, wal};
 use std::cell::RefCell;
 
 /// What fits a page beside the other columns, so that a batch is not moved out of line.
@@ -18,14 +18,14 @@ pub const BATCH_BYTES: usize = 7900;
 
 /// A log's table, the era to write in, and the reader to write for if that is only one.
 #[derive(Clone, Copy, PartialEq)]
-pub struct Target {
+pub struct LogTarget {
     pub table: Relation,
     pub era: Era,
     pub reader: Option<i32>,
 }
 
 struct Outbox {
-    target: Target,
+    target: LogTarget,
     buffer: Buffer<(i64, Packed)>,
     bytes: usize,
     /// The latest statement that has changed the source.
@@ -36,7 +36,7 @@ struct Outbox {
 
 /// A row that an update has deleted from one partition, and has yet to insert into another.
 struct Departure {
-    level: Level,
+    level: SubXactId,
     command: u32,
     sequence: i64,
     removes_older_row: bool,
@@ -71,7 +71,7 @@ pub fn size(row: &Packed) -> usize {
 }
 
 impl Transaction {
-    fn outbox(&mut self, target: Target) -> usize {
+    fn outbox(&mut self, target: LogTarget) -> usize {
         self.outboxes.iter().position(|outbox| outbox.target == target).unwrap_or_else(|| {
             self.outboxes.push(Outbox {
                 target,
@@ -108,21 +108,21 @@ impl Transaction {
         }
     }
 
-    fn on(&mut self, event: Event) {
+    fn on(&mut self, event: TransactionEvent) {
         match event {
-            Event::Committing => {
+            TransactionEvent::Committing => {
                 let lsn = if self.outboxes.is_empty() { transaction::wal_position() } else { wal::commit_position() };
                 self.commit = Some(Commit { at: Timestamp::now(), lsn: lsn as i64, caused_at: self.caused_at });
                 (0..self.outboxes.len()).for_each(|index| self.write(index, None));
             }
-            Event::Ended => {
+            TransactionEvent::Ended => {
                 self.outboxes.clear();
                 *self = Self { outboxes: std::mem::take(&mut self.outboxes), ..Self::default() };
             }
-            Event::LevelCommitted { level, parent } => {
+            TransactionEvent::LevelCommitted { level, parent } => {
                 self.outboxes.iter_mut().for_each(|it| it.buffer.committed(level, parent))
             }
-            Event::LevelAborted { level } => self.outboxes.iter_mut().for_each(|outbox| {
+            TransactionEvent::LevelAborted { level } => self.outboxes.iter_mut().for_each(|outbox| {
                 outbox.buffer.aborted(level);
                 // The statement after a rollback can have the number of the one that failed.
                 outbox.departures.retain(|departure| departure.level < level);
@@ -140,7 +140,7 @@ pub fn init() {
 }
 
 /// Logs one change: a row, or the two halves of an update. Tells whether it is the transaction's first.
-pub fn append(target: Target, marks: Marks, rows: impl IntoIterator<Item = (Operation, Packed)>) -> bool {
+pub fn append(target: LogTarget, marks: Marks, rows: impl IntoIterator<Item = (Operation, Packed)>) -> bool {
     TRANSACTION.with_borrow_mut(|state| {
         let index = state.outbox(target);
         state.sequence += 1;
@@ -154,7 +154,7 @@ pub fn append(target: Target, marks: Marks, rows: impl IntoIterator<Item = (Oper
 /// A row that moves to another partition fires as a delete and then as an insert. The delete may be in the log by
 /// then, so it stays one, and the insert becomes the second half of an update with the same sequence number.
 pub fn append_fired(
-    target: Target,
+    target: LogTarget,
     provenance: Provenance,
     rows: impl IntoIterator<Item = (Operation, Packed)>,
 ) -> bool {
@@ -182,7 +182,7 @@ pub fn append_fired(
     })
 }
 
-pub fn append_gap(target: Target, gap: Gap) {
+pub fn append_gap(target: LogTarget, gap: Gap) {
     TRANSACTION.with_borrow_mut(|state| {
         let index = state.outbox(target);
         state.write(index, Some(gap));
@@ -201,13 +201,13 @@ pub fn flush() {
 }
 
 /// Notes that this transaction passes on changes that were committed at that time.
-pub fn backdate(caused_at: Timestamp) {
+pub fn set_source_commit_time(caused_at: Timestamp) {
     TRANSACTION
         .with_borrow_mut(|state| state.caused_at = Some(state.caused_at.map_or(caused_at, |it| it.min(caused_at))));
 }
 
-/// The earliest time that [`backdate`] has been given in this transaction.
-pub fn backdated_to() -> Option<Timestamp> {
+/// The earliest time that [`set_source_commit_time`] has been given in this transaction.
+pub fn source_commit_time() -> Option<Timestamp> {
     TRANSACTION.with_borrow(|state| state.caused_at)
 }
 

@@ -58,7 +58,7 @@ pub fn after_owner_set() -> Result<()> {
     for object in objects {
         note(object)?;
         // PostgreSQL announces nothing if the owner stays the same.
-        invalidation::announce(object);
+        invalidation::invalidate(object);
     }
     Ok(())
 }

@@ -2,7 +2,7 @@
 //!
 //! A row changes only under the table's refresh lock, or under a lock that keeps refreshes out.
 
-use super::raw::by_key::{self, Field};
+use super::raw::by_key::{self, ColumnValue};
 use super::refreshes::Starter;
 use super::{formats, latest, query, rows_with, table, update};
 use crate::error::{Error, Result};
@@ -17,7 +17,7 @@ choice!(TableKind for "kind" { Query = "query", Snapshot = "snapshot", History =
 
 impl TableKind {
     /// Whether its rows are a record of the past, which no query can give again.
-    pub fn is_record(self) -> bool {
+    pub fn keeps_history(self) -> bool {
         matches!(self, Self::Snapshot | Self::History)
     }
 }
@@ -70,13 +70,13 @@ pub struct Definition {
     pub requested_mode: RefreshMode,
     pub immutable_where: Option<String>,
     pub suspended: bool,
-    pub built: Built,
+    pub built: CompiledInfo,
     pub progress: Progress,
 }
 
 /// What the query compiled to when the table was last rebuilt.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Built {
+pub struct CompiledInfo {
     pub fingerprint: Option<String>,
     /// `None` if it is refreshed incrementally.
     pub full_reason: Option<String>,
@@ -98,11 +98,11 @@ pub struct Progress {
     pub clock: Option<Timestamp>,
     /// The table was last written straight from its query, so its stores need a rebuild.
     pub stores_behind: bool,
-    pub trouble: Trouble,
+    pub failure_state: FailureState,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Trouble {
+pub struct FailureState {
     pub broken: bool,
     /// In a row.
     pub failures: i32,
@@ -125,7 +125,7 @@ fn definition(row: &Row) -> Result<Definition> {
         requested_mode: RefreshMode::parse(&row.get::<String>("requested_mode")?)?,
         immutable_where: row.get("immutable_where")?,
         suspended: row.get("suspended")?,
-        built: Built {
+        built: CompiledInfo {
             fingerprint: row.get("fingerprint")?,
             full_reason: row.get("full_reason")?,
             is_captured: row.get("is_captured")?,
@@ -137,7 +137,7 @@ fn definition(row: &Row) -> Result<Definition> {
             data_timestamp: row.get("data_timestamp")?,
             clock: row.get("clock")?,
             stores_behind: row.get("stores_behind")?,
-            trouble: Trouble {
+            failure_state: FailureState {
                 broken: row.get("broken")?,
                 failures: row.get("failures")?,
                 last_error: row.get("last_error")?,
@@ -190,7 +190,7 @@ pub fn relation() -> Result<Relation> {
 }
 
 pub fn delete(table: Relation) -> Result<()> {
-    invalidation::announce(relation()?);
+    invalidation::invalidate(relation()?);
     update("DELETE FROM freshet.definitions WHERE name = $1", &[&table])
 }
 
@@ -226,17 +226,17 @@ impl Definition {
                 &self.built.nullable, &self.built.state_format, &formats::OPTIONS,
             ],
         )?;
-        invalidation::announce(relation()?);
+        invalidation::invalidate(relation()?);
         self.write_progress()
     }
 
     /// Writes nothing if there is no news.
     pub fn set_progress(&mut self, progress: Progress) -> Result<()> {
         let before = std::mem::replace(&mut self.progress, progress);
-        if before.trouble != self.progress.trouble {
+        if before.failure_state != self.progress.failure_state {
             // DDL gets here without the refresh lock, and a write by key fails if it has to wait.
             update("SELECT FROM freshet.definitions WHERE name = $1 FOR UPDATE", &[&self.table])?;
-            invalidation::announce(relation()?);
+            invalidation::invalidate(relation()?);
         }
         if before == self.progress { Ok(()) } else { self.write_progress() }
     }
@@ -246,9 +246,9 @@ impl Definition {
             data_timestamp,
             clock,
             stores_behind,
-            trouble: Trouble { broken, failures, last_error, retry_at },
+            failure_state: FailureState { broken, failures, last_error, retry_at },
         } = &self.progress;
-        let fields: [Field; _] = [
+        let fields: [ColumnValue; _] = [
             ("data_timestamp", data_timestamp),
             ("clock", clock),
             ("stores_behind", stores_behind),

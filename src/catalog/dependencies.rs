@@ -66,7 +66,7 @@ pub fn waiting_for(name: &QualifiedName) -> Result<Vec<Relation>> {
 }
 
 /// One of these that has the name of a source that the reader lost, but neither its owner nor the reader's.
-pub fn stranger(reader: Relation, sources: &Vec<Relation>) -> Result<Option<Relation>> {
+pub fn foreign_replacement(reader: Relation, sources: &Vec<Relation>) -> Result<Option<Relation>> {
     let found = query(
         "SELECT c.oid::regclass AS name
          FROM freshet.lost_sources l JOIN pg_namespace n ON nspname = l.schema
@@ -81,7 +81,7 @@ pub fn stranger(reader: Relation, sources: &Vec<Relation>) -> Result<Option<Rela
 
 /// How far to follow what a reader reads.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Reach {
+pub enum UpstreamScope {
     All,
     /// A manual table counts as a plain one.
     Pulled,
@@ -90,11 +90,11 @@ pub enum Reach {
 }
 
 /// The dynamic tables that a reader reads, directly or through others.
-pub fn upstream(reader: Relation, reach: Reach) -> Result<Vec<Relation>> {
+pub fn upstream(reader: Relation, reach: UpstreamScope) -> Result<Vec<Relation>> {
     let is_followed = |it: Definition| match reach {
-        Reach::All => true,
-        Reach::Pulled => it.is_pulled(Starter::Call),
-        Reach::Scheduled => it.is_pulled(Starter::Scheduler),
+        UpstreamScope::All => true,
+        UpstreamScope::Pulled => it.is_pulled(Starter::Call),
+        UpstreamScope::Scheduled => it.is_pulled(Starter::Scheduler),
     };
     let (mut found, mut open) = (BTreeSet::new(), vec![reader]);
     latest(|| {

@@ -25,9 +25,9 @@ use crate::frontier::Era;
 use crate::pg::backend::identity::Role;
 use crate::pg::backend::spi::{self, Parameter, Row};
 use crate::pg::relation::Relation;
-use crate::pg::transaction::snapshot::{self, Moment};
+use crate::pg::transaction::snapshot::{self, SnapshotKind};
 use crate::sql::{QualifiedName, Sql, sql};
-use raw::by_key::{self, Field};
+use raw::by_key::{self, ColumnValue};
 
 /// A relation or a row type in the extension's schema.
 pub fn table(name: &str) -> Result<Relation> {
@@ -52,13 +52,13 @@ pub fn query<T>(sql: &'static str, parameters: &[&dyn Parameter], read: impl Fn(
 }
 
 /// The rows of one of the extension's tables that have this key, under the active snapshot.
-fn rows_with<T>(name: &str, key: Field, read: impl FnMut(&Row) -> Result<T>) -> Result<Vec<T>> {
+fn rows_with<T>(name: &str, key: ColumnValue, read: impl FnMut(&Row) -> Result<T>) -> Result<Vec<T>> {
     by_key::find(table(name)?, key, read)
 }
 
 /// Runs `work` on all that has committed.
 fn latest<T>(work: impl FnOnce() -> T) -> T {
-    snapshot::with(Moment::Latest, work)
+    snapshot::with(SnapshotKind::Latest, work)
 }
 
 /// As [`query`], on what the active snapshot sees.

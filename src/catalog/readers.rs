@@ -1,6 +1,6 @@
 //! Who reads which columns of which log, and how far each has come. A reader has one frontier for all its logs.
 
-use super::raw::by_key::{self, Field};
+use super::raw::by_key::{self, ColumnValue};
 use super::{definitions, latest, logs, query, rows_with, streams, table, update};
 use crate::error::Result;
 use crate::frontier::Frontier;
@@ -29,7 +29,7 @@ fn visible_frontier(reader: Relation) -> Result<Option<Frontier>> {
     text.map(|text| text.parse()).transpose()
 }
 
-fn subscriptions_with(key: Field) -> Result<Vec<Subscription>> {
+fn subscriptions_with(key: ColumnValue) -> Result<Vec<Subscription>> {
     let found = rows_with("subscriptions", key, |row| {
         let (reader, id) = (row.get("reader")?, row.get("log")?);
         let Some(source) = rows_with("logs", ("id", &id), |log| log.get("source"))?.pop() else { return Ok(None) };
@@ -88,7 +88,7 @@ pub fn set_columns(reader: Relation, log: i32, mut columns: Vec<String>) -> Resu
 
 /// Makes a dynamic table's next refresh full, and a stream stale. The first reason stays.
 pub fn outdate(reader: Relation, log: i32, reason: &str) -> Result<()> {
-    invalidation::announce(definitions::relation()?);
+    invalidation::invalidate(definitions::relation()?);
     update(
         "UPDATE freshet.subscriptions SET outdated = coalesce(outdated, $3) WHERE (reader, log) = ($1, $2)",
         &[&reader, &log, &reason.to_string()],
@@ -137,7 +137,7 @@ pub fn frontier(reader: Relation) -> Result<Option<Frontier>> {
 /// Needs the reader's refresh lock, or one that keeps its refreshes out.
 pub fn set_frontier(reader: Relation, frontier: Option<&Frontier>) -> Result<()> {
     let (readers, text) = (table("readers")?, frontier.map(Frontier::to_string));
-    let fields: [Field; _] = [("reader", &reader), ("frontier", &text)];
+    let fields: [ColumnValue; _] = [("reader", &reader), ("frontier", &text)];
     latest(|| if by_key::update(readers, fields[0], &fields)? { Ok(()) } else { by_key::insert(readers, &fields) })
 }
 

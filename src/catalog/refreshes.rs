@@ -1,27 +1,27 @@
 //! The record of refreshes.
 
-use super::raw::by_key::{self, Field};
+use super::raw::by_key::{self, ColumnValue};
 use super::{latest, named_locks, query, settings, update};
 use crate::error::Result;
 use crate::options::{Choice, choice};
 use crate::pg::backend::time::Timestamp;
 use crate::pg::relation::Relation;
-use crate::pg::transaction::lock::{Lock, Mode};
-use crate::rows::writer::Written;
+use crate::pg::transaction::lock::{Lock, LockMode};
+use crate::rows::writer::RowCounts;
 
 choice!(Action for "action" { Initialize = "initialize", Incremental = "incremental", Full = "full", NoData = "no_data" });
 choice!(Starter for "started_by" { Creation = "creation", Call = "call", Scheduler = "scheduler" });
 
 #[derive(Clone, Debug)]
-pub struct Outcome {
+pub struct RefreshOutcome {
     pub action: Action,
     pub reason: Option<String>,
-    pub written: Written,
+    pub written: RowCounts,
     pub data_timestamp: Timestamp,
 }
 
 pub enum Ending<'a> {
-    Succeeded(&'a Outcome),
+    Succeeded(&'a RefreshOutcome),
     Failed(String),
     UpstreamFailed(String),
 }
@@ -41,7 +41,7 @@ pub fn record(table: Relation, started_at: Timestamp, starter: Starter, ending: 
             &[&table, &started_at, &retention],
         )?;
     }
-    let fields: [Field; _] = [
+    let fields: [ColumnValue; _] = [
         ("name", &table),
         ("started_at", &started_at),
         ("duration", &Timestamp::now().since(started_at)),
@@ -62,7 +62,7 @@ pub fn trim() -> Result<()> {
     let retention = settings::history_retention();
     let trim_with = |lock: fn(Relation) -> Lock, expired: &'static str, delete: &'static str| {
         let mut names: Vec<Relation> = query(expired, &[&retention], |row| row.get("name"))?;
-        names.retain(|&name| lock(name).try_take(Mode::Exclusive));
+        names.retain(|&name| lock(name).try_take(LockMode::Exclusive));
         if names.is_empty() { Ok(()) } else { update(delete, &[&names, &retention]) }
     };
     trim_with(

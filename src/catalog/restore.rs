@@ -8,14 +8,14 @@ use crate::error::{Error, Result};
 use crate::pg::backend::{identity, session};
 use crate::pg::relation::extension;
 use crate::pg::relation::trigger::Firing;
-use crate::pg::transaction::lock::Mode;
+use crate::pg::transaction::lock::LockMode;
 use std::time::{Duration, Instant};
 
 const PATIENCE: Duration = Duration::from_secs(2);
 
 /// In another session.
 pub fn is_under_way() -> bool {
-    named_locks::RESTORE.is_contended(Mode::Write)
+    named_locks::RESTORE.is_contended(LockMode::RowExclusive)
 }
 
 /// A restore's sessions outlive its command by a moment, so the statement that follows it gets that long.

@@ -30,7 +30,7 @@ pub fn relations_holding(of: u32) -> Result<Vec<Relation>> {
 
 /// What a `DROP` command names.
 #[derive(Clone)]
-pub enum Doomed {
+pub enum DropTargets {
     /// Or views.
     Tables(Vec<Relation>),
     Types(Vec<u32>),
@@ -44,15 +44,15 @@ pub enum Doomed {
 
 /// The columns that lose their types, collations or generating expressions if the current user drops these, in the
 /// relations that stay.
-pub fn columns_going_with(doomed: &Doomed) -> Result<Vec<(Relation, String)>> {
-    let (kind, oids, names): (&str, Vec<i64>, &[String]) = match doomed {
-        Doomed::Tables(tables) => ("table", tables.iter().map(|it| it.id().into()).collect(), &[]),
-        Doomed::Types(types) => ("type", numbers(types), &[]),
-        Doomed::Collations(collations) => ("collation", numbers(collations), &[]),
-        Doomed::Functions(functions) => ("function", numbers(functions), &[]),
-        Doomed::OwnedBy(roles) => ("role", roles.iter().map(|it| it.id().into()).collect(), &[]),
-        Doomed::InSchemas(schemas) => ("schema", Vec::new(), schemas),
-        Doomed::InExtensions(extensions) => ("extension", Vec::new(), extensions),
+pub fn columns_going_with(drop_targets: &DropTargets) -> Result<Vec<(Relation, String)>> {
+    let (kind, oids, names): (&str, Vec<i64>, &[String]) = match drop_targets {
+        DropTargets::Tables(tables) => ("table", tables.iter().map(|it| it.id().into()).collect(), &[]),
+        DropTargets::Types(types) => ("type", numbers(types), &[]),
+        DropTargets::Collations(collations) => ("collation", numbers(collations), &[]),
+        DropTargets::Functions(functions) => ("function", numbers(functions), &[]),
+        DropTargets::OwnedBy(roles) => ("role", roles.iter().map(|it| it.id().into()).collect(), &[]),
+        DropTargets::InSchemas(schemas) => ("schema", Vec::new(), schemas),
+        DropTargets::InExtensions(extensions) => ("extension", Vec::new(), extensions),
     };
     query(
         "WITH RECURSIVE named (class, object, owner, schema) AS (

@@ -8,7 +8,7 @@ use crate::pg::backend::spi::{self, Parameter, Row};
 use crate::pg::backend::time::Timestamp;
 use crate::pg::relation::{Relation, invalidation};
 use crate::sql::QualifiedName;
-use crate::timing::attempts::{Attempt, Turn};
+use crate::timing::attempts::{Attempt, PendingAttempt};
 use std::time::Duration;
 
 #[derive(Clone, Debug)]
@@ -125,7 +125,7 @@ pub fn relation() -> Result<Relation> {
 }
 
 fn change(sql: &'static str, parameters: &[&dyn Parameter]) -> Result<()> {
-    invalidation::announce(relation()?);
+    invalidation::invalidate(relation()?);
     update(sql, parameters)
 }
 
@@ -188,7 +188,7 @@ impl Task {
     }
 
     /// Records a scheduled attempt. A run counts as failed when it has no retry left.
-    pub fn end_turn(&self, turn: Turn, started_at: Timestamp, error: Option<String>) -> Result<()> {
+    pub fn end_turn(&self, turn: PendingAttempt, started_at: Timestamp, error: Option<String>) -> Result<()> {
         self.record(started_at, turn.attempt, &error)?;
         let is_spent = turn.attempt > self.body.retries;
         let failures = if error.is_some() { self.failures.saturating_add(is_spent.into()) } else { 0 };

@@ -67,7 +67,7 @@ pub fn refuse_own(command: &Command, table: Relation) -> Result<()> {
     if !command.adds_or_drops_columns() || identity::is_restricted() || session::is_restoring() {
         return Ok(());
     }
-    let dynamic = definitions::among(&table.tree())?.into_iter().find(|it| !it.kind.is_record());
+    let dynamic = definitions::among(&table.tree())?.into_iter().find(|it| !it.kind.keeps_history());
     dynamic.map_or(Ok(()), |it| Err(Error::OwnColumns(it.table.to_string())))
 }
 
@@ -76,7 +76,7 @@ pub fn catch_up_histories(log: Log) -> Result<()> {
     let unborn = journal::read(|journal| journal.columns.get(&log.id).map(|it| it.gained.clone())).unwrap_or_default();
     for subscription in readers::subscriptions_to(log.id)?.iter().filter(|it| it.needs_every_change) {
         if let Some(history) = definitions::find(subscription.reader)?
-            && transaction::if_possible(|| {
+            && transaction::try_or_none(|| {
                 history.check_own_key()?;
                 scd::record_pending(&history, subscription, &unborn)
             })?
@@ -291,7 +291,7 @@ pub fn before_commit() -> Result<()> {
 /// A stream keeps the columns that its source has lost, so it can reach PostgreSQL's limit first.
 fn give_new_columns(stream: Stream) -> Result<()> {
     let view = stream.view;
-    transaction::attempt(|| stream::follow_columns(stream, true)).map_err(|error| {
+    transaction::in_subtransaction(|| stream::follow_columns(stream, true)).map_err(|error| {
         if error.sqlstate() != "54011" {
             return error;
         }

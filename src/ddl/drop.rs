@@ -5,7 +5,7 @@ use super::raw::{Command, Intent};
 use super::{columns, locks, partitions};
 use crate::capture::Log;
 use crate::catalog::definitions::{self, TableKind};
-use crate::catalog::system_catalogs::Doomed;
+use crate::catalog::system_catalogs::DropTargets;
 use crate::catalog::{self, dependencies, streams};
 use crate::error::{Error, Result};
 use crate::pg::backend::{identity, session};
@@ -22,7 +22,7 @@ pub fn before_any(command: &Command) -> Result<()> {
     command.allow_missing(|schema, name| {
         schema == "freshet" && ["log_", "row_", "store_"].iter().any(|it| name.starts_with(it))
     });
-    if !matches!(command.intent(), Some(Intent::Drop(Doomed::InExtensions(names))) if names.iter().any(|it| it == "freshet"))
+    if !matches!(command.intent(), Some(Intent::Drop(DropTargets::InExtensions(names))) if names.iter().any(|it| it == "freshet"))
         || !catalog::owner()?.is_held()
     {
         return Ok(());
@@ -41,26 +41,26 @@ pub fn before_any(command: &Command) -> Result<()> {
 }
 
 /// Saves what can be read only while the tables are there: a partition's rows, and a history's pending states.
-pub fn before_drop(command: &Command, doomed: &Doomed) -> Result<()> {
-    if let Doomed::Tables(relations) = doomed {
+pub fn before_drop(command: &Command, drop_targets: &DropTargets) -> Result<()> {
+    if let DropTargets::Tables(relations) = drop_targets {
         locks::before_dropping(relations)?;
     }
     let logs = Log::all()?;
     if logs.is_empty()
         || session::is_restoring()
-        || (matches!(doomed, Doomed::InSchemas(_)) && command.is_restricted_drop())
+        || (matches!(drop_targets, DropTargets::InSchemas(_)) && command.is_restricted_drop())
     {
         return Ok(());
     }
-    let is_named = |table: &Relation| match doomed {
-        Doomed::Tables(tables) => tables.contains(table),
-        Doomed::InSchemas(schemas) => table.name().is_ok_and(|name| schemas.contains(&name.schema)),
-        Doomed::OwnedBy(roles) => table.owner().is_ok_and(|owner| roles.contains(&owner)),
+    let is_named = |table: &Relation| match drop_targets {
+        DropTargets::Tables(tables) => tables.contains(table),
+        DropTargets::InSchemas(schemas) => table.name().is_ok_and(|name| schemas.contains(&name.schema)),
+        DropTargets::OwnedBy(roles) => table.owner().is_ok_and(|owner| roles.contains(&owner)),
         _ => false,
     };
-    let mut tables = match doomed {
-        Doomed::Tables(tables) => tables.clone(),
-        Doomed::InSchemas(_) | Doomed::OwnedBy(_) => {
+    let mut tables = match drop_targets {
+        DropTargets::Tables(tables) => tables.clone(),
+        DropTargets::InSchemas(_) | DropTargets::OwnedBy(_) => {
             logs.iter().flat_map(|log| log.source.tree()).filter(is_named).collect()
         }
         _ => Vec::new(),
@@ -98,7 +98,7 @@ pub fn refuse_columns(command: &Command, table: Relation, readers: &Vec<Relation
     let keyed =
         streams::among(readers)?.into_iter().filter(|it| it.key.iter().flatten().any(|it| dropped.contains(it)));
     let mut needy: Vec<Relation> = keyed.map(|it| it.view).collect();
-    for definition in definitions::among(readers)?.iter().filter(|it| !it.progress.trouble.broken) {
+    for definition in definitions::among(readers)?.iter().filter(|it| !it.progress.failure_state.broken) {
         needy.extend(definition.breakage()?.map(|_| definition.table));
     }
     still_read(format!("column {} of {}", dropped.join(", "), table.described()), needy.into_iter())
@@ -143,7 +143,7 @@ pub fn after_drop(command: &Command) -> Result<()> {
     }
     for stream in streams::blocked()? {
         // One that stays blocked is an error, which gives its lock back.
-        locks::if_prompt(|| stream::unblock(&stream).and_then(|it| stream::refuse_blocked(&it)))?;
+        locks::with_short_lock_timeout(|| stream::unblock(&stream).and_then(|it| stream::refuse_blocked(&it)))?;
     }
     if calls.is_empty() {
         return Ok(());
@@ -156,7 +156,7 @@ fn forget(command: &Command, dropped: &[Dropped]) -> Result<()> {
     let relations: Vec<Relation> = dropped.iter().map(|it| it.relation).collect();
     let (tables, streams) = (definitions::among(&relations)?, streams::among(&relations)?);
     if !tables.is_empty() || !streams.is_empty() {
-        deadlock::attempt(|| {
+        deadlock::retry(|| {
             tables.iter().try_for_each(dynamic::forget)?;
             streams.iter().try_for_each(stream::forget)
         })?;

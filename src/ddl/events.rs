@@ -2,15 +2,15 @@
 
 use super::names::{self, Cause};
 use super::own_tables::{self, Checksum};
-use super::raw::{Change, Command, Intent};
+use super::raw::{Command, Effect, Intent};
 use super::{columns, drop, journal, locks, partitions, swap, types};
 use crate::capture::Log;
 use crate::catalog::{self, definitions, dependencies, readers, row_security, system_catalogs};
 use crate::error::Result;
 use crate::pg::ffi::error::or_raise;
 use crate::pg::relation::{Column, Relation, dropped, invalidation};
-use crate::pg::transaction::snapshot::{self, Moment};
-use crate::pg::transaction::{self, Event};
+use crate::pg::transaction::snapshot::{self, SnapshotKind};
+use crate::pg::transaction::{self, TransactionEvent};
 
 /// How things were when a command started.
 #[derive(Clone)]
@@ -19,7 +19,7 @@ pub struct Started {
     /// The logs that it concerns, with their sources' columns.
     logs: Vec<(Log, Vec<Column>)>,
     /// The tables whose queries it may rename something in.
-    bound: Vec<names::Bystander>,
+    bound: Vec<names::AffectedTable>,
     /// For the columns of a freshet table whose values it may change.
     checksums: Vec<Checksum>,
 }
@@ -28,8 +28,8 @@ pub struct Started {
 pub fn init() {
     dropped::listen(|it| journal::edit(|journal| journal.dropped.push(it)));
     transaction::listen(|event| match event {
-        Event::Committing if journal::read(|it| !it.columns.is_empty()) && catalog::is_installed() => {
-            or_raise(snapshot::with(Moment::Latest, columns::before_commit))
+        TransactionEvent::Committing if journal::read(|it| !it.columns.is_empty()) && catalog::is_installed() => {
+            or_raise(snapshot::with(SnapshotKind::Latest, columns::before_commit))
         }
         _ => journal::on(event),
     });
@@ -71,8 +71,9 @@ pub fn before_command(command: &Command) -> Result<()> {
                 }
                 (logs, bound)
             }
-            (Intent::Drop(doomed), _) => {
-                return drop::before_drop(command, doomed).and_then(|()| types::before_drop(command, doomed));
+            (Intent::Drop(drop_targets), _) => {
+                return drop::before_drop(command, drop_targets)
+                    .and_then(|()| types::before_drop(command, drop_targets));
             }
             (Intent::RenameSchema(schema), _) => (Vec::new(), before_schema_rename(schema)?),
             (Intent::Rename(name), _) => (Vec::new(), names::bind_mentions(name, &[], Cause::AnyObject)?),
@@ -103,14 +104,14 @@ fn may_lose(command: &Command, intent: &Intent) -> bool {
     !matches!(intent, Intent::Reshape(_)) || !command.only_adds_columns()
 }
 
-fn before_schema_rename(schema: &str) -> Result<Vec<names::Bystander>> {
+fn before_schema_rename(schema: &str) -> Result<Vec<names::AffectedTable>> {
     let mut sources = dependencies::all_sources()?;
     sources.retain(|it| it.name().is_ok_and(|name| name.schema == schema));
     swap::note_homes(&sources)?;
     names::bind_mentions(schema, &sources, Cause::AnyObject)
 }
 
-type Notes = (Vec<(Log, Vec<Column>)>, Vec<names::Bystander>);
+type Notes = (Vec<(Log, Vec<Column>)>, Vec<names::AffectedTable>);
 
 fn before_change(command: &Command, intent: &Intent, table: Relation) -> Result<Notes> {
     let parts = table.tree();
@@ -150,26 +151,26 @@ pub fn after_command(command: &Command) -> Result<()> {
     }
     let Some((table, changes)) = changed else { return Ok(()) };
     changes.into_iter().try_for_each(|change| match change {
-        Change::Retyped { .. } => Ok(()),
-        Change::Rows(what) => Log::covering(table).map(|logs| logs.iter().for_each(|log| log.mark_gap(what, None))),
-        Change::Created => {
+        Effect::Retyped { .. } => Ok(()),
+        Effect::Rows(what) => Log::covering(table).map(|logs| logs.iter().for_each(|log| log.mark_gap(what, None))),
+        Effect::Created => {
             partitions::created(table)?;
             swap::note_successor(table)?;
             name_taken(table)
         }
-        Change::PartitionAttached(partition) => partitions::attached(table, partition),
-        Change::PartitionDetached(partition) => partitions::detached(table, partition),
-        Change::RowSecurity => row_security::follow(table),
-        Change::Triggers => partitions::check_triggers(table),
+        Effect::PartitionAttached(partition) => partitions::attached(table, partition),
+        Effect::PartitionDetached(partition) => partitions::detached(table, partition),
+        Effect::RowSecurity => row_security::follow(table),
+        Effect::Triggers => partitions::check_triggers(table),
     })
 }
 
-fn follow(command: &Command, Started { intent, logs, bound, checksums }: Started, changes: &[Change]) -> Result<()> {
+fn follow(command: &Command, Started { intent, logs, bound, checksums }: Started, changes: &[Effect]) -> Result<()> {
     match intent {
         Intent::Reshape(table) => {
             own_tables::refuse_changed_values(table, &checksums)?;
             let is_replaced = |name: &String| {
-                changes.iter().any(|it| matches!(it, Change::Retyped { column, is_cast: false } if column == name))
+                changes.iter().any(|it| matches!(it, Effect::Retyped { column, is_cast: false } if column == name))
             };
             logs.iter().try_for_each(|(log, before)| columns::reshaped(command, *log, before, is_replaced))?;
             after_columns(command, table, &bound, !command.only_adds_columns())
@@ -179,31 +180,31 @@ fn follow(command: &Command, Started { intent, logs, bound, checksums }: Started
             own_tables::column_renamed(table, &from, &to)?;
             after_columns(command, table, &bound, true)
         }
-        Intent::Move(table) => names::settle(&bound).and_then(|()| name_taken(table)),
+        Intent::Move(table) => names::apply_renames(&bound).and_then(|()| name_taken(table)),
         Intent::ReplaceView(view) if locks::is_read(view)? => review(&locks::readers_of(&vec![view])?),
         Intent::RenameSchema(_) | Intent::Rename(_) => {
-            names::settle(&bound)?;
+            names::apply_renames(&bound)?;
             swap::move_logs().and_then(|()| names::settle_retaken(true))
         }
-        Intent::ChangeType { of, .. } => names::settle(&bound).and_then(|()| type_changed(of)),
+        Intent::ChangeType { of, .. } => names::apply_renames(&bound).and_then(|()| type_changed(of)),
         Intent::ReplaceView(_) | Intent::Drop(_) => Ok(()),
     }
 }
 
 /// Unless the command `may_lose` values, it has not locked the tables that read this one.
-fn after_columns(command: &Command, table: Relation, bound: &[names::Bystander], may_lose: bool) -> Result<()> {
+fn after_columns(command: &Command, table: Relation, bound: &[names::AffectedTable], may_lose: bool) -> Result<()> {
     // The command may have rewritten a dynamic table's own rows.
     if may_lose && let Some(mut definition) = definitions::find(table)? {
         definition.built.fingerprint = None;
         definition.save()?;
     }
     if !locks::is_read(table)? {
-        return names::settle(bound);
+        return names::apply_renames(bound);
     }
     let readers = locks::readers_of(&table.tree())?;
-    names::settle(&names::with_others(bound, &readers))?;
+    names::apply_renames(&names::with_others(bound, &readers))?;
     if !may_lose {
-        return locks::review_if_prompt(&readers, |it| it.progress.trouble.broken);
+        return locks::review_if_prompt(&readers, |it| it.progress.failure_state.broken);
     }
     drop::refuse_columns(command, table, &readers)?;
     review(&readers)

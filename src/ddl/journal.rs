@@ -6,7 +6,7 @@ use super::events::Started;
 use super::names::Binding;
 use crate::pg::relation::Relation;
 use crate::pg::relation::dropped::Dropped;
-use crate::pg::transaction::{self, Event, Level};
+use crate::pg::transaction::{self, SubXactId, TransactionEvent};
 use crate::sql::QualifiedName;
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -22,7 +22,7 @@ pub struct Journal {
     /// By reader.
     pub bindings: BTreeMap<Relation, Binding>,
     /// By log: the names that its source has given up, from the first.
-    pub homes: BTreeMap<i32, Vec<QualifiedName>>,
+    pub former_names: BTreeMap<i32, Vec<QualifiedName>>,
     /// The relations that were created while a source had a name that it got in this transaction, each with that name.
     pub successors: Vec<(QualifiedName, Relation)>,
     /// By log.
@@ -31,7 +31,7 @@ pub struct Journal {
 
 thread_local! {
     /// As each open subtransaction that has written to it left it.
-    static VERSIONS: RefCell<Vec<(Level, Journal)>> = RefCell::default();
+    static VERSIONS: RefCell<Vec<(SubXactId, Journal)>> = RefCell::default();
 }
 
 /// `look` must not run DDL.
@@ -51,14 +51,14 @@ pub fn edit<T>(change: impl FnOnce(&mut Journal) -> T) -> T {
     })
 }
 
-pub fn on(event: Event) {
+pub fn on(event: TransactionEvent) {
     let _ = VERSIONS.try_with(|versions| {
         let Ok(mut versions) = versions.try_borrow_mut() else { return };
         match event {
-            Event::Committing => {}
-            Event::Ended => versions.clear(),
-            Event::LevelAborted { level } => versions.retain(|(own, _)| *own < level),
-            Event::LevelCommitted { level, parent } => {
+            TransactionEvent::Committing => {}
+            TransactionEvent::Ended => versions.clear(),
+            TransactionEvent::LevelAborted { level } => versions.retain(|(own, _)| *own < level),
+            TransactionEvent::LevelCommitted { level, parent } => {
                 if let Some((_, journal)) = versions.pop_if(|(own, _)| *own >= level) {
                     versions.retain(|(own, _)| *own < parent);
                     versions.push((parent, journal));

@@ -6,8 +6,8 @@ use crate::catalog::definitions::{self, Definition};
 use crate::catalog::{dependencies, named_locks, readers, streams};
 use crate::error::{Error, Result};
 use crate::pg::backend::identity;
-use crate::pg::relation::{Kind, Relation};
-use crate::pg::transaction::lock::Mode;
+use crate::pg::relation::{Relation, RelationKind};
+use crate::pg::transaction::lock::LockMode;
 use crate::pg::transaction::{self, deadlock};
 
 /// Runs no query, so it is all that unrelated DDL pays for.
@@ -26,7 +26,7 @@ pub fn readers_of(sources: &Vec<Relation>) -> Result<Vec<Relation>> {
 /// Locks a relation that is about to change, and tells whether it has readers. Until it is locked, a first one may come.
 pub fn before_changing(source: Relation, with_tables: bool) -> Result<bool> {
     if !is_read(source)? {
-        source.lock(Mode::Alone);
+        source.lock(LockMode::AccessExclusive);
     }
     let is_read = is_read(source)?;
     if is_read {
@@ -44,11 +44,11 @@ pub fn lock_with_readers(source: Relation, with_tables: bool) -> Result<()> {
         Ok(kinds.filter(|&(_, is_stream)| is_stream || with_tables).all(|(reader, is_stream)| visit(reader, is_stream)))
     };
     // The source comes first where that works, because a writer of it may be about to use a reader.
-    let source_first = transaction::attempt(|| {
-        source.lock_tree(Mode::Alone);
+    let source_first = transaction::in_subtransaction(|| {
+        source.lock_tree(LockMode::AccessExclusive);
         let are_free = each_reader(&|reader, is_stream| match is_stream {
-            true => reader.try_lock(Mode::Alone),
-            false => named_locks::refresh(reader).try_take(Mode::Exclusive),
+            true => reader.try_lock(LockMode::AccessExclusive),
+            false => named_locks::refresh(reader).try_take(LockMode::Exclusive),
         })?;
         if are_free { Ok(()) } else { Err(Error::internal("a reader is busy")) }
     });
@@ -57,15 +57,15 @@ pub fn lock_with_readers(source: Relation, with_tables: bool) -> Result<()> {
     }
     let lock = |reader: Relation, is_stream| {
         if is_stream {
-            reader.lock(Mode::Alone)
+            reader.lock(LockMode::AccessExclusive)
         } else {
-            named_locks::refresh(reader).take(Mode::Exclusive)
+            named_locks::refresh(reader).take(LockMode::Exclusive)
         }
         true
     };
     deadlock::in_any_order(|| {
         each_reader(&lock)?;
-        source.lock_tree(Mode::Alone);
+        source.lock_tree(LockMode::AccessExclusive);
         // Some may have come during the wait.
         each_reader(&lock).map(drop)
     })
@@ -73,25 +73,25 @@ pub fn lock_with_readers(source: Relation, with_tables: bool) -> Result<()> {
 
 /// For those of these that are the current user's readers. Once `DROP` has locked one, it cannot give way.
 pub fn before_dropping(relations: &[Relation]) -> Result<()> {
-    let mut doomed = readers::all()?;
-    doomed.retain(|it| relations.contains(it) && it.owner().is_ok_and(|owner| owner.is_held()));
-    doomed.sort();
-    if doomed.is_empty() {
+    let mut drop_targets = readers::all()?;
+    drop_targets.retain(|it| relations.contains(it) && it.owner().is_ok_and(|owner| owner.is_held()));
+    drop_targets.sort();
+    if drop_targets.is_empty() {
         return Ok(());
     }
-    deadlock::attempt(|| {
-        doomed
+    deadlock::retry(|| {
+        drop_targets
             .iter()
-            .filter(|it| it.kind() != Kind::View)
-            .for_each(|&it| named_locks::refresh(it).take(Mode::Exclusive));
-        doomed.iter().try_for_each(|&it| lock_with_readers(it, true))?;
-        doomed.iter().try_for_each(|&it| capture::lock_to_forget(it))
+            .filter(|it| it.kind() != RelationKind::View)
+            .for_each(|&it| named_locks::refresh(it).take(LockMode::Exclusive));
+        drop_targets.iter().try_for_each(|&it| lock_with_readers(it, true))?;
+        drop_targets.iter().try_for_each(|&it| capture::lock_to_forget(it))
     })
 }
 
 /// For what is not worth making a command wait or fail.
-pub fn if_prompt<T>(work: impl FnOnce() -> Result<T>) -> Result<Option<T>> {
-    match transaction::if_possible(|| identity::with_settings(&["lock_timeout=100ms"], work)) {
+pub fn with_short_lock_timeout<T>(work: impl FnOnce() -> Result<T>) -> Result<Option<T>> {
+    match transaction::try_or_none(|| identity::with_settings(&["lock_timeout=100ms"], work)) {
         Err(error) if error.is_about_locks() => Ok(None),
         other => other,
     }
@@ -100,8 +100,8 @@ pub fn if_prompt<T>(work: impl FnOnce() -> Result<T>) -> Result<Option<T>> {
 /// Reviews the tables that are not busy. The others find out at their next refresh.
 pub fn review_if_prompt(tables: &[Relation], wanted: impl Fn(&Definition) -> bool) -> Result<()> {
     for table in definitions::among(tables)?.iter().filter(|it| wanted(it)).map(|it| it.table) {
-        if_prompt(|| {
-            named_locks::refresh(table).take(Mode::Exclusive);
+        with_short_lock_timeout(|| {
+            named_locks::refresh(table).take(LockMode::Exclusive);
             definitions::get(table)?.review()
         })?;
     }

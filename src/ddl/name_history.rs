@@ -13,7 +13,7 @@ use crate::sql::QualifiedName;
 use std::collections::BTreeSet;
 
 #[derive(Clone)]
-pub struct Trail {
+pub struct NameHistory {
     /// As the query was bound.
     bound: Spelling,
     holder: Relation,
@@ -52,7 +52,7 @@ fn change<N: Clone + PartialEq>(bound: &N, names: &[N]) -> Option<(N, N)> {
 }
 
 /// Since the query was bound.
-pub fn renames(trails: &[Trail]) -> Renames {
+pub fn renames(trails: &[NameHistory]) -> Renames {
     Renames {
         relations: trails.iter().filter_map(|it| change(&it.bound.name, &it.names)).collect(),
         columns: trails.iter().flat_map(|it| &it.columns).filter_map(|it| change(&it.bound, &it.names)).collect(),
@@ -60,9 +60,9 @@ pub fn renames(trails: &[Trail]) -> Renames {
     }
 }
 
-impl Trail {
+impl NameHistory {
     /// It goes on from the one of `earlier` that has come to this relation, if any has.
-    pub fn new(bound: Spelling, earlier: &[Trail]) -> Self {
+    pub fn new(bound: Spelling, earlier: &[NameHistory]) -> Self {
         let earlier = earlier.iter().find(|it| it.holder == bound.relation);
         let old = earlier.iter().flat_map(|it| &it.columns).map(|it| (it.holder.clone(), it.names.clone()));
         let mut columns = Vec::<ColumnTrail>::new();
@@ -116,7 +116,7 @@ impl Trail {
     }
 
     /// What the query is to call the relation that it was bound to and its columns, unless they are called so.
-    pub fn disguise(&self) -> Option<Spelling> {
+    pub fn print_as(&self) -> Option<Spelling> {
         let (relation, renames) = (self.bound.relation, renames(std::slice::from_ref(self)));
         let columns: Vec<Column> = self.bound.columns.iter().map(|it| it.named(&renames.column(&it.name))).collect();
         let is_actual = relation == self.holder && relation.exists() && {

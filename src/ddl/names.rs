@@ -4,14 +4,14 @@
 //! again from that binding, with the names at the ends of its trails, so one that is taken again simply comes back.
 //! Once it reads other relations or columns, it is bound again and its trails go on.
 
-use super::name_history::{self, Trail};
+use super::name_history::{self, NameHistory};
 use super::{journal, locks};
 use crate::catalog::definitions::{self, Definition};
 use crate::catalog::{self, named_locks};
 use crate::error::Result;
 use crate::pg::relation::Relation;
 use crate::pg::transaction;
-use crate::pg::transaction::lock::Mode;
+use crate::pg::transaction::lock::LockMode;
 use crate::query::{Bound, BoundExpression, Object, Spelling, Statement};
 use crate::refresh::Renames;
 use crate::sql::{QualifiedName, Sql, sql};
@@ -26,7 +26,7 @@ pub struct Binding {
     expressions: Vec<BoundExpression>,
     original: Definition,
     /// One for each relation that it names.
-    trails: Vec<Trail>,
+    trails: Vec<NameHistory>,
     /// As it was last saved here. One that has been replaced since is left alone.
     saved: Definition,
     /// The table's own columns that have been renamed, from their original names.
@@ -37,7 +37,7 @@ pub struct Binding {
 
 /// A table in whose query a command may rename something.
 #[derive(Clone)]
-pub struct Bystander {
+pub struct AffectedTable {
     table: Relation,
     /// What lay below its query, if its rows were those of the query. They still are if the command is all followed,
     /// and leaves that as it was.
@@ -73,7 +73,7 @@ impl Binding {
 
     /// The names that its relations have got in this transaction.
     pub fn later_names(&self) -> impl Iterator<Item = QualifiedName> {
-        self.trails.iter().filter_map(Trail::later_name).cloned()
+        self.trails.iter().filter_map(NameHistory::later_name).cloned()
     }
 
     fn renames(&self) -> Renames {
@@ -94,20 +94,20 @@ impl Binding {
 }
 
 /// Binds the tables that read these, which must be locked. `moved` are about to give up their names.
-pub fn bind_readers(sources: &[Relation], moved: &[Relation], cause: Cause) -> Result<Vec<Bystander>> {
+pub fn bind_readers(sources: &[Relation], moved: &[Relation], cause: Cause) -> Result<Vec<AffectedTable>> {
     let tables = definitions::among(&locks::readers_of(&sources.to_vec())?)?;
-    let bound = tables.into_iter().map(|it| transaction::if_possible(|| bind(it, moved, cause)));
+    let bound = tables.into_iter().map(|it| transaction::try_or_none(|| bind(it, moved, cause)));
     bound.filter_map(Result::transpose).collect()
 }
 
 /// Binds the tables that may use something of this name, or that read one of `moved`. The command may have nothing to
 /// do with them, so it holds none of them up.
-pub fn bind_mentions(name: &str, moved: &[Relation], cause: Cause) -> Result<Vec<Bystander>> {
+pub fn bind_mentions(name: &str, moved: &[Relation], cause: Cause) -> Result<Vec<AffectedTable>> {
     let readers = locks::readers_of(&moved.to_vec())?;
     let mut bound = Vec::new();
     for definition in definitions::all()? {
         if readers.contains(&definition.table) || may_mention(&definition, name) {
-            bound.extend(locks::if_prompt(|| bind(definition, moved, cause))?);
+            bound.extend(locks::with_short_lock_timeout(|| bind(definition, moved, cause))?);
         }
     }
     Ok(bound)
@@ -124,22 +124,22 @@ fn may_mention(definition: &Definition, name: &str) -> bool {
 }
 
 /// Binds a table whose `immutable_where` may name it, or one of its own columns.
-pub fn bind_condition(table: Relation) -> Result<Option<Bystander>> {
+pub fn bind_condition(table: Relation) -> Result<Option<AffectedTable>> {
     match definitions::find(table)? {
         Some(definition) if definition.immutable_where.is_some() => {
-            transaction::if_possible(|| bind(definition, &[], Cause::Relation))
+            transaction::try_or_none(|| bind(definition, &[], Cause::Relation))
         }
         _ => Ok(None),
     }
 }
 
-fn bind(saved: Definition, moved: &[Relation], cause: Cause) -> Result<Bystander> {
+fn bind(saved: Definition, moved: &[Relation], cause: Cause) -> Result<AffectedTable> {
     let table = saved.table;
     let known = journal::read(|journal| journal.bindings.get(&table).filter(|it| it.is_of(&saved)).cloned());
-    let (mut binding, fitted) = transaction::rehearse(|| {
+    let (mut binding, fitted) = transaction::dry_run(|| {
         let mut original = saved.clone();
         // Following the source's columns saves them, which only the holder of the refresh lock may.
-        if named_locks::refresh(table).try_take(Mode::Exclusive) {
+        if named_locks::refresh(table).try_take(LockMode::Exclusive) {
             original.follow_source()?;
         }
         let fitting = original.compiled()?.filter(|compiled| compiled.built.fingerprint == saved.built.fingerprint);
@@ -147,7 +147,7 @@ fn bind(saved: Definition, moved: &[Relation], cause: Cause) -> Result<Bystander
         let parse = || original.parse().and_then(|statement| Ok((spellings(&statement)?, statement)));
         let ((reads, statement), earlier, vacated) = match known {
             None => (parse()?, Vec::new(), Vec::new()),
-            Some(known) => match transaction::if_possible(parse)?.filter(|(reads, _)| !known.is_needed(reads)) {
+            Some(known) => match transaction::try_or_none(parse)?.filter(|(reads, _)| !known.is_needed(reads)) {
                 None => return Ok((known, fitted)),
                 Some(parsed) => (parsed, known.trails, known.vacated),
             },
@@ -158,7 +158,7 @@ fn bind(saved: Definition, moved: &[Relation], cause: Cause) -> Result<Bystander
             objects: objects.collect(),
             expressions: original.bind_expressions()?,
             original,
-            trails: reads.into_iter().map(|read| Trail::new(read, &earlier)).collect(),
+            trails: reads.into_iter().map(|read| NameHistory::new(read, &earlier)).collect(),
             saved: saved.clone(),
             own_columns: Vec::new(),
             vacated,
@@ -167,7 +167,7 @@ fn bind(saved: Definition, moved: &[Relation], cause: Cause) -> Result<Bystander
     })?;
     binding.vacated.extend(moved.iter().filter_map(|it| it.name().ok()));
     journal::edit(|journal| journal.bindings.insert(table, binding));
-    Ok(Bystander { table, fitted, cause })
+    Ok(AffectedTable { table, fitted, cause })
 }
 
 fn spellings(statement: &Statement) -> Result<Vec<Spelling>> {
@@ -184,9 +184,9 @@ fn spellings(statement: &Statement) -> Result<Vec<Spelling>> {
 }
 
 /// With those of the tables that earlier commands have bound.
-pub fn with_others(bound: &[Bystander], tables: &[Relation]) -> Vec<Bystander> {
+pub fn with_others(bound: &[AffectedTable], tables: &[Relation]) -> Vec<AffectedTable> {
     let others = tables.iter().filter(|table| !bound.iter().any(|it| it.table == **table));
-    let others = others.map(|&table| Bystander { table, fitted: None, cause: Cause::Relation });
+    let others = others.map(|&table| AffectedTable { table, fitted: None, cause: Cause::Relation });
     bound.iter().cloned().chain(others).collect()
 }
 
@@ -194,38 +194,38 @@ pub fn with_others(bound: &[Bystander], tables: &[Relation]) -> Vec<Bystander> {
 pub fn settle_retaken(any_object: bool) -> Result<()> {
     let is_retaken = |it: &Binding| {
         (any_object && it.has_changed())
-            || it.trails.iter().any(Trail::is_taken)
+            || it.trails.iter().any(NameHistory::is_taken)
             || it.vacated.iter().any(|name| Relation::find(name).is_some())
     };
     let tables: Vec<Relation> = journal::read(|journal| {
         journal.bindings.values().filter(|it| is_retaken(it)).map(|it| it.saved.table).collect()
     });
-    settle(&with_others(&[], &tables))
+    apply_renames(&with_others(&[], &tables))
 }
 
-pub fn settle(bystanders: &[Bystander]) -> Result<()> {
+pub fn apply_renames(bystanders: &[AffectedTable]) -> Result<()> {
     for bystander in bystanders {
         if journal::read(|journal| journal.bindings.contains_key(&bystander.table))
             && let Some(binding) = journal::edit(|journal| journal.bindings.remove(&bystander.table))
             && definitions::find(bystander.table)?.is_some_and(|it| binding.is_of(&it))
         {
-            transaction::if_possible(|| respell(binding, bystander.clone()))?;
+            transaction::try_or_none(|| rewrite_names(binding, bystander.clone()))?;
         }
     }
     Ok(())
 }
 
-fn respell(mut binding: Binding, Bystander { table, fitted, cause }: Bystander) -> Result<()> {
+fn rewrite_names(mut binding: Binding, AffectedTable { table, fitted, cause }: AffectedTable) -> Result<()> {
     let of_any_object = matches!(cause, Cause::AnyObject | Cause::Label);
-    binding.trails.iter_mut().try_for_each(Trail::advance)?;
-    let kept: Vec<Spelling> = binding.trails.iter().filter_map(Trail::disguise).collect();
+    binding.trails.iter_mut().try_for_each(NameHistory::advance)?;
+    let kept: Vec<Spelling> = binding.trails.iter().filter_map(NameHistory::print_as).collect();
     let (renames, original) = (binding.renames(), &binding.original);
     let has_changed = of_any_object || binding.saved.sql != original.sql;
-    let resolves = || transaction::if_possible(|| transaction::rehearse(|| original.parse())).map(|it| it.is_some());
-    let print = || transaction::rehearse(|| Ok(binding.query.print(&kept)));
+    let resolves = || transaction::try_or_none(|| transaction::dry_run(|| original.parse())).map(|it| it.is_some());
+    let print = || transaction::dry_run(|| Ok(binding.query.print(&kept)));
     let has_shifted = match kept.is_empty() {
         true => cause == Cause::DroppedColumn && print()?.0 != original.sql,
-        false => transaction::if_possible(print)?.is_some_and(|(_, is_reordered)| is_reordered),
+        false => transaction::try_or_none(print)?.is_some_and(|(_, is_reordered)| is_reordered),
     };
     let is_followed =
         has_shifted || !renames.relations.is_empty() || !renames.columns.is_empty() || (has_changed && !resolves()?);
@@ -237,7 +237,7 @@ fn respell(mut binding: Binding, Bystander { table, fitted, cause }: Bystander) 
             return Ok(());
         }
     }
-    named_locks::refresh(table).take(Mode::Exclusive);
+    named_locks::refresh(table).take(LockMode::Exclusive);
     let (stored, mut own_columns) = (definitions::get(table)?, Vec::new());
     let Definition { query, sql, options, immutable_where, .. } = original.clone();
     let mut next = Definition { query, sql, options, immutable_where, ..stored };
@@ -256,7 +256,7 @@ fn respell(mut binding: Binding, Bystander { table, fitted, cause }: Bystander) 
         && !is_retaken
         && own_columns == binding.own_columns
     {
-        let compiled = transaction::rehearse(|| next.compiled())?;
+        let compiled = transaction::dry_run(|| next.compiled())?;
         let fitting = compiled.filter(|compiled| Some(&compiled.analysis.underlying.facts) == fitted.as_ref());
         next.built.fingerprint = fitting.and_then(|compiled| compiled.built.fingerprint.clone());
     }

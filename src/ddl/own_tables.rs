@@ -7,7 +7,7 @@ use crate::error::{Error, Result};
 use crate::options::Choice;
 use crate::pg::backend::{identity, session, spi};
 use crate::pg::relation::Relation;
-use crate::pg::transaction::snapshot::{self, Moment};
+use crate::pg::transaction::snapshot::{self, SnapshotKind};
 use crate::refresh;
 use crate::rows::workspace;
 use crate::sql::{Sql, sql};
@@ -45,7 +45,7 @@ pub fn refuse_hazards(command: &Command) -> Result<()> {
                 "commands on the parent would change it unnoticed",
             ),
             Hazard::Parent => (format!("inherit from {name}"), "the child's rows would count as its own"),
-            Hazard::InsteadRule if definition.is_some_and(|definition| definition.kind.is_record()) => {
+            Hazard::InsteadRule if definition.is_some_and(|definition| definition.kind.keeps_history()) => {
                 (format!("create an INSTEAD rule on {name}"), "its refreshes would not record their versions")
             }
             // Only versions are ever written with SQL.
@@ -101,7 +101,7 @@ fn checksum(table: Relation, column: &str) -> Result<Option<String>> {
         table = table.name()?
     );
     let read = || workspace::with(None, |workspace| workspace.query(&query)?.first_text());
-    spi::as_role(catalog::owner()?, || snapshot::with(Moment::Latest, read))
+    spi::as_role(catalog::owner()?, || snapshot::with(SnapshotKind::Latest, read))
 }
 
 /// After the command. A new type that keeps every value does no harm, and the next refresh sees to it.
@@ -110,7 +110,7 @@ pub fn refuse_changed_values(table: Relation, before: &[Checksum]) -> Result<()>
         let is_there = table.columns().iter().any(|now| now.name == *column);
         if is_there && checksum(table, column)? != *sum {
             let definition = definitions::get(table)?;
-            let hint = if definition.kind.is_record() {
+            let hint = if definition.kind.keeps_history() {
                 "Its columns follow those of its source. Correct old versions with UPDATE, or call freshet.detach()."
             } else {
                 "Its columns have its query's types. Cast the column in the query, with or_replace => true."

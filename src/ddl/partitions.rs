@@ -6,7 +6,7 @@ use crate::capture::Log;
 use crate::catalog::{named_locks, readers};
 use crate::error::Result;
 use crate::pg::relation::Relation;
-use crate::pg::transaction::lock::Mode;
+use crate::pg::transaction::lock::LockMode;
 
 pub fn created(table: Relation) -> Result<()> {
     Log::covering(table)?.iter().filter(|log| log.source != table).try_for_each(|log| log.watch(&[table]))
@@ -15,7 +15,7 @@ pub fn created(table: Relation) -> Result<()> {
 pub fn attached(table: Relation, partition: Relation) -> Result<()> {
     for log in Log::covering(table)? {
         // Attaching does not wait for readers, and a running refresh may see the rows before the log has them.
-        let is_running = |reader| !named_locks::refresh(reader).try_take(Mode::Exclusive);
+        let is_running = |reader| !named_locks::refresh(reader).try_take(LockMode::Exclusive);
         outdate(log, "gained a partition during a refresh", |it| !it.needs_every_change && is_running(it.reader))?;
         log.watch(&partition.tree())?;
         log_rows(log, partition, true)?;
@@ -34,8 +34,8 @@ pub fn detached(table: Relation, partition: Relation) -> Result<()> {
 /// Takes the locks that dropping it will.
 pub fn before_drop(partition: Relation, logs: &[Log]) -> Result<()> {
     let Some(&parent) = partition.lineage().get(1).filter(|_| !logs.is_empty()) else { return Ok(()) };
-    parent.lock(Mode::Alone);
-    let parts = partition.lock_tree(Mode::Alone);
+    parent.lock(LockMode::AccessExclusive);
+    let parts = partition.lock_tree(LockMode::AccessExclusive);
     if partition.lineage().get(1) == Some(&parent) {
         logs.iter().try_for_each(|&log| log_rows(log, partition, false))?;
         journal::edit(|journal| journal.emptied.extend(parts));

@@ -7,14 +7,14 @@ use crate::catalog::{readers, streams};
 use crate::error::Result;
 use crate::pg::relation::Relation;
 use crate::pg::transaction;
-use crate::pg::transaction::lock::Mode;
+use crate::pg::transaction::lock::LockMode;
 use crate::stream;
 
 /// Before these are renamed.
 pub fn note_homes(sources: &[Relation]) -> Result<()> {
     for log in Log::among(sources)? {
         let name = log.source.name()?;
-        journal::edit(|journal| journal.homes.entry(log.id).or_default().push(name));
+        journal::edit(|journal| journal.former_names.entry(log.id).or_default().push(name));
     }
     Ok(())
 }
@@ -23,7 +23,7 @@ pub fn note_homes(sources: &[Relation]) -> Result<()> {
 pub fn note_successor(created: Relation) -> Result<()> {
     let (mut names, moved) = journal::read(|journal| {
         let names: Vec<_> = journal.bindings.values().flat_map(Binding::later_names).collect();
-        let moved = journal.homes.iter().filter(|(_, homes)| !homes.is_empty());
+        let moved = journal.former_names.iter().filter(|(_, former_names)| !former_names.is_empty());
         (names, moved.map(|(&id, _)| id).collect::<Vec<_>>())
     });
     if !moved.is_empty() {
@@ -38,18 +38,18 @@ pub fn note_successor(created: Relation) -> Result<()> {
 
 /// Moves each log whose source has given up a name that stands for something again.
 pub fn move_logs() -> Result<()> {
-    for (id, mut homes) in journal::read(|journal| journal.homes.clone()) {
+    for (id, mut former_names) in journal::read(|journal| journal.former_names.clone()) {
         let Some(log) = Log::all()?.into_iter().find(|log| log.id == id) else { continue };
-        let Some(successor) = name_history::retrace_relation(&mut homes, log.source) else { continue };
-        homes.pop();
-        journal::edit(|journal| journal.homes.insert(id, homes));
+        let Some(successor) = name_history::retrace_relation(&mut former_names, log.source) else { continue };
+        former_names.pop();
+        journal::edit(|journal| journal.former_names.insert(id, former_names));
         if log.source == successor {
             continue;
         }
         locks::lock_with_readers(log.source, true)?;
-        successor.lock_tree(Mode::Alone);
+        successor.lock_tree(LockMode::AccessExclusive);
         let is_capturable = stream::hidden_changes(successor).is_none();
-        if !is_capturable || transaction::if_possible(|| take_over(log, successor))?.is_none() {
+        if !is_capturable || transaction::try_or_none(|| take_over(log, successor))?.is_none() {
             columns::outdate(log, &format!("has lost its name to {}", successor.described()), |_| true)?;
         }
     }

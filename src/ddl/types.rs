@@ -6,25 +6,25 @@ use super::raw::Command;
 use super::{columns, locks};
 use crate::capture::Log;
 use crate::catalog::definitions::{self, Definition};
-use crate::catalog::system_catalogs::{self, Doomed};
+use crate::catalog::system_catalogs::{self, DropTargets};
 use crate::catalog::{self, named_locks, streams};
 use crate::error::{Error, Result};
 use crate::pg::backend::{session, spi};
 use crate::pg::ffi::error;
 use crate::pg::relation::Relation;
 use crate::pg::transaction;
-use crate::pg::transaction::lock::Mode;
-use crate::query::{Object, Written};
+use crate::pg::transaction::lock::LockMode;
+use crate::query::{Object, RawQuery};
 use crate::sql::{Sql, sql};
 use crate::{refresh, stream};
 
-pub fn before_drop(command: &Command, doomed: &Doomed) -> Result<()> {
+pub fn before_drop(command: &Command, drop_targets: &DropTargets) -> Result<()> {
     let is_restricted = command.is_restricted_drop();
-    if is_restricted && (!matches!(doomed, Doomed::Types(_)) || session::is_restoring()) {
+    if is_restricted && (!matches!(drop_targets, DropTargets::Types(_)) || session::is_restoring()) {
         return Ok(());
     }
-    let typed = system_catalogs::columns_going_with(doomed)?;
-    if typed.is_empty() || (is_restricted && is_in_use(doomed, &typed)?) {
+    let typed = system_catalogs::columns_going_with(drop_targets)?;
+    if typed.is_empty() || (is_restricted && is_in_use(drop_targets, &typed)?) {
         return Ok(());
     }
     for log in Log::among(&typed.iter().map(|(table, _)| *table).collect::<Vec<_>>())? {
@@ -36,11 +36,11 @@ pub fn before_drop(command: &Command, doomed: &Doomed) -> Result<()> {
         }
     }
     // A history that has caught up may have gained such a column.
-    for (relation, column) in system_catalogs::columns_going_with(doomed)? {
+    for (relation, column) in system_catalogs::columns_going_with(drop_targets)? {
         if let Some(definition) = definitions::find(relation)? {
             keep_as_text(&definition, &column)?;
         } else if let Some(stream) = streams::among(&vec![relation])?.pop() {
-            relation.lock(Mode::Alone);
+            relation.lock(LockMode::AccessExclusive);
             drop_expressions_on(relation, &column)?;
             if !stream::release_type(&stream, &column)? {
                 return Err(would_lose(
@@ -60,7 +60,7 @@ pub fn before_drop(command: &Command, doomed: &Doomed) -> Result<()> {
 }
 
 /// Whether the types are more than a leftover from sources that have moved on to others.
-fn is_in_use(doomed: &Doomed, typed: &[(Relation, String)]) -> Result<bool> {
+fn is_in_use(drop_targets: &DropTargets, typed: &[(Relation, String)]) -> Result<bool> {
     for (relation, column) in typed {
         let is_own =
             definitions::exists(*relation)? || relation.name()?.schema == "freshet" || streams::get(*relation).is_ok();
@@ -68,13 +68,13 @@ fn is_in_use(doomed: &Doomed, typed: &[(Relation, String)]) -> Result<bool> {
             return Ok(true);
         }
     }
-    if let Doomed::Types(types) = doomed { any_query_names(types) } else { Ok(false) }
+    if let DropTargets::Types(types) = drop_targets { any_query_names(types) } else { Ok(false) }
 }
 
 fn any_query_names(types: &[u32]) -> Result<bool> {
     let names: Vec<_> = types.iter().filter_map(|&of| Object::ReadType(of).name()).collect();
     Ok(definitions::all()?.iter().any(|definition| {
-        let written = Written::parse(&definition.sql);
+        let written = RawQuery::parse(&definition.sql);
         names.iter().any(|name| written.has_type(name))
     }))
 }
@@ -82,7 +82,7 @@ fn any_query_names(types: &[u32]) -> Result<bool> {
 /// Where that fails, a table that can be computed again loses the column.
 fn keep_as_text(definition: &Definition, column: &String) -> Result<()> {
     let table = definition.table;
-    named_locks::refresh(table).take(Mode::Exclusive);
+    named_locks::refresh(table).take(LockMode::Exclusive);
     drop_expressions_on(table, column)?;
     // A cast could be a function of the type's owner.
     let retype = sql!(
@@ -92,12 +92,14 @@ fn keep_as_text(definition: &Definition, column: &String) -> Result<()> {
         column = Sql::name(column)
     );
     let retype = || refresh::as_owner(definition, || spi::execute(&retype));
-    if !definition.kind.is_record() && definition.immutable_where.is_none() {
-        return transaction::if_possible(retype).map(drop);
+    if !definition.kind.keeps_history() && definition.immutable_where.is_none() {
+        return transaction::try_or_none(retype).map(drop);
     }
-    transaction::attempt(retype).map_err(|cause| match cause.sqlstate() == "0A000" || cause.is_about_names() {
-        true => would_lose(table, column, cause.to_string()),
-        false => cause,
+    transaction::in_subtransaction(retype).map_err(|cause| {
+        match cause.sqlstate() == "0A000" || cause.is_about_names() {
+            true => would_lose(table, column, cause.to_string()),
+            false => cause,
+        }
     })
 }
 

@@ -42,10 +42,10 @@ impl Program {
             Op::Union { inputs } => linear::current_union(self, &node.columns, inputs),
             Op::Join(it) => join::over(&self.plan, id, it, &self.current(it.left), &self.current(it.right)),
             Op::Group { input: id, keys, aggregates } => group::over(keys, aggregates, &input(id)),
-            Op::Tally(it) => accumulate::over(&self.plan, it, &input(&it.input)),
+            Op::Accumulate(it) => accumulate::over(&self.plan, it, &input(&it.input)),
             Op::Window(it) => window::over(&self.plan, it, &input(&it.input)),
-            Op::Top(it) => top_k::over(&self.plan, it, &input(&it.input)),
-            Op::Store { input } => self.current(*input),
+            Op::TopK(it) => top_k::over(&self.plan, it, &input(&it.input)),
+            Op::Arrange { input } => self.current(*input),
         }
     }
 }

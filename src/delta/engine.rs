@@ -74,10 +74,10 @@ impl Engine<'_> {
                 }
             }
             Op::Window(it) => rows(window::refresh(self, id, it)?),
-            Op::Top(it) => rows(top_k::refresh(self, id, it)?),
+            Op::TopK(it) => rows(top_k::refresh(self, id, it)?),
             Op::Group { input, keys, aggregates } => rows(group::refresh(self, id, *input, keys, aggregates)?),
-            Op::Tally(it) => rows(accumulate::refresh(self, id, it)?),
-            Op::Store { input } => match self.rows(*input)? {
+            Op::Accumulate(it) => rows(accumulate::refresh(self, id, it)?),
+            Op::Arrange { input } => match self.rows(*input)? {
                 Some(change) => rows(self.write(id, Edit::Apply { change: &change, old: None })?),
                 None => Change::None,
             },

@@ -2,7 +2,7 @@
 
 use super::{Edit, Rows, Runtime, refresh};
 use crate::error::Result;
-use crate::physical::{Program, Store};
+use crate::physical::{Program, StateTable};
 use crate::plan::{Col, JoinKind, Op, Plan, Source};
 use crate::sql::{Sql, sql};
 
@@ -34,14 +34,16 @@ fn cost(plan: &Plan, op: &Op) -> &'static str {
         Op::Join(_) => "looks up each side's changed rows in the other, and checks who gained or lost its last match",
         Op::Group { keys, .. } if keys.is_empty() => "recomputes the aggregates from all input rows",
         Op::Group { .. } => "recomputes the aggregates of each changed group from its input rows",
-        Op::Tally(tally) if !tally.measures.iter().any(|measure| measure.merge.is_extreme()) => {
+        Op::Accumulate(tally) if !tally.accumulators.iter().any(|measure| measure.merge.is_extreme()) => {
             "adds the changed rows to stored aggregates, and reads a group only if a NaN or an infinity left"
         }
-        Op::Tally(_) => "adds the changed rows to stored aggregates, and reads a group only if its extreme left",
+        Op::Accumulate(_) => "adds the changed rows to stored aggregates, and reads a group only if its extreme left",
         Op::Window(window) if plan.neighbours(window).is_some() => "recomputes the stored neighbours of changed rows",
         Op::Window(_) => "recomputes each changed partition from its stored rows",
-        Op::Top(_) => "compares the changed rows with the stored ones, and reads a partition only if one of those left",
-        Op::Store { .. } => "writes the changed rows",
+        Op::TopK(_) => {
+            "compares the changed rows with the stored ones, and reads a partition only if one of those left"
+        }
+        Op::Arrange { .. } => "writes the changed rows",
     }
 }
 
@@ -84,16 +86,16 @@ impl Runtime for Recorder {
         Ok(Some(vec![vec![false; columns]]))
     }
 
-    fn fetch(&mut self, name: String, store: &Store, keys: Option<&Rows>) -> Result<Rows> {
+    fn fetch(&mut self, name: String, store: &StateTable, keys: Option<&Rows>) -> Result<Rows> {
         let which = keys.map(|keys| format!(" with the keys in {keys}")).unwrap_or_default();
         self.step(name, format!(" the rows of {}{which}", store.table))
     }
 
-    fn complete(&mut self, name: String, store: &Store, rows: &Rows) -> Result<Rows> {
+    fn complete(&mut self, name: String, store: &StateTable, rows: &Rows) -> Result<Rows> {
         self.step(name, format!(" {rows}, each with its row of {}", store.table))
     }
 
-    fn write(&mut self, name: Option<String>, store: &Store, edit: Edit<&Rows>) -> Result<Option<Rows>> {
+    fn write(&mut self, name: Option<String>, store: &StateTable, edit: Edit<&Rows>) -> Result<Option<Rows>> {
         let change = match edit {
             Edit::Replace { old, new } => format!("{new} minus {old}"),
             Edit::Apply { change, .. } => change.to_string(),

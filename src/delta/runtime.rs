@@ -1,7 +1,7 @@
 //! What the rules need from the database.
 
 use crate::error::Result;
-use crate::physical::Store;
+use crate::physical::StateTable;
 use crate::plan::{Col, Source};
 use crate::sql::{Fragment, Sql};
 use std::fmt;
@@ -73,12 +73,12 @@ pub trait Runtime {
     fn null_patterns(&mut self, rows: &Rows, columns: usize, limit: usize) -> Result<Option<Vec<Vec<bool>>>>;
 
     /// The stored rows that have one of the given values of the store's key, or else all of them.
-    fn fetch(&mut self, name: String, store: &Store, keys: Option<&Rows>) -> Result<Rows>;
+    fn fetch(&mut self, name: String, store: &StateTable, keys: Option<&Rows>) -> Result<Rows>;
 
     /// Each of the rows, with the other columns of the stored row that is identical in the columns of both, or
     /// else with NULLs. The stored rows count as fetched.
-    fn complete(&mut self, name: String, store: &Store, rows: &Rows) -> Result<Rows>;
+    fn complete(&mut self, name: String, store: &StateTable, rows: &Rows) -> Result<Rows>;
 
     /// Writes only what differs, and gives that difference if it has a name.
-    fn write(&mut self, name: Option<String>, store: &Store, edit: Edit<&Rows>) -> Result<Option<Rows>>;
+    fn write(&mut self, name: Option<String>, store: &StateTable, edit: Edit<&Rows>) -> Result<Option<Rows>>;
 }

@@ -1,7 +1,7 @@
 //! Snapshots of optimized plans and of their delta SQL. `INSTA_UPDATE=always cargo test` rewrites them.
 
 use super::explain;
-use crate::physical::{Program, Target};
+use crate::physical::{Program, TargetTable};
 use crate::plan::*;
 use crate::sql::{Class, QualifiedName, Sql, Type, sql};
 
@@ -18,7 +18,7 @@ fn scan<const N: usize>(plan: &mut Plan, table: &str, names: [&str; N]) -> (Node
     (plan.add(Op::Scan { source, names: columns.into_iter().zip(names.map(String::from)).collect() }), columns)
 }
 
-fn simple(plan: &mut Plan, function: Function, argument: Col, of: Type) -> Aggregate {
+fn simple(plan: &mut Plan, function: AggregateFunction, argument: Col, of: Type) -> Aggregate {
     let simple = Simple::new(function, Some((argument.into(), of.clone())));
     Aggregate {
         column: plan.column(of),
@@ -29,7 +29,7 @@ fn simple(plan: &mut Plan, function: Function, argument: Col, of: Type) -> Aggre
 }
 
 fn highest(plan: &mut Plan, argument: Col) -> Aggregate {
-    simple(plan, Function::Extreme { call: sql!("max($1)"), beats: sql!(">") }, argument, Type::integer())
+    simple(plan, AggregateFunction::Extreme { call: sql!("max($1)"), beats: sql!(">") }, argument, Type::integer())
 }
 
 fn equal(left: Col, right: Col) -> Expr {
@@ -39,7 +39,11 @@ fn equal(left: Col, right: Col) -> Expr {
 fn explained(mut plan: Plan, root: NodeId, outputs: &[Col]) -> String {
     (plan.root, plan.outputs) = (root, outputs.to_vec());
     rewrite::optimize(&mut plan);
-    let target = Target { table: QualifiedName::new("shop", "result"), stamps: Vec::new(), has_frozen_rows: false };
+    let target = TargetTable {
+        table: QualifiedName::new("shop", "result"),
+        updated_at_columns: Vec::new(),
+        has_frozen_rows: false,
+    };
     let program = Program::new(plan, &target, |node| QualifiedName::internal(format!("store_{node}")));
     format!("Key: {}\n{}", Sql::list(&program.table().key), explain(&program).unwrap().join("\n"))
 }
@@ -66,9 +70,14 @@ fn left_join() {
 fn numeric_sum_and_maximum() {
     let mut plan = Plan::default();
     let (input, [_, city, amount]) = scan(&mut plan, "orders", ["id", "city", "amount"]);
-    let numeric =
-        Type { name: sql!("numeric"), class: Class::Numeric, faithful: false, width: None, ..Type::integer() };
-    let aggregates = vec![simple(&mut plan, Function::Sum, amount, numeric), highest(&mut plan, amount)];
+    let numeric = Type {
+        name: sql!("numeric"),
+        class: Class::Numeric,
+        equal_is_identical: false,
+        width: None,
+        ..Type::integer()
+    };
+    let aggregates = vec![simple(&mut plan, AggregateFunction::Sum, amount, numeric), highest(&mut plan, amount)];
     let outputs = [city, aggregates[0].column, aggregates[1].column];
     let grouped = plan.add(Op::Group { input, keys: vec![city], aggregates });
     insta::assert_snapshot!(explained(plan, grouped, &outputs));

@@ -1,7 +1,7 @@
 //! Finds the extent of clauses among tokens, and gives the edits that let PostgreSQL parse them.
 
-use super::draft::Edit;
-use super::raw::{CARRIER, Exclusion};
+use super::draft::TextEdit;
+use super::raw::{Exclusion, QUALIFY_WINDOW};
 use crate::sql::token::Token;
 use std::ops::Range;
 
@@ -46,7 +46,7 @@ impl Tokens<'_> {
     }
 
     /// Reads `* EXCEPT (a, b)` from its star. A query between the parentheses makes it a set operation.
-    pub fn exclusion(&self, star: usize) -> Option<(Edit, Exclusion)> {
+    pub fn exclusion(&self, star: usize) -> Option<(TextEdit, Exclusion)> {
         if !self.is(star, "*") || !self.is(star + 1, "except") || !self.is(star + 2, "(") {
             return None;
         }
@@ -59,7 +59,8 @@ impl Tokens<'_> {
         while self.follows(first, ".") {
             first = first.checked_sub(2).filter(|&index| self.name(index).is_some())?;
         }
-        let edit = Edit::new(self.start(star)..self.start(close) + 1, if first == star { "\"*\".* " } else { "* " });
+        let edit =
+            TextEdit::new(self.start(star)..self.start(close) + 1, if first == star { "\"*\".* " } else { "* " });
         self.is(close, ")").then(|| (edit, Exclusion { at: self.start(first), names }))
     }
 
@@ -74,7 +75,7 @@ impl Tokens<'_> {
     }
 
     /// Turns a `QUALIFY` into a window that carries its condition: as a new `WINDOW` clause, or added to one.
-    pub fn carriers(&self, qualify: usize) -> [[Edit; 2]; 2] {
+    pub fn carriers(&self, qualify: usize) -> [[TextEdit; 2]; 2] {
         let end = self.seek(qualify + 1, |index| {
             self.is(index, "window order limit offset fetch union intersect except on returning")
                 || self.is(index, "for") && !self.follows(index, "collation")
@@ -82,13 +83,16 @@ impl Tokens<'_> {
         });
         let (start, end) = (self.start(qualify), (self.start(end), self.is(end, "window")));
         let closing = match end {
-            (end, true) => Edit::new(end..end + "window".len(), ")), "),
+            (end, true) => TextEdit::new(end..end + "window".len(), ")), "),
             // The text may end within a comment.
-            (end, false) => Edit::new(end..end, "\n)) "),
+            (end, false) => TextEdit::new(end..end, "\n)) "),
         };
         [" WINDOW", ","].map(|lead| {
             [
-                Edit::new(start..start + "qualify".len(), format!("{lead} \"{CARRIER}\" AS (PARTITION BY (")),
+                TextEdit::new(
+                    start..start + "qualify".len(),
+                    format!("{lead} \"{QUALIFY_WINDOW}\" AS (PARTITION BY ("),
+                ),
                 closing.clone(),
             ]
         })
@@ -117,15 +121,15 @@ impl Tokens<'_> {
 mod tests {
     use super::super::draft::Draft;
     use super::*;
-    use crate::sql::token::Kind;
+    use crate::sql::token::TokenKind;
 
     /// Runs `read` on text whose tokens are separated by single spaces.
     fn with_tokens<T>(text: &str, read: impl FnOnce(Tokens) -> T) -> T {
         let token = |word: &str| Token {
             start: word.as_ptr().addr() - text.as_ptr().addr(),
             kind: match word.parse::<char>() {
-                Ok(symbol) if symbol.is_ascii_punctuation() => Kind::Symbol(symbol),
-                _ => Kind::Word(word.into()),
+                Ok(symbol) if symbol.is_ascii_punctuation() => TokenKind::Symbol(symbol),
+                _ => TokenKind::Word(word.into()),
             },
         };
         read(Tokens { all: &text.split(' ').map(token).collect::<Vec<_>>(), end: text.len() })

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Edit {
+pub struct TextEdit {
     pub replaced: Range<usize>,
     pub text: String,
 }
@@ -22,8 +22,8 @@ struct Piece {
 
 impl Draft {
     /// A span of `original`, with the edits that lie within it.
-    pub fn new(original: &str, span: Range<usize>, edits: &[Edit]) -> Self {
-        let mut edits: Vec<&Edit> = edits.iter().filter(|edit| edit.lies_within(&span)).collect();
+    pub fn new(original: &str, span: Range<usize>, edits: &[TextEdit]) -> Self {
+        let mut edits: Vec<&TextEdit> = edits.iter().filter(|edit| edit.lies_within(&span)).collect();
         edits.sort_by_key(|edit| (edit.replaced.start, edit.replaced.end));
         let mut draft = Self { text: String::new(), pieces: Vec::new() };
         let mut done = span.start;
@@ -61,7 +61,7 @@ impl Draft {
     }
 }
 
-impl Edit {
+impl TextEdit {
     pub fn new(replaced: Range<usize>, text: impl Into<String>) -> Self {
         Self { replaced, text: text.into() }
     }
@@ -76,7 +76,11 @@ mod tests {
     use super::*;
 
     fn draft(span: Range<usize>) -> Draft {
-        Draft::new("one two; three", span, &[Edit::new(7..7, "!"), Edit::new(0..3, "eleven"), Edit::new(9..14, "3")])
+        Draft::new(
+            "one two; three",
+            span,
+            &[TextEdit::new(7..7, "!"), TextEdit::new(0..3, "eleven"), TextEdit::new(9..14, "3")],
+        )
     }
 
     #[test]

@@ -9,5 +9,5 @@ mod draft;
 mod raw;
 mod script;
 
-pub use raw::{Source, find};
+pub use raw::{SqlText, find};
 pub use script::{Script, translate};

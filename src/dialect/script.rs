@@ -1,8 +1,8 @@
 //! Text of any number of statements. Every error points into that text.
 
 use super::clauses::Tokens;
-use super::draft::{Draft, Edit};
-use super::raw::{Exclusion, Fault, Source};
+use super::draft::{Draft, TextEdit};
+use super::raw::{Exclusion, LocatedError, SqlText};
 use crate::error::{Error, Report, Result};
 use crate::sql::Sql;
 use crate::sql::token::Token;
@@ -13,7 +13,7 @@ pub struct Script {
     /// As written, but for spaces in place of the bytes of a byte order mark.
     text: String,
     tokens: Vec<Token>,
-    edits: Vec<Edit>,
+    edits: Vec<TextEdit>,
     exclusions: Vec<Exclusion>,
     statements: Vec<Range<usize>>,
 }
@@ -31,7 +31,7 @@ impl Script {
     pub fn parse(written: &str) -> Result<Self> {
         let rest = written.trim_start_matches('\u{feff}');
         let text = " ".repeat(written.len() - rest.len()) + rest;
-        let all = Source::new(&text).tokens().map_err(|fault| pointing(fault.error, written, fault.at))?;
+        let all = SqlText::new(&text).tokens().map_err(|fault| pointing(fault.error, written, fault.at))?;
         let tokens = Tokens { all: &all, end: text.len() };
         let (mut edits, exclusions): (Vec<_>, _) = (0..all.len()).filter_map(|index| tokens.exclusion(index)).unzip();
         for index in (0..all.len()).filter(|&index| tokens.may_qualify(index)) {
@@ -39,7 +39,7 @@ impl Script {
         }
         let mut script = Self { written: written.into(), text, tokens: all, edits, exclusions, statements: Vec::new() };
         let draft = script.draft(0..script.text.len());
-        let spans = Source::statements(&draft.text).map_err(|fault| script.locate(fault, &draft))?;
+        let spans = SqlText::statements(&draft.text).map_err(|fault| script.locate(fault, &draft))?;
         script.statements = spans.into_iter().map(|span| draft.origin(span.start)..draft.origin(span.end)).collect();
         Ok(script)
     }
@@ -58,7 +58,7 @@ impl Script {
     }
 
     /// The edit that makes a statement plain, unless it is so already.
-    fn plain_query(&self, statement: &Range<usize>) -> Result<Option<Edit>> {
+    fn plain_query(&self, statement: &Range<usize>) -> Result<Option<TextEdit>> {
         if !self.edits.iter().any(|edit| edit.lies_within(statement)) {
             return Ok(None);
         }
@@ -71,12 +71,12 @@ impl Script {
         }
         let draft = self.draft(span.clone());
         // What follows the `AS` of a function or a rule need not be a statement.
-        Source::statements(&draft.text).map_err(|fault| if fault.at.is_some() { misplaced() } else { fault.error })?;
+        SqlText::statements(&draft.text).map_err(|fault| if fault.at.is_some() { misplaced() } else { fault.error })?;
         let exclusions = self.exclusions.iter().filter(|it| span.contains(&it.at));
         let exclusions = exclusions.map(|it| Exclusion { at: draft.offset(it.at), ..it.clone() }).collect();
-        let query = Source::new(&draft.text).plain(exclusions).map_err(|fault| self.locate(fault, &draft))?;
+        let query = SqlText::new(&draft.text).plain(exclusions).map_err(|fault| self.locate(fault, &draft))?;
         let gap = if index(span.start) > index(statement.start) { " " } else { "" };
-        Ok(Some(Edit::new(span, format!("{gap}{query}{gap}"))))
+        Ok(Some(TextEdit::new(span, format!("{gap}{query}{gap}"))))
     }
 
     fn draft(&self, span: Range<usize>) -> Draft {
@@ -84,7 +84,7 @@ impl Script {
     }
 
     /// A syntax error within an edit quotes what the user wrote there.
-    fn locate(&self, fault: Fault, draft: &Draft) -> Error {
+    fn locate(&self, fault: LocatedError, draft: &Draft) -> Error {
         let origin = fault.at.map(|at| draft.origin(at));
         let is_in_edit = fault.at.is_some_and(|at| !draft.is_copied(at) && !draft.text[at..].starts_with("\"*\""));
         let error = match origin.and_then(|origin| self.text.get(origin..)) {
@@ -100,10 +100,10 @@ impl Script {
 }
 
 /// The edits for the `qualify` at `index`, if the parser gets further with them than with a name.
-fn clause_at(text: &str, tokens: &Tokens, index: usize, earlier: &[Edit]) -> Result<Option<[Edit; 2]>> {
-    let reach = |more: &[Edit]| {
+fn clause_at(text: &str, tokens: &Tokens, index: usize, earlier: &[TextEdit]) -> Result<Option<[TextEdit; 2]>> {
+    let reach = |more: &[TextEdit]| {
         let draft = Draft::new(text, 0..text.len(), &[earlier, more].concat());
-        match Source::statements(&draft.text) {
+        match SqlText::statements(&draft.text) {
             Ok(_) => Ok(usize::MAX),
             Err(fault) => fault.at.map(|at| draft.origin(at)).ok_or(fault.error),
         }

@@ -2,8 +2,8 @@
 
 use super::explain::advise_indexes;
 use crate::capture;
-use crate::catalog::definitions::{self, Built, Definition, Options, Progress, TableKind, Trouble};
-use crate::catalog::dependencies::{self, Reach};
+use crate::catalog::definitions::{self, CompiledInfo, Definition, FailureState, Options, Progress, TableKind};
+use crate::catalog::dependencies::{self, UpstreamScope};
 use crate::catalog::refreshes::{self, Starter};
 use crate::catalog::{self, authors, wakers};
 use crate::error::{Error, Result};
@@ -23,7 +23,7 @@ use crate::refresh::session::with_custom_settings;
 use crate::refresh::storage;
 use crate::sql::{QualifiedName, Sql};
 
-pub struct Creation {
+pub struct NewDynamicTable {
     pub name: QualifiedName,
     /// `Query`, or `Dimension` where a builder wrote the query.
     pub kind: TableKind,
@@ -38,7 +38,7 @@ pub struct Creation {
     pub if_not_exists: bool,
 }
 
-pub fn create(creation: Creation) -> Result<Relation> {
+pub fn create(creation: NewDynamicTable) -> Result<Relation> {
     match existing(&creation.name, creation.kind, creation.or_replace, creation.if_not_exists)? {
         Existing::None => create_new(creation),
         Existing::Kept(table) => Ok(table),
@@ -78,7 +78,7 @@ pub fn existing(name: &QualifiedName, kind: TableKind, or_replace: bool, if_not_
 
 pub fn refuse_cycle(table: Relation, analysis: &Analysis) -> Result<()> {
     for &source in &analysis.relations {
-        if source == table || dependencies::upstream(source, Reach::All)?.contains(&table) {
+        if source == table || dependencies::upstream(source, UpstreamScope::All)?.contains(&table) {
             return Err(Error::Cycle(table.to_string()));
         }
     }
@@ -94,7 +94,7 @@ pub(super) fn checked(sql: &Sql, owner: Role, settings: &[String], mode: Refresh
     }
 }
 
-fn create_new(creation: Creation) -> Result<Relation> {
+fn create_new(creation: NewDynamicTable) -> Result<Relation> {
     let (sql, settings) = (query::define(&creation.query)?, identity::pinned_settings());
     let analysis = checked(&sql, Role::current(), &settings, creation.mode)?;
     let definition = Definition {
@@ -109,7 +109,7 @@ fn create_new(creation: Creation) -> Result<Relation> {
         requested_mode: creation.mode,
         immutable_where: creation.immutable_where.flatten(),
         suspended: false,
-        built: Built::default(),
+        built: CompiledInfo::default(),
         progress: Progress::default(),
     };
     mention_full(definition.table, &analysis, creation.mode);
@@ -124,7 +124,7 @@ fn mention_full(table: Relation, analysis: &Analysis, mode: RefreshMode) {
     }
 }
 
-fn replace(mut old: Definition, creation: Creation) -> Result<()> {
+fn replace(mut old: Definition, creation: NewDynamicTable) -> Result<()> {
     let table = old.table;
     let sql = query::define(&creation.query)?;
     let mut settings = identity::pinned_settings();
@@ -141,7 +141,7 @@ fn replace(mut old: Definition, creation: Creation) -> Result<()> {
         old = caught_up_for(old, &immutable_where)?;
     } else if keeps_rows {
         // They get what is pending from the old query, unless that is being replaced because it fails.
-        transaction::if_possible(|| Pipeline::new(Starter::Call).run(table, false, |_| Ok(())))?;
+        transaction::try_or_none(|| Pipeline::new(Starter::Call).run(table, false, |_| Ok(())))?;
         old = lock(table)?;
     }
 
@@ -159,7 +159,7 @@ fn replace(mut old: Definition, creation: Creation) -> Result<()> {
     if !keeps_rows {
         old.immutable_where = None;
     }
-    let has_old_values = transaction::attempt(|| reshape(&old, &analysis.columns)).map_err(|error| {
+    let has_old_values = transaction::in_subtransaction(|| reshape(&old, &analysis.columns)).map_err(|error| {
         let is_held_by_view = matches!(error, Error::Postgres(_)) && matches!(error.sqlstate(), "2BP01" | "0A000");
         let hint = "Keep the columns as they are and add new ones at the end, or drop what depends on them first.";
         if is_held_by_view { error.with_hint(hint) } else { error }
@@ -172,7 +172,7 @@ fn replace(mut old: Definition, creation: Creation) -> Result<()> {
         sql,
         settings,
         requested_mode: creation.mode,
-        built: Built::default(),
+        built: CompiledInfo::default(),
         progress: if keeps_rows { definition.progress } else { Progress::default() },
         ..definition
     };
@@ -197,7 +197,7 @@ pub fn start(mut definition: Definition, initialize: Initialize) -> Result<Relat
     check_condition(&definition)?;
     let compiled = compile(&definition)?;
     if let (Some(reason), RefreshMode::Incremental) = (&compiled.built.full_reason, definition.requested_mode)
-        && !definition.kind.is_record()
+        && !definition.kind.keeps_history()
     {
         return Err(Error::NotIncremental(reason.clone()));
     }
@@ -223,14 +223,14 @@ pub fn alter(
 ) -> Result<()> {
     check_owner(table, "alter_dynamic_table")?;
     let mut definition = lock(table)?;
-    if let Some(condition) = immutable_where.as_ref().filter(|_| !definition.kind.is_record()) {
+    if let Some(condition) = immutable_where.as_ref().filter(|_| !definition.kind.keeps_history()) {
         definition = caught_up_for(definition, condition)?;
     }
     definition.target_lag = target_lag.unwrap_or(definition.target_lag);
     if mode.is_none() && immutable_where.is_none() {
         return definition.save();
     }
-    if definition.kind.is_record() {
+    if definition.kind.keeps_history() {
         return Err(wrong_kind(&definition, "refresh_mode or immutable_where"));
     }
     definition.immutable_where = immutable_where.unwrap_or(definition.immutable_where);
@@ -255,7 +255,7 @@ fn check_condition(definition: &Definition) -> Result<()> {
     if !dependencies::live_views(definition.table)?.is_empty() {
         return Err(Error::FrozenIsNotLive(definition.table.to_string()));
     }
-    let check = || query::condition(definition.table, text, &query::analyze(&definition.sql)?.stamps);
+    let check = || query::condition(definition.table, text, &query::analyze(&definition.sql)?.updated_at_columns);
     definition.table.owner()?.run(&definition.settings, check).map(drop)
 }
 
@@ -267,8 +267,8 @@ pub fn suspend(table: Relation) -> Result<()> {
 pub fn resume(table: Relation) -> Result<()> {
     check_owner(table, "resume")?;
     let mut definition = Definition { suspended: false, ..lock(table)? };
-    let trouble = &mut definition.progress.trouble;
-    *trouble = Trouble { failures: 0, retry_at: Some(Timestamp::now()), ..trouble.clone() };
+    let failure_state = &mut definition.progress.failure_state;
+    *failure_state = FailureState { failures: 0, retry_at: Some(Timestamp::now()), ..failure_state.clone() };
     definition.save()
 }
 

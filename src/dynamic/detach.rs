@@ -8,7 +8,7 @@ use crate::catalog::{self, readers};
 use crate::error::{Error, Result};
 use crate::pg::backend::time::Timestamp;
 use crate::pg::relation::Relation;
-use crate::pg::transaction::snapshot::{self, Moment};
+use crate::pg::transaction::snapshot::{self, SnapshotKind};
 use crate::pg::transaction::{self};
 use crate::pipeline::run::{check_owner, lock};
 use crate::refresh::install::prepare;
@@ -41,13 +41,13 @@ pub fn record_committed(history: Relation) -> Result<()> {
     let mut prepared = prepare(lock(history)?)?;
     let request = Request { starter: Starter::Call, rebuild: false };
     let data_timestamp = Timestamp::now();
-    snapshot::with(Moment::Latest, || prepared.refresh(request, data_timestamp)).map(drop)
+    snapshot::with(SnapshotKind::Latest, || prepared.refresh(request, data_timestamp)).map(drop)
 }
 
 /// A history that cannot be refreshed, as when its source is gone, may end if it has nothing to lose.
 fn record_or_refuse(history: Relation) -> Result<()> {
     let definition = lock(history)?;
-    match transaction::attempt(|| record_committed(history)) {
+    match transaction::in_subtransaction(|| record_committed(history)) {
         Err(error) if error.is_about_locks() || error.sqlstate().starts_with("57") => Err(error),
         Err(error) if has_unread_changes(&definition)? => {
             Err(Error::UnrecordedStates { table: history.to_string(), cause: error.to_string() })
@@ -61,7 +61,7 @@ fn has_unread_changes(definition: &Definition) -> Result<bool> {
         let log = Log::from(subscription.log);
         let Some(frontier) = subscription.frontier.as_ref().filter(|_| log.table().is_ok()) else { continue };
         let unread = Unread { log, reader: definition.id, frontier };
-        if !snapshot::with(Moment::Latest, || unread.is_empty())? {
+        if !snapshot::with(SnapshotKind::Latest, || unread.is_empty())? {
             return Ok(true);
         }
     }

@@ -6,14 +6,14 @@ use crate::catalog::{self, dependencies, readers};
 use crate::error::{Error, Result};
 use crate::pg::backend::spi;
 use crate::pg::relation::{Relation, Right};
-use crate::pg::transaction::snapshot::{self, Moment};
+use crate::pg::transaction::snapshot::{self, SnapshotKind};
 use crate::pg::transaction::{self};
 use crate::refresh::compile::compile;
-use crate::refresh::install::{Prepared, misfit};
+use crate::refresh::install::{ReadyTable, rebuild_reason};
 use crate::refresh::maintain::refuse_record;
 use crate::refresh::storage;
 use crate::refresh::table::Request;
-use crate::rows::result_set::Output;
+use crate::rows::result_set::ResultSet;
 use crate::sql::{QualifiedName, Sql, sql};
 use crate::{capture, delta, query};
 use std::collections::{BTreeMap, BTreeSet};
@@ -70,7 +70,7 @@ fn checked(table: Relation) -> Result<Definition> {
 }
 
 /// Gives `output` the rows that a refresh would delete and insert. Takes no lock that a refresh waits for.
-pub fn live_changes(table: Relation, output: &Output) -> Result<()> {
+pub fn live_changes(table: Relation, output: &ResultSet) -> Result<()> {
     let is_old = snapshot::misses_own_writes();
     let prepared = as_seen(checked(table)?)?;
     prepared.check_types()?;
@@ -79,7 +79,7 @@ pub fn live_changes(table: Relation, output: &Output) -> Result<()> {
         return run_query(&prepared, pulled_upstream(&prepared)?.iter().map(|it| it.table).collect(), output);
     }
     capture::flush();
-    snapshot::with(Moment::Query, || match transaction::attempt(|| apply_pending(&prepared, output)) {
+    snapshot::with(SnapshotKind::Query, || match transaction::in_subtransaction(|| apply_pending(&prepared, output)) {
         Err(cause) if cause == Error::NoPreview || cause.is_about_data() || cause.is_missing_row() => {
             output.clear();
             run_query(&prepared, stale_upstream(&prepared)?, output)
@@ -89,17 +89,17 @@ pub fn live_changes(table: Relation, output: &Output) -> Result<()> {
 }
 
 /// Today's definition, with the progress that the active snapshot sees.
-fn as_seen(latest: Definition) -> Result<Prepared> {
+fn as_seen(latest: Definition) -> Result<ReadyTable> {
     let (table, compiled) = (latest.table, compile(&latest)?);
     let seen = definitions::visible(table)?.map(|it| (it.built, it.progress)).unwrap_or_default();
     let (definition, subscriptions) =
         (Definition { built: seen.0, progress: seen.1, ..latest }, readers::visible_subscriptions_of(table)?);
-    let reinstalled = misfit(&definition, &compiled, &subscriptions)?;
-    Ok(Prepared { definition, compiled, subscriptions, reinstalled })
+    let reinstalled = rebuild_reason(&definition, &compiled, &subscriptions)?;
+    Ok(ReadyTable { definition, compiled, subscriptions, reinstalled })
 }
 
 /// The ids of the sources with changes, unless the logs cannot tell what a refresh would do.
-fn changed_sources(prepared: &Prepared) -> Result<Option<BTreeSet<u32>>> {
+fn changed_sources(prepared: &ReadyTable) -> Result<Option<BTreeSet<u32>>> {
     if prepared.reinstalled.is_some() {
         return Ok(None);
     }
@@ -109,19 +109,22 @@ fn changed_sources(prepared: &Prepared) -> Result<Option<BTreeSet<u32>>> {
     Ok(is_incremental.then_some(changed))
 }
 
-fn is_current(prepared: &Prepared) -> Result<bool> {
+fn is_current(prepared: &ReadyTable) -> Result<bool> {
     let is_idle =
         changed_sources(prepared)?.is_some_and(|changed| changed.is_empty()) && !prepared.compiled.built.reads_clock;
     Ok(is_idle && stale_upstream(prepared)?.is_empty())
 }
 
-fn pulled_upstream(prepared: &Prepared) -> Result<Vec<Definition>> {
+fn pulled_upstream(prepared: &ReadyTable) -> Result<Vec<Definition>> {
     let read = definitions::among(&prepared.compiled.analysis.relations.iter().copied().collect::<Vec<_>>())?;
-    Ok(read.into_iter().filter(|upstream| upstream.is_pulled(Starter::Call) && !upstream.kind.is_record()).collect())
+    Ok(read
+        .into_iter()
+        .filter(|upstream| upstream.is_pulled(Starter::Call) && !upstream.kind.keeps_history())
+        .collect())
 }
 
 /// The dynamic tables that the query reads and a refresh would change first.
-fn stale_upstream(prepared: &Prepared) -> Result<Vec<Relation>> {
+fn stale_upstream(prepared: &ReadyTable) -> Result<Vec<Relation>> {
     let mut stale = Vec::new();
     for upstream in pulled_upstream(prepared)? {
         let table = upstream.table;
@@ -132,7 +135,7 @@ fn stale_upstream(prepared: &Prepared) -> Result<Vec<Relation>> {
     Ok(stale)
 }
 
-fn apply_pending(prepared: &Prepared, output: &Output) -> Result<()> {
+fn apply_pending(prepared: &ReadyTable, output: &ResultSet) -> Result<()> {
     if is_current(prepared)? {
         return Ok(());
     }
@@ -150,7 +153,7 @@ fn apply_pending(prepared: &Prepared, output: &Output) -> Result<()> {
 }
 
 /// The tables in `stale` are read as their own live views would be.
-fn run_query(prepared: &Prepared, stale: Vec<Relation>, output: &Output) -> Result<()> {
+fn run_query(prepared: &ReadyTable, stale: Vec<Relation>, output: &ResultSet) -> Result<()> {
     let upstream = stale.into_iter().map(|table| Ok((table, live_query(table)?)));
     let upstream: BTreeMap<Relation, Sql> = upstream.collect::<Result<_>>()?;
     prepared.run(None, Some(output), |database| {

@@ -147,7 +147,7 @@ pub enum Error {
     #[error("snapshot {table} cannot record a row whose key {part} is NULL")]
     NullKey { table: String, part: String },
     #[error("snapshot {table} cannot record the key ({key}): {fault}")]
-    Unrecordable { table: String, key: String, fault: Fault },
+    Unrecordable { table: String, key: String, fault: KeyFault },
     #[error("permission denied for the live rows of {0}")]
     LiveViewNotGranted(String),
     #[error("immutable_where {0}")]
@@ -180,7 +180,7 @@ pub enum Error {
 
 /// Why recording a key would corrupt a snapshot.
 #[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
-pub enum Fault {
+pub enum KeyFault {
     #[error("the source has it more than once")]
     Repeated,
     #[error("its updated_at is NULL")]

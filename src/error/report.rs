@@ -1,6 +1,6 @@
 //! How each error is shown: its SQLSTATE and its way out.
 
-use super::kinds::{Error, Fault, Report};
+use super::kinds::{Error, KeyFault, Report};
 use super::syntax_hints;
 
 impl Error {
@@ -57,8 +57,8 @@ impl Error {
             Self::OwnerCannotConnect { .. } => "28000",
             Self::NotSnapshot { .. } => "42809",
             Self::SnapshotColumnTaken(_) => "42701",
-            Self::NullKey { .. } | Self::Unrecordable { fault: Fault::Undated, .. } => "23502",
-            Self::Unrecordable { fault: Fault::TooEarly, .. } => "23P01",
+            Self::NullKey { .. } | Self::Unrecordable { fault: KeyFault::Undated, .. } => "23502",
+            Self::Unrecordable { fault: KeyFault::TooEarly, .. } => "23P01",
             Self::Unrecordable { .. } => "23505",
             Self::InvalidCondition(_) => "22023",
             Self::WouldLoseFrozenRows { .. } | Self::FrozenIsNotLive(_) | Self::NoPreview => "55000",
@@ -108,10 +108,12 @@ impl Error {
             Self::SnapshotColumnTaken(_) => {
                 "Leave that column out of the source, or choose another name in column_names."
             }
-            Self::NullKey { .. } | Self::Unrecordable { fault: Fault::Repeated | Fault::Undated, .. } => {
+            Self::NullKey { .. } | Self::Unrecordable { fault: KeyFault::Repeated | KeyFault::Undated, .. } => {
                 "Correct the source, or leave such rows out with a query. The next run records all that is pending."
             }
-            Self::Unrecordable { fault: Fault::SeveralOpen, .. } => "Close or delete all of its open versions but one.",
+            Self::Unrecordable { fault: KeyFault::SeveralOpen, .. } => {
+                "Close or delete all of its open versions but one."
+            }
             Self::Unrecordable { .. } => "Correct that version's interval, then run it again.",
             Self::LiveViewNotGranted(_) => {
                 "Grant SELECT on the table, or on the whole live view. A view over it does not pass that on."

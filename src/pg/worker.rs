@@ -4,7 +4,7 @@ use super::backend::identity::{self, Role};
 use super::ffi::error::catch;
 use super::ffi::{compat, text};
 use super::transaction::lock;
-use super::transaction::snapshot::{self, Moment};
+use super::transaction::snapshot::{self, SnapshotKind};
 use crate::error::Result;
 use pgrx::pg_guard;
 use pgrx::pg_sys::{self, Datum};
@@ -55,7 +55,7 @@ impl Database {
 
 /// A kind of worker.
 #[derive(Clone, Copy)]
-pub struct Program {
+pub struct WorkerSpec {
     /// As `pg_stat_activity.backend_type` shows it.
     pub name: &'static str,
     /// The exported function that it runs.
@@ -66,7 +66,7 @@ pub struct Program {
     pub restarts: bool,
 }
 
-impl Program {
+impl WorkerSpec {
     fn describe(self, database: Database, argument: u32) -> pg_sys::BackgroundWorker {
         let fill = |field: &mut [c_char], text: &str| {
             field.iter_mut().zip(text.bytes()).for_each(|(to, from)| *to = from as c_char)
@@ -135,14 +135,14 @@ impl Drop for Process {
     }
 }
 
-/// The [`Program::role`] of this worker.
+/// The [`WorkerSpec::role`] of this worker.
 pub fn role() -> Option<Role> {
     // SAFETY: a worker has an entry, in which `describe` has put the OID.
     let oid = unsafe { (*pg_sys::MyBgworkerEntry).bgw_extra.as_ptr().cast::<u32>().read_unaligned() };
     (oid != 0).then(|| Role(oid.into()))
 }
 
-/// Connects a new worker, with those of the settings that this version has. Gives the argument of [`Program::launch`].
+/// Connects a new worker, with those of the settings that this version has. Gives the argument of [`WorkerSpec::launch`].
 pub fn start(main_argument: Argument, settings: &[(&str, &str)]) -> u32 {
     let (database, argument) = ((main_argument.value() >> 32) as u32, main_argument.value() as u32);
     // SAFETY: called once, first thing in a worker. The handlers are PostgreSQL's own.
@@ -170,7 +170,7 @@ pub fn start(main_argument: Argument, settings: &[(&str, &str)]) -> u32 {
 }
 
 /// Sleeps until woken, or for this long. A worker that was told to stop does not return.
-pub fn nap(longest: Duration) {
+pub fn wait_latch(longest: Duration) {
     let events = pg_sys::WL_LATCH_SET | pg_sys::WL_TIMEOUT | pg_sys::WL_EXIT_ON_PM_DEATH;
     // SAFETY: a worker has a latch, and callers are in no transaction.
     unsafe {
@@ -197,7 +197,7 @@ pub fn transaction<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
         let result = catch(|| {
             pg_sys::SetCurrentStatementStartTimestamp();
             pg_sys::StartTransactionCommand();
-            snapshot::with(Moment::Statement, work).inspect(|_| pg_sys::CommitTransactionCommand())
+            snapshot::with(SnapshotKind::Statement, work).inspect(|_| pg_sys::CommitTransactionCommand())
         });
         if result.is_err() {
             pg_sys::CurrentMemoryContext = context;

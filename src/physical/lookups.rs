@@ -42,12 +42,12 @@ impl Plan {
                 vec![(join.left, left), (join.right, right)]
             }
             Op::Group { input, keys, .. } => by_keys(*input, keys),
-            Op::Top(top) => by_keys(top.input, &top.over.partition),
+            Op::TopK(top) => by_keys(top.input, &top.over.partition),
             Op::Filter { input, conditions } if op.reads_clock() => {
                 let compared = conditions.iter().filter_map(Expr::as_clock_bound).map(|(value, _)| value.clone());
                 vec![(*input, compared.collect())]
             }
-            Op::Tally(tally) if tally.measures.iter().any(|it| it.merge.is_extreme()) => {
+            Op::Accumulate(tally) if tally.accumulators.iter().any(|it| it.merge.is_extreme()) => {
                 by_keys(tally.input, &tally.keys)
             }
             _ => Vec::new(),

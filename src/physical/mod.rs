@@ -3,4 +3,4 @@
 mod lookups;
 pub mod program;
 
-pub use program::{Locator, Program, Store, Target};
+pub use program::{KeyIndex, Program, StateTable, TargetTable};

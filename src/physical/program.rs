@@ -12,36 +12,36 @@ const MOST_KEY_COLUMNS: usize = 32;
 pub struct Program {
     pub plan: Plan,
     /// One for each stored operator. The root's may be the dynamic table itself.
-    pub stores: BTreeMap<NodeId, Store>,
+    pub stores: BTreeMap<NodeId, StateTable>,
     /// The dynamic table, where it cannot be the root's own store.
-    pub result: Option<Store>,
+    pub result: Option<StateTable>,
 }
 
 /// The dynamic table.
-pub struct Target {
+pub struct TargetTable {
     pub table: QualifiedName,
-    pub stamps: Vec<usize>,
+    pub updated_at_columns: Vec<usize>,
     /// Whether some of its rows are kept though the query no longer has them.
     pub has_frozen_rows: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Store {
+pub struct StateTable {
     pub table: QualifiedName,
     /// In the order of the table's.
     pub columns: Vec<Col>,
     /// The positions of the table's other columns, which hold when their row was last written.
-    pub stamps: Vec<usize>,
+    pub updated_at_columns: Vec<usize>,
     /// The columns by which rows are found.
     pub key: Vec<Col>,
-    pub locator: Locator,
+    pub locator: KeyIndex,
     /// A column that the index has after the key, to find a row's neighbours by.
     pub ordered_by: Option<Col>,
 }
 
 /// The index by which a store's rows are found.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Locator {
+pub enum KeyIndex {
     /// The key is empty, so the table is small and scanned.
     None,
     Columns,
@@ -49,15 +49,15 @@ pub enum Locator {
     Hash,
 }
 
-impl Store {
+impl StateTable {
     fn new(plan: &Plan, table: QualifiedName, columns: Vec<Col>, key: Vec<Col>) -> Self {
         let width: Option<usize> = key.iter().map(|&column| plan.type_of(column).width).sum();
         let locator = match width {
-            _ if key.is_empty() => Locator::None,
-            Some(width) if width <= WIDEST_KEY && key.len() <= MOST_KEY_COLUMNS => Locator::Columns,
-            _ => Locator::Hash,
+            _ if key.is_empty() => KeyIndex::None,
+            Some(width) if width <= WIDEST_KEY && key.len() <= MOST_KEY_COLUMNS => KeyIndex::Columns,
+            _ => KeyIndex::Hash,
         };
-        Self { table, columns, stamps: Vec::new(), key, locator, ordered_by: None }
+        Self { table, columns, updated_at_columns: Vec::new(), key, locator, ordered_by: None }
     }
 
     /// Where the key's columns are in the table.
@@ -77,8 +77,8 @@ impl Store {
     /// Every column of the table, with `None` for a stamp.
     pub fn names(&self) -> Vec<Option<Col>> {
         let mut columns = self.columns.iter().copied();
-        (0..self.columns.len() + self.stamps.len())
-            .map(|it| if self.stamps.contains(&it) { None } else { columns.next() })
+        (0..self.columns.len() + self.updated_at_columns.len())
+            .map(|it| if self.updated_at_columns.contains(&it) { None } else { columns.next() })
             .collect()
     }
 
@@ -90,14 +90,14 @@ impl Store {
     }
 
     /// A table of this many columns that is only ever written whole.
-    pub fn whole(target: &Target, width: usize) -> Self {
-        let columns = Col::numbered(width - target.stamps.len());
+    pub fn whole(target: &TargetTable, width: usize) -> Self {
+        let columns = Col::numbered(width - target.updated_at_columns.len());
         Self {
             table: target.table.clone(),
             columns,
-            stamps: target.stamps.clone(),
+            updated_at_columns: target.updated_at_columns.clone(),
             key: Vec::new(),
-            locator: Locator::None,
+            locator: KeyIndex::None,
             ordered_by: None,
         }
     }
@@ -110,33 +110,34 @@ pub fn aliases(columns: &[impl Fragment]) -> Sql {
 
 impl Program {
     /// `side_table` names the table of a stored node other than the result.
-    pub fn new(plan: Plan, target: &Target, side_table: impl Fn(NodeId) -> QualifiedName) -> Self {
+    pub fn new(plan: Plan, target: &TargetTable, side_table: impl Fn(NodeId) -> QualifiedName) -> Self {
         let key = |id: NodeId| match plan[id].op.partition() {
             Some(keys) => keys.to_vec(),
             None => plan.key(id).unwrap_or_else(|| plan[id].columns.clone()),
         };
         let stored = plan.below(plan.root).into_iter().filter(|&id| plan[id].op.is_stored());
-        let mut stores: BTreeMap<NodeId, Store> =
-            stored.map(|id| (id, Store::new(&plan, side_table(id), plan.available(&plan[id].op), key(id)))).collect();
+        let mut stores: BTreeMap<NodeId, StateTable> = stored
+            .map(|id| (id, StateTable::new(&plan, side_table(id), plan.available(&plan[id].op), key(id))))
+            .collect();
         for (&id, store) in &mut stores {
             if let Op::Window(window) = &plan[id].op
                 && let Some((_, column)) = plan.neighbours(window)
             {
                 store.ordered_by = Some(column);
-                store.locator = if store.key.is_empty() { Locator::None } else { Locator::Hash };
+                store.locator = if store.key.is_empty() { KeyIndex::None } else { KeyIndex::Hash };
             }
         }
         let result = match stores.get_mut(&plan.root) {
             Some(store) if store.columns.len() == plan.outputs.len() && !target.has_frozen_rows => {
-                (store.table, store.columns, store.stamps) =
-                    (target.table.clone(), plan.outputs.clone(), target.stamps.clone());
+                (store.table, store.columns, store.updated_at_columns) =
+                    (target.table.clone(), plan.outputs.clone(), target.updated_at_columns.clone());
                 None
             }
             _ => {
                 let key = plan.key(plan.root).unwrap_or_else(|| plan.outputs.clone());
-                Some(Store {
-                    stamps: target.stamps.clone(),
-                    ..Store::new(&plan, target.table.clone(), plan.outputs.clone(), key)
+                Some(StateTable {
+                    updated_at_columns: target.updated_at_columns.clone(),
+                    ..StateTable::new(&plan, target.table.clone(), plan.outputs.clone(), key)
                 })
             }
         };
@@ -144,11 +145,11 @@ impl Program {
     }
 
     /// The dynamic table itself.
-    pub fn table(&self) -> &Store {
+    pub fn table(&self) -> &StateTable {
         self.result.as_ref().unwrap_or_else(|| &self.stores[&self.plan.root])
     }
 
-    pub fn side_tables(&self) -> impl Iterator<Item = (NodeId, &Store)> {
+    pub fn side_tables(&self) -> impl Iterator<Item = (NodeId, &StateTable)> {
         self.stores.iter().map(|(&id, store)| (id, store)).filter(|(_, store)| store.table != self.table().table)
     }
 }

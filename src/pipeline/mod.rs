@@ -4,4 +4,4 @@ pub mod run;
 mod scheduled;
 
 pub use run::{refresh, verify};
-pub use scheduled::{Verdict, release_laggards, run_scheduled};
+pub use scheduled::{TableVerdict, release_laggards, run_scheduled};

@@ -2,18 +2,18 @@
 
 use crate::capture::Log;
 use crate::catalog::definitions::{self, Definition, TableKind};
-use crate::catalog::dependencies::{self, Reach};
-use crate::catalog::refreshes::{Outcome, Starter};
+use crate::catalog::dependencies::{self, UpstreamScope};
+use crate::catalog::refreshes::{RefreshOutcome, Starter};
 use crate::catalog::{self, named_locks, readers, restore};
 use crate::error::{Error, Result};
 use crate::pg::backend::time::Timestamp;
-use crate::pg::relation::{Kind, Relation};
-use crate::pg::transaction::lock::Mode;
-use crate::pg::transaction::snapshot::{self, Moment};
+use crate::pg::relation::{Relation, RelationKind};
+use crate::pg::transaction::lock::LockMode;
+use crate::pg::transaction::snapshot::{self, SnapshotKind};
 use crate::pg::transaction::{self, deadlock};
 use crate::refresh::conceal::conceal;
 use crate::refresh::freshness::reached_by_refresh;
-use crate::refresh::install::{Prepared, prepare};
+use crate::refresh::install::{ReadyTable, prepare};
 use crate::refresh::maintain::refuse_record;
 use crate::refresh::table::Request;
 use std::collections::{BTreeMap, BTreeSet};
@@ -21,7 +21,7 @@ use std::collections::{BTreeMap, BTreeSet};
 /// How often a refresh under `READ COMMITTED` starts again because a source gained a partition.
 const RESTARTS: u32 = 5;
 
-pub fn refresh(table: Relation, rebuild: bool) -> Result<Outcome> {
+pub fn refresh(table: Relation, rebuild: bool) -> Result<RefreshOutcome> {
     check_owner(table, "refresh")?;
     Ok(Pipeline::new(Starter::Call).run(table, rebuild, |_| Ok(()))?.0)
 }
@@ -30,7 +30,7 @@ pub fn refresh(table: Relation, rebuild: bool) -> Result<Outcome> {
 pub fn verify(table: Relation) -> Result<(i64, i64)> {
     check_owner(table, "verify")?;
     refuse_record(&definitions::get(table)?, "verify")?;
-    Ok(Pipeline::new(Starter::Call).run(table, false, Prepared::compare)?.1)
+    Ok(Pipeline::new(Starter::Call).run(table, false, ReadyTable::compare)?.1)
 }
 
 /// Comes before any lock, so that only the owner can make anyone wait.
@@ -44,15 +44,15 @@ pub fn check_owner(table: Relation, call: &'static str) -> Result<()> {
 
 /// Waits for any refresh of the table, and keeps others out until this transaction ends.
 pub fn lock(table: Relation) -> Result<Definition> {
-    named_locks::refresh(table).take(Mode::Exclusive);
-    table.lock(Mode::Write);
+    named_locks::refresh(table).take(LockMode::Exclusive);
+    table.lock(LockMode::RowExclusive);
     definitions::get(table)
 }
 
 pub struct Pipeline {
     starter: Starter,
     /// Upstream first.
-    tables: Vec<Prepared>,
+    tables: Vec<ReadyTable>,
     /// The table being worked on, which a failure is put down to.
     pub at: Relation,
 }
@@ -67,10 +67,10 @@ impl Pipeline {
         &mut self,
         table: Relation,
         rebuild: bool,
-        then: impl Fn(&Prepared) -> Result<T>,
-    ) -> Result<(Outcome, T)> {
+        then: impl Fn(&ReadyTable) -> Result<T>,
+    ) -> Result<(RefreshOutcome, T)> {
         let mut attempt = || {
-            deadlock::attempt(|| {
+            deadlock::retry(|| {
                 (self.at, self.tables) = (table, Vec::new());
                 self.lock_in_order(table)?;
                 // Afterwards too, since a restore that has just begun may have dropped the triggers that this put back.
@@ -91,7 +91,7 @@ impl Pipeline {
         let mut result = attempt();
         for _ in 0..RESTARTS {
             if matches!(result, Err(Error::ReshapedSince(_) | Error::CorrectedSince(_)))
-                && !transaction::has_one_snapshot()
+                && !transaction::uses_transaction_snapshot()
             {
                 result = attempt();
             }
@@ -106,11 +106,11 @@ impl Pipeline {
 
     /// Refresh locks are taken in one order, so that two pipelines cannot deadlock on them.
     pub fn lock_in_order(&self, table: Relation) -> Result<()> {
-        let reach = if self.starter == Starter::Scheduler { Reach::Scheduled } else { Reach::Pulled };
+        let reach = if self.starter == Starter::Scheduler { UpstreamScope::Scheduled } else { UpstreamScope::Pulled };
         let mut known = dependencies::upstream(table, reach)?;
         known.push(table);
         known.sort();
-        known.iter().for_each(|&member| named_locks::refresh(member).take(Mode::Exclusive));
+        known.iter().for_each(|&member| named_locks::refresh(member).take(LockMode::Exclusive));
         Ok(())
     }
 
@@ -148,16 +148,16 @@ impl Pipeline {
     /// The partitioned sources, with their partitions.
     fn parts(&self) -> Vec<Relation> {
         let sources = self.tables.iter().flat_map(|table| &table.compiled.analysis.relations);
-        sources.filter(|source| source.kind() == Kind::Partitioned).flat_map(|source| source.tree()).collect()
+        sources.filter(|source| source.kind() == RelationKind::Partitioned).flat_map(|source| source.tree()).collect()
     }
 
     /// The snapshot to use, and a time up to which it holds every commit. A table never goes back in time.
-    fn moment(&self) -> Result<(Moment, Timestamp)> {
-        if !transaction::has_one_snapshot() {
-            return Ok((Moment::Statement, Timestamp::now()));
+    fn moment(&self) -> Result<(SnapshotKind, Timestamp)> {
+        if !transaction::uses_transaction_snapshot() {
+            return Ok((SnapshotKind::Statement, Timestamp::now()));
         }
-        let (own, era) = (snapshot::with(Moment::Statement, snapshot::active), catalog::era()?);
-        let mut moment = (Moment::Statement, Timestamp::transaction_start());
+        let (own, era) = (snapshot::with(SnapshotKind::Statement, snapshot::active), catalog::era()?);
+        let mut moment = (SnapshotKind::Statement, Timestamp::transaction_start());
         for table in self.tables.iter().map(|it| it.definition.table) {
             let Some(frontier) = readers::frontier(table)?.filter(|it| it.reader.era == era) else { continue };
             let is_own = Some(frontier.reader.xid) == transaction::xid_if_any();
@@ -166,14 +166,14 @@ impl Pipeline {
             }
             // This transaction has started a capture, which covers nothing from before its start.
             if is_own && !own.includes(&frontier.snapshot) {
-                moment = (Moment::Latest, Timestamp::now());
+                moment = (SnapshotKind::Latest, Timestamp::now());
             }
         }
-        for table in self.tables.iter().filter(|_| moment.0 == Moment::Statement) {
+        for table in self.tables.iter().filter(|_| moment.0 == SnapshotKind::Statement) {
             let mut parts: Vec<Relation> =
                 table.compiled.analysis.relations.iter().flat_map(|source| source.tree()).collect();
             parts.push(table.definition.table);
-            if snapshot::with(Moment::Statement, || catalog::any_is_rewritten_since(parts))? {
+            if snapshot::with(SnapshotKind::Statement, || catalog::any_is_rewritten_since(parts))? {
                 return Err(Error::ReshapedSince(table.definition.table.to_string()));
             }
         }
@@ -184,8 +184,8 @@ impl Pipeline {
         &mut self,
         rebuild: bool,
         data_timestamp: Timestamp,
-        then: impl FnOnce(&Prepared) -> Result<T>,
-    ) -> Result<(Outcome, T)> {
+        then: impl FnOnce(&ReadyTable) -> Result<T>,
+    ) -> Result<(RefreshOutcome, T)> {
         let ages = self.ages(data_timestamp)?;
         let (target, upstream) =
             self.tables.split_last_mut().ok_or_else(|| Error::internal("the pipeline is empty"))?;
@@ -201,7 +201,7 @@ impl Pipeline {
     /// How old each table's data will be after a refresh at `now`. A history dates what it finds by that time.
     fn ages(&self, now: Timestamp) -> Result<BTreeMap<Relation, Timestamp>> {
         let (mut ages, mut may_be_behind) = (BTreeMap::new(), true);
-        for (position, Prepared { definition, .. }) in self.tables.iter().rev().enumerate() {
+        for (position, ReadyTable { definition, .. }) in self.tables.iter().rev().enumerate() {
             let reached = if may_be_behind { reached_by_refresh(definition.table, self.starter, now)? } else { now };
             // The target reads all the others, so none of them is further behind.
             may_be_behind &= position > 0 || reached < now;

@@ -2,8 +2,8 @@
 
 use super::run::{Pipeline, lock};
 use crate::capture::Log;
-use crate::catalog::definitions::{self, TableKind, Trouble};
-use crate::catalog::dependencies::{self, Reach};
+use crate::catalog::definitions::{self, FailureState, TableKind};
+use crate::catalog::dependencies::{self, UpstreamScope};
 use crate::catalog::refreshes::{self, Ending, Starter};
 use crate::catalog::{named_locks, readers, restore};
 use crate::error::{Error, Result};
@@ -11,26 +11,26 @@ use crate::options::RefreshMode;
 use crate::pg::backend::time::Timestamp;
 use crate::pg::ffi::error;
 use crate::pg::relation::{Relation, invalidation};
-use crate::pg::transaction::lock::Mode;
+use crate::pg::transaction::lock::LockMode;
 use crate::pg::{transaction, worker};
 use crate::refresh::install::capture_ahead;
 use crate::timing::tables::backoff;
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Verdict {
+pub enum TableVerdict {
     Refreshed,
     /// It would have had to wait for a lock.
     GaveWay,
     Failed,
 }
 
-impl Verdict {
+impl TableVerdict {
     /// By discriminant.
     pub const ALL: [Self; 3] = [Self::Refreshed, Self::GaveWay, Self::Failed];
 }
 
 /// Refreshes a table in a transaction of its own, and records a failure in another.
-pub fn run_scheduled(table: Relation) -> Verdict {
+pub fn run_scheduled(table: Relation) -> TableVerdict {
     let (started_at, mut pipeline) = (Timestamp::now(), Pipeline::new(Starter::Scheduler));
     // Tells whether it has only started a capture, which is committed first so that no writer waits for the refresh.
     let mut run = |may_capture: bool| {
@@ -48,14 +48,14 @@ pub fn run_scheduled(table: Relation) -> Verdict {
     };
     let result = run(true).and_then(|has_captured| if has_captured { run(false).map(drop) } else { Ok(()) });
     match result {
-        Ok(()) => Verdict::Refreshed,
-        Err(cause) if cause.is_about_locks() => Verdict::GaveWay,
+        Ok(()) => TableVerdict::Refreshed,
+        Err(cause) if cause.is_about_locks() => TableVerdict::GaveWay,
         Err(cause) => {
             let culprit = if pipeline.at == Relation::default() { table } else { pipeline.at };
             if let Err(unrecorded) = worker::transaction(|| record_failure(table, culprit, started_at, &cause)) {
                 error::log(format!("freshet could not record that a refresh failed ({cause}): {unrecorded}"));
             }
-            Verdict::Failed
+            TableVerdict::Failed
         }
     }
 }
@@ -64,8 +64,8 @@ pub fn run_scheduled(table: Relation) -> Verdict {
 fn start_captures(table: Relation) -> Result<bool> {
     restore::refuse_during()?;
     let mut has_started = false;
-    for member in dependencies::upstream(table, Reach::Scheduled)?.into_iter().chain([table]) {
-        match transaction::attempt(|| capture_ahead(lock(member)?)) {
+    for member in dependencies::upstream(table, UpstreamScope::Scheduled)?.into_iter().chain([table]) {
+        match transaction::in_subtransaction(|| capture_ahead(lock(member)?)) {
             Err(cause) if cause.is_about_locks() => return Err(cause),
             other => has_started |= other.unwrap_or(false),
         }
@@ -78,7 +78,7 @@ fn record_failure(target: Relation, culprit: Relation, started_at: Timestamp, ca
         return Ok(());
     }
     let (mut definition, message) = (lock(culprit)?, cause.to_string());
-    let before = definition.progress.trouble.clone();
+    let before = definition.progress.failure_state.clone();
     let broken = matches!(cause, Error::Broken { .. } | Error::Cycle(_));
     if broken && before.broken && before.last_error.as_ref() == Some(&message) {
         return Ok(());
@@ -87,10 +87,10 @@ fn record_failure(target: Relation, culprit: Relation, started_at: Timestamp, ca
     let lag = definitions::among(&[culprit, target])?.iter().filter_map(|it| it.target_lag.duration()).min();
     let now = Timestamp::now();
     let retry_at = (!broken).then(|| now.plus(backoff(lag, failures, now.since(started_at))));
-    definition.progress.trouble = Trouble { broken, failures, last_error: Some(message.clone()), retry_at };
+    definition.progress.failure_state = FailureState { broken, failures, last_error: Some(message.clone()), retry_at };
     definition.save()?;
-    for table in dependencies::upstream(target, Reach::Scheduled)?.into_iter().chain([target]) {
-        if dependencies::upstream(table, Reach::Pulled)?.contains(&culprit) {
+    for table in dependencies::upstream(target, UpstreamScope::Scheduled)?.into_iter().chain([target]) {
+        if dependencies::upstream(table, UpstreamScope::Pulled)?.contains(&culprit) {
             refreshes::record(
                 table,
                 started_at,
@@ -115,11 +115,11 @@ pub fn release_laggards(log: Log) -> Result<()> {
         let is_far_behind =
             log.backlog(frontier, &subscription.columns)?.changes as f64 > 2.0 * source_rows.max(50_000.0);
         if is_far_behind
-            && named_locks::refresh(table).try_take(Mode::Exclusive)
+            && named_locks::refresh(table).try_take(LockMode::Exclusive)
             && readers::frontier(table)?.as_ref() == Some(frontier)
         {
             readers::set_frontier(table, None)?;
-            invalidation::announce(definitions::relation()?);
+            invalidation::invalidate(definitions::relation()?);
         }
     }
     Ok(())

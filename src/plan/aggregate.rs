@@ -21,12 +21,12 @@ impl Aggregate {
         let call = argument
             .as_ref()
             .map_or(Expr::constant(sql!("count(*)")), |(value, _)| Expr::new(sql!("count($1)"), [value.clone()]));
-        Self { column, call, simple: Some(Simple::new(Function::Count, argument)), direct: Vec::new() }
+        Self { column, call, simple: Some(Simple::new(AggregateFunction::Count, argument)), direct: Vec::new() }
     }
 
     /// Passes on a column that has one value in each group.
     pub fn dependent(column: Col, of: &Type) -> Self {
-        let simple = of.equals.as_ref().map(|_| Simple::new(Function::Dependent, None));
+        let simple = of.equals.as_ref().map(|_| Simple::new(AggregateFunction::Dependent, None));
         Self { column, call: Expr::new(sql!("freshet.any_value($1)"), [column]), simple, direct: Vec::new() }
     }
 
@@ -37,7 +37,7 @@ impl Aggregate {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Simple {
-    pub function: Function,
+    pub function: AggregateFunction,
     /// NULL for the rows that `FILTER` leaves out. `None` counts every row.
     pub argument: Option<(Expr, Type)>,
     pub distinct: bool,
@@ -46,13 +46,13 @@ pub struct Simple {
 }
 
 impl Simple {
-    pub fn new(function: Function, argument: Option<(Expr, Type)>) -> Self {
+    pub fn new(function: AggregateFunction, argument: Option<(Expr, Type)>) -> Self {
         Self { function, argument, distinct: false, is_strict: false }
     }
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Function {
+pub enum AggregateFunction {
     Count,
     Sum,
     Average,
@@ -67,7 +67,7 @@ pub enum Function {
 
 /// A running value of a group.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Measure {
+pub struct Accumulator {
     pub column: Col,
     pub call: Expr,
     pub merge: Merge,

@@ -9,7 +9,7 @@ pub mod properties;
 pub mod rewrite;
 mod window;
 
-pub use aggregate::{Aggregate, Function, Measure, Merge, Simple};
+pub use aggregate::{Accumulator, Aggregate, AggregateFunction, Merge, Simple};
 pub use expr::{Col, Comparison, Expr, Order};
-pub use node::{Join, JoinKind, Node, NodeId, Op, Plan, Source, Tally};
-pub use window::{Over, Ranking, Reach, SortKey, Top, Window, WindowCall};
+pub use node::{Accumulate, Join, JoinKind, Node, NodeId, Op, Plan, Source};
+pub use window::{Over, Ranking, Reach, SortKey, TopK, Window, WindowCall};

@@ -1,6 +1,6 @@
 //! A plan is a graph of operators. An input always has a lower id than the nodes that read it.
 
-use super::{Aggregate, Col, Expr, Measure, Over, Top, Window};
+use super::{Accumulator, Aggregate, Col, Expr, Over, TopK, Window};
 use crate::sql::{QualifiedName, Type};
 use std::collections::BTreeSet;
 use std::ops::Index;
@@ -74,11 +74,11 @@ pub enum Op {
         keys: Vec<Col>,
         aggregates: Vec<Aggregate>,
     },
-    Tally(Tally),
+    Accumulate(Accumulate),
     Window(Window),
-    Top(Top),
+    TopK(TopK),
     /// Keeps its input's rows in a table.
-    Store {
+    Arrange {
         input: NodeId,
     },
 }
@@ -105,18 +105,18 @@ pub enum JoinKind {
 
 /// Running values for each combination of keys and variants that has any rows.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Tally {
+pub struct Accumulate {
     pub input: NodeId,
     pub keys: Vec<Col>,
     /// Split a group where its rows cannot be mixed and later taken apart again.
-    pub variants: Vec<Col>,
+    pub subgroup_keys: Vec<Col>,
     pub count: Col,
-    pub measures: Vec<Measure>,
+    pub accumulators: Vec<Accumulator>,
 }
 
-impl Tally {
+impl Accumulate {
     pub fn grouping(&self) -> Vec<Col> {
-        [&self.keys[..], &self.variants].concat()
+        [&self.keys[..], &self.subgroup_keys].concat()
     }
 }
 
@@ -130,10 +130,10 @@ impl Op {
             | Self::Map { input, .. }
             | Self::Expand { input, .. }
             | Self::Group { input, .. }
-            | Self::Tally(Tally { input, .. })
+            | Self::Accumulate(Accumulate { input, .. })
             | Self::Window(Window { input, .. })
-            | Self::Top(Top { input, .. })
-            | Self::Store { input } => vec![*input],
+            | Self::TopK(TopK { input, .. })
+            | Self::Arrange { input } => vec![*input],
         }
     }
 
@@ -146,10 +146,10 @@ impl Op {
             | Self::Map { input, .. }
             | Self::Expand { input, .. }
             | Self::Group { input, .. }
-            | Self::Tally(Tally { input, .. })
+            | Self::Accumulate(Accumulate { input, .. })
             | Self::Window(Window { input, .. })
-            | Self::Top(Top { input, .. })
-            | Self::Store { input } => *input = new(*input),
+            | Self::TopK(TopK { input, .. })
+            | Self::Arrange { input } => *input = new(*input),
         }
         self
     }
@@ -158,7 +158,7 @@ impl Op {
     pub fn with_keys(mut self, more: &[Col]) -> Self {
         if let Self::Group { keys, .. }
         | Self::Window(Window { over: Over { partition: keys, .. }, .. })
-        | Self::Top(Top { over: Over { partition: keys, .. }, .. }) = &mut self
+        | Self::TopK(TopK { over: Over { partition: keys, .. }, .. }) = &mut self
         {
             for key in more {
                 if !keys.contains(key) {
@@ -183,12 +183,12 @@ impl Op {
 
     pub fn expressions(&self) -> Vec<&Expr> {
         match self {
-            Self::Unit | Self::Scan { .. } | Self::Union { .. } | Self::Store { .. } | Self::Top(_) => Vec::new(),
+            Self::Unit | Self::Scan { .. } | Self::Union { .. } | Self::Arrange { .. } | Self::TopK(_) => Vec::new(),
             Self::Filter { conditions, .. } | Self::Join(Join { on: conditions, .. }) => conditions.iter().collect(),
             Self::Map { computed, .. } => computed.iter().map(|(_, value)| value).collect(),
             Self::Expand { item, optional, .. } => optional.iter().flatten().chain([item]).collect(),
             Self::Group { aggregates, .. } => aggregates.iter().map(|it| &it.call).collect(),
-            Self::Tally(tally) => tally.measures.iter().map(|it| &it.call).collect(),
+            Self::Accumulate(tally) => tally.accumulators.iter().map(|it| &it.call).collect(),
             Self::Window(window) => window.calls.iter().map(|it| &it.call).chain([&window.frame]).collect(),
         }
     }
@@ -197,11 +197,11 @@ impl Op {
     pub fn reads(&self) -> BTreeSet<Col> {
         let keys = match self {
             Self::Group { keys, .. } => keys.clone(),
-            Self::Tally(tally) => tally.grouping(),
+            Self::Accumulate(tally) => tally.grouping(),
             Self::Window(window) => {
                 window.over.columns().into_iter().chain(window.ties.iter().map(|key| key.column)).collect()
             }
-            Self::Top(top) => top.over.columns(),
+            Self::TopK(top) => top.over.columns(),
             _ => Vec::new(),
         };
         self.expressions().into_iter().flat_map(Expr::columns).chain(keys).collect()
@@ -213,14 +213,17 @@ impl Op {
 
     /// Whether the operator keeps its output in a table.
     pub fn is_stored(&self) -> bool {
-        matches!(self, Self::Group { .. } | Self::Tally(_) | Self::Window(_) | Self::Top(_) | Self::Store { .. })
+        matches!(
+            self,
+            Self::Group { .. } | Self::Accumulate(_) | Self::Window(_) | Self::TopK(_) | Self::Arrange { .. }
+        )
     }
 
     /// The columns that divide a keyed operator's rows into parts that do not affect each other.
     pub fn partition(&self) -> Option<&[Col]> {
         match self {
-            Self::Group { keys, .. } | Self::Tally(Tally { keys, .. }) => Some(keys),
-            Self::Window(Window { over, .. }) | Self::Top(Top { over, .. }) => Some(&over.partition),
+            Self::Group { keys, .. } | Self::Accumulate(Accumulate { keys, .. }) => Some(keys),
+            Self::Window(Window { over, .. }) | Self::TopK(TopK { over, .. }) => Some(&over.partition),
             _ => None,
         }
     }
@@ -247,7 +250,7 @@ impl Plan {
         match op {
             Op::Unit => Vec::new(),
             Op::Scan { names, .. } => names.iter().map(|(column, _)| *column).collect(),
-            Op::Filter { input, .. } | Op::Store { input } | Op::Top(Top { input, .. }) => of(input),
+            Op::Filter { input, .. } | Op::Arrange { input } | Op::TopK(TopK { input, .. }) => of(input),
             Op::Window(window) => {
                 of(&window.input).into_iter().chain(window.calls.iter().map(|it| it.column)).collect()
             }
@@ -268,9 +271,9 @@ impl Plan {
             Op::Group { keys, aggregates, .. } => {
                 keys.iter().copied().chain(aggregates.iter().map(|it| it.column)).collect()
             }
-            Op::Tally(tally) => {
-                let measures = tally.measures.iter().map(|it| it.column);
-                tally.grouping().into_iter().chain([tally.count]).chain(measures).collect()
+            Op::Accumulate(tally) => {
+                let accumulators = tally.accumulators.iter().map(|it| it.column);
+                tally.grouping().into_iter().chain([tally.count]).chain(accumulators).collect()
             }
         }
     }

@@ -47,7 +47,7 @@ impl Plan {
                     window.frame
                 )
             }
-            Op::Top(top) => format!(
+            Op::TopK(top) => format!(
                 "top #{} where {} over ({}) <= {}",
                 top.input,
                 top.ranking.call(),
@@ -59,15 +59,15 @@ impl Plan {
                 let calls = definitions(aggregates.iter().map(|it| (&it.column, &it.call)));
                 format!("group #{input} by ({}) [{calls}]", Sql::list(keys))
             }
-            Op::Tally(tally) => format!(
+            Op::Accumulate(tally) => format!(
                 "tally #{} by ({}) and ({}) counted in {} [{}]",
                 tally.input,
                 Sql::list(&tally.keys),
-                Sql::list(&tally.variants),
+                Sql::list(&tally.subgroup_keys),
                 tally.count,
-                definitions(tally.measures.iter().map(|it| (&it.column, &it.call)))
+                definitions(tally.accumulators.iter().map(|it| (&it.column, &it.call)))
             ),
-            Op::Store { input } => format!("store #{input}"),
+            Op::Arrange { input } => format!("store #{input}"),
         };
         format!("#{id} {operator} -> ({})", Sql::list(&self[id].columns))
     }

@@ -108,7 +108,7 @@ pub struct Window {
 
 /// The rows of each partition whose ranking is at most `count`.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Top {
+pub struct TopK {
     pub input: NodeId,
     pub over: Over,
     pub ranking: Ranking,

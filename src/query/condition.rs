@@ -2,7 +2,7 @@
 
 use super::raw::{Statement, Trend};
 use super::reads::hidden_inputs;
-use super::syntax::{ItemKind, Joined, Kind, Query, Scalar};
+use super::syntax::{ItemKind, Joined, Query, Scalar, ScalarKind};
 use crate::error::{Error, Result};
 use crate::pg::relation::Relation;
 use crate::sql::{Sql, sql};
@@ -31,7 +31,7 @@ impl Condition {
     }
 }
 
-pub fn condition(table: Relation, text: &str, stamps: &[usize]) -> Result<Condition> {
+pub fn condition(table: Relation, text: &str, updated_at_columns: &[usize]) -> Result<Condition> {
     let invalid = |why: &str| Error::InvalidCondition(why.into());
     let statement =
         Statement::parse(&format!("SELECT FROM {} WHERE {}", table.name()?, text.trim_start_matches('\u{feff}')))
@@ -63,7 +63,7 @@ pub fn condition(table: Relation, text: &str, stamps: &[usize]) -> Result<Condit
     let columns = table.columns();
     let position = |number: usize| {
         let (_, name, _) = mentioned.iter().find(|(it, ..)| *it == number)?;
-        columns.iter().position(|column| column.name == *name).filter(|position| !stamps.contains(position))
+        columns.iter().position(|column| column.name == *name).filter(|position| !updated_at_columns.contains(position))
     };
     let clock = sql!("${number}", number = columns.len() + 1);
     let parts = conditions.iter().map(|condition| printed(condition, &position, &clock)).collect::<Option<Vec<_>>>();
@@ -78,10 +78,10 @@ pub fn condition(table: Relation, text: &str, stamps: &[usize]) -> Result<Condit
 
 fn printed(scalar: &Scalar, position: &impl Fn(usize) -> Option<usize>, clock: &Sql) -> Option<Sql> {
     let (sql, arguments) = match &scalar.kind {
-        Kind::Column { number, .. } => return Some(sql!("${n}", n = position(*number)? + 1)),
-        Kind::Clock => return Some(clock.clone()),
-        Kind::Sql(sql, arguments) => (sql, arguments),
-        Kind::Compare(comparison, sides) => (&comparison.sql, sides),
+        ScalarKind::Column { number, .. } => return Some(sql!("${n}", n = position(*number)? + 1)),
+        ScalarKind::Clock => return Some(clock.clone()),
+        ScalarKind::Sql(sql, arguments) => (sql, arguments),
+        ScalarKind::Compare(comparison, sides) => (&comparison.sql, sides),
         _ => return None,
     };
     let arguments = arguments.iter().map(|argument| printed(argument, position, clock)).collect::<Option<Vec<_>>>()?;

@@ -10,6 +10,6 @@ mod syntax;
 mod underlying;
 
 pub use condition::{Condition, condition};
-pub use raw::{Bound, BoundExpression, Object, Output, Spelling, Statement, Written, print};
+pub use raw::{Bound, BoundExpression, Object, OutputColumn, RawQuery, Spelling, Statement, print};
 pub use reads::{Analysis, analyze, analyze_again, define, is_immutable, relations_under, substituted};
 pub use shape::{is_valid, shape};

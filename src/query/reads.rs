@@ -1,14 +1,14 @@
 //! Decides from what a query reads and calls whether its changes can be captured.
 
 use super::lower::lower;
-use super::raw::{self, Function, Read, Statement, Volatility};
+use super::raw::{self, CalledFunction, Read, Statement, Volatility};
 use super::syntax::Unsupported;
 use super::underlying::{self, Underlying};
 use crate::catalog::streams;
 use crate::error::{Error, Result};
 use crate::pg::backend::spi;
-use crate::pg::relation::{Kind, Persistence, Relation, Right};
-use crate::pg::transaction::lock::Mode;
+use crate::pg::relation::{Persistence, Relation, RelationKind, Right};
+use crate::pg::transaction::lock::LockMode;
 use crate::plan::Plan;
 use crate::sql::{Sql, sql};
 use std::collections::{BTreeMap, BTreeSet};
@@ -19,9 +19,9 @@ pub struct Analysis {
     /// The columns whose changes decide the result. `None` if it can change without any of them.
     pub captured: Option<BTreeMap<Relation, BTreeSet<String>>>,
     pub plan: Result<Plan, Unsupported>,
-    pub columns: Vec<raw::Output>,
+    pub columns: Vec<raw::OutputColumn>,
     /// The positions of those that hold when their row last changed. The plan does not have them.
-    pub stamps: Vec<usize>,
+    pub updated_at_columns: Vec<usize>,
     /// The definitions of the views and functions that give the query its meaning.
     pub context: Vec<String>,
     pub underlying: Underlying,
@@ -52,7 +52,7 @@ pub fn analyze(definition: &Sql) -> Result<Analysis> {
 
 /// As [`analyze`], given the [`Plan::nullable`] of an earlier time.
 pub fn analyze_again(definition: &Sql, nullable: &[String]) -> Result<Analysis> {
-    let (statement, stamps) = Statement::parse(definition.as_str())?.without_stamps();
+    let (statement, updated_at_columns) = Statement::parse(definition.as_str())?.without_stamps();
     let statement = statement.rewritten()?;
     let survey = statement.survey();
     if let Some(read) = survey.reads.iter().find(|read| read.is_direct && !read.relation.is_readable(&read.columns)) {
@@ -66,11 +66,13 @@ pub fn analyze_again(definition: &Sql, nullable: &[String]) -> Result<Analysis> 
         .or(survey.obstacle.map(|construct| format!("it uses {construct}")));
     let plan = match &obstacle {
         Some(reason) => Err(Unsupported(reason.clone())),
-        None => statement.syntax()?.and_then(|query| lower(&query, &stamps, nullable)),
+        None => statement.syntax()?.and_then(|query| lower(&query, &updated_at_columns, nullable)),
     };
     let relations: BTreeSet<Relation> = survey.reads.iter().map(|read| read.relation).collect();
-    let views = relations.iter().filter(|relation| relation.kind() == Kind::View).map(|view| view.view_definition());
-    let mut context: Vec<String> = views.chain(survey.functions.iter().filter_map(Function::definition)).collect();
+    let views =
+        relations.iter().filter(|relation| relation.kind() == RelationKind::View).map(|view| view.view_definition());
+    let mut context: Vec<String> =
+        views.chain(survey.functions.iter().filter_map(CalledFunction::definition)).collect();
     context.sort();
     let captured = (obstacle.is_none() && (plan.is_ok() || !survey.reads_clock))
         .then(|| captured_columns(&survey.reads, plan.as_ref().ok()));
@@ -79,7 +81,7 @@ pub fn analyze_again(definition: &Sql, nullable: &[String]) -> Result<Analysis> 
         captured,
         plan,
         columns: statement.outputs(),
-        stamps,
+        updated_at_columns,
         calls_only_builtins: survey.functions.iter().all(|it| it.is_builtin),
         context,
         underlying: underlying::of(&statement.named_objects())?,
@@ -93,7 +95,7 @@ fn captured_columns(reads: &[Read], plan: Option<&Plan>) -> BTreeMap<Relation, B
         Some(plan) => plan.scans().for_each(|(source, names)| {
             captured.entry(Relation::new(source.id)).or_default().extend(names.iter().map(|(_, name)| name.clone()));
         }),
-        None => reads.iter().filter(|read| read.relation.kind() != Kind::View).for_each(|read| {
+        None => reads.iter().filter(|read| read.relation.kind() != RelationKind::View).for_each(|read| {
             captured.entry(read.relation).or_default().extend(read.columns.iter().map(|column| column.name.clone()));
         }),
     }
@@ -104,14 +106,14 @@ fn captured_columns(reads: &[Read], plan: Option<&Plan>) -> BTreeMap<Relation, B
 fn hidden_changes(read: &Read) -> Option<String> {
     let relation = read.relation;
     let name = relation.described();
-    if relation.kind() == Kind::View {
+    if relation.kind() == RelationKind::View {
         return None;
     }
-    if let Some(part) = relation.lock_tree(Mode::Read).into_iter().find(|part| !part.is_capturable()) {
+    if let Some(part) = relation.lock_tree(LockMode::AccessShare).into_iter().find(|part| !part.is_capturable()) {
         let unlogged = if part.persistence() == Persistence::Unlogged { "unlogged " } else { "" };
         return Some(format!("it reads the {unlogged}{}", part.described()));
     }
-    Some(if relation.kind() == Kind::Table && relation.tree().len() > 1 {
+    Some(if relation.kind() == RelationKind::Table && relation.tree().len() > 1 {
         format!("it reads {name}, which is an inheritance parent")
     } else if relation.has_row_security() {
         format!("row security applies to {name}")
@@ -125,7 +127,7 @@ fn hidden_changes(read: &Read) -> Option<String> {
 }
 
 /// Why a function's result could change though its arguments and the pinned settings do not.
-pub(super) fn hidden_inputs(function: &Function) -> Option<String> {
+pub(super) fn hidden_inputs(function: &CalledFunction) -> Option<String> {
     let name = &function.name;
     match function.volatility {
         Volatility::Immutable => None,
@@ -166,7 +168,7 @@ pub fn substituted(definition: &Sql, tables: &BTreeMap<Relation, Sql>) -> Result
     }
     let mut statement = Statement::parse(definition.as_str())?;
     // A view that is spelled out is no longer read with its owner's rights, so only where it has to be.
-    for view in statement.survey().reads.iter().map(|read| read.relation).filter(|it| it.kind() == Kind::View) {
+    for view in statement.survey().reads.iter().map(|read| read.relation).filter(|it| it.kind() == RelationKind::View) {
         if relations_under(view)?.iter().any(|it| tables.contains_key(it)) {
             statement = statement.rewritten()?;
             break;

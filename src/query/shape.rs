@@ -10,12 +10,12 @@ use crate::sql::Sql;
 /// The plan that the query would have if its sources could be captured and its functions were `IMMUTABLE`. It is
 /// good for inferring keys, and must never be run.
 pub fn shape(definition: &Sql) -> Result<Option<Plan>> {
-    let (statement, stamps) = Statement::parse(definition.as_str())?.without_stamps();
+    let (statement, updated_at_columns) = Statement::parse(definition.as_str())?.without_stamps();
     let query = statement.rewritten()?.syntax()?;
-    Ok(query.and_then(|query| lower(&query, &stamps, &[])).ok())
+    Ok(query.and_then(|query| lower(&query, &updated_at_columns, &[])).ok())
 }
 
 /// Whether PostgreSQL accepts the query.
 pub fn is_valid(query: &Sql) -> Result<bool> {
-    Ok(transaction::if_possible(|| Statement::parse(query.as_str()))?.is_some())
+    Ok(transaction::try_or_none(|| Statement::parse(query.as_str()))?.is_some())
 }

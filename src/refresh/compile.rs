@@ -2,15 +2,15 @@
 //! that it names has changed, and its fingerprint tells whether the stored rows still fit.
 
 use super::row_keys::implied_key;
-use crate::catalog::definitions::{Built, Definition};
+use crate::catalog::definitions::{CompiledInfo, Definition};
 use crate::catalog::{authors, dependencies, formats};
 use crate::error::{Error, Result};
 use crate::options::RefreshMode;
 use crate::pg::relation::Relation;
-use crate::pg::relation::invalidation::Stamp;
+use crate::pg::relation::invalidation::CacheVersion;
 use crate::pg::transaction;
-use crate::pg::transaction::lock::Mode;
-use crate::physical::{Program, Store, Target};
+use crate::pg::transaction::lock::LockMode;
+use crate::physical::{Program, StateTable, TargetTable};
 use crate::query::{self, Analysis, Condition};
 use crate::rows::workspace::Plans;
 use crate::sql::{QualifiedName, Sql};
@@ -25,14 +25,14 @@ pub struct Compiled {
     /// `None` in mode `full`.
     pub program: Option<Program>,
     /// The table, for when it is compared with its query as a whole.
-    pub whole: Store,
+    pub whole: StateTable,
     /// `immutable_where`.
     pub frozen: Option<Condition>,
     /// The key that follows from the query, as positions among the columns of `whole`.
     pub implied_key: Option<Vec<usize>>,
-    pub built: Built,
+    pub built: CompiledInfo,
     pub plans: Plans,
-    stamp: Stamp,
+    stamp: CacheVersion,
     /// What it read, with the partitions and children that those had, and the row types below it.
     parts: Vec<Relation>,
     input: (Sql, Vec<String>, RefreshMode, Option<String>),
@@ -72,24 +72,26 @@ pub fn compile(definition: &Definition) -> Result<Rc<Compiled>> {
     let stored = &definition.built.fingerprint;
     let is_latest = |known: &Rc<Compiled>| [&known.fingerprint, &known.built.fingerprint].contains(&stored);
     if let Some(known) = CACHE.with(|cache| cache.borrow().get(&table).cloned()).filter(fits).filter(is_latest) {
-        let parts: Vec<Relation> = known.analysis.relations.iter().flat_map(|it| it.lock_tree(Mode::Read)).collect();
+        let parts: Vec<Relation> =
+            known.analysis.relations.iter().flat_map(|it| it.lock_tree(LockMode::AccessShare)).collect();
         if known.stamp.holds_for(parts.into_iter().chain(known.parts.iter().copied()).chain([table])) {
             return Ok(known);
         }
     }
-    let (stamp, owner) = (Stamp::now(), table.owner()?);
+    let (stamp, owner) = (CacheVersion::now(), table.owner()?);
     authors::check(table, || table.described())?;
     let read = || {
         let analysis = query::analyze_again(&definition.sql, nullable)?;
-        let frozen = definition.immutable_where.as_ref().map(|text| query::condition(table, text, &analysis.stamps));
+        let frozen =
+            definition.immutable_where.as_ref().map(|text| query::condition(table, text, &analysis.updated_at_columns));
         Ok((frozen.transpose()?, analysis))
     };
-    let (frozen, analysis) = transaction::attempt(|| owner.run(&definition.settings, read))
+    let (frozen, analysis) = transaction::in_subtransaction(|| owner.run(&definition.settings, read))
         .map_err(|error| broken_by_names(table, error))?;
-    refuse_strangers(table, &analysis.relations.iter().copied().collect())?;
-    let target = Target {
+    refuse_foreign_replacements(table, &analysis.relations.iter().copied().collect())?;
+    let target = TargetTable {
         table: definition.result_table()?,
-        stamps: analysis.stamps.clone(),
+        updated_at_columns: analysis.updated_at_columns.clone(),
         has_frozen_rows: frozen.is_some(),
     };
     // The logs do not hold the changes that a released row has missed.
@@ -105,7 +107,7 @@ pub fn compile(definition: &Definition) -> Result<Rc<Compiled>> {
             (Some(Program::new(plan.clone(), &target, side_table)), None)
         }
     };
-    let whole = Store::whole(&target, analysis.columns.len());
+    let whole = StateTable::whole(&target, analysis.columns.len());
     let plan = program.as_ref().map(|program| program.plan.to_string());
     let types: Vec<Sql> = analysis.columns.iter().map(|column| column.of.declaration()).collect();
     let parts = [
@@ -117,7 +119,7 @@ pub fn compile(definition: &Definition) -> Result<Rc<Compiled>> {
     ];
     let facts: Vec<String> = analysis.underlying.facts.iter().cloned().collect();
     let fingerprint = Some(digest(&[&parts[..], &analysis.context, &facts].concat().join("\0")));
-    let built = Built {
+    let built = CompiledInfo {
         fingerprint,
         full_reason,
         is_captured: analysis.captured.is_some() && !can_release,
@@ -155,9 +157,11 @@ pub fn broken_by_names(table: Relation, error: Error) -> Error {
 }
 
 /// Or whoever may create a table where a source was dropped could feed the reader, and have it run their code.
-pub fn refuse_strangers(table: Relation, sources: &Vec<Relation>) -> Result<()> {
-    let Some(stranger) = dependencies::stranger(table, sources)? else { return Ok(()) };
-    let cause =
-        format!("{} belongs neither to its owner nor to that of the one that was dropped", stranger.described());
+pub fn refuse_foreign_replacements(table: Relation, sources: &Vec<Relation>) -> Result<()> {
+    let Some(foreign_replacement) = dependencies::foreign_replacement(table, sources)? else { return Ok(()) };
+    let cause = format!(
+        "{} belongs neither to its owner nor to that of the one that was dropped",
+        foreign_replacement.described()
+    );
     Err(Error::Broken { table: table.to_string(), cause })
 }

@@ -6,7 +6,11 @@ use crate::pg::transaction;
 
 /// Runs `work`, which evaluates the table's query for a role that may be allowed to read its result only.
 pub fn concealing<T>(table: Relation, work: impl FnOnce() -> Result<T>) -> Result<T> {
-    if table.owner()?.is_held() { work() } else { transaction::attempt(work).map_err(|error| conceal(table, error)) }
+    if table.owner()?.is_held() {
+        work()
+    } else {
+        transaction::in_subtransaction(work).map_err(|error| conceal(table, error))
+    }
 }
 
 /// The error as the current role may see it. It keeps its SQLSTATE.

@@ -3,14 +3,14 @@
 use super::compile::compile;
 use crate::capture::Log;
 use crate::catalog::definitions::{self, Definition};
-use crate::catalog::dependencies::{self, Reach};
+use crate::catalog::dependencies::{self, UpstreamScope};
 use crate::catalog::refreshes::Starter;
 use crate::catalog::{readers, settings};
 use crate::error::{Error, Result};
 use crate::pg::backend::identity::{self, Role};
 use crate::pg::backend::time::Timestamp;
-use crate::pg::relation::{Kind, Relation};
-use crate::pg::transaction::snapshot::{self, Moment};
+use crate::pg::relation::{Relation, RelationKind};
+use crate::pg::transaction::snapshot::{self, SnapshotKind};
 use crate::pg::transaction::{self};
 use crate::query;
 use std::collections::BTreeSet;
@@ -27,14 +27,15 @@ pub fn data_timestamp(relations: &[Relation]) -> Result<Option<Timestamp>> {
         if !is_visible(relation) && relation.exists() {
             return Err(Error::NotReadable(relation.described()));
         }
-        let read = if relation.kind() == Kind::View { query::relations_under(relation)? } else { vec![relation] };
+        let read =
+            if relation.kind() == RelationKind::View { query::relations_under(relation)? } else { vec![relation] };
         for table in read {
-            tables.extend(dependencies::upstream(table, Reach::All)?.into_iter().chain([table]));
+            tables.extend(dependencies::upstream(table, UpstreamScope::All)?.into_iter().chain([table]));
         }
     }
     let now = Timestamp::statement_start();
     let definitions = definitions::among(&tables.into_iter().collect::<Vec<_>>())?;
-    let moments = snapshot::with(Moment::Latest, || {
+    let moments = snapshot::with(SnapshotKind::Latest, || {
         definitions.iter().map(|it| complete_up_to(it, now)).collect::<Result<Vec<_>>>()
     })?;
     Ok(moments.into_iter().chain([Some(now)]).min().flatten())
@@ -50,11 +51,13 @@ fn complete_up_to(definition: &Definition, now: Timestamp) -> Result<Option<Time
     for subscription in readers::subscriptions_of(definition.table)? {
         let (Some(frontier), None) = (&subscription.frontier, &subscription.outdated) else { return Ok(refreshed) };
         let log = Log::from(subscription.log);
-        let Some(backlog) = log.glance(|| log.backlog(frontier, &subscription.columns))? else { return Ok(refreshed) };
+        let Some(backlog) = log.read_if_exists(|| log.backlog(frontier, &subscription.columns))? else {
+            return Ok(refreshed);
+        };
         first_unseen = first_unseen.into_iter().chain(backlog.since).min();
     }
     // A refresh that fails with nothing pending had some other work to do.
-    if first_unseen.is_none() && definition.progress.trouble.last_error.is_some() {
+    if first_unseen.is_none() && definition.progress.failure_state.last_error.is_some() {
         return Ok(refreshed);
     }
     Ok(refreshed.max(Some(first_unseen.map_or(now, |first| first.min(now)))))
@@ -67,15 +70,15 @@ fn logs_tell_all(definition: &Definition) -> bool {
     let is_watched = definition.is_pulled(Starter::Scheduler) && settings::enabled();
     progress.data_timestamp.is_some()
         && built.is_captured
-        && !progress.trouble.broken
-        && (!built.reads_clock || is_watched && progress.trouble.last_error.is_none())
+        && !progress.failure_state.broken
+        && (!built.reads_clock || is_watched && progress.failure_state.last_error.is_none())
 }
 
 /// Whether its query means something else than at its last refresh, as after a view or a function was replaced.
 /// While a source is locked, that cannot be told.
 fn is_redefined(definition: &Definition) -> Result<bool> {
     let without_waiting = || identity::with_settings(&["lock_timeout=1ms"], || compile(definition));
-    match transaction::rehearse(without_waiting) {
+    match transaction::dry_run(without_waiting) {
         Ok(compiled) => Ok(compiled.built.fingerprint != definition.built.fingerprint),
         Err(error) if error.is_about_locks() => Ok(false),
         Err(error) if error.is_about_circumstances() => Err(error.without_context()),
@@ -87,9 +90,9 @@ fn is_redefined(definition: &Definition) -> Result<bool> {
 /// table that is behind and that the refresh does not pull along. The cost does not depend on any backlog.
 pub fn reached_by_refresh(table: Relation, starter: Starter, now: Timestamp) -> Result<Timestamp> {
     let mut standing = BTreeSet::new();
-    for upstream in definitions::among(&dependencies::upstream(table, Reach::All)?)? {
+    for upstream in definitions::among(&dependencies::upstream(table, UpstreamScope::All)?)? {
         if !upstream.is_pulled(starter) && standing.insert(upstream.table) {
-            standing.extend(dependencies::upstream(upstream.table, Reach::All)?);
+            standing.extend(dependencies::upstream(upstream.table, UpstreamScope::All)?);
         }
     }
     let mut reached = now;
@@ -105,7 +108,7 @@ fn has_pending(table: Relation) -> Result<bool> {
     for subscription in readers::subscriptions_of(table)? {
         let (Some(frontier), None) = (&subscription.frontier, &subscription.outdated) else { return Ok(true) };
         let log = Log::from(subscription.log);
-        if log.glance(|| log.has_pending(frontier, &subscription.columns))? != Some(false) {
+        if log.read_if_exists(|| log.has_pending(frontier, &subscription.columns))? != Some(false) {
             return Ok(true);
         }
     }

@@ -5,14 +5,14 @@ use crate::pg::relation::Persistence;
 
 /// Snapshots and histories may be corrected by hand, so they need no guard.
 pub fn is_guarded(definition: &Definition) -> bool {
-    definition.kind.is_record() || definition.table.refuses_writes()
+    definition.kind.keeps_history() || definition.table.refuses_writes()
 }
 
 /// Why the table's rows may have changed since its last refresh. DDL does not make it unlogged or a partition, but
 /// a restore may.
 pub fn exposure(definition: &Definition) -> Option<&'static str> {
     let table = definition.table;
-    if definition.kind.is_record() {
+    if definition.kind.keeps_history() {
         None
     } else if !is_guarded(definition) {
         Some("the trigger that refuses writes to it was disabled or dropped")

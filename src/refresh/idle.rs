@@ -1,21 +1,21 @@
 //! Whether a refresh would do anything. The finding that it would not is kept, and is cheap to confirm.
 
 use super::compile::compile;
-use super::install::misfit;
+use super::install::rebuild_reason;
 use crate::capture::Log;
-use crate::catalog::definitions::{self, Trouble};
+use crate::catalog::definitions::{self, FailureState};
 use crate::catalog::readers::{self, Subscription};
 use crate::catalog::{self};
 use crate::error::Result;
 use crate::frontier::{Frontier, Snapshot};
 use crate::pg::relation::Relation;
-use crate::pg::relation::invalidation::Stamp;
-use crate::pg::transaction::lock::Mode;
+use crate::pg::relation::invalidation::CacheVersion;
+use crate::pg::transaction::lock::LockMode;
 use crate::pg::transaction::snapshot;
 
 /// A table that has no work of its own, whatever those upstream have. Nothing here writes.
 pub struct Idle {
-    stamp: Stamp,
+    stamp: CacheVersion,
     /// All whose DDL could give it work.
     relations: Vec<Relation>,
     subscriptions: Vec<Subscription>,
@@ -26,12 +26,12 @@ pub struct Idle {
 impl Idle {
     /// As of the active snapshot. `None` if the table has work.
     pub fn find(table: Relation) -> Result<Option<Self>> {
-        let (stamp, definition) = (Stamp::now(), definitions::get(table)?);
+        let (stamp, definition) = (CacheVersion::now(), definitions::get(table)?);
         let progress = &definition.progress;
         if !definition.built.is_captured
             || definition.built.reads_clock
             || progress.data_timestamp.is_none()
-            || progress.trouble != Trouble::default()
+            || progress.failure_state != FailureState::default()
         {
             return Ok(None);
         }
@@ -41,9 +41,9 @@ impl Idle {
                 return Ok(None);
             }
         }
-        table.lock(Mode::Read);
+        table.lock(LockMode::AccessShare);
         let compiled = compile(&definition)?;
-        if misfit(&definition, &compiled, &subscriptions)?.is_some() {
+        if rebuild_reason(&definition, &compiled, &subscriptions)?.is_some() {
             return Ok(None);
         }
         let parts = compiled.analysis.relations.iter().flat_map(|it| it.tree());

@@ -8,14 +8,14 @@ use crate::catalog::definitions::{Definition, TableKind};
 use crate::catalog::readers::{self, Subscription};
 use crate::catalog::{self, dependencies, restore, system_catalogs};
 use crate::error::{Error, Result};
-use crate::pg::relation::{Kind, Relation};
+use crate::pg::relation::{Relation, RelationKind};
 use crate::pg::transaction;
-use crate::query::Output;
+use crate::query::OutputColumn;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
 /// A dynamic table that is ready for a refresh.
-pub struct Prepared {
+pub struct ReadyTable {
     pub definition: Definition,
     pub compiled: Rc<Compiled>,
     pub subscriptions: Vec<Subscription>,
@@ -23,7 +23,7 @@ pub struct Prepared {
     pub reinstalled: Option<String>,
 }
 
-impl Prepared {
+impl ReadyTable {
     /// For a view on the table, which keeps its columns from following their types.
     pub fn check_types(&self) -> Result<()> {
         let table = self.definition.table;
@@ -39,14 +39,14 @@ impl Prepared {
 }
 
 /// Needs the table's refresh lock.
-pub fn prepare(mut definition: Definition) -> Result<Prepared> {
+pub fn prepare(mut definition: Definition) -> Result<ReadyTable> {
     definition.follow_source()?;
     let compiled = compile(&definition)?;
-    if transaction::has_one_snapshot() && readers::is_reshaped_since(definition.table)? {
+    if transaction::uses_transaction_snapshot() && readers::is_reshaped_since(definition.table)? {
         return Err(Error::ReshapedSince(definition.table.to_string()));
     }
     let mut subscriptions = readers::subscriptions_of(definition.table)?;
-    let reinstalled = misfit(&definition, &compiled, &subscriptions)?;
+    let reinstalled = rebuild_reason(&definition, &compiled, &subscriptions)?;
     if reinstalled.is_some() {
         install(&mut definition, &compiled)?;
         subscriptions = readers::subscriptions_of(definition.table)?;
@@ -54,10 +54,10 @@ pub fn prepare(mut definition: Definition) -> Result<Prepared> {
         definition.built = compiled.built.clone();
         definition.save()?;
     }
-    if definition.progress.trouble.broken {
+    if definition.progress.failure_state.broken {
         dependencies::set(definition.table, compiled.analysis.relations.iter().copied().collect())?;
     }
-    Ok(Prepared { definition, compiled, subscriptions, reinstalled })
+    Ok(ReadyTable { definition, compiled, subscriptions, reinstalled })
 }
 
 /// Does only the part of [`prepare`] that can hold up writers, and tells whether there was any. The rest, and the
@@ -73,7 +73,9 @@ pub fn capture_ahead(mut definition: Definition) -> Result<bool> {
     if capture::is_ready_for(table, wanted)? {
         return Ok(false);
     }
-    let Some(reason) = misfit(&definition, &compiled, &readers::subscriptions_of(table)?)? else { return Ok(false) };
+    let Some(reason) = rebuild_reason(&definition, &compiled, &readers::subscriptions_of(table)?)? else {
+        return Ok(false);
+    };
     capture::subscribe(table, wanted)?;
     dependencies::set(table, compiled.analysis.relations.iter().copied().collect())?;
     readers::subscriptions_of(table)?.iter().try_for_each(|it| readers::outdate(table, it.log.id, &reason))?;
@@ -81,7 +83,11 @@ pub fn capture_ahead(mut definition: Definition) -> Result<bool> {
 }
 
 /// Why the logs cannot bring the stored rows up to date.
-pub fn misfit(definition: &Definition, compiled: &Compiled, subscriptions: &[Subscription]) -> Result<Option<String>> {
+pub fn rebuild_reason(
+    definition: &Definition,
+    compiled: &Compiled,
+    subscriptions: &[Subscription],
+) -> Result<Option<String>> {
     let (era, empty) = (catalog::era()?, BTreeMap::new());
     let captured = compiled.analysis.captured.as_ref().unwrap_or(&empty);
     let frontiers = || subscriptions.iter().map(|it| it.frontier.as_ref());
@@ -107,7 +113,7 @@ pub fn misfit(definition: &Definition, compiled: &Compiled, subscriptions: &[Sub
         reason
     } else if frontiers().any(|frontier| frontier.is_none()) {
         "it had fallen too far behind to keep its place in the log".into()
-    } else if !definition.kind.is_record()
+    } else if !definition.kind.keeps_history()
         && !types.eq(compiled.analysis.columns.iter().map(|column| column.of.clone()))
     {
         "its columns were altered".into()
@@ -123,7 +129,7 @@ pub fn misfit(definition: &Definition, compiled: &Compiled, subscriptions: &[Sub
 /// Queries no longer see such a partition, but its rows are logged as deleted only when it has left.
 pub fn losing_partition(subscriptions: &[Subscription]) -> Result<Option<(Log, String)>> {
     for log @ Log { source, .. } in subscriptions.iter().filter(|it| !it.needs_every_change).map(|it| it.log.into()) {
-        if source.kind() == Kind::Partitioned && !system_catalogs::detaching(&source.tree())?.is_empty() {
+        if source.kind() == RelationKind::Partitioned && !system_catalogs::detaching(&source.tree())?.is_empty() {
             return Ok(Some((log, format!("a partition of {source} was being detached"))));
         }
     }
@@ -145,7 +151,7 @@ fn install(definition: &mut Definition, compiled: &Compiled) -> Result<()> {
             start_afresh(definition, compiled)
         }
     };
-    transaction::attempt(fit).map_err(|error| match error.clone().report() {
+    transaction::in_subtransaction(fit).map_err(|error| match error.clone().report() {
         report if report.sqlstate == "0A000" && matches!(error, Error::Postgres(_)) => Error::Broken {
             table: definition.table.to_string(),
             cause: format!(
@@ -170,16 +176,16 @@ pub fn start_afresh(definition: &Definition, compiled: &Compiled) -> Result<()> 
 }
 
 /// The table's columns keep their names, which the user may have changed, and take the query's types.
-fn follow_types(definition: &Definition, outputs: &[Output]) -> Result<()> {
+fn follow_types(definition: &Definition, outputs: &[OutputColumn]) -> Result<()> {
     let broken = |cause| Error::Broken { table: definition.table.to_string(), cause };
     let columns = definition.table.columns();
     if columns.len() != outputs.len() {
         return Err(broken(format!("it has {} columns, and its query has {}", columns.len(), outputs.len())));
     }
-    let wanted: Vec<Output> = columns
+    let wanted: Vec<OutputColumn> = columns
         .into_iter()
         .zip(outputs)
-        .map(|(column, output)| Output { name: column.name, of: output.of.clone() })
+        .map(|(column, output)| OutputColumn { name: column.name, of: output.of.clone() })
         .collect();
     reshape(definition, &wanted).map(drop)
 }

@@ -2,19 +2,19 @@
 //! not those of a query, so a keeper installs and refreshes them.
 
 use super::compile::Compiled;
-use super::install::Prepared;
+use super::install::ReadyTable;
 use super::review::Renames;
 use super::table::Request;
 use crate::catalog::definitions::{Definition, TableKind};
-use crate::catalog::refreshes::Outcome;
+use crate::catalog::refreshes::RefreshOutcome;
 use crate::error::{Error, Result};
 use crate::options::Choice;
 use crate::pg::backend::time::Timestamp;
-use crate::query::Output;
+use crate::query::OutputColumn;
 use std::cell::RefCell;
 
 /// Each method is called with the table's refresh lock.
-pub trait Keeper {
+pub trait Maintainer {
     /// Makes `sql` fit the columns that the source has now, and saves it, before it is compiled.
     fn follow_source(&self, definition: &mut Definition) -> Result<()>;
 
@@ -22,25 +22,26 @@ pub trait Keeper {
     fn follow_names(&self, definition: &mut Definition, renames: &Renames) -> Result<Vec<(String, String)>>;
 
     /// Finds the table broken if the source, whose query has these columns, lacks one that an argument names.
-    fn check_columns(&self, definition: &Definition, columns: &[Output]) -> Result<()>;
+    fn check_columns(&self, definition: &Definition, columns: &[OutputColumn]) -> Result<()>;
 
-    /// Makes the table's columns and subscriptions fit, at creation and whenever `Prepared::reinstalled`
+    /// Makes the table's columns and subscriptions fit, at creation and whenever `ReadyTable::reinstalled`
     /// will give a reason. The caller records the dependencies.
     fn install(&self, definition: &Definition, compiled: &Compiled) -> Result<()>;
 
     /// Runs under the pipeline's snapshot. It moves the frontier, and records its progress and outcome.
-    fn refresh(&self, prepared: &mut Prepared, request: Request, data_timestamp: Timestamp) -> Result<Outcome>;
+    fn refresh(&self, prepared: &mut ReadyTable, request: Request, data_timestamp: Timestamp)
+    -> Result<RefreshOutcome>;
 }
 
 thread_local! {
-    static KEEPERS: RefCell<Vec<(TableKind, &'static dyn Keeper)>> = RefCell::default();
+    static KEEPERS: RefCell<Vec<(TableKind, &'static dyn Maintainer)>> = RefCell::default();
 }
 
-pub fn register(kind: TableKind, keeper: &'static dyn Keeper) {
+pub fn register(kind: TableKind, keeper: &'static dyn Maintainer) {
     KEEPERS.with_borrow_mut(|keepers| keepers.push((kind, keeper)));
 }
 
-pub fn of(definition: &Definition) -> Option<&'static dyn Keeper> {
+pub fn of(definition: &Definition) -> Option<&'static dyn Maintainer> {
     KEEPERS.with_borrow(|keepers| keepers.iter().find(|(kind, _)| *kind == definition.kind).map(|(_, it)| *it))
 }
 
@@ -51,5 +52,5 @@ pub fn wrong_kind(definition: &Definition, call: &'static str) -> Error {
 
 /// For what compares a table with its query.
 pub fn refuse_record(definition: &Definition, call: &'static str) -> Result<()> {
-    if definition.kind.is_record() { Err(wrong_kind(definition, call)) } else { Ok(()) }
+    if definition.kind.keeps_history() { Err(wrong_kind(definition, call)) } else { Ok(()) }
 }

@@ -8,20 +8,20 @@ use crate::catalog::definitions::Definition;
 use crate::error::{Error, Result};
 use crate::pg::backend::{identity, spi};
 use crate::pg::relation::{Column, Relation};
-use crate::pg::transaction::snapshot::{self, Moment};
+use crate::pg::transaction::snapshot::{self, SnapshotKind};
 use crate::pg::transaction::{self};
-use crate::query::{self, Output};
+use crate::query::{self, OutputColumn};
 use crate::rows::workspace;
 use crate::sql::{Sql, sql};
 
 /// The columns before the first with another name stay, and with them the views, indexes and comments on them.
 /// Tells whether every column that the table had, and still has, holds the values that it held.
-pub fn reshape(definition: &Definition, wanted: &[Output]) -> Result<bool> {
+pub fn reshape(definition: &Definition, wanted: &[OutputColumn]) -> Result<bool> {
     let table = definition.table;
     storage::refuse_repeats(wanted)?;
     let present = table.columns();
     let kept = present.iter().zip(wanted).take_while(|(column, output)| column.name == output.name).count();
-    let mut retyped: Vec<(&Column, &Output)> = present.iter().zip(wanted).take(kept).collect();
+    let mut retyped: Vec<(&Column, &OutputColumn)> = present.iter().zip(wanted).take(kept).collect();
     retyped.retain(|(column, output)| column.declared_type() != output.of);
 
     let immutable_where = definition.immutable_where.as_ref().filter(|_| definition.progress.data_timestamp.is_some());
@@ -36,7 +36,7 @@ pub fn reshape(definition: &Definition, wanted: &[Output]) -> Result<bool> {
     let additions = wanted[kept..].iter().map(|column| sql!("ADD {column}", column = storage::declared(column)));
     let others: Vec<Sql> = drops.chain(additions).collect();
     let casts = retyped.iter().map(|&(_, output)| retype(output, &output.of.cast(&Sql::name(&output.name))));
-    match transaction::attempt(|| alter(definition, &casts.chain(others.clone()).collect::<Vec<_>>())) {
+    match transaction::in_subtransaction(|| alter(definition, &casts.chain(others.clone()).collect::<Vec<_>>())) {
         Err(cause) if is_about_values(&cause) && immutable_where.is_none() => {
             retyped.iter().try_for_each(|&(_, output)| retype_somehow(definition, output))?;
             alter(definition, &others)?;
@@ -46,7 +46,7 @@ pub fn reshape(definition: &Definition, wanted: &[Output]) -> Result<bool> {
     Ok(retyped.is_empty() && kept == present.len().min(wanted.len()))
 }
 
-fn retype(column: &Output, value: &Sql) -> Sql {
+fn retype(column: &OutputColumn, value: &Sql) -> Sql {
     sql!("ALTER {name} TYPE {of} USING {value}", name = Sql::name(&column.name), of = column.of.declaration(), value)
 }
 
@@ -64,10 +64,10 @@ fn is_about_values(error: &Error) -> bool {
 }
 
 /// Keeps the column's values if it can, else the rows, else nothing.
-fn retype_somehow(definition: &Definition, column: &Output) -> Result<()> {
+fn retype_somehow(definition: &Definition, column: &OutputColumn) -> Result<()> {
     let without_values = [retype(column, &sql!("NULL"))];
     for change in [&[retype(column, &column.of.cast(&Sql::name(&column.name)))], &without_values] {
-        match transaction::attempt(|| alter(definition, change)) {
+        match transaction::in_subtransaction(|| alter(definition, change)) {
             Err(cause) if is_about_values(&cause) => {}
             outcome => return outcome,
         }
@@ -81,7 +81,7 @@ fn retype_somehow(definition: &Definition, column: &Output) -> Result<()> {
 }
 
 /// An immutable row cannot be computed again, so each of its values must come back from the new type.
-fn refuse_lossy_cast(definition: &Definition, condition: &str, column: &Column, wanted: &Output) -> Result<()> {
+fn refuse_lossy_cast(definition: &Definition, condition: &str, column: &Column, wanted: &OutputColumn) -> Result<()> {
     let table = definition.table;
     let (name, old_type) = (Sql::name(&column.name), column.declared_type());
     let round_trip = old_type.cast(&wanted.of.cast(&name));
@@ -90,7 +90,7 @@ fn refuse_lossy_cast(definition: &Definition, condition: &str, column: &Column, 
         None => sql!("CAST({round_trip} AS text) <> CAST({name} AS text)", round_trip, name),
     };
     let count_changed = || {
-        let is_immutable = transaction::if_possible(|| is_immutable(table, condition))?.unwrap_or(sql!("true"));
+        let is_immutable = transaction::try_or_none(|| is_immutable(table, condition))?.unwrap_or(sql!("true"));
         let query = sql!(
             "SELECT FROM {table} WHERE CASE WHEN {is_immutable} THEN {differs} END LIMIT 1",
             table = table.name()?,
@@ -98,9 +98,9 @@ fn refuse_lossy_cast(definition: &Definition, condition: &str, column: &Column, 
             differs
         );
         let run = || workspace::with(None, |workspace| Ok(workspace.query(&query)?.count()));
-        snapshot::with(Moment::Latest, || identity::unforced(run))
+        snapshot::with(SnapshotKind::Latest, || identity::unforced(run))
     };
-    match transaction::attempt(|| as_owner(definition, count_changed)) {
+    match transaction::in_subtransaction(|| as_owner(definition, count_changed)) {
         Ok(0) => Ok(()),
         Err(cause) if !is_about_values(&cause) => Err(cause),
         _ => Err(Error::WouldChangeFrozenRows {

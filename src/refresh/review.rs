@@ -1,14 +1,14 @@
 //! What DDL on a table's sources does to its definition, ahead of its next refresh.
 
-use super::compile::{Compiled, broken_by_names, compile, refuse_strangers};
+use super::compile::{Compiled, broken_by_names, compile, refuse_foreign_replacements};
 use super::maintain;
 use crate::catalog::definitions::{Definition, TableKind};
 use crate::catalog::dependencies;
-use crate::dialect::Source;
+use crate::dialect::SqlText;
 use crate::error::{Error, Result};
 use crate::pg::relation::Relation;
 use crate::pg::transaction;
-use crate::query::{BoundExpression, Statement, Written};
+use crate::query::{BoundExpression, RawQuery, Statement};
 use crate::sql::{QualifiedName, Sql, sql};
 use std::rc::Rc;
 
@@ -40,7 +40,7 @@ impl Renames {
 
 /// An expression that has been accepted as an option, fit to stand within a statement.
 fn bare(typed: &str) -> Sql {
-    Sql::trusted(Source::before_semicolon(typed.trim_start_matches('\u{feff}')).into())
+    Sql::trusted(SqlText::before_semicolon(typed.trim_start_matches('\u{feff}')).into())
 }
 
 impl Definition {
@@ -52,13 +52,13 @@ impl Definition {
 
     /// A source that was dropped may come back with its columns in another order.
     fn keep_aliases(&mut self) -> Result<()> {
-        if !self.progress.trouble.broken {
+        if !self.progress.failure_state.broken {
             return Ok(());
         }
         for (name, before) in dependencies::lost_columns(self.table)? {
             let Some(source) = Relation::find(&name) else { continue };
             let after: Vec<String> = source.columns().into_iter().map(|column| column.name).collect();
-            let kept = Written::parse(&self.sql).with_aliases_kept(&name, &before, &after);
+            let kept = RawQuery::parse(&self.sql).with_aliases_kept(&name, &before, &after);
             if kept != self.sql {
                 self.sql = kept;
                 self.show_sql();
@@ -72,7 +72,7 @@ impl Definition {
     fn show_sql(&mut self) {
         if maintain::of(self).is_none() {
             let typed = self.query.trim_start_matches('\u{feff}');
-            let start = Source::new(typed).tokens().unwrap_or_default().first().map_or(0, |token| token.start);
+            let start = SqlText::new(typed).tokens().unwrap_or_default().first().map_or(0, |token| token.start);
             self.query = format!("{}{}", &typed[..start], self.sql);
         }
     }
@@ -124,7 +124,7 @@ impl Definition {
 
     /// A snapshot or a history would add a column of its key again, empty, and then take every key for a new one.
     pub fn check_own_key(&self) -> Result<()> {
-        if !self.kind.is_record() || self.progress.data_timestamp.is_none() {
+        if !self.kind.keeps_history() || self.progress.data_timestamp.is_none() {
             return Ok(());
         }
         let key = Sql::list(self.options.all("key").into_iter().map(Sql::trusted));
@@ -151,26 +151,26 @@ impl Definition {
 
     /// What the query compiles to now, if it does.
     pub fn compiled(&self) -> Result<Option<Rc<Compiled>>> {
-        transaction::if_possible(|| compile(self))
+        transaction::try_or_none(|| compile(self))
     }
 
     /// The relations that its names stand for now, or why it is broken. Leaves no trace.
     fn resolve(&self) -> Result<Vec<Relation>> {
-        transaction::rehearse(|| {
+        transaction::dry_run(|| {
             let mut definition = self.clone();
             definition.follow_source()?;
             let statement = definition.parse()?;
             maintain::of(self).map_or(Ok(()), |keeper| keeper.check_columns(&definition, &statement.outputs()))?;
             let reads = self.table.owner()?.run(&self.settings, || statement.rewritten())?.survey().reads;
             let relations = reads.iter().map(|read| read.relation).collect();
-            refuse_strangers(self.table, &relations).map(|()| relations)
+            refuse_foreign_replacements(self.table, &relations).map(|()| relations)
         })
         .map_err(|error| broken_by_names(self.table, error))
     }
 
     /// As [`Self::resolve`], with `None` where that cannot be told, as for lack of rights.
     fn resolution(&self) -> Result<Option<Result<Vec<Relation>>>> {
-        transaction::if_possible(|| match self.resolve() {
+        transaction::try_or_none(|| match self.resolve() {
             Err(error) if !matches!(error, Error::Broken { .. }) => Err(error),
             outcome => Ok(outcome),
         })
@@ -190,8 +190,8 @@ impl Definition {
                 self.keep_aliases()?;
                 dependencies::set(self.table, relations)?;
                 let mut progress = self.progress.clone();
-                if progress.trouble.broken {
-                    progress.trouble = Default::default();
+                if progress.failure_state.broken {
+                    progress.failure_state = Default::default();
                 }
                 self.set_progress(progress)
             }
@@ -200,7 +200,7 @@ impl Definition {
 
     pub fn mark_broken(mut self, error: &Error) -> Result<()> {
         let mut progress = self.progress.clone();
-        (progress.trouble.broken, progress.trouble.last_error) = (true, Some(error.to_string()));
+        (progress.failure_state.broken, progress.failure_state.last_error) = (true, Some(error.to_string()));
         self.set_progress(progress)
     }
 }

@@ -12,14 +12,14 @@ use crate::rows::pairing::RowKey;
 /// The key that follows from the query, such as the columns of its `GROUP BY`. It gives positions among the columns
 /// that are not stamps.
 pub fn implied_key(definition: &Definition, analysis: &Analysis) -> Result<Option<Vec<usize>>> {
-    if definition.kind.is_record() {
+    if definition.kind.keeps_history() {
         return Ok(None);
     }
     if let Ok(plan) = &analysis.plan {
         return Ok(key_of_plan(definition, analysis, plan));
     }
     let lower = || definition.table.owner()?.run(&definition.settings, || query::shape(&definition.sql));
-    let plan = transaction::if_possible(lower)?.flatten();
+    let plan = transaction::try_or_none(lower)?.flatten();
     Ok(plan.and_then(|plan| key_of_plan(definition, analysis, &plan)))
 }
 
@@ -59,11 +59,15 @@ fn positions(key: &[Col], columns: &[Col]) -> Option<Vec<usize>> {
 
 /// All the table's keys, best first: those that foreign keys refer to, the primary key, other unique indexes, the
 /// implied key, and those that streams were given.
-pub fn row_keys(definition: &Definition, stamps: &[usize], implied: Option<&Vec<usize>>) -> Result<Vec<RowKey>> {
+pub fn row_keys(
+    definition: &Definition,
+    updated_at_columns: &[usize],
+    implied: Option<&Vec<usize>>,
+) -> Result<Vec<RowKey>> {
     let table = definition.table;
     let mut names = Vec::new();
     for (position, column) in table.columns().into_iter().enumerate() {
-        if !stamps.contains(&position) {
+        if !updated_at_columns.contains(&position) {
             names.push(column.name);
         }
     }

@@ -1,6 +1,6 @@
 //! Carries out the steps of a refresh in the database.
 
-use super::install::Prepared;
+use super::install::ReadyTable;
 use super::row_keys::row_keys;
 use super::session::in_owners_session;
 use super::{immutable, storage};
@@ -10,14 +10,14 @@ use crate::delta::{Edit, Rows, Runtime};
 use crate::error::{Error, Result};
 use crate::pg::backend::identity;
 use crate::pg::backend::time::Timestamp;
-use crate::physical::Store;
+use crate::physical::StateTable;
 use crate::plan::{Col, Source};
-use crate::rows::consolidate::Net;
+use crate::rows::consolidate::Consolidator;
 use crate::rows::pairing::RowKey;
-use crate::rows::result_set::Output;
-use crate::rows::row_set::Rowset;
+use crate::rows::result_set::ResultSet;
+use crate::rows::row_set::RowSet;
 use crate::rows::workspace::{self, Workspace};
-use crate::rows::writer::Written;
+use crate::rows::writer::RowCounts;
 use crate::sql::{QualifiedName, Sql};
 use std::collections::BTreeSet;
 
@@ -29,15 +29,15 @@ const PLANNING: [&str; 3] = ["jit=off", "from_collapse_limit=8", "join_collapse_
 const FOR_CHANGES: [&str; 5] =
     ["cpu_tuple_cost=0.1", "random_page_cost=1", "seq_page_cost=1", "enable_nestloop=on", "enable_indexscan=on"];
 
-pub struct Database<'a, 'b> {
-    pub(super) prepared: &'a Prepared,
+pub struct PgRuntime<'a, 'b> {
+    pub(super) prepared: &'a ReadyTable,
     pub workspace: &'a mut Workspace<'b>,
     /// The ids of the sources that have changes.
     changed: Option<&'a BTreeSet<u32>>,
     /// If set, nothing is written, and this gets what would be written to the dynamic table.
-    preview: Option<&'a Output>,
+    preview: Option<&'a ResultSet>,
     /// To the dynamic table itself.
-    pub written: Written,
+    pub written: RowCounts,
     /// The tables that have changed, or in a preview, would have.
     pub touched: Vec<QualifiedName>,
     /// What to call the change to the query's rows, if it is to be kept.
@@ -48,24 +48,24 @@ pub struct Database<'a, 'b> {
     is_under_own_policies: bool,
 }
 
-impl Prepared {
+impl ReadyTable {
     /// Runs steps as the table's owner. With `changed` they are those of an incremental refresh.
     pub fn run<T>(
         &self,
         changed: Option<&BTreeSet<u32>>,
-        preview: Option<&Output>,
-        steps: impl FnOnce(&mut Database) -> Result<T>,
+        preview: Option<&ResultSet>,
+        steps: impl FnOnce(&mut PgRuntime) -> Result<T>,
     ) -> Result<T> {
         let (plans, tuning) =
             if changed.is_some() { (Some(&self.compiled.plans), &FOR_CHANGES[..]) } else { (None, &[][..]) };
         let is_captured = self.compiled.analysis.captured.is_some();
         let work = |workspace: &mut Workspace| {
-            steps(&mut Database {
+            steps(&mut PgRuntime {
                 prepared: self,
                 workspace,
                 changed,
                 preview,
-                written: Written::default(),
+                written: RowCounts::default(),
                 touched: Vec::new(),
                 difference: None,
                 recomputed: None,
@@ -77,7 +77,7 @@ impl Prepared {
     }
 
     pub(super) fn row_keys(&self) -> Result<Vec<RowKey>> {
-        row_keys(&self.definition, &self.compiled.analysis.stamps, self.compiled.implied_key.as_ref())
+        row_keys(&self.definition, &self.compiled.analysis.updated_at_columns, self.compiled.implied_key.as_ref())
     }
 }
 
@@ -86,20 +86,20 @@ pub fn as_owner<T>(definition: &Definition, work: impl FnOnce() -> Result<T>) ->
     definition.table.owner()?.run(&definition.settings, work)
 }
 
-impl Database<'_, '_> {
-    pub(super) fn keep(&mut self, name: String, rows: Rowset) -> Result<Rows> {
+impl PgRuntime<'_, '_> {
+    pub(super) fn keep(&mut self, name: String, rows: RowSet) -> Result<Rows> {
         Ok(Rows { count: self.workspace.add(&name, rows)?, name })
     }
 
     /// The weighted rows by which the edit would change the store.
-    pub(super) fn net_of(&mut self, name: &str, store: &Store, edit: Edit<&Rows>) -> Result<Rows> {
+    pub(super) fn net_of(&mut self, name: &str, store: &StateTable, edit: Edit<&Rows>) -> Result<Rows> {
         let edit = edit.try_map(|rows| self.workspace.get(&rows.name))?;
         let rows = storage::open(&self.prepared.definition, store)?.net(edit)?.into_rows()?;
         self.keep(name.into(), rows)
     }
 }
 
-impl Runtime for Database<'_, '_> {
+impl Runtime for PgRuntime<'_, '_> {
     fn pending(&mut self, name: String, source: &Source, columns: &[(Col, String)]) -> Result<Rows> {
         if !self.changed.is_some_and(|changed| changed.contains(&source.id)) {
             return Ok(Rows { name, count: 0 });
@@ -126,7 +126,7 @@ impl Runtime for Database<'_, '_> {
         if !rows.has_deletes()? {
             return Ok(gross.clone());
         }
-        let net = Net::new(rows.columns(columns.iter().map(Col::to_string))?, &[]);
+        let net = Consolidator::new(rows.columns(columns.iter().map(Col::to_string))?, &[]);
         net.add_all(rows, 1)?;
         self.keep(name, net.into_rows()?)
     }
@@ -143,18 +143,18 @@ impl Runtime for Database<'_, '_> {
         self.workspace.get(&rows.name)?.null_patterns(columns, limit)
     }
 
-    fn fetch(&mut self, name: String, store: &Store, keys: Option<&Rows>) -> Result<Rows> {
+    fn fetch(&mut self, name: String, store: &StateTable, keys: Option<&Rows>) -> Result<Rows> {
         let keys = keys.map(|it| self.workspace.get(&it.name)).transpose()?;
         let rows = storage::open(&self.prepared.definition, store)?.fetch(keys)?;
         self.keep(name, rows)
     }
 
-    fn complete(&mut self, name: String, store: &Store, rows: &Rows) -> Result<Rows> {
+    fn complete(&mut self, name: String, store: &StateTable, rows: &Rows) -> Result<Rows> {
         let rows = storage::open(&self.prepared.definition, store)?.complete(self.workspace.get(&rows.name)?)?;
         self.keep(name, rows)
     }
 
-    fn write(&mut self, name: Option<String>, store: &Store, edit: Edit<&Rows>) -> Result<Option<Rows>> {
+    fn write(&mut self, name: Option<String>, store: &StateTable, edit: Edit<&Rows>) -> Result<Option<Rows>> {
         let prepared = self.prepared;
         let is_result = store.table == prepared.compiled.whole.table;
         let screened = match prepared.frozen().filter(|_| is_result) {
@@ -164,19 +164,19 @@ impl Runtime for Database<'_, '_> {
         let edit = screened.as_ref().map_or(edit, |change| Edit::Apply { change, old: edit.old() });
         let edit = edit.try_map(|rows| self.workspace.get(&rows.name))?;
         let mut table = storage::open(&prepared.definition, store)?;
-        if is_result && !prepared.definition.kind.is_record() && !self.is_preview() {
+        if is_result && !prepared.definition.kind.keeps_history() && !self.is_preview() {
             table = table.with_row_keys(prepared.row_keys()?);
         }
         let name = name.or(self.difference.clone().filter(|_| is_result));
         let (written, difference) = match self.preview {
             None => table.write(edit, name.is_some())?,
             Some(output) if is_result => return table.preview(edit, output).map(|()| None),
-            Some(_) => (Written::default(), Some(table.net(edit)?.into_rows()?)),
+            Some(_) => (RowCounts::default(), Some(table.net(edit)?.into_rows()?)),
         };
         if is_result {
             self.written = written;
         }
-        if written != Written::default() || difference.as_ref().is_some_and(|rows| rows.count() > 0) {
+        if written != RowCounts::default() || difference.as_ref().is_some_and(|rows| rows.count() > 0) {
             self.touched.push(store.table.clone());
         }
         name.zip(difference).map(|(name, rows)| self.keep(name, rows)).transpose()

@@ -7,22 +7,22 @@ use crate::delta::Edit;
 use crate::error::{Error, Result};
 use crate::pg::backend::spi;
 use crate::pg::relation::Relation;
-use crate::pg::transaction::snapshot::{self, Moment};
+use crate::pg::transaction::snapshot::{self, SnapshotKind};
 use crate::pg::transaction::{self};
-use crate::physical::{Locator, Program, Store};
+use crate::physical::{KeyIndex, Program, StateTable};
 use crate::plan::{Col, Expr};
-use crate::query::Output;
+use crate::query::OutputColumn;
 use crate::rows::hash::HASHED_COLUMNS;
 use crate::rows::table::Table;
 use crate::rows::workspace;
 use crate::sql::{QualifiedName, Sql, sql};
 
-pub fn declared(column: &Output) -> Sql {
+pub fn declared(column: &OutputColumn) -> Sql {
     sql!("{name} {of}", name = Sql::name(&column.name), of = column.of.declaration())
 }
 
 /// As the current user, who will own it.
-pub fn create_table(name: &QualifiedName, columns: &[Output]) -> Result<Relation> {
+pub fn create_table(name: &QualifiedName, columns: &[OutputColumn]) -> Result<Relation> {
     refuse_repeats(columns)?;
     spi::execute(&sql!("CREATE TABLE {name} ({columns})", name, columns = Sql::list(columns.iter().map(declared))))?;
     catalog::refuse_writes_to(Relation::get(name)?)?;
@@ -30,13 +30,13 @@ pub fn create_table(name: &QualifiedName, columns: &[Output]) -> Result<Relation
     Relation::get(name)
 }
 
-pub fn refuse_repeats(columns: &[Output]) -> Result<()> {
+pub fn refuse_repeats(columns: &[OutputColumn]) -> Result<()> {
     let mut seen = std::collections::HashSet::new();
     let repeated = columns.iter().find(|column| !seen.insert(&column.name));
     repeated.map_or(Ok(()), |column| Err(Error::RepeatedColumn(column.name.clone())))
 }
 
-pub fn open(definition: &Definition, store: &Store) -> Result<Table> {
+pub fn open(definition: &Definition, store: &StateTable) -> Result<Table> {
     let names: Vec<_> = store.names().iter().map(|column| column.map(|it| it.to_string())).collect();
     let key: Vec<_> = store.key.iter().map(Col::to_string).collect();
     Table::open(Relation::get(&store.table)?, &names, &key, find_locator(definition, store))
@@ -51,7 +51,7 @@ pub fn clear(table: Relation) -> Result<()> {
             table.write(Edit::Replace { old: &table.fetch(None)?, new: &table.no_rows() }, false).map(drop)
         })
     };
-    spi::as_role(table.owner()?, || snapshot::with(Moment::Latest, delete_all))
+    spi::as_role(table.owner()?, || snapshot::with(SnapshotKind::Latest, delete_all))
 }
 
 pub fn drop_side_tables(id: i32) -> Result<()> {
@@ -70,7 +70,7 @@ pub fn create_side_tables(definition: &Definition, program: &Program) -> Result<
 }
 
 /// For a table whose query's rows are kept on the side.
-pub fn create_result_store(definition: &Definition, columns: &[Output]) -> Result<Relation> {
+pub fn create_result_store(definition: &Definition, columns: &[OutputColumn]) -> Result<Relation> {
     let name = definition.result_table()?;
     create_store(definition, &name, Sql::list(columns.iter().map(declared)))?;
     Relation::get(&name)
@@ -89,8 +89,8 @@ pub fn has_locators(definition: &Definition, program: &Program) -> bool {
     indexed(program).all(|store| find_locator(definition, store).is_some())
 }
 
-fn indexed(program: &Program) -> impl Iterator<Item = &Store> {
-    program.stores.values().chain(&program.result).filter(|it| it.locator != Locator::None || it.ordered_by.is_some())
+fn indexed(program: &Program) -> impl Iterator<Item = &StateTable> {
+    program.stores.values().chain(&program.result).filter(|it| it.locator != KeyIndex::None || it.ordered_by.is_some())
 }
 
 pub fn has_side_tables(program: &Program) -> bool {
@@ -102,7 +102,7 @@ fn locator_prefix(definition: &Definition) -> String {
 }
 
 /// The name tells what the index is on, so an index of this name is the right one.
-fn locator_name(definition: &Definition, store: &Store) -> QualifiedName {
+fn locator_name(definition: &Definition, store: &StateTable) -> QualifiedName {
     let table = if store.table.schema == "freshet" { &store.table.name } else { "" };
     let what = digest(&format!(
         "{table} {:?} {:?} {:?}",
@@ -114,7 +114,7 @@ fn locator_name(definition: &Definition, store: &Store) -> QualifiedName {
 }
 
 /// A cancelled `DROP INDEX CONCURRENTLY` leaves an invalid index, which may lack rows.
-fn find_locator(definition: &Definition, store: &Store) -> Option<Relation> {
+fn find_locator(definition: &Definition, store: &StateTable) -> Option<Relation> {
     Relation::find(&locator_name(definition, store)).filter(|index| index.is_valid_index())
 }
 
@@ -131,7 +131,7 @@ pub fn ensure_locators(definition: &Definition, program: &Program) -> Result<()>
         let columns = table.columns();
         let name = |index: usize| Sql::name(&columns[index].name);
         let mut key: Vec<Sql> = store.key_positions().into_iter().take(HASHED_COLUMNS).map(name).collect();
-        if store.locator == Locator::Hash {
+        if store.locator == KeyIndex::Hash {
             key = vec![sql!("freshet.key_hash({key})", key = Sql::list(&key))];
         }
         let key = Sql::list(key.into_iter().chain(store.ordered_by.and_then(|it| store.position(it)).map(name)));
@@ -181,7 +181,7 @@ pub fn index_side_tables(program: &Program, calls_only_builtins: bool) -> Result
             let index = Sql::name(&format!("{}_{}", name.name, &digest(key.as_str())[..8]));
             let statement = sql!("CREATE INDEX IF NOT EXISTS {index} ON {name} {key}", index, name, key);
             // Not every type can be hashed, nor every expression indexed. The store is then scanned.
-            match transaction::attempt(|| catalog::execute(&statement)) {
+            match transaction::in_subtransaction(|| catalog::execute(&statement)) {
                 Err(error)
                     if !error.is_about_names()
                         && !error.is_about_data()

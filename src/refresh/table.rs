@@ -1,11 +1,11 @@
 //! Refreshes one dynamic table under the active snapshot.
 
-use super::install::{Prepared, losing_partition};
+use super::install::{ReadyTable, losing_partition};
 use super::version_index::with_room_for_long_keys;
 use super::{immutable, maintain, storage};
 use crate::capture::{self, Backlog, Log};
-use crate::catalog::definitions::{Progress, TableKind, Trouble};
-use crate::catalog::refreshes::{self, Action, Ending, Outcome, Starter};
+use crate::catalog::definitions::{FailureState, Progress, TableKind};
+use crate::catalog::refreshes::{self, Action, Ending, RefreshOutcome, Starter};
 use crate::catalog::{self, readers};
 use crate::delta::{self, Edit, Runtime};
 use crate::error::{Error, Result};
@@ -18,7 +18,7 @@ use crate::pg::transaction::{self, snapshot};
 use crate::physical::Program;
 use crate::query::Condition;
 use crate::rows::workspace::Workspace;
-use crate::rows::writer::Written;
+use crate::rows::writer::RowCounts;
 use crate::sql::{Sql, sql};
 use std::collections::BTreeSet;
 
@@ -33,19 +33,19 @@ pub struct Request {
 
 /// Runs as the owner once the query's rows are written. It gets a query for those that came or went,
 /// unless all were computed again.
-pub type Recorder = fn(&Prepared, &mut Workspace, Option<&Sql>) -> Result<Written>;
+pub type Recorder = fn(&ReadyTable, &mut Workspace, Option<&Sql>) -> Result<RowCounts>;
 
 struct Done {
     action: Action,
     reason: Option<String>,
-    written: Written,
+    written: RowCounts,
     /// Whether the table or any store changed.
     wrote: bool,
     stores_behind: bool,
 }
 
-impl Prepared {
-    pub fn refresh(&mut self, request: Request, data_timestamp: Timestamp) -> Result<Outcome> {
+impl ReadyTable {
+    pub fn refresh(&mut self, request: Request, data_timestamp: Timestamp) -> Result<RefreshOutcome> {
         let verb = if self.definition.progress.data_timestamp.is_some() { "refreshing" } else { "filling" };
         let _stage = activity::show(format_args!("{verb} {}", self.definition.table));
         match maintain::of(&self.definition) {
@@ -64,7 +64,7 @@ impl Prepared {
         request: Request,
         data_timestamp: Timestamp,
         recorder: Option<Recorder>,
-    ) -> Result<Outcome> {
+    ) -> Result<RefreshOutcome> {
         let started_at = Timestamp::now();
         capture::flush();
         snapshot::see_own_writes();
@@ -94,23 +94,28 @@ impl Prepared {
                 (self.compiled.built.reads_clock && request.starter != Starter::Scheduler).then_some(data_timestamp);
             self.definition.set_progress(Progress {
                 data_timestamp: shown.or(before.data_timestamp),
-                trouble: Trouble::default(),
+                failure_state: FailureState::default(),
                 ..before
             })?;
-            return Ok(Outcome { action: Action::NoData, reason: None, written: Written::default(), data_timestamp });
+            return Ok(RefreshOutcome {
+                action: Action::NoData,
+                reason: None,
+                written: RowCounts::default(),
+                data_timestamp,
+            });
         };
-        backlog.since.inspect(|&since| capture::backdate(since));
+        backlog.since.inspect(|&since| capture::set_source_commit_time(since));
         readers::set_frontier(self.definition.table, Some(&frontier.map_or_else(capture::frontier_now, Ok)?))?;
         let clock = Some(Timestamp::transaction_start());
         self.definition.set_progress(Progress {
             data_timestamp: Some(data_timestamp),
             clock,
             stores_behind,
-            trouble: Trouble::default(),
+            failure_state: FailureState::default(),
         })?;
         let outcome = match before.data_timestamp {
-            Some(_) => Outcome { action, reason, written, data_timestamp },
-            None => Outcome { action: Action::Initialize, reason: None, written, data_timestamp },
+            Some(_) => RefreshOutcome { action, reason, written, data_timestamp },
+            None => RefreshOutcome { action: Action::Initialize, reason: None, written, data_timestamp },
         };
         refreshes::record(self.definition.table, started_at, request.starter, Ending::Succeeded(&outcome))?;
         Ok(outcome)
@@ -158,14 +163,14 @@ impl Prepared {
             self.run(Some(changed), None, |database| {
                 database.difference = recorder.map(|_| "difference".into());
                 delta::refresh(program, database)?;
-                let written = match recorder.filter(|_| database.written != Written::default()) {
+                let written = match recorder.filter(|_| database.written != RowCounts::default()) {
                     Some(record) => record(self, database.workspace, Some(&self.difference(program)))?,
                     None => database.written,
                 };
                 Ok((written, !database.touched.is_empty(), database.recomputed.take()))
             })
         };
-        match transaction::attempt(apply) {
+        match transaction::in_subtransaction(apply) {
             Ok((written, wrote, reason)) => {
                 let action = if reason.is_some() { Action::Full } else { Action::Incremental };
                 Ok(Done { action, reason, written, wrote, stores_behind: false })
@@ -208,7 +213,7 @@ impl Prepared {
         let done = |written, stores_behind| Done { action: Action::Full, reason, written, wrote: true, stores_behind };
         let Some(program) = &self.compiled.program else { return Ok(done(self.write_query()?, false)) };
         let rebuild = || self.run(None, None, |database| delta::rebuild(program, database).map(|()| database.written));
-        let written = match transaction::attempt(rebuild) {
+        let written = match transaction::in_subtransaction(rebuild) {
             // A store computes rows that the query itself may never get to.
             Err(cause) if cause.is_about_data() => {
                 let reason = Some(format!("a row that the query does not use raised an error: {cause}"));
@@ -241,7 +246,7 @@ impl Prepared {
         )
     }
 
-    fn write_query(&self) -> Result<Written> {
+    fn write_query(&self) -> Result<RowCounts> {
         self.run(None, None, |database| {
             delta::overwrite(database, &self.compiled.whole, &self.as_rows(&self.definition.sql))?;
             Ok(database.written)

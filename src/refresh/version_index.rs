@@ -9,12 +9,12 @@ use crate::catalog::definitions::{Definition, TableKind};
 use crate::error::{Error, Result};
 use crate::pg::backend::{identity, spi};
 use crate::pg::relation::{Index, Relation};
-use crate::pg::transaction::snapshot::{self, Moment};
+use crate::pg::transaction::snapshot::{self, SnapshotKind};
 use crate::pg::transaction::{self};
 use crate::rows::workspace;
 use crate::sql::{QualifiedName, Sql, sql};
 
-pub struct KeyIndex {
+pub struct VersionIndex {
     /// The builder's own table, or a snapshot's store.
     pub table: Relation,
     /// The id of the builder's definition.
@@ -28,13 +28,13 @@ fn is_too_large(error: &Error) -> bool {
     matches!(error.sqlstate(), "54000" | "54011")
 }
 
-impl KeyIndex {
+impl VersionIndex {
     /// Runs the statement that creates the B-tree. If a key does not fit that, creates the hash index.
     pub fn create(&self, btree: &Sql) -> Result<()> {
         if self.hash_index()?.is_some() {
             return Ok(());
         }
-        match transaction::attempt(|| self.execute(btree)) {
+        match transaction::in_subtransaction(|| self.execute(btree)) {
             Err(error) if is_too_large(&error) => self.create_hash_index(),
             other => other,
         }
@@ -75,7 +75,7 @@ impl KeyIndex {
             table = self.table.name()?
         );
         let read = || workspace::with(None, |workspace| workspace.query(&best)?.first_text());
-        let best = identity::unforced_on(self.table, || snapshot::with(Moment::Latest, read))?;
+        let best = identity::unforced_on(self.table, || snapshot::with(SnapshotKind::Latest, read))?;
         let Some(part) = best.and_then(|position| self.key.get(position.parse::<usize>().ok()?)) else { return Ok(()) };
         let statement = sql!(
             "CREATE INDEX {name} ON {table} USING hash ({part})",
@@ -83,7 +83,7 @@ impl KeyIndex {
             table = self.table.name()?,
             part
         );
-        match transaction::attempt(|| self.execute(&statement)) {
+        match transaction::in_subtransaction(|| self.execute(&statement)) {
             // A table whose key cannot be hashed is scanned.
             Err(error) if error.is_about_names() => Ok(()),
             other => other,
@@ -106,7 +106,7 @@ impl KeyIndex {
 
 /// Runs `write` in a subtransaction. If a key is too long for freshet's B-trees, replaces those and runs it again.
 pub fn with_room_for_long_keys<T>(definition: &Definition, mut write: impl FnMut() -> Result<T>) -> Result<T> {
-    let error = match transaction::attempt(&mut write) {
+    let error = match transaction::in_subtransaction(&mut write) {
         Err(error) if is_too_large(&error) => error,
         other => return other,
     };
@@ -116,7 +116,7 @@ pub fn with_room_for_long_keys<T>(definition: &Definition, mut write: impl FnMut
     }
     let create_hash_indexes =
         || as_owner(definition, || btrees.iter().try_for_each(|(own, _)| own.create_hash_index()));
-    transaction::attempt(|| {
+    transaction::in_subtransaction(|| {
         as_owner(definition, || btrees.iter().try_for_each(|(own, btree)| own.drop_btree(btree)))?;
         create_hash_indexes()?;
         let written = write()?;
@@ -130,7 +130,7 @@ pub fn with_room_for_long_keys<T>(definition: &Definition, mut write: impl FnMut
 }
 
 /// The B-trees that freshet has made on the builder's key.
-fn btrees(definition: &Definition) -> Result<Vec<(KeyIndex, Index)>> {
+fn btrees(definition: &Definition) -> Result<Vec<(VersionIndex, Index)>> {
     let id = definition.id;
     let table = definition.table;
     let mut found = Vec::new();
@@ -138,11 +138,11 @@ fn btrees(definition: &Definition) -> Result<Vec<(KeyIndex, Index)>> {
     if let Some(index) = own.min_by_key(|index| index.relation) {
         let stored: Vec<Sql> = definition.options.all("key").into_iter().map(Sql::trusted).collect();
         let key = if stored.is_empty() { column_names(&index) } else { stored };
-        found.push((KeyIndex { table, id, key }, index));
+        found.push((VersionIndex { table, id, key }, index));
     }
     if let Some(store) = Relation::find(&definition.result_table()?).filter(|&store| store != table) {
         for index in store.indexes().into_iter().filter(|index| !name_of(index).starts_with("freshet_")) {
-            found.push((KeyIndex { table: store, id, key: column_names(&index) }, index));
+            found.push((VersionIndex { table: store, id, key: column_names(&index) }, index));
         }
     }
     Ok(found)

@@ -1,7 +1,7 @@
 //! Adds up the weights of identical rows, by sorting their images. The sort spills past `work_mem`.
 
 use super::hash::{self, KeyColumn};
-use super::row_set::{Rowset, WEIGHT};
+use super::row_set::{RowSet, WEIGHT};
 use super::sort::Sort;
 use crate::delta::Edit;
 use crate::error::Result;
@@ -16,31 +16,31 @@ const HEAD: usize = 8;
 const TAIL: usize = 9;
 
 /// Where a stored row is: its block and offset. No row is at 0.
-pub type Place = u64;
+pub type Tid = u64;
 
 /// The name of the column that holds a row's place, as a `tid`.
 pub const PLACE: &str = "place";
 
 /// A row whose weights do not cancel.
 #[derive(Default)]
-pub struct NetRow {
+pub struct ConsolidatedRow {
     /// The same for identical keys, or without a key, for identical rows.
     pub head: [u8; HEAD],
     pub image: Vec<u8>,
     pub weight: i64,
     /// Those of its stored copies that were added with one.
-    pub places: Vec<Place>,
+    pub places: Vec<Tid>,
 }
 
 /// Must be dropped before the memory context in which it was made.
-pub struct Net {
+pub struct Consolidator {
     pub columns: Vec<Column>,
     pub layout: Layout,
     key: Vec<(usize, KeyColumn)>,
     sort: Sort,
 }
 
-impl Net {
+impl Consolidator {
     /// Rows come out with those of the same key together.
     pub fn new(columns: Vec<Column>, key: &[usize]) -> Self {
         let layout = Layout::new(&columns.iter().map(|column| (column.name.as_str(), column.of)).collect::<Vec<_>>());
@@ -50,7 +50,7 @@ impl Net {
 
     /// # Safety
     /// The cells are of this layout.
-    pub unsafe fn add(&self, cells: &[Cell], weight: i8, place: Place) {
+    pub unsafe fn add(&self, cells: &[Cell], weight: i8, place: Tid) {
         // SAFETY: promised by the caller.
         unsafe {
             let image = self.layout.image(cells);
@@ -65,7 +65,7 @@ impl Net {
     }
 
     /// Adds a row that came out of another net of the same columns. A deleted one must have its places.
-    pub fn add_again(&self, row: &NetRow) {
+    pub fn add_again(&self, row: &ConsolidatedRow) {
         // SAFETY: the image is of these columns.
         unsafe {
             let cells = self.layout.cells(&row.image);
@@ -75,12 +75,12 @@ impl Net {
     }
 
     /// Rows with the same `head` come out together. Identical rows must have the same.
-    pub fn add_image(&self, head: u64, image: &[u8], weight: i8, place: Place) {
+    pub fn add_image(&self, head: u64, image: &[u8], weight: i8, place: Tid) {
         self.sort.add(&[&head.to_be_bytes(), image, &weight.to_be_bytes(), &place.to_be_bytes()]);
     }
 
     /// Adds what the edit changes, and the places of its old rows.
-    pub fn add_edit(&self, edit: Edit<&Rowset>) -> Result<()> {
+    pub fn add_edit(&self, edit: Edit<&RowSet>) -> Result<()> {
         match edit {
             Edit::Replace { old, new } => self.add_all(old, -1).and_then(|()| self.add_all(new, 1)),
             Edit::Apply { change, old } => {
@@ -91,7 +91,7 @@ impl Net {
     }
 
     /// Each row counts as `sign` times its weight, if it has one. One whose place is NULL is not there.
-    pub fn add_all(&self, rows: &Rowset, sign: i8) -> Result<()> {
+    pub fn add_all(&self, rows: &RowSet, sign: i8) -> Result<()> {
         let (positions, weight, place) =
             (rows.positions(&self.columns)?, rows.layout.position(WEIGHT), rows.layout.position(PLACE));
         // SAFETY: the types have been compared.
@@ -104,10 +104,10 @@ impl Net {
     }
 
     /// What `visit` allocates is freed after each row. Nothing can be added afterwards.
-    pub fn drain(&self, mut visit: impl FnMut(&mut NetRow) -> Result<()>) -> Result<()> {
+    pub fn drain(&self, mut visit: impl FnMut(&mut ConsolidatedRow) -> Result<()>) -> Result<()> {
         let scratch = Scratch::new();
-        let mut finish = |row: &mut NetRow| if row.weight == 0 { Ok(()) } else { scratch.run(|| visit(row)) };
-        let mut row = NetRow::default();
+        let mut finish = |row: &mut ConsolidatedRow| if row.weight == 0 { Ok(()) } else { scratch.run(|| visit(row)) };
+        let mut row = ConsolidatedRow::default();
         self.sort.drain(|record| {
             let (image, tail) = record[HEAD..].split_at(record.len() - HEAD - TAIL);
             if image != row.image {
@@ -118,19 +118,19 @@ impl Net {
                 row.places.clear();
             }
             row.weight += i64::from(tail[0] as i8);
-            row.places.extend(tail[1..].try_into().map(Place::from_be_bytes).ok().filter(|&place| place != 0));
+            row.places.extend(tail[1..].try_into().map(Tid::from_be_bytes).ok().filter(|&place| place != 0));
             Ok(())
         })?;
         finish(&mut row)
     }
 
     /// An empty set of rows with the net's columns and a weight.
-    pub fn weighted(&self) -> Rowset {
-        Rowset::with_extra(&self.columns, WEIGHT, pg_sys::INT4OID)
+    pub fn weighted(&self) -> RowSet {
+        RowSet::with_extra(&self.columns, WEIGHT, pg_sys::INT4OID)
     }
 
     /// Adds a copy of the row for each unit of its weight.
-    pub fn emit(&self, row: &NetRow, into: &Rowset) {
+    pub fn emit(&self, row: &ConsolidatedRow, into: &RowSet) {
         // SAFETY: the image is of this layout, and callers pass rows made by `weighted`.
         unsafe {
             let cells = self.layout.cells(&row.image);
@@ -140,7 +140,7 @@ impl Net {
         }
     }
 
-    pub fn into_rows(self) -> Result<Rowset> {
+    pub fn into_rows(self) -> Result<RowSet> {
         let rows = self.weighted();
         self.drain(|row| {
             self.emit(row, &rows);

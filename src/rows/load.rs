@@ -1,6 +1,6 @@
 //! Fills a table a page at a time, as `COPY` does, which writes a fraction of the WAL.
 
-use super::row_set::Rowset;
+use super::row_set::RowSet;
 use super::table::Table;
 use crate::error::Result;
 use crate::pg::ffi::layout;
@@ -12,7 +12,7 @@ const MOST_BYTES: usize = 64 << 10;
 impl Table {
     /// Maintains no index, checks no constraint and fires no trigger. `positions` are those that the table's
     /// columns have in the rows.
-    pub fn load(&self, rows: &Rowset, positions: &[usize]) -> Result<()> {
+    pub fn load(&self, rows: &RowSet, positions: &[usize]) -> Result<()> {
         let table = self.relation.as_ptr();
         // SAFETY: the rows have the table's types, and each slot makes a copy of its row.
         unsafe {

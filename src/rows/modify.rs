@@ -3,7 +3,7 @@
 //! Indexes, constraints and triggers apply as they do for `MERGE`. Only the trigger that refuses direct writes is
 //! left out. Rules, rights and row security do not apply.
 
-use super::consolidate::Place;
+use super::consolidate::Tid;
 use super::hash::KeyColumn;
 use super::table::{Table, place_of};
 use crate::error::{Error, Result};
@@ -18,8 +18,8 @@ const WRITE_GUARD: &CStr = c"freshet_refuse_write";
 
 /// An update whose new row is in the table, but not yet in its indexes.
 struct UnindexedUpdate {
-    old: Place,
-    new: Place,
+    old: Tid,
+    new: Tid,
     indexes: compat::IndexesToUpdate,
 }
 
@@ -128,7 +128,7 @@ impl<'a> Modification<'a> {
     ///
     /// # Safety
     /// The place is that of a visible row, which has the cells `before`. All cells are of the table's columns.
-    pub unsafe fn update(&mut self, place: Place, before: &[Cell], after: &[Cell]) -> Result<()> {
+    pub unsafe fn update(&mut self, place: Tid, before: &[Cell], after: &[Cell]) -> Result<()> {
         self.begin_command(CmdType::CMD_UPDATE);
         let mut tid = tid_of(place);
         // SAFETY: promised by the caller.
@@ -157,7 +157,7 @@ impl<'a> Modification<'a> {
 
     /// # Safety
     /// The place is that of a visible row.
-    pub unsafe fn delete(&mut self, place: Place) -> Result<()> {
+    pub unsafe fn delete(&mut self, place: Tid) -> Result<()> {
         let transition_tables = self.begin_command(CmdType::CMD_DELETE);
         let mut tid = tid_of(place);
         // SAFETY: promised by the caller.
@@ -254,7 +254,7 @@ impl<'a> Modification<'a> {
     }
 
     /// Makes an `UPDATE OF` trigger fire only if one of its columns differs between the old row and the new.
-    unsafe fn note_changed_columns(&mut self, old: Place, new: *mut TupleTableSlot) {
+    unsafe fn note_changed_columns(&mut self, old: Tid, new: *mut TupleTableSlot) {
         if self.ever_changed.is_empty() {
             return;
         }
@@ -288,7 +288,7 @@ impl<'a> Modification<'a> {
         }
     }
 
-    unsafe fn fetch(&self, place: Place, slot: *mut TupleTableSlot) {
+    unsafe fn fetch(&self, place: Tid, slot: *mut TupleTableSlot) {
         let relation = self.table.relation.as_ptr();
         // SAFETY: callers pass the place of a row that this transaction sees or has written, and one of the slots.
         let is_there = unsafe {
@@ -340,7 +340,7 @@ impl<'a> Modification<'a> {
     }
 }
 
-fn tid_of(place: Place) -> pg_sys::ItemPointerData {
+fn tid_of(place: Tid) -> pg_sys::ItemPointerData {
     let mut tid = pg_sys::ItemPointerData::default();
     pgrx::itemptr::u64_to_item_pointer(place, &mut tid);
     tid

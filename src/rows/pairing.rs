@@ -4,7 +4,7 @@
 //! and foreign keys, triggers, publications and streams must see an update. Rows are sorted by a hash of the key, so
 //! both halves arrive together. Those that find no partner are tried with the table's next key.
 
-use super::consolidate::{Net, NetRow};
+use super::consolidate::{ConsolidatedRow, Consolidator};
 use super::hash::KeyColumn;
 use crate::error::Result;
 use crate::pg::ffi::layout::Cells;
@@ -22,28 +22,28 @@ pub struct RowKey {
 }
 
 pub enum Paired<'a> {
-    Update { old: &'a NetRow, new: &'a NetRow },
-    Alone(&'a NetRow),
+    Update { old: &'a ConsolidatedRow, new: &'a ConsolidatedRow },
+    Alone(&'a ConsolidatedRow),
 }
 
 /// Takes the rows of a net that is sorted by the key.
 pub struct Pairing<'a> {
-    net: &'a Net,
+    net: &'a Consolidator,
     key: &'a RowKey,
     types: Vec<KeyColumn>,
     /// The latest rows, whose keys have the same hash.
-    group: Vec<NetRow>,
+    group: Vec<ConsolidatedRow>,
     /// The hash of a group that was too large.
     oversized: Option<[u8; 8]>,
 }
 
 impl<'a> Pairing<'a> {
-    pub fn new(net: &'a Net, key: &'a RowKey) -> Self {
+    pub fn new(net: &'a Consolidator, key: &'a RowKey) -> Self {
         let types = key.columns.iter().map(|&index| net.columns[index].key_column()).collect();
         Self { net, key, types, group: Vec::new(), oversized: None }
     }
 
-    pub fn push(&mut self, row: NetRow, visit: &mut impl FnMut(Paired) -> Result<()>) -> Result<()> {
+    pub fn push(&mut self, row: ConsolidatedRow, visit: &mut impl FnMut(Paired) -> Result<()>) -> Result<()> {
         let hash = self.hash_of(&row);
         if self.oversized == Some(hash) {
             return visit(Paired::Alone(&row));
@@ -87,7 +87,7 @@ impl<'a> Pairing<'a> {
     }
 
     /// A net without a key sorts by the whole row, but all its rows have the same key.
-    fn hash_of(&self, row: &NetRow) -> [u8; 8] {
+    fn hash_of(&self, row: &ConsolidatedRow) -> [u8; 8] {
         if self.key.columns.is_empty() { [0; 8] } else { row.head }
     }
 

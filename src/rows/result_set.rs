@@ -1,6 +1,6 @@
 //! The result of a function in `FROM` whose caller lists the columns. It spills past `work_mem`.
 
-use super::row_set::Rowset;
+use super::row_set::RowSet;
 use super::values::Values;
 use crate::error::{Error, Result};
 use crate::pg::backend::spi::Parameter;
@@ -9,13 +9,13 @@ use crate::pg::ffi::list;
 use crate::pg::relation::{self, Column};
 use pgrx::pg_sys::{self, NodeTag, SetFunctionReturnMode as Mode};
 
-pub struct Output {
+pub struct ResultSet {
     store: *mut pg_sys::Tuplestorestate,
     layout: Layout,
     pub columns: Vec<Column>,
 }
 
-impl Output {
+impl ResultSet {
     /// Takes the argument that pgrx passes to a function that asks for it. The executor owns the rows.
     pub fn of(call: pg_sys::FunctionCallInfo) -> Result<Self> {
         // SAFETY: the call is running, and what the executor is handed lives as long as its query.
@@ -46,7 +46,7 @@ impl Output {
         Ok(())
     }
 
-    pub fn push_all(&self, rows: &Rowset) -> Result<()> {
+    pub fn push_all(&self, rows: &RowSet) -> Result<()> {
         let types = |layout: Layout| (0..layout.width()).map(move |index| layout.attribute(index).atttypid);
         if !types(rows.layout).eq(types(self.layout)) {
             return Err(Error::internal("the library does not match the installed SQL"));

@@ -13,12 +13,12 @@ use std::collections::BTreeSet;
 pub const WEIGHT: &str = "w";
 
 /// Must be dropped before the memory context in which it was made.
-pub struct Rowset {
+pub struct RowSet {
     pub store: *mut pg_sys::Tuplestorestate,
     pub layout: Layout,
 }
 
-impl Rowset {
+impl RowSet {
     pub fn new(layout: Layout) -> Self {
         // SAFETY: callers are in a transaction.
         Self { store: unsafe { pg_sys::tuplestore_begin_heap(false, false, pg_sys::work_mem) }, layout }
@@ -139,7 +139,7 @@ impl Rowset {
     }
 }
 
-impl Drop for Rowset {
+impl Drop for RowSet {
     fn drop(&mut self) {
         if !std::thread::panicking() {
             // SAFETY: the store is this value's own.

@@ -1,7 +1,7 @@
 //! Finds a kept table's rows by key, through the index that freshet has on it.
 
 use super::canonical::Form;
-use super::consolidate::{Net, NetRow, Place};
+use super::consolidate::{ConsolidatedRow, Consolidator, Tid};
 use super::hash::{self, KeyColumn};
 use super::table::{Table, place_of};
 use crate::error::{Error, Result};
@@ -11,7 +11,7 @@ use crate::pg::relation::Column;
 use pgrx::pg_sys::{self, ScanDirection::ForwardScanDirection};
 
 /// An open scan of a table's index.
-pub struct Search<'a> {
+pub struct IndexSearch<'a> {
     table: &'a Table,
     columns: Vec<KeyColumn>,
     /// Null for a table without a key, which is scanned.
@@ -23,7 +23,7 @@ pub struct Search<'a> {
     context: pg_sys::MemoryContext,
 }
 
-impl<'a> Search<'a> {
+impl<'a> IndexSearch<'a> {
     pub fn new(table: &'a Table) -> Result<Self> {
         let key_columns = || table.key.iter().map(|&index| &table.columns[index]);
         let columns = key_columns().map(Column::key_column).collect();
@@ -81,7 +81,7 @@ impl<'a> Search<'a> {
     }
 
     /// Adds to a deleted row's places those of its stored copies, up to its weight.
-    pub fn locate(&mut self, net: &Net, row: &mut NetRow) {
+    pub fn locate(&mut self, net: &Consolidator, row: &mut ConsolidatedRow) {
         // SAFETY: callers pass the table's net, and one of its rows.
         unsafe {
             let cells = net.layout.cells(&row.image);
@@ -106,7 +106,7 @@ impl<'a> Search<'a> {
     ///
     /// # Safety
     /// The cells are of the key's columns.
-    pub unsafe fn find(&mut self, key: &[Cell], mut visit: impl FnMut(Cells, Place) -> bool) {
+    pub unsafe fn find(&mut self, key: &[Cell], mut visit: impl FnMut(Cells, Tid) -> bool) {
         if self.scan.is_null() {
             return self.table.scan(visit);
         }
@@ -138,7 +138,7 @@ impl<'a> Search<'a> {
     }
 }
 
-impl Drop for Search<'_> {
+impl Drop for IndexSearch<'_> {
     fn drop(&mut self) {
         if std::thread::panicking() {
             return;

@@ -1,9 +1,9 @@
 //! Reads a table that freshet keeps, whole or by key, under the active snapshot and without the planner.
 
-use super::consolidate::{Net, PLACE, Place};
+use super::consolidate::{Consolidator, PLACE, Tid};
 use super::pairing::RowKey;
-use super::row_set::Rowset;
-use super::search::Search;
+use super::row_set::RowSet;
+use super::search::IndexSearch;
 use crate::delta::Edit;
 use crate::error::{Error, Result};
 use crate::pg::backend::spi::Value;
@@ -18,7 +18,7 @@ pub struct Table {
     pub relation: PgRelation,
     /// Under the names that rows have for them.
     pub columns: Vec<Column>,
-    stamps: Vec<usize>,
+    updated_at_columns: Vec<usize>,
     pub key: Vec<usize>,
     pub index: Option<Relation>,
     /// The keys by which a changed row is known as the same row, best first. `None` for a table that nobody watches.
@@ -42,7 +42,7 @@ impl Table {
         if columns.len() != names.len() || !relation.is_table() || !columns.iter().zip(names).all(is_fit) {
             return Err(Error::internal(format!("{} does not have the expected columns", table.described())));
         }
-        let stamps = columns
+        let updated_at_columns = columns
             .iter()
             .zip(names)
             .filter(|(_, name)| name.is_none())
@@ -51,7 +51,7 @@ impl Table {
         let columns: Vec<Column> =
             columns.iter().zip(names).filter_map(|(column, name)| Some(column.named(name.as_ref()?))).collect();
         let key = key.iter().filter_map(|name| columns.iter().position(|column| column.name == *name)).collect();
-        Ok(Self { relation, columns, stamps, key, index, row_keys: None, lets_triggers_edit: false })
+        Ok(Self { relation, columns, updated_at_columns, key, index, row_keys: None, lets_triggers_edit: false })
     }
 
     pub fn id(&self) -> Relation {
@@ -72,7 +72,7 @@ impl Table {
     pub fn spread(&self, cells: &[Cell]) -> Cells {
         let mut all = Cells::from_elem(None, Layout(self.relation.rd_att).width());
         self.slot_indexes().zip(cells).for_each(|(index, cell)| all[index] = *cell);
-        self.stamps.iter().for_each(|&index| all[index] = Timestamp::transaction_start().datum());
+        self.updated_at_columns.iter().for_each(|&index| all[index] = Timestamp::transaction_start().datum());
         all
     }
 
@@ -91,8 +91,8 @@ impl Table {
     }
 
     /// The rows that the edit would insert and delete.
-    pub fn net(&self, edit: Edit<&Rowset>) -> Result<Net> {
-        let net = Net::new(self.columns.clone(), &self.key);
+    pub fn net(&self, edit: Edit<&RowSet>) -> Result<Consolidator> {
+        let net = Consolidator::new(self.columns.clone(), &self.key);
         net.add_edit(edit).map(|()| net)
     }
 
@@ -102,14 +102,14 @@ impl Table {
     }
 
     /// An empty set of rows with the table's columns and a place.
-    pub fn no_rows(&self) -> Rowset {
-        Rowset::with_extra(&self.columns, PLACE, pg_sys::TIDOID)
+    pub fn no_rows(&self) -> RowSet {
+        RowSet::with_extra(&self.columns, PLACE, pg_sys::TIDOID)
     }
 
     /// The rows that have one of the keys, or else all of them, each with its place.
-    pub fn fetch(&self, keys: Option<&Rowset>) -> Result<Rowset> {
+    pub fn fetch(&self, keys: Option<&RowSet>) -> Result<RowSet> {
         let rows = self.no_rows();
-        let keep = |cells: Cells, place: Place| {
+        let keep = |cells: Cells, place: Tid| {
             // SAFETY: the cells are of the table's columns.
             unsafe { push_with_place(&rows, cells, place) };
             true
@@ -118,7 +118,7 @@ impl Table {
             None => self.scan(keep),
             Some(keys) => {
                 let positions = keys.positions(self.key.iter().map(|&index| &self.columns[index]))?;
-                let mut search = Search::new(self)?;
+                let mut search = IndexSearch::new(self)?;
                 keys.for_each(|cells| {
                     // SAFETY: the types have been compared.
                     unsafe { search.find(&layout::pick(cells, &positions), keep) };
@@ -131,7 +131,7 @@ impl Table {
 
     /// Each of the rows, with the other columns and the place of the stored row that is identical to it in the
     /// columns that both have, or else with NULLs. The key is among those columns.
-    pub fn complete(&self, rows: &Rowset) -> Result<Rowset> {
+    pub fn complete(&self, rows: &RowSet) -> Result<RowSet> {
         let (shared, others): (Vec<usize>, Vec<usize>) =
             (0..self.columns.len()).partition(|&index| rows.layout.position(&self.columns[index].name).is_some());
         let positions = |indexes: &[usize]| rows.positions(indexes.iter().map(|&index| &self.columns[index]));
@@ -141,7 +141,7 @@ impl Table {
         let types: Vec<_> = rest.iter().map(|&index| self.columns[index].key_column()).collect();
         let columns: Vec<Column> =
             rows.all_columns().into_iter().chain(others.iter().map(|&index| self.columns[index].clone())).collect();
-        let (completed, mut search) = (Rowset::with_extra(&columns, PLACE, pg_sys::TIDOID), Search::new(self)?);
+        let (completed, mut search) = (RowSet::with_extra(&columns, PLACE, pg_sys::TIDOID), IndexSearch::new(self)?);
         // SAFETY: the types have been compared, and each row that is pushed has the columns listed above.
         rows.for_each(|cells| unsafe {
             let (mut is_it, own) = (false, cells.iter().copied());
@@ -161,7 +161,7 @@ impl Table {
     }
 
     /// Visits rows for as long as `visit` says to go on.
-    pub fn scan(&self, mut visit: impl FnMut(Cells, Place) -> bool) {
+    pub fn scan(&self, mut visit: impl FnMut(Cells, Tid) -> bool) {
         let scratch = Scratch::new();
         // SAFETY: each row is visited while the slot holds it, and all that is opened is closed.
         unsafe {
@@ -179,14 +179,14 @@ impl Table {
 
 /// # Safety
 /// The rows have the columns of the cells, then a `tid`.
-unsafe fn push_with_place(rows: &Rowset, cells: impl IntoIterator<Item = Cell>, place: Place) {
+unsafe fn push_with_place(rows: &RowSet, cells: impl IntoIterator<Item = Cell>, place: Tid) {
     let mut tid = pg_sys::ItemPointerData::default();
     pgrx::itemptr::u64_to_item_pointer(place, &mut tid);
     // SAFETY: promised by the caller.
     unsafe { rows.push(cells.into_iter().chain([Some((&raw mut tid).into())])) }
 }
 
-pub unsafe fn place_of(slot: *mut pg_sys::TupleTableSlot) -> Place {
+pub unsafe fn place_of(slot: *mut pg_sys::TupleTableSlot) -> Tid {
     // SAFETY: callers pass a slot that holds a stored row.
     pgrx::itemptr::item_pointer_to_u64(unsafe { (*slot).tts_tid })
 }

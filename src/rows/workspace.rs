@@ -1,6 +1,6 @@
 //! Runs generated queries under the active snapshot, over tables and over the results of earlier ones.
 
-use super::row_set::Rowset;
+use super::row_set::RowSet;
 use crate::error::{Error, Result};
 use crate::pg::backend::spi;
 use crate::pg::ffi::layout::Layout;
@@ -33,7 +33,7 @@ type PlanKey = (Sql, Vec<Option<u32>>);
 pub struct Plans(RefCell<HashMap<PlanKey, Rc<Prepared>>>);
 
 pub struct Workspace<'a> {
-    rowsets: BTreeMap<String, Rowset>,
+    rowsets: BTreeMap<String, RowSet>,
     /// Without them, each query is planned anew, and may run in parallel.
     plans: Option<&'a Plans>,
 }
@@ -44,12 +44,12 @@ pub fn with<T>(plans: Option<&Plans>, work: impl FnOnce(&mut Workspace) -> T) ->
 }
 
 impl Workspace<'_> {
-    pub fn get(&self, name: &str) -> Result<&Rowset> {
+    pub fn get(&self, name: &str) -> Result<&RowSet> {
         self.rowsets.get(name).ok_or_else(|| Error::internal(format!("no rows are named {name}")))
     }
 
     /// Lets later queries read the rows by name, and gives their number.
-    pub fn add(&mut self, name: &str, rows: Rowset) -> Result<u64> {
+    pub fn add(&mut self, name: &str, rows: RowSet) -> Result<u64> {
         let (count, relation) = (rows.count(), list::zeroed::<pg_sys::EphemeralNamedRelationData>());
         // SAFETY: the rows outlive their registration.
         unsafe {
@@ -64,12 +64,12 @@ impl Workspace<'_> {
         Ok(count)
     }
 
-    pub fn query(&self, sql: &Sql) -> Result<Rowset> {
+    pub fn query(&self, sql: &Sql) -> Result<RowSet> {
         let plan = self.prepare(sql)?;
         // SAFETY: a prepared `SELECT` has one source, whose result the rows are made to fit.
         unsafe {
             let source = list::items::<pg_sys::CachedPlanSource>(pg_sys::SPI_plan_get_plan_sources(plan.0))[0];
-            let rows = Rowset::new(Layout(pg_sys::CreateTupleDescCopy(source.resultDesc)));
+            let rows = RowSet::new(Layout(pg_sys::CreateTupleDescCopy(source.resultDesc)));
             let dest = pg_sys::CreateDestReceiver(pg_sys::CommandDest::DestTuplestore);
             compat::receive_into(
                 dest,

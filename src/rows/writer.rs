@@ -1,32 +1,32 @@
 //! Writes a change to a table that freshet keeps, as the fewest inserts, updates and deletes.
 
-use super::consolidate::{Net, NetRow};
+use super::consolidate::{ConsolidatedRow, Consolidator};
 use super::modify::Modification;
 use super::pairing::{Paired, Pairing, RowKey};
-use super::result_set::Output;
-use super::row_set::Rowset;
-use super::search::Search;
+use super::result_set::ResultSet;
+use super::row_set::RowSet;
+use super::search::IndexSearch;
 use super::table::Table;
 use crate::delta::Edit;
 use crate::error::{Error, Result};
 use crate::pg::ffi::layout;
 use crate::pg::transaction::Scratch;
-use crate::pg::transaction::lock::Mode;
+use crate::pg::transaction::lock::LockMode;
 use pgrx::pg_sys;
 
 /// An update counts as one of each.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Written {
+pub struct RowCounts {
     pub inserted: i64,
     pub deleted: i64,
 }
 
 impl Table {
     /// Writes only what differs. Gives that difference too, if it is `wanted`.
-    pub fn write(&self, edit: Edit<&Rowset>, wanted: bool) -> Result<(Written, Option<Rowset>)> {
-        self.id().lock(Mode::Write);
+    pub fn write(&self, edit: Edit<&RowSet>, wanted: bool) -> Result<(RowCounts, Option<RowSet>)> {
+        self.id().lock(LockMode::RowExclusive);
         let first_key = self.row_keys.as_ref().and_then(|keys| keys.first());
-        let net = Net::new(self.columns.clone(), first_key.map_or(&self.key, |key| &key.columns));
+        let net = Consolidator::new(self.columns.clone(), first_key.map_or(&self.key, |key| &key.columns));
         let difference = wanted.then(|| net.weighted());
         let mut writer = Writer::new(self, &net);
         match edit {
@@ -41,7 +41,7 @@ impl Table {
     }
 
     /// What [`Self::write`] would do: the place of each row that it would delete, and each row that it would insert.
-    pub fn preview(&self, edit: Edit<&Rowset>, output: &Output) -> Result<()> {
+    pub fn preview(&self, edit: Edit<&RowSet>, output: &ResultSet) -> Result<()> {
         let types = output.columns.iter().map(|column| column.of.0);
         // SAFETY: an open relation has its row of `pg_class`.
         if !types.eq([pg_sys::TIDOID, unsafe { (*self.relation.rd_rel).reltype }]) {
@@ -63,8 +63,13 @@ impl Table {
     }
 
     /// Visits the net's rows. A deleted one comes with the place of a stored copy for each unit of its weight.
-    fn drain(&self, net: &Net, edit: Edit<&Rowset>, mut visit: impl FnMut(&mut NetRow) -> Result<()>) -> Result<()> {
-        let mut search = matches!(edit, Edit::Apply { old: None, .. }).then(|| Search::new(self)).transpose()?;
+    fn drain(
+        &self,
+        net: &Consolidator,
+        edit: Edit<&RowSet>,
+        mut visit: impl FnMut(&mut ConsolidatedRow) -> Result<()>,
+    ) -> Result<()> {
+        let mut search = matches!(edit, Edit::Apply { old: None, .. }).then(|| IndexSearch::new(self)).transpose()?;
         net.drain(|row| {
             let wanted = (-row.weight).max(0) as usize;
             if let Some(search) = search.as_mut().filter(|_| wanted > 0) {
@@ -78,21 +83,21 @@ impl Table {
 
 struct Writer<'a> {
     table: &'a Table,
-    net: &'a Net,
+    net: &'a Consolidator,
     modification: Modification<'a>,
-    written: Written,
+    written: RowCounts,
 }
 
 impl<'a> Writer<'a> {
-    fn new(table: &'a Table, net: &'a Net) -> Self {
-        Self { table, net, modification: Modification::begin(table), written: Written::default() }
+    fn new(table: &'a Table, net: &'a Consolidator) -> Self {
+        Self { table, net, modification: Modification::begin(table), written: RowCounts::default() }
     }
 
     /// Writes the net's rows. Inserts wait until all other rows are written.
-    fn apply(&mut self, edit: Edit<&Rowset>, difference: Option<&Rowset>) -> Result<()> {
+    fn apply(&mut self, edit: Edit<&RowSet>, difference: Option<&RowSet>) -> Result<()> {
         let (table, net) = (self.table, self.net);
         let inserts = net.weighted();
-        let each_row = |visit: &mut dyn FnMut(&mut NetRow) -> Result<()>| {
+        let each_row = |visit: &mut dyn FnMut(&mut ConsolidatedRow) -> Result<()>| {
             table.drain(net, edit, |row| {
                 if let Some(difference) = difference {
                     net.emit(row, difference);
@@ -108,11 +113,11 @@ impl<'a> Writer<'a> {
     }
 
     /// Updates the rows that keep the first of the keys, by which the net is sorted, then tries the next key.
-    fn pair_by_keys(&mut self, net: &Net, keys: &[RowKey], each_row: EachRow, inserts: &Rowset) -> Result<()> {
+    fn pair_by_keys(&mut self, net: &Consolidator, keys: &[RowKey], each_row: EachRow, inserts: &RowSet) -> Result<()> {
         let Some((key, later_keys)) = keys.split_first() else {
             return each_row(&mut |row| self.delete_or_put_off(row, inserts));
         };
-        let unpaired = later_keys.first().map(|next| Net::new(net.columns.clone(), &next.columns));
+        let unpaired = later_keys.first().map(|next| Consolidator::new(net.columns.clone(), &next.columns));
         let mut write = |paired: Paired| match (paired, &unpaired) {
             (Paired::Update { old, new }, _) => self.update(old, new),
             (Paired::Alone(row), None) => self.delete_or_put_off(row, inserts),
@@ -131,9 +136,9 @@ impl<'a> Writer<'a> {
     }
 
     /// Nobody watches a store, so any row that comes may overwrite one that goes. Within one key that spares the index.
-    fn pair_neighbours(&mut self, each_row: EachRow, inserts: &Rowset) -> Result<()> {
+    fn pair_neighbours(&mut self, each_row: EachRow, inserts: &RowSet) -> Result<()> {
         // The row before, until it has been written.
-        let mut held = NetRow::default();
+        let mut held = ConsolidatedRow::default();
         each_row(&mut |row| {
             let has_same_key = held.head == row.head || self.table.key.is_empty();
             match (held.weight, row.weight) {
@@ -152,7 +157,7 @@ impl<'a> Writer<'a> {
         Scratch::new().run(|| self.delete_or_put_off(&held, inserts))
     }
 
-    fn update(&mut self, old: &NetRow, new: &NetRow) -> Result<()> {
+    fn update(&mut self, old: &ConsolidatedRow, new: &ConsolidatedRow) -> Result<()> {
         self.written.deleted += 1;
         self.written.inserted += 1;
         // SAFETY: the images are of the table's columns, and the place is that of a visible row.
@@ -163,7 +168,7 @@ impl<'a> Writer<'a> {
         }
     }
 
-    fn delete_or_put_off(&mut self, row: &NetRow, inserts: &Rowset) -> Result<()> {
+    fn delete_or_put_off(&mut self, row: &ConsolidatedRow, inserts: &RowSet) -> Result<()> {
         if row.weight > 0 {
             self.net.emit(row, inserts);
             return Ok(());
@@ -173,7 +178,7 @@ impl<'a> Writer<'a> {
         row.places.iter().try_for_each(|&place| unsafe { self.modification.delete(place) })
     }
 
-    fn insert_all(&mut self, rows: &Rowset) -> Result<()> {
+    fn insert_all(&mut self, rows: &RowSet) -> Result<()> {
         let positions = rows.positions(&self.net.columns)?;
         self.written.inserted += rows.count() as i64;
         if self.modification.takes_bare_rows() {
@@ -185,4 +190,4 @@ impl<'a> Writer<'a> {
 }
 
 /// Visits the rows of a net, with the places of those that are deleted.
-type EachRow<'a> = &'a dyn Fn(&mut dyn FnMut(&mut NetRow) -> Result<()>) -> Result<()>;
+type EachRow<'a> = &'a dyn Fn(&mut dyn FnMut(&mut ConsolidatedRow) -> Result<()>) -> Result<()>;

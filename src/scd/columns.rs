@@ -3,7 +3,7 @@
 use crate::error::{Error, Result};
 use crate::pg::backend::{identity, spi};
 use crate::pg::relation::{Column, Relation};
-use crate::pg::transaction::snapshot::{self, Moment};
+use crate::pg::transaction::snapshot::{self, SnapshotKind};
 use crate::pg::transaction::{self};
 use crate::query::Statement;
 use crate::rows::workspace;
@@ -83,7 +83,7 @@ fn common_type(a: &Type, b: &Type) -> Result<Option<Type>> {
         return Ok(Some(a.clone()));
     }
     let union = sql!("SELECT CAST(NULL AS {a}) UNION ALL SELECT CAST(NULL AS {b})", a = a.name, b = b.name);
-    let chosen = transaction::if_possible(|| Ok(Statement::parse(union.as_str())?.outputs().pop()))?.flatten();
+    let chosen = transaction::try_or_none(|| Ok(Statement::parse(union.as_str())?.outputs().pop()))?.flatten();
     Ok(chosen.map(|it| it.of).filter(|of| !INEXACT.contains(&of.name.as_str().trim_end_matches("[]"))))
 }
 
@@ -96,8 +96,9 @@ fn survives(table: Relation, column: &Column, new: &Type) -> Result<bool> {
         back = column.declared_type().cast(&new.cast(&name)),
         name
     );
-    let look = || snapshot::with(Moment::Latest, || workspace::with(None, |it| Ok(it.query(&changed)?.count() == 0)));
-    match transaction::attempt(|| identity::unforced_on(table, look)) {
+    let look =
+        || snapshot::with(SnapshotKind::Latest, || workspace::with(None, |it| Ok(it.query(&changed)?.count() == 0)));
+    match transaction::in_subtransaction(|| identity::unforced_on(table, look)) {
         Err(error) if error.is_about_data() || error.is_about_names() => Ok(false),
         other => other,
     }

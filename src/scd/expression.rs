@@ -1,6 +1,6 @@
 //! Options that are SQL expressions, such as `valid_to_current`.
 
-use crate::dialect::Source;
+use crate::dialect::SqlText;
 use crate::error::{Error, Result};
 use crate::query::Statement;
 use crate::sql::{Sql, Type, sql};
@@ -9,7 +9,7 @@ use crate::sql::{Sql, Type, sql};
 /// are bound when it runs, under the settings of creation.
 pub fn parse(option: &'static str, text: &str, rows: Option<&Sql>) -> Result<(Sql, Type)> {
     let invalid = || Error::InvalidOption { option, value: text.into(), valid: "one SQL expression".into() };
-    let bare = Source::before_semicolon(text.trim_start_matches('\u{feff}')).trim();
+    let bare = SqlText::before_semicolon(text.trim_start_matches('\u{feff}')).trim();
     let from = rows.map(|rows| sql!("FROM ({rows}) AS source", rows)).unwrap_or_default();
     // Text that parses without the parentheses too cannot close them.
     let parse = |open, close| match Statement::parse(&format!("SELECT {open}{bare}\n{close} {from}")) {

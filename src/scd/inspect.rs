@@ -9,7 +9,7 @@ use crate::pg::backend::identity::{self, Role};
 use crate::pg::backend::spi;
 use crate::pg::relation::Relation;
 use crate::query::Statement;
-use crate::rows::result_set::Output;
+use crate::rows::result_set::ResultSet;
 use crate::rows::workspace;
 use crate::sql::{Sql, sql};
 
@@ -52,7 +52,7 @@ pub fn check_history(
     key: Option<Vec<String>>,
     valid_from: Option<String>,
     valid_to: Option<String>,
-    output: &Output,
+    output: &ResultSet,
 ) -> Result<()> {
     let (name, described) = (table.name()?, table.described());
     let (known, settings) = built(table)?.unzip();

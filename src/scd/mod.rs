@@ -26,6 +26,6 @@ use crate::catalog::definitions::TableKind;
 use crate::refresh;
 
 pub fn init() {
-    refresh::register(TableKind::Snapshot, &snapshot::Snapshots);
-    refresh::register(TableKind::History, &history::HistoryKeeper);
+    refresh::register(TableKind::Snapshot, &snapshot::SnapshotMaintainer);
+    refresh::register(TableKind::History, &history::HistoryMaintainer);
 }

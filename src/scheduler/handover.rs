@@ -13,9 +13,9 @@ pub fn mismatch() -> Option<Error> {
 }
 
 /// The mismatch, if any, that a scheduler found when it started.
-pub struct Found(Option<Error>);
+pub struct VersionCheck(Option<Error>);
 
-impl Found {
+impl VersionCheck {
     pub fn at_start() -> Self {
         let found = mismatch();
         if let Some(report) = found.clone().map(Error::report) {

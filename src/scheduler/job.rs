@@ -6,7 +6,7 @@ use crate::pg::relation::Relation;
 use crate::pg::worker;
 use crate::pipeline;
 use crate::task::{self, Assignment};
-use crate::timing::attempts::Turn;
+use crate::timing::attempts::PendingAttempt;
 use std::time::Duration;
 
 #[derive(Clone, Copy)]
@@ -38,7 +38,7 @@ impl Job {
             3 => Self::Sweep,
             _ => Self::Run(Assignment {
                 anchor: relation,
-                turn: Turn { run: Duration::from_micros(run), attempt: attempt as i32 },
+                turn: PendingAttempt { run: Duration::from_micros(run), attempt: attempt as i32 },
                 follows: Duration::from_micros(follows),
             }),
         }

@@ -2,7 +2,7 @@
 
 use super::job::Job;
 use super::pool::Pool;
-use super::status_locks::Signs;
+use super::status_locks::StatusLocks;
 use super::sweep::Sweeper;
 use super::tables::Tables;
 use super::tasks::Tasks;
@@ -13,10 +13,10 @@ use crate::error::Result;
 use crate::pg::backend::time::Timestamp;
 use crate::pg::ffi::error;
 use crate::pg::relation::Relation;
-use crate::pg::relation::invalidation::Stamp;
-use crate::pg::transaction::lock::{Lock, Mode};
+use crate::pg::relation::invalidation::CacheVersion;
+use crate::pg::transaction::lock::{Lock, LockMode};
 use crate::pg::worker::{self, Database};
-use crate::pipeline::Verdict;
+use crate::pipeline::TableVerdict;
 use crate::task::Assignment;
 use std::time::Duration;
 
@@ -25,21 +25,23 @@ pub fn run_scheduler(argument: worker::Argument) {
     worker::start(argument, &[&SETTINGS[..], &[GIVE_WAY]].concat());
     // A backend that looks for the scheduler shares its lock for a moment.
     while !named_locks::SCHEDULER.try_hold() {
-        if named_locks::SCHEDULER.is_contended(Mode::Shared) {
+        if named_locks::SCHEDULER.is_contended(LockMode::Share) {
             return;
         }
-        worker::nap(Duration::from_millis(1));
+        worker::wait_latch(Duration::from_millis(1));
     }
-    let (mut planner, found) = (Planner::default(), handover::Found::at_start());
-    while !Lock::Database(Database::current()).is_contended(Mode::Write) && found.still_holds() && !planner.is_outdated
+    let (mut planner, found) = (Planner::default(), handover::VersionCheck::at_start());
+    while !Lock::Database(Database::current()).is_contended(LockMode::RowExclusive)
+        && found.still_holds()
+        && !planner.is_outdated
     {
         match if found.must_wait() { Ok(Some(TICK)) } else { planner.tick() } {
-            Ok(Some(wait)) => worker::nap(wait),
+            Ok(Some(wait)) => worker::wait_latch(wait),
             Ok(None) => return,
-            Err(cause) if cause.is_about_locks() => worker::nap(TICK),
+            Err(cause) if cause.is_about_locks() => worker::wait_latch(TICK),
             Err(cause) => {
                 error::log(format!("freshet's scheduler will try again: {cause}"));
-                worker::nap(TICK * 10);
+                worker::wait_latch(TICK * 10);
             }
         }
     }
@@ -49,13 +51,13 @@ pub fn run_scheduler(argument: worker::Argument) {
 
 /// When something was read, and from which relations.
 #[derive(Default)]
-struct Watch(Option<(Stamp, Vec<Relation>)>);
+struct Watch(Option<(CacheVersion, Vec<Relation>)>);
 
 impl Watch {
     /// Calls `load` if one of the relations that it gave last has changed.
     fn renew(&mut self, load: impl FnOnce() -> Result<Vec<Relation>>) -> Result<()> {
         if !self.0.as_ref().is_some_and(|(stamp, relations)| stamp.holds_for(relations.iter().copied())) {
-            self.0 = Some((Stamp::now(), load()?));
+            self.0 = Some((CacheVersion::now(), load()?));
         }
         Ok(())
     }
@@ -68,7 +70,7 @@ struct Planner {
     tables_loaded: Watch,
     tasks_loaded: Watch,
     pool: Pool,
-    signs: Signs,
+    signs: StatusLocks,
     /// A worker has loaded another library than this process.
     is_outdated: bool,
     sweeper: Sweeper,
@@ -106,7 +108,7 @@ impl Planner {
             match ended.job {
                 _ if ended.answer == Some(handover::MISMATCHED as usize) => self.is_outdated = true,
                 Job::Refresh(table) => {
-                    let verdict = ended.answer.map_or(Verdict::GaveWay, |answer| Verdict::ALL[answer]);
+                    let verdict = ended.answer.map_or(TableVerdict::GaveWay, |answer| TableVerdict::ALL[answer]);
                     self.tables.learn(table, ended.started_at, verdict);
                 }
                 Job::Sweep => self.sweeper.learn(&ended),
@@ -123,10 +125,10 @@ impl Planner {
     /// Whether the scheduler has given up its lock, for lack of work.
     fn reload_or_resign(&mut self) -> Result<bool> {
         self.reload()?;
-        if self.is_needed() || !named_locks::ANNOUNCEMENT.try_take(Mode::Exclusive) {
+        if self.is_needed() || !named_locks::ANNOUNCEMENT.try_take(LockMode::Exclusive) {
             return Ok(false);
         }
-        named_locks::ANNOUNCEMENT.take(Mode::Exclusive);
+        named_locks::ANNOUNCEMENT.take(LockMode::Exclusive);
         self.reload()?;
         if !self.is_needed() {
             named_locks::SCHEDULER.let_go();

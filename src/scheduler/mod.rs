@@ -15,7 +15,7 @@ mod upkeep;
 
 pub use job::run_worker;
 pub use main_loop::run_scheduler;
-pub use start::{announce, ensure_running, ensure_running_soon, init, run_launcher};
+pub use start::{ensure_running, ensure_running_soon, init, run_launcher, wake};
 
 use std::time::Duration;
 

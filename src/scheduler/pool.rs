@@ -6,10 +6,10 @@ use super::raw::mailbox::Mailbox;
 use crate::catalog::settings;
 use crate::pg::backend::identity::Role;
 use crate::pg::backend::time::Timestamp;
-use crate::pg::worker::Program;
+use crate::pg::worker::WorkerSpec;
 use std::time::Duration;
 
-const WORKER: Program = Program { name: "freshet worker", entry: "freshet_worker", role: None, restarts: false };
+const WORKER: WorkerSpec = WorkerSpec { name: "freshet worker", entry: "freshet_worker", role: None, restarts: false };
 
 /// Slots are shared with parallel queries and with other databases.
 const LONGEST_IDLE: Duration = Duration::from_secs(10);
@@ -65,7 +65,7 @@ impl Pool {
 
     /// As [`Self::start`], in a new worker. An idle one makes room for it, now or for the next try.
     pub fn start_as(&mut self, role: Role, job: Job, timeout: Option<Duration>) -> bool {
-        let mailbox = Mailbox::open(Program { name: "freshet task", role: Some(role), ..WORKER });
+        let mailbox = Mailbox::open(WorkerSpec { name: "freshet task", role: Some(role), ..WORKER });
         if mailbox.is_none() || self.0.len() >= most_workers() {
             self.take_idle();
         }

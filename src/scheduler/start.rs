@@ -4,14 +4,15 @@ use super::TICK;
 use crate::catalog::{definitions, named_locks, settings, tasks, version};
 use crate::error::Result;
 use crate::pg::transaction;
-use crate::pg::transaction::lock::{Lock, Mode};
-use crate::pg::worker::{self, Database, Process, Program};
+use crate::pg::transaction::lock::{Lock, LockMode};
+use crate::pg::worker::{self, Database, Process, WorkerSpec};
 use std::cell::{Cell, RefCell};
 use std::time::{Duration, Instant};
 
-const SCHEDULER: Program =
-    Program { name: "freshet scheduler", entry: "freshet_scheduler", role: None, restarts: true };
-const LAUNCHER: Program = Program { name: "freshet launcher", entry: "freshet_launcher", role: None, restarts: false };
+const SCHEDULER: WorkerSpec =
+    WorkerSpec { name: "freshet scheduler", entry: "freshet_scheduler", role: None, restarts: true };
+const LAUNCHER: WorkerSpec =
+    WorkerSpec { name: "freshet launcher", entry: "freshet_launcher", role: None, restarts: false };
 
 /// How long a backend relies on having found nothing to schedule.
 const LOOK_EVERY: Duration = Duration::from_millis(250);
@@ -30,7 +31,7 @@ pub fn init() {
 }
 
 fn is_running() -> bool {
-    named_locks::SCHEDULER.is_held() || named_locks::SCHEDULER.is_contended(Mode::Shared)
+    named_locks::SCHEDULER.is_held() || named_locks::SCHEDULER.is_contended(LockMode::Share)
 }
 
 /// Whether there is anything to schedule, as there may be in another version's catalog. Safe on the write path.
@@ -53,7 +54,7 @@ pub fn ensure_running() -> Result<&'static str> {
         "no slot"
     } else if !settings::enabled() {
         "disabled"
-    } else if named_locks::STARVED.is_contended(Mode::Shared) {
+    } else if named_locks::STARVED.is_contended(LockMode::Share) {
         "starved"
     } else {
         "running"
@@ -65,8 +66,8 @@ fn is_starting() -> bool {
 }
 
 /// For a transaction that may have given the scheduler work. It stays until it has seen that.
-pub fn announce() -> Result<()> {
-    named_locks::ANNOUNCEMENT.take(Mode::Shared);
+pub fn wake() -> Result<()> {
+    named_locks::ANNOUNCEMENT.take(LockMode::Share);
     ensure_running().map(drop)
 }
 
@@ -104,22 +105,22 @@ pub fn run_launcher(argument: worker::Argument) {
         Some(worker::start(argument, &[("lock_timeout", "0"), ("transaction_timeout", "0")])).filter(|&id| id != 0);
     // A scheduler that fails at once must not keep the server busy with new ones.
     if only.is_some() {
-        worker::nap(TICK);
+        worker::wait_latch(TICK);
     }
     let databases = || {
         let wanted = || Database::all().into_iter().filter(|it| only.is_none_or(|id| id == it.id()));
-        wanted().filter(|_| only.is_some()).for_each(|database| Lock::Database(database).take(Mode::Write));
+        wanted().filter(|_| only.is_some()).for_each(|database| Lock::Database(database).take(LockMode::RowExclusive));
         Ok(wanted().collect::<Vec<_>>())
     };
     for database in worker::transaction(databases).unwrap_or_default() {
         while SCHEDULER.launch(database, 0).is_none() {
-            worker::nap(Duration::from_millis(100));
+            worker::wait_latch(Duration::from_millis(100));
         }
     }
     // Only a worker that is running is started again after a crash.
     if only.is_none() {
         loop {
-            worker::nap(Duration::from_secs(3600));
+            worker::wait_latch(Duration::from_secs(3600));
         }
     }
 }

@@ -4,9 +4,9 @@ use crate::pg::transaction::lock::Lock;
 use std::collections::BTreeSet;
 
 #[derive(Default)]
-pub struct Signs(BTreeSet<Lock>);
+pub struct StatusLocks(BTreeSet<Lock>);
 
-impl Signs {
+impl StatusLocks {
     /// Takes down all others.
     pub fn show(&mut self, wanted: impl IntoIterator<Item = Lock>) {
         let wanted: BTreeSet<Lock> = wanted.into_iter().collect();

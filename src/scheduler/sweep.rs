@@ -11,7 +11,7 @@ use crate::pg::ffi::error;
 use crate::pg::transaction::snapshot;
 use crate::pg::worker;
 use crate::pipeline;
-use crate::timing::tables::Moment;
+use crate::timing::tables::TimePoint;
 use std::time::Duration;
 
 const EVERY: Duration = Duration::from_secs(5);
@@ -22,7 +22,7 @@ const REST: u32 = 20;
 
 #[derive(Default)]
 pub struct Sweeper {
-    swept_at: Moment,
+    swept_at: TimePoint,
     /// Until more has committed than this sees, another sweep would find nothing new.
     seen: Option<Snapshot>,
     rest: Duration,
@@ -30,7 +30,7 @@ pub struct Sweeper {
 
 impl Sweeper {
     /// Leaves large logs to a worker, since no refresh starts while the scheduler reads one.
-    pub fn dispatch(&mut self, pool: &mut Pool, now: Moment) -> Result<()> {
+    pub fn dispatch(&mut self, pool: &mut Pool, now: TimePoint) -> Result<()> {
         if now.abs_diff(self.swept_at) < EVERY.max(self.rest) || pool.jobs().any(|job| matches!(job, Job::Sweep)) {
             return Ok(());
         }
@@ -41,58 +41,58 @@ impl Sweeper {
             return Ok(());
         }
         let outcome = match sweep(false)? {
-            Outcome::LeftLargeLogs if !pool.has_room_for_refresh() => Outcome::GaveWay,
-            Outcome::LeftLargeLogs if !pool.start(Job::Sweep, None) => sweep(true)?,
+            SweepOutcome::LeftLargeLogs if !pool.has_room_for_refresh() => SweepOutcome::GaveWay,
+            SweepOutcome::LeftLargeLogs if !pool.start(Job::Sweep, None) => sweep(true)?,
             outcome => outcome,
         };
-        self.seen = seen.filter(|_| outcome != Outcome::GaveWay);
+        self.seen = seen.filter(|_| outcome != SweepOutcome::GaveWay);
         Ok(())
     }
 
     pub fn learn(&mut self, ended: &Ended) {
         self.rest = Timestamp::now().since(ended.started_at) * REST;
-        self.seen.take_if(|_| ended.answer != Some(Outcome::Done as usize));
+        self.seen.take_if(|_| ended.answer != Some(SweepOutcome::Done as usize));
     }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Outcome {
+pub enum SweepOutcome {
     Done,
     GaveWay,
     LeftLargeLogs,
 }
 
 /// The job of a worker.
-pub fn sweep_all() -> Outcome {
+pub fn sweep_all() -> SweepOutcome {
     sweep(true).unwrap_or_else(|cause| {
         error::log(format!("freshet could not sweep its logs: {cause}"));
-        Outcome::GaveWay
+        SweepOutcome::GaveWay
     })
 }
 
-fn sweep(large_too: bool) -> Result<Outcome> {
-    let mut worst = Outcome::Done;
+fn sweep(large_too: bool) -> Result<SweepOutcome> {
+    let mut worst = SweepOutcome::Done;
     for log in worker::transaction(Log::all)? {
         worst = worst.max(match worker::transaction(|| sweep_log(log, large_too)) {
             Ok(outcome) => outcome,
             Err(cause) if !cause.is_about_locks() && worker::transaction(|| Ok(log.table().is_ok()))? => {
                 return Err(cause);
             }
-            Err(_) => Outcome::GaveWay,
+            Err(_) => SweepOutcome::GaveWay,
         });
     }
     Ok(worst)
 }
 
-fn sweep_log(log: Log, large_too: bool) -> Result<Outcome> {
+fn sweep_log(log: Log, large_too: bool) -> Result<SweepOutcome> {
     if log.is_plainly_empty()? {
-        return Ok(Outcome::Done);
+        return Ok(SweepOutcome::Done);
     }
     if log.table()?.bytes() >= SMALL_LOG {
         if !large_too {
-            return Ok(Outcome::LeftLargeLogs);
+            return Ok(SweepOutcome::LeftLargeLogs);
         }
         pipeline::release_laggards(log)?;
     }
-    log.trim().map(|()| Outcome::Done)
+    log.trim().map(|()| SweepOutcome::Done)
 }

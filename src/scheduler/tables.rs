@@ -10,14 +10,14 @@ use crate::pg::backend::time::Timestamp;
 use crate::pg::relation::Relation;
 use crate::pg::transaction::snapshot;
 use crate::pg::worker;
-use crate::pipeline::{self, Verdict};
+use crate::pipeline::{self, TableVerdict};
 use crate::refresh::Idle;
-use crate::timing::tables::{self, Moment, Table};
+use crate::timing::tables::{self, ScheduledTable, TimePoint};
 use std::collections::{BTreeMap, BTreeSet};
 
 #[derive(Default)]
 pub struct Tables {
-    tables: BTreeMap<Relation, Table<Relation>>,
+    tables: BTreeMap<Relation, ScheduledTable<Relation>>,
     /// Each table that is being refreshed, with all that it pulled along when that began.
     running: BTreeMap<Relation, BTreeSet<Relation>>,
     /// Those that had no work when they were last due.
@@ -35,11 +35,11 @@ impl Tables {
         for definition in &all {
             let (table, progress) = (definition.table, &definition.progress);
             let earlier = known.remove(&table).unwrap_or_default();
-            let retry_at = progress.trouble.retry_at.map(Timestamp::moment);
+            let retry_at = progress.failure_state.retry_at.map(Timestamp::moment);
             let current_at = earlier.current_at.max(progress.data_timestamp.map(Timestamp::moment));
             self.tables.insert(
                 table,
-                Table {
+                ScheduledTable {
                     lag: definition.target_lag.duration().filter(|_| !definition.suspended),
                     upstream: edges
                         .iter()
@@ -58,7 +58,7 @@ impl Tables {
     }
 
     /// Starts what is due, and tells when to look again.
-    pub fn dispatch(&mut self, pool: &mut Pool, now: Moment) -> Option<Moment> {
+    pub fn dispatch(&mut self, pool: &mut Pool, now: TimePoint) -> Option<TimePoint> {
         let due = tables::due(&self.tables, &self.running.values().flatten().copied().collect(), now);
         let (due_count, doubtful) = (due.now.len(), self.settle_idle(due.now));
         let next = if doubtful.len() < due_count { Some(now) } else { due.next };
@@ -123,17 +123,17 @@ impl Tables {
         }
     }
 
-    pub fn learn(&mut self, table: Relation, started_at: Timestamp, verdict: Verdict) {
+    pub fn learn(&mut self, table: Relation, started_at: Timestamp, verdict: TableVerdict) {
         let (pipeline, now) = (self.running.remove(&table).unwrap_or_default(), Timestamp::now());
         let Some(table) = self.tables.get_mut(&table) else { return };
         match verdict {
-            Verdict::Refreshed => {
+            TableVerdict::Refreshed => {
                 table.duration = now.since(started_at).max(table.duration * 3 / 4);
                 self.mark_current(&pipeline, started_at);
             }
-            Verdict::GaveWay => table.retry_at = Some(now.moment() + TICK),
+            TableVerdict::GaveWay => table.retry_at = Some(now.moment() + TICK),
             // A failure that counts is in the catalog too, with its own time. Being broken is not.
-            Verdict::Failed => {
+            TableVerdict::Failed => {
                 let wait = tables::backoff(table.lag, 1, now.since(started_at));
                 table.retry_at = table.retry_at.max(Some(now.moment() + wait));
             }

@@ -8,10 +8,10 @@ use crate::error::Result;
 use crate::pg::backend::identity::Role;
 use crate::pg::backend::time::Timestamp;
 use crate::pg::relation::Relation;
-use crate::pg::transaction::lock::Mode;
-use crate::task::{self, Assignment, Verdict};
-use crate::timing::attempts::{self, Task};
-use crate::timing::tables::Moment;
+use crate::pg::transaction::lock::LockMode;
+use crate::task::{self, Assignment, TaskVerdict};
+use crate::timing::attempts::{self, ScheduledTask};
+use crate::timing::tables::TimePoint;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
@@ -27,12 +27,12 @@ struct Start {
 
 #[derive(Default)]
 pub struct Tasks {
-    tasks: BTreeMap<Relation, Task<Relation>>,
+    tasks: BTreeMap<Relation, ScheduledTask<Relation>>,
     starts: BTreeMap<Relation, Start>,
     /// Those whose conditions have been tested for their next turn.
     tested: BTreeSet<Relation>,
     /// Those that gave way, and when to try them again.
-    postponed: BTreeMap<Relation, Moment>,
+    postponed: BTreeMap<Relation, TimePoint>,
     pub is_needed: bool,
     pub is_starved: bool,
     /// Those that are overdue, because other tasks have all the workers that tasks may have.
@@ -61,7 +61,7 @@ impl Tasks {
     }
 
     /// Starts what is due, and tells when to look again.
-    pub fn dispatch(&mut self, pool: &mut Pool, now: Moment) -> Option<Moment> {
+    pub fn dispatch(&mut self, pool: &mut Pool, now: TimePoint) -> Option<TimePoint> {
         self.postponed.retain(|_, until| *until > now);
         (self.is_starved, self.waiting) = (false, Vec::new());
         for (due_at, anchor, turn) in attempts::turns(&self.tasks, &pool.jobs().filter_map(Job::task).collect(), now) {
@@ -72,7 +72,7 @@ impl Tasks {
                 self.waiting.extend((now - due_at > OVERDUE).then_some(anchor));
                 continue;
             }
-            if self.postponed.contains_key(&anchor) || named_locks::task(anchor).is_contended(Mode::Shared) {
+            if self.postponed.contains_key(&anchor) || named_locks::task(anchor).is_contended(LockMode::Share) {
                 continue;
             }
             let Start { owner, has_condition, timeout } = self.starts[&anchor];
@@ -90,18 +90,18 @@ impl Tasks {
 
     pub fn learn(&mut self, anchor: Relation, ended: &Ended) {
         let verdict = match (ended.answer, ended.job) {
-            (Some(answer), _) => Verdict::ALL[answer],
+            (Some(answer), _) => TaskVerdict::ALL[answer],
             (None, Job::Run(assignment)) => task::record_loss(assignment, ended.started_at),
-            (None, _) => Verdict::WorthStarting,
+            (None, _) => TaskVerdict::WorthStarting,
         };
         self.tested.remove(&anchor);
         let Some(task) = self.tasks.get_mut(&anchor) else { return };
         let now = Timestamp::now().moment();
         match verdict {
-            Verdict::Done => {}
-            Verdict::ConditionFalse => task.passed_at = Some(now),
-            Verdict::WorthStarting => self.tested.extend([anchor]),
-            Verdict::GaveWay => self.postponed.extend([(anchor, now + TICK * 2)]),
+            TaskVerdict::Done => {}
+            TaskVerdict::ConditionFalse => task.passed_at = Some(now),
+            TaskVerdict::WorthStarting => self.tested.extend([anchor]),
+            TaskVerdict::GaveWay => self.postponed.extend([(anchor, now + TICK * 2)]),
         }
     }
 }

@@ -4,9 +4,9 @@ use crate::catalog::{definitions, named_locks, wakers};
 use crate::error::Result;
 use crate::pg::ffi::error;
 use crate::pg::relation::Relation;
-use crate::pg::transaction::lock::Mode;
+use crate::pg::transaction::lock::LockMode;
 use crate::pg::worker;
-use crate::timing::tables::Moment;
+use crate::timing::tables::TimePoint;
 use std::time::Duration;
 
 const RETRY_AFTER: Duration = Duration::from_secs(5);
@@ -14,12 +14,12 @@ const RETRY_AFTER: Duration = Duration::from_secs(5);
 #[derive(Default)]
 pub struct Upkeep {
     is_done: bool,
-    tried_at: Moment,
+    tried_at: TimePoint,
 }
 
 impl Upkeep {
     /// A failure holds up no refresh.
-    pub fn run(&mut self, now: Moment) {
+    pub fn run(&mut self, now: TimePoint) {
         if self.is_done || now.abs_diff(self.tried_at) < RETRY_AFTER {
             return;
         }
@@ -42,7 +42,7 @@ fn add_missing() -> Result<bool> {
 }
 
 fn attach_if_free(table: Relation) -> Result<bool> {
-    if !named_locks::refresh(table).try_take(Mode::Exclusive) {
+    if !named_locks::refresh(table).try_take(LockMode::Exclusive) {
         return Ok(false);
     }
     if let Some(definition) = definitions::find(table)? {

@@ -4,11 +4,11 @@
 pub struct Token {
     /// In bytes of UTF-8.
     pub start: usize,
-    pub kind: Kind,
+    pub kind: TokenKind,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Kind {
+pub enum TokenKind {
     /// A keyword, or a name without quotes, in lower case.
     Word(String),
     Quoted(String),
@@ -20,16 +20,16 @@ impl Token {
     /// Whether it is one of these words and symbols, which spaces separate.
     pub fn is(&self, choices: &str) -> bool {
         choices.split(' ').any(|choice| match &self.kind {
-            Kind::Word(word) => word == choice,
-            Kind::Symbol(symbol) => choice.chars().eq([*symbol]),
-            Kind::Quoted(_) | Kind::Other => false,
+            TokenKind::Word(word) => word == choice,
+            TokenKind::Symbol(symbol) => choice.chars().eq([*symbol]),
+            TokenKind::Quoted(_) | TokenKind::Other => false,
         })
     }
 
     pub fn name(&self) -> Option<&str> {
         match &self.kind {
-            Kind::Word(name) | Kind::Quoted(name) => Some(name),
-            Kind::Symbol(_) | Kind::Other => None,
+            TokenKind::Word(name) | TokenKind::Quoted(name) => Some(name),
+            TokenKind::Symbol(_) | TokenKind::Other => None,
         }
     }
 }

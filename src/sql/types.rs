@@ -12,7 +12,7 @@ pub struct Type {
     /// The operator that groups it, if it can be grouped.
     pub equals: Option<Sql>,
     /// Whether equal values are identical too. `1.0` and `1.00` are not.
-    pub faithful: bool,
+    pub equal_is_identical: bool,
     /// The most bytes that a value takes in a B-tree, if there is such a bound.
     pub width: Option<usize>,
 }
@@ -30,7 +30,7 @@ pub enum Class {
 
 impl Type {
     fn builtin(name: Sql, class: Class, width: usize) -> Self {
-        Self { name, collation: None, class, equals: Some(sql!("=")), faithful: true, width: Some(width) }
+        Self { name, collation: None, class, equals: Some(sql!("=")), equal_is_identical: true, width: Some(width) }
     }
 
     pub fn boolean() -> Self {

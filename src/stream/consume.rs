@@ -1,7 +1,7 @@
 //! Moves offsets. An offset is a row that the consuming transaction updates, so it commits, rolls back and
 //! survives a crash together with what that transaction wrote.
 
-use super::raw::executor::{Execution, Stage};
+use super::raw::executor::{Execution, ExecutionStage};
 use super::shown::{self, EarlierRead};
 use super::state::Feed;
 use super::{nested, pin};
@@ -11,19 +11,19 @@ use crate::error::{Error, Result};
 use crate::frontier::Frontier;
 use crate::pg::ffi::error;
 use crate::pg::relation::{Relation, Right};
-use crate::pg::transaction::lock::Mode;
-use crate::pg::transaction::snapshot::{self, Moment};
+use crate::pg::transaction::lock::LockMode;
+use crate::pg::transaction::snapshot::{self, SnapshotKind};
 use crate::pg::transaction::{self};
 
-pub fn on(stage: Stage, execution: &Execution) -> Result<()> {
+pub fn on(stage: ExecutionStage, execution: &Execution) -> Result<()> {
     match stage {
-        Stage::MarkedStarts => before(execution),
-        Stage::WriteStarts => {
+        ExecutionStage::MarkedStarts => before(execution),
+        ExecutionStage::WriteStarts => {
             nested::note_start(execution);
             Ok(())
         }
-        Stage::RowsWritten => after(execution, nested::take_read_by(execution)),
-        Stage::WriteEnds => after(execution, nested::take_read_by_triggers(execution)),
+        ExecutionStage::RowsWritten => after(execution, nested::take_read_by(execution)),
+        ExecutionStage::WriteEnds => after(execution, nested::take_read_by_triggers(execution)),
     }
 }
 
@@ -78,7 +78,7 @@ fn after(execution: &Execution, mut ids: Vec<i32>) -> Result<()> {
         }
         check_target(execution, &stream)?;
         wait_for_turn(&stream)?;
-        snapshot::with(Moment::Statement, || acknowledge(&stream))?;
+        snapshot::with(SnapshotKind::Statement, || acknowledge(&stream))?;
     }
     Ok(())
 }
@@ -94,10 +94,10 @@ fn is_acknowledged(stream: &Stream) -> Result<bool> {
 
 pub fn advance(view: Relation) -> Result<()> {
     check_right(&streams::get(view)?)?;
-    view.lock(Mode::Read);
+    view.lock(LockMode::AccessShare);
     let stream = streams::get(view)?;
     wait_for_turn(&stream)?;
-    snapshot::with(Moment::Statement, || match pin::is_fixed(&stream) {
+    snapshot::with(SnapshotKind::Statement, || match pin::is_fixed(&stream) {
         true => acknowledge(&stream),
         false => acknowledge_earlier_read(&stream),
     })
@@ -114,9 +114,9 @@ fn acknowledge_earlier_read(stream: &Stream) -> Result<()> {
     };
     let feed = Feed::sound(stream)?;
     // A note that has outlived a crash can hold the ids of transactions that are yet to run.
-    let latest = Frontier::at(catalog::era()?, snapshot::with(Moment::Latest, snapshot::active));
+    let latest = Frontier::at(catalog::era()?, snapshot::with(SnapshotKind::Latest, snapshot::active));
     let is_pending = |offset: &Frontier| {
-        snapshot::with(Moment::Latest, || feed.unread(stream, offset).is_empty()).map(|is_empty| !is_empty)
+        snapshot::with(SnapshotKind::Latest, || feed.unread(stream, offset).is_empty()).map(|is_empty| !is_empty)
     };
     if !is_pending(&feed.offset)? {
         shown::note_acknowledged(stream.id, &feed.offset);
@@ -158,7 +158,7 @@ fn check_right(stream: &Stream) -> Result<()> {
 fn wait_for_turn(stream: &Stream) -> Result<()> {
     check_right(stream)?;
     catalog::restore::refuse_during()?;
-    named_locks::refresh(stream.view).take(Mode::Exclusive);
+    named_locks::refresh(stream.view).take(LockMode::Exclusive);
     Ok(())
 }
 

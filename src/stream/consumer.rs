@@ -4,7 +4,7 @@ use crate::catalog::streams;
 use crate::error::{Error, Result};
 use crate::pg::relation::{Relation, Right};
 use crate::pg::transaction;
-use crate::pg::transaction::lock::Mode;
+use crate::pg::transaction::lock::LockMode;
 
 /// The consumer is a name and not a relation, because dbt notes it before the table exists, and swaps the table.
 pub fn assign(view: Relation, consumer: Option<String>, kind: Option<String>) -> Result<()> {
@@ -14,6 +14,6 @@ pub fn assign(view: Relation, consumer: Option<String>, kind: Option<String>) ->
         let needs = "Naming a stream's consumer needs ownership or DELETE on it.";
         return Err(Error::StreamDenied { stream: view.to_string(), needs });
     }
-    view.lock(Mode::Read);
+    view.lock(LockMode::AccessShare);
     stream.note_consumer(consumer, kind)
 }

@@ -10,14 +10,14 @@ use crate::error::{Error, Result};
 use crate::options::names;
 use crate::pg::backend::spi;
 use crate::pg::relation::{Column, Relation, Right};
-use crate::pg::transaction::lock::Mode;
-use crate::pg::transaction::snapshot::{self, Moment};
+use crate::pg::transaction::lock::LockMode;
+use crate::pg::transaction::snapshot::{self, SnapshotKind};
 use crate::pg::transaction::{self};
 use crate::sql::{QualifiedName, sql};
 use crate::{capture, query, refresh};
 use std::collections::BTreeMap;
 
-pub struct Creation {
+pub struct NewStream {
     pub name: QualifiedName,
     pub source: Relation,
     pub mode: StreamMode,
@@ -28,7 +28,7 @@ pub struct Creation {
     pub if_not_exists: bool,
 }
 
-pub fn create(mut creation: Creation) -> Result<Relation> {
+pub fn create(mut creation: NewStream) -> Result<Relation> {
     transaction::check_writable("create_stream")?;
     let old = Relation::find(&creation.name);
     if let Some(view) = old.filter(|_| !creation.or_replace) {
@@ -40,12 +40,12 @@ pub fn create(mut creation: Creation) -> Result<Relation> {
 }
 
 /// A stream that can carry on keeps its offset, so that running a script again loses no change.
-fn replace(view: Relation, creation: &Creation) -> Result<Relation> {
+fn replace(view: Relation, creation: &NewStream) -> Result<Relation> {
     streams::get(view)?;
     if !view.owner()?.is_held() {
         return Err(Error::NotOwner(format!("stream {view}")));
     }
-    view.lock(Mode::Alone);
+    view.lock(LockMode::AccessExclusive);
     let old = streams::get(view)?;
     let old = if old.blocked.is_some() { unblock(&old)? } else { old };
     match Feed::sound(&old) {
@@ -58,7 +58,7 @@ fn replace(view: Relation, creation: &Creation) -> Result<Relation> {
     }
 }
 
-fn start(creation: &Creation, old: Option<Stream>) -> Result<Relation> {
+fn start(creation: &NewStream, old: Option<Stream>) -> Result<Relation> {
     let (source, columns) = (creation.source, checked_columns(creation)?);
     let names: Vec<String> = columns.iter().map(|column| column.name.clone()).collect();
     let (id, key) = (catalog::next_id()?, key(creation, &names)?);
@@ -71,7 +71,7 @@ fn start(creation: &Creation, old: Option<Stream>) -> Result<Relation> {
     // Their rows will show as deleted. If they lack the triggers, PostgreSQL asks for the detach to be finished.
     feed.log.watch(&system_catalogs::detaching(&source.tree())?)?;
     if creation.show_initial_rows {
-        snapshot::with(Moment::Latest, || {
+        snapshot::with(SnapshotKind::Latest, || {
             readers::set_frontier(stream.view, Some(&capture::frontier_now()?))?;
             feed.log.add_initial_rows(id)
         })?;
@@ -80,12 +80,12 @@ fn start(creation: &Creation, old: Option<Stream>) -> Result<Relation> {
 }
 
 /// As the current user. An old view stays where PostgreSQL allows, and with it its grants and readers.
-fn create_view(creation: &Creation, id: i32, columns: &[Column], old: Option<Stream>) -> Result<Relation> {
+fn create_view(creation: &NewStream, id: i32, columns: &[Column], old: Option<Stream>) -> Result<Relation> {
     let (name, definition) = (&creation.name, view::definition(&creation.name, id, columns));
     if let Some(old) = old {
         retire(&old)?;
         let replace = || spi::execute(&sql!("CREATE OR REPLACE {definition}", definition = &definition));
-        match transaction::attempt(|| view::keeping_options(old.view, replace)) {
+        match transaction::in_subtransaction(|| view::keeping_options(old.view, replace)) {
             Ok(()) => return Ok(old.view),
             Err(error) if error.sqlstate() == "42P16" => {
                 capture::forget_reader(old.view)?;
@@ -99,7 +99,7 @@ fn create_view(creation: &Creation, id: i32, columns: &[Column], old: Option<Str
 }
 
 /// The columns to follow, if the current user may follow the source and a trigger sees all its changes.
-fn checked_columns(creation: &Creation) -> Result<Vec<Column>> {
+fn checked_columns(creation: &NewStream) -> Result<Vec<Column>> {
     let (source, stream) = (creation.source, &creation.name.name);
     source.name()?;
     let refuse = |why: String, hint| Err(Error::NotStreamable { source_name: source.described(), why, hint });
@@ -111,7 +111,7 @@ fn checked_columns(creation: &Creation) -> Result<Vec<Column>> {
         let cause = format!("its owner lacks TRIGGER on {}", source.described());
         return Err(Error::SourceDenied { stream: stream.clone(), cause });
     }
-    let parts = source.lock_tree(Mode::Read);
+    let parts = source.lock_tree(LockMode::AccessShare);
     if creation.show_initial_rows && parts.iter().any(|part| part.is_being_written()) {
         return refuse("it is being written".into(), "Create the stream after the statement has ended.");
     }
@@ -123,7 +123,7 @@ fn checked_columns(creation: &Creation) -> Result<Vec<Column>> {
     }
 }
 
-fn key(creation: &Creation, columns: &[String]) -> Result<Option<Vec<String>>> {
+fn key(creation: &NewStream, columns: &[String]) -> Result<Option<Vec<String>>> {
     let source = creation.source;
     let key = match (&creation.key, streams::primary_key(source)?) {
         (Some(typed), _) => Some(typed.clone()),
@@ -135,10 +135,11 @@ fn key(creation: &Creation, columns: &[String]) -> Result<Option<Vec<String>>> {
 
 /// The columns that tell the rows of a dynamic table apart, if its query shows that any do.
 fn inferred_key(table: Relation) -> Result<Option<Vec<String>>> {
-    let Some(definition) = definitions::find(table)?.filter(|it| !it.kind.is_record()) else { return Ok(None) };
+    let Some(definition) = definitions::find(table)?.filter(|it| !it.kind.keeps_history()) else { return Ok(None) };
     let analysis = refresh::as_owner(&definition, || query::analyze(&definition.sql))?;
     let Ok(plan) = analysis.plan else { return Ok(None) };
-    let unstamped = table.columns().into_iter().enumerate().filter(|(index, _)| !analysis.stamps.contains(index));
+    let unstamped =
+        table.columns().into_iter().enumerate().filter(|(index, _)| !analysis.updated_at_columns.contains(index));
     let columns: Vec<_> = unstamped.map(|(_, column)| column).collect();
     let name = |part| Some(columns.get(plan.outputs.iter().position(|output| output == part)?)?.name.clone());
     Ok(plan.key(plan.root).as_ref().and_then(|key| key.iter().map(name).collect()))

@@ -18,7 +18,7 @@ mod view;
 
 pub use consume::advance;
 pub use consumer::assign;
-pub use define::{Creation, create, forget};
+pub use define::{NewStream, create, forget};
 pub use rows::read;
 pub use shape::{follow_columns, release_type, rename_column, unblock};
 pub use state::{has_data, hidden_changes, refuse_blocked, status};

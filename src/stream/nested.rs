@@ -6,7 +6,7 @@
 //! seen to, so one that was not has started before them all.
 
 use super::raw::executor::{self, Execution};
-use crate::pg::transaction::{self, Event, Level};
+use crate::pg::transaction::{self, SubXactId, TransactionEvent};
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 
@@ -22,7 +22,7 @@ struct Reads {
 struct Transaction {
     count: u64,
     /// By subtransaction and stream.
-    reads: BTreeMap<(Level, i32), Reads>,
+    reads: BTreeMap<(SubXactId, i32), Reads>,
     /// How many reads had been made when each running write started.
     starts: BTreeMap<usize, u64>,
 }
@@ -32,14 +32,14 @@ thread_local! {
 }
 
 impl Transaction {
-    fn on(&mut self, event: Event) {
+    fn on(&mut self, event: TransactionEvent) {
         match event {
-            Event::Committing => {}
-            Event::Ended => {
+            TransactionEvent::Committing => {}
+            TransactionEvent::Ended => {
                 *self = Self::default();
                 executor::watch_writes(false);
             }
-            Event::LevelCommitted { level, parent } => {
+            TransactionEvent::LevelCommitted { level, parent } => {
                 for ((_, stream), inner) in self.reads.split_off(&(level, i32::MIN)) {
                     let outer = self.reads.entry((parent, stream)).or_default();
                     outer.last = outer.last.max(inner.last);
@@ -47,7 +47,7 @@ impl Transaction {
                 }
             }
             // A function that catches an error has given up the rows that it read in that block.
-            Event::LevelAborted { level } => drop(self.reads.split_off(&(level, i32::MIN))),
+            TransactionEvent::LevelAborted { level } => drop(self.reads.split_off(&(level, i32::MIN))),
         }
     }
 }

@@ -5,25 +5,25 @@
 //! ever held.
 
 use crate::capture::Operation;
-use crate::capture::raw::changes::{Change, Origin};
+use crate::capture::raw::changes::{LoggedChange, Origin};
 
 pub struct Netting<Row, Emit> {
     emit: Emit,
     /// The row whose weights are being added up.
-    row: Option<Change<Row>>,
+    row: Option<LoggedChange<Row>>,
     /// The key's earlier rows whose weights did not cancel, and how many it has had.
-    held: Vec<Change<Row>>,
+    held: Vec<LoggedChange<Row>>,
     count: i64,
     /// Of the key's last change, which both halves of an update show.
     last: Option<Origin>,
 }
 
-impl<Row: PartialEq, Emit: FnMut(Operation, &Change<Row>)> Netting<Row, Emit> {
+impl<Row: PartialEq, Emit: FnMut(Operation, &LoggedChange<Row>)> Netting<Row, Emit> {
     pub fn new(emit: Emit) -> Self {
         Self { emit, row: None, held: Vec::new(), count: 0, last: None }
     }
 
-    pub fn add(&mut self, next: Change<Row>) {
+    pub fn add(&mut self, next: LoggedChange<Row>) {
         match &mut self.row {
             Some(same) if same.id == next.id && same.row == next.row => {
                 same.weight += next.weight;
@@ -80,10 +80,10 @@ mod tests {
     fn net(changes: &[(u8, char, i64, i64)]) -> Vec<(Operation, char, i64)> {
         let mut shown = Vec::new();
         let mut netting =
-            Netting::new(|operation, it: &Change<char>| shown.push((operation, it.row, it.origin.version)));
+            Netting::new(|operation, it: &LoggedChange<char>| shown.push((operation, it.row, it.origin.version)));
         for &(key, row, weight, version) in changes {
             let origin = Origin { version, sequence: 0, committed_at: Timestamp(0) };
-            netting.add(Change { id: RowId([key; 16]), row, weight, origin });
+            netting.add(LoggedChange { id: RowId([key; 16]), row, weight, origin });
         }
         netting.finish();
         shown

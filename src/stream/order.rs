@@ -7,7 +7,7 @@
 use super::passing::Passing;
 use crate::capture::raw::changes::{Origin, SortedSteps, Step};
 use crate::capture::raw::row_id::{Key, RowId};
-use crate::capture::raw::table_scan::Shape;
+use crate::capture::raw::table_scan::SourceColumns;
 use crate::capture::{Operation, Unread};
 use crate::catalog::streams::Stream;
 use crate::error::Result;
@@ -31,7 +31,7 @@ impl Corrections {
         if !unread.removes_rows()? {
             return Ok(corrections);
         }
-        let (sorted, shape) = (SortedSteps::new(), Shape::new(columns.to_vec()));
+        let (sorted, shape) = (SortedSteps::new(), SourceColumns::new(columns.to_vec()));
         let mut last_sequences = HashMap::<i64, i64>::new();
         let mut previous = None;
         unread.replay_marked(columns, |operation, Origin { version, sequence, .. }, marks, row| {

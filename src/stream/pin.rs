@@ -8,7 +8,7 @@ use crate::catalog::streams::Stream;
 use crate::error::{Error, Result};
 use crate::frontier::Frontier;
 use crate::pg::transaction::held_snapshot::HeldSnapshot;
-use crate::pg::transaction::{self, Event};
+use crate::pg::transaction::{self, TransactionEvent};
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 
@@ -27,9 +27,9 @@ pub fn init() {
     transaction::listen(|event| {
         let take = || PINS.try_with(RefCell::take).unwrap_or_default();
         match event {
-            Event::Committing => take().into_values().for_each(|pin| pin.snapshot.release()),
-            Event::Ended => drop(take()),
-            Event::LevelCommitted { .. } | Event::LevelAborted { .. } => {}
+            TransactionEvent::Committing => take().into_values().for_each(|pin| pin.snapshot.release()),
+            TransactionEvent::Ended => drop(take()),
+            TransactionEvent::LevelCommitted { .. } | TransactionEvent::LevelAborted { .. } => {}
         }
     });
 }

@@ -4,7 +4,7 @@ use super::net::Netting;
 use super::order::Corrections;
 use super::state::Feed;
 use super::{nested, pin, view};
-use crate::capture::raw::changes::{Change, Image, SortedChanges};
+use crate::capture::raw::changes::{Image, LoggedChange, SortedChanges};
 use crate::capture::raw::row_id::Key;
 use crate::capture::{Operation, Unread};
 use crate::catalog::authors;
@@ -12,11 +12,11 @@ use crate::catalog::streams::{self, Stream, StreamMode};
 use crate::error::{Error, Result};
 use crate::pg::backend::spi;
 use crate::pg::relation::{Column, Relation, Right};
-use crate::rows::result_set::Output;
+use crate::rows::result_set::ResultSet;
 use crate::rows::values::Values;
 
 /// Anyone can call the function behind a view, so this checks all that the view would.
-pub fn read(id: i32, output: &Output) -> Result<()> {
+pub fn read(id: i32, output: &ResultSet) -> Result<()> {
     let stream = streams::with_id(id)?;
     if !stream.view.allows(Right::Select) {
         let needs = "Reading a stream needs SELECT on all of it, through another view too.";
@@ -69,10 +69,10 @@ pub fn check_readable(stream: &str, source: Relation, columns: &[Column]) -> Res
     Err(Error::SourceDenied { stream: stream.into(), cause })
 }
 
-fn show_net(unread: &Unread, columns: &[Column], key: &Key, output: &Output) -> Result<()> {
+fn show_net(unread: &Unread, columns: &[Column], key: &Key, output: &ResultSet) -> Result<()> {
     let sorted = SortedChanges::new(columns);
     unread.replay(columns, |operation, origin, row| {
-        sorted.add(Change { id: key.id_of(row), row, weight: operation.weight().into(), origin });
+        sorted.add(LoggedChange { id: key.id_of(row), row, weight: operation.weight().into(), origin });
         Ok(())
     })?;
     each_net_change(&sorted, |operation, change| {
@@ -80,7 +80,7 @@ fn show_net(unread: &Unread, columns: &[Column], key: &Key, output: &Output) -> 
     })
 }
 
-fn show_each(stream: &Stream, unread: &Unread, columns: &[Column], key: &Key, output: &Output) -> Result<()> {
+fn show_each(stream: &Stream, unread: &Unread, columns: &[Column], key: &Key, output: &ResultSet) -> Result<()> {
     let corrections = Corrections::find(stream, unread, columns, key)?;
     unread.replay(columns, |operation, origin, row| {
         let id = key.id_of(row);
@@ -93,13 +93,13 @@ fn show_each(stream: &Stream, unread: &Unread, columns: &[Column], key: &Key, ou
 }
 
 /// A swap pairs its rows by one key for all readers, so its changes are paired again by this stream's `identity`.
-fn show_new(unread: &Unread, columns: &[Column], key: &Key, identity: &Key, output: &Output) -> Result<()> {
+fn show_new(unread: &Unread, columns: &[Column], key: &Key, identity: &Key, output: &ResultSet) -> Result<()> {
     let show = |row: &Values, origin| view::show(output, row, Operation::Insert, key.id_of(row), origin);
     let restated = SortedChanges::new(columns);
     unread.replay_marked(columns, |operation, origin, marks, row| {
         if marks.is_restated {
             let id = identity.id_of(row).within(origin.version);
-            restated.add(Change { id, row, weight: operation.weight().into(), origin });
+            restated.add(LoggedChange { id, row, weight: operation.weight().into(), origin });
         } else if operation == Operation::Insert {
             show(row, origin)?;
         }
@@ -113,10 +113,10 @@ fn show_new(unread: &Unread, columns: &[Column], key: &Key, identity: &Key, outp
 
 fn each_net_change(
     sorted: &SortedChanges,
-    mut visit: impl FnMut(Operation, &Change<Image>) -> Result<()>,
+    mut visit: impl FnMut(Operation, &LoggedChange<Image>) -> Result<()>,
 ) -> Result<()> {
     let mut outcome = Ok(());
-    let mut netting = Netting::new(|operation, change: &Change<Image>| {
+    let mut netting = Netting::new(|operation, change: &LoggedChange<Image>| {
         if outcome.is_ok() {
             outcome = visit(operation, change);
         }

@@ -7,7 +7,7 @@ use crate::catalog::streams::{self, Stream};
 use crate::catalog::{self, readers, system_catalogs};
 use crate::error::Result;
 use crate::pg::relation::Column;
-use crate::pg::transaction::lock::Mode;
+use crate::pg::transaction::lock::LockMode;
 use crate::sql::{Sql, sql};
 
 /// A stream that is stale keeps its shape until it is replaced.
@@ -40,7 +40,7 @@ pub fn follow_columns(mut stream: Stream, is_ending: bool) -> Result<()> {
             _ => None,
         };
         let Some(like) = like else { continue };
-        view.lock(Mode::Alone);
+        view.lock(LockMode::AccessExclusive);
         if system_catalogs::retype_view_column(view, &column.name, like)? {
             is_changed = true;
         } else if like.0 == source {
@@ -63,7 +63,7 @@ pub fn follow_columns(mut stream: Stream, is_ending: bool) -> Result<()> {
 /// For when something that depended on a stream may have gone.
 pub fn unblock(stream: &Stream) -> Result<Stream> {
     let view = stream.view;
-    view.lock(Mode::Alone);
+    view.lock(LockMode::AccessExclusive);
     let stream = streams::get(view)?;
     match sound_feed(&stream)? {
         Some(_) => follow_columns(stream, false)?,

@@ -8,8 +8,8 @@ use crate::catalog::{self, readers};
 use crate::error::{Error, Result};
 use crate::frontier::Frontier;
 use crate::pg::backend::time::Timestamp;
-use crate::pg::relation::{Column, Kind, Persistence, Relation};
-use crate::pg::transaction::snapshot::{self, Moment};
+use crate::pg::relation::{Column, Persistence, Relation, RelationKind};
+use crate::pg::transaction::snapshot::{self, SnapshotKind};
 use crate::refresh;
 
 const DROPPED: &str = "its source was dropped";
@@ -46,8 +46,8 @@ impl Feed {
 
     /// DDL is not undone for an older snapshot, so a gap counts from the moment that it is committed.
     fn status(&self) -> Result<Status> {
-        let backlog = || snapshot::with(Moment::Latest, || self.log.backlog(&self.offset, &self.columns));
-        let Some(backlog) = self.log.glance(backlog)?.filter(|_| self.log.source.exists()) else {
+        let backlog = || snapshot::with(SnapshotKind::Latest, || self.log.backlog(&self.offset, &self.columns));
+        let Some(backlog) = self.log.read_if_exists(backlog)?.filter(|_| self.log.source.exists()) else {
             return Ok(Status::dropped());
         };
         let stale_because =
@@ -82,7 +82,7 @@ pub fn hidden_changes(source: Relation) -> Option<(String, &'static str)> {
     let between = "Create a dynamic table that selects from it, and a stream on that.";
     let parts = source.tree();
     let Some(part) = parts.iter().find(|part| !part.is_capturable() && part.exists()) else {
-        let has_children = source.kind() == Kind::Table && parts.len() > 1;
+        let has_children = source.kind() == RelationKind::Table && parts.len() > 1;
         return has_children.then(|| (format!("{source} is an inheritance parent"), between));
     };
     Some(match part.persistence() {
@@ -102,7 +102,7 @@ pub fn has_data(view: Relation) -> Result<Option<bool>> {
     let denied = || Error::StreamDenied { stream: view.to_string(), needs: "Reading a stream needs SELECT on it." };
     let stream = match streams::get(view).and_then(|it| refresh::is_visible(view).then_some(it).ok_or_else(denied)) {
         Ok(stream) => stream,
-        Err(error) if catalog::are_visible(vec![view])? => return view.while_there(|| Err(error)).transpose(),
+        Err(error) if catalog::are_visible(vec![view])? => return view.with_share_lock(|| Err(error)).transpose(),
         Err(error) => return Err(error),
     };
     let Some(feed) = Feed::of(&stream)?.filter(|it| it.outdated.is_none() && stream.blocked.is_none()) else {
@@ -111,7 +111,7 @@ pub fn has_data(view: Relation) -> Result<Option<bool>> {
     let may_have = |offset: &_| {
         feed.unread(&stream, offset).may_have(&feed.columns, |operation, marks| may_show(stream.mode, operation, marks))
     };
-    Ok(feed.log.glance(|| pin::as_read(&stream, may_have))?.or(Some(true)))
+    Ok(feed.log.read_if_exists(|| pin::as_read(&stream, may_have))?.or(Some(true)))
 }
 
 #[derive(Default)]

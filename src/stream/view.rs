@@ -6,7 +6,7 @@ use crate::capture::raw::row_id::RowId;
 use crate::catalog::{self, streams};
 use crate::error::Result;
 use crate::pg::relation::{Column, Relation};
-use crate::rows::result_set::Output;
+use crate::rows::result_set::ResultSet;
 use crate::rows::values::Values;
 use crate::sql::{QualifiedName, Sql, sql};
 
@@ -23,7 +23,7 @@ pub fn metadata() -> [(&'static str, Sql); 7] {
     ]
 }
 
-pub fn show(output: &Output, row: &Values, operation: Operation, id: RowId, origin: Origin) -> Result<()> {
+pub fn show(output: &ResultSet, row: &Values, operation: Operation, id: RowId, origin: Origin) -> Result<()> {
     let (action, change_type) = match operation {
         Operation::Insert => ("INSERT", "INSERT"),
         Operation::Delete => ("DELETE", "DELETE"),

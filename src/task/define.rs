@@ -9,10 +9,10 @@ use crate::pg::backend::{identity, spi};
 use crate::pg::ffi::error;
 use crate::pg::relation::Relation;
 use crate::pg::transaction::check_writable;
-use crate::pg::transaction::lock::Mode;
+use crate::pg::transaction::lock::LockMode;
 use crate::sql::{QualifiedName, sql};
 
-pub struct Creation {
+pub struct NewTask {
     pub name: String,
     /// Without its parents, which `after` names.
     pub body: Body,
@@ -22,14 +22,14 @@ pub struct Creation {
 }
 
 /// Gives the name as `freshet.tasks` shows it.
-pub fn create(creation: Creation) -> Result<String> {
+pub fn create(creation: NewTask) -> Result<String> {
     check_writable("create_task")?;
     let name = Relation::new_name(&creation.name).map_err(|_| Error::InvalidOption {
         option: "name",
         value: creation.name.clone(),
         valid: "a name in a schema that is not temporary".into(),
     })?;
-    let old = names::lock(&name, Mode::Exclusive)?;
+    let old = names::lock(&name, LockMode::Exclusive)?;
     match &old {
         Some(old) if creation.or_replace => names::check_owner(old)?,
         Some(_) if creation.if_not_exists => return names::shown(&name),
@@ -82,7 +82,7 @@ fn keep_state(old: &Task, new: &Body) -> Result<()> {
 
 pub fn resume(name: &str) -> Result<()> {
     check_writable("resume_task")?;
-    let task = names::locked(name, Mode::Exclusive)?;
+    let task = names::locked(name, LockMode::Exclusive)?;
     run::check_author(&task)?;
     if !tasks::owner_may_connect(task.anchor)? {
         let report = scheduled::cannot_connect(&task)?.report();
@@ -98,15 +98,15 @@ pub fn resume(name: &str) -> Result<()> {
 
 pub fn suspend(name: &str) -> Result<()> {
     check_writable("suspend_task")?;
-    names::locked(name, Mode::Exclusive)?.suspend()
+    names::locked(name, LockMode::Exclusive)?.suspend()
 }
 
 pub fn remove(name: &str, if_exists: bool) -> Result<()> {
     check_writable("drop_task")?;
     // The run comes first, since it may want the name to suspend its own task.
     let found = names::owned(name).and_then(|task| {
-        named_locks::task(task.anchor).take(Mode::Exclusive);
-        names::locked(name, Mode::Exclusive)
+        named_locks::task(task.anchor).take(LockMode::Exclusive);
+        names::locked(name, LockMode::Exclusive)
     });
     let task = match found {
         Err(Error::NoSuchTask(_)) if if_exists => return Ok(()),
@@ -120,7 +120,7 @@ pub fn remove(name: &str, if_exists: bool) -> Result<()> {
 }
 
 fn forget(anchor: Relation) -> Result<()> {
-    named_locks::task(anchor).take(Mode::Exclusive);
+    named_locks::task(anchor).take(LockMode::Exclusive);
     tasks::delete(anchor)
 }
 

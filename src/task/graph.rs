@@ -4,7 +4,7 @@ use super::names::{self, qualified};
 use crate::catalog::tasks::{self, Task};
 use crate::error::{Error, Result};
 use crate::pg::relation::Relation;
-use crate::pg::transaction::lock::Mode;
+use crate::pg::transaction::lock::LockMode;
 use crate::sql::QualifiedName;
 use crate::timing::attempts;
 use std::collections::{BTreeMap, BTreeSet};
@@ -16,7 +16,7 @@ pub fn parents(child: &QualifiedName, after: &[String]) -> Result<Vec<Relation>>
         if names::find(name)?.is_none() && Relation::new_name(name).as_ref() == Ok(child) {
             return Err(Error::TaskCycle(qualified(child)));
         }
-        let anchor = names::locked(name, Mode::Shared)?.anchor;
+        let anchor = names::locked(name, LockMode::Share)?.anchor;
         if !anchors.contains(&anchor) {
             anchors.push(anchor);
         }

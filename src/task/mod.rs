@@ -9,6 +9,6 @@ mod run;
 mod scheduled;
 mod statements;
 
-pub use define::{Creation, create, drop_anchors, forget_dropped, remove, resume, suspend};
+pub use define::{NewTask, create, drop_anchors, forget_dropped, remove, resume, suspend};
 pub use run::execute;
-pub use scheduled::{Assignment, Verdict, for_scheduler, next_run_at, record_loss, run_turn, test_condition};
+pub use scheduled::{Assignment, TaskVerdict, for_scheduler, next_run_at, record_loss, run_turn, test_condition};

@@ -5,7 +5,7 @@ use crate::catalog::named_locks;
 use crate::catalog::tasks::{self, Task};
 use crate::error::{Error, Result};
 use crate::pg::ffi::text::readable_name;
-use crate::pg::transaction::lock::Mode;
+use crate::pg::transaction::lock::LockMode;
 use crate::sql::QualifiedName;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
@@ -43,7 +43,7 @@ pub fn owned(name: &str) -> Result<Task> {
 }
 
 /// Locks a name, and gives the task that has it then.
-pub fn lock(name: &QualifiedName, mode: Mode) -> Result<Option<Task>> {
+pub fn lock(name: &QualifiedName, mode: LockMode) -> Result<Option<Task>> {
     let mut hasher = DefaultHasher::new();
     (&name.schema, &name.name).hash(&mut hasher);
     named_locks::task_name(hasher.finish() as u32).take(mode);
@@ -51,7 +51,7 @@ pub fn lock(name: &QualifiedName, mode: Mode) -> Result<Option<Task>> {
 }
 
 /// As [`owned`], with its name locked.
-pub fn locked(name: &str, mode: Mode) -> Result<Task> {
+pub fn locked(name: &str, mode: LockMode) -> Result<Task> {
     let task = lock(&owned(name)?.name, mode)?.ok_or_else(|| Error::NoSuchTask(name.into()))?;
     check_owner(&task).map(|()| task)
 }

@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 use crate::pg::backend::identity::Role;
 use crate::pg::backend::time::Timestamp;
 use crate::pg::relation::Relation;
-use crate::pg::transaction::lock::Mode;
+use crate::pg::transaction::lock::LockMode;
 use crate::pg::transaction::{self, timer};
 use std::cell::RefCell;
 
@@ -24,7 +24,7 @@ pub fn execute(name: &str) -> Result<bool> {
     transaction::check_writable("execute_task")?;
     restore::refuse_during()?;
     let anchor = names::owned(name)?.anchor;
-    named_locks::task(anchor).take(Mode::Exclusive);
+    named_locks::task(anchor).take(LockMode::Exclusive);
     let task = tasks::find(anchor)?.ok_or_else(|| Error::NoSuchTask(name.into()))?;
     names::check_owner(&task)?;
     let (started_at, name) = (Timestamp::now(), qualified(&task.name));

@@ -10,24 +10,24 @@ use crate::pg::backend::identity::Role;
 use crate::pg::backend::time::{self, Timestamp};
 use crate::pg::ffi::error;
 use crate::pg::relation::Relation;
-use crate::pg::transaction::lock::Mode;
+use crate::pg::transaction::lock::LockMode;
 use crate::pg::worker;
 use crate::sql::sql;
-use crate::timing::attempts::{self, Trigger, Turn};
+use crate::timing::attempts::{self, PendingAttempt, Trigger};
 use crate::timing::schedule::Schedule;
-use crate::timing::tables::Moment;
+use crate::timing::tables::TimePoint;
 
 /// A turn that a worker is to take.
 #[derive(Clone, Copy)]
 pub struct Assignment {
     pub anchor: Relation,
-    pub turn: Turn,
+    pub turn: PendingAttempt,
     /// When the attempt before it ended, or zero. If another has ended since, the turn has been taken.
-    pub follows: Moment,
+    pub follows: TimePoint,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Verdict {
+pub enum TaskVerdict {
     /// The catalog tells what comes next.
     Done,
     ConditionFalse,
@@ -37,7 +37,7 @@ pub enum Verdict {
     GaveWay,
 }
 
-impl Verdict {
+impl TaskVerdict {
     /// By discriminant.
     pub const ALL: [Self; 4] = [Self::Done, Self::ConditionFalse, Self::WorthStarting, Self::GaveWay];
 }
@@ -62,7 +62,7 @@ pub fn next_run_at(text: &str, resumed_at: Timestamp) -> Option<Timestamp> {
     stored_schedule(text)?.next(resumed_at.moment(), Timestamp::now().moment()).map(Timestamp::at)
 }
 
-pub fn for_scheduler(task: &Task) -> attempts::Task<Relation> {
+pub fn for_scheduler(task: &Task) -> attempts::ScheduledTask<Relation> {
     let body = &task.body;
     let trigger = match (&body.schedule, &body.condition) {
         _ if !body.after.is_empty() => Trigger::After(body.after.clone()),
@@ -73,45 +73,46 @@ pub fn for_scheduler(task: &Task) -> attempts::Task<Relation> {
     };
     let active_since = task.active_since.filter(|_| task.may_run).map(Timestamp::moment);
     let passed_at = task.skipped_at.map(Timestamp::moment);
-    attempts::Task { trigger, active_since, retries: body.retries, last: task.last, passed_at }
+    attempts::ScheduledTask { trigger, active_since, retries: body.retries, last: task.last, passed_at }
 }
 
-fn skip_turn(task: &Task) -> Result<Verdict> {
+fn skip_turn(task: &Task) -> Result<TaskVerdict> {
     if !for_scheduler(task).trigger.is_frequent() {
         task.record_skip()?;
     }
-    Ok(Verdict::ConditionFalse)
+    Ok(TaskVerdict::ConditionFalse)
 }
 
 /// In a worker of the pool, so that a false condition costs no new process.
-pub fn test_condition(anchor: Relation) -> Verdict {
+pub fn test_condition(anchor: Relation) -> TaskVerdict {
     let tested = worker::user_transaction(|| {
-        let Some(task) = tasks::find(anchor)? else { return Ok(Verdict::ConditionFalse) };
+        let Some(task) = tasks::find(anchor)? else { return Ok(TaskVerdict::ConditionFalse) };
         worker::report(&format!("condition of task {}", qualified(&task.name)));
         if run::as_owner(&task, || run::condition_holds(&task))? {
-            Ok(Verdict::WorthStarting)
+            Ok(TaskVerdict::WorthStarting)
         } else {
             skip_turn(&task)
         }
     });
-    tested.unwrap_or_else(|cause| if cause.is_about_locks() { Verdict::GaveWay } else { Verdict::WorthStarting })
+    tested
+        .unwrap_or_else(|cause| if cause.is_about_locks() { TaskVerdict::GaveWay } else { TaskVerdict::WorthStarting })
 }
 
 /// In a new worker that is connected as the owner. The task stays locked until a failure is recorded too.
-pub fn run_turn(assignment: Assignment) -> Verdict {
+pub fn run_turn(assignment: Assignment) -> TaskVerdict {
     let (lock, started_at) = (named_locks::task(assignment.anchor), Timestamp::now());
     if !lock.try_hold() {
-        return Verdict::GaveWay;
+        return TaskVerdict::GaveWay;
     }
     let verdict = worker::user_transaction(|| {
-        let Some(task) = assignment.task()? else { return Ok(Verdict::Done) };
+        let Some(task) = assignment.task()? else { return Ok(TaskVerdict::Done) };
         if task.active_since.is_none() || task.anchor.owner()? != Role::current() {
-            return Ok(Verdict::GaveWay);
+            return Ok(TaskVerdict::GaveWay);
         }
         worker::report(&format!("task {}", qualified(&task.name)));
         let fire_deferred_triggers = || script::run(&sql!("SET CONSTRAINTS ALL IMMEDIATE")).map(drop);
         match run::attempt(&task, fire_deferred_triggers)? {
-            true => task.end_turn(assignment.turn, started_at, None).map(|()| Verdict::Done),
+            true => task.end_turn(assignment.turn, started_at, None).map(|()| TaskVerdict::Done),
             false => skip_turn(&task),
         }
     });
@@ -121,9 +122,9 @@ pub fn run_turn(assignment: Assignment) -> Verdict {
 }
 
 /// For a worker that ended without an answer.
-pub fn record_loss(assignment: Assignment, started_at: Timestamp) -> Verdict {
+pub fn record_loss(assignment: Assignment, started_at: Timestamp) -> TaskVerdict {
     record_failure(assignment, started_at, |task| {
-        named_locks::task(task.anchor).take(Mode::Exclusive);
+        named_locks::task(task.anchor).take(LockMode::Exclusive);
         Ok(if !tasks::owner_may_connect(task.anchor)? {
             cannot_connect(task)?
         } else if task.body.timeout.is_some_and(|limit| Timestamp::now().since(started_at) > limit) {
@@ -142,13 +143,13 @@ fn record_failure(
     assignment: Assignment,
     started_at: Timestamp,
     cause: impl FnOnce(&Task) -> Result<Error>,
-) -> Verdict {
+) -> TaskVerdict {
     let recorded = worker::transaction(|| match assignment.task()? {
         Some(task) => task.end_turn(assignment.turn, started_at, Some(cause(&task)?.to_string())),
         None => Ok(()),
     });
-    recorded.map(|()| Verdict::Done).unwrap_or_else(|unrecorded| {
+    recorded.map(|()| TaskVerdict::Done).unwrap_or_else(|unrecorded| {
         error::log(format!("freshet could not record that a task failed: {unrecorded}"));
-        Verdict::GaveWay
+        TaskVerdict::GaveWay
     })
 }

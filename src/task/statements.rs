@@ -3,7 +3,7 @@
 use super::raw::script;
 use crate::catalog::streams;
 use crate::catalog::tasks::Body;
-use crate::dialect::{Script, Source};
+use crate::dialect::{Script, SqlText};
 use crate::error::{Error, Result};
 use crate::query::Statement;
 use crate::sql::{Sql, sql};
@@ -15,7 +15,7 @@ pub fn probe(condition: &str) -> Result<Sql> {
         value: condition.into(),
         valid: "one boolean expression".into(),
     };
-    let bare = Sql::trusted(Source::before_semicolon(condition.trim_start_matches('\u{feff}')).into());
+    let bare = Sql::trusted(SqlText::before_semicolon(condition.trim_start_matches('\u{feff}')).into());
     // Text that parses with and without parentheses neither closes them nor has further clauses.
     Script::parse(sql!("SELECT WHERE {bare}", bare).as_str())?;
     let enclosed = Script::parse(sql!("SELECT WHERE ({bare}\n)", bare).as_str());

@@ -1,7 +1,7 @@
 //! When it is a task's turn, as a pure function of the graph, each task's last attempt and the time.
 
 use super::schedule::Schedule;
-use super::tables::Moment;
+use super::tables::TimePoint;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
@@ -33,29 +33,29 @@ impl<Id> Trigger<Id> {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Attempt {
     /// When the root of the graph started. This tells one run of the graph from another.
-    pub run: Moment,
+    pub run: TimePoint,
     /// From 1.
     pub number: i32,
-    pub ended_at: Moment,
+    pub ended_at: TimePoint,
     pub succeeded: bool,
 }
 
 /// What the scheduler knows of one task.
 #[derive(Clone)]
-pub struct Task<Id> {
+pub struct ScheduledTask<Id> {
     pub trigger: Trigger<Id>,
     /// `None` while it is suspended.
-    pub active_since: Option<Moment>,
+    pub active_since: Option<TimePoint>,
     pub retries: i32,
     pub last: Option<Attempt>,
     /// When it last let a turn pass, because its condition was false.
-    pub passed_at: Option<Moment>,
+    pub passed_at: Option<TimePoint>,
 }
 
 /// An attempt that is yet to be made.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Turn {
-    pub run: Moment,
+pub struct PendingAttempt {
+    pub run: TimePoint,
     pub attempt: i32,
 }
 
@@ -76,12 +76,16 @@ pub fn roots<'a, Id: Ord + Copy + 'a>(id: Id, parents: impl Fn(Id) -> &'a [Id]) 
 }
 
 /// The task's next turn, and when it is due.
-fn turn<Id: Ord>(tasks: &BTreeMap<Id, Task<Id>>, task: &Task<Id>, now: Moment) -> Option<(Moment, Turn)> {
+fn turn<Id: Ord>(
+    tasks: &BTreeMap<Id, ScheduledTask<Id>>,
+    task: &ScheduledTask<Id>,
+    now: TimePoint,
+) -> Option<(TimePoint, PendingAttempt)> {
     let since = task.active_since?;
-    let is_news = |at: Moment| at > since && Some(at) > task.passed_at;
+    let is_news = |at: TimePoint| at > since && Some(at) > task.passed_at;
     if let Some(last) = task.last.filter(|it| !it.succeeded && it.number <= task.retries && is_news(it.ended_at)) {
         let pause = (POLL * 2u32.pow(last.number.clamp(1, 8) as u32)).min(LONGEST_PAUSE);
-        return Some((last.ended_at + pause, Turn { run: last.run, attempt: last.number.saturating_add(1) }));
+        return Some((last.ended_at + pause, PendingAttempt { run: last.run, attempt: last.number.saturating_add(1) }));
     }
     let (due_at, run) = match &task.trigger {
         Trigger::Schedule(schedule) => {
@@ -100,18 +104,18 @@ fn turn<Id: Ord>(tasks: &BTreeMap<Id, Task<Id>>, task: &Task<Id>, now: Moment) -
         }
         Trigger::Call => return None,
     };
-    Some((due_at, Turn { run, attempt: 1 }))
+    Some((due_at, PendingAttempt { run, attempt: 1 }))
 }
 
 /// Each task's next turn with its time, earliest first. `busy` holds those that are running.
 /// A root waits until the last run of its graph is over.
 pub fn turns<Id: Ord + Copy>(
-    tasks: &BTreeMap<Id, Task<Id>>,
+    tasks: &BTreeMap<Id, ScheduledTask<Id>>,
     busy: &BTreeSet<Id>,
-    now: Moment,
-) -> Vec<(Moment, Id, Turn)> {
+    now: TimePoint,
+) -> Vec<(TimePoint, Id, PendingAttempt)> {
     let parents = |id| match tasks.get(&id) {
-        Some(Task { trigger: Trigger::After(parents), .. }) => &parents[..],
+        Some(ScheduledTask { trigger: Trigger::After(parents), .. }) => &parents[..],
         _ => &[],
     };
     let next = |(&id, task)| turn(tasks, task, now).map(|(due_at, turn)| (due_at, id, turn));
@@ -132,8 +136,8 @@ mod tests {
     }
 
     /// `last` is the run, and whether its first attempt succeeded a second later.
-    fn task(after: &str, last: Option<(u64, bool)>) -> Task<char> {
-        Task {
+    fn task(after: &str, last: Option<(u64, bool)>) -> ScheduledTask<char> {
+        ScheduledTask {
             trigger: match after {
                 "" => Trigger::Schedule(Schedule::Every(s(10))),
                 _ => Trigger::After(after.chars().collect()),
@@ -145,17 +149,17 @@ mod tests {
         }
     }
 
-    fn next(tasks: &[Task<char>], busy: &str) -> Vec<(Moment, char, Turn)> {
+    fn next(tasks: &[ScheduledTask<char>], busy: &str) -> Vec<(TimePoint, char, PendingAttempt)> {
         turns(&('a'..).zip(tasks.iter().cloned()).collect(), &busy.chars().collect(), s(99))
     }
 
-    fn names(tasks: &[Task<char>], busy: &str) -> String {
+    fn names(tasks: &[ScheduledTask<char>], busy: &str) -> String {
         next(tasks, busy).iter().map(|(_, id, _)| id).collect()
     }
 
     #[test]
     fn missed_runs_collapse_into_one() {
-        assert_eq!(next(&[task("", Some((10, true)))], ""), [(s(20), 'a', Turn { run: s(99), attempt: 1 })]);
+        assert_eq!(next(&[task("", Some((10, true)))], ""), [(s(20), 'a', PendingAttempt { run: s(99), attempt: 1 })]);
         assert_eq!(next(&[task("", Some((99, true)))], "")[0].0, s(100));
     }
 
@@ -172,21 +176,21 @@ mod tests {
         let root = || task("", Some((10, true)));
         assert_eq!(names(&[root(), task("a", None)], "b"), "");
         assert_eq!(names(&[root(), task("a", Some((10, true)))], ""), "a");
-        assert_eq!(names(&[root(), Task { passed_at: Some(s(12)), ..task("a", None) }], ""), "a");
+        assert_eq!(names(&[root(), ScheduledTask { passed_at: Some(s(12)), ..task("a", None) }], ""), "a");
     }
 
     #[test]
     fn a_resumed_child_does_not_join_a_run_that_is_over() {
-        let child = Task { active_since: Some(s(12)), ..task("a", None) };
+        let child = ScheduledTask { active_since: Some(s(12)), ..task("a", None) };
         assert_eq!(names(&[task("", Some((10, true))), child], ""), "a");
     }
 
     #[test]
     fn a_retry_belongs_to_the_run_that_failed() {
-        let flaky = Task { retries: 1, ..task("", Some((10, false))) };
-        let retry = Turn { run: s(10), attempt: 2 };
+        let flaky = ScheduledTask { retries: 1, ..task("", Some((10, false))) };
+        let retry = PendingAttempt { run: s(10), attempt: 2 };
         assert_eq!(next(std::slice::from_ref(&flaky), ""), [(s(11) + POLL * 2, 'a', retry)]);
-        let spent = Task { last: flaky.last.map(|it| Attempt { number: 2, ..it }), ..flaky };
+        let spent = ScheduledTask { last: flaky.last.map(|it| Attempt { number: 2, ..it }), ..flaky };
         assert_eq!(next(&[spent], "")[0].2.attempt, 1);
     }
 }

@@ -1,7 +1,7 @@
 //! A task's schedule: an interval, or a cron pattern in a time zone.
 
 use super::spelling;
-use super::tables::Moment;
+use super::tables::TimePoint;
 use crate::error::{Error, Result};
 use chrono::{DateTime, NaiveDateTime};
 use croner::parser::{CronParser, FixedTimeRule, Seconds, Year};
@@ -10,7 +10,7 @@ use std::cmp::Ordering;
 use std::rc::Rc;
 use std::time::Duration;
 
-/// The Unix time from which a [`Moment`] counts: the start of the year 2000.
+/// The Unix time from which a [`TimePoint`] counts: the start of the year 2000.
 const EPOCH: i64 = 946_684_800;
 const DAY: i64 = 86_400;
 
@@ -76,11 +76,11 @@ impl Schedule {
         };
         let parser = CronParser::builder().seconds(Seconds::Disallowed).year(Year::Disallowed).sloppy_ranges(true);
         let pattern = parser.fixed_time_rule(FixedTimeRule::NoWildcard).build().parse(&fields.join(" ")).ok()?;
-        Some(Self::Cron(Box::new(pattern), zone)).filter(|it| it.next(Moment::ZERO, Moment::ZERO).is_some())
+        Some(Self::Cron(Box::new(pattern), zone)).filter(|it| it.next(TimePoint::ZERO, TimePoint::ZERO).is_some())
     }
 
     /// The first time that is later than `after`. Intervals count from `start`, so they do not drift.
-    pub fn next(&self, start: Moment, after: Moment) -> Option<Moment> {
+    pub fn next(&self, start: TimePoint, after: TimePoint) -> Option<TimePoint> {
         match self {
             Self::Every(length) => {
                 let passed = after.saturating_sub(start).as_micros() / length.as_micros();
@@ -148,7 +148,7 @@ mod tests {
         format!("2026-{}:00", utc.replace(' ', "T")).parse::<NaiveDateTime>().unwrap().and_utc().timestamp()
     }
 
-    fn moment(utc: &str) -> Moment {
+    fn moment(utc: &str) -> TimePoint {
         Duration::from_secs((unix(utc) - EPOCH) as u64)
     }
 

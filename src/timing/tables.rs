@@ -4,21 +4,21 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 /// A point in time, as its distance from a fixed earlier one.
-pub type Moment = Duration;
+pub type TimePoint = Duration;
 
 /// What the scheduler knows of one dynamic table.
 #[derive(Clone, Debug, Default)]
-pub struct Table<Id> {
+pub struct ScheduledTable<Id> {
     /// `None` for a table that only its readers refresh.
     pub lag: Option<Duration>,
     /// The tables that a refresh of this one refreshes first.
     pub upstream: Vec<Id>,
     /// The last moment at which it is known to have been current.
-    pub current_at: Option<Moment>,
+    pub current_at: Option<TimePoint>,
     /// How long its refreshes have taken of late, upstream included.
     pub duration: Duration,
     /// After a failure, nothing that includes it starts before this moment.
-    pub retry_at: Option<Moment>,
+    pub retry_at: Option<TimePoint>,
 }
 
 /// The wait after so many failures in a row, the last of which took so long. It starts at the lag and doubles up to a
@@ -36,13 +36,13 @@ fn period(lag: Duration, duration: Duration) -> Duration {
 }
 
 /// Rounded down to a tenth of the lag, so that many tables wake the scheduler together.
-fn start_after(current_at: Moment, lag: Duration, duration: Duration) -> Moment {
+fn start_after(current_at: TimePoint, lag: Duration, duration: Duration) -> TimePoint {
     let latest = current_at + period(lag, duration);
     latest - Duration::from_micros((latest.as_micros() % (lag / 10).as_micros().max(1)) as u64)
 }
 
 /// The table and all that it pulls along.
-pub fn pipeline<Id: Ord + Copy>(tables: &BTreeMap<Id, Table<Id>>, id: Id) -> BTreeSet<Id> {
+pub fn pipeline<Id: Ord + Copy>(tables: &BTreeMap<Id, ScheduledTable<Id>>, id: Id) -> BTreeSet<Id> {
     let (mut found, mut open) = (BTreeSet::new(), vec![id]);
     while let Some(next) = open.pop() {
         if let Some(table) = tables.get(&next)
@@ -59,15 +59,15 @@ pub struct Due<Id> {
     /// To start now, most urgent first. No two of their pipelines meet.
     pub now: Vec<Id>,
     /// When the next of the others falls due.
-    pub next: Option<Moment>,
+    pub next: Option<TimePoint>,
 }
 
 /// `busy` holds the tables that are being refreshed.
-pub fn due<Id: Ord + Copy>(tables: &BTreeMap<Id, Table<Id>>, busy: &BTreeSet<Id>, now: Moment) -> Due<Id> {
+pub fn due<Id: Ord + Copy>(tables: &BTreeMap<Id, ScheduledTable<Id>>, busy: &BTreeSet<Id>, now: TimePoint) -> Due<Id> {
     let (mut ready, mut later) = (Vec::new(), Vec::new());
     for (&id, table) in tables {
         let Some(lag) = table.lag else { continue };
-        let start = table.current_at.map_or(Moment::ZERO, |at| start_after(at, lag, table.duration));
+        let start = table.current_at.map_or(TimePoint::ZERO, |at| start_after(at, lag, table.duration));
         if start > now {
             later.push(start);
             continue;
@@ -102,17 +102,22 @@ mod tests {
         Duration::from_millis(count)
     }
 
-    fn table(lag: Option<u64>, upstream: &[char]) -> Table<char> {
-        Table { lag: lag.map(ms), upstream: upstream.to_vec(), current_at: Some(ms(0)), ..Table::default() }
+    fn table(lag: Option<u64>, upstream: &[char]) -> ScheduledTable<char> {
+        ScheduledTable {
+            lag: lag.map(ms),
+            upstream: upstream.to_vec(),
+            current_at: Some(ms(0)),
+            ..ScheduledTable::default()
+        }
     }
 
-    fn due_at(tables: impl IntoIterator<Item = (char, Table<char>)>, busy: &str, now: u64) -> Due<char> {
+    fn due_at(tables: impl IntoIterator<Item = (char, ScheduledTable<char>)>, busy: &str, now: u64) -> Due<char> {
         due(&tables.into_iter().collect(), &busy.chars().collect(), ms(now))
     }
 
     #[test]
     fn a_slow_refresh_starts_earlier() {
-        let slow = Table { duration: ms(200), ..table(Some(1000), &[]) };
+        let slow = ScheduledTable { duration: ms(200), ..table(Some(1000), &[]) };
         let found = due_at([('a', slow), ('b', table(Some(1000), &[]))], "", 400);
         assert_eq!(found, Due { now: vec!['a'], next: Some(ms(700)) });
     }
@@ -120,7 +125,8 @@ mod tests {
     #[test]
     fn tables_that_fall_due_close_together_start_together_and_never_late() {
         let tables = || {
-            [('a', 60), ('b', 140)].map(|(id, at)| (id, Table { current_at: Some(ms(at)), ..table(Some(1000), &[]) }))
+            [('a', 60), ('b', 140)]
+                .map(|(id, at)| (id, ScheduledTable { current_at: Some(ms(at)), ..table(Some(1000), &[]) }))
         };
         assert_eq!(due_at(tables(), "", 799), Due { now: vec![], next: Some(ms(800)) });
         assert_eq!(due_at(tables(), "", 800).now, ['a', 'b']);
@@ -141,7 +147,7 @@ mod tests {
 
     #[test]
     fn a_failure_holds_back_its_readers_only() {
-        let failed = Table { retry_at: Some(ms(900)), ..table(None, &[]) };
+        let failed = ScheduledTable { retry_at: Some(ms(900)), ..table(None, &[]) };
         let tables = [('a', failed), ('b', table(Some(100), &['a'])), ('c', table(Some(100), &[]))];
         assert_eq!(due_at(tables, "", 500), Due { now: vec!['c'], next: Some(ms(900)) });
     }

@@ -14,8 +14,8 @@ use crate::pg::ffi::layout::{Cells, Layout};
 use crate::pg::ffi::list;
 use crate::pg::relation::{self, Column, Relation};
 use crate::pg::transaction::Scratch;
-use crate::rows::consolidate::Net;
-use crate::rows::row_set::Rowset;
+use crate::rows::consolidate::Consolidator;
+use crate::rows::row_set::RowSet;
 use crate::rows::values::Values;
 use crate::sql::{Sql, sql};
 use pgrx::pg_sys;
@@ -142,14 +142,14 @@ impl Batch {
     }
 
     /// Adds some columns of each row to the net, with the weight that goes with its code.
-    pub fn add_to(&self, net: &Net, columns: &Projection, weight: impl Fn(i64) -> i8) {
+    pub fn add_to(&self, net: &Consolidator, columns: &Projection, weight: impl Fn(i64) -> i8) {
         assert_eq!(columns.readings.len(), net.columns.len());
         // SAFETY: the projection was made for the net's columns.
         self.rows(columns).for_each(|(code, row)| unsafe { net.add(&row.0, weight(code), 0) });
     }
 
     /// Adds some columns of each row to rows that have those and a weight, as inserted.
-    pub fn copy_to(&self, rows: &Rowset, columns: &Projection) {
+    pub fn copy_to(&self, rows: &RowSet, columns: &Projection) {
         assert_eq!(columns.readings.len() + 1, rows.layout.width());
         // SAFETY: the projection was made for the rows' columns.
         self.rows(columns).for_each(|(_, row)| unsafe { rows.push(row.0.iter().copied().chain([Some(1.into())])) });

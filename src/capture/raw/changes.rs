@@ -43,7 +43,7 @@ impl Marks {
 }
 
 #[derive(Debug, PartialEq)]
-pub struct Change<Row> {
+pub struct LoggedChange<Row> {
     pub id: RowId,
     pub row: Row,
     pub weight: i64,
@@ -80,7 +80,7 @@ impl SortedChanges {
     }
 
     /// The row must have been read as the columns that were given to [`Self::new`].
-    pub fn add(&self, Change { id, row, weight, origin }: Change<&Values>) {
+    pub fn add(&self, LoggedChange { id, row, weight, origin }: LoggedChange<&Values>) {
         assert_eq!(row.0.len(), self.layout.width());
         let numbers = [weight, origin.version, origin.sequence, origin.committed_at.0].map(i64::to_ne_bytes);
         // SAFETY: a projection gives values of the types of its columns.
@@ -88,7 +88,7 @@ impl SortedChanges {
     }
 
     /// What `visit` allocates is freed after each change.
-    pub fn drain(&self, mut visit: impl FnMut(Change<Image>)) -> Result<()> {
+    pub fn drain(&self, mut visit: impl FnMut(LoggedChange<Image>)) -> Result<()> {
         let scratch = Scratch::new();
         self.sort.drain(|record| {
             let change = self.decode(record).ok_or_else(|| Error::internal("a sorted change is too short"))?;
@@ -97,12 +97,12 @@ impl SortedChanges {
         })
     }
 
-    fn decode(&self, record: &[u8]) -> Option<Change<Image>> {
+    fn decode(&self, record: &[u8]) -> Option<LoggedChange<Image>> {
         let (id, rest) = record.split_first_chunk()?;
         let (image, numbers) = rest.split_last_chunk::<32>()?;
         let [weight, version, sequence, at] = std::array::from_fn(|n| i64::from_ne_bytes(numbers.as_chunks().0[n]));
         let origin = Origin { version, sequence, committed_at: Timestamp(at) };
-        Some(Change { id: RowId(*id), row: Image(image.to_vec(), self.layout), weight, origin })
+        Some(LoggedChange { id: RowId(*id), row: Image(image.to_vec(), self.layout), weight, origin })
     }
 }
 

@@ -1,9 +1,9 @@
 //! Turns a source's rows into the values that its log holds.
 
 use super::batch::Packed;
-use super::widening::FORERUNNER;
+use super::widening::SUPERSEDED_PREFIX;
 use crate::pg::ffi::layout::{self, Cell, Layout};
-use crate::pg::relation::trigger::{Event, Firing};
+use crate::pg::relation::trigger::{Firing, TriggerEvent};
 use crate::pg::relation::{self, Relation};
 use crate::pg::transaction::Scratch;
 use pgrx::pg_sys;
@@ -25,7 +25,7 @@ pub struct Packer {
 pub struct TooLarge;
 
 /// Which of a table's rows to take.
-pub enum Seen {
+pub enum Visibility {
     /// Those that the active snapshot sees.
     BySnapshot,
     /// Those that it has at any isolation level, without a predicate lock. Writers must be locked out.
@@ -44,7 +44,7 @@ impl Packer {
         for column in wanted {
             match available.iter().find(|it| it.name == column.name && it.has_base_type_of(&column)) {
                 Some(found) => packer.indexes[column.number as usize - 1] = Some(found.number as usize - 1),
-                None if column.name.starts_with(FORERUNNER) => {}
+                None if column.name.starts_with(SUPERSEDED_PREFIX) => {}
                 None => packer.unmatched.push(column.name),
             }
         }
@@ -56,8 +56,10 @@ impl Packer {
         // SAFETY: a row trigger has the first slot, and an update's the second, both of the packer's table.
         unsafe {
             match firing.event() {
-                Some(Event::Insert | Event::Delete) => Ok([Some(self.flatten(self.form(firing.0.tg_trigslot))?), None]),
-                Some(Event::Update) => {
+                Some(TriggerEvent::Insert | TriggerEvent::Delete) => {
+                    Ok([Some(self.flatten(self.form(firing.0.tg_trigslot))?), None])
+                }
+                Some(TriggerEvent::Update) => {
                     let (old, new) = (self.form(firing.0.tg_trigslot), self.form(firing.0.tg_newslot));
                     if bytes(old) == bytes(new) {
                         Ok([None, None])
@@ -71,7 +73,7 @@ impl Packer {
     }
 
     /// Visits each row of the table itself. What `visit` allocates is freed after each.
-    pub fn pack_all(&self, seen: Seen, mut visit: impl FnMut(Packed)) -> Result<(), TooLarge> {
+    pub fn pack_all(&self, seen: Visibility, mut visit: impl FnMut(Packed)) -> Result<(), TooLarge> {
         // SAFETY: each row is packed while the slot holds it.
         each_row(self.table, seen, |slot| unsafe { self.flatten(self.form(slot)).map(&mut visit) })
     }
@@ -125,7 +127,7 @@ pub unsafe fn check_size(layout: Layout, cells: &[Cell]) -> Result<(), TooLarge>
 /// Visits the rows of the table itself, up to the first error. What `visit` allocates is freed after each.
 pub fn each_row<E>(
     table: Relation,
-    seen: Seen,
+    seen: Visibility,
     mut visit: impl FnMut(*mut pg_sys::TupleTableSlot) -> Result<(), E>,
 ) -> Result<(), E> {
     let (scratch, mut outcome) = (Scratch::new(), Ok(()));
@@ -133,8 +135,8 @@ pub fn each_row<E>(
     table.with(|table| unsafe {
         let table = std::ptr::from_ref(table).cast_mut();
         let snapshot = match seen {
-            Seen::BySnapshot => pg_sys::GetActiveSnapshot(),
-            Seen::Now => &raw mut pg_sys::SnapshotSelfData,
+            Visibility::BySnapshot => pg_sys::GetActiveSnapshot(),
+            Visibility::Now => &raw mut pg_sys::SnapshotSelfData,
         };
         let slot = pg_sys::table_slot_create(table, std::ptr::null_mut());
         let scan = pg_sys::table_beginscan(table, snapshot, 0, std::ptr::null_mut());

@@ -1,7 +1,7 @@
 //! What a row's header tells of the change that a trigger is firing for.
 
 use crate::pg::relation::Relation;
-use crate::pg::relation::trigger::{Event, Firing};
+use crate::pg::relation::trigger::{Firing, TriggerEvent};
 use pgrx::pg_sys::{self, CommandId, HeapTupleHeader, TransactionId};
 
 /// What `t_ctid` holds as its offset in a row that an update has moved to another partition.
@@ -34,7 +34,7 @@ impl Firing<'_> {
                 return None;
             }
             let header = self.0.tg_trigtuple.as_ref()?.t_data;
-            if event == Event::Insert {
+            if event == TriggerEvent::Insert {
                 let command = HeapTupleHeaderGetCmin(header);
                 return Some(Provenance { command, removes_older_row: false, is_departure: false });
             }

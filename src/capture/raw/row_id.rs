@@ -87,7 +87,7 @@ impl Form {
                 pg_sys::FLOAT8OID => Self::Float8,
                 pg_sys::INTERVALOID => Self::Interval,
                 pg_sys::JSONBOID => Self::Jsonb,
-                _ if is_text && is_hashable && !types::describe_type((of, modifier, collation)).faithful => {
+                _ if is_text && is_hashable && !types::describe_type((of, modifier, collation)).equal_is_identical => {
                     Self::Hash { function: &raw mut cached.hash_extended_proc_finfo, collation }
                 }
                 _ => Self::of_container(base, collation).filter(|form| !form.has_exact_parts()).unwrap_or(stored),

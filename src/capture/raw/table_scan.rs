@@ -3,22 +3,22 @@
 //! It runs no SQL, so no policy hides a row and no user's code runs.
 
 use super::batch::Packed;
-use super::packer::{Packer, Seen, TooLarge, check_size, each_row};
+use super::packer::{Packer, TooLarge, Visibility, check_size, each_row};
 use super::widening::Reading;
 use crate::error::Result;
 use crate::pg::ffi::layout::{self, Cell, Layout};
 use crate::pg::relation::{Column, Relation};
-use crate::rows::consolidate::Net;
+use crate::rows::consolidate::Consolidator;
 use crate::rows::values::Values;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 /// Some columns of a source. Must be dropped before the memory context in which it was made.
-pub struct Shape {
+pub struct SourceColumns {
     columns: Vec<Column>,
     layout: Layout,
 }
 
-impl Shape {
+impl SourceColumns {
     pub fn new(columns: Vec<Column>) -> Self {
         let layout = Layout::new(&columns.iter().map(|it| (it.name.as_str(), it.of)).collect::<Vec<_>>());
         Self { columns, layout }
@@ -32,7 +32,7 @@ impl Shape {
             let reading = |wanted: &Column| Reading::from_table(own.iter().find(|it| it.name == wanted.name), wanted);
             let readings: Vec<Reading> = self.columns.iter().map(reading).collect();
             // SAFETY: the slot holds a row of the leaf, and each reading gives a value of its column's type.
-            each_row(leaf, Seen::Now, |slot| unsafe {
+            each_row(leaf, Visibility::Now, |slot| unsafe {
                 let all = layout::from_slot(slot, 0..Layout((*slot).tts_tupleDescriptor).width());
                 let cells: Vec<Cell> = readings.iter().map(|it| it.of(&all)).collect();
                 check_size(self.layout, &cells)?;
@@ -80,7 +80,7 @@ impl Shape {
         key: &[String],
         mut visit: impl FnMut([Option<Values>; 2]),
     ) -> Result<Result<(), TooLarge>> {
-        let net = Net::new(self.columns.clone(), &[]);
+        let net = Consolidator::new(self.columns.clone(), &[]);
         for (weight, table) in [(-1, old), (1, new)] {
             let added = self.rows(table, |row| {
                 let key = self.without(&row, |name| !key.is_empty() && !key.contains(name));
@@ -118,7 +118,7 @@ impl Relation {
             let own = leaf.columns();
             let index = |name: &&String| Some(own.iter().find(|it| it.name == **name)?.number as usize - 1);
             let indexes: Vec<usize> = columns.iter().filter_map(index).collect();
-            let search = each_row(leaf, Seen::Now, |slot| {
+            let search = each_row(leaf, Visibility::Now, |slot| {
                 // SAFETY: the slot holds a row of the leaf.
                 let cells = unsafe { layout::from_slot(slot, indexes.iter().copied()) };
                 if wanted(&cells.iter().map(Option::is_some).collect::<Vec<_>>()) { Err(()) } else { Ok(()) }

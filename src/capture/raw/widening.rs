@@ -10,11 +10,11 @@ use md5::{Digest, Md5};
 use pgrx::pg_sys::{self, Oid};
 
 /// How the name of each forerunner starts.
-pub const FORERUNNER: &str = "freshet$was$";
+pub const SUPERSEDED_PREFIX: &str = "freshet$was$";
 
 /// How the names of one column's forerunners start.
 pub fn forerunner_prefix(column: &str) -> String {
-    format!("{FORERUNNER}{:x}$", Md5::digest(column))
+    format!("{SUPERSEDED_PREFIX}{:x}$", Md5::digest(column))
 }
 
 /// The type under any domains, and its modifier.

@@ -7,25 +7,30 @@ use crate::pg::backend::spi::{Parameter, Row};
 use crate::pg::ffi::layout::{self, Layout};
 use crate::pg::ffi::list;
 use crate::pg::relation::Relation;
-use crate::pg::transaction::lock::Mode;
+use crate::pg::transaction::lock::LockMode;
 use crate::pg::transaction::{Scratch, snapshot};
 use pgrx::{PgRelation, pg_sys};
 
 /// A column's name, and a value of its type.
-pub type Field<'a> = (&'static str, &'a dyn Parameter);
+pub type ColumnValue<'a> = (&'static str, &'a dyn Parameter);
 
-fn open(table: Relation, mode: Mode) -> PgRelation {
+fn open(table: Relation, mode: LockMode) -> PgRelation {
     // SAFETY: a relation that does not exist is an error. It is closed with the lock kept.
     unsafe { PgRelation::from_pg_owned(pg_sys::table_open(table.oid(), mode as i32)) }
 }
 
-fn position(table: &PgRelation, (name, value): Field) -> Result<(usize, layout::Cell)> {
+fn position(table: &PgRelation, (name, value): ColumnValue) -> Result<(usize, layout::Cell)> {
     let (layout, (of, cell)) = (Layout(table.rd_att), value.typed());
     let index = layout.position(name).filter(|&index| layout.attribute(index).atttypid == of);
     Ok((index.ok_or_else(|| Error::internal(format!("the catalog has no column {name} of the expected type")))?, cell))
 }
 
-fn search<T>(table: &PgRelation, key: Field, most: usize, mut read: impl FnMut(&Row) -> Result<T>) -> Result<Vec<T>> {
+fn search<T>(
+    table: &PgRelation,
+    key: ColumnValue,
+    most: usize,
+    mut read: impl FnMut(&Row) -> Result<T>,
+) -> Result<Vec<T>> {
     let (position, value) = position(table, key)?;
     let (number, mut scan_key) = (position as i16 + 1, pg_sys::ScanKeyData::default());
     assert!([pg_sys::INT4OID, pg_sys::REGCLASSOID].contains(&Layout(table.rd_att).attribute(position).atttypid));
@@ -52,17 +57,17 @@ fn search<T>(table: &PgRelation, key: Field, most: usize, mut read: impl FnMut(&
 }
 
 /// The key is an `integer` or a `regclass` that leads an index.
-pub fn find<T>(table: Relation, key: Field, read: impl FnMut(&Row) -> Result<T>) -> Result<Vec<T>> {
-    Scratch::new().run(|| search(&open(table, Mode::Read), key, usize::MAX, read))
+pub fn find<T>(table: Relation, key: ColumnValue, read: impl FnMut(&Row) -> Result<T>) -> Result<Vec<T>> {
+    Scratch::new().run(|| search(&open(table, LockMode::AccessShare), key, usize::MAX, read))
 }
 
 /// As [`find`], but only the row that the index has first.
-pub fn first<T>(table: Relation, key: Field, read: impl FnMut(&Row) -> Result<T>) -> Result<Option<T>> {
-    Ok(Scratch::new().run(|| search(&open(table, Mode::Read), key, 1, read))?.pop())
+pub fn first<T>(table: Relation, key: ColumnValue, read: impl FnMut(&Row) -> Result<T>) -> Result<Option<T>> {
+    Ok(Scratch::new().run(|| search(&open(table, LockMode::AccessShare), key, 1, read))?.pop())
 }
 
 /// The row with these fields in place of its own.
-fn with_fields(table: &PgRelation, mut cells: layout::Cells, fields: &[Field]) -> Result<pg_sys::HeapTuple> {
+fn with_fields(table: &PgRelation, mut cells: layout::Cells, fields: &[ColumnValue]) -> Result<pg_sys::HeapTuple> {
     for &field in fields {
         let (index, cell) = position(table, field)?;
         cells[index] = cell;
@@ -73,8 +78,8 @@ fn with_fields(table: &PgRelation, mut cells: layout::Cells, fields: &[Field]) -
 }
 
 /// Tells whether there was such a row. The caller holds a lock that keeps others from changing it.
-pub fn update(table: Relation, key: Field, fields: &[Field]) -> Result<bool> {
-    let table = open(table, Mode::Write);
+pub fn update(table: Relation, key: ColumnValue, fields: &[ColumnValue]) -> Result<bool> {
+    let table = open(table, LockMode::RowExclusive);
     // SAFETY: each row is a visible one of this table, and its new version is made of its own cells.
     let replace = |row: &Row| unsafe {
         let tuple = with_fields(&table, Layout(table.rd_att).deform((*row.tuple).t_data), fields)?;
@@ -88,8 +93,8 @@ pub fn update(table: Relation, key: Field, fields: &[Field]) -> Result<bool> {
 }
 
 /// The other columns are NULL.
-pub fn insert(table: Relation, fields: &[Field]) -> Result<()> {
-    let table = open(table, Mode::Write);
+pub fn insert(table: Relation, fields: &[ColumnValue]) -> Result<()> {
+    let table = open(table, LockMode::RowExclusive);
     let tuple = || with_fields(&table, layout::Cells::from_elem(None, Layout(table.rd_att).width()), fields);
     // SAFETY: the tuple is made for this table.
     Scratch::new().run(|| tuple().map(|it| unsafe { pg_sys::CatalogTupleInsert(table.as_ptr(), it) }))?;

@@ -5,7 +5,7 @@ use crate::pg::ffi::{compat, list, text};
 use crate::pg::relation::Relation;
 use pgrx::pg_sys::{self, AlterTableType as Alter, NodeTag, ObjectType};
 
-pub enum Change {
+pub enum Effect {
     /// Unless the column is only cast, it may now hold any values.
     Retyped {
         column: String,
@@ -24,11 +24,11 @@ pub enum Change {
 
 impl Command<'_> {
     /// The relation that it altered or created, and how.
-    pub fn changes(&self) -> Option<(Relation, Vec<Change>)> {
+    pub fn changes(&self) -> Option<(Relation, Vec<Effect>)> {
         let tree = self.0.parsetree;
         // SAFETY: each node is cast by its tag. That of a foreign table starts with that of a table.
         unsafe {
-            let new = |name| Some((created(name)?, vec![Change::Created]));
+            let new = |name| Some((created(name)?, vec![Effect::Created]));
             let table = match (*tree).type_ {
                 NodeTag::T_CreateStmt | NodeTag::T_CreateForeignTableStmt => {
                     return new((*tree.cast::<pg_sys::CreateStmt>()).relation);
@@ -49,7 +49,7 @@ impl Command<'_> {
                         .relation
                 }
             };
-            Some((relation(table)?, vec![Change::Triggers]))
+            Some((relation(table)?, vec![Effect::Triggers]))
         }
     }
 
@@ -68,7 +68,7 @@ impl Command<'_> {
     }
 }
 
-unsafe fn change(command: &pg_sys::AlterTableCmd) -> Option<Change> {
+unsafe fn change(command: &pg_sys::AlterTableCmd) -> Option<Effect> {
     // SAFETY: callers pass a command from the parse tree, whose parts are cast by their tags.
     unsafe {
         let partition = || list::cast::<pg_sys::PartitionCmd>(command.def, NodeTag::T_PartitionCmd);
@@ -76,21 +76,21 @@ unsafe fn change(command: &pg_sys::AlterTableCmd) -> Option<Change> {
             kind if compat::rewrites_column(kind) => {
                 let column = text::owned(command.name)?;
                 let definition = list::cast(command.def, NodeTag::T_ColumnDef);
-                Change::Retyped { is_cast: definition.is_some_and(|it| is_cast(it, &column)), column }
+                Effect::Retyped { is_cast: definition.is_some_and(|it| is_cast(it, &column)), column }
             }
-            Alter::AT_SetUnLogged => Change::Rows("was unlogged"),
-            Alter::AT_AttachPartition => Change::PartitionAttached(relation(partition()?.name)?),
+            Alter::AT_SetUnLogged => Effect::Rows("was unlogged"),
+            Alter::AT_AttachPartition => Effect::PartitionAttached(relation(partition()?.name)?),
             Alter::AT_DetachPartition | Alter::AT_DetachPartitionFinalize => {
-                Change::PartitionDetached(relation(partition()?.name)?)
+                Effect::PartitionDetached(relation(partition()?.name)?)
             }
-            Alter::AT_EnableRowSecurity | Alter::AT_DisableRowSecurity => Change::RowSecurity,
+            Alter::AT_EnableRowSecurity | Alter::AT_DisableRowSecurity => Effect::RowSecurity,
             Alter::AT_EnableTrig
             | Alter::AT_EnableReplicaTrig
             | Alter::AT_EnableTrigAll
             | Alter::AT_EnableTrigUser
             | Alter::AT_DisableTrig
             | Alter::AT_DisableTrigAll
-            | Alter::AT_DisableTrigUser => Change::Triggers,
+            | Alter::AT_DisableTrigUser => Effect::Triggers,
             _ => return None,
         })
     }

@@ -1,7 +1,7 @@
 //! What a command is about to do. For `ddl_command_start`.
 
 use super::{Command, created, relation};
-use crate::catalog::system_catalogs::Doomed;
+use crate::catalog::system_catalogs::DropTargets;
 use crate::pg::backend::identity::Role;
 use crate::pg::ffi::{compat, list, text};
 use crate::pg::relation::Relation;
@@ -29,7 +29,7 @@ pub enum Intent {
         of: u32,
         renamed: Option<String>,
     },
-    Drop(Doomed),
+    Drop(DropTargets),
 }
 
 impl Command<'_> {
@@ -71,7 +71,7 @@ impl Command<'_> {
             } else if let Some(view) = self.statement::<pg_sys::ViewStmt>(NodeTag::T_ViewStmt) {
                 view.replace.then(|| created(view.view))?.map(Intent::ReplaceView)
             } else {
-                self.doomed().map(Intent::Drop)
+                self.drop_targets().map(Intent::Drop)
             }
         }
     }
@@ -87,35 +87,35 @@ impl Command<'_> {
         }
     }
 
-    fn doomed(&self) -> Option<Doomed> {
+    fn drop_targets(&self) -> Option<DropTargets> {
         // SAFETY: each node is cast by its tag, and the kind of object tells what the list holds.
         unsafe {
             if let Some(drop) = self.statement::<pg_sys::DropOwnedStmt>(NodeTag::T_DropOwnedStmt) {
                 let roles = list::pointers(drop.roles).into_iter().map(|it| Role(pg_sys::get_rolespec_oid(it, true)));
-                return Some(Doomed::OwnedBy(roles.collect()));
+                return Some(DropTargets::OwnedBy(roles.collect()));
             }
             let drop = self.statement::<pg_sys::DropStmt>(NodeTag::T_DropStmt)?;
             match drop.removeType {
                 ObjectType::OBJECT_TABLE | ObjectType::OBJECT_VIEW => {
                     let names = list::pointers(drop.objects).into_iter().map(|it| pg_sys::makeRangeVarFromNameList(it));
-                    Some(Doomed::Tables(names.filter_map(|name| relation(name)).collect()))
+                    Some(DropTargets::Tables(names.filter_map(|name| relation(name)).collect()))
                 }
                 ObjectType::OBJECT_TYPE | ObjectType::OBJECT_DOMAIN => {
                     let find = |name: *mut pg_sys::TypeName| {
                         pg_sys::LookupTypeNameOid(std::ptr::null_mut(), name, true).to_u32()
                     };
-                    Some(Doomed::Types(list::pointers(drop.objects).into_iter().map(find).collect()))
+                    Some(DropTargets::Types(list::pointers(drop.objects).into_iter().map(find).collect()))
                 }
                 ObjectType::OBJECT_COLLATION => {
                     let find = |name| pg_sys::get_collation_oid(name, true).to_u32();
-                    Some(Doomed::Collations(list::pointers(drop.objects).into_iter().map(find).collect()))
+                    Some(DropTargets::Collations(list::pointers(drop.objects).into_iter().map(find).collect()))
                 }
                 kind @ (ObjectType::OBJECT_FUNCTION | ObjectType::OBJECT_ROUTINE) if !self.is_restricted_drop() => {
                     let find = |call| pg_sys::LookupFuncWithArgs(kind, call, true).to_u32();
-                    Some(Doomed::Functions(list::pointers(drop.objects).into_iter().map(find).collect()))
+                    Some(DropTargets::Functions(list::pointers(drop.objects).into_iter().map(find).collect()))
                 }
-                ObjectType::OBJECT_EXTENSION => Some(Doomed::InExtensions(list::strings(drop.objects))),
-                ObjectType::OBJECT_SCHEMA => Some(Doomed::InSchemas(list::strings(drop.objects))),
+                ObjectType::OBJECT_EXTENSION => Some(DropTargets::InExtensions(list::strings(drop.objects))),
+                ObjectType::OBJECT_SCHEMA => Some(DropTargets::InSchemas(list::strings(drop.objects))),
                 _ => None,
             }
         }

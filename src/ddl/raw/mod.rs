@@ -5,7 +5,7 @@ mod hazard;
 mod intent;
 mod owner;
 
-pub use effect::Change;
+pub use effect::Effect;
 pub use hazard::Hazard;
 pub use intent::Intent;
 

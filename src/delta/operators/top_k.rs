@@ -12,10 +12,10 @@ use crate::delta::engine::Engine;
 use crate::delta::keyed::key_hash;
 use crate::delta::runtime::{Edit, Rows};
 use crate::error::Result;
-use crate::plan::{NodeId, Plan, Ranking, SortKey, Top};
+use crate::plan::{NodeId, Plan, Ranking, SortKey, TopK};
 use crate::sql::{Sql, sql};
 
-pub fn over(plan: &Plan, top: &Top, from: &Sql) -> Sql {
+pub fn over(plan: &Plan, top: &TopK, from: &Sql) -> Sql {
     let (list, count) = (Sql::list(&plan[top.input].columns), top.count);
     if top.over.partition.is_empty() && top.ranking == Ranking::RowNumber {
         let order = Sql::list(top.over.order.iter().map(SortKey::to_sql));
@@ -36,7 +36,7 @@ pub fn over(plan: &Plan, top: &Top, from: &Sql) -> Sql {
     )
 }
 
-pub fn refresh(engine: &mut Engine, id: NodeId, top: &Top) -> Result<Option<Rows>> {
+pub fn refresh(engine: &mut Engine, id: NodeId, top: &TopK) -> Result<Option<Rows>> {
     let (plan, keys) = (&engine.program.plan, &top.over.partition);
     let Some(change) = engine.settled(top.input)? else { return Ok(None) };
     let Some(changed) = engine.distinct_keys(format!("keys_{id}"), keys, &change)? else { return Ok(None) };
@@ -55,7 +55,7 @@ pub fn refresh(engine: &mut Engine, id: NodeId, top: &Top) -> Result<Option<Rows
 }
 
 /// The stored and changed rows that rank or tie among the first, and whether one of their key's has left.
-fn candidates(plan: &Plan, top: &Top, old: &Rows, change: &Sql) -> Sql {
+fn candidates(plan: &Plan, top: &TopK, old: &Rows, change: &Sql) -> Sql {
     let columns = &plan[top.input].columns;
     let both = union([sql!("SELECT {list} FROM {old}", list = weighted(columns, sql!("0 AS w")), old), change.clone()]);
     let tied = if top.ranking == Ranking::RowNumber { Ranking::Rank } else { top.ranking };

@@ -6,7 +6,7 @@ mod nest;
 mod sql_text;
 
 pub use names::{Exclusion, find};
-pub use sql_text::{Fault, Source};
+pub use sql_text::{LocatedError, SqlText};
 
 /// The name of the window whose one partition key carries the condition of a `QUALIFY` through the parser.
-pub const CARRIER: &str = "freshet: QUALIFY";
+pub const QUALIFY_WINDOW: &str = "freshet: QUALIFY";

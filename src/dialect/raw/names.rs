@@ -3,7 +3,7 @@
 //!
 //! A reference is known by its location, which survives when the analyzer copies a tree.
 
-use super::CARRIER;
+use super::QUALIFY_WINDOW;
 use crate::error::{Error, Result};
 use crate::pg::ffi::{compat, error, list, text};
 use pgrx::pg_guard;
@@ -49,7 +49,8 @@ impl Resolver {
             for select in find::<pg_sys::SelectStmt>(statement, NodeTag::T_SelectStmt).into_iter().rev() {
                 for window in list::pointers::<pg_sys::WindowDef>((*select).windowClause) {
                     let keys = list::pointers::<Node>((*window).partitionClause);
-                    let (Some(CARRIER), &[condition]) = (text::owned((*window).name).as_deref(), &keys[..]) else {
+                    let (Some(QUALIFY_WINDOW), &[condition]) = (text::owned((*window).name).as_deref(), &keys[..])
+                    else {
                         continue;
                     };
                     let stand_in = list::zeroed::<ColumnRef>();

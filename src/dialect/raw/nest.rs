@@ -9,7 +9,7 @@
 //! The condition's inputs are its window calls, aggregates, columns and subqueries. Its operators and constants
 //! stay outside, where the planner and the incremental engine both recognize `w <= 3`.
 
-use super::CARRIER;
+use super::QUALIFY_WINDOW;
 use crate::pg::ffi::{list, text, tree};
 use pgrx::pg_guard;
 use pgrx::pg_sys::{self, Node, NodeTag, Query, TargetEntry};
@@ -39,7 +39,8 @@ unsafe fn take_condition(query: &mut Query) -> Option<*mut Node> {
     // SAFETY: each list holds the nodes that it is read as.
     unsafe {
         let windows = list::pointers::<pg_sys::WindowClause>(query.windowClause);
-        let carrier = windows.into_iter().find(|&window| text::owned((*window).name).as_deref() == Some(CARRIER))?;
+        let carrier =
+            windows.into_iter().find(|&window| text::owned((*window).name).as_deref() == Some(QUALIFY_WINDOW))?;
         let entry =
             pg_sys::get_sortgroupclause_tle(*list::pointers((*carrier).partitionClause).first()?, query.targetList);
         let wrapper = list::cast::<pg_sys::BoolExpr>((*entry).expr.cast(), NodeTag::T_BoolExpr)?;

@@ -7,7 +7,7 @@ use crate::pg::backend::identity;
 use crate::pg::ffi::{error, list, text};
 use crate::pg::transaction::Scratch;
 use crate::sql::Sql;
-use crate::sql::token::{Kind, Token};
+use crate::sql::token::{Token, TokenKind};
 use pgrx::pg_sys::{self, NodeTag};
 use std::ffi::{CStr, c_int};
 use std::ops::Range;
@@ -20,24 +20,24 @@ const NOT_EQUALS: c_int = 274;
 const EXACT: [&str; 3] = ["DateStyle=ISO", "IntervalStyle=postgres", "extra_float_digits=3"];
 
 /// An error, and the offset in the text that it is about.
-pub struct Fault {
+pub struct LocatedError {
     pub error: Error,
     pub at: Option<usize>,
 }
 
 /// Lives as long as the memory context in which it was made.
-pub struct Source<'a> {
+pub struct SqlText<'a> {
     sql: &'a str,
     encoded: &'a CStr,
 }
 
-impl<'a> Source<'a> {
+impl<'a> SqlText<'a> {
     pub fn new(sql: &'a str) -> Self {
         // SAFETY: the result is a C string.
         Self { sql, encoded: unsafe { CStr::from_ptr(text::palloc(sql)) } }
     }
 
-    pub fn tokens(&self) -> Result<Vec<Token>, Fault> {
+    pub fn tokens(&self) -> Result<Vec<Token>, LocatedError> {
         // SAFETY: the scanner's state outlives it, and a name or a keyword comes with a C string.
         self.guarded(|| unsafe {
             let (keywords, codes) = (&raw const pg_sys::ScanKeywords, &raw const pg_sys::ScanKeywordTokens);
@@ -52,10 +52,10 @@ impl<'a> Source<'a> {
                 let word = || text::owned((*value).keyword).unwrap_or_default();
                 let kind = match code {
                     0 => return tokens,
-                    1..128 => Kind::Symbol(code as u8 as char),
-                    IDENT if bytes[location as usize] == b'"' => Kind::Quoted(word()),
-                    _ if code == IDENT || code > NOT_EQUALS => Kind::Word(word()),
-                    _ => Kind::Other,
+                    1..128 => TokenKind::Symbol(code as u8 as char),
+                    IDENT if bytes[location as usize] == b'"' => TokenKind::Quoted(word()),
+                    _ if code == IDENT || code > NOT_EQUALS => TokenKind::Word(word()),
+                    _ => TokenKind::Other,
                 };
                 start += text::decode(&bytes[previous..location as usize]).len();
                 tokens.push(Token { start, kind });
@@ -65,14 +65,14 @@ impl<'a> Source<'a> {
 
     /// The text up to its final `;`, which a comment may follow.
     pub fn before_semicolon(text: &str) -> &str {
-        let tokens = Source::new(text).tokens().unwrap_or_default();
+        let tokens = SqlText::new(text).tokens().unwrap_or_default();
         tokens.iter().rev().take_while(|token| token.is(";")).last().map_or(text, |token| &text[..token.start])
     }
 
     /// Where each statement is, without its semicolon. Checks the syntax, and resolves no name.
-    pub fn statements(sql: &str) -> Result<Vec<Range<usize>>, Fault> {
+    pub fn statements(sql: &str) -> Result<Vec<Range<usize>>, LocatedError> {
         Scratch::new().run(|| {
-            let source = Source::new(sql);
+            let source = SqlText::new(sql);
             let span = |statement: *mut pg_sys::RawStmt| {
                 // SAFETY: the statement is fresh from the parser.
                 let pg_sys::RawStmt { stmt_location: start, stmt_len: length, .. } = unsafe { *statement };
@@ -83,9 +83,9 @@ impl<'a> Source<'a> {
     }
 
     /// Resolves the names in one query, and prints it without its carriers and exclusions.
-    pub fn plain(&self, exclusions: Vec<Exclusion>) -> Result<Sql, Fault> {
+    pub fn plain(&self, exclusions: Vec<Exclusion>) -> Result<Sql, LocatedError> {
         use NodeTag::{T_DeleteStmt, T_InsertStmt, T_MergeStmt, T_SelectStmt, T_UpdateStmt};
-        let misplaced = || Fault { error: Error::Untranslatable("in this kind of statement"), at: Some(0) };
+        let misplaced = || LocatedError { error: Error::Untranslatable("in this kind of statement"), at: Some(0) };
         let [statement] = self.parse()?[..] else { return Err(misplaced()) };
         // SAFETY: the statement is fresh from the parser, and of a kind that can be walked and printed.
         unsafe {
@@ -98,24 +98,24 @@ impl<'a> Source<'a> {
             let resolver = Resolver::new((*statement).stmt, exclusions);
             let query = self.guarded(|| resolver.analyze(statement, self.encoded));
             let query = query.map_err(|fault| match resolver.refusal() {
-                Some((error, location)) => Fault { error, at: fault.at.or_else(|| Some(self.offset(location))) },
+                Some((error, location)) => LocatedError { error, at: fault.at.or_else(|| Some(self.offset(location))) },
                 None => fault,
             })?;
             if (*query).commandType == pg_sys::CmdType::CMD_UTILITY {
-                return Err(Fault { error: Error::Untranslatable("in SELECT INTO"), at: Some(0) });
+                return Err(LocatedError { error: Error::Untranslatable("in SELECT INTO"), at: Some(0) });
             }
             nest_all(query);
             Ok(identity::with_settings(&EXACT, || crate::query::print(query)))
         }
     }
 
-    fn parse(&self) -> Result<Vec<*mut pg_sys::RawStmt>, Fault> {
+    fn parse(&self) -> Result<Vec<*mut pg_sys::RawStmt>, LocatedError> {
         let mode = pg_sys::RawParseMode::RAW_PARSE_DEFAULT;
         // SAFETY: the parser gives a list of `RawStmt`s.
         self.guarded(|| unsafe { list::pointers(pg_sys::raw_parser(self.encoded.as_ptr(), mode)) })
     }
 
-    fn guarded<T>(&self, work: impl FnOnce() -> T) -> Result<T, Fault> {
+    fn guarded<T>(&self, work: impl FnOnce() -> T) -> Result<T, LocatedError> {
         error::with_position(self.sql, work).map_err(|error| {
             let mut report = error.report();
             let at = report.position.take().map(|(_, position)| {
@@ -123,7 +123,7 @@ impl<'a> Source<'a> {
                 // SAFETY: the length is the string's.
                 self.offset(unsafe { pg_sys::pg_mbcharcliplen(self.encoded.as_ptr(), length, position as c_int - 1) })
             });
-            Fault { error: Error::Postgres(Box::new(report)), at }
+            LocatedError { error: Error::Postgres(Box::new(report)), at }
         })
     }
 

@@ -9,17 +9,17 @@ const CLOSE: &str = " */ ";
 
 /// Shown until it is dropped. After an error it stays, and tells where the statement failed.
 #[must_use]
-pub struct Stage {
+pub struct ActivityStage {
     before: CString,
 }
 
-pub fn show(what: std::fmt::Arguments) -> Stage {
+pub fn show(what: std::fmt::Arguments) -> ActivityStage {
     // SAFETY: a connected backend has an entry, whose text is a C string that only this process writes.
     let before = unsafe { CStr::from_ptr((*pg_sys::MyBEEntry).st_activity_raw) }.to_owned();
     // The statement stays bytes, because PostgreSQL may have cut it off within a character.
     let comment = text::encode(&format!("{OPEN}{what}{CLOSE}"));
     report(&CString::new([&comment, without_stage(before.to_bytes())].concat()).unwrap_or_default());
-    Stage { before }
+    ActivityStage { before }
 }
 
 fn without_stage(shown: &[u8]) -> &[u8] {
@@ -36,7 +36,7 @@ fn report(activity: &CStr) {
     }
 }
 
-impl Drop for Stage {
+impl Drop for ActivityStage {
     fn drop(&mut self) {
         if !std::thread::panicking() {
             report(&self.before);

@@ -61,7 +61,7 @@ pub fn with_session_user<T>(role: Role, work: impl FnOnce() -> Result<T>) -> Res
     let _restore = Restore(caller);
     stand_in.apply();
     // A subtransaction ends any parallel mode that an error leaves, in which the caller could not be put back.
-    transaction::attempt(work)
+    transaction::in_subtransaction(work)
 }
 
 struct SessionUser {

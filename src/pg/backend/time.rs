@@ -5,7 +5,7 @@ use crate::pg::transaction;
 use crate::sql::{Sql, sql};
 use crate::timing::schedule::Zone;
 use crate::timing::spelling;
-use crate::timing::tables::Moment;
+use crate::timing::tables::TimePoint;
 use pgrx::pg_sys::{self, Datum};
 use std::rc::Rc;
 use std::time::Duration;
@@ -30,11 +30,11 @@ impl Timestamp {
         Self(unsafe { pg_sys::GetCurrentStatementStartTimestamp() })
     }
 
-    pub fn at(moment: Moment) -> Self {
+    pub fn at(moment: TimePoint) -> Self {
         Self(0).plus(moment)
     }
 
-    pub fn moment(self) -> Moment {
+    pub fn moment(self) -> TimePoint {
         self.since(Self(0))
     }
 
@@ -54,7 +54,7 @@ impl Timestamp {
 
 /// `None` for text that is not a finite interval of at least zero. A month counts as 30 days.
 pub fn parse_interval(interval: &str) -> Option<Duration> {
-    let parsed = transaction::attempt(|| {
+    let parsed = transaction::in_subtransaction(|| {
         let (mut input, mut parameter) = (pg_sys::InvalidOid, pg_sys::InvalidOid);
         // SAFETY: the input function of `interval` returns a pointer to one.
         Ok(unsafe {

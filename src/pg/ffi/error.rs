@@ -161,7 +161,7 @@ pub fn with_position<T>(sql: &str, parse: impl FnOnce() -> T) -> Result<T> {
         }
     }
     let (position, mut entry) = (Cell::new(0), Default::default());
-    let attempt = || crate::pg::transaction::attempt(|| Ok(parse()));
+    let attempt = || crate::pg::transaction::in_subtransaction(|| Ok(parse()));
     // SAFETY: an attempt catches its errors, and the argument is the cell that the callback expects.
     let parsed = unsafe { with_callback(&raw mut entry, note, position.as_ptr().cast(), attempt) };
     parsed.map_err(|error| {

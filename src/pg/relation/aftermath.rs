@@ -1,7 +1,7 @@
 //! What DDL may have done to a relation that freshet relies on.
 
 use super::class::Relation;
-use crate::pg::transaction::lock::Mode;
+use crate::pg::transaction::lock::LockMode;
 use pgrx::pg_sys;
 use std::ffi::CStr;
 
@@ -25,11 +25,11 @@ impl Relation {
         unsafe {
             let (equal, index) = (pg_sys::BTEqualStrategyNumber as u16, pg_sys::ClassOidIndexId.into());
             pg_sys::ScanKeyInit(&mut key, 1, equal, pg_sys::F_OIDEQ.into(), self.oid().into());
-            let classes = pg_sys::table_open(pg_sys::RelationRelationId, Mode::Read as i32);
+            let classes = pg_sys::table_open(pg_sys::RelationRelationId, LockMode::AccessShare as i32);
             let scan = pg_sys::systable_beginscan(classes, index, true, pg_sys::GetActiveSnapshot(), 1, &mut key);
             let is_found = !pg_sys::systable_getnext(scan).is_null();
             pg_sys::systable_endscan(scan);
-            pg_sys::table_close(classes, Mode::Read as i32);
+            pg_sys::table_close(classes, LockMode::AccessShare as i32);
             is_found
         }
     }

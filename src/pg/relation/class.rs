@@ -7,8 +7,8 @@ pub use super::rights::Right;
 use crate::error::{Error, Result};
 use crate::pg::backend::identity::Role;
 use crate::pg::ffi::{compat, error, list, text};
-use crate::pg::transaction::lock::Mode;
-use crate::pg::transaction::snapshot::{self, Moment};
+use crate::pg::transaction::lock::LockMode;
+use crate::pg::transaction::snapshot::{self, SnapshotKind};
 use crate::sql::QualifiedName;
 use pgrx::FromDatum;
 use pgrx::pg_sys::{self, Oid};
@@ -17,7 +17,7 @@ use pgrx::pg_sys::{self, Oid};
 pub struct Relation(u32);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
+pub enum RelationKind {
     Table,
     Partitioned,
     View,
@@ -114,27 +114,27 @@ impl Relation {
     /// Such as `table public.orders`, for messages.
     pub fn described(self) -> String {
         let kind = match self.kind() {
-            Kind::Table | Kind::Partitioned => "table",
-            Kind::View => "view",
-            Kind::Other(kind) => kind,
+            RelationKind::Table | RelationKind::Partitioned => "table",
+            RelationKind::View => "view",
+            RelationKind::Other(kind) => kind,
         };
         format!("{kind} {self}")
     }
 
-    pub fn kind(self) -> Kind {
+    pub fn kind(self) -> RelationKind {
         match self.class(|class| class.relkind as u8) {
-            Some(pg_sys::RELKIND_RELATION) => Kind::Table,
-            Some(pg_sys::RELKIND_PARTITIONED_TABLE) => Kind::Partitioned,
-            Some(pg_sys::RELKIND_VIEW) => Kind::View,
-            Some(pg_sys::RELKIND_MATVIEW) => Kind::Other("materialized view"),
-            Some(pg_sys::RELKIND_FOREIGN_TABLE) => Kind::Other("foreign table"),
-            _ => Kind::Other("relation"),
+            Some(pg_sys::RELKIND_RELATION) => RelationKind::Table,
+            Some(pg_sys::RELKIND_PARTITIONED_TABLE) => RelationKind::Partitioned,
+            Some(pg_sys::RELKIND_VIEW) => RelationKind::View,
+            Some(pg_sys::RELKIND_MATVIEW) => RelationKind::Other("materialized view"),
+            Some(pg_sys::RELKIND_FOREIGN_TABLE) => RelationKind::Other("foreign table"),
+            _ => RelationKind::Other("relation"),
         }
     }
 
     /// Whether it is a table or a view of any kind.
     pub fn has_rows(self) -> bool {
-        self.kind() != Kind::Other("relation")
+        self.kind() != RelationKind::Other("relation")
     }
 
     pub fn persistence(self) -> Persistence {
@@ -155,7 +155,7 @@ impl Relation {
     /// Whether a trigger sees every change to its rows, a crash included.
     pub fn is_capturable(self) -> bool {
         self.is_users()
-            && matches!(self.kind(), Kind::Table | Kind::Partitioned)
+            && matches!(self.kind(), RelationKind::Table | RelationKind::Partitioned)
             && self.persistence() == Persistence::Permanent
     }
 
@@ -185,19 +185,19 @@ impl Relation {
     }
 
     /// Until the transaction ends. The relation may be gone afterwards.
-    pub fn lock(self, mode: Mode) {
+    pub fn lock(self, mode: LockMode) {
         // SAFETY: any OID may be locked.
         unsafe { pg_sys::LockRelationOid(self.oid(), mode as i32) }
     }
 
-    pub fn try_lock(self, mode: Mode) -> bool {
+    pub fn try_lock(self, mode: LockMode) -> bool {
         // SAFETY: any OID may be locked.
         unsafe { pg_sys::ConditionalLockRelationOid(self.oid(), mode as i32) }
     }
 
     /// Opens the relation for reading while `read` runs.
     pub fn with<T>(self, read: impl FnOnce(&pg_sys::RelationData) -> T) -> T {
-        let lock = Mode::Read as i32;
+        let lock = LockMode::AccessShare as i32;
         // SAFETY: it is open until `read` has returned. If that fails, the abort closes it.
         unsafe {
             let relation = pg_sys::try_relation_open(self.oid(), lock);
@@ -208,18 +208,18 @@ impl Relation {
     }
 
     /// Keeps DDL off it while `work` runs. `None` if it has been dropped.
-    pub fn while_there<T>(self, work: impl FnOnce() -> T) -> Option<T> {
-        self.lock(Mode::Read);
+    pub fn with_share_lock<T>(self, work: impl FnOnce() -> T) -> Option<T> {
+        self.lock(LockMode::AccessShare);
         let value = self.exists().then(work);
         // SAFETY: the lock was taken above.
-        unsafe { pg_sys::UnlockRelationOid(self.oid(), Mode::Read as i32) };
+        unsafe { pg_sys::UnlockRelationOid(self.oid(), LockMode::AccessShare as i32) };
         value
     }
 
     /// Locks it against DDL, or the one that has taken its name during the wait.
     pub fn lock_by_name(self) -> Result<Self> {
         let name = self.name()?;
-        self.lock(Mode::Read);
+        self.lock(LockMode::AccessShare);
         Self::find(&name).filter(|&it| it != self).map_or(Ok(self), Self::lock_by_name)
     }
 
@@ -288,15 +288,18 @@ impl Relation {
     pub fn view_definition(self) -> String {
         // SAFETY: `pg_get_viewdef` takes an OID and gives text or NULL.
         let read = || unsafe { pgrx::direct_function_call::<&[u8]>(pg_sys::pg_get_viewdef, &[Some(self.0.into())]) };
-        snapshot::with(Moment::Latest, read).map(text::decode).unwrap_or_default()
+        snapshot::with(SnapshotKind::Latest, read).map(text::decode).unwrap_or_default()
     }
 
     /// Whether a statement of this transaction has written to it, and its triggers may not have fired yet.
     pub fn is_being_written(self) -> bool {
         // SAFETY: the relation is open, and `pg_trigger_depth` takes nothing and gives an integer.
         self.with(|relation| unsafe {
-            let is_target =
-                pg_sys::CheckRelationLockedByMe(std::ptr::from_ref(relation).cast_mut(), Mode::Write as i32, false);
+            let is_target = pg_sys::CheckRelationLockedByMe(
+                std::ptr::from_ref(relation).cast_mut(),
+                LockMode::RowExclusive as i32,
+                false,
+            );
             let in_trigger = || {
                 pgrx::direct_function_call_as_datum(pg_sys::pg_trigger_depth, &[])
                     .and_then(|it| i32::from_datum(it, false))

@@ -44,9 +44,9 @@ pub fn init() {
 
 /// Taken before the catalogs are read.
 #[derive(Clone)]
-pub struct Stamp(Cell<u64>);
+pub struct CacheVersion(Cell<u64>);
 
-impl Stamp {
+impl CacheVersion {
     pub fn now() -> Self {
         Self(Cell::new(CLOCK.get()))
     }
@@ -73,7 +73,7 @@ pub fn announce_all() {
 }
 
 /// Makes every backend see the relation as changed, once this transaction commits.
-pub fn announce(relation: Relation) {
+pub fn invalidate(relation: Relation) {
     // SAFETY: a relation that does not exist is an error.
     unsafe { pg_sys::CacheInvalidateRelcacheByRelid(relation.oid()) }
 }

@@ -1,8 +1,8 @@
 //! A relation's place among partitions and inheritance children.
 
-use super::class::{Kind, Relation};
+use super::class::{Relation, RelationKind};
 use crate::pg::ffi::{compat, list};
-use crate::pg::transaction::lock::Mode;
+use crate::pg::transaction::lock::LockMode;
 use pgrx::pg_sys;
 
 impl Relation {
@@ -24,11 +24,11 @@ impl Relation {
 
     /// The parts of its tree that hold rows.
     pub fn leaves(self) -> Vec<Self> {
-        self.tree().into_iter().filter(|part| part.kind() == Kind::Table).collect()
+        self.tree().into_iter().filter(|part| part.kind() == RelationKind::Table).collect()
     }
 
     /// As [`Self::tree`], with each of them locked.
-    pub fn lock_tree(self, mode: Mode) -> Vec<Self> {
+    pub fn lock_tree(self, mode: LockMode) -> Vec<Self> {
         self.lock(mode);
         self.inheritors(mode as u32)
     }

@@ -1,6 +1,6 @@
 //! What the current user may do with a relation.
 
-use super::class::{Kind, Relation};
+use super::class::{Relation, RelationKind};
 use super::column::Column;
 use crate::pg::ffi::compat;
 use pgrx::pg_sys;
@@ -45,7 +45,7 @@ impl Relation {
         let is_set = |view: &pg_sys::RelationData| unsafe {
             view.rd_options.cast::<pg_sys::ViewOptions>().as_ref().is_some_and(|options| options.security_invoker)
         };
-        self.kind() == Kind::View && self.with(is_set)
+        self.kind() == RelationKind::View && self.with(is_set)
     }
 
     pub fn has_row_security(self) -> bool {

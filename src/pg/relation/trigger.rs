@@ -42,7 +42,7 @@ impl Relation {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Event {
+pub enum TriggerEvent {
     Insert,
     Update,
     Delete,
@@ -68,14 +68,14 @@ impl Firing<'_> {
     }
 
     /// `None` unless it fires after a row, or for `TRUNCATE`.
-    pub fn event(&self) -> Option<Event> {
+    pub fn event(&self) -> Option<TriggerEvent> {
         let after_row = self.0.tg_event & (pg_sys::TRIGGER_EVENT_ROW | pg_sys::TRIGGER_EVENT_TIMINGMASK)
             == pg_sys::TRIGGER_EVENT_ROW;
         match self.0.tg_event & pg_sys::TRIGGER_EVENT_OPMASK {
-            pg_sys::TRIGGER_EVENT_TRUNCATE => Some(Event::Truncate),
-            pg_sys::TRIGGER_EVENT_INSERT if after_row => Some(Event::Insert),
-            pg_sys::TRIGGER_EVENT_UPDATE if after_row => Some(Event::Update),
-            pg_sys::TRIGGER_EVENT_DELETE if after_row => Some(Event::Delete),
+            pg_sys::TRIGGER_EVENT_TRUNCATE => Some(TriggerEvent::Truncate),
+            pg_sys::TRIGGER_EVENT_INSERT if after_row => Some(TriggerEvent::Insert),
+            pg_sys::TRIGGER_EVENT_UPDATE if after_row => Some(TriggerEvent::Update),
+            pg_sys::TRIGGER_EVENT_DELETE if after_row => Some(TriggerEvent::Delete),
             _ => None,
         }
     }

@@ -21,7 +21,7 @@ pub fn describe_type((declared, modifier, collation): (Oid, i32, Oid)) -> Type {
         let cached = &*lookup_type_cache(base, (TYPECACHE_EQ_OPR | TYPECACHE_LT_OPR) as i32);
         let exact = collation == InvalidOid || get_collation_isdeterministic(collation);
         let limit = usize::try_from(base_modifier).ok();
-        let faithful = match base {
+        let equal_is_identical = match base {
             BOOLOID | INT2OID | INT4OID | INT8OID | OIDOID | CHAROID | DATEOID | TIMEOID | TIMESTAMPOID
             | TIMESTAMPTZOID | UUIDOID | BYTEAOID | MONEYOID => true,
             TEXTOID | VARCHAROID | NAMEOID => exact,
@@ -48,7 +48,7 @@ pub fn describe_type((declared, modifier, collation): (Oid, i32, Oid)) -> Type {
             collation: own_collation.then(|| collation_name(collation)),
             class,
             equals: (cached.eq_opr != InvalidOid).then(|| operator(cached.eq_opr)),
-            faithful,
+            equal_is_identical,
             width,
         }
     }

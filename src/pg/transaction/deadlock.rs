@@ -67,25 +67,25 @@ fn watch(periods: Option<c_int>) -> Option<Awaited> {
     }
 }
 
-/// As [`state::attempt`], but after a deadlock `work` runs again, once the lock that it waited for is free.
+/// As [`state::in_subtransaction`], but after a deadlock `work` runs again, once the lock that it waited for is free.
 /// It does not keep that lock, which would upset the order that all of freshet's calls follow.
-pub fn attempt<T>(work: impl FnMut() -> Result<T>) -> Result<T> {
+pub fn retry<T>(work: impl FnMut() -> Result<T>) -> Result<T> {
     // The outermost has the most locks to give up.
-    if IS_WATCHING.get() { state::attempt(work) } else { retry(work, false) }
+    if IS_WATCHING.get() { state::in_subtransaction(work) } else { repeat_after_deadlocks(work, false) }
 }
 
 /// For work that locks the user's tables, whose writers may keep coming in another order. After a deadlock, the
 /// lock that it waited for comes first.
 pub fn in_any_order<T>(work: impl FnMut() -> Result<T>) -> Result<T> {
-    retry(work, true)
+    repeat_after_deadlocks(work, true)
 }
 
 /// If even the wait between two runs is a deadlock, the cause is a lock from before the work, and the error stands.
-fn retry<T>(mut work: impl FnMut() -> Result<T>, keeps_awaited: bool) -> Result<T> {
+fn repeat_after_deadlocks<T>(mut work: impl FnMut() -> Result<T>, keeps_awaited: bool) -> Result<T> {
     let (is_outermost, mut awaited, mut retries) = (!IS_WATCHING.get(), None::<Awaited>, 0);
     loop {
         let mut has_begun = false;
-        let result = state::attempt(|| {
+        let result = state::in_subtransaction(|| {
             if let Some(lock) = awaited {
                 // If the other side is freshet's too, it gets its turn to give way before this fails for good.
                 watch(Some(if is_outermost { LOOKS_PER_TIMEOUT / 2 } else { 1 }));

@@ -24,15 +24,15 @@ pub enum Lock {
 }
 
 #[derive(Clone, Copy)]
-pub enum Mode {
-    Read = pg_sys::AccessShareLock as isize,
-    Write = pg_sys::RowExclusiveLock as isize,
-    Shared = pg_sys::ShareLock as isize,
+pub enum LockMode {
+    AccessShare = pg_sys::AccessShareLock as isize,
+    RowExclusive = pg_sys::RowExclusiveLock as isize,
+    Share = pg_sys::ShareLock as isize,
     /// Keeps out writers, and other holders of this mode.
-    NoWriters = pg_sys::ShareRowExclusiveLock as isize,
+    ShareRowExclusive = pg_sys::ShareRowExclusiveLock as isize,
     Exclusive = pg_sys::ExclusiveLock as isize,
     /// Keeps out readers too.
-    Alone = pg_sys::AccessExclusiveLock as isize,
+    AccessExclusive = pg_sys::AccessExclusiveLock as isize,
 }
 
 impl Lock {
@@ -57,7 +57,7 @@ impl Lock {
         }
     }
 
-    fn acquire(self, mode: Mode, session: bool, wait: bool) -> bool {
+    fn acquire(self, mode: LockMode, session: bool, wait: bool) -> bool {
         // SAFETY: the tag is well formed, and a lock for the transaction is taken in one.
         unsafe {
             pg_sys::LockAcquire(&self.tag(), mode as i32, session, !wait)
@@ -65,29 +65,29 @@ impl Lock {
         }
     }
 
-    fn release_from(self, mode: Mode, session: bool) {
+    fn release_from(self, mode: LockMode, session: bool) {
         // SAFETY: releasing a lock that is not held only warns.
         unsafe { pg_sys::LockRelease(&self.tag(), mode as i32, session) };
     }
 
     /// Until the transaction ends.
-    pub fn take(self, mode: Mode) {
+    pub fn take(self, mode: LockMode) {
         self.acquire(mode, false, true);
         // SAFETY: callers are in a transaction.
         unsafe { pg_sys::AcceptInvalidationMessages() }
     }
 
-    pub fn try_take(self, mode: Mode) -> bool {
+    pub fn try_take(self, mode: LockMode) -> bool {
         self.acquire(mode, false, false)
     }
 
-    pub fn release(self, mode: Mode) {
+    pub fn release(self, mode: LockMode) {
         self.release_from(mode, false);
     }
 
     /// Exclusively, until the process ends or [`Self::let_go`].
     pub fn try_hold(self) -> bool {
-        let is_held = self.acquire(Mode::Exclusive, true, false);
+        let is_held = self.acquire(LockMode::Exclusive, true, false);
         if is_held {
             HELD.with_borrow_mut(|held| held.insert(self));
         }
@@ -101,16 +101,16 @@ impl Lock {
 
     /// Until the process ends.
     pub fn share(self) {
-        self.acquire(Mode::Shared, true, true);
+        self.acquire(LockMode::Share, true, true);
     }
 
     pub fn let_go(self) {
         HELD.with_borrow_mut(|held| held.remove(&self));
-        self.release_from(Mode::Exclusive, true);
+        self.release_from(LockMode::Exclusive, true);
     }
 
     /// Whether another process holds, or waits for, a mode that conflicts with this one.
-    pub fn is_contended(self, mode: Mode) -> bool {
+    pub fn is_contended(self, mode: LockMode) -> bool {
         let free = self.acquire(mode, true, false);
         if free {
             self.release_from(mode, true);
@@ -127,9 +127,9 @@ pub fn keeping_held<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
         return work();
     }
     for lock in &held {
-        lock.take(Mode::Exclusive);
+        lock.take(LockMode::Exclusive);
     }
-    let result = state::attempt(work);
+    let result = state::in_subtransaction(work);
     // Nothing tells which of them are left, and a lock that is taken twice has to be released twice.
     // SAFETY: the lock method is one of PostgreSQL's.
     unsafe { pg_sys::LockReleaseSession(pg_sys::USER_LOCKMETHOD as _) };

@@ -4,7 +4,7 @@ use crate::frontier::{Snapshot, Xid};
 use pgrx::pg_sys;
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Moment {
+pub enum SnapshotKind {
     /// What a new statement would see: above `READ COMMITTED`, the transaction's snapshot.
     Statement,
     /// All that has committed, at any isolation level.
@@ -14,14 +14,14 @@ pub enum Moment {
 }
 
 /// Makes a snapshot the active one while `work` runs.
-pub fn with<T>(moment: Moment, work: impl FnOnce() -> T) -> T {
+pub fn with<T>(moment: SnapshotKind, work: impl FnOnce() -> T) -> T {
     // SAFETY: the snapshot that is popped is the one pushed here.
     unsafe {
         pg_sys::CommandCounterIncrement();
         pg_sys::PushCopiedSnapshot(match moment {
-            Moment::Statement => pg_sys::GetTransactionSnapshot(),
-            Moment::Latest => pg_sys::GetLatestSnapshot(),
-            Moment::Query => pg_sys::GetActiveSnapshot(),
+            SnapshotKind::Statement => pg_sys::GetTransactionSnapshot(),
+            SnapshotKind::Latest => pg_sys::GetLatestSnapshot(),
+            SnapshotKind::Query => pg_sys::GetActiveSnapshot(),
         });
         pg_sys::UpdateActiveSnapshotCommandId();
         let result = work();

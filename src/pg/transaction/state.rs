@@ -10,10 +10,10 @@ use std::ffi::c_void;
 use std::ptr::null_mut;
 
 /// A subtransaction. Those that start later have higher numbers.
-pub type Level = pg_sys::SubTransactionId;
+pub type SubXactId = pg_sys::SubTransactionId;
 
 /// Runs `work` in a subtransaction, which is rolled back if it fails.
-pub fn attempt<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+pub fn in_subtransaction<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     // SAFETY: the subtransaction that is ended is the one begun here, and the caller's state is restored.
     unsafe {
         let (context, owner) = (pg_sys::CurrentMemoryContext, pg_sys::CurrentResourceOwner);
@@ -29,18 +29,18 @@ pub fn attempt<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
 }
 
 /// Runs `work` in a subtransaction that is always rolled back, which releases its locks too.
-pub fn rehearse<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+pub fn dry_run<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     let mut result = None;
-    let undone = attempt(|| -> Result<T> {
+    let undone = in_subtransaction(|| -> Result<T> {
         result = Some(work()?);
         Err(Error::internal("a rehearsal is undone"))
     });
     result.map_or(undone, Ok)
 }
 
-/// As [`attempt`], with `None` for an error, unless that was a cancel, a lock or a lack of resources.
-pub fn if_possible<T>(work: impl FnOnce() -> Result<T>) -> Result<Option<T>> {
-    match attempt(work) {
+/// As [`in_subtransaction`], with `None` for an error, unless that was a cancel, a lock or a lack of resources.
+pub fn try_or_none<T>(work: impl FnOnce() -> Result<T>) -> Result<Option<T>> {
+    match in_subtransaction(work) {
         Err(error) if !error.is_about_locks() && !["53", "57", "58"].contains(&&error.sqlstate()[..2]) => Ok(None),
         other => other.map(Some),
     }
@@ -57,7 +57,7 @@ pub fn xid_if_any() -> Option<Xid> {
     Some(unsafe { pg_sys::GetTopFullTransactionIdIfAny().value }).filter(|&xid| xid != 0)
 }
 
-pub fn level() -> Level {
+pub fn level() -> SubXactId {
     // SAFETY: reads the transaction's state only.
     unsafe { unguarded::GetCurrentSubTransactionId() }
 }
@@ -69,7 +69,7 @@ pub fn wal_position() -> u64 {
 }
 
 /// Whether the isolation level is above `READ COMMITTED`.
-pub fn has_one_snapshot() -> bool {
+pub fn uses_transaction_snapshot() -> bool {
     // SAFETY: a backend has one thread.
     unsafe { pg_sys::XactIsoLevel >= pg_sys::XACT_REPEATABLE_READ as i32 }
 }
@@ -100,28 +100,30 @@ pub fn in_recovery() -> bool {
     unsafe { pg_sys::RecoveryInProgress() }
 }
 
-pub enum Event {
+pub enum TransactionEvent {
     /// About to commit or prepare: deferred triggers have fired, and an error still aborts.
     Committing,
     Ended,
     LevelCommitted {
-        level: Level,
-        parent: Level,
+        level: SubXactId,
+        parent: SubXactId,
     },
     LevelAborted {
-        level: Level,
+        level: SubXactId,
     },
 }
 
 /// Calls `listener` for the rest of the backend's life. It may raise an error only while committing.
-pub fn listen(listener: fn(Event)) {
-    type Listener = fn(Event);
+pub fn listen(listener: fn(TransactionEvent)) {
+    type Listener = fn(TransactionEvent);
 
     #[pg_guard]
     unsafe extern "C-unwind" fn on_transaction(event: XactEvent::Type, listener: *mut c_void) {
         let event = match event {
-            XactEvent::XACT_EVENT_PRE_COMMIT | XactEvent::XACT_EVENT_PRE_PREPARE => Event::Committing,
-            XactEvent::XACT_EVENT_COMMIT | XactEvent::XACT_EVENT_PREPARE | XactEvent::XACT_EVENT_ABORT => Event::Ended,
+            XactEvent::XACT_EVENT_PRE_COMMIT | XactEvent::XACT_EVENT_PRE_PREPARE => TransactionEvent::Committing,
+            XactEvent::XACT_EVENT_COMMIT | XactEvent::XACT_EVENT_PREPARE | XactEvent::XACT_EVENT_ABORT => {
+                TransactionEvent::Ended
+            }
             _ => return,
         };
         // SAFETY: the argument is the pointer leaked below.
@@ -131,13 +133,13 @@ pub fn listen(listener: fn(Event)) {
     #[pg_guard]
     unsafe extern "C-unwind" fn on_level(
         event: SubXactEvent::Type,
-        level: Level,
-        parent: Level,
+        level: SubXactId,
+        parent: SubXactId,
         listener: *mut c_void,
     ) {
         let event = match event {
-            SubXactEvent::SUBXACT_EVENT_COMMIT_SUB => Event::LevelCommitted { level, parent },
-            SubXactEvent::SUBXACT_EVENT_ABORT_SUB => Event::LevelAborted { level },
+            SubXactEvent::SUBXACT_EVENT_COMMIT_SUB => TransactionEvent::LevelCommitted { level, parent },
+            SubXactEvent::SUBXACT_EVENT_ABORT_SUB => TransactionEvent::LevelAborted { level },
             _ => return,
         };
         // SAFETY: the argument is the pointer leaked below.

@@ -39,7 +39,7 @@ fn set(deadline: Option<Timestamp>) {
 pub fn within<T>(limit: Option<Duration>, work: impl FnOnce() -> Result<T>, late: impl Fn() -> Error) -> Result<T> {
     let (outer, own) = (DEADLINE.get(), limit.map(|limit| Timestamp::now().plus(limit)));
     let is_late = || own.is_some_and(|deadline| deadline <= Timestamp::now());
-    let result = state::attempt(|| {
+    let result = state::in_subtransaction(|| {
         set(own.into_iter().chain(outer).min());
         let value = work()?;
         set(outer);

@@ -24,7 +24,7 @@ impl Plan {
     ) -> NodeId {
         let bound: Vec<Col> = self.free(inner).into_iter().filter(|it| self[outer].columns.contains(it)).collect();
         let image = self.compute(&mut outer, Expr::image(&bound), &Type::image());
-        let outer = self.add(Op::Store { input: outer });
+        let outer = self.add(Op::Arrange { input: outer });
         let aggregates = bound.iter().map(|&it| Aggregate::dependent(it, self.type_of(it))).collect();
         let node = self.add(Op::Group { input: outer, keys: vec![image], aggregates });
         self.share(node);

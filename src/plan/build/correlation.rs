@@ -4,7 +4,7 @@
 //! the join where that keeps its meaning. Otherwise it is computed for each distinct binding of the outer
 //! columns, which works for any input (Neumann and Kemper, "Unnesting Arbitrary Queries").
 
-use crate::plan::{Aggregate, Col, Expr, Function, Join, JoinKind, Node, NodeId, Op, Plan};
+use crate::plan::{Aggregate, AggregateFunction, Col, Expr, Join, JoinKind, Node, NodeId, Op, Plan};
 use crate::sql::{Type, sql};
 use std::collections::BTreeSet;
 
@@ -106,12 +106,12 @@ impl Plan {
         match &mut op {
             _ if self.shared.contains(&id) => return None,
             Op::Group { keys, .. } if keys.is_empty() => return None,
-            Op::Group { .. } | Op::Window(_) | Op::Top(_) => return self.hoist_keyed(id, outer),
+            Op::Group { .. } | Op::Window(_) | Op::TopK(_) => return self.hoist_keyed(id, outer),
             Op::Filter { conditions, .. } | Op::Join(Join { kind: JoinKind::Inner, on: conditions, .. }) => {
                 hoisted.extend(conditions.extract_if(.., |it| it.reads_any(outer)));
             }
             Op::Join(join) if self.depends_on(join.right, outer) => return None,
-            Op::Union { .. } | Op::Store { .. } | Op::Tally(_) => return None,
+            Op::Union { .. } | Op::Arrange { .. } | Op::Accumulate(_) => return None,
             _ => {}
         }
         if op.reads().iter().any(|column| outer.contains(column)) || hoisted.iter().any(Expr::reads_clock) {
@@ -164,7 +164,7 @@ impl Plan {
         };
         let rows = self.column(Type::bigint());
         let or_empty = |it: &Aggregate| match it.simple.as_ref().map(|simple| &simple.function) {
-            Some(Function::Count) => Some((it.column, Expr::new(sql!("coalesce($1, 0)"), [it.column]))),
+            Some(AggregateFunction::Count) => Some((it.column, Expr::new(sql!("coalesce($1, 0)"), [it.column]))),
             Some(_) => None,
             None => {
                 let empty = it.call.replace(&|part| Some(self.type_of(part.as_column()?).null()));

@@ -42,7 +42,13 @@ impl Plan {
         match op {
             Op::Union { .. } => columns.to_vec(),
             Op::Expand { input, .. } => self[*input].columns.clone(),
-            _ => op.partition().unwrap_or_default().iter().copied().filter(|&key| self.type_of(key).faithful).collect(),
+            _ => op
+                .partition()
+                .unwrap_or_default()
+                .iter()
+                .copied()
+                .filter(|&key| self.type_of(key).equal_is_identical)
+                .collect(),
         }
     }
 

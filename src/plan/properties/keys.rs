@@ -42,9 +42,9 @@ impl Plan {
                 let column = |name: &String| names.iter().find(|(_, it)| it == name).map(|(column, _)| *column);
                 source.keys.iter().filter_map(|key| key.iter().map(column).collect()).collect()
             }
-            Op::Filter { input, .. } | Op::Store { input } => known[input].clone(),
+            Op::Filter { input, .. } | Op::Arrange { input } => known[input].clone(),
             Op::Window(window) => known[&window.input].clone(),
-            Op::Top(top) => {
+            Op::TopK(top) => {
                 let is_single = top.ranking == Ranking::RowNumber && top.count == 1;
                 known[&top.input]
                     .iter()
@@ -59,7 +59,7 @@ impl Plan {
             }
             Op::Join(join) => self.join_keys(join, &known[&join.left], &known[&join.right]),
             Op::Group { keys, .. } => vec![keys.iter().copied().collect()],
-            Op::Tally(tally) => vec![tally.grouping().into_iter().collect()],
+            Op::Accumulate(tally) => vec![tally.grouping().into_iter().collect()],
             Op::Expand { .. } | Op::Union { .. } => Vec::new(),
         }
     }

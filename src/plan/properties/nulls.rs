@@ -30,7 +30,7 @@ impl Plan {
                     vec![*input]
                 }
                 Op::Join(join) if join.kind != JoinKind::Inner => vec![join.left],
-                Op::Union { .. } | Op::Group { .. } | Op::Tally(_) => return false,
+                Op::Union { .. } | Op::Group { .. } | Op::Accumulate(_) => return false,
                 op => op.inputs(),
             };
             let Some(input) = inputs.into_iter().find(|&input| self[input].columns.contains(&column)) else {

@@ -14,7 +14,7 @@ impl Plan {
         let width = self.available(op).len();
         let selected = match op {
             // Each running value is merged with that of the rows that came and that of those that went.
-            Op::Tally(tally) => width + 2 * tally.measures.len(),
+            Op::Accumulate(tally) => width + 2 * tally.accumulators.len(),
             Op::Map { .. } => outputs,
             _ => width,
         };

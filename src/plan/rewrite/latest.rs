@@ -1,7 +1,7 @@
 //! Rows joined to the extreme of their own group are that group's first rows by rank. As a join, finding
 //! the old extreme's rows takes a search of the input; as a top, they are stored.
 
-use crate::plan::{Col, Expr, Function, JoinKind, NodeId, Op, Over, Plan, Ranking, SortKey, Top};
+use crate::plan::{AggregateFunction, Col, Expr, JoinKind, NodeId, Op, Over, Plan, Ranking, SortKey, TopK};
 use crate::sql::sql;
 
 /// A node as filters and maps over another: its columns and conditions in terms of that one's columns.
@@ -45,7 +45,9 @@ fn replace(plan: &mut Plan, rows: NodeId, extremes: NodeId, on: &[Expr]) -> Opti
     let Op::Group { input, keys, aggregates } = plan[above.base].op.clone() else { return None };
     let [aggregate] = &aggregates[..] else { return None };
     let simple = aggregate.simple.clone()?;
-    let (Function::Extreme { beats, .. }, (argument, _)) = (simple.function, simple.argument?) else { return None };
+    let (AggregateFunction::Extreme { beats, .. }, (argument, _)) = (simple.function, simple.argument?) else {
+        return None;
+    };
     let (own, grouped) = (chain(plan, rows, LONGEST_CHAIN), chain(plan, input, LONGEST_CHAIN));
     let (base, same) = common_base(plan, own.base, grouped.base)?;
     let of_group = |value: &Expr| value.inline(&grouped.definitions).inline(&same);
@@ -68,7 +70,7 @@ fn replace(plan: &mut Plan, rows: NodeId, extremes: NodeId, on: &[Expr]) -> Opti
     let copies: Vec<(Col, Expr)> =
         values.iter().zip(&columns).map(|((column, _), copy)| (*column, copy.into())).collect();
     let order = vec![SortKey { column: columns.pop()?, operator: beats, nulls_first: false }];
-    let top = Op::Top(Top { input, over: Over { partition: Vec::new(), order }, ranking: Ranking::Rank, count: 1 });
+    let top = Op::TopK(TopK { input, over: Over { partition: Vec::new(), order }, ranking: Ranking::Rank, count: 1 });
     let top = plan.add(top.with_keys(&columns));
     rest.extend(above.conditions.into_iter().chain(own.conditions.into_iter().filter(|it| !shared.contains(it))));
     let kept = plan.filter(top, rest.iter().map(|it| it.inline(&copies)).collect());

@@ -15,7 +15,7 @@ pub fn prune(plan: &mut Plan) {
             Op::Scan { names, .. } => names.retain(|(column, _)| needed.contains(column)),
             Op::Map { computed, .. } => computed.retain(|(column, _)| needed.remove(column)),
             Op::Group { aggregates, .. } => aggregates.retain(|aggregate| needed.remove(&aggregate.column)),
-            Op::Tally(tally) => tally.measures.retain(|measure| needed.remove(&measure.column)),
+            Op::Accumulate(tally) => tally.accumulators.retain(|measure| needed.remove(&measure.column)),
             Op::Window(window) => window.calls.retain(|call| needed.remove(&call.column)),
             _ => {}
         }

@@ -24,7 +24,7 @@ pub fn add(plan: &mut Plan) {
         let is_repeated = readers[original] > 1 && plan.tables(id) > MOST_TABLES_REPEATED;
         let storable = plan[id].columns.iter().all(|&column| plan.type_of(column).class != Class::Pseudo);
         sizes.insert(id, own);
-        ((is_bloated || is_opaque || is_repeated) && storable).then(|| plan.add(Op::Store { input: id }))
+        ((is_bloated || is_opaque || is_repeated) && storable).then(|| plan.add(Op::Arrange { input: id }))
     });
 }
 

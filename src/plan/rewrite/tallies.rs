@@ -5,7 +5,7 @@
 //! variants, and a plain group above adds up a key's few variants.
 
 use crate::plan::properties::width::MOST_SELECTED_COLUMNS;
-use crate::plan::{Aggregate, Col, Expr, Function, Measure, Merge, NodeId, Op, Plan, Simple, Tally};
+use crate::plan::{Accumulate, Accumulator, Aggregate, AggregateFunction, Col, Expr, Merge, NodeId, Op, Plan, Simple};
 use crate::sql::{Class, Type, sql};
 
 /// With two running values for each, a stored row of this many aggregates still fits a page.
@@ -17,7 +17,9 @@ const COLUMNS_PER_AGGREGATE: usize = 7;
 pub fn replace_group(plan: &mut Plan, id: NodeId) -> Option<NodeId> {
     let Op::Group { input, mut keys, aggregates } = plan[id].op.clone() else { return None };
     let mut simple = aggregates.into_iter().map(|it| Some((it.column, it.simple?))).collect::<Option<Vec<_>>>()?;
-    keys.extend(simple.extract_if(.., |(_, call)| call.function == Function::Dependent).map(|(column, _)| column));
+    keys.extend(
+        simple.extract_if(.., |(_, call)| call.function == AggregateFunction::Dependent).map(|(column, _)| column),
+    );
     // The count and the image of the keys take a column each.
     let room = MOST_SELECTED_COLUMNS.saturating_sub(keys.len() + 2) / COLUMNS_PER_AGGREGATE;
     let most = room.clamp(1, MOST_AGGREGATES);
@@ -89,28 +91,30 @@ fn without_distinct(
 
 fn tally(plan: &mut Plan, input: NodeId, keys: &[Col], calls: Vec<(Col, Simple)>) -> NodeId {
     let count = plan.column(Type::bigint());
-    let mut parts =
-        Parts { tally: Tally { input, keys: keys.to_vec(), variants: Vec::new(), count, measures: Vec::new() }, plan };
-    let loose: Vec<Col> = keys.iter().copied().filter(|&key| !parts.plan.type_of(key).faithful).collect();
+    let mut parts = Parts {
+        tally: Accumulate { input, keys: keys.to_vec(), subgroup_keys: Vec::new(), count, accumulators: Vec::new() },
+        plan,
+    };
+    let loose: Vec<Col> = keys.iter().copied().filter(|&key| !parts.plan.type_of(key).equal_is_identical).collect();
     if !loose.is_empty() {
         parts.variant(Expr::image(&loose), &Type::image());
     }
     let results: Vec<_> = calls.into_iter().map(|(column, call)| (column, parts.result(column, call))).collect();
     let Parts { plan, mut tally } = parts;
-    if !tally.variants.is_empty() || keys.is_empty() {
+    if !tally.subgroup_keys.is_empty() || keys.is_empty() {
         let aggregates = results.into_iter().map(|(column, result)| Aggregate::opaque(column, result.of_many));
-        let input = plan.add(Op::Tally(tally));
+        let input = plan.add(Op::Accumulate(tally));
         return plan.add(Op::Group { input, keys: keys.to_vec(), aggregates: aggregates.collect() });
     }
     let mut computed: Vec<(Col, Expr)> = results.into_iter().map(|(column, result)| (column, result.of_one)).collect();
     // A running value that is a result takes its name. If all do, the dynamic table can be the only store.
-    for own in tally.measures.iter_mut().map(|it| &mut it.column).chain([&mut tally.count]) {
+    for own in tally.accumulators.iter_mut().map(|it| &mut it.column).chain([&mut tally.count]) {
         let Some(index) = computed.iter().position(|(_, value)| value.as_column() == Some(*own)) else { continue };
         let name = computed.remove(index).0;
         let renamed = [(std::mem::replace(own, name), name.into())];
         computed.iter_mut().for_each(|(_, value)| *value = value.inline(&renamed));
     }
-    let input = plan.add(Op::Tally(tally));
+    let input = plan.add(Op::Accumulate(tally));
     plan.map(input, computed)
 }
 
@@ -122,25 +126,25 @@ struct Finish {
 
 struct Parts<'a> {
     plan: &'a mut Plan,
-    tally: Tally,
+    tally: Accumulate,
 }
 
 impl Parts<'_> {
     fn variant(&mut self, value: Expr, of: &Type) {
         let column = self.plan.compute(&mut self.tally.input, value, of);
-        if !self.tally.variants.contains(&column) {
-            self.tally.variants.push(column);
+        if !self.tally.subgroup_keys.contains(&column) {
+            self.tally.subgroup_keys.push(column);
         }
     }
 
     fn measure(&mut self, call: Expr, merge: Merge, of: Type) -> Col {
         if let Some(known) =
-            self.tally.measures.iter().find(|it| it.call == call && *self.plan.type_of(it.column) == of)
+            self.tally.accumulators.iter().find(|it| it.call == call && *self.plan.type_of(it.column) == of)
         {
             return known.column;
         }
         let column = self.plan.column(of);
-        self.tally.measures.push(Measure { column, call, merge });
+        self.tally.accumulators.push(Accumulator { column, call, merge });
         column
     }
 
@@ -161,17 +165,17 @@ impl Parts<'_> {
     fn result(&mut self, column: Col, call: Simple) -> Finish {
         let result = self.plan.type_of(column).clone();
         match (&call.function, &call.argument) {
-            (Function::Extreme { call, beats }, Some((value, _))) => {
+            (AggregateFunction::Extreme { call, beats }, Some((value, _))) => {
                 let merge = Merge::Extreme { beats: beats.clone() };
                 let best = self.measure(Expr::new(call.clone(), [value.clone()]), merge, result);
                 Finish { of_one: best.into(), of_many: Expr::new(call.clone(), [best]) }
             }
-            (Function::Sum, Some((value, of))) => {
+            (AggregateFunction::Sum, Some((value, of))) => {
                 let count = self.count(&call);
                 let sum = self.sum(value, of, count, result.clone());
                 Finish { of_many: Expr::new(result.cast(&sql!("sum($1)")), [sum.clone()]), of_one: sum }
             }
-            (Function::Average, Some((value, of))) => {
+            (AggregateFunction::Average, Some((value, of))) => {
                 let count = self.count(&call);
                 let parts = [self.sum(value, of, count, result), count.into()];
                 Finish {
@@ -191,7 +195,7 @@ impl Parts<'_> {
 
     /// The sum of one tally row's values, or NULL if it has none.
     fn sum(&mut self, value: &Expr, of: &Type, count: Col, total: Type) -> Expr {
-        if of.class == Class::Numeric && !of.faithful {
+        if of.class == Class::Numeric && !of.equal_is_identical {
             self.variant(Expr::new(sql!("scale($1)"), [value.clone()]), &Type::integer());
         }
         let finite = match of.class {

@@ -1,6 +1,6 @@
 //! A filter on a ranking, such as `rank() <= 3`, needs only the first rows of each partition.
 
-use crate::plan::{Col, Expr, NodeId, Op, Order, Plan, Ranking, Reach, Top, Window};
+use crate::plan::{Col, Expr, NodeId, Op, Order, Plan, Ranking, Reach, TopK, Window};
 use crate::sql::sql;
 
 pub fn replace_ranking(plan: &mut Plan, id: NodeId) -> Option<NodeId> {
@@ -22,7 +22,7 @@ pub fn replace_ranking(plan: &mut Plan, id: NodeId) -> Option<NodeId> {
     if ranking == Ranking::RowNumber {
         over.order.extend(window.ties.iter().cloned());
     }
-    let top = plan.add(Op::Top(Top { input: window.input, over, ranking, count }));
+    let top = plan.add(Op::TopK(TopK { input: window.input, over, ranking, count }));
     // Tied rows share the first rank, and differ in their row numbers only.
     let all_first =
         count == 1 && (ranking == Ranking::RowNumber || rankings.iter().all(|(_, it)| *it != Ranking::RowNumber));

@@ -1,6 +1,6 @@
 //! Finds where the order of rows can show in the result. Only there does a plan pay for keeping it.
 
-use crate::query::syntax::{Distinct, ItemKind, Joined, Kind, Query, Scalar, SetOperation, SetOperator, Test};
+use crate::query::syntax::{Distinct, ItemKind, Joined, Query, Scalar, ScalarKind, SetOperation, SetOperator, Test};
 use std::collections::{HashMap, HashSet};
 
 /// The stages of one query level whose order is read later on.
@@ -107,13 +107,13 @@ impl Demands {
 
     fn visit_scalar(&mut self, scalar: &Scalar) {
         match &scalar.kind {
-            Kind::Sql(_, arguments) | Kind::Compare(_, arguments) => {
+            ScalarKind::Sql(_, arguments) | ScalarKind::Compare(_, arguments) => {
                 for argument in arguments {
                     self.visit_scalar(argument);
                 }
             }
-            Kind::Not(inner) | Kind::Set(inner) => self.visit_scalar(inner),
-            Kind::Sublink(link) => {
+            ScalarKind::Not(inner) | ScalarKind::Set(inner) => self.visit_scalar(inner),
+            ScalarKind::Sublink(link) => {
                 self.visit_query(&link.query, matches!(link.test, Test::Array));
                 let tested = match &link.test {
                     Test::Any(conditions) => &conditions[..],

@@ -1,8 +1,8 @@
 //! Lowers `GROUP BY`, aggregates and `HAVING`. Grouping sets are the `UNION ALL` of a group for each.
 
 use super::select::{Lowered, Lowering};
-use crate::plan::{Aggregate, Col, Expr, Function, NodeId, Op, Simple, SortKey};
-use crate::query::syntax::{AggregateCall, Grouping, Kind, Unsupported};
+use crate::plan::{Aggregate, AggregateFunction, Col, Expr, NodeId, Op, Simple, SortKey};
+use crate::query::syntax::{AggregateCall, Grouping, ScalarKind, Unsupported};
 use crate::sql::{Class, Sql, Type, sql};
 use std::collections::BTreeSet;
 
@@ -18,7 +18,7 @@ impl Lowering {
                 let copy = self.plan.column(self.plan.type_of(keys[index]).clone());
                 input = self.plan.map(input, vec![(copy, keys[index].into())]);
                 keys[index] = copy;
-                if let Kind::Column { levels_up: 0, item, number } = grouping.keys[index].kind {
+                if let ScalarKind::Column { levels_up: 0, item, number } = grouping.keys[index].kind {
                     self.scope(0).columns.insert((item, number), copy);
                 }
             }
@@ -86,7 +86,7 @@ impl Lowering {
         };
         let storable = !call.distinct || argument.as_ref().is_some_and(|(_, of)| of.class != Class::Pseudo);
         let simple = call.function.clone().filter(|_| storable).map(|function| {
-            let distinct = call.distinct && !matches!(function, Function::Extreme { .. });
+            let distinct = call.distinct && !matches!(function, AggregateFunction::Extreme { .. });
             Simple { function, argument, distinct, is_strict: call.is_strict && !call.filtered }
         });
         let order = &self.scope(0).order;

@@ -2,8 +2,8 @@
 
 use super::row_order::RowOrder;
 use super::select::{Lowered, Lowering};
-use crate::plan::{Col, Expr, NodeId, Op, Over, Ranking, Reach, SortKey, Top, Window, WindowCall};
-use crate::query::syntax::{Distinct, Kind, Limit, Query, SortBy, Unsupported};
+use crate::plan::{Col, Expr, NodeId, Op, Over, Ranking, Reach, SortKey, TopK, Window, WindowCall};
+use crate::query::syntax::{Distinct, Limit, Query, ScalarKind, SortBy, Unsupported};
 use crate::sql::{Sql, Type, sql};
 
 impl Lowering {
@@ -41,7 +41,7 @@ impl Lowering {
         let mut windows = Vec::new();
         for (index, window) in query.windows.iter().enumerate() {
             let mut keys = window.partition.iter().chain(&window.order);
-            if keys.any(|by| matches!(query.targets[by.target].kind, Kind::Set(_))) {
+            if keys.any(|by| matches!(query.targets[by.target].kind, ScalarKind::Set(_))) {
                 return Err(Unsupported::construct("a set-returning function in a window"));
             }
             let (over, frame) =
@@ -104,7 +104,7 @@ impl Lowering {
                 over.order.extend(ties);
                 let keys = self.sort_keys(&mut input, query, keys)?;
                 self.scope(0).order = RowOrder { keys, is_incidental: true, is_total: true };
-                self.plan.add(Op::Top(Top { input, over, ranking: Ranking::RowNumber, count: 1 }))
+                self.plan.add(Op::TopK(TopK { input, over, ranking: Ranking::RowNumber, count: 1 }))
             }
         })
     }
@@ -131,7 +131,7 @@ impl Lowering {
             (None, _) => {}
             (Some(Some(0)), _) => return Ok(self.plan.filter(node, vec![Expr::constant(sql!("false"))])),
             (Some(Some(count)), Some(offset)) => {
-                node = self.plan.add(Op::Top(Top {
+                node = self.plan.add(Op::TopK(TopK {
                     input: node,
                     over: over.clone(),
                     ranking,

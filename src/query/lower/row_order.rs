@@ -108,7 +108,7 @@ impl Lowering {
         }
         let is_sortable = |column: &Col| {
             let of = self.plan.type_of(*column);
-            of.faithful || of.width.is_some() || of.class == Class::Numeric
+            of.equal_is_identical || of.width.is_some() || of.class == Class::Numeric
         };
         let key = self.plan.strict_key(*node).filter(|key| key.iter().all(is_sortable));
         let identity = key.unwrap_or_else(|| self.add_identity(node));

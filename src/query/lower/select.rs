@@ -4,7 +4,7 @@ use super::demand::Demands;
 use super::row_order::{RowOrder, columns_of};
 use crate::plan::properties::width::MOST_STORED_COLUMNS;
 use crate::plan::{Col, Expr, NodeId, Op, Plan, rewrite};
-use crate::query::syntax::{Kind, Query, Scalar, Unsupported};
+use crate::query::syntax::{Query, Scalar, ScalarKind, Unsupported};
 use crate::sql::{Class, Sql, sql};
 use std::collections::HashMap;
 
@@ -150,7 +150,7 @@ impl Lowering {
         node = self.windows(node, query)?;
         self.scope(0).keeps_order = demand.select_list;
         // Set-returning functions run in step with each other, also those that only `ORDER BY` has.
-        let is_needed = |&index: &usize| index < query.width || matches!(query.targets[index].kind, Kind::Set(_));
+        let is_needed = |&index: &usize| index < query.width || matches!(query.targets[index].kind, ScalarKind::Set(_));
         let mut columns =
             self.targets(&mut node, query, &(0..query.targets.len()).filter(is_needed).collect::<Vec<_>>())?;
         columns.truncate(query.width);
@@ -177,21 +177,23 @@ impl Lowering {
     /// The scalar over the rows of `node`, to which is added whatever it needs.
     pub fn expr(&mut self, node: &mut NodeId, scalar: &Scalar) -> Lowered<Expr> {
         Ok(match &scalar.kind {
-            Kind::Column { levels_up, item, number } => match self.scope(*levels_up).columns.get(&(*item, *number)) {
-                Some(column) => column.into(),
-                None => return Err(Unsupported::construct("a column that is out of reach")),
-            },
-            Kind::Sql(sql, arguments) => Expr::Sql(sql.clone(), self.exprs(node, arguments)?),
-            Kind::Compare(comparison, sides) => Expr::Compare(comparison.clone(), self.exprs(node, sides)?),
-            Kind::GroupKey(index) => self.scope(0).group_keys[*index].into(),
-            Kind::Aggregate { levels_up, index } => self.scope(*levels_up).aggregates[*index].into(),
-            Kind::Grouping { levels_up, index } => self.scope(*levels_up).grouping_calls[*index].into(),
-            Kind::Window(index) => self.scope(0).window_calls[*index].into(),
-            Kind::Output(index) => self.scope(0).outputs[*index].clone(),
-            Kind::Clock => Expr::Clock,
-            Kind::Not(inner) => Expr::new(sql!("(NOT $1)"), [self.expr(node, inner)?]),
-            Kind::Sublink(link) => self.sublink(node, link, &scalar.of)?,
-            Kind::Set(inner) => self.expr(node, inner)?,
+            ScalarKind::Column { levels_up, item, number } => {
+                match self.scope(*levels_up).columns.get(&(*item, *number)) {
+                    Some(column) => column.into(),
+                    None => return Err(Unsupported::construct("a column that is out of reach")),
+                }
+            }
+            ScalarKind::Sql(sql, arguments) => Expr::Sql(sql.clone(), self.exprs(node, arguments)?),
+            ScalarKind::Compare(comparison, sides) => Expr::Compare(comparison.clone(), self.exprs(node, sides)?),
+            ScalarKind::GroupKey(index) => self.scope(0).group_keys[*index].into(),
+            ScalarKind::Aggregate { levels_up, index } => self.scope(*levels_up).aggregates[*index].into(),
+            ScalarKind::Grouping { levels_up, index } => self.scope(*levels_up).grouping_calls[*index].into(),
+            ScalarKind::Window(index) => self.scope(0).window_calls[*index].into(),
+            ScalarKind::Output(index) => self.scope(0).outputs[*index].clone(),
+            ScalarKind::Clock => Expr::Clock,
+            ScalarKind::Not(inner) => Expr::new(sql!("(NOT $1)"), [self.expr(node, inner)?]),
+            ScalarKind::Sublink(link) => self.sublink(node, link, &scalar.of)?,
+            ScalarKind::Set(inner) => self.expr(node, inner)?,
         })
     }
 
@@ -203,7 +205,7 @@ impl Lowering {
     pub fn columns(&mut self, node: &mut NodeId, scalars: &[Scalar]) -> Lowered<Vec<Col>> {
         let (mut columns, mut sets) = (Vec::new(), Vec::new());
         for (value, scalar) in self.exprs(node, scalars)?.into_iter().zip(scalars) {
-            if let Kind::Set(_) = scalar.kind {
+            if let ScalarKind::Set(_) = scalar.kind {
                 sets.push((self.plan.column(scalar.of.clone()), value));
                 columns.extend(sets.last().map(|(column, _)| *column));
             } else {

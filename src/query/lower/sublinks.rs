@@ -2,8 +2,8 @@
 
 use super::grouping::order_by;
 use super::select::{Lowered, Lowering, Selected};
-use crate::plan::{Aggregate, Col, Expr, JoinKind, NodeId, Op, Ranking, Top};
-use crate::query::syntax::{Kind, Scalar, Sublink, Test};
+use crate::plan::{Aggregate, Col, Expr, JoinKind, NodeId, Op, Ranking, TopK};
+use crate::query::syntax::{Scalar, ScalarKind, Sublink, Test};
 use crate::sql::{Sql, Type, sql};
 
 /// A subquery that is asked whether it has a row that meets some conditions.
@@ -20,11 +20,11 @@ impl Lowering {
         node = self.plan.filter(node, plain);
         for condition in later {
             let (mut kind, mut negated) = (&condition.kind, false);
-            while let Kind::Not(inner) = kind {
+            while let ScalarKind::Not(inner) = kind {
                 (kind, negated) = (&inner.kind, !negated);
             }
             match kind {
-                Kind::Sublink(link) if matches!(link.test, Test::Exists | Test::Any(_)) => {
+                ScalarKind::Sublink(link) if matches!(link.test, Test::Exists | Test::Any(_)) => {
                     let (found, unknown) = self.searches(&mut node, link)?;
                     for Search { rows, on } in [found].into_iter().chain(unknown.filter(|_| negated)) {
                         node = self.plan.apply(node, rows, if negated { JoinKind::Anti } else { JoinKind::Semi }, on);
@@ -111,7 +111,7 @@ impl Lowering {
     fn has_at_most_one_row(&self, id: NodeId) -> bool {
         match &self.plan[id].op {
             Op::Map { input, .. } | Op::Filter { input, .. } => self.has_at_most_one_row(*input),
-            Op::Top(Top { over, ranking: Ranking::RowNumber, count: 1, .. }) => over.partition.is_empty(),
+            Op::TopK(TopK { over, ranking: Ranking::RowNumber, count: 1, .. }) => over.partition.is_empty(),
             _ => self.plan.has_one_row(id),
         }
     }

@@ -5,35 +5,35 @@ use super::arithmetic;
 use super::level::{IfSupported, Reader, unsupported};
 use crate::pg::ffi::{list, text};
 use crate::pg::relation::types::{is_builtin, type_of};
-use crate::plan::Function;
-use crate::query::syntax::{AggregateCall, Kind};
+use crate::plan::AggregateFunction;
+use crate::query::syntax::{AggregateCall, ScalarKind};
 use crate::sql::{Sql, sql};
 use pgrx::pg_sys::{self, Node};
 
 impl Reader<'_> {
-    pub unsafe fn grouping_call(&mut self, node: *mut Node) -> IfSupported<Kind> {
+    pub unsafe fn grouping_call(&mut self, node: *mut Node) -> IfSupported<ScalarKind> {
         let call = &*node.cast::<pg_sys::GroupingFunc>();
         let calls = &mut self.level(call.agglevelsup as usize).grouping_calls;
         calls.push(call.refs);
-        Ok(Kind::Grouping { levels_up: call.agglevelsup as usize, index: calls.len() - 1 })
+        Ok(ScalarKind::Grouping { levels_up: call.agglevelsup as usize, index: calls.len() - 1 })
     }
 
-    pub unsafe fn aggregate(&mut self, node: *mut Node) -> IfSupported<Kind> {
+    pub unsafe fn aggregate(&mut self, node: *mut Node) -> IfSupported<ScalarKind> {
         let call = &*node.cast::<pg_sys::Aggref>();
         let levels_up = call.agglevelsup as usize;
         if levels_up > 0 {
             // It belongs to the outer query, and is read as that would have it.
             let own = list::copy(node);
             pg_sys::IncrementVarSublevelsUp(own, -(levels_up as i32), 1);
-            let Kind::Aggregate { index, .. } = self.at_level(levels_up, |reader| reader.aggregate(own))? else {
+            let ScalarKind::Aggregate { index, .. } = self.at_level(levels_up, |reader| reader.aggregate(own))? else {
                 return unsupported("this aggregate");
             };
-            return Ok(Kind::Aggregate { levels_up, index });
+            return Ok(ScalarKind::Aggregate { levels_up, index });
         }
         if let Some(index) =
             self.level(0).aggregates.iter().position(|(known, _)| pg_sys::equal(known.cast(), node.cast()))
         {
-            return Ok(Kind::Aggregate { levels_up, index });
+            return Ok(ScalarKind::Aggregate { levels_up, index });
         }
         let mut direct = Vec::new();
         for argument in list::pointers(call.aggdirectargs) {
@@ -47,7 +47,7 @@ impl Reader<'_> {
             (function(call), list::items::<pg_sys::TargetEntry>(call.args).first().map(|it| it.expr));
         let first = first.filter(|_| function.is_some());
         if first.is_some_and(|it| arithmetic::has_one_scale(it.cast())) {
-            arguments[0].of.faithful = true;
+            arguments[0].of.equal_is_identical = true;
         }
         let (filtered, distinct) = (!call.aggfilter.is_null(), !call.aggdistinct.is_null());
         let takes_order = !distinct && !call.aggstar && call.aggkind as u8 == b'n';
@@ -77,7 +77,7 @@ impl Reader<'_> {
                 function,
             },
         ));
-        Ok(Kind::Aggregate { levels_up, index: level.aggregates.len() - 1 })
+        Ok(ScalarKind::Aggregate { levels_up, index: level.aggregates.len() - 1 })
     }
 }
 
@@ -90,7 +90,7 @@ pub unsafe fn ignores_order(aggregate: pg_sys::Oid) -> bool {
 }
 
 /// Which of the aggregates that can be kept as running values this is.
-unsafe fn function(call: &pg_sys::Aggref) -> Option<Function> {
+unsafe fn function(call: &pg_sys::Aggref) -> Option<AggregateFunction> {
     use pg_sys::{INT2OID, INT4OID, INT8OID, INTERVALOID, MONEYOID, NUMERICOID};
     let argument = list::oids(call.aggargtypes).first().copied();
     let is_exact = matches!(argument, Some(INT2OID | INT4OID | INT8OID | NUMERICOID | INTERVALOID | MONEYOID));
@@ -99,11 +99,12 @@ unsafe fn function(call: &pg_sys::Aggref) -> Option<Function> {
         return None;
     }
     let name = text::owned(pg_sys::get_func_name(call.aggfnoid))?;
-    let extreme = |beats| Function::Extreme { call: sql!("{name}($1)", name = Sql::trusted(name.clone())), beats };
+    let extreme =
+        |beats| AggregateFunction::Extreme { call: sql!("{name}($1)", name = Sql::trusted(name.clone())), beats };
     match name.as_str() {
-        "count" => Some(Function::Count),
-        "sum" if is_exact => Some(Function::Sum),
-        "avg" if is_exact => Some(Function::Average),
+        "count" => Some(AggregateFunction::Count),
+        "sum" if is_exact => Some(AggregateFunction::Sum),
+        "avg" if is_exact => Some(AggregateFunction::Average),
         "min" | "bool_and" | "every" => Some(extreme(sql!("<"))),
         "max" | "bool_or" => Some(extreme(sql!(">"))),
         _ => None,

@@ -18,7 +18,7 @@ pub unsafe fn is_strict(node: *mut Node) -> bool {
 pub unsafe fn has_one_scale(node: *mut Node) -> bool {
     is_number(node)
         && ((*node).type_ == NodeTag::T_Const
-            || type_of(node).faithful
+            || type_of(node).equal_is_identical
             || operands(node).is_some_and(|operands| operands.into_iter().all(|it| has_one_scale(it))))
 }
 

@@ -41,7 +41,7 @@ impl Bound {
                     let ordered =
                         in_order(entry, spelling).map(|columns| sql!("(SELECT {columns} FROM {name})", columns, name));
                     stand_ins.push((Sql::name(&stand_in), name, ordered));
-                    disguise(entry, &stand_in, spelling);
+                    print_as(entry, &stand_in, spelling);
                 }
             }
             Statement(query.cast())
@@ -81,7 +81,7 @@ unsafe fn in_order(entry: &pg_sys::RangeTblEntry, spelling: &Spelling) -> Option
 }
 
 /// PostgreSQL prints a relation by the catalog, but a `WITH` query by what its entry says.
-unsafe fn disguise(entry: &mut pg_sys::RangeTblEntry, stand_in: &str, spelling: &Spelling) {
+unsafe fn print_as(entry: &mut pg_sys::RangeTblEntry, stand_in: &str, spelling: &Spelling) {
     (entry.rtekind, entry.ctename) = (pg_sys::RTEKind::RTE_CTE, text::palloc(stand_in));
     // SAFETY: callers pass the entry of a relation, which has a name for each of its columns.
     unsafe {

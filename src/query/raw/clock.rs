@@ -4,7 +4,7 @@
 use super::level::{IfSupported, Reader};
 use crate::pg::ffi::{list, tree};
 use crate::pg::relation::types::type_of;
-use crate::query::syntax::{Kind, Scalar};
+use crate::query::syntax::{Scalar, ScalarKind};
 use crate::sql::{Sql, sql};
 use pgrx::pg_sys::{self, Node, NodeTag, SQLValueFunctionOp as Value};
 
@@ -34,14 +34,14 @@ pub unsafe fn spelled(node: *mut Node) -> Option<&'static str> {
 }
 
 impl Reader<'_> {
-    pub unsafe fn clock(&mut self, node: *mut Node) -> IfSupported<Option<Kind>> {
+    pub unsafe fn clock(&mut self, node: *mut Node) -> IfSupported<Option<ScalarKind>> {
         let Some(sql) = reading(node) else { return Ok(None) };
-        let mut arguments = vec![Scalar { kind: Kind::Clock, of: type_of(node) }];
+        let mut arguments = vec![Scalar { kind: ScalarKind::Clock, of: type_of(node) }];
         if let Some(call) = list::cast::<pg_sys::FuncExpr>(node, NodeTag::T_FuncExpr) {
             for argument in list::pointers(call.args) {
                 arguments.push(self.scalar(argument)?);
             }
         }
-        Ok(Some(Kind::Sql(sql, arguments)))
+        Ok(Some(ScalarKind::Sql(sql, arguments)))
     }
 }

@@ -20,7 +20,7 @@ pub struct BoundExpression {
 }
 
 fn parse(expression: &Sql, from: &Sql) -> Result<Option<Statement>> {
-    transaction::if_possible(|| {
+    transaction::try_or_none(|| {
         Statement::parse(sql!("SELECT ({expression}\n) FROM {from}", expression, from).as_str())
     })
 }
@@ -54,11 +54,11 @@ impl BoundExpression {
     pub fn follow(&self, from: &Sql, new_name: impl Fn(i16, &String) -> String) -> Result<Sql> {
         let names: Vec<String> = self.columns.iter().map(|(number, name)| new_name(*number, name)).collect();
         let is_renamed = !names.iter().eq(self.columns.iter().map(|(_, name)| name));
-        let resolves = |text: &Sql| transaction::rehearse(|| Ok(parse(text, from)?.is_some()));
+        let resolves = |text: &Sql| transaction::dry_run(|| Ok(parse(text, from)?.is_some()));
         if !is_renamed && resolves(&self.typed)? {
             return Ok(self.typed.clone());
         }
-        match transaction::if_possible(|| Ok(self.print(&names)))? {
+        match transaction::try_or_none(|| Ok(self.print(&names)))? {
             Some(printed) if is_renamed || resolves(&printed)? => Ok(printed),
             _ => Ok(self.typed.clone()),
         }

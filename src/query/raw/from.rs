@@ -7,7 +7,7 @@ use crate::pg::ffi::{compat, list, text};
 use crate::pg::relation::Relation;
 use crate::pg::relation::types::{describe_type, type_of};
 use crate::plan::Source;
-use crate::query::syntax::{Item, ItemKind, Joined, Kind, Scalar, SetOperation, SetOperator, Unsupported};
+use crate::query::syntax::{Item, ItemKind, Joined, Scalar, ScalarKind, SetOperation, SetOperator, Unsupported};
 use crate::sql::{Class, Sql, Type, sql};
 use pgrx::pg_sys::{self, JoinType, Node, NodeTag, RTEKind, RangeTblEntry};
 
@@ -36,7 +36,7 @@ impl Reader<'_> {
         let generated = |sql, arguments| {
             let columns = list::pointers::<pg_sys::Var>(compat::expand_entry(entry, index + 1).1);
             let columns = columns.into_iter().map(|it| ((*it).varattno as usize, type_of(it.cast()))).collect();
-            let rows = Scalar { kind: Kind::Sql(sql, arguments), of: Type::integer() };
+            let rows = Scalar { kind: ScalarKind::Sql(sql, arguments), of: Type::integer() };
             ItemKind::Generated { rows, columns, has_ordinality: entry.funcordinality }
         };
         Ok(match entry.rtekind {
@@ -108,7 +108,7 @@ impl Reader<'_> {
         } else {
             of.cast(&sql!("ROW({list})", list = Sql::list((1..=values.len()).map(|n| sql!("${n}", n)))))
         };
-        Ok(Scalar { kind: Kind::Sql(sql, values), of })
+        Ok(Scalar { kind: ScalarKind::Sql(sql, values), of })
     }
 }
 

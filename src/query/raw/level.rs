@@ -5,7 +5,7 @@
 
 use super::from::set_operation;
 use crate::pg::ffi::{compat, list, text};
-use crate::query::syntax::{AggregateCall, Cte, Grouping, Kind, Query, Scalar, Unsupported, WindowCall};
+use crate::query::syntax::{AggregateCall, Cte, Grouping, Query, Scalar, ScalarKind, Unsupported, WindowFunction};
 use crate::sql::Type;
 use pgrx::pg_sys::{self, Node, RangeTblEntry, TargetEntry};
 use std::collections::HashMap;
@@ -21,11 +21,11 @@ pub fn unsupported<T>(construct: &str) -> IfSupported<T> {
 #[derive(Default)]
 pub struct Reader<'a> {
     /// Innermost last.
-    levels: Vec<Level<'a>>,
+    levels: Vec<QueryLevel<'a>>,
 }
 
 #[derive(Default)]
-pub struct Level<'a> {
+pub struct QueryLevel<'a> {
     pub entries: Vec<&'a RangeTblEntry>,
     /// The item and number of each column that is mentioned, in that order, so that a table's own order does not matter.
     pub mentioned: Vec<(usize, usize)>,
@@ -39,11 +39,11 @@ pub struct Level<'a> {
     /// For each target that is a row such as `(a, b)`, the targets that were added for its fields.
     pub fields: HashMap<usize, Vec<usize>>,
     pub windows: Vec<&'a pg_sys::WindowClause>,
-    pub window_calls: Vec<(*mut Node, WindowCall)>,
+    pub window_calls: Vec<(*mut Node, WindowFunction)>,
 }
 
 impl<'a> Reader<'a> {
-    pub fn level(&mut self, levels_up: usize) -> &mut Level<'a> {
+    pub fn level(&mut self, levels_up: usize) -> &mut QueryLevel<'a> {
         let index = self.levels.len() - 1 - levels_up;
         &mut self.levels[index]
     }
@@ -64,10 +64,10 @@ impl<'a> Reader<'a> {
         if self.levels.len() >= DEEPEST_NESTING {
             return unsupported(&format!("subqueries and views nested over {DEEPEST_NESTING} deep"));
         }
-        self.levels.push(Level {
+        self.levels.push(QueryLevel {
             entries: list::items(query.rtable),
             windows: list::items(query.windowClause),
-            ..Level::default()
+            ..QueryLevel::default()
         });
         let mut read = Query { from: self.joined(query.jointree.cast())?, ..Query::default() };
         for cte in list::items::<pg_sys::CommonTableExpr>(query.cteList) {
@@ -96,7 +96,7 @@ impl<'a> Reader<'a> {
         self.level(0).group_keys = nodes;
         for target in &targets {
             read.targets.push(match references.iter().position(|&it| it == target.ressortgroupref) {
-                Some(index) => Scalar { kind: Kind::GroupKey(index), of: keys[index].of.clone() },
+                Some(index) => Scalar { kind: ScalarKind::GroupKey(index), of: keys[index].of.clone() },
                 None => {
                     let node = self.plain(target.expr.cast());
                     self.target(node)?
@@ -140,7 +140,7 @@ impl<'a> Reader<'a> {
     unsafe fn target(&mut self, node: *mut Node) -> IfSupported<Scalar> {
         let scalar = self.scalar(node)?;
         let is_set = pg_sys::expression_returns_set(node);
-        Ok(if is_set { Scalar { of: scalar.of.clone(), kind: Kind::Set(Box::new(scalar)) } } else { scalar })
+        Ok(if is_set { Scalar { of: scalar.of.clone(), kind: ScalarKind::Set(Box::new(scalar)) } } else { scalar })
     }
 }
 

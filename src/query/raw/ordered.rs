@@ -6,7 +6,7 @@ use super::level::{IfSupported, Reader, target_index, unsupported};
 use crate::pg::ffi::{list, text};
 use crate::pg::relation::types::{is_builtin, operator, type_of};
 use crate::plan::{Ranking, Reach};
-use crate::query::syntax::{Distinct, Kind, Limit, Query, Scalar, SortBy, Window, WindowCall};
+use crate::query::syntax::{Distinct, Limit, Query, Scalar, ScalarKind, SortBy, WindowClause, WindowFunction};
 use crate::sql::{Sql, Type, sql};
 use pgrx::pg_sys::{self, Node, NodeTag, SortGroupClause};
 use std::cmp::Reverse;
@@ -30,7 +30,7 @@ impl Reader<'_> {
         for clause in self.level(0).windows.clone() {
             let (partition, order) =
                 (self.sort_keys(query, clause.partitionClause), self.sort_keys(query, clause.orderClause));
-            read.windows.push(Window { partition, order, frame: self.frame(clause)? });
+            read.windows.push(WindowClause { partition, order, frame: self.frame(clause)? });
         }
         read.window_sequence = sequence(&self.level(0).windows);
         read.window_calls = self.level(0).window_calls.drain(..).map(|(_, call)| call).collect();
@@ -76,7 +76,9 @@ impl Reader<'_> {
         let is_constant = !pg_sys::checkExprHasSubLink(node);
         match is_constant.then(|| integer(node)).flatten() {
             Some(..0) => unsupported("a negative LIMIT or OFFSET"),
-            Some(count) => Ok(Some(Scalar { kind: Kind::Sql(sql!("{count}", count), Vec::new()), of: Type::bigint() })),
+            Some(count) => {
+                Ok(Some(Scalar { kind: ScalarKind::Sql(sql!("{count}", count), Vec::new()), of: Type::bigint() }))
+            }
             None => self.expression(node).map(Some),
         }
     }
@@ -109,16 +111,16 @@ impl Reader<'_> {
         let has = |option: u32| clause.frameOptions as u32 & option != 0;
         let chosen = words.into_iter().filter(|(option, _)| has(FRAMEOPTION_NONDEFAULT) && has(*option));
         Ok(Scalar {
-            kind: Kind::Sql(Sql::join(chosen.map(|(_, word)| word), " "), offsets),
+            kind: ScalarKind::Sql(Sql::join(chosen.map(|(_, word)| word), " "), offsets),
             of: crate::sql::Type::integer(),
         })
     }
 
-    pub unsafe fn window_call(&mut self, node: *mut Node) -> IfSupported<Kind> {
+    pub unsafe fn window_call(&mut self, node: *mut Node) -> IfSupported<ScalarKind> {
         if let Some(index) =
             self.level(0).window_calls.iter().position(|(known, _)| pg_sys::equal(known.cast(), node.cast()))
         {
-            return Ok(Kind::Window(index));
+            return Ok(ScalarKind::Window(index));
         }
         // PostgreSQL prints `OVER` only within a query, so the call is printed as that of a plain function.
         let function = &*node.cast::<pg_sys::WindowFunc>();
@@ -139,12 +141,12 @@ impl Reader<'_> {
             arguments.push(self.scalar(function.aggfilter.cast())?);
             sql = sql!("{sql} FILTER (WHERE ${n})", sql, n = arguments.len());
         }
-        let call = Scalar { kind: Kind::Sql(sql, arguments), of: type_of(node) };
+        let call = Scalar { kind: ScalarKind::Sql(sql, arguments), of: type_of(node) };
         let level = self.level(0);
         let window = level.windows.iter().position(|it| it.winref == function.winref).unwrap_or(0);
         let follows_order = follows_order(function, level.windows[window]);
-        level.window_calls.push((node, WindowCall { window, call, reach: reach(function), follows_order }));
-        Ok(Kind::Window(level.window_calls.len() - 1))
+        level.window_calls.push((node, WindowFunction { window, call, reach: reach(function), follows_order }));
+        Ok(ScalarKind::Window(level.window_calls.len() - 1))
     }
 }
 

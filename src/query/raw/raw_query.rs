@@ -1,17 +1,17 @@
 //! A stored query as the grammar reads it, for when its names may not resolve. Those names all have their schemas.
 
-use crate::dialect::{Source, find};
+use crate::dialect::{SqlText, find};
 use crate::pg::ffi::{list, text};
 use crate::sql::{QualifiedName, Sql, sql};
 use pgrx::pg_sys::{self, Node, NodeTag};
 
 /// Lives as long as the memory context in which it was parsed.
-pub struct Written<'a> {
+pub struct RawQuery<'a> {
     sql: &'a Sql,
     tree: *mut Node,
 }
 
-impl<'a> Written<'a> {
+impl<'a> RawQuery<'a> {
     pub fn parse(sql: &'a Sql) -> Self {
         // SAFETY: the parser gives a list of `RawStmt`s.
         let tree = unsafe {
@@ -33,7 +33,7 @@ impl<'a> Written<'a> {
     /// A list of aliases goes by position. This gives the query in which each list for the relation keeps to the
     /// columns that it stood for when those were `before`, now that they are `after`.
     pub fn with_aliases_kept(&self, relation: &QualifiedName, before: &[String], after: &[String]) -> Sql {
-        let tokens = Source::new(self.sql.as_str()).tokens().unwrap_or_default();
+        let tokens = SqlText::new(self.sql.as_str()).tokens().unwrap_or_default();
         let reads_whole_rows = tokens.windows(2).any(|pair| pair[0].is(".") && pair[1].is("*"));
         let mentions = |alias: &str| tokens.iter().filter(|token| token.name() == Some(alias)).count();
         let mut result = self.sql.to_string();

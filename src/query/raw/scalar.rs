@@ -6,7 +6,7 @@ use super::level::{IfSupported, Reader, unsupported};
 use crate::pg::ffi::{compat, list, print, tree};
 use crate::pg::relation::types::{order, type_of};
 use crate::plan::{Comparison, Order};
-use crate::query::syntax::{Kind, Scalar};
+use crate::query::syntax::{Scalar, ScalarKind};
 use crate::sql::{Sql, Type, sql};
 use pgrx::pg_sys::{self, Node, NodeTag};
 
@@ -43,13 +43,16 @@ impl Reader<'_> {
         }
         let mut hash = |side| {
             Ok(Scalar {
-                kind: Kind::Sql(sql!("freshet.key_hash($1)"), vec![self.expression(side)?]),
+                kind: ScalarKind::Sql(sql!("freshet.key_hash($1)"), vec![self.expression(side)?]),
                 of: Type::integer(),
             })
         };
         let comparison =
             Comparison { sql: sql!("($1 = $2)"), order: Order::Equal, types: [Type::integer(), Type::integer()] };
-        Ok(Some(Scalar { kind: Kind::Compare(Box::new(comparison), vec![hash(a)?, hash(b)?]), of: Type::boolean() }))
+        Ok(Some(Scalar {
+            kind: ScalarKind::Compare(Box::new(comparison), vec![hash(a)?, hash(b)?]),
+            of: Type::boolean(),
+        }))
     }
 
     /// A copy in which the columns of joins are replaced by those of the joined items.
@@ -81,7 +84,7 @@ impl Reader<'_> {
                 Some(kind) => kind,
                 None => {
                     let (sql, arguments) = self.opaque(node)?;
-                    Kind::Sql(sql, arguments)
+                    ScalarKind::Sql(sql, arguments)
                 }
             },
         };
@@ -122,19 +125,19 @@ impl Reader<'_> {
     }
 
     /// What the node is, if its value comes from the plan and not from its own SQL.
-    unsafe fn computed(&mut self, node: *mut Node) -> IfSupported<Option<Kind>> {
+    unsafe fn computed(&mut self, node: *mut Node) -> IfSupported<Option<ScalarKind>> {
         // A constant stays one: some SQL syntax takes nothing else.
         if (*node).type_ != NodeTag::T_Const
             && let Some(index) = self.level(0).group_keys.iter().position(|&key| pg_sys::equal(key.cast(), node.cast()))
         {
-            return Ok(Some(Kind::GroupKey(index)));
+            return Ok(Some(ScalarKind::GroupKey(index)));
         }
         if let Some(names) = print::named_fields(node) {
             let mut fields = Vec::new();
             for field in list::pointers((*node.cast::<pg_sys::RowExpr>()).args) {
                 fields.push(self.scalar(field)?);
             }
-            return Ok(Some(Kind::Sql(record_of(&names), fields)));
+            return Ok(Some(ScalarKind::Sql(record_of(&names), fields)));
         }
         Ok(Some(match (*node).type_ {
             NodeTag::T_Var => self.column(node)?,
@@ -142,12 +145,12 @@ impl Reader<'_> {
             NodeTag::T_GroupingFunc => self.grouping_call(node)?,
             NodeTag::T_WindowFunc => self.window_call(node)?,
             NodeTag::T_SubLink => self.sublink(node)?,
-            NodeTag::T_Param => Kind::Output((*node.cast::<pg_sys::Param>()).paramid as usize - 1),
+            NodeTag::T_Param => ScalarKind::Output((*node.cast::<pg_sys::Param>()).paramid as usize - 1),
             _ => return self.negated_sublink(node)?.map_or_else(|| self.clock(node), |kind| Ok(Some(kind))),
         }))
     }
 
-    unsafe fn column(&mut self, node: *mut Node) -> IfSupported<Kind> {
+    unsafe fn column(&mut self, node: *mut Node) -> IfSupported<ScalarKind> {
         let var = &*node.cast::<pg_sys::Var>();
         let (levels_up, item, number) = (var.varlevelsup as usize, var.varno as usize - 1, var.varattno as usize);
         let level = self.level(levels_up);
@@ -160,10 +163,10 @@ impl Reader<'_> {
             }
             level.row_types.insert(item, type_of(node));
         }
-        Ok(Kind::Column { levels_up, item, number })
+        Ok(ScalarKind::Column { levels_up, item, number })
     }
 
-    unsafe fn comparison(&mut self, node: *mut Node) -> IfSupported<Option<Kind>> {
+    unsafe fn comparison(&mut self, node: *mut Node) -> IfSupported<Option<ScalarKind>> {
         let Some(call) = list::cast::<pg_sys::OpExpr>(node, NodeTag::T_OpExpr) else { return Ok(None) };
         let [left, right] = list::pointers::<Node>(call.args)[..] else { return Ok(None) };
         let Some(order) = order(call.opno, [left, right].map(|side| pg_sys::exprType(side))) else { return Ok(None) };
@@ -192,6 +195,6 @@ impl Reader<'_> {
         });
         let (sql, sides) = self.call(bare)?;
         let types = [sides[0].of.clone(), sides[1].of.clone()];
-        Ok(Some(Kind::Compare(Box::new(Comparison { sql, order, types }), sides)))
+        Ok(Some(ScalarKind::Compare(Box::new(Comparison { sql, order, types }), sides)))
     }
 }

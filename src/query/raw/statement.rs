@@ -2,7 +2,7 @@
 
 use super::level::Reader;
 use super::updated_at;
-use super::usage::{Survey, survey};
+use super::usage::{QueryUsage, survey};
 use crate::error::{Error, Result};
 use crate::pg::backend::identity;
 use crate::pg::ffi::{error, list, print, text, tree};
@@ -21,7 +21,7 @@ pub const PORTABLE: [&str; 4] =
 pub struct Statement(pub *mut pg_sys::Query);
 
 #[derive(Clone, Debug)]
-pub struct Output {
+pub struct OutputColumn {
     pub name: String,
     pub of: Type,
 }
@@ -99,7 +99,7 @@ impl Statement {
         Self(unsafe { list::copy(self.0) })
     }
 
-    pub fn survey(&self) -> Survey {
+    pub fn survey(&self) -> QueryUsage {
         // SAFETY: the query is valid.
         unsafe { survey(self.0) }
     }
@@ -110,15 +110,15 @@ impl Statement {
         unsafe { relation::columns_of(pg_sys::ExecCleanTypeFromTL((*self.0).targetList)) }
     }
 
-    pub fn outputs(&self) -> Vec<Output> {
-        self.columns().into_iter().map(|it| Output { of: it.declared_type(), name: it.name }).collect()
+    pub fn outputs(&self) -> Vec<OutputColumn> {
+        self.columns().into_iter().map(|it| OutputColumn { of: it.declared_type(), name: it.name }).collect()
     }
 
     /// The query as plain data, unless it has a construct that plans do not.
     pub fn syntax(&self) -> Result<Result<Query, Unsupported>> {
         // SAFETY: the query is valid, and outlives the reader.
         let read = || Ok(identity::with_settings(&PORTABLE, || unsafe { Reader::default().query(&*self.0) }));
-        match transaction::attempt(read) {
+        match transaction::in_subtransaction(read) {
             // PostgreSQL prints a few expressions only within a whole query, such as a field of a `record`.
             Err(error) if error.is_about_names() || matches!(error.sqlstate(), "XX000" | "54001") => {
                 Ok(Err(Unsupported(format!("it cannot be taken apart ({error})"))))

@@ -4,13 +4,13 @@
 use super::level::{IfSupported, Reader, unsupported};
 use crate::pg::ffi::tree;
 use crate::pg::relation::types::type_of;
-use crate::query::syntax::{Kind, Scalar, Sublink, Test};
+use crate::query::syntax::{Scalar, ScalarKind, Sublink, Test};
 use crate::sql::Type;
 use pgrx::pg_sys::{self, Node, NodeTag, SubLinkType};
 use std::rc::Rc;
 
-fn not(kind: Kind) -> Kind {
-    Kind::Not(Box::new(Scalar { kind, of: Type::boolean() }))
+fn not(kind: ScalarKind) -> ScalarKind {
+    ScalarKind::Not(Box::new(Scalar { kind, of: Type::boolean() }))
 }
 
 unsafe fn has_arrays_as_elements(array: *mut Node) -> bool {
@@ -19,7 +19,7 @@ unsafe fn has_arrays_as_elements(array: *mut Node) -> bool {
 }
 
 impl Reader<'_> {
-    pub unsafe fn sublink(&mut self, node: *mut Node) -> IfSupported<Kind> {
+    pub unsafe fn sublink(&mut self, node: *mut Node) -> IfSupported<ScalarKind> {
         let link = &*node.cast::<pg_sys::SubLink>();
         let test = match link.subLinkType {
             SubLinkType::EXISTS_SUBLINK => Test::Exists,
@@ -31,13 +31,13 @@ impl Reader<'_> {
                 return unsupported("an ARRAY subquery of vectors, or of a domain over an array");
             }
             SubLinkType::ARRAY_SUBLINK => Test::Array,
-            _ => Test::Single(Scalar { kind: Kind::Output(0), of: type_of(node) }),
+            _ => Test::Single(Scalar { kind: ScalarKind::Output(0), of: type_of(node) }),
         };
-        let kind = Kind::Sublink(Rc::new(Sublink { query: self.query(&*link.subselect.cast())?, test }));
+        let kind = ScalarKind::Sublink(Rc::new(Sublink { query: self.query(&*link.subselect.cast())?, test }));
         Ok(if link.subLinkType == SubLinkType::ALL_SUBLINK { not(kind) } else { kind })
     }
 
-    pub unsafe fn negated_sublink(&mut self, node: *mut Node) -> IfSupported<Option<Kind>> {
+    pub unsafe fn negated_sublink(&mut self, node: *mut Node) -> IfSupported<Option<ScalarKind>> {
         match tree::negated(node) {
             Some(argument) if (*argument).type_ == NodeTag::T_SubLink => Ok(Some(not(self.scalar(argument)?.kind))),
             _ => Ok(None),

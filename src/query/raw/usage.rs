@@ -3,17 +3,17 @@
 use super::clock;
 use crate::pg::ffi::{compat, list, text, tree};
 use crate::pg::relation::types::is_builtin;
-use crate::pg::relation::{Column, Kind, Relation};
+use crate::pg::relation::{Column, Relation, RelationKind};
 use pgrx::pg_sys::{self, Node, NodeTag, Oid};
 use std::collections::BTreeSet;
 use std::ffi::c_void;
 
 #[derive(Default)]
-pub struct Survey {
+pub struct QueryUsage {
     pub reads: Vec<Read>,
-    pub functions: Vec<Function>,
+    pub functions: Vec<CalledFunction>,
     /// Each relation that is a constant argument of a function, with that function.
-    pub passed: Vec<(Function, Relation)>,
+    pub passed: Vec<(CalledFunction, Relation)>,
     /// A construct through which the result changes though no row does.
     pub obstacle: Option<String>,
     pub locks_rows: bool,
@@ -28,7 +28,7 @@ pub struct Read {
     pub is_direct: bool,
 }
 
-pub struct Function {
+pub struct CalledFunction {
     oid: Oid,
     pub name: String,
     pub volatility: Volatility,
@@ -41,7 +41,7 @@ pub enum Volatility {
     Volatile,
 }
 
-impl Function {
+impl CalledFunction {
     /// # Safety
     /// The function exists.
     unsafe fn new(oid: Oid) -> Self {
@@ -98,13 +98,13 @@ fn aggregate_parts(function: Oid) -> Option<(Vec<Oid>, [Option<String>; 2])> {
 
 /// # Safety
 /// The query is valid, and what it reads is locked.
-pub unsafe fn survey(query: *mut pg_sys::Query) -> Survey {
+pub unsafe fn survey(query: *mut pg_sys::Query) -> QueryUsage {
     extern "C-unwind" fn note(function: Oid, found: *mut c_void) -> bool {
         // SAFETY: the context is the set below.
         unsafe { (*found.cast::<BTreeSet<u32>>()).insert(function.to_u32()) };
         false
     }
-    let (mut survey, mut functions) = (Survey::default(), BTreeSet::<u32>::new());
+    let (mut survey, mut functions) = (QueryUsage::default(), BTreeSet::<u32>::new());
     // SAFETY: each node is cast by its tag.
     unsafe {
         tree::walk(query.cast(), &mut |node: *mut Node| {
@@ -126,12 +126,12 @@ pub unsafe fn survey(query: *mut pg_sys::Query) -> Survey {
         let parts: Vec<Oid> =
             functions.iter().filter_map(|&it| aggregate_parts(it.into())).flat_map(|it| it.0).collect();
         functions.extend(parts.iter().map(|it| it.to_u32()));
-        survey.functions = functions.into_iter().map(|oid| Function::new(oid.into())).collect();
+        survey.functions = functions.into_iter().map(|oid| CalledFunction::new(oid.into())).collect();
     }
     survey
 }
 
-impl Survey {
+impl QueryUsage {
     unsafe fn call(&mut self, call: &pg_sys::FuncExpr) {
         // SAFETY: the call is valid, and each argument is cast by its tag.
         unsafe {
@@ -139,7 +139,8 @@ impl Survey {
                 let named = list::cast::<pg_sys::NamedArgExpr>(argument, NodeTag::T_NamedArgExpr);
                 let value = list::cast::<pg_sys::Const>(named.map_or(argument, |it| it.arg.cast()), NodeTag::T_Const);
                 if let Some(value) = value.filter(|it| it.consttype == pg_sys::REGCLASSOID && !it.constisnull) {
-                    self.passed.push((Function::new(call.funcid), Relation::new(value.constvalue.value() as u32)));
+                    self.passed
+                        .push((CalledFunction::new(call.funcid), Relation::new(value.constvalue.value() as u32)));
                 }
             }
         }
@@ -169,7 +170,7 @@ impl Survey {
                     self.obstacle = Some(format!("row security on {relation}"));
                 } else if entry.rtekind == pg_sys::RTEKind::RTE_RELATION
                     && !entry.inh
-                    && relation.kind() == Kind::Partitioned
+                    && relation.kind() == RelationKind::Partitioned
                 {
                     self.obstacle = Some(format!("ONLY on the partitioned table {relation}"));
                 }

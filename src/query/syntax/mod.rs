@@ -4,9 +4,9 @@ mod query;
 mod scalar;
 
 pub use query::{
-    Cte, Distinct, Grouping, Item, ItemKind, Joined, Limit, Query, SetOperation, SetOperator, SortBy, Window,
+    Cte, Distinct, Grouping, Item, ItemKind, Joined, Limit, Query, SetOperation, SetOperator, SortBy, WindowClause,
 };
-pub use scalar::{AggregateCall, Kind, Scalar, Sublink, Test, WindowCall};
+pub use scalar::{AggregateCall, Scalar, ScalarKind, Sublink, Test, WindowFunction};
 
 /// A construct that keeps a query from being refreshed incrementally, as a phrase that names it.
 #[derive(Clone, Debug, PartialEq)]

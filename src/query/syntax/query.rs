@@ -1,6 +1,6 @@
 //! One level of `SELECT`.
 
-use super::{AggregateCall, Scalar, WindowCall};
+use super::{AggregateCall, Scalar, WindowFunction};
 use crate::plan::Source;
 use crate::sql::{Sql, Type};
 
@@ -18,10 +18,10 @@ pub struct Query {
     pub targets: Vec<Scalar>,
     /// How many targets are in the select list.
     pub width: usize,
-    pub windows: Vec<Window>,
+    pub windows: Vec<WindowClause>,
     /// Indexes into the windows, in the order in which PostgreSQL computes them.
     pub window_sequence: Vec<usize>,
-    pub window_calls: Vec<WindowCall>,
+    pub window_calls: Vec<WindowFunction>,
     pub distinct: Option<Distinct>,
     pub order: Vec<SortBy>,
     pub limit: Option<Limit>,
@@ -36,7 +36,7 @@ pub struct SortBy {
 }
 
 #[derive(Debug)]
-pub struct Window {
+pub struct WindowClause {
     pub partition: Vec<SortBy>,
     pub order: Vec<SortBy>,
     pub frame: Scalar,

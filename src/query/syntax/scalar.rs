@@ -1,18 +1,18 @@
 //! Expressions: opaque SQL around the parts that a plan has to compute.
 
 use super::Query;
-use crate::plan::{Comparison, Function, Reach};
+use crate::plan::{AggregateFunction, Comparison, Reach};
 use crate::sql::{Sql, Type};
 use std::rc::Rc;
 
 #[derive(Clone, Debug)]
 pub struct Scalar {
-    pub kind: Kind,
+    pub kind: ScalarKind,
     pub of: Type,
 }
 
 #[derive(Clone, Debug)]
-pub enum Kind {
+pub enum ScalarKind {
     /// Numbered from 1, with 0 for the whole row, in an item of this query or of one around it.
     Column {
         levels_up: usize,
@@ -62,7 +62,7 @@ pub enum Test {
 }
 
 #[derive(Debug)]
-pub struct WindowCall {
+pub struct WindowFunction {
     /// An index into the query's windows.
     pub window: usize,
     /// All that comes before `OVER`.
@@ -92,15 +92,17 @@ pub struct AggregateCall {
     /// Whether the first argument is NULL only where a column in it is.
     pub is_strict: bool,
     /// Set for the aggregates that can be kept as running values.
-    pub function: Option<Function>,
+    pub function: Option<AggregateFunction>,
 }
 
 impl Scalar {
     pub fn has_sublink(&self) -> bool {
         match &self.kind {
-            Kind::Sublink(_) => true,
-            Kind::Sql(_, arguments) | Kind::Compare(_, arguments) => arguments.iter().any(Self::has_sublink),
-            Kind::Not(inner) | Kind::Set(inner) => inner.has_sublink(),
+            ScalarKind::Sublink(_) => true,
+            ScalarKind::Sql(_, arguments) | ScalarKind::Compare(_, arguments) => {
+                arguments.iter().any(Self::has_sublink)
+            }
+            ScalarKind::Not(inner) | ScalarKind::Set(inner) => inner.has_sublink(),
             _ => false,
         }
     }

@@ -10,14 +10,14 @@ use crate::capture::Log;
 use crate::delta::{Rows, Runtime};
 use crate::error::Result;
 use crate::plan::Col;
-use crate::refresh::runtime::Database;
+use crate::refresh::runtime::PgRuntime;
 use crate::sql::{Sql, sql};
 
 impl Screening<'_> {
     /// A query for those of the immutable rows that are to be inserted, if any may be.
     pub(super) fn admitted_arrivals(
         &self,
-        database: &mut Database,
+        database: &mut PgRuntime,
         mutable: &Rows,
         immutable: &Rows,
     ) -> Result<Option<Sql>> {
@@ -50,7 +50,7 @@ impl Screening<'_> {
     /// Conditions on the row `new`, any of which admits it.
     fn ways_with_key(
         &self,
-        database: &mut Database,
+        database: &mut PgRuntime,
         key: &[Col],
         arrivals: &Rows,
         mutable: &Rows,
@@ -83,7 +83,7 @@ impl Screening<'_> {
         Ok(ways)
     }
 
-    fn is_stored(&self, database: &mut Database, key: &[Col], arrivals: &Rows) -> Result<Sql> {
+    fn is_stored(&self, database: &mut PgRuntime, key: &[Col], arrivals: &Rows) -> Result<Sql> {
         if self.store.key.len() == key.len() && key.iter().all(|column| self.store.key.contains(column)) {
             let stored = database.fetch("namesakes".into(), self.store, Some(arrivals))?;
             return Ok(has_row_like(&sql!("SELECT {image} AS image FROM {stored}", image = image(key), stored), key));

@@ -12,7 +12,7 @@ use crate::error::Result;
 use crate::pg::backend::time::Timestamp;
 use crate::plan::Col;
 use crate::query;
-use crate::refresh::runtime::Database;
+use crate::refresh::runtime::PgRuntime;
 use crate::sql::{Sql, sql};
 use std::collections::BTreeMap;
 
@@ -21,7 +21,7 @@ const MOST_RECOMPUTES: usize = 8;
 
 impl Screening<'_> {
     /// Queries for the weighted rows that bring the freezing rows to their last state.
-    pub(super) fn freezing_rows(&self, database: &mut Database, change: &Rows) -> Result<Vec<Sql>> {
+    pub(super) fn freezing_rows(&self, database: &mut PgRuntime, change: &Rows) -> Result<Vec<Sql>> {
         if !self.condition.reads_clock || self.timeline.first() == self.timeline.last() {
             return Ok(Vec::new());
         }
@@ -48,7 +48,7 @@ impl Screening<'_> {
     /// Adds the pairs of neighbouring moments between which one of the rows froze. Stops once they are too many.
     fn find_periods(
         &self,
-        database: &mut Database,
+        database: &mut PgRuntime,
         rows: &Rows,
         moments: &[Timestamp],
         periods: &mut Vec<[Timestamp; 2]>,
@@ -72,7 +72,7 @@ impl Screening<'_> {
     }
 
     /// Replaces the stored rows that froze in each period with those that the query had at its start.
-    fn recomputed(&self, database: &mut Database, periods: &[[Timestamp; 2]]) -> Result<Vec<Sql>> {
+    fn recomputed(&self, database: &mut PgRuntime, periods: &[[Timestamp; 2]]) -> Result<Vec<Sql>> {
         database.recomputed = Some("the clock made rows immutable between two commits that changed the sources".into());
         let stored = database.fetch("all_stored".into(), self.store, None)?;
         let columns = Sql::list(&self.store.columns);
@@ -112,7 +112,7 @@ impl Screening<'_> {
     }
 
     /// A query for the rows that a source had at that moment. The columns that are not logged are NULL.
-    fn source_as_of(&self, database: &mut Database, subscription: &Subscription, moment: Timestamp) -> Result<Sql> {
+    fn source_as_of(&self, database: &mut PgRuntime, subscription: &Subscription, moment: Timestamp) -> Result<Sql> {
         let source = subscription.log.source;
         let logged = Col::numbered(subscription.columns.len());
         let names = subscription.columns.iter().zip(&logged);

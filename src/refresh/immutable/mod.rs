@@ -13,12 +13,12 @@ mod arrivals;
 mod freezing;
 mod timeline;
 
-use super::install::Prepared;
-use super::runtime::Database;
+use super::install::ReadyTable;
+use super::runtime::PgRuntime;
 use crate::delta::{Edit, Rows, Runtime};
 use crate::error::Result;
 use crate::pg::backend::time::Timestamp;
-use crate::physical::Store;
+use crate::physical::StateTable;
 use crate::plan::Col;
 use crate::query::Condition;
 use crate::sql::{Sql, sql};
@@ -26,8 +26,8 @@ use timeline::Timeline;
 
 /// A change to the table, on its way to being written.
 struct Screening<'a> {
-    prepared: &'a Prepared,
-    store: &'a Store,
+    prepared: &'a ReadyTable,
+    store: &'a StateTable,
     condition: &'a Condition,
     /// The columns of the table's best key, if it has one.
     key: Option<Vec<Col>>,
@@ -37,7 +37,7 @@ struct Screening<'a> {
 }
 
 /// The weighted rows that are to be written in place of the edit.
-pub fn screen(database: &mut Database, store: &Store, condition: &Condition, edit: Edit<&Rows>) -> Result<Rows> {
+pub fn screen(database: &mut PgRuntime, store: &StateTable, condition: &Condition, edit: Edit<&Rows>) -> Result<Rows> {
     let change = database.net_of("unscreened", store, edit)?;
     if change.count == 0 {
         return Ok(change);
@@ -67,7 +67,7 @@ pub fn screen(database: &mut Database, store: &Store, condition: &Condition, edi
 }
 
 /// Whether a row of the store meets the condition when the clock shows that time. It is never NULL.
-pub fn meets(condition: &Condition, store: &Store, clock: Timestamp) -> Sql {
+pub fn meets(condition: &Condition, store: &StateTable, clock: Timestamp) -> Sql {
     let name = |column: Option<Col>| column.map_or(sql!("NULL"), |column| sql!("{column}", column));
     let columns: Vec<Sql> = store.names().into_iter().map(name).collect();
     sql!("({met} IS TRUE)", met = condition.over(&columns, &clock.to_sql()))

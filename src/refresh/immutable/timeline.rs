@@ -3,7 +3,7 @@
 use crate::capture::{self, Log, TransactionId};
 use crate::error::Result;
 use crate::pg::backend::time::Timestamp;
-use crate::refresh::install::Prepared;
+use crate::refresh::install::ReadyTable;
 use std::collections::BTreeMap;
 
 pub struct Timeline {
@@ -17,7 +17,7 @@ pub struct Timeline {
 }
 
 impl Timeline {
-    pub fn read(prepared: &Prepared) -> Result<Self> {
+    pub fn read(prepared: &ReadyTable) -> Result<Self> {
         let now = Timestamp::transaction_start();
         let last_refresh = prepared.definition.progress.clock.unwrap_or(now).min(now);
         let is_logged = prepared.compiled.analysis.captured.is_some() && prepared.reinstalled.is_none();
@@ -32,7 +32,7 @@ impl Timeline {
             for (transaction, commit) in Log::from(subscription.log).pending_transactions(frontier)? {
                 // Only this transaction has not committed.
                 let committed_at = commit.map_or(now, |commit| commit.at).clamp(last_refresh, now);
-                let caused_at = commit.map_or_else(capture::backdated_to, |commit| commit.caused_at);
+                let caused_at = commit.map_or_else(capture::source_commit_time, |commit| commit.caused_at);
                 commits.insert(transaction, committed_at);
                 moments.push(committed_at);
                 if let Some(caused_at) = caused_at {

@@ -2,12 +2,12 @@
 
 use super::events::Events;
 use crate::catalog::definitions::{self, Options, TableKind};
-use crate::dynamic::{self, Creation, Existing};
+use crate::dynamic::{self, Existing, NewDynamicTable};
 use crate::error::{Error, Result};
 use crate::options::{Initialize, RefreshMode, TargetLag};
 use crate::pg::relation::Relation;
 use crate::query::Statement;
-use crate::refresh::KeyIndex;
+use crate::refresh::VersionIndex;
 use crate::scd::type2::{Added, columns_named};
 use crate::scd::{ColumnNames, expression, source};
 use crate::sql::{QualifiedName, Sql, Type, sql};
@@ -53,7 +53,7 @@ pub fn create_dimension(asked: Dimension) -> Result<Relation> {
         }
         other => return invalid("scd_type", other, "1, 2"),
     };
-    let table = dynamic::create(Creation {
+    let table = dynamic::create(NewDynamicTable {
         name: asked.name,
         kind,
         options,
@@ -83,7 +83,7 @@ fn index(table: Relation, columns: &[String], key_length: usize) -> Result<()> {
         return Ok(());
     }
     let columns: Vec<Sql> = columns.iter().map(|name| Sql::name(name)).collect();
-    let index = KeyIndex { table, id: definitions::get(table)?.id, key: columns[..key_length].to_vec() };
+    let index = VersionIndex { table, id: definitions::get(table)?.id, key: columns[..key_length].to_vec() };
     // A dimension that is replaced may have another key.
     index.drop_hash_index()?;
     index.create(&sql!("CREATE INDEX ON {table} ({columns})", table = table.name()?, columns = Sql::list(&columns)))

@@ -3,7 +3,7 @@
 //!
 //! It casts no event's value, since the changelog's columns may widen.
 
-use crate::query::Output;
+use crate::query::OutputColumn;
 use crate::scd::scale::Scale;
 use crate::scd::surrogate;
 use crate::scd::type2::{Added, fingerprint, shown_key};
@@ -19,7 +19,7 @@ const MOST_STORED_COLUMNS: usize = 1595;
 pub struct Events {
     /// Has `columns` and then whether the event is a delete, which is never NULL.
     pub query: Sql,
-    pub columns: Vec<Output>,
+    pub columns: Vec<OutputColumn>,
     pub key: Vec<usize>,
     pub sequence: Vec<usize>,
     pub excepted: Vec<usize>,

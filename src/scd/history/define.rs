@@ -1,15 +1,15 @@
 //! Creating and replacing histories.
 
 use super::maintain::followable;
-use super::shape::{Shape, transaction_name};
-use crate::catalog::definitions::{self, Built, Definition, Progress, TableKind};
+use super::shape::{HistoryShape, transaction_name};
+use crate::catalog::definitions::{self, CompiledInfo, Definition, Progress, TableKind};
 use crate::catalog::{self, streams};
 use crate::dynamic::{self, Existing};
 use crate::error::{Error, Result};
 use crate::options::{Initialize, RefreshMode, TargetLag};
 use crate::pg::backend::{identity, spi};
 use crate::pg::relation::Relation;
-use crate::pg::transaction::snapshot::{self, Moment};
+use crate::pg::transaction::snapshot::{self, SnapshotKind};
 use crate::pg::transaction::{self};
 use crate::rows::workspace;
 use crate::scd::ColumnNames;
@@ -35,7 +35,7 @@ pub fn create_history(mut asked: History) -> Result<Relation> {
         Existing::Replaced(old) => {
             // The pending states are recorded by the options under which they were committed. A history that
             // cannot do so is being mended, and records them by the new ones.
-            transaction::if_possible(|| dynamic::record_committed(old.table))?;
+            transaction::try_or_none(|| dynamic::record_committed(old.table))?;
             Some(definitions::get(old.table)?)
         }
         Existing::None => None,
@@ -67,7 +67,7 @@ pub fn create_history(mut asked: History) -> Result<Relation> {
             requested_mode: RefreshMode::Incremental,
             immutable_where: None,
             suspended: false,
-            built: Built::default(),
+            built: CompiledInfo::default(),
             progress: Progress::default(),
         },
     };
@@ -80,12 +80,12 @@ fn refuse_past_end(added: &Added) -> Result<()> {
         "SELECT freshet.refuse_late_start(pg_catalog.now()::text) WHERE pg_catalog.now() >= {end}",
         end = Type::timestamptz().cast(end)
     );
-    snapshot::with(Moment::Statement, || workspace::with(None, |workspace| workspace.query(&check).map(drop)))
+    snapshot::with(SnapshotKind::Statement, || workspace::with(None, |workspace| workspace.query(&check).map(drop)))
 }
 
 /// Gives the stored rows the new names and open end.
-fn convert(old: &Definition, shape: &Shape) -> Result<()> {
-    let (before, table) = (Shape::of(&old.options)?, old.table.name()?);
+fn convert(old: &Definition, shape: &HistoryShape) -> Result<()> {
+    let (before, table) = (HistoryShape::of(&old.options)?, old.table.name()?);
     if before.key != shape.key {
         let valid = format!("{{{}}}, by which {} has its versions", before.key.join(","), old.table);
         return Err(Error::InvalidOption { option: "key", value: format!("{{{}}}", shape.key.join(",")), valid });
@@ -113,7 +113,7 @@ fn convert(old: &Definition, shape: &Shape) -> Result<()> {
 }
 
 impl History {
-    fn shape(&self, old: Option<&Definition>) -> Result<Shape> {
+    fn shape(&self, old: Option<&Definition>) -> Result<HistoryShape> {
         let described = self.source.described();
         capture::mention_virtual_columns(self.source);
         let columns: Vec<String> = self.source.stored_columns().into_iter().map(|it| it.name).collect();
@@ -123,14 +123,14 @@ impl History {
         let tracked = self.track_columns.as_ref().map(|typed| [&key[..], typed].concat()).unwrap_or_default();
         let tracked = columns_named(&tracked, &columns, &described)?;
         let loaded_by = match old {
-            Some(old) => Shape::of(&old.options)?.loaded_by,
+            Some(old) => HistoryShape::of(&old.options)?.loaded_by,
             // Creation refreshes a source that freshet keeps.
             None if self.source.may_have_own_writes() || definitions::exists(self.source)? => {
                 Some(transaction_name(catalog::era()?, transaction::xid()))
             }
             None => None,
         };
-        Ok(Shape { source: self.source.name()?, tracked, key, added, loaded_by })
+        Ok(HistoryShape { source: self.source.name()?, tracked, key, added, loaded_by })
     }
 
     /// A table that freshet keeps has no constraints, so its key is checked by each refresh alone.

@@ -9,4 +9,4 @@ mod repair;
 mod shape;
 
 pub use define::{History, create_history};
-pub use maintain::{HistoryKeeper, record_pending};
+pub use maintain::{HistoryMaintainer, record_pending};

@@ -1,7 +1,7 @@
 //! Writes versions, under the active snapshot and as the history's owner.
 
 use super::queries::{Part, Queries};
-use super::shape::Shape;
+use super::shape::HistoryShape;
 use crate::capture::{Log, Unread};
 use crate::catalog::definitions::Definition;
 use crate::catalog::readers::Subscription;
@@ -11,10 +11,10 @@ use crate::frontier::{Frontier, Position, Snapshot, Xid};
 use crate::pg::backend::time::Timestamp;
 use crate::pg::backend::{identity, spi};
 use crate::pg::relation::{Column, Relation};
-use crate::rows::row_set::Rowset;
+use crate::rows::row_set::RowSet;
 use crate::rows::table::Table;
 use crate::rows::workspace::{self, Workspace};
-use crate::rows::writer::Written;
+use crate::rows::writer::RowCounts;
 use crate::scd::interference;
 use crate::scd::raw::commits::{self, NetByCommit};
 use crate::sql::{Sql, sql};
@@ -26,7 +26,7 @@ const TUNING: [&str; 3] = ["jit=off", "random_page_cost=1", "enable_indexscan=on
 #[derive(Default)]
 pub struct Replayed {
     pub changes: u64,
-    pub written: Written,
+    pub written: RowCounts,
     /// Why some states could not be recorded.
     pub skipped: Option<String>,
 }
@@ -42,7 +42,7 @@ pub fn replay(definition: &Definition, subscription: &Subscription, frontier: &F
         let skipped = format!("{} has changed its column {}", log.source.described(), column.name);
         return Ok(Replayed { skipped: Some(skipped), ..Replayed::default() });
     }
-    let shape = Shape::of(&definition.options)?;
+    let shape = HistoryShape::of(&definition.options)?;
     let queries = refresh::as_owner(definition, || shape.queries(definition.table, &columns))?;
     let column = |name: &String| columns.iter().find(|it| it.name == *name);
     let (read, aliased): (Vec<Column>, Vec<Column>) = (queries.followed())
@@ -62,7 +62,7 @@ pub fn replay(definition: &Definition, subscription: &Subscription, frontier: &F
     // After a gap, the rows that the source has now say nothing of those that it had.
     let has_fills = fills.iter().any(|fill| fill.commit.is_some()) && log.source.name()? == shape.source && !has_gap()?;
     run(definition, &queries, |mut recorder| {
-        let mut written = Written::default();
+        let mut written = RowCounts::default();
         if let Some(creator) = &creator
             && read_changes(recorder.workspace, creator)? > 0
         {
@@ -89,13 +89,13 @@ pub fn replay(definition: &Definition, subscription: &Subscription, frontier: &F
     })
 }
 
-pub fn sum(one: Written, other: Written) -> Written {
-    Written { inserted: one.inserted + other.inserted, deleted: one.deleted + other.deleted }
+pub fn sum(one: RowCounts, other: RowCounts) -> RowCounts {
+    RowCounts { inserted: one.inserted + other.inserted, deleted: one.deleted + other.deleted }
 }
 
 /// The first versions may hold writes that the creating transaction went on to change, and so never committed.
 /// If its later changes are still unread, this gives a frontier that has only those ahead.
-fn rest_of_creator(shape: &Shape, frontier: &Frontier) -> Result<Option<Frontier>> {
+fn rest_of_creator(shape: &HistoryShape, frontier: &Frontier) -> Result<Option<Frontier>> {
     let Position { era, xid, .. } = frontier.reader;
     if !shape.is_loaded_by(era, xid) || era != catalog::era()? {
         return Ok(None);
@@ -105,21 +105,21 @@ fn rest_of_creator(shape: &Shape, frontier: &Frontier) -> Result<Option<Frontier
 
 /// Which of the source's rows a comparison reads.
 #[derive(Clone, Copy)]
-pub enum Seen {
+pub enum ComparedRows {
     Committed,
     WithOwnWrites,
 }
 
 /// Records how the source's rows differ from the open versions, as changes made at that moment.
-pub fn compare(definition: &Definition, source: Relation, moment: Timestamp, seen: Seen) -> Result<Written> {
-    let shape = Shape::of(&definition.options)?;
+pub fn compare(definition: &Definition, source: Relation, moment: Timestamp, seen: ComparedRows) -> Result<RowCounts> {
+    let shape = HistoryShape::of(&definition.options)?;
     let moment = moment.to_sql();
     let queries = refresh::as_owner(definition, || shape.queries(definition.table, &source.stored_columns()))?;
     let rows = queries.source_rows(&sql!("{name}", name = shape.source));
     run(definition, &queries, |mut recorder| {
         match seen {
-            Seen::Committed => commits::without_own_writes(|| recorder.keep("present", &rows))?,
-            Seen::WithOwnWrites => recorder.keep("present", &rows)?,
+            ComparedRows::Committed => commits::without_own_writes(|| recorder.keep("present", &rows))?,
+            ComparedRows::WithOwnWrites => recorder.keep("present", &rows)?,
         }
         recorder.finds(&queries.check_keys())?;
         if !recorder.finds(&queries.any_row())? {
@@ -167,7 +167,7 @@ impl Recorder<'_, '_> {
     }
 
     /// Writes the versions for the states that are lined up.
-    fn record(&mut self) -> Result<Written> {
+    fn record(&mut self) -> Result<RowCounts> {
         let queries = self.queries;
         if let Some(may_be_shared) = queries.may_be_shared() {
             self.find_latecomers(&queries.contenders(&may_be_shared))?;
@@ -176,7 +176,7 @@ impl Recorder<'_, '_> {
     }
 
     /// Writes the first version of each row in `present`.
-    fn fill(&mut self, moment: &Sql) -> Result<Written> {
+    fn fill(&mut self, moment: &Sql) -> Result<RowCounts> {
         let queries = self.queries;
         if let Some(may_be_shared) = queries.may_be_shared() {
             self.find_latecomers(&queries.first_contenders(&may_be_shared))?;
@@ -186,7 +186,7 @@ impl Recorder<'_, '_> {
     }
 
     /// Gives the open versions the values that `changes` leaves them with, and starts no version.
-    fn overwrite(&mut self) -> Result<Written> {
+    fn overwrite(&mut self) -> Result<RowCounts> {
         let queries = self.queries;
         self.line_up(&queries.logged_states())?;
         self.replace(&self.workspace.query(&queries.open())?, &queries.overwritten())
@@ -213,7 +213,7 @@ impl Recorder<'_, '_> {
         ))
     }
 
-    fn replace(&mut self, old: &Rowset, versions: &Sql) -> Result<Written> {
+    fn replace(&mut self, old: &RowSet, versions: &Sql) -> Result<RowCounts> {
         self.keep("versions", versions)?;
         let new = self.workspace.get("versions")?;
         let written = match self.open()?.write(Edit::Replace { old, new }, false) {

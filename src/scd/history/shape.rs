@@ -11,7 +11,7 @@ use crate::scd::columns::{self, broken, declared};
 use crate::scd::type2::Added;
 use crate::sql::{QualifiedName, Sql, sql};
 
-pub struct Shape {
+pub struct HistoryShape {
     pub source: QualifiedName,
     pub key: Vec<String>,
     /// Has the key too. Empty for all columns, those to come included.
@@ -25,7 +25,7 @@ pub fn transaction_name(era: Era, xid: Xid) -> String {
     format!("{era} {xid}")
 }
 
-impl Shape {
+impl HistoryShape {
     pub fn of(options: &Options) -> Result<Self> {
         Ok(Self {
             source: QualifiedName::new(&options.get("source_schema")?, options.get("source_name")?),

@@ -4,9 +4,9 @@ use crate::capture::raw::changes::Origin;
 use crate::error::Result;
 use crate::pg::backend::spi::Value;
 use crate::pg::relation::{Column, Relation};
-use crate::pg::transaction::lock::Mode;
-use crate::rows::consolidate::Net;
-use crate::rows::row_set::Rowset;
+use crate::pg::transaction::lock::LockMode;
+use crate::rows::consolidate::Consolidator;
+use crate::rows::row_set::RowSet;
 use crate::rows::values::Values;
 use pgrx::pg_sys;
 
@@ -27,15 +27,15 @@ pub fn without_own_writes<T>(work: impl FnOnce() -> T) -> T {
 impl Relation {
     /// False only if this transaction has changed no row of the table or of its partitions.
     pub fn may_have_own_writes(self) -> bool {
-        self.is_locked_here(Mode::Write) || self.may_have_own_ddl()
+        self.is_locked_here(LockMode::RowExclusive) || self.may_have_own_ddl()
     }
 
     /// False only if this transaction has not created, truncated or reshaped the table or one of its partitions.
     pub fn may_have_own_ddl(self) -> bool {
-        self.is_locked_here(Mode::Alone)
+        self.is_locked_here(LockMode::AccessExclusive)
     }
 
-    fn is_locked_here(self, mode: Mode) -> bool {
+    fn is_locked_here(self, mode: LockMode) -> bool {
         self.tree().into_iter().any(|part| {
             // SAFETY: the relation is open.
             part.with(|relation| unsafe {
@@ -46,7 +46,7 @@ impl Relation {
 }
 
 /// Must be dropped before the memory context in which it was made.
-pub struct NetByCommit(Net);
+pub struct NetByCommit(Consolidator);
 
 impl NetByCommit {
     pub fn new(columns: &[Column]) -> Self {
@@ -57,7 +57,7 @@ impl NetByCommit {
             of: (of, -1, pg_sys::InvalidOid),
         };
         let commit = [column("version", pg_sys::INT8OID), column("committed_at", pg_sys::TIMESTAMPTZOID)];
-        Self(Net::new([columns, &commit].concat(), &[]))
+        Self(Consolidator::new([columns, &commit].concat(), &[]))
     }
 
     /// The row must have been read as the columns that were given to [`Self::new`].
@@ -69,7 +69,7 @@ impl NetByCommit {
     }
 
     /// With the columns, `version`, `committed_at`, and a weight `w` of 1 or −1.
-    pub fn into_rows(self) -> Result<Rowset> {
+    pub fn into_rows(self) -> Result<RowSet> {
         self.0.into_rows()
     }
 }

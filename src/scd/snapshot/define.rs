@@ -2,15 +2,15 @@
 
 use super::rules::{self, HardDeletes, Rules, Strategy};
 use super::{source, table};
-use crate::catalog::definitions::{self, Built, Definition, Progress, TableKind};
+use crate::catalog::definitions::{self, CompiledInfo, Definition, Progress, TableKind};
 use crate::catalog::{self};
 use crate::dynamic::{self, Existing};
 use crate::error::{Error, Result};
 use crate::options::{Initialize, RefreshMode, TargetLag, names};
 use crate::pg::backend::identity;
 use crate::pg::relation::Relation;
-use crate::pg::transaction::lock::Mode;
-use crate::pg::transaction::snapshot::{self, Moment};
+use crate::pg::transaction::lock::LockMode;
+use crate::pg::transaction::snapshot::{self, SnapshotKind};
 use crate::pg::transaction::{self};
 use crate::query::{self, Statement};
 use crate::rows::workspace;
@@ -21,7 +21,7 @@ use crate::sql::{QualifiedName, Sql, Type, sql};
 
 const OWN_COLUMNS: [&str; 5] = ["dbt_scd_id", "dbt_updated_at", "dbt_valid_from", "dbt_valid_to", "dbt_is_deleted"];
 
-pub struct Creation {
+pub struct NewSnapshot {
     pub name: QualifiedName,
     pub source: String,
     pub unique_key: Vec<String>,
@@ -38,7 +38,7 @@ pub struct Creation {
     pub if_not_exists: bool,
 }
 
-pub fn create(creation: Creation) -> Result<Relation> {
+pub fn create(creation: NewSnapshot) -> Result<Relation> {
     if let Some(table) = adoptable(&creation)? {
         return define(creation, Some(table), None);
     }
@@ -50,7 +50,7 @@ pub fn create(creation: Creation) -> Result<Relation> {
 }
 
 /// The table to adopt, with its writers locked out.
-fn adoptable(creation: &Creation) -> Result<Option<Relation>> {
+fn adoptable(creation: &NewSnapshot) -> Result<Option<Relation>> {
     let found = Relation::find(&creation.name).filter(|_| creation.adopt && !transaction::is_read_only());
     let Some(table) = found else { return Ok(None) };
     if definitions::find(table)?.is_some() {
@@ -62,11 +62,11 @@ fn adoptable(creation: &Creation) -> Result<Option<Relation>> {
     if !table.is_capturable() {
         return Err(Error::NotSnapshot { table: table.to_string(), why: "it is not a logged table".into() });
     }
-    table.lock(Mode::NoWriters);
+    table.lock(LockMode::ShareRowExclusive);
     Ok(definitions::find(table)?.is_none().then_some(table))
 }
 
-fn define(creation: Creation, existing: Option<Relation>, old: Option<Definition>) -> Result<Relation> {
+fn define(creation: NewSnapshot, existing: Option<Relation>, old: Option<Definition>) -> Result<Relation> {
     let rows = scd::source::query(&creation.source)?;
     let rules = parse_rules(&creation, &rows, existing)?;
     let sql = source::with_key(&rows, &rules.versions.key)?;
@@ -91,7 +91,7 @@ fn define(creation: Creation, existing: Option<Relation>, old: Option<Definition
         id,
         kind: TableKind::Snapshot,
         options: rules.to_options().with("full_reason", unindexed),
-        built: old.as_ref().filter(is_same).map_or_else(Built::default, |old| old.built.clone()),
+        built: old.as_ref().filter(is_same).map_or_else(CompiledInfo::default, |old| old.built.clone()),
         query: creation.source,
         sql,
         settings,
@@ -111,7 +111,7 @@ fn settings(old: Option<&Definition>) -> Vec<String> {
     identity::pinned_settings().into_iter().map(|it| zone.filter(|_| is_zone(&it)).cloned().unwrap_or(it)).collect()
 }
 
-fn parse_rules(creation: &Creation, rows: &Sql, existing: Option<Relation>) -> Result<Rules> {
+fn parse_rules(creation: &NewSnapshot, rows: &Sql, existing: Option<Relation>) -> Result<Rules> {
     let names: Vec<String> = Statement::parse(rows.as_str())?.outputs().into_iter().map(|it| it.name).collect();
     let column = |typed: &str| names::column(typed, &names, "the source");
     let value = |option, text: &str| match column(text) {
@@ -159,7 +159,7 @@ fn type_of(value: &Sql, rows: &Sql) -> Result<Type> {
 
 /// `updated_at`. Any sortable type serves while each version starts at it. A run that has to choose a start itself
 /// needs a type in which it can name a later value.
-fn moment(creation: &Creation, text: &str, value: Sql, rows: &Sql) -> Result<Sql> {
+fn moment(creation: &NewSnapshot, text: &str, value: Sql, rows: &Sql) -> Result<Sql> {
     let of = type_of(&value, rows)?;
     let always_rises = creation.strategy == Strategy::Timestamp && creation.hard_deletes == HardDeletes::Ignore;
     if Scale::of(&of) != Scale::Other || (always_rises && of.equals.is_some()) {
@@ -177,6 +177,7 @@ fn constant(text: &str, updated_at: &Sql, rows: &Sql) -> Result<Option<Sql>> {
     let value = sql!("CAST({value} AS {of})", value, of);
     // JSON has timestamps in a form that reads back the same under any settings.
     let literal = sql!("SELECT quote_literal(to_json({value}) #>> ARRAY[]::text[])", value);
-    let literal = snapshot::with(Moment::Statement, || workspace::with(None, |it| it.query(&literal)?.first_text()))?;
+    let literal =
+        snapshot::with(SnapshotKind::Statement, || workspace::with(None, |it| it.query(&literal)?.first_text()))?;
     Ok(literal.map(|literal| sql!("CAST({literal} AS {of})", literal = Sql::trusted(literal), of)))
 }

@@ -3,17 +3,17 @@
 use super::rules::Rules;
 use super::{renamed, run, source, table};
 use crate::catalog::definitions::Definition;
-use crate::catalog::refreshes::Outcome;
+use crate::catalog::refreshes::RefreshOutcome;
 use crate::error::Result;
 use crate::pg::backend::time::Timestamp;
 use crate::pg::transaction;
-use crate::query::Output;
-use crate::refresh::{self, Compiled, Keeper, Prepared, Renames, Request};
+use crate::query::OutputColumn;
+use crate::refresh::{self, Compiled, Maintainer, ReadyTable, Renames, Request};
 use crate::scd::columns::{self, broken};
 
-pub struct Snapshots;
+pub struct SnapshotMaintainer;
 
-impl Keeper for Snapshots {
+impl Maintainer for SnapshotMaintainer {
     fn follow_source(&self, definition: &mut Definition) -> Result<()> {
         let rules = Rules::of(&definition.options)?;
         match refresh::as_owner(definition, || source::reshaped(definition, &rules))? {
@@ -30,7 +30,7 @@ impl Keeper for Snapshots {
         definition.table.owner()?.run(&settings, || renamed::follow(definition, renames))
     }
 
-    fn check_columns(&self, definition: &Definition, columns: &[Output]) -> Result<()> {
+    fn check_columns(&self, definition: &Definition, columns: &[OutputColumn]) -> Result<()> {
         let (table, rules) = (definition.table, Rules::of(&definition.options)?);
         let names: Vec<String> = source::columns(columns).into_iter().map(|column| column.name).collect();
         rules.refuse_clash(&names).map_err(|error| broken(table, error.to_string()))?;
@@ -38,7 +38,7 @@ impl Keeper for Snapshots {
             return Err(broken(table, format!("its source has lost the column {lost}, which is in check_cols")));
         }
         let parse = || refresh::as_owner(definition, || rules.updated_at_in(&definition.sql));
-        transaction::attempt(parse).map(drop).map_err(|error| refresh::broken_by_names(table, error))
+        transaction::in_subtransaction(parse).map(drop).map_err(|error| refresh::broken_by_names(table, error))
     }
 
     fn install(&self, definition: &Definition, compiled: &Compiled) -> Result<()> {
@@ -50,7 +50,12 @@ impl Keeper for Snapshots {
         })
     }
 
-    fn refresh(&self, prepared: &mut Prepared, request: Request, data_timestamp: Timestamp) -> Result<Outcome> {
+    fn refresh(
+        &self,
+        prepared: &mut ReadyTable,
+        request: Request,
+        data_timestamp: Timestamp,
+    ) -> Result<RefreshOutcome> {
         let definition = prepared.definition.clone();
         let run = || prepared.refresh_result(request, data_timestamp, Some(run::record));
         // The options name columns, which the source or the snapshot may have lost or retyped.

@@ -12,6 +12,6 @@ mod source;
 mod statements;
 mod table;
 
-pub use define::{Creation, create};
-pub use maintain::Snapshots;
+pub use define::{NewSnapshot, create};
+pub use maintain::SnapshotMaintainer;
 pub use rules::{HardDeletes, Strategy};

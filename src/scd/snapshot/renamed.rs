@@ -7,7 +7,7 @@
 use super::rules::Rules;
 use super::source::{self, resolving, with_key};
 use crate::catalog::definitions::Definition;
-use crate::dialect::Source;
+use crate::dialect::SqlText;
 use crate::error::{Error, Result};
 use crate::pg::ffi::text;
 use crate::pg::transaction;
@@ -128,7 +128,7 @@ fn respelled(typed: &str, renames: &Renames) -> Result<String> {
 
 /// The first name that does not resolve, with its offset.
 fn first_fault(text: &str) -> Result<Option<(Error, usize)>> {
-    let error = match transaction::rehearse(|| query::define(text)) {
+    let error = match transaction::dry_run(|| query::define(text)) {
         Ok(_) => return Ok(None),
         Err(error) if error.is_about_names() || error.is_about_data() => error,
         Err(error) => return Err(error),
@@ -140,7 +140,7 @@ fn first_fault(text: &str) -> Result<Option<(Error, usize)>> {
 
 /// The text with one of the renames applied to the dotted name at the offset, in each way that is possible.
 fn respellings(text: &str, offset: usize, renames: &Renames) -> Vec<String> {
-    let tokens = Source::new(text).tokens().unwrap_or_default();
+    let tokens = SqlText::new(text).tokens().unwrap_or_default();
     let mut parts = Vec::new();
     for pair in tokens[tokens.partition_point(|token| token.start < offset)..].chunks(2) {
         parts.push(&pair[0]);

@@ -3,23 +3,23 @@
 use super::rules::{HardDeletes, Rules};
 use super::statements::Statements;
 use super::{source, table};
-use crate::error::{Error, Fault, Result};
+use crate::error::{Error, KeyFault, Result};
 use crate::pg::backend::{identity, spi};
 use crate::pg::relation::Relation;
 use crate::pg::transaction::snapshot;
-use crate::refresh::{KeyIndex, Prepared};
+use crate::refresh::{ReadyTable, VersionIndex};
 use crate::rows::workspace::Workspace;
-use crate::rows::writer::Written;
+use crate::rows::writer::RowCounts;
 use crate::scd::scale::Scale;
 use crate::scd::{columns, interference};
 use crate::sql::{QualifiedName, Sql, sql};
 
 /// `changed` is a query for the source's rows that came or went. Without it, every key is compared.
-pub fn record(prepared: &Prepared, workspace: &mut Workspace, changed: Option<&Sql>) -> Result<Written> {
+pub fn record(prepared: &ReadyTable, workspace: &mut Workspace, changed: Option<&Sql>) -> Result<RowCounts> {
     identity::unforced_on(prepared.definition.table, || compare_and_write(prepared, workspace, changed))
 }
 
-fn compare_and_write(prepared: &Prepared, workspace: &mut Workspace, changed: Option<&Sql>) -> Result<Written> {
+fn compare_and_write(prepared: &ReadyTable, workspace: &mut Workspace, changed: Option<&Sql>) -> Result<RowCounts> {
     let (definition, outputs) = (&prepared.definition, &prepared.compiled.analysis.columns);
     let (table, store, rules) = (definition.table, definition.result_table()?, Rules::of(&definition.options)?);
     let (source, key) = (source::columns(outputs), source::stored_key(&rules.versions.key, outputs));
@@ -36,14 +36,14 @@ fn compare_and_write(prepared: &Prepared, workspace: &mut Workspace, changed: Op
         workspace.add("changed_keys", workspace.query(&statements.keys_of(changed))?)?;
     }
     refuse_null_keys(table, workspace, &statements, &rules)?;
-    let mut written = Written::default();
+    let mut written = RowCounts::default();
     if workspace.add("steps", workspace.query(&statements.steps(has_new_columns))?)? > 0 {
-        refuse_faults(table, workspace, &statements, &[Fault::Repeated, Fault::Undated, Fault::SeveralOpen])?;
-        if workspace.query(&statements.key_with(Fault::TooEarly))?.count() > 0 {
+        refuse_faults(table, workspace, &statements, &[KeyFault::Repeated, KeyFault::Undated, KeyFault::SeveralOpen])?;
+        if workspace.query(&statements.key_with(KeyFault::TooEarly))?.count() > 0 {
             make_room(table, workspace, &statements, &rules)?;
             statements = statements_now()?;
             workspace.add("steps", workspace.query(&statements.steps(has_new_columns))?)?;
-            refuse_faults(table, workspace, &statements, &[Fault::TooEarly])?;
+            refuse_faults(table, workspace, &statements, &[KeyFault::TooEarly])?;
         }
         written = write(workspace, &statements, &rules)?;
         interference::refuse(table, workspace, &statements.misfits())?;
@@ -62,7 +62,7 @@ fn index_store(store: &QualifiedName, id: i32, key: &[Sql]) -> Result<()> {
             && columns.iter().all(|it| it.as_ref().is_some_and(|it| key.contains(&Sql::name(it))))
     };
     if !Relation::find(store).is_some_and(|it| it.indexes().iter().any(|index| is_on_key(&index.columns))) {
-        let index = KeyIndex { table: Relation::get(store)?, id, key: key.to_vec() };
+        let index = VersionIndex { table: Relation::get(store)?, id, key: key.to_vec() };
         index.create(&sql!("CREATE INDEX ON {store} ({key})", store, key = Sql::list(key)))?;
     }
     spi::execute(&sql!("ANALYZE {store}", store))
@@ -85,7 +85,7 @@ fn make_room(table: Relation, workspace: &Workspace, statements: &Statements, ru
     }
 }
 
-fn refuse_faults(table: Relation, workspace: &Workspace, statements: &Statements, faults: &[Fault]) -> Result<()> {
+fn refuse_faults(table: Relation, workspace: &Workspace, statements: &Statements, faults: &[KeyFault]) -> Result<()> {
     for &fault in faults {
         if let Some(key) = workspace.query(&statements.key_with(fault))?.first_text()? {
             return Err(Error::Unrecordable { table: table.to_string(), key, fault });
@@ -95,7 +95,7 @@ fn refuse_faults(table: Relation, workspace: &Workspace, statements: &Statements
 }
 
 /// Versions are closed first, so that a unique index on the open ones holds throughout.
-fn write(workspace: &mut Workspace, statements: &Statements, rules: &Rules) -> Result<Written> {
+fn write(workspace: &mut Workspace, statements: &Statements, rules: &Rules) -> Result<RowCounts> {
     let records_deletes = rules.hard_deletes == HardDeletes::NewRecord;
     if records_deletes {
         workspace.add("deleted_versions", workspace.query(&statements.deleted_versions())?)?;
@@ -105,5 +105,5 @@ fn write(workspace: &mut Workspace, statements: &Statements, rules: &Rules) -> R
     if records_deletes {
         added += workspace.execute(&statements.add_deletes())?;
     }
-    Ok(Written { inserted: added + closed, deleted: closed })
+    Ok(RowCounts { inserted: added + closed, deleted: closed })
 }

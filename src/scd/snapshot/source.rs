@@ -6,7 +6,7 @@ use crate::catalog::definitions::Definition;
 use crate::error::Result;
 use crate::pg::relation::{Column, Relation};
 use crate::pg::transaction;
-use crate::query::{self, Output, Statement};
+use crate::query::{self, OutputColumn, Statement};
 use crate::scd::source;
 use crate::sql::{Sql, sql};
 use std::collections::BTreeSet;
@@ -18,7 +18,7 @@ pub fn key_alias(part: usize) -> Sql {
     Sql::name(&format!("{KEY_PREFIX}{part}"))
 }
 
-fn is_column(part: &Sql, outputs: &[Output]) -> bool {
+fn is_column(part: &Sql, outputs: &[OutputColumn]) -> bool {
     outputs.iter().any(|output| Sql::name(&output.name) == *part)
 }
 
@@ -33,12 +33,12 @@ pub fn with_key(rows: &Sql, key: &[Sql]) -> Result<Sql> {
 }
 
 /// The columns of the store that hold the key.
-pub fn stored_key(key: &[Sql], outputs: &[Output]) -> Vec<Sql> {
+pub fn stored_key(key: &[Sql], outputs: &[OutputColumn]) -> Vec<Sql> {
     key.iter().enumerate().map(|(n, part)| if is_column(part, outputs) { part.clone() } else { key_alias(n) }).collect()
 }
 
 /// The source's own columns.
-pub fn columns(outputs: &[Output]) -> Vec<Output> {
+pub fn columns(outputs: &[OutputColumn]) -> Vec<OutputColumn> {
     outputs.iter().filter(|output| !output.name.starts_with(KEY_PREFIX)).cloned().collect()
 }
 
@@ -68,7 +68,7 @@ pub fn reshaped(definition: &Definition, rules: &Rules) -> Result<Option<Sql>> {
 }
 
 pub fn resolving<T>(work: impl FnOnce() -> Result<T>) -> Result<Option<T>> {
-    match transaction::attempt(work) {
+    match transaction::in_subtransaction(work) {
         Err(error) if error.is_about_names() => Ok(None),
         other => other.map(Some),
     }

@@ -5,10 +5,10 @@
 use super::rules::{HardDeletes, Rules, Strategy, clock};
 use super::source::key_alias;
 use super::table;
-use crate::error::{Fault, Result};
+use crate::error::{KeyFault, Result};
 use crate::pg::backend::time::Timestamp;
 use crate::pg::relation::Relation;
-use crate::query::Output;
+use crate::query::OutputColumn;
 use crate::scd::columns::broken;
 use crate::scd::scale::Scale;
 use crate::sql::{QualifiedName, Sql, Type, sql};
@@ -18,7 +18,7 @@ pub struct Statements<'a> {
     store: QualifiedName,
     rules: &'a Rules,
     /// Each column of the source, with the type that the snapshot has for it.
-    columns: Vec<(Output, Type)>,
+    columns: Vec<(OutputColumn, Type)>,
     stored_key: Vec<Sql>,
     /// The types of `valid_from` and of `valid_to`.
     moment: Type,
@@ -42,7 +42,7 @@ impl<'a> Statements<'a> {
         table: Relation,
         store: QualifiedName,
         rules: &'a Rules,
-        source: Vec<Output>,
+        source: Vec<OutputColumn>,
         stored_key: Vec<Sql>,
         is_partial: bool,
     ) -> Result<Self> {
@@ -262,7 +262,7 @@ impl<'a> Statements<'a> {
 
     fn differs(&self, has_new_columns: bool) -> Sql {
         let checked = &self.rules.check_cols;
-        let differs = |(n, (column, stored)): (usize, &(Output, Type))| {
+        let differs = |(n, (column, stored)): (usize, &(OutputColumn, Type))| {
             let new = if column.of == *stored { sql!("new{n}", n) } else { stored.cast(&sql!("new{n}", n)) };
             match stored.equals {
                 Some(_) => sql!("{new} IS DISTINCT FROM old{n}", new, n),
@@ -281,12 +281,12 @@ impl<'a> Statements<'a> {
     }
 
     /// A key that has the fault, as text.
-    pub fn key_with(&self, fault: Fault) -> Sql {
+    pub fn key_with(&self, fault: KeyFault) -> Sql {
         let condition = match fault {
-            Fault::Repeated => sql!("copies > 1"),
-            Fault::Undated => sql!("copies = 1 AND updated_at IS NULL"),
-            Fault::SeveralOpen => sql!("open_versions > 1"),
-            Fault::TooEarly => sql!("starts IS NULL"),
+            KeyFault::Repeated => sql!("copies > 1"),
+            KeyFault::Undated => sql!("copies = 1 AND updated_at IS NULL"),
+            KeyFault::SeveralOpen => sql!("open_versions > 1"),
+            KeyFault::TooEarly => sql!("starts IS NULL"),
         };
         sql!("SELECT concat_ws(', ', {key}) FROM steps WHERE {condition} LIMIT 1", key = self.key(), condition)
     }

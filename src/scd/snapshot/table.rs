@@ -4,10 +4,10 @@ use super::rules::Rules;
 use crate::error::{Error, Result};
 use crate::pg::backend::{identity, spi};
 use crate::pg::relation::{Column, Relation};
-use crate::pg::transaction::snapshot::{self, Moment};
+use crate::pg::transaction::snapshot::{self, SnapshotKind};
 use crate::pg::transaction::{self};
 use crate::query::Statement;
-use crate::refresh::KeyIndex;
+use crate::refresh::VersionIndex;
 use crate::rows::workspace;
 use crate::scd::columns::{self, declared};
 use crate::scd::interference;
@@ -74,7 +74,9 @@ fn change_open_end(table: Relation, rules: &Rules, before: &Rules) -> Result<()>
         sql!("{was_open} AND {valid_to} IS DISTINCT FROM {end}", was_open = before.is_open(), valid_to, end);
     spi::execute(&sql!("UPDATE {name} SET {valid_to} = {end} WHERE {is_outdated}", name, valid_to, end, is_outdated))?;
     let left = sql!("SELECT FROM {name} WHERE {is_outdated} LIMIT 1", name, is_outdated);
-    snapshot::with(Moment::Latest, || workspace::with(None, |workspace| interference::refuse(table, workspace, &left)))
+    snapshot::with(SnapshotKind::Latest, || {
+        workspace::with(None, |workspace| interference::refuse(table, workspace, &left))
+    })
 }
 
 /// The columns for `updated_at` that may not hold its values, each with the type that `updated_at` has now.
@@ -114,14 +116,14 @@ pub fn ensure_index(table: Relation, id: i32, rules: &Rules) -> Result<bool> {
         valid_from = Sql::name(&rules.versions.valid_from)
     );
     let key = rules.versions.key.clone();
-    match transaction::attempt(|| KeyIndex { table, id, key }.create(&statement)) {
+    match transaction::in_subtransaction(|| VersionIndex { table, id, key }.create(&statement)) {
         Err(error) if error.sqlstate() == "42P17" => Ok(false),
         other => other.map(|()| true),
     }
 }
 
 pub fn drop_index(table: Relation, id: i32) -> Result<()> {
-    KeyIndex { table, id, key: Vec::new() }.drop_hash_index()?;
+    VersionIndex { table, id, key: Vec::new() }.drop_hash_index()?;
     let index = index_name(table, id)?;
     Relation::find(&index).map_or(Ok(()), |_| spi::execute(&sql!("DROP INDEX {index}", index)))
 }

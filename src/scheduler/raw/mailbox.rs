@@ -1,6 +1,6 @@
 //! Hands jobs to a background worker, one at a time, through a little dynamic shared memory.
 
-use crate::pg::worker::{self, Database, Process, Program};
+use crate::pg::worker::{self, Database, Process, WorkerSpec};
 use pgrx::pg_sys;
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
@@ -62,7 +62,7 @@ pub struct Mailbox {
 
 impl Mailbox {
     /// Launches a worker that calls [`serve`]. `None` if the server has no room for it.
-    pub fn open(program: Program) -> Option<Self> {
+    pub fn open(program: WorkerSpec) -> Option<Self> {
         // SAFETY: the segment is large enough, and is initialized before its handle is given out.
         let (segment, handle) = unsafe {
             let segment =
@@ -121,7 +121,7 @@ pub fn serve(handle: u32, mut work: impl FnMut(Message) -> u32) {
             shared.is_pending.store(false, SeqCst);
             wake(&shared.sender);
         } else {
-            worker::nap(Duration::from_secs(1));
+            worker::wait_latch(Duration::from_secs(1));
         }
     }
 }

@@ -16,7 +16,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 #[derive(Clone, Copy)]
 #[repr(C)]
-pub enum Stage {
+pub enum ExecutionStage {
     /// At times told twice for one statement.
     MarkedStarts,
     WriteStarts,
@@ -26,7 +26,7 @@ pub enum Stage {
 }
 
 struct Hooks {
-    listener: fn(Stage, &Execution),
+    listener: fn(ExecutionStage, &Execution),
     start: pg_sys::ExecutorStart_hook_type,
     run: pg_sys::ExecutorRun_hook_type,
     finish: pg_sys::ExecutorFinish_hook_type,
@@ -43,7 +43,7 @@ pub fn watch_writes(is_wanted: bool) {
 }
 
 /// Calls `listener` for the rest of the backend's life.
-pub fn listen(listener: fn(Stage, &Execution)) {
+pub fn listen(listener: fn(ExecutionStage, &Execution)) {
     // SAFETY: a backend has one thread, and the hooks that were there are called in turn.
     HOOKS.get_or_init(|| unsafe {
         let start = std::ptr::replace(&raw mut pg_sys::ExecutorStart_hook, Some(on_start));
@@ -70,10 +70,10 @@ unsafe extern "C-unwind" fn on_start(query: *mut QueryDesc, flags: c_int) {
     // SAFETY: PostgreSQL passes a query that has a plan.
     unsafe {
         if is_watched_write(query) {
-            tell(Stage::WriteStarts, query, null(), flags);
+            tell(ExecutionStage::WriteStarts, query, null(), flags);
         }
         if is_marked(query) {
-            tell(Stage::MarkedStarts, query, new_table(query), flags);
+            tell(ExecutionStage::MarkedStarts, query, new_table(query), flags);
         }
         HOOKS.get().and_then(|hooks| hooks.start).unwrap_or(standard_ExecutorStart)(query, flags)
     }
@@ -91,10 +91,10 @@ unsafe extern "C-unwind" fn on_run(
         let (new_table, flags) = (new_table(query), (*(*query).estate).es_top_eflags);
         let fills_watched_table = || !new_table.is_null() && WATCHES_WRITES.load(Ordering::Relaxed);
         if fills_watched_table() {
-            tell(Stage::WriteStarts, query, new_table, flags);
+            tell(ExecutionStage::WriteStarts, query, new_table, flags);
         }
         if !new_table.is_null() && is_marked(query) {
-            tell(Stage::MarkedStarts, query, new_table, flags);
+            tell(ExecutionStage::MarkedStarts, query, new_table, flags);
         }
         let next = HOOKS.get().and_then(|hooks| hooks.run).unwrap_or(standard_ExecutorRun);
         #[cfg(not(feature = "pg18"))]
@@ -102,7 +102,7 @@ unsafe extern "C-unwind" fn on_run(
         #[cfg(feature = "pg18")]
         next(query, direction, count);
         if fills_watched_table() {
-            tell(Stage::RowsWritten, query, new_table, flags);
+            tell(ExecutionStage::RowsWritten, query, new_table, flags);
         }
     }
 }
@@ -112,7 +112,7 @@ unsafe extern "C-unwind" fn on_finish(query: *mut QueryDesc) {
     unsafe {
         let flags = (*(*query).estate).es_top_eflags;
         if is_watched_write(query) {
-            tell(Stage::RowsWritten, query, null(), flags);
+            tell(ExecutionStage::RowsWritten, query, null(), flags);
         }
         HOOKS.get().and_then(|hooks| hooks.finish).unwrap_or(standard_ExecutorFinish)(query)
     }
@@ -125,9 +125,9 @@ unsafe extern "C-unwind" fn on_end(query: *mut QueryDesc) {
             let flags = (*(*query).estate).es_top_eflags;
             // A statement in `WITH` whose result nothing reads runs when the query is finished.
             if (*(*query).plannedstmt).hasModifyingCTE {
-                tell(Stage::RowsWritten, query, null(), flags);
+                tell(ExecutionStage::RowsWritten, query, null(), flags);
             }
-            tell(Stage::WriteEnds, query, null(), flags);
+            tell(ExecutionStage::WriteEnds, query, null(), flags);
         }
         HOOKS.get().and_then(|hooks| hooks.end).unwrap_or(standard_ExecutorEnd)(query)
     }
@@ -171,7 +171,7 @@ unsafe fn new_table(query: *mut QueryDesc) -> *const pg_sys::IntoClause {
 
 #[pg_guard]
 unsafe extern "C-unwind" fn tell(
-    stage: Stage,
+    stage: ExecutionStage,
     query: *mut QueryDesc,
     new_table: *const pg_sys::IntoClause,
     flags: c_int,

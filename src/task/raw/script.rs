@@ -13,7 +13,7 @@ pub fn first_misfit(sql: &str) -> Option<String> {
     unsafe {
         let statements = pg_sys::raw_parser(text::palloc(sql), pg_sys::RawParseMode::RAW_PARSE_DEFAULT);
         list::items::<pg_sys::RawStmt>(statements).into_iter().find_map(|it| {
-            let form = misfit(it.stmt)?;
+            let form = needs_own_transaction(it.stmt)?;
             Some(text::owned(pg_sys::GetCommandTagName(pg_sys::CreateCommandTag(it.stmt)))? + form)
         })
     }
@@ -23,7 +23,7 @@ pub fn first_misfit(sql: &str) -> Option<String> {
 ///
 /// # Safety
 /// `node` is a raw statement.
-unsafe fn misfit(node: *const Node) -> Option<&'static str> {
+unsafe fn needs_own_transaction(node: *const Node) -> Option<&'static str> {
     use pg_sys::ReindexObjectType::{REINDEX_OBJECT_INDEX, REINDEX_OBJECT_TABLE};
     const CONCURRENTLY: &str = " CONCURRENTLY";
     // SAFETY: each node is cast by its tag, and each list holds what its statement says.
