@@ -1,0 +1,10 @@
+"""The short form of scripts/soak."""
+
+from concurrency.soak.run import soak
+
+
+def test_no_promise_is_broken_under_load_ddl_and_kills():
+    tally = soak(seconds=20, seed=1)
+    assert not tally.violations, "\n\n".join(tally.violations[:10])
+    for what in ["kills", "changes consumed from the changelog", "versions in the history", "task runs"]:
+        assert tally.counts[what] > 0, what

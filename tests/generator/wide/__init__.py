@@ -1,5 +1,0 @@
-"""The rest of SELECT: outer joins, subqueries, LATERAL, sets, windows and limits."""
-
-from generator.wide import lateral, limits, outer_joins, sets, subqueries, windows
-
-WIDE = [operator for module in (outer_joins, subqueries, lateral, sets, windows, limits) for operator in module.GROUP]

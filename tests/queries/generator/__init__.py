@@ -1,0 +1,14 @@
+"""Seeded random queries, and random changes to the tables that they read.
+
+An operator is a function from a `Builder` to a `Relation`, registered in a group. Every query has exactly
+one right result as text, whatever the order of its tables' rows. Operators keep that true by three rules:
+
+- Equal values are identical: every numeric has two decimals, and a value of another scale becomes text.
+- What depends on order (LIMIT, row_number, string_agg) sorts by everything that it lets through.
+- No expression raises an error, and no float is summed.
+"""
+
+from queries.generator.core import CORE
+from queries.generator.wide import WIDE
+
+GROUPS = {"core": CORE, "wide": WIDE}
