@@ -7,6 +7,7 @@ CREATE TABLE freshet.authors (
     object regclass NOT NULL,
     author text NOT NULL,                    -- a restore may lack the role
     is_superuser boolean NOT NULL);
+COMMENT ON TABLE freshet.authors IS 'Internal: who owned each object when it was defined or handed over.';
 CREATE INDEX ON freshet.authors (object);
 
 -- A superuser's word does not hold for an object that an ordinary role has owned since.
@@ -23,3 +24,4 @@ SELECT c.oid::regclass AS object,
 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace JOIN pg_roles r ON r.oid = c.relowner
 WHERE r.rolsuper
   AND NOT EXISTS (SELECT FROM freshet.authors a WHERE a.object = c.oid AND (a.is_superuser OR a.author = r.rolname));
+COMMENT ON VIEW freshet.unvouched IS 'Internal: the relations that a superuser owns and has not vouched for.';

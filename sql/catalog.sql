@@ -16,9 +16,11 @@ END $$;
 -- CREATE EXTENSION adds one row, and a restore adds those that were dumped. So their number is the era,
 -- which rises with each restore.
 CREATE TABLE freshet.installations (installed_at timestamptz UNIQUE);
+COMMENT ON TABLE freshet.installations IS 'Internal: a row for CREATE EXTENSION, and one for each restore.';
 INSERT INTO freshet.installations VALUES (clock_timestamp());
 
 CREATE SEQUENCE freshet.ids AS integer;
+COMMENT ON SEQUENCE freshet.ids IS 'Internal: numbers logs, dynamic tables, streams and tasks.';
 
 -- Each has the table freshet.log_ID and the type freshet.row_ID. Writers read this without a snapshot,
 -- so its rows are never updated.
@@ -26,10 +28,12 @@ CREATE TABLE freshet.logs (
     id integer UNIQUE,
     source regclass NOT NULL,
     format integer NOT NULL DEFAULT 1 CONSTRAINT log_needs_a_newer_freshet CHECK (format <= 1));
+COMMENT ON TABLE freshet.logs IS 'Internal: which source has which change log.';
 
 CREATE TABLE freshet.readers (
     reader regclass UNIQUE,
     frontier text);                          -- NULL once it has given up its place
+COMMENT ON TABLE freshet.readers IS 'Internal: how far each reader has read.';
 
 CREATE TABLE freshet.subscriptions (
     reader regclass,
@@ -38,6 +42,7 @@ CREATE TABLE freshet.subscriptions (
     needs_every_change boolean NOT NULL DEFAULT false,  -- a stream or a history
     outdated text,                           -- why the log is of no use to the reader any more
     UNIQUE (reader, log));
+COMMENT ON TABLE freshet.subscriptions IS 'Internal: the logs and columns that each reader needs.';
 CREATE INDEX ON freshet.subscriptions (log);
 
 -- The tables and views that a query reads, through views too.
@@ -45,6 +50,7 @@ CREATE TABLE freshet.dependencies (
     reader regclass,
     source regclass,
     UNIQUE (reader, source));
+COMMENT ON TABLE freshet.dependencies IS 'Internal: the rows behind freshet.lineage.';
 CREATE INDEX ON freshet.dependencies (source);
 
 -- Sources that were dropped. Only a relation of the same owner, or of the reader's, may take the place of one.
@@ -55,6 +61,7 @@ CREATE TABLE freshet.lost_sources (
     owner text NOT NULL,                     -- quoted; a restore may lack the role
     columns text[] NOT NULL DEFAULT '{}',    -- in the order that it had them in
     UNIQUE (reader, schema, name));
+COMMENT ON TABLE freshet.lost_sources IS 'Internal: the dropped sources whose names readers wait for.';
 
 -- Its stores are the tables freshet.store_ID_NODE.
 CREATE TABLE freshet.definitions (
@@ -87,6 +94,7 @@ CREATE TABLE freshet.definitions (
     -- How its options and its stores are written.
     options_format integer NOT NULL DEFAULT 1 CONSTRAINT options_need_a_newer_freshet CHECK (options_format <= 1),
     state_format integer NOT NULL DEFAULT 1);
+COMMENT ON TABLE freshet.definitions IS 'Internal: the rows behind freshet.dynamic_tables.';
 
 CREATE TABLE freshet.refreshes (
     name regclass NOT NULL,
@@ -100,6 +108,7 @@ CREATE TABLE freshet.refreshes (
     rows_deleted bigint,
     data_timestamp timestamptz,
     error text);
+COMMENT ON TABLE freshet.refreshes IS 'Internal: the rows behind freshet.refresh_history.';
 CREATE INDEX ON freshet.refreshes (name, started_at);
 
 SELECT pg_extension_config_dump('freshet.installations', '');

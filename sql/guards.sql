@@ -2,9 +2,11 @@
 
 CREATE FUNCTION freshet.guard_catalog()
 RETURNS trigger LANGUAGE c AS 'MODULE_PATHNAME', 'guard_catalog_wrapper';
+COMMENT ON FUNCTION freshet.guard_catalog IS 'Internal: lets only freshet and a restore write to freshet''s tables.';
 
 CREATE FUNCTION freshet.note_restore()
 RETURNS event_trigger LANGUAGE c AS 'MODULE_PATHNAME', 'note_restore_wrapper';
+COMMENT ON FUNCTION freshet.note_restore IS 'Internal: pauses freshet once a restore begins to drop its objects.';
 
 CREATE EVENT TRIGGER freshet_note_restore ON sql_drop WHEN TAG IN ('DROP TRIGGER', 'DROP TYPE')
 EXECUTE FUNCTION freshet.note_restore();

@@ -20,3 +20,4 @@ BEGIN
             ALTER TABLE %1$s ENABLE ALWAYS TRIGGER freshet_refuse_write', log.name, log.key);
     END LOOP;
 END $$;
+COMMENT ON FUNCTION freshet.migrate_logs IS 'Internal: gives the logs of an earlier release this one''s index and guard.';

@@ -6,3 +6,7 @@ CREATE FUNCTION freshet.create_snapshot(
     column_names jsonb DEFAULT NULL, target_lag text DEFAULT 'manual', adopt boolean DEFAULT false,
     or_replace boolean DEFAULT false, if_not_exists boolean DEFAULT false)
 RETURNS regclass LANGUAGE c AS 'MODULE_PATHNAME', 'create_snapshot_wrapper';
+COMMENT ON FUNCTION freshet.create_snapshot IS
+    'Creates a table of the states that each refresh sees, as dbt snapshot writes it. source: a relation''s name or '
+    'a query. strategy: check or timestamp. hard_deletes: ignore, invalidate or new_record. adopt carries on a '
+    'table that dbt wrote.';

@@ -15,6 +15,7 @@ CREATE TABLE freshet.task_definitions (
     suspend_after_failures integer NOT NULL, -- 0 for never
     resumed_at timestamptz,                  -- NULL while its owner has it suspended
     had_failed boolean NOT NULL DEFAULT false);  -- failures had suspended it when resumed_at became NULL
+COMMENT ON TABLE freshet.task_definitions IS 'Internal: the rows behind freshet.tasks.';
 CREATE INDEX ON freshet.task_definitions (name);
 
 -- The last scheduled attempt. Runs write only here, so they and the owner's calls never wait for one row.
@@ -26,11 +27,13 @@ CREATE TABLE freshet.task_progress (
     error text,
     failures integer NOT NULL,               -- runs in a row, which count only while the definition has
     resumed_at timestamptz);                 -- this same time
+COMMENT ON TABLE freshet.task_progress IS 'Internal: the last scheduled attempt of each task.';
 
 -- The last turn that a false condition let pass, so that it is not taken after a restart.
 CREATE TABLE freshet.task_skips (
     anchor regclass UNIQUE,
     skipped_at timestamptz NOT NULL);
+COMMENT ON TABLE freshet.task_skips IS 'Internal: the last turn that each task skipped.';
 
 CREATE TABLE freshet.task_attempts (
     anchor regclass NOT NULL,
@@ -38,6 +41,7 @@ CREATE TABLE freshet.task_attempts (
     duration interval NOT NULL,
     attempt integer NOT NULL,
     error text);
+COMMENT ON TABLE freshet.task_attempts IS 'Internal: the rows behind freshet.task_history.';
 CREATE INDEX ON freshet.task_attempts (anchor, started_at);
 
 SELECT pg_extension_config_dump('freshet.task_definitions', '');
@@ -50,26 +54,36 @@ CREATE FUNCTION freshet.create_task(
     timeout interval DEFAULT '1 hour', retries integer DEFAULT 0, suspend_after_failures integer DEFAULT 10,
     or_replace boolean DEFAULT false, if_not_exists boolean DEFAULT false)
 RETURNS text LANGUAGE c AS 'MODULE_PATHNAME', 'create_task_wrapper';
+COMMENT ON FUNCTION freshet.create_task IS
+    'Creates a suspended task: SQL to run on a schedule, on a condition or after other tasks. schedule: an '
+    'interval, five cron fields, or USING CRON with those and a time zone. resume_task starts it.';
 
 CREATE FUNCTION freshet.resume_task(name text)
 RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'resume_task_wrapper';
+COMMENT ON FUNCTION freshet.resume_task IS 'Lets the scheduler run a task.';
 
 CREATE FUNCTION freshet.suspend_task(name text)
 RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'suspend_task_wrapper';
+COMMENT ON FUNCTION freshet.suspend_task IS 'Stops the scheduled runs of a task. One that has begun goes on.';
 
 CREATE FUNCTION freshet.execute_task(name text)
 RETURNS text LANGUAGE c AS 'MODULE_PATHNAME', 'execute_task_wrapper';
+COMMENT ON FUNCTION freshet.execute_task IS
+    'Runs one task now, in this transaction, if its condition holds. Returns succeeded or skipped.';
 
 CREATE FUNCTION freshet.drop_task(name text, if_exists boolean DEFAULT false)
 RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'drop_task_wrapper';
+COMMENT ON FUNCTION freshet.drop_task IS 'Removes a task and its history, once it is not running.';
 
 CREATE FUNCTION freshet.next_run_at(schedule text, resumed_at timestamptz)
 RETURNS timestamptz STABLE STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'next_run_at_wrapper';
+COMMENT ON FUNCTION freshet.next_run_at IS 'Internal: the next time on a schedule.';
 
 -- A message may quote a value that only the owner of the task or of the table may read.
 CREATE FUNCTION freshet.shown_error(error text, owner oid)
 RETURNS text STABLE STRICT PARALLEL SAFE LANGUAGE sql
 RETURN CASE WHEN pg_has_role(owner, 'USAGE') THEN error ELSE 'an error that only the owner may read' END;
+COMMENT ON FUNCTION freshet.shown_error IS 'Internal: an error''s message, if the caller is the owner.';
 
 CREATE VIEW freshet.task_states AS
 SELECT d.*, n.nspname::text AS schema, c.relowner::regrole AS owner, p.run, p.attempt, p.ended_at, p.error, f.failures,
@@ -90,6 +104,7 @@ SELECT d.*, n.nspname::text AS schema, c.relowner::regrole AS owner, p.run, p.at
 FROM freshet.task_definitions d JOIN pg_class c ON c.oid = d.anchor JOIN pg_namespace n ON n.oid = c.relnamespace
 LEFT JOIN freshet.task_progress p USING (anchor) LEFT JOIN freshet.task_skips skip USING (anchor),
 LATERAL (SELECT CASE WHEN p.resumed_at = d.resumed_at THEN p.failures ELSE 0 END) f (failures);
+COMMENT ON VIEW freshet.task_states IS 'Internal: each task, with what follows from its anchor and its last attempt.';
 
 CREATE VIEW freshet.tasks WITH (security_barrier) AS
 SELECT shown_name AS name, owner, sql, schedule, condition,
@@ -102,9 +117,11 @@ SELECT shown_name AS name, owner, sql, schedule, condition,
 FROM freshet.task_states t
 -- A task that shows as active must run, so a look here brings the scheduler back after a restart.
 WHERE is_visible AND (SELECT freshet.scheduler_status()) IS NOT NULL;
+COMMENT ON VIEW freshet.tasks IS 'Each task, with its options, state and next run.';
 
 CREATE VIEW freshet.task_history WITH (security_barrier) AS
 WITH visible AS MATERIALIZED (SELECT anchor, shown_name, owner FROM freshet.task_states WHERE is_visible)
 SELECT shown_name AS name, started_at, duration, attempt,
        CASE WHEN error IS NULL THEN 'succeeded' ELSE 'failed' END AS state, freshet.shown_error(error, owner) AS error
 FROM freshet.task_attempts JOIN visible USING (anchor);
+COMMENT ON VIEW freshet.task_history IS 'Each attempt to run a task, but for those that its condition skipped.';

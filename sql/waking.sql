@@ -4,10 +4,12 @@
 -- The planner simplifies that whenever it opens the table, and so calls the support function.
 CREATE FUNCTION freshet.wake()
 RETURNS boolean STABLE PARALLEL SAFE SUPPORT freshet.mark_plan LANGUAGE sql AS 'SELECT true';
+COMMENT ON FUNCTION freshet.wake IS 'Internal: true. Planning it starts the scheduler.';
 
 CREATE VIEW freshet.wakers AS
 SELECT stxrelid::regclass AS relation, stxname::text AS name
 FROM pg_statistic_ext WHERE stxnamespace = 'freshet'::regnamespace AND starts_with(stxname, 'wake_');
+COMMENT ON VIEW freshet.wakers IS 'Internal: the statistics objects by which a query starts the scheduler.';
 
 -- It is not written in C, because a library that is missing would then fail every login.
 CREATE FUNCTION freshet.wake_at_login()
@@ -20,6 +22,7 @@ BEGIN
 EXCEPTION WHEN OTHERS OR query_canceled THEN
     RAISE LOG 'freshet could not start its scheduler: %', SQLERRM;
 END $$;
+COMMENT ON FUNCTION freshet.wake_at_login IS 'Internal: starts the scheduler when a client connects, and never fails.';
 
 -- After pg_upgrade from a version without login triggers, the scheduler adds it.
 DO $$ BEGIN

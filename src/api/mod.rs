@@ -17,7 +17,7 @@ mod translate;
 mod tests;
 
 pgrx::extension_sql_file!("../../sql/catalog.sql", name = "catalog", bootstrap);
-pgrx::extension_sql_file!("../../sql/functions.sql", name = "functions");
+pgrx::extension_sql_file!("../../sql/dynamic_tables.sql", name = "dynamic_tables");
 pgrx::extension_sql_file!("../../sql/internals.sql", name = "internals");
 pgrx::extension_sql_file!("../../sql/histories.sql", name = "histories");
 pgrx::extension_sql_file!("../../sql/migrations.sql", name = "migrations");
@@ -25,12 +25,11 @@ pgrx::extension_sql_file!("../../sql/authors.sql", name = "authors");
 pgrx::extension_sql_file!("../../sql/tasks.sql", name = "tasks", requires = ["internals", "authors"]);
 pgrx::extension_sql_file!("../../sql/streams.sql", name = "streams");
 pgrx::extension_sql_file!("../../sql/snapshots.sql", name = "snapshots");
-pgrx::extension_sql_file!("../../sql/versions.sql", name = "versions", requires = ["tasks", "streams"]);
+pgrx::extension_sql_file!("../../sql/compatibility.sql", name = "compatibility", requires = ["tasks", "streams"]);
 pgrx::extension_sql_file!("../../sql/waking.sql", name = "waking", requires = ["streams"]);
-pgrx::extension_sql_file!("../../sql/views.sql", name = "views", requires = ["functions", "versions", "waking"]);
 pgrx::extension_sql_file!(
-    "../../sql/guards.sql",
-    name = "guards",
-    requires = ["views", "histories", "snapshots", "migrations"]
+    "../../sql/monitoring.sql",
+    name = "monitoring",
+    requires = ["dynamic_tables", "compatibility", "waking"]
 );
-pgrx::extension_sql_file!("../../sql/comments.sql", name = "comments", finalize);
+pgrx::extension_sql_file!("../../sql/guards.sql", name = "guards", finalize);

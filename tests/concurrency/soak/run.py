@@ -10,10 +10,10 @@ from functools import partial
 
 import psycopg
 
+from concurrency.soak import actors, bank, ddl
 from harness.cluster import Cluster
 from harness.connection import Connection
 from harness.waiting import wait_until
-from concurrency.soak import actors, bank, ddl
 
 # It warns of each rollback that a kill cuts short.
 logging.getLogger("psycopg").setLevel(logging.ERROR)

@@ -17,6 +17,7 @@ FROM (
            ARRAY(SELECT s FROM unnest(d.settings) s WHERE s !~ '^[^=]*[.]' OR pg_has_role(c.relowner, 'USAGE')) AS settings
     FROM freshet.definitions d JOIN pg_class c ON c.oid = d.name
     WHERE freshet.is_visible(d.name)) visible;
+COMMENT ON VIEW freshet.dynamic_tables IS 'Each dynamic table, with its options, state and lag.';
 
 CREATE VIEW freshet.refresh_history WITH (security_barrier) AS
 SELECT r.name, started_at, duration, started_by, state, action,
@@ -33,6 +34,7 @@ SELECT r.name, started_at, duration, started_by, state, action,
                 LIMIT 1), 'a table upstream failed') END AS error
 FROM freshet.refreshes r JOIN pg_class c ON c.oid = r.name
 WHERE freshet.is_visible(r.name);
+COMMENT ON VIEW freshet.refresh_history IS 'The refreshes that had something to do, and those that failed.';
 
 CREATE VIEW freshet.streams WITH (security_barrier) AS
 SELECT d.name, l.source, d.mode, c.relowner::regrole AS owner, freshet.stream_has_data(d.name) AS has_data,
@@ -41,6 +43,7 @@ SELECT d.name, l.source, d.mode, c.relowner::regrole AS owner, freshet.stream_ha
 FROM freshet.stream_definitions d JOIN pg_class c ON c.oid = d.name
 LEFT JOIN freshet.subscriptions s ON s.reader = d.name LEFT JOIN freshet.logs l ON l.id = s.log
 WHERE freshet.is_visible(d.name);
+COMMENT ON VIEW freshet.streams IS 'Each stream, with its source and whether it has anything to consume.';
 
 CREATE VIEW freshet.lineage WITH (security_barrier) AS
 SELECT d.reader AS name, d.source
@@ -48,6 +51,7 @@ FROM freshet.dependencies d JOIN pg_class c ON c.oid = d.source
 WHERE c.relkind <> 'v' AND freshet.is_visible(d.reader)
 UNION ALL
 SELECT name, source FROM freshet.streams WHERE source IS NOT NULL;
+COMMENT ON VIEW freshet.lineage IS 'The tables that each dynamic table and stream reads, through views too.';
 
 -- A source's owner sees the readers of other roles too, as in the error for dropping it.
 CREATE VIEW freshet.dependents WITH (security_barrier) AS
@@ -65,11 +69,13 @@ SELECT f.source, f.name, coalesce(d.kind, 'stream') AS kind, bool_or(f.is_direct
 FROM follows f LEFT JOIN freshet.definitions d ON d.name = f.name
 WHERE d.name IS NOT NULL OR f.name IN (SELECT name FROM freshet.stream_definitions)
 GROUP BY f.source, f.name, d.kind, d.immutable_where, d.data_timestamp;
+COMMENT ON VIEW freshet.dependents IS 'The freshet tables and streams that follow each of your tables and views.';
 
 CREATE VIEW freshet.change_logs WITH (security_barrier) AS
 SELECT l.source, s.rows, s.bytes, s.slowest_reader
 FROM freshet.logs l, freshet.log_status(l.source) s
 WHERE s.rows IS NOT NULL;
+COMMENT ON VIEW freshet.change_logs IS 'The size of each change log, and the reader that holds it back.';
 
 CREATE VIEW freshet.locks AS
 SELECT kind, CASE WHEN has_object THEN objid::regclass END AS object, mode, granted, pid
@@ -79,6 +85,7 @@ FROM pg_locks JOIN (VALUES
     ) k (number, kind, has_object) ON classid = number::oid
 WHERE locktype = 'advisory' AND objsubid = x'4652'::integer
   AND database = (SELECT oid FROM pg_database WHERE datname = current_database());
+COMMENT ON VIEW freshet.locks IS 'freshet''s own locks in this database, which pg_locks shows as advisory ones.';
 
 CREATE VIEW freshet.blockers AS
 WITH RECURSIVE reads (name, source) AS (
@@ -97,6 +104,7 @@ SELECT name, string_agg(DISTINCT format('%s has locked %s', coalesce('process ' 
 FROM reads JOIN held USING (source)
 WHERE NOT EXISTS (SELECT FROM pg_stat_activity a WHERE a.pid = held.pid AND backend_type IN ('freshet worker', 'freshet scheduler'))
 GROUP BY name;
+COMMENT ON VIEW freshet.blockers IS 'Internal: the locks to which a scheduled refresh of each table would give way.';
 
 -- What a dump has brought without the rows that define it, as one without data or of some schemas does.
 CREATE VIEW freshet.orphans AS
@@ -113,6 +121,7 @@ WHERE d.refclassid = 'pg_proc'::regclass AND d.refobjid = to_regproc('freshet.st
 UNION ALL
 SELECT oid, 'task' FROM pg_class
 WHERE relkind = 'c' AND relname ~ '^freshet_task_[0-9]+$' AND oid NOT IN (SELECT anchor FROM freshet.task_definitions);
+COMMENT ON VIEW freshet.orphans IS 'Internal: what a restore has brought without its definition.';
 
 -- A library of another version cannot tell what else is wrong, so that problem is shown alone.
 CREATE VIEW freshet.health WITH (security_barrier) AS
@@ -208,3 +217,4 @@ SELECT pubname::text, 'this publication of all tables carries freshet''s logs an
        'Publish by table or by schema, and leave out the schema freshet.'
 FROM pg_publication WHERE puballtables AND EXISTS (SELECT FROM freshet.logs WHERE freshet.is_visible(source))
 ) problems WHERE (SELECT problem IS NULL FROM freshet.version_mismatch());
+COMMENT ON VIEW freshet.health IS 'What needs attention, and what to do about it. Empty when all is well.';

@@ -2,6 +2,7 @@
 
 CREATE FUNCTION freshet.version_mismatch(OUT problem text, OUT hint text)
 STABLE LANGUAGE c AS 'MODULE_PATHNAME', 'version_mismatch_wrapper';
+COMMENT ON FUNCTION freshet.version_mismatch IS 'Internal: NULL if the library is of the extension''s version.';
 
 CREATE VIEW freshet.known_relations AS
 SELECT source AS relation FROM freshet.logs
@@ -9,3 +10,4 @@ UNION ALL SELECT source FROM freshet.dependencies
 UNION ALL SELECT name FROM freshet.definitions
 UNION ALL SELECT name FROM freshet.stream_definitions
 UNION ALL SELECT anchor FROM freshet.task_definitions;
+COMMENT ON VIEW freshet.known_relations IS 'Internal: the relations on which freshet has to follow DDL.';
