@@ -105,6 +105,8 @@ def assert_carries_on(db):
 
     db.execute("INSERT INTO goods VALUES (5, 'fine', 50); INSERT INTO quotes VALUES (2, '2026-01-01', 20)")
     assert {db.refresh(name).action for name in TABLES} == {"incremental"}
-    db.execute("SELECT freshet.advance_stream(name) FROM freshet.streams")
+    for stream in db.column("SELECT name::text FROM freshet.streams"):
+        db.execute(f"SELECT count(*) FROM {stream}")
+        db.execute("SELECT freshet.advance_stream(%s::regclass)", [stream])
     db.wait_for("sum(rows) = 0 FROM freshet.change_logs")
     assert db.rows("TABLE freshet.health") == []
