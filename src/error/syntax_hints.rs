@@ -1,7 +1,13 @@
-//! Hints for the slips that pasted SQL and Snowflake's habits bring, about which PostgreSQL knows nothing.
+//! Hints for the mistakes that come with pasted SQL and with habits from Snowflake. PostgreSQL has none for them.
 
-use super::kinds::Report;
+use super::report::Report;
 
+const SYNTAX_ERROR: &str = "42601";
+const UNDEFINED_COLUMN: &str = "42703";
+const UNDEFINED_FUNCTION: &str = "42883";
+const UNDEFINED_TABLE: &str = "42P01";
+
+/// Snowflake's functions, and what to write in their place.
 const FUNCTIONS: [(&[&str], &str); 5] = [
     (&["system$stream_has_data", "stream_has_data"], "Write freshet.stream_has_data('name')."),
     (&["iff"], "Write CASE WHEN condition THEN a ELSE b END."),
@@ -12,37 +18,58 @@ const FUNCTIONS: [(&[&str], &str); 5] = [
 
 pub fn hint(report: &Report) -> Option<&'static str> {
     match report.sqlstate.as_str() {
-        "42883" => {
-            let is_named = |name: &&str| report.message.contains(&format!(" {name}("));
-            FUNCTIONS.iter().find(|(names, _)| names.iter().any(is_named)).map(|(_, hint)| *hint)
+        UNDEFINED_FUNCTION => function_hint(&report.message),
+        UNDEFINED_COLUMN | UNDEFINED_TABLE => {
+            let (_, rest) = split_at_error(report)?;
+            character_hint(rest)
         }
-        "42601" | "42703" | "42P01" => {
-            let (text, position) = report.position.as_ref()?;
-            let offset = text.char_indices().nth(position.checked_sub(1)?).map_or(text.len(), |(offset, _)| offset);
-            let (before, rest) = text.split_at(offset);
-            let grammar = || (report.sqlstate == "42601").then(|| grammar(before, rest))?;
-            characters(rest).or_else(grammar)
+        SYNTAX_ERROR => {
+            let (before, rest) = split_at_error(report)?;
+            character_hint(rest).or_else(|| grammar_hint(before, rest))
         }
         _ => None,
     }
 }
 
-/// PostgreSQL takes any character outside ASCII for part of a name.
-fn characters(rest: &str) -> Option<&'static str> {
-    rest.split_ascii_whitespace().next()?.chars().find_map(|c| match c {
-        '‘' | '’' | '“' | '”' => Some("Replace the curly quotes with straight ones."),
-        _ if c.is_whitespace() || c == '\u{200b}' => {
-            Some("Replace the non-breaking or invisible spaces with plain ones.")
-        }
-        _ => None,
-    })
+/// The user's SQL before the position of the error, and from there on.
+fn split_at_error(report: &Report) -> Option<(&str, &str)> {
+    let (text, position) = report.position.as_ref()?;
+    let offset = match text.char_indices().nth(position.checked_sub(1)?) {
+        Some((offset, _)) => offset,
+        None => text.len(),
+    };
+    Some(text.split_at(offset))
 }
 
-/// For a syntax error between the two texts.
-fn grammar(before: &str, rest: &str) -> Option<&'static str> {
-    let (before, rest) = (before.trim_start_matches('\u{feff}').to_lowercase(), rest.to_lowercase());
+fn function_hint(message: &str) -> Option<&'static str> {
+    for (names, hint) in FUNCTIONS {
+        if names.iter().any(|name| message.contains(&format!(" {name}("))) {
+            return Some(hint);
+        }
+    }
+    None
+}
+
+/// PostgreSQL takes any character outside ASCII for part of a name, so such a character also gives an unknown name.
+fn character_hint(rest: &str) -> Option<&'static str> {
+    let word = rest.split_ascii_whitespace().next()?;
+    for character in word.chars() {
+        if matches!(character, '‘' | '’' | '“' | '”') {
+            return Some("Replace the curly quotes with straight ones.");
+        }
+        if character.is_whitespace() || character == '\u{200b}' {
+            return Some("Replace the non-breaking or invisible spaces with plain ones.");
+        }
+    }
+    None
+}
+
+/// The hint for a syntax error between the two texts. Each case has the words before the error, and the word at it.
+fn grammar_hint(before: &str, rest: &str) -> Option<&'static str> {
+    let before = before.trim_start_matches('\u{feff}').to_lowercase();
+    let rest = rest.to_lowercase();
     let words: Vec<&str> = before.split_whitespace().collect();
-    let word = rest.split(|c: char| !c.is_alphanumeric() && c != '_').next()?;
+    let word = rest.split(|character: char| !character.is_alphanumeric() && character != '_').next()?;
     Some(match (&words[..], word) {
         _ if rest.starts_with("{{") || rest.starts_with("{%") => "Give the SQL that dbt compiles, without Jinja.",
         ([.., star], "exclude") if star.ends_with('*') => "Write * EXCEPT (a, b).",

@@ -1,0 +1,503 @@
+//! Every error that freshet raises, grouped by feature.
+//!
+//! To add an error, add one entry to its group. An entry has four parts:
+//!
+//! - the variant of `Error`, with a name for each of its fields;
+//! - `sqlstate`, a code from PostgreSQL's appendix "Error Codes";
+//! - `message`, a format string that can name those fields;
+//! - `hint`, any expression that gives a text. The hint tells the user what to do, and is left out if nothing helps.
+
+use super::declare::declare_errors;
+use super::key_fault::KeyFault;
+use super::report::Report;
+
+declare_errors! {
+    // ---- Arguments and names ----
+
+    NullArgument(argument: &'static str) => {
+        sqlstate: "22004",
+        message: "{argument} must not be NULL",
+        hint: "Pass a value, or leave the argument out if it has a default.",
+    }
+    InvalidOption { option: &'static str, value: String, valid: String } => {
+        sqlstate: "22023",
+        message: "invalid value for {option}: \"{value}\"",
+        hint: format!("Valid values: {valid}."),
+    }
+    InvalidName(name: String) => {
+        sqlstate: "42602",
+        message: "invalid name syntax: \"{name}\"",
+        hint: "The first argument is a name or schema.name. One with spaces needs double quotes.",
+    }
+    Temporary(relation: String) => {
+        sqlstate: "0A000",
+        message: "relation {relation} cannot be temporary",
+        hint: "Name a schema that is not temporary.",
+    }
+    AlreadyExists(relation: String) => {
+        sqlstate: "42P07",
+        message: "relation {relation} already exists",
+        hint: "Choose another name, or pass or_replace => true or if_not_exists => true.",
+    }
+    Dropped(oid: u32) => {
+        sqlstate: "42P01",
+        message: "relation with OID {oid} does not exist",
+        hint: "It has been dropped. Look its name up again.",
+    }
+    UnknownColumn { column: String, relation: String, valid: String } => {
+        sqlstate: "42703",
+        message: "column \"{column}\" of {relation} does not exist",
+        hint: format!("Its columns are: {valid}."),
+    }
+    ReadOnly(call: &'static str) => {
+        sqlstate: "25006",
+        message: "cannot execute {call} in a read-only transaction",
+        hint: "Call it on the primary, in a transaction that may write.",
+    }
+
+    // ---- Rights ----
+
+    NotOwner(object: String) => {
+        sqlstate: "42501",
+        message: "must be owner of {object}",
+        hint: "Call it as the owner, or as a member of that role. freshet's views show who that is.",
+    }
+    NotReadable(object: String) => {
+        sqlstate: "42501",
+        message: "permission denied for {object}",
+        hint: "Grant SELECT on it. Stored SQL runs as its owner, so there the owner needs that right.",
+    }
+    CatalogDenied(object: String) => {
+        sqlstate: "42501",
+        message: "permission denied for {object}",
+        hint: "Only freshet's functions, and a superuser's restore, write to its tables.",
+    }
+    Guest => {
+        sqlstate: "42501",
+        message: "stored SQL cannot use temporary objects in another role's session",
+        hint: "Connect as its owner. A task can also be left to the scheduler.",
+    }
+    Unvouched { object: String, remedy: String } => {
+        sqlstate: "42501",
+        message: "{object} is on hold: it may have passed from an ordinary role to a superuser",
+        hint: format!("Give it to an ordinary role, or name the superuser to confirm that you trust it: {remedy}"),
+    }
+
+    // ---- Queries ----
+
+    InvalidQuery(fault: String) => {
+        sqlstate: "0A000",
+        message: "the query {fault}",
+        hint: "Give one SELECT that reads permanent tables and views. A task can run other SQL, and read streams.",
+    }
+    RepeatedColumn(column: String) => {
+        sqlstate: "42701",
+        message: "the query has more than one column named \"{column}\"",
+        hint: "Rename one with AS, or list the columns in place of *.",
+    }
+    NotIncremental(reason: String) => {
+        sqlstate: "0A000",
+        message: "the query cannot be refreshed incrementally: {reason}",
+        hint: "Remove that cause, or pass refresh_mode => 'auto' to recompute it in full.",
+    }
+    TooManyRows => {
+        sqlstate: "21000",
+        message: "more than one row returned by a subquery used as an expression",
+    }
+
+    // ---- QUALIFY and * EXCEPT ----
+
+    Syntax(message: String) => {
+        sqlstate: "42601",
+        message: "{message}",
+    }
+    Untranslatable(context: &'static str) => {
+        sqlstate: "0A000",
+        message: "QUALIFY and * EXCEPT (...) cannot be used {context}",
+        hint: "They work in SELECT, INSERT, UPDATE, DELETE, MERGE and CREATE TABLE or VIEW AS.",
+    }
+    UnknownExclusion(column: String) => {
+        sqlstate: "42703",
+        message: "column {column} in EXCEPT (...) is not among the columns of its *",
+        hint: "Name the columns without their table, and quote those that have capitals.",
+    }
+    AmbiguousAlias(alias: String) => {
+        sqlstate: "42702",
+        message: "QUALIFY \"{alias}\" is ambiguous",
+        hint: "Give the columns of the select list different names.",
+    }
+    AliasInSubquery(alias: String) => {
+        sqlstate: "0A000",
+        message: "a subquery in QUALIFY cannot refer to \"{alias}\", which calls a window, aggregate or volatile \
+                  function",
+        hint: "Compare it outside the subquery, as in n <= (SELECT ...).",
+    }
+
+    // ---- Dynamic tables ----
+
+    NotDynamicTable(relation: String) => {
+        sqlstate: "42809",
+        message: "{relation} is not a dynamic table",
+        hint: "The view freshet.dynamic_tables lists them. To reuse the name of another relation, drop that first.",
+    }
+    WrongKind { table: String, kind: &'static str, call: &'static str } => {
+        sqlstate: "42809",
+        message: "{table} is a {kind}, so {call} does not apply to it",
+        hint: wrong_kind_hint(call),
+    }
+    DirectWrite(table: String) => {
+        sqlstate: "42809",
+        message: "cannot write to dynamic table {table}",
+        hint: "Change its sources, then call freshet.refresh(). freshet.detach() makes it a plain table.",
+    }
+    OwnColumns(table: String) => {
+        sqlstate: "42809",
+        message: "cannot add or drop a column of dynamic table {table}",
+        hint: "It has its query's columns. Create it with or_replace => true, or make it a plain table with \
+               freshet.detach().",
+    }
+    Cycle(table: String) => {
+        sqlstate: "42P17",
+        message: "dynamic table {table} would read itself",
+        hint: "The view freshet.lineage shows what reads what.",
+    }
+    Broken { table: String, cause: String } => {
+        sqlstate: "55000",
+        message: "dynamic table {table} is broken: {cause}",
+        hint: "Restore what its query reads, or give it a new query with or_replace => true.",
+    }
+
+    // ---- Refreshes ----
+
+    SourceInUse { table: String, written: String } => {
+        sqlstate: "55006",
+        message: "cannot refresh {table} while its source {written} is being written",
+        hint: "Refresh after the statement has ended, or leave it to the scheduler.",
+    }
+    RefreshedSince(table: String) => {
+        sqlstate: "40001",
+        message: "could not serialize access: {table} was refreshed after this transaction's snapshot",
+        hint: "Retry the transaction.",
+    }
+    ReshapedSince(table: String) => {
+        sqlstate: "40001",
+        message: "could not serialize access: a source of {table} was changed by DDL after this transaction's snapshot",
+        hint: "Retry the transaction.",
+    }
+    TriggerInterferes(table: String) => {
+        sqlstate: "09000",
+        message: "a BEFORE trigger changed or skipped a row of {table}, which must equal its query",
+        hint: "Make the trigger return its row unchanged, and compute the value in the query.",
+    }
+    WouldDeleteReferencedRows { table: String, column: String } => {
+        sqlstate: "2BP01",
+        message: "column {column} of {table} cannot take its new type without deleting rows that a foreign key refers \
+                  to",
+        hint: "Drop that column's constraints, or the foreign key, first.",
+    }
+    MissingRow => {
+        sqlstate: "XX001",
+        message: "a row to delete was not there",
+        hint: "Call freshet.refresh() with rebuild => true.",
+    }
+
+    // ---- Immutable rows ----
+
+    InvalidCondition(fault: String) => {
+        sqlstate: "22023",
+        message: "immutable_where {fault}",
+        hint: "Give one condition on the table's own columns, such as day < current_date - 30.",
+    }
+    WouldLoseFrozenRows { table: String, column: String } => {
+        sqlstate: "55000",
+        message: "dynamic table {table} has immutable rows, which would lose their column {column}",
+        hint: "Add new columns at the end, or clear immutable_where to rebuild every row.",
+    }
+    WouldChangeFrozenRows { table: String, column: String, of: String } => {
+        sqlstate: "55000",
+        message: "dynamic table {table} has immutable rows whose values in column {column} do not fit the type {of}",
+        hint: "Replace its query with one that casts the column to the type that the table has.",
+    }
+
+    // ---- Live views ----
+
+    LiveViewNotGranted(table: String) => {
+        sqlstate: "42501",
+        message: "permission denied for the live rows of {table}",
+        hint: "Grant SELECT on the table, or on the whole live view. A view over it does not pass that on.",
+    }
+    LiveViewUnderRowSecurity(table: String) => {
+        sqlstate: "42501",
+        message: "cannot read the live rows of {table}, because its row security applies to the reader",
+        hint: "Policies cannot filter pending rows. Read the table, or filter a view that has its owner's rights.",
+    }
+    FrozenIsNotLive(table: String) => {
+        sqlstate: "55000",
+        message: "dynamic table {table} has immutable_where, so it cannot have a live view",
+        hint: "Clear it with alter_dynamic_table(name, immutable_where => '').",
+    }
+    NoPreview => {
+        sqlstate: "55000",
+        message: "a step of a preview reads a store that an earlier one would have written",
+    }
+
+    // ---- Capture and DDL ----
+
+    RowTooLarge { table: String, megabytes: usize } => {
+        sqlstate: "54000",
+        message: "table {table} has a row of over {megabytes} MB, which cannot be captured",
+        hint: "A stream or a history would miss the change. Drop it, or let it follow a dynamic table without the \
+               large column.",
+    }
+    InternalWrite(relation: String) => {
+        sqlstate: "42809",
+        message: "cannot change {relation}, because freshet keeps changes, state or definitions in it",
+        hint: "Leave the schema freshet out. Its tables shrink as readers catch up or are dropped.",
+    }
+    WouldCorrupt { action: String, why: &'static str, hint: &'static str } => {
+        sqlstate: "42809",
+        message: "cannot {action}, because {why}",
+        hint: hint,
+    }
+    StillRead { dropped: String, readers: String } => {
+        sqlstate: "2BP01",
+        message: "cannot drop {dropped}, because it is read by {readers}",
+        hint: "Drop those first, or use CASCADE, which leaves tables broken and streams stale.",
+    }
+    WouldLoseValues { relation: String, column: String, cause: String } => {
+        sqlstate: "2BP01",
+        message: "cannot drop the type of column {column} of {relation}, whose values cannot be kept as text: {cause}",
+        hint: "Drop what uses that column first.",
+    }
+
+    // ---- Streams ----
+
+    NotStream(relation: String) => {
+        sqlstate: "42809",
+        message: "{relation} is not a stream",
+        hint: "The view freshet.streams lists them, and freshet.create_stream() makes one on a table.",
+    }
+    NoSuchStream(id: i32) => {
+        sqlstate: "42704",
+        message: "the view reads stream number {id}, which does not exist",
+        hint: "A dump without data has no streams. Drop the view, and create the stream again.",
+    }
+    NotThroughView => {
+        sqlstate: "0A000",
+        message: "a stream can be read through its own view only",
+        hint: "Select from the view that freshet.create_stream() made.",
+    }
+    NotStreamable { source_name: String, why: String, hint: &'static str } => {
+        sqlstate: "0A000",
+        message: "cannot create a stream on {source_name}: {why}",
+        hint: hint,
+    }
+    StreamDenied { stream: String, needs: &'static str } => {
+        sqlstate: "42501",
+        message: "permission denied for stream {stream}",
+        hint: needs,
+    }
+    SourceDenied { stream: String, cause: String } => {
+        sqlstate: "42501",
+        message: "permission denied for stream {stream}: {cause}",
+        hint: "A stream's owner needs SELECT and TRIGGER on the source, and must be exempt from its row security.",
+    }
+    Stale { stream: String, cause: String } => {
+        sqlstate: "55000",
+        message: "stream {stream} is stale: {cause}",
+        hint: "Some changes are lost to it. Call freshet.create_stream() with or_replace => true, and with \
+               show_initial_rows => true to load its targets again.",
+    }
+    Blocked { stream: String, cause: String } => {
+        sqlstate: "55000",
+        message: "stream {stream} is stale for now: {cause}",
+        hint: "Drop the views that use the column. If it is still stale then, create it again with or_replace => true.",
+    }
+    ConsumedSince(stream: String) => {
+        sqlstate: "40001",
+        message: "could not serialize access: stream {stream} was consumed after this transaction first saw it",
+        hint: "Retry the transaction.",
+    }
+    ConsumedIntoTemporary(stream: String) => {
+        sqlstate: "25P01",
+        message: "cannot consume stream {stream} into a temporary table outside a transaction block",
+        hint: "A crash would lose the changes. Put BEGIN before it, and COMMIT once they are stored for good.",
+    }
+
+    // ---- Tasks ----
+
+    TaskExists(task: String) => {
+        sqlstate: "42710",
+        message: "task {task} already exists",
+        hint: "Choose another name, or pass or_replace => true or if_not_exists => true.",
+    }
+    NoSuchTask(task: String) => {
+        sqlstate: "42704",
+        message: "task {task} does not exist",
+        hint: "The view freshet.tasks lists them.",
+    }
+    NotInTask { task: String, command: String } => {
+        sqlstate: "25001",
+        message: "task {task} cannot run {command}, because its statements run in one transaction",
+        hint: "Leave that statement out. To commit in between, make two tasks and use after.",
+    }
+    TaskCycle(task: String) => {
+        sqlstate: "42P17",
+        message: "task {task} would run after itself, in a cycle",
+        hint: "The column after of the view freshet.tasks shows what follows what.",
+    }
+    SeveralRoots { task: String, roots: String } => {
+        sqlstate: "42P17",
+        message: "task {task} would never run: it follows {roots}, whose runs are separate",
+        hint: "Let them all run after one task, which has the schedule or the condition.",
+    }
+    TaskHasChildren { task: String, children: String } => {
+        sqlstate: "2BP01",
+        message: "cannot drop task {task}, because others run after it: {children}",
+        hint: "Drop those tasks first, or replace them with another value for after.",
+    }
+    TaskRunning(task: String) => {
+        sqlstate: "55006",
+        message: "task {task} cannot be executed from its own run",
+        hint: "A task never overlaps itself. Give it a condition to run it again when it ends.",
+    }
+    TaskTimedOut(task: String) => {
+        sqlstate: "57014",
+        message: "task {task} was cancelled, because it ran past its timeout",
+        hint: "Replace it with a longer timeout, or with NULL for none.",
+    }
+    TaskTerminated(task: String) => {
+        sqlstate: "57P01",
+        message: "the worker of task {task} was terminated",
+        hint: "The server's log may say why. To keep it from running again, call freshet.suspend_task().",
+    }
+    OwnerCannotConnect { task: String, owner: String } => {
+        sqlstate: "28000",
+        message: "task {task} cannot run on a schedule: its owner {owner} lacks LOGIN, or CONNECT on the database",
+        hint: "Grant those, or run it with freshet.execute_task().",
+    }
+
+    // ---- Snapshots ----
+
+    NotSnapshot { table: String, why: String } => {
+        sqlstate: "42809",
+        message: "{table} cannot be carried on as a snapshot: {why}",
+        hint: "Name a table that dbt snapshot wrote, and give its own names in column_names.",
+    }
+    SnapshotColumnTaken(column: String) => {
+        sqlstate: "42701",
+        message: "the source has a column {column}, which the snapshot needs for itself",
+        hint: "Leave that column out of the source, or choose another name in column_names.",
+    }
+    NullKey { table: String, part: String } => {
+        sqlstate: "23502",
+        message: "snapshot {table} cannot record a row whose key {part} is NULL",
+        hint: "Correct the source, or leave such rows out with a query. The next run records all that is pending.",
+    }
+    Unrecordable { table: String, key: String, fault: KeyFault } => {
+        sqlstate: fault.sqlstate(),
+        message: "snapshot {table} cannot record the key ({key}): {fault}",
+        hint: fault.hint(),
+    }
+
+    // ---- Histories and dimensions ----
+
+    NoHistory { source_name: String, why: String, hint: &'static str } => {
+        sqlstate: "0A000",
+        message: "cannot keep a history of {source_name}: {why}",
+        hint: hint,
+    }
+    AddedColumnTaken { relation: String, column: String } => {
+        sqlstate: "42701",
+        message: "{relation} has a column {column}, and each version gets one of that name",
+        hint: "Give the added column another name with column_names.",
+    }
+    NullInKey(key: String) => {
+        sqlstate: "23502",
+        message: "the row with {key} has a NULL among the values that identify it",
+        hint: "Correct or delete that row in the source, then refresh.",
+    }
+    RepeatedKey(key: String) => {
+        sqlstate: "23505",
+        message: "more than one row has {key}",
+        hint: "Correct or delete one of them, then refresh. In a dimension, a further column in sequence_by can break \
+               the tie.",
+    }
+    LateStart(start: String) => {
+        sqlstate: "23P01",
+        message: "a version would start at {start}, which is not before valid_to_current",
+        hint: "Give a later valid_to_current with or_replace => true, or correct that event.",
+    }
+    CorrectedSince(table: String) => {
+        sqlstate: "40001",
+        message: "could not serialize access: a version in {table} was changed during its refresh",
+        hint: "Retry the transaction.",
+    }
+    VersionAltered { table: String, by: String } => {
+        sqlstate: "55000",
+        message: "a version was not written to {table} as it should be, because of its {by}",
+        hint: "It must let versions be inserted and closed. Change or drop it, and the next refresh records all that \
+               is pending.",
+    }
+    UnrecordedStates { table: String, cause: String } => {
+        sqlstate: "55000",
+        message: "history {table} would lose committed states that it cannot record: {cause}",
+        hint: "Mend that cause first. To give those states up, copy the history with CREATE TABLE AS and drop it.",
+    }
+
+    // ---- Reading and checking versions ----
+
+    NoVersions(relation: String) => {
+        sqlstate: "42809",
+        message: "{relation} is not a snapshot, a history or a type 2 dimension",
+        hint: "as_of takes a NULL of such a table's type. check_history takes any table, given key, valid_from and \
+               valid_to.",
+    }
+    NotDated { table: String, column: String } => {
+        sqlstate: "42804",
+        message: "the versions of {table} are not dated: it has no date or timestamp column {column}",
+        hint: "Compare its bounds yourself: valid_from <= x AND (valid_to IS NULL OR x < valid_to).",
+    }
+    CheckDenied(table: String) => {
+        sqlstate: "42501",
+        message: "permission denied to check the versions of {table}",
+        hint: "That needs SELECT on all of the table, and exemption from its row security.",
+    }
+    VariadicArray => {
+        sqlstate: "0A000",
+        message: "surrogate_key cannot take its arguments as a VARIADIC array",
+        hint: "List the values as separate arguments.",
+    }
+
+    // ---- The extension itself ----
+
+    Restoring => {
+        sqlstate: "55P03",
+        message: "the database is being restored from a dump",
+        hint: "Try again when the session that restores it has ended. freshet.health shows which that is.",
+    }
+    VersionMismatch { library: &'static str, installed: String } => {
+        sqlstate: "55000",
+        message: "the freshet library is version {library}, but the extension in this database is version {installed}",
+        hint: "If the library is newer, run ALTER EXTENSION freshet UPDATE. \
+               If it is older, install the newer one and reconnect, or restart a server that preloads it. \
+               Changes are captured meanwhile.",
+    }
+    Internal(fault: String) => {
+        sqlstate: "XX000",
+        message: "freshet: {fault}",
+        hint: "This is a fault in freshet. Please report it, with the statement.",
+    }
+}
+
+fn wrong_kind_hint(call: &str) -> &'static str {
+    if call == "verify" {
+        "freshet.check_history() checks a table of versions."
+    } else if call.starts_with("create_") {
+        "Choose another name, or drop that table first."
+    } else if call.starts_with("refresh_mode") {
+        "Only its target_lag can be altered. Create it with or_replace => true for its other options."
+    } else {
+        "Create a dynamic table that selects from it, and use that."
+    }
+}
