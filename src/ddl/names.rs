@@ -172,7 +172,7 @@ fn bind(saved: Definition, moved: &[Relation], cause: Cause) -> Result<AffectedT
 
 fn spellings(statement: &Statement) -> Result<Vec<Spelling>> {
     let mut spellings = Vec::<Spelling>::new();
-    for read in statement.survey().reads {
+    for read in statement.usage().reads {
         match spellings.iter_mut().find(|it| it.relation == read.relation) {
             Some(earlier) => earlier.columns.extend(read.columns),
             None => {

@@ -16,7 +16,7 @@ use crate::pg::{transaction, worker};
 use crate::refresh::install::capture_ahead;
 use crate::timing::tables::backoff;
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, serde::Serialize, serde::Deserialize)]
 pub enum TableVerdict {
     Refreshed,
     /// It would have had to wait for a lock.

@@ -38,7 +38,7 @@ pub fn condition(table: Relation, text: &str, updated_at_columns: &[usize]) -> R
             .map_err(
                 |error| if let Error::InvalidQuery(_) = error { invalid("must be one condition") } else { error },
             )?;
-    let survey = statement.survey();
+    let survey = statement.usage();
     if let Some(reason) =
         survey.functions.iter().find_map(hidden_inputs).or(survey.obstacle.map(|it| format!("it uses {it}")))
     {

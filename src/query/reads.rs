@@ -33,12 +33,7 @@ pub fn define(text: &str) -> Result<Sql> {
     let plain = crate::dialect::translate(text)?;
     // Errors about names point into the text, so a byte order mark stays where nothing else was changed.
     let statement = Statement::parse(if text.ends_with(&plain) { text } else { &plain })?;
-    match statement
-        .rewritten()?
-        .survey()
-        .reads
-        .iter()
-        .find(|read| read.relation.persistence() == Persistence::Temporary)
+    match statement.rewritten()?.usage().reads.iter().find(|read| read.relation.persistence() == Persistence::Temporary)
     {
         Some(read) => Err(Error::InvalidQuery(format!("cannot read the temporary {}", read.relation.described()))),
         None => Ok(statement.deparse()),
@@ -52,9 +47,9 @@ pub fn analyze(definition: &Sql) -> Result<Analysis> {
 
 /// As [`analyze`], given the [`Plan::nullable`] of an earlier time.
 pub fn analyze_again(definition: &Sql, nullable: &[String]) -> Result<Analysis> {
-    let (statement, updated_at_columns) = Statement::parse(definition.as_str())?.without_stamps();
+    let (statement, updated_at_columns) = Statement::parse(definition.as_str())?.without_updated_at_columns();
     let statement = statement.rewritten()?;
-    let survey = statement.survey();
+    let survey = statement.usage();
     if let Some(read) = survey.reads.iter().find(|read| read.is_direct && !read.relation.is_readable(&read.columns)) {
         return Err(Error::NotReadable(read.relation.described()));
     }
@@ -151,12 +146,12 @@ fn depends_on_settings_only(name: &str) -> bool {
 /// The tables and views that a view reads, at any depth.
 pub fn relations_under(view: Relation) -> Result<Vec<Relation>> {
     let statement = spi::as_role(view.owner()?, || Statement::parse(&view.view_definition())?.rewritten())?;
-    Ok(statement.survey().reads.iter().map(|read| read.relation).collect())
+    Ok(statement.usage().reads.iter().map(|read| read.relation).collect())
 }
 
 /// Whether a query calls nothing that an index could not.
 pub fn is_immutable(query: &Sql) -> Result<bool> {
-    let survey = Statement::parse(query.as_str())?.survey();
+    let survey = Statement::parse(query.as_str())?.usage();
     let is_fixed = !survey.reads_clock && !survey.has_sublinks;
     Ok(is_fixed && survey.functions.iter().all(|function| matches!(function.volatility, Volatility::Immutable)))
 }
@@ -168,7 +163,7 @@ pub fn substituted(definition: &Sql, tables: &BTreeMap<Relation, Sql>) -> Result
     }
     let mut statement = Statement::parse(definition.as_str())?;
     // A view that is spelled out is no longer read with its owner's rights, so only where it has to be.
-    for view in statement.survey().reads.iter().map(|read| read.relation).filter(|it| it.kind() == RelationKind::View) {
+    for view in statement.usage().reads.iter().map(|read| read.relation).filter(|it| it.kind() == RelationKind::View) {
         if relations_under(view)?.iter().any(|it| tables.contains_key(it)) {
             statement = statement.rewritten()?;
             break;

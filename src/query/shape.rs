@@ -10,7 +10,7 @@ use crate::sql::Sql;
 /// The plan that the query would have if its sources could be captured and its functions were `IMMUTABLE`. It is
 /// good for inferring keys, and must never be run.
 pub fn shape(definition: &Sql) -> Result<Option<Plan>> {
-    let (statement, updated_at_columns) = Statement::parse(definition.as_str())?.without_stamps();
+    let (statement, updated_at_columns) = Statement::parse(definition.as_str())?.without_updated_at_columns();
     let query = statement.rewritten()?.syntax()?;
     Ok(query.and_then(|query| lower(&query, &updated_at_columns, &[])).ok())
 }

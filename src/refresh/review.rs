@@ -161,7 +161,7 @@ impl Definition {
             definition.follow_source()?;
             let statement = definition.parse()?;
             maintain::of(self).map_or(Ok(()), |keeper| keeper.check_columns(&definition, &statement.outputs()))?;
-            let reads = self.table.owner()?.run(&self.settings, || statement.rewritten())?.survey().reads;
+            let reads = self.table.owner()?.run(&self.settings, || statement.rewritten())?.usage().reads;
             let relations = reads.iter().map(|read| read.relation).collect();
             refuse_foreign_replacements(self.table, &relations).map(|()| relations)
         })

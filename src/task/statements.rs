@@ -34,7 +34,7 @@ pub fn check(task: &str, body: &Body) -> Result<()> {
         return Err(Error::NotInTask { task: task.into(), command });
     }
     let Some(condition) = &body.condition else { return Ok(()) };
-    let mut passed = Statement::parse(probe(condition)?.as_str())?.survey().passed;
+    let mut passed = Statement::parse(probe(condition)?.as_str())?.usage().passed;
     passed.retain(|(function, _)| function.is_freshets("stream_has_data"));
     passed.into_iter().try_for_each(|(_, relation)| streams::get(relation).map(drop))
 }

@@ -13,7 +13,7 @@ use crate::sql::QualifiedName;
 use pgrx::FromDatum;
 use pgrx::pg_sys::{self, Oid};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
 pub struct Relation(u32);
 
 #[derive(Clone, Copy, PartialEq, Eq)]

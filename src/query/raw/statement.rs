@@ -57,7 +57,7 @@ impl Statement {
         // SAFETY: the rewriter changes its input, so it gets a copy. It gives one query for a `SELECT`.
         let rewritten = unsafe { list::pointers(pg_sys::QueryRewrite(self.copy().0)) };
         let statement = Self(*rewritten.first().ok_or_else(|| Error::internal("a rule removed the query"))?);
-        if statement.survey().locks_rows {
+        if statement.usage().locks_rows {
             Err(Error::InvalidQuery("cannot lock rows with FOR UPDATE or FOR SHARE".into()))
         } else {
             Ok(statement)
@@ -72,7 +72,7 @@ impl Statement {
     }
 
     /// Without the outputs that are a bare `now()`, whose positions it gives.
-    pub fn without_stamps(&self) -> (Self, Vec<usize>) {
+    pub fn without_updated_at_columns(&self) -> (Self, Vec<usize>) {
         let copy = self.copy();
         // SAFETY: the copy is a valid query.
         let positions = unsafe { updated_at::remove(&*copy.0) };
@@ -99,7 +99,7 @@ impl Statement {
         Self(unsafe { list::copy(self.0) })
     }
 
-    pub fn survey(&self) -> QueryUsage {
+    pub fn usage(&self) -> QueryUsage {
         // SAFETY: the query is valid.
         unsafe { survey(self.0) }
     }

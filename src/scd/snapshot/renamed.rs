@@ -69,7 +69,7 @@ fn follow_typed(definition: &mut Definition, renames: &Renames) -> Result<Option
 }
 
 fn is_same(before: &Statement, after: &Statement, changed: &Renames) -> bool {
-    let relations = |query: &Statement| query.survey().reads.iter().map(|read| read.relation).collect::<Vec<_>>();
+    let relations = |query: &Statement| query.usage().reads.iter().map(|read| read.relation).collect::<Vec<_>>();
     let outputs = after.outputs();
     let is_kept = |name: &String| outputs.iter().any(|output| output.name == changed.column(name));
     relations(before) == relations(after)

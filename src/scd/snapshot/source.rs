@@ -50,7 +50,7 @@ pub fn stored_columns(store: Relation) -> Vec<Column> {
 /// The relations that a query names, and the names of its columns.
 pub fn shape(query: &Sql) -> Result<(BTreeSet<Relation>, Vec<String>)> {
     let statement = Statement::parse(query.as_str())?;
-    let relations = statement.survey().reads.iter().map(|read| read.relation).collect();
+    let relations = statement.usage().reads.iter().map(|read| read.relation).collect();
     Ok((relations, statement.outputs().into_iter().map(|output| output.name).collect()))
 }
 
