@@ -120,7 +120,7 @@ impl Engine<'_> {
     /// The weighted rows of a query, without those that cancel.
     pub fn net(&mut self, name: String, columns: &[Col], sql: &Sql) -> Result<Rows> {
         let gross = self.query(format!("gross_{name}"), sql)?;
-        self.runtime.net(name, columns, &gross)
+        self.runtime.consolidate(name, columns, &gross)
     }
 
     /// The node's stored rows that have these keys.

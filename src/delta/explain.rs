@@ -70,7 +70,7 @@ impl Runtime for Recorder {
         rows
     }
 
-    fn net(&mut self, name: String, _: &[Col], rows: &Rows) -> Result<Rows> {
+    fn consolidate(&mut self, name: String, _: &[Col], rows: &Rows) -> Result<Rows> {
         self.step(name, format!(" {rows}, without the rows that cancel"))
     }
 

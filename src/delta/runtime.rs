@@ -61,7 +61,7 @@ pub trait Runtime {
     fn query(&mut self, name: String, sql: &Sql) -> Result<Rows>;
 
     /// Weighted rows, without those that cancel in these columns. The others may be left out.
-    fn net(&mut self, name: String, columns: &[Col], rows: &Rows) -> Result<Rows>;
+    fn consolidate(&mut self, name: String, columns: &[Col], rows: &Rows) -> Result<Rows>;
 
     /// Whether [`Self::write`] only works out the difference, and leaves the store as it is.
     fn is_preview(&self) -> bool;

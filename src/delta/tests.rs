@@ -38,11 +38,11 @@ fn equal(left: Col, right: Col) -> Expr {
 
 fn explained(mut plan: Plan, root: NodeId, outputs: &[Col]) -> String {
     (plan.root, plan.outputs) = (root, outputs.to_vec());
-    rewrite::optimize(&mut plan);
+    crate::physical::optimize(&mut plan);
     let target = TargetTable {
         table: QualifiedName::new("shop", "result"),
         updated_at_columns: Vec::new(),
-        has_frozen_rows: false,
+        has_immutable_rows: false,
     };
     let program = Program::new(plan, &target, |node| QualifiedName::internal(format!("store_{node}")));
     format!("Key: {}\n{}", Sql::list(&program.table().key), explain(&program).unwrap().join("\n"))

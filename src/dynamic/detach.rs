@@ -24,7 +24,7 @@ pub fn detach(table: Relation) -> Result<()> {
         record_last_states(table)?;
     }
     catalog::execute(&sql!("DROP TRIGGER IF EXISTS freshet_refuse_write ON {name}", name = table.name()?))?;
-    storage::drop_locators(&definition, table)?;
+    storage::drop_key_indexes(&definition, table)?;
     forget(&definition)
 }
 

@@ -144,7 +144,7 @@ fn apply_pending(prepared: &ReadyTable, output: &ResultSet) -> Result<()> {
     };
     let stores = program.side_tables().filter_map(|(_, store)| Relation::find(&store.table)).collect();
     if !stale_upstream(prepared)?.is_empty()
-        || !storage::has_locators(&prepared.definition, program)
+        || !storage::has_key_indexes(&prepared.definition, program)
         || !catalog::are_visible(stores)?
     {
         return Err(Error::NoPreview);

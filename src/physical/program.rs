@@ -22,7 +22,7 @@ pub struct TargetTable {
     pub table: QualifiedName,
     pub updated_at_columns: Vec<usize>,
     /// Whether some of its rows are kept though the query no longer has them.
-    pub has_frozen_rows: bool,
+    pub has_immutable_rows: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -71,7 +71,7 @@ impl StateTable {
 
     /// As an item of `FROM`.
     pub fn relation(&self, alias: Sql) -> Sql {
-        sql!("ONLY {table} AS {alias}{names}", table = self.table, alias, names = self.aliases())
+        sql!("ONLY {table} AS {alias}{names}", table = Sql::table(&self.table), alias, names = self.aliases())
     }
 
     /// Every column of the table, with `None` for a stamp.
@@ -128,7 +128,7 @@ impl Program {
             }
         }
         let result = match stores.get_mut(&plan.root) {
-            Some(store) if store.columns.len() == plan.outputs.len() && !target.has_frozen_rows => {
+            Some(store) if store.columns.len() == plan.outputs.len() && !target.has_immutable_rows => {
                 (store.table, store.columns, store.updated_at_columns) =
                     (target.table.clone(), plan.outputs.clone(), target.updated_at_columns.clone());
                 None
@@ -147,6 +147,16 @@ impl Program {
     /// The dynamic table itself.
     pub fn table(&self) -> &StateTable {
         self.result.as_ref().unwrap_or_else(|| &self.stores[&self.plan.root])
+    }
+
+    /// The side tables and the dynamic table.
+    pub fn state_tables(&self) -> impl Iterator<Item = &StateTable> {
+        self.stores.values().chain(&self.result)
+    }
+
+    /// The plan as text, which is part of the table's fingerprint.
+    pub fn printed(&self) -> String {
+        self.plan.to_string()
     }
 
     pub fn side_tables(&self) -> impl Iterator<Item = (NodeId, &StateTable)> {

@@ -14,10 +14,36 @@ pub enum Expr {
     Col(Col),
     /// The start of the refreshing transaction.
     Clock,
+    Literal(Literal),
     /// SQL whose parameters `$1`, `$2` and so on stand for the arguments.
     Sql(Sql, Vec<Expr>),
     /// A B-tree comparison of exactly two arguments.
     Compare(Box<Comparison>, Vec<Expr>),
+}
+
+/// A constant whose value matters to a plan. Any other constant is opaque SQL.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Literal {
+    Boolean(bool),
+    /// A whole number that is not negative. `sql` is its spelling, which gives its type: `3` or `(3)::bigint`.
+    Integer {
+        value: i64,
+        sql: Sql,
+    },
+}
+
+impl Literal {
+    pub fn integer(value: i64) -> Self {
+        Self::Integer { value, sql: sql!("{value}", value) }
+    }
+
+    pub fn to_sql(&self) -> Sql {
+        match self {
+            Self::Boolean(true) => sql!("true"),
+            Self::Boolean(false) => sql!("false"),
+            Self::Integer { sql, .. } => sql.clone(),
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -66,21 +92,23 @@ impl Expr {
         Self::Compare(Box::new(comparison), vec![left.into(), right.into()])
     }
 
-    /// The text of a constant.
-    fn literal(&self) -> Option<&str> {
-        match self {
-            Self::Sql(sql, arguments) if arguments.is_empty() => Some(sql.as_str()),
-            _ => None,
-        }
+    pub fn boolean(value: bool) -> Self {
+        Self::Literal(Literal::Boolean(value))
+    }
+
+    pub fn integer(value: i64) -> Self {
+        Self::Literal(Literal::integer(value))
     }
 
     pub fn is_true(&self) -> bool {
-        self.literal() == Some("true")
+        *self == Self::boolean(true)
     }
 
     pub fn as_integer(&self) -> Option<i64> {
-        let text = self.literal()?;
-        text.strip_suffix("::bigint").unwrap_or(text).trim_matches(['(', ')', '\'']).parse().ok()
+        match self {
+            Self::Literal(Literal::Integer { value, .. }) => Some(*value),
+            _ => None,
+        }
     }
 
     pub fn reads_clock(&self) -> bool {
@@ -169,6 +197,7 @@ impl Expr {
         match self {
             Self::Col(column) => sql!("{column}", column),
             Self::Clock => sql!("now()"),
+            Self::Literal(literal) => literal.to_sql(),
             Self::Sql(sql, arguments) => sql.fill(|index| arguments[index].to_sql()),
             Self::Compare(comparison, sides) => comparison.sql.fill(|index| sides[index].to_sql()),
         }

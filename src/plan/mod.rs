@@ -10,6 +10,6 @@ pub mod rewrite;
 mod window;
 
 pub use aggregate::{Accumulator, Aggregate, AggregateFunction, Merge, Simple};
-pub use expr::{Col, Comparison, Expr, Order};
+pub use expr::{Col, Comparison, Expr, Literal, Order};
 pub use node::{Accumulate, Join, JoinKind, Node, NodeId, Op, Plan, Source};
 pub use window::{Over, Ranking, Reach, SortKey, TopK, Window, WindowCall};

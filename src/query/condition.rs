@@ -79,6 +79,7 @@ pub fn condition(table: Relation, text: &str, updated_at_columns: &[usize]) -> R
 fn printed(scalar: &Scalar, position: &impl Fn(usize) -> Option<usize>, clock: &Sql) -> Option<Sql> {
     let (sql, arguments) = match &scalar.kind {
         ScalarKind::Column { number, .. } => return Some(sql!("${n}", n = position(*number)? + 1)),
+        ScalarKind::Literal(literal) => return Some(literal.to_sql()),
         ScalarKind::Clock => return Some(clock.clone()),
         ScalarKind::Sql(sql, arguments) => (sql, arguments),
         ScalarKind::Compare(comparison, sides) => (&comparison.sql, sides),

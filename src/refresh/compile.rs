@@ -92,7 +92,7 @@ pub fn compile(definition: &Definition) -> Result<Rc<Compiled>> {
     let target = TargetTable {
         table: definition.result_table()?,
         updated_at_columns: analysis.updated_at_columns.clone(),
-        has_frozen_rows: frozen.is_some(),
+        has_immutable_rows: frozen.is_some(),
     };
     // The logs do not hold the changes that a released row has missed.
     let can_release = frozen.as_ref().is_some_and(|condition| condition.can_release);
@@ -108,7 +108,7 @@ pub fn compile(definition: &Definition) -> Result<Rc<Compiled>> {
         }
     };
     let whole = StateTable::whole(&target, analysis.columns.len());
-    let plan = program.as_ref().map(|program| program.plan.to_string());
+    let plan = program.as_ref().map(Program::printed);
     let types: Vec<Sql> = analysis.columns.iter().map(|column| column.of.declaration()).collect();
     let parts = [
         plan.unwrap_or_default(),

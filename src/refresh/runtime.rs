@@ -112,7 +112,7 @@ impl Runtime for PgRuntime<'_, '_> {
     }
 
     fn query(&mut self, name: String, sql: &Sql) -> Result<Rows> {
-        if self.is_preview() && self.touched.iter().any(|table| sql.as_str().contains(&table.to_string())) {
+        if self.is_preview() && self.touched.iter().any(|table| sql.reads(table)) {
             return Err(Error::NoPreview);
         }
         // No policy applies to a source that is captured, so this lifts only those of the table itself.
@@ -121,7 +121,7 @@ impl Runtime for PgRuntime<'_, '_> {
         self.keep(name, rows?)
     }
 
-    fn net(&mut self, name: String, columns: &[Col], rows: &Rows) -> Result<Rows> {
+    fn consolidate(&mut self, name: String, columns: &[Col], rows: &Rows) -> Result<Rows> {
         let (gross, rows) = (rows, self.workspace.get(&rows.name)?);
         if !rows.has_deletes()? {
             return Ok(gross.clone());

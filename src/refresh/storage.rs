@@ -85,7 +85,7 @@ fn create_store(definition: &Definition, name: &QualifiedName, columns: Sql) -> 
     catalog::execute(&sql!("ALTER TABLE {name} OWNER TO {owner}, REPLICA IDENTITY FULL", name, owner))
 }
 
-pub fn has_locators(definition: &Definition, program: &Program) -> bool {
+pub fn has_key_indexes(definition: &Definition, program: &Program) -> bool {
     indexed(program).all(|store| find_locator(definition, store).is_some())
 }
 
@@ -119,7 +119,7 @@ fn find_locator(definition: &Definition, store: &StateTable) -> Option<Relation>
 }
 
 /// Creates the indexes by which rows are found, where they are missing.
-pub fn ensure_locators(definition: &Definition, program: &Program) -> Result<()> {
+pub fn ensure_key_indexes(definition: &Definition, program: &Program) -> Result<()> {
     for store in indexed(program) {
         if find_locator(definition, store).is_some() {
             continue;
@@ -127,7 +127,7 @@ pub fn ensure_locators(definition: &Definition, program: &Program) -> Result<()>
         let index = locator_name(definition, store);
         catalog::execute(&sql!("DROP INDEX IF EXISTS {index}", index))?;
         let table = Relation::get(&store.table)?;
-        drop_locators(definition, table)?;
+        drop_key_indexes(definition, table)?;
         let columns = table.columns();
         let name = |index: usize| Sql::name(&columns[index].name);
         let mut key: Vec<Sql> = store.key_positions().into_iter().take(HASHED_COLUMNS).map(name).collect();
@@ -145,7 +145,7 @@ pub fn ensure_locators(definition: &Definition, program: &Program) -> Result<()>
     Ok(())
 }
 
-pub fn drop_locators(definition: &Definition, table: Relation) -> Result<()> {
+pub fn drop_key_indexes(definition: &Definition, table: Relation) -> Result<()> {
     for index in table.indexes() {
         let name = index.relation.name()?;
         if name.name.strip_prefix(&locator_prefix(definition)).is_some_and(|rest| rest.len() == 8) {

@@ -152,13 +152,13 @@ impl ReadyTable {
 
     /// In changes. Applying one takes about as long as reading four source rows, or comparing one stored row.
     fn cost_of_recomputing(&self) -> f64 {
-        let stores = self.compiled.program.iter().flat_map(|it| it.stores.values().chain(&it.result));
+        let stores = self.compiled.program.iter().flat_map(Program::state_tables);
         let stored: f64 = stores.filter_map(|it| Relation::find(&it.table)).map(Relation::estimated_rows).sum();
         readers::source_rows(&self.subscriptions) / 4.0 + stored
     }
 
     fn incremental(&self, program: &Program, changed: &BTreeSet<u32>, recorder: Option<Recorder>) -> Result<Done> {
-        storage::ensure_locators(&self.definition, program)?;
+        storage::ensure_key_indexes(&self.definition, program)?;
         let apply = || {
             self.run(Some(changed), None, |database| {
                 database.difference = recorder.map(|_| "difference".into());
@@ -222,7 +222,7 @@ impl ReadyTable {
             other => other?,
         };
         let _stage = activity::show(format_args!("indexing {}", self.definition.table));
-        storage::ensure_locators(&self.definition, program)?;
+        storage::ensure_key_indexes(&self.definition, program)?;
         storage::index_side_tables(program, self.compiled.analysis.calls_only_builtins)?;
         if self.definition.progress.data_timestamp.is_none() {
             catalog::execute(&sql!("ANALYZE {table}", table = program.table().table))?;

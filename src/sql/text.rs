@@ -1,52 +1,88 @@
 //! SQL text. It is built only from text in the source code, quoted names, literals and other SQL, so
 //! nothing that a user names or types can become syntax.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Sql(String);
+pub struct Sql {
+    text: Box<str>,
+    /// The tables that were named through [`Sql::table`], here or in any SQL that this was built from.
+    tables: Box<[QualifiedName]>,
+}
 
 /// What [`sql!`] accepts between braces. Strings are left out on purpose.
-pub trait Fragment: fmt::Display {}
+pub trait Fragment: fmt::Display {
+    /// The tables that SQL reads by having this fragment in it.
+    fn tables(&self) -> &[QualifiedName] {
+        &[]
+    }
+}
 
-impl Fragment for Sql {}
+impl Fragment for Sql {
+    fn tables(&self) -> &[QualifiedName] {
+        &self.tables
+    }
+}
+
+impl<T: Fragment> Fragment for &T {
+    fn tables(&self) -> &[QualifiedName] {
+        T::tables(self)
+    }
+}
+
 impl Fragment for QualifiedName {}
 impl Fragment for i32 {}
 impl Fragment for i64 {}
 impl Fragment for usize {}
-impl<T: Fragment> Fragment for &T {}
 
 /// `format!` for SQL: `sql!("SELECT {list} FROM {table}", list, table = name)`.
 macro_rules! sql {
     (@value $name:ident) => { $name };
     (@value $name:ident $value:expr) => { $value };
     ($text:literal $(, $name:ident $(= $value:expr)?)* $(,)?) => {
-        // `concat!` keeps `format!` from capturing variables that are not fragments.
-        $crate::sql::Sql::trusted(format!(
-            concat!($text) $(, $name = $crate::sql::fragment(&sql!(@value $name $($value)?)))*
-        ))
+        match ($(&sql!(@value $name $($value)?),)*) {
+            // `concat!` keeps `format!` from capturing variables that are not fragments.
+            ($($name,)*) => $crate::sql::Sql::composed(format!(concat!($text) $(, $name = $name)*), &[$($name),*]),
+        }
     };
 }
 pub(crate) use sql;
 
-pub fn fragment<T: Fragment>(value: &T) -> &T {
-    value
-}
-
 impl Sql {
-    /// For [`sql!`], and for text that PostgreSQL itself wrote.
+    /// For text that PostgreSQL itself wrote.
     pub fn trusted(text: String) -> Self {
-        Self(text)
+        Self { text: text.into(), tables: Box::default() }
+    }
+
+    /// For [`sql!`], which has printed the fragments into the text.
+    pub fn composed(text: String, fragments: &[&dyn Fragment]) -> Self {
+        Self::reading(text, fragments.iter().flat_map(|fragment| fragment.tables()))
+    }
+
+    fn reading<'a>(text: String, tables: impl Iterator<Item = &'a QualifiedName>) -> Self {
+        let distinct: BTreeSet<&QualifiedName> = tables.collect();
+        Self { text: text.into(), tables: distinct.into_iter().cloned().collect() }
+    }
+
+    /// The name of a table. All SQL that is built from the result [`Self::reads`] that table.
+    pub fn table(name: &QualifiedName) -> Self {
+        Self::reading(name.to_string(), [name].into_iter())
+    }
+
+    /// Whether any part of this SQL was made by [`Self::table`] from this name.
+    pub fn reads(&self, table: &QualifiedName) -> bool {
+        self.tables.contains(table)
     }
 
     pub fn name(name: &str) -> Self {
-        Self(format!("\"{}\"", name.replace('"', "\"\"")))
+        Self::trusted(format!("\"{}\"", name.replace('"', "\"\"")))
     }
 
     /// It reads the same whatever `standard_conforming_strings` is.
     pub fn literal(text: &str) -> Self {
         let prefix = if text.contains('\\') { "E" } else { "" };
-        Self(format!("{prefix}'{}'", text.replace('\\', "\\\\").replace('\'', "''")))
+        Self::trusted(format!("{prefix}'{}'", text.replace('\\', "\\\\").replace('\'', "''")))
     }
 
     pub fn list<T: Fragment>(items: impl IntoIterator<Item = T>) -> Self {
@@ -54,7 +90,9 @@ impl Sql {
     }
 
     pub fn join<T: Fragment>(items: impl IntoIterator<Item = T>, separator: &'static str) -> Self {
-        Self(items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(separator))
+        let items: Vec<T> = items.into_iter().collect();
+        let texts: Vec<String> = items.iter().map(T::to_string).collect();
+        Self::reading(texts.join(separator), items.iter().flat_map(T::tables))
     }
 
     /// The conjunction, which is `true` for no conditions.
@@ -64,17 +102,17 @@ impl Sql {
 
     /// `other` in place of empty text.
     pub fn or(self, other: Self) -> Self {
-        if self.0.is_empty() { other } else { self }
+        if self.text.is_empty() { other } else { self }
     }
 
     pub fn as_str(&self) -> &str {
-        &self.0
+        &self.text
     }
 
     /// Each character, with whether it stands outside quoted names and literals.
     fn characters(&self) -> impl Iterator<Item = (char, bool)> {
         let mut quote = None;
-        self.0.chars().map(move |c| {
+        self.text.chars().map(move |c| {
             let outside = quote.is_none();
             match quote {
                 None if c == '\'' || c == '"' => quote = Some(c),
@@ -87,7 +125,8 @@ impl Sql {
 
     /// Replaces each parameter `$n` with `value(n - 1)`.
     pub fn fill(&self, mut value: impl FnMut(usize) -> Sql) -> Self {
-        let mut text = String::with_capacity(self.0.len());
+        let mut text = String::with_capacity(self.text.len());
+        let mut tables = self.tables.to_vec();
         let mut characters = self.characters().peekable();
         while let Some((c, outside)) = characters.next() {
             let mut number = 0;
@@ -96,10 +135,14 @@ impl Sql {
             }
             match number {
                 0 => text.push(c),
-                _ => text.push_str(value(number - 1).as_str()),
+                _ => {
+                    let value = value(number - 1);
+                    text.push_str(&value.text);
+                    tables.extend(value.tables);
+                }
             }
         }
-        Self(text)
+        Self::reading(text, tables.iter())
     }
 
     /// The lines of the text, indented by the depth of their parentheses.
@@ -123,11 +166,11 @@ impl Sql {
 
 impl fmt::Display for Sql {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
+        f.write_str(&self.text)
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct QualifiedName {
     pub schema: String,
     pub name: String,
@@ -164,6 +207,16 @@ mod tests {
     fn parameters_are_filled_outside_quotes_only() {
         let filled = sql!("f($1, '$1 it''s $2', \"a$1\", $12)").fill(|index| sql!("c{index}", index));
         assert_eq!(filled.as_str(), "f(c0, '$1 it''s $2', \"a$1\", c11)");
+    }
+
+    #[test]
+    fn sql_knows_the_tables_of_its_parts() {
+        let [read, mentioned] = ["read", "mentioned"].map(QualifiedName::internal);
+        let branch = sql!("TABLE {table}", table = Sql::table(&read));
+        let label = Sql::literal(&mentioned.to_string());
+        let query = sql!("SELECT {label} FROM ($1) AS rows", label).fill(|_| Sql::join([&branch, &branch], " UNION "));
+        assert!(query.reads(&read));
+        assert!(!query.reads(&mentioned));
     }
 
     #[test]

@@ -50,7 +50,7 @@ pub fn refresh(engine: &mut Engine, id: NodeId, tally: &Accumulate) -> Result<Op
     // Where only its keys are read, a group that merely grows or shrinks is no change.
     match change.filter(|rows| rows.count > 0) {
         Some(rows) if tally.accumulators.is_empty() && !shown.contains(&tally.count) => {
-            engine.runtime.net(format!("keys_of_{rows}"), shown, &rows).map(Some)
+            engine.runtime.consolidate(format!("keys_of_{rows}"), shown, &rows).map(Some)
         }
         other => Ok(other),
     }

@@ -7,7 +7,7 @@
 use crate::delta::current::subquery;
 use crate::delta::engine::Engine;
 use crate::physical::program::{Program, aliases};
-use crate::plan::{Col, Expr, Node, NodeId, Op, rewrite};
+use crate::plan::{Col, Expr, Node, NodeId, Op};
 use crate::sql::{Sql, sql};
 
 /// The operator applied to the rows of `from`, with one more output if there is an `extra`.
@@ -80,7 +80,7 @@ fn branches(program: &Program, columns: &[Col], inputs: &[NodeId]) -> Sql {
 fn unfiltered(program: &Program, id: NodeId) -> Sql {
     let node = &program.plan[id];
     let (from, kept) = match &node.op {
-        _ if !rewrite::is_one_table(&program.plan, id) => (program.current(id), sql!("true")),
+        _ if !crate::physical::is_one_table(&program.plan, id) => (program.current(id), sql!("true")),
         Op::Union { inputs } => return branches(program, &node.columns, inputs),
         Op::Map { input, .. } => {
             return over(node, &subquery(&unfiltered(program, *input), sql!("input")), Some(sql!("kept")));

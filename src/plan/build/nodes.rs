@@ -1,7 +1,7 @@
 //! Adding nodes to a plan.
 
 use crate::plan::{Col, Expr, Join, JoinKind, Node, NodeId, Op, Plan};
-use crate::sql::{Type, sql};
+use crate::sql::Type;
 
 impl Plan {
     /// A node with every column of its operator.
@@ -107,7 +107,7 @@ impl Plan {
             return right;
         }
         if keys.is_empty() {
-            keys.push(self.compute(&mut right, Expr::constant(sql!("true")), &Type::boolean()));
+            keys.push(self.compute(&mut right, Expr::boolean(true), &Type::boolean()));
         }
         self.add(Op::Group { input: right, keys, aggregates: Vec::new() })
     }

@@ -3,31 +3,24 @@
 mod join_order;
 mod latest;
 mod prune;
-mod stores;
-mod tallies;
 mod top;
 
-pub use stores::is_one_table;
+pub use prune::prune;
 
 use super::{Node, NodeId, Plan};
 use std::collections::HashMap;
 
-pub fn optimize(plan: &mut Plan) {
+pub fn simplify(plan: &mut Plan) {
     prune::prune(plan);
     rebuild(plan, top::replace_ranking);
     rebuild(plan, latest::replace_join);
     prune::prune(plan);
     join_order::reorder(plan);
-    rebuild(plan, tallies::replace_group);
-    prune::prune(plan);
-    stores::add(plan);
-    prune::prune(plan);
-    renumber(plan);
 }
 
 /// Copies the plan from its inputs up, and lets `rule` put another node in the place of each copy.
 /// The replacement must have at least the same columns.
-fn rebuild(plan: &mut Plan, mut rule: impl FnMut(&mut Plan, NodeId) -> Option<NodeId>) {
+pub fn rebuild(plan: &mut Plan, mut rule: impl FnMut(&mut Plan, NodeId) -> Option<NodeId>) {
     let readers = plan.readers();
     let mut copies: HashMap<NodeId, NodeId> = HashMap::new();
     for id in plan.below(plan.root) {
@@ -46,7 +39,7 @@ fn rebuild(plan: &mut Plan, mut rule: impl FnMut(&mut Plan, NodeId) -> Option<No
 }
 
 /// Drops the nodes that nothing reads.
-fn renumber(plan: &mut Plan) {
+pub fn renumber(plan: &mut Plan) {
     let live = plan.below(plan.root);
     let position = |id| live.partition_point(|&other| other < id);
     let node = |&id: &NodeId| Node { op: plan[id].op.clone().with_inputs(position), columns: plan[id].columns.clone() };

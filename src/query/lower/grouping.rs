@@ -64,7 +64,7 @@ impl Lowering {
             let masks = calls
                 .iter()
                 .zip(&grouping.grouping_calls)
-                .map(|(&column, it)| (column, Expr::constant(sql!("{mask}", mask = mask(it)))));
+                .map(|(&column, it)| (column, Expr::integer(mask(it).into())));
             let computed = nulls.into_iter().chain(masks).collect();
             inputs.push(self.plan.map(node, computed));
         }
@@ -80,7 +80,7 @@ impl Lowering {
         let argument = match (given.next(), filter) {
             (argument, None) => argument,
             (argument, Some((condition, _))) => {
-                let (value, of) = argument.unwrap_or((Expr::constant(sql!("1")), Type::integer()));
+                let (value, of) = argument.unwrap_or((Expr::integer(1), Type::integer()));
                 Some((Expr::new(sql!("CASE WHEN $1 THEN $2 END"), [condition, value]), of))
             }
         };

@@ -122,14 +122,14 @@ impl Lowering {
             over.order.append(&mut ties);
         }
         let mut lower = |value: &Option<_>| value.as_ref().map(|it| self.expr(&mut node, it)).transpose();
-        let (count, offset) = (lower(&limit.count)?, lower(&limit.offset)?.unwrap_or(Expr::constant(sql!("0"))));
+        let (count, offset) = (lower(&limit.count)?, lower(&limit.offset)?.unwrap_or(Expr::integer(0)));
         let ranking = if limit.with_ties { Ranking::Rank } else { Ranking::RowNumber };
         // True, or PostgreSQL's own error for a negative value.
         let checked = |clause: Sql| sql!("(SELECT true {clause}) IS NOT FALSE", clause);
         let mut tests = Vec::new();
         match (count.as_ref().map(Expr::as_integer), offset.as_integer()) {
             (None, _) => {}
-            (Some(Some(0)), _) => return Ok(self.plan.filter(node, vec![Expr::constant(sql!("false"))])),
+            (Some(Some(0)), _) => return Ok(self.plan.filter(node, vec![Expr::boolean(false)])),
             (Some(Some(count)), Some(offset)) => {
                 node = self.plan.add(Op::TopK(TopK {
                     input: node,

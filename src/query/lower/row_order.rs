@@ -150,7 +150,7 @@ impl Lowering {
         let mut keys: Vec<SortKey> = Vec::new();
         let mut values = Vec::new();
         for (number, branch) in branches.iter().enumerate() {
-            let mut own = vec![(branch_number, Expr::constant(sql!("{number}", number)))];
+            let mut own = vec![(branch_number, Expr::integer(number as i64))];
             let mut next = 0;
             // Branches share the keys that sort alike, so that many branches do not make many columns.
             for key in &branch.order.keys {

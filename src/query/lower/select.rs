@@ -2,8 +2,9 @@
 
 use super::demand::Demands;
 use super::row_order::{RowOrder, columns_of};
+use crate::physical;
 use crate::plan::properties::width::MOST_STORED_COLUMNS;
-use crate::plan::{Col, Expr, NodeId, Op, Plan, rewrite};
+use crate::plan::{Col, Expr, NodeId, Op, Plan};
 use crate::query::syntax::{Query, Scalar, ScalarKind, Unsupported};
 use crate::sql::{Class, Sql, sql};
 use std::collections::HashMap;
@@ -73,7 +74,7 @@ pub fn lower(query: &Query, left_out: &[usize], nullable: &[String]) -> Lowered<
     plan.root = node;
     check_size(&plan)?;
     plan.find_nullable(nullable);
-    rewrite::optimize(&mut plan);
+    physical::optimize(&mut plan);
     plan.below(plan.root).into_iter().try_for_each(|id| check_operator(&plan, id))?;
     Ok(plan)
 }
@@ -190,6 +191,7 @@ impl Lowering {
             ScalarKind::Grouping { levels_up, index } => self.scope(*levels_up).grouping_calls[*index].into(),
             ScalarKind::Window(index) => self.scope(0).window_calls[*index].into(),
             ScalarKind::Output(index) => self.scope(0).outputs[*index].clone(),
+            ScalarKind::Literal(literal) => Expr::Literal(literal.clone()),
             ScalarKind::Clock => Expr::Clock,
             ScalarKind::Not(inner) => Expr::new(sql!("(NOT $1)"), [self.expr(node, inner)?]),
             ScalarKind::Sublink(link) => self.sublink(node, link, &scalar.of)?,

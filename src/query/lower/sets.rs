@@ -61,10 +61,7 @@ impl Lowering {
     /// `INTERSECT` and `EXCEPT`, from how often each side has a row.
     fn compared(&mut self, sides: &[NodeId], columns: &[Col], operator: SetOperator, all: bool) -> NodeId {
         let side = self.plan.column(Type::integer());
-        let inputs = (0usize..)
-            .zip(sides)
-            .map(|(n, &it)| self.plan.map(it, vec![(side, Expr::constant(sql!("{n}", n)))]))
-            .collect();
+        let inputs = (0..).zip(sides).map(|(n, &it)| self.plan.map(it, vec![(side, Expr::integer(n))])).collect();
         let input = self.plan.add(Op::Union { inputs });
         let counts = [0usize, 1].map(|_| self.plan.column(Type::bigint()));
         let count = |n: usize| {

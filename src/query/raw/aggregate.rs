@@ -41,7 +41,16 @@ impl Reader<'_> {
         }
         let direct_arguments = direct.len();
         let keys = std::mem::take(&mut self.level(0).group_keys);
-        let (sql, mut arguments) = self.call(node)?;
+        // The call is printed without its `FILTER`, so that its last character closes the arguments.
+        let unfiltered = list::zeroed::<pg_sys::Aggref>();
+        *unfiltered = pg_sys::Aggref { aggfilter: std::ptr::null_mut(), ..*call };
+        let (sql, mut arguments) = self.call(unfiltered.cast())?;
+        let start = Sql::trusted(sql.as_str().strip_suffix(')').unwrap_or_default().into());
+        let mut end = sql!(")");
+        if !call.aggfilter.is_null() {
+            arguments.push(self.scalar(call.aggfilter.cast())?);
+            end = sql!(") FILTER (WHERE ${number})", number = arguments.len());
+        }
         arguments.splice(..direct_arguments, direct);
         let (function, first) =
             (function(call), list::items::<pg_sys::TargetEntry>(call.args).first().map(|it| it.expr));
@@ -55,16 +64,12 @@ impl Reader<'_> {
         let position = |key: &&pg_sys::SortGroupClause| {
             (*pg_sys::get_sortgroupref_tle(key.tleSortGroupRef, call.args)).resno as usize - 1
         };
-        // Every argument is a parameter, so the last parenthesis before `FILTER` closes the call.
-        let text = sql.as_str();
-        let end = if filtered { text.rfind(") FILTER (WHERE $") } else { text.rfind(')') };
-        let sql = <[&str; 2]>::from(text.split_at(end.unwrap_or(0))).map(|part| Sql::trusted(part.into()));
         let level = self.level(0);
         level.group_keys = keys;
         level.aggregates.push((
             node,
             AggregateCall {
-                sql,
+                sql: [start, end],
                 takes_order,
                 sorted_by: sort_keys.iter().map(position).collect(),
                 follows_order: takes_order && !ignores_order(call.aggfnoid),

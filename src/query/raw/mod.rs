@@ -7,6 +7,7 @@ mod clock;
 mod expression;
 mod from;
 mod level;
+mod literal;
 mod named;
 mod ordered;
 mod raw_query;

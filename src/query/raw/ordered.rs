@@ -5,7 +5,7 @@ use super::aggregate::ignores_order;
 use super::level::{IfSupported, Reader, target_index, unsupported};
 use crate::pg::ffi::{list, text};
 use crate::pg::relation::types::{is_builtin, operator, type_of};
-use crate::plan::{Ranking, Reach};
+use crate::plan::{Literal, Ranking, Reach};
 use crate::query::syntax::{Distinct, Limit, Query, Scalar, ScalarKind, SortBy, WindowClause, WindowFunction};
 use crate::sql::{Sql, Type, sql};
 use pgrx::pg_sys::{self, Node, NodeTag, SortGroupClause};
@@ -76,9 +76,7 @@ impl Reader<'_> {
         let is_constant = !pg_sys::checkExprHasSubLink(node);
         match is_constant.then(|| integer(node)).flatten() {
             Some(..0) => unsupported("a negative LIMIT or OFFSET"),
-            Some(count) => {
-                Ok(Some(Scalar { kind: ScalarKind::Sql(sql!("{count}", count), Vec::new()), of: Type::bigint() }))
-            }
+            Some(count) => Ok(Some(Scalar { kind: ScalarKind::Literal(Literal::integer(count)), of: Type::bigint() })),
             None => self.expression(node).map(Some),
         }
     }

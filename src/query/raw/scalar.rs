@@ -3,6 +3,7 @@
 
 use super::from::record_of;
 use super::level::{IfSupported, Reader, unsupported};
+use super::literal::literal;
 use crate::pg::ffi::{compat, list, print, tree};
 use crate::pg::relation::types::{order, type_of};
 use crate::plan::{Comparison, Order};
@@ -80,7 +81,7 @@ impl Reader<'_> {
         pg_sys::check_stack_depth();
         let kind = match self.computed(node)? {
             Some(kind) => kind,
-            None => match self.comparison(node)? {
+            None => match self.comparison(node)?.or_else(|| literal(node).map(ScalarKind::Literal)) {
                 Some(kind) => kind,
                 None => {
                     let (sql, arguments) = self.opaque(node)?;

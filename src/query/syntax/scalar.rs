@@ -1,7 +1,7 @@
 //! Expressions: opaque SQL around the parts that a plan has to compute.
 
 use super::Query;
-use crate::plan::{AggregateFunction, Comparison, Reach};
+use crate::plan::{AggregateFunction, Comparison, Literal, Reach};
 use crate::sql::{Sql, Type};
 use std::rc::Rc;
 
@@ -22,6 +22,7 @@ pub enum ScalarKind {
     /// SQL whose parameters stand for the arguments.
     Sql(Sql, Vec<Scalar>),
     Compare(Box<Comparison>, Vec<Scalar>),
+    Literal(Literal),
     /// An index into the grouping's keys.
     GroupKey(usize),
     /// An index into the grouping's aggregates.

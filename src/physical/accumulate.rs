@@ -64,7 +64,7 @@ fn without_distinct(
     // For each call: the column that it is distinct over, its argument, and that argument in the union.
     let mut routes: Vec<(Option<Col>, Col, Col)> = Vec::new();
     for (_, call) in &mut calls {
-        let (value, of) = call.argument.take().unwrap_or((Expr::constant(sql!("1")), Type::integer()));
+        let (value, of) = call.argument.take().unwrap_or((Expr::integer(1), Type::integer()));
         let argument = plan.compute(&mut input, value, &of);
         let routed = plan.column(of.clone());
         routes.push((std::mem::take(&mut call.distinct).then_some(argument), argument, routed));

@@ -1,6 +1,6 @@
 //! Stores the nodes that PostgreSQL could not search, or that would make the SQL grow without bound.
 
-use super::rebuild;
+use crate::plan::rewrite::rebuild;
 use crate::plan::{Col, Expr, NodeId, Op, Plan};
 use crate::sql::Class;
 use std::collections::{BTreeSet, HashMap};

@@ -1,0 +1,14 @@
+//! The order of all rewrites.
+
+use super::{accumulate, arrange};
+use crate::plan::{Plan, rewrite};
+
+/// Turns a plan as it was lowered into the plan that is maintained.
+pub fn optimize(plan: &mut Plan) {
+    rewrite::simplify(plan);
+    rewrite::rebuild(plan, accumulate::replace_group);
+    rewrite::prune(plan);
+    arrange::add(plan);
+    rewrite::prune(plan);
+    rewrite::renumber(plan);
+}
