@@ -36,11 +36,11 @@ mod capture;
 
 mod refresh;
 
-mod pipeline;
-
 mod dynamic;
 
 mod scd;
+
+mod pipeline;
 
 mod stream;
 
@@ -49,6 +49,8 @@ mod task;
 mod scheduler;
 
 mod ddl;
+
+mod monitor;
 
 #[allow(unsafe_code)]
 mod api;
@@ -65,7 +67,6 @@ pub extern "C-unwind" fn _PG_init() {
     catalog::settings::init();
     pg::relation::invalidation::init();
     capture::init();
-    scd::init();
     stream::init();
     scheduler::init();
     ddl::init();

@@ -8,7 +8,7 @@ use crate::options::{Choice, Initialize, RefreshMode};
 use crate::pg::ffi::text;
 use crate::pg::relation::Relation;
 use crate::rows::result_set::ResultSet;
-use crate::{pipeline, refresh};
+use crate::{monitor, pipeline, refresh};
 use pgrx::pg_sys::Oid;
 use pgrx::prelude::*;
 
@@ -30,7 +30,7 @@ fn create_dynamic_table(
     if_not_exists: Option<bool>,
 ) -> Oid {
     defining_call(|| {
-        let table = dynamic::create(NewDynamicTable {
+        let table = pipeline::create_dynamic_table(NewDynamicTable {
             name: Relation::new_name(&required_name(name)?)?,
             kind: TableKind::Query,
             options: Options::default(),
@@ -71,30 +71,30 @@ fn alter_dynamic_table(
     defining_call(|| {
         let target_lag = target_lag.map(|it| lag(&text::decode(it))).transpose()?;
         let mode = refresh_mode.map(|it| RefreshMode::parse(&text::decode(it))).transpose()?;
-        dynamic::alter(required_relation(name, "name")?, target_lag, mode, immutable_where.map(condition))
+        pipeline::alter(required_relation(name, "name")?, target_lag, mode, immutable_where.map(condition))
     })
 }
 
 #[pg_extern(sql = false)]
 fn suspend(name: Option<Oid>) {
-    call(|| dynamic::suspend(required_relation(name, "name")?))
+    call(|| pipeline::suspend(required_relation(name, "name")?))
 }
 
 #[pg_extern(sql = false)]
 fn detach(name: Option<Oid>) {
-    defining_call(|| dynamic::detach(required_relation(name, "name")?))
+    defining_call(|| pipeline::detach(required_relation(name, "name")?))
 }
 
 #[pg_extern(sql = false)]
 fn resume(name: Option<Oid>) {
-    defining_call(|| dynamic::resume(required_relation(name, "name")?))
+    defining_call(|| pipeline::resume(required_relation(name, "name")?))
 }
 
 #[pg_extern(sql = false)]
 fn verify(name: Option<Oid>, fcinfo: pg_sys::FunctionCallInfo) -> Record {
     call(|| {
-        let (missing, extra) = pipeline::verify(required_relation(name, "name")?)?;
-        Call::from(fcinfo).record(&[&missing, &extra])
+        let mismatch = pipeline::verify(required_relation(name, "name")?)?;
+        Call::from(fcinfo).record(&[&mismatch.missing, &mismatch.extra])
     })
 }
 
@@ -143,5 +143,5 @@ fn live_changes(table: Option<Oid>, fcinfo: pg_sys::FunctionCallInfo) {
 #[pg_extern(sql = false)]
 fn data_timestamp(relations: Vec<Option<Oid>>) -> Option<i64> {
     let relations: Vec<Relation> = relations.into_iter().flatten().map(|oid| Relation::new(oid.to_u32())).collect();
-    call(|| refresh::data_timestamp(&relations)).map(|timestamp| timestamp.0)
+    call(|| monitor::data_timestamp(&relations)).map(|timestamp| timestamp.0)
 }

@@ -6,6 +6,7 @@ use crate::error::{Error, Result};
 use crate::pg::ffi::error::or_raise;
 use crate::pg::ffi::text;
 use crate::pg::relation::Relation;
+use crate::pipeline;
 use crate::rows::result_set::ResultSet;
 use crate::scd::{self, Dimension, History};
 use pgrx::pg_sys::Oid;
@@ -30,7 +31,7 @@ fn create_history(
     if_not_exists: Option<bool>,
 ) -> Oid {
     defining_call(|| {
-        let table = scd::create_history(History {
+        let table = pipeline::create_history(History {
             name: Relation::new_name(&required_name(name)?)?,
             source: required_relation(source, "source")?,
             key: names(&key, "a name in key")?,
@@ -64,7 +65,7 @@ fn create_dimension(
     if_not_exists: Option<bool>,
 ) -> Oid {
     defining_call(|| {
-        let table = scd::create_dimension(Dimension {
+        let table = pipeline::create_dimension(Dimension {
             name: Relation::new_name(&required_name(name)?)?,
             changelog: required_text(changelog, "changelog")?,
             key: names(&key, "a name in key")?.ok_or(Error::NullArgument("key"))?,

@@ -3,14 +3,13 @@
 use super::arguments::call;
 use super::events::event;
 use super::raw::call::{Call, Record};
-use crate::capture::{self, Log};
-use crate::catalog::{self, authors, formats, restore, version};
+use crate::capture;
+use crate::catalog::{self, authors, formats, restore, version, visibility};
 use crate::error::Error;
 use crate::pg::ffi::error::or_raise;
 use crate::pg::relation::Relation;
-use crate::pg::transaction::snapshot::{self, SnapshotKind};
 use crate::pg::worker::Argument;
-use crate::{ddl, refresh, scheduler};
+use crate::{ddl, monitor, scheduler};
 use pgrx::pg_sys::Oid;
 use pgrx::prelude::*;
 
@@ -74,20 +73,14 @@ fn too_many_rows() -> bool {
 
 #[pg_extern(sql = false)]
 fn is_visible(relation: Oid) -> bool {
-    refresh::is_visible(Relation::new(relation.to_u32()))
+    visibility::is_visible(Relation::new(relation.to_u32()))
 }
 
 #[pg_extern(sql = false)]
 fn log_status(source: Oid, fcinfo: pg_sys::FunctionCallInfo) -> Record {
-    let source = Relation::new(source.to_u32());
-    let status = |log: Log| {
-        Ok((snapshot::with(SnapshotKind::Latest, || log.size())?, (log.table()?.bytes(), log.slowest_reader()?)))
-    };
-    call(|| {
-        let log = Log::of(source)?.filter(|_| refresh::is_visible(source));
-        let (rows, rest) = log.map_or(Ok(None), |log| log.read_if_exists(|| status(log)))?.unzip();
-        let (bytes, slowest_reader) = rest.unzip();
-        Call::from(fcinfo).record(&[&rows, &bytes, &slowest_reader.flatten()])
+    call(|| match monitor::log_status(Relation::new(source.to_u32()))? {
+        Some(status) => Call::from(fcinfo).record(&[&status.changes, &status.bytes, &status.slowest_reader]),
+        None => Call::from(fcinfo).record(&[&None::<i64>, &None::<i64>, &None::<Relation>]),
     })
 }
 

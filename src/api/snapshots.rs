@@ -5,7 +5,8 @@ use crate::error::{Error, Result};
 use crate::options::Choice;
 use crate::pg::ffi::text;
 use crate::pg::relation::Relation;
-use crate::scd::snapshot::{self, HardDeletes, NewSnapshot, Strategy};
+use crate::pipeline;
+use crate::scd::snapshot::{HardDeletes, NewSnapshot, Strategy};
 use pgrx::pg_sys::Oid;
 use pgrx::prelude::*;
 
@@ -36,7 +37,7 @@ fn create_snapshot(
     if_not_exists: Option<bool>,
 ) -> Oid {
     defining_call(|| {
-        let table = snapshot::create(NewSnapshot {
+        let table = pipeline::create_snapshot(NewSnapshot {
             name: Relation::new_name(&required_name(name)?)?,
             source: required_text(source, "source")?,
             unique_key: list("unique_key", unique_key.as_ref().ok_or(Error::NullArgument("unique_key"))?)?,

@@ -18,6 +18,7 @@ pub mod streams;
 pub mod system_catalogs;
 pub mod tasks;
 pub mod version;
+pub mod visibility;
 pub mod wakers;
 
 use crate::error::{Error, Result};

@@ -77,7 +77,7 @@ pub fn catch_up_histories(log: Log) -> Result<()> {
     for subscription in readers::subscriptions_to(log.id)?.iter().filter(|it| it.needs_every_change) {
         if let Some(history) = definitions::find(subscription.reader)?
             && transaction::try_or_none(|| {
-                history.check_own_key()?;
+                scd::check_own_key(&history)?;
                 scd::record_pending(&history, subscription, &unborn)
             })?
             .is_none()

@@ -14,7 +14,7 @@ use crate::pg::relation::Relation;
 use crate::pg::relation::dropped::Dropped;
 use crate::pg::transaction::deadlock;
 use crate::sql::{QualifiedName, sql};
-use crate::{dynamic, stream, task};
+use crate::{pipeline, stream, task};
 use std::collections::BTreeSet;
 
 pub fn before_any(command: &Command) -> Result<()> {
@@ -29,7 +29,7 @@ pub fn before_any(command: &Command) -> Result<()> {
     }
     if !session::is_restoring() {
         for history in definitions::all()?.iter().filter(|definition| definition.kind == TableKind::History) {
-            dynamic::record_last_states(history.table)?;
+            pipeline::record_last_states(history.table)?;
         }
     }
     // Logs and stores are ordinary tables, so that dumps carry them. If the command fails, they come back.
@@ -99,7 +99,7 @@ pub fn refuse_columns(command: &Command, table: Relation, readers: &Vec<Relation
         streams::among(readers)?.into_iter().filter(|it| it.key.iter().flatten().any(|it| dropped.contains(it)));
     let mut needy: Vec<Relation> = keyed.map(|it| it.view).collect();
     for definition in definitions::among(readers)?.iter().filter(|it| !it.progress.failure_state.broken) {
-        needy.extend(definition.breakage()?.map(|_| definition.table));
+        needy.extend(pipeline::breakage(definition)?.map(|_| definition.table));
     }
     still_read(format!("column {} of {}", dropped.join(", "), table.described()), needy.into_iter())
 }
@@ -157,7 +157,7 @@ fn forget(command: &Command, dropped: &[Dropped]) -> Result<()> {
     let (tables, streams) = (definitions::among(&relations)?, streams::among(&relations)?);
     if !tables.is_empty() || !streams.is_empty() {
         deadlock::retry(|| {
-            tables.iter().try_for_each(dynamic::forget)?;
+            tables.iter().try_for_each(pipeline::forget)?;
             streams.iter().try_for_each(stream::forget)
         })?;
     }
@@ -170,7 +170,7 @@ fn forget(command: &Command, dropped: &[Dropped]) -> Result<()> {
         dependencies::note_lost(source)?;
         for definition in definitions::among(&readers().collect::<Vec<_>>())? {
             let (table, cause) = (definition.table.to_string(), format!("{} was dropped", source.described));
-            definition.mark_broken(&Error::Broken { table, cause })?;
+            pipeline::mark_broken(definition, &Error::Broken { table, cause })?;
         }
     }
     for log in Log::all()? {

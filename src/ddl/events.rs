@@ -11,6 +11,7 @@ use crate::pg::ffi::error::or_raise;
 use crate::pg::relation::{Column, Relation, dropped, invalidation};
 use crate::pg::transaction::snapshot::{self, SnapshotKind};
 use crate::pg::transaction::{self, TransactionEvent};
+use crate::pipeline;
 
 /// How things were when a command started.
 #[derive(Clone)]
@@ -211,7 +212,7 @@ fn after_columns(command: &Command, table: Relation, bound: &[names::AffectedTab
 }
 
 fn review(readers: &[Relation]) -> Result<()> {
-    definitions::among(readers)?.into_iter().try_for_each(|it| it.review())
+    definitions::among(readers)?.into_iter().try_for_each(pipeline::review)
 }
 
 /// The name may be one that a source had until earlier in this transaction, or until it was dropped.

@@ -9,6 +9,7 @@ use crate::pg::backend::identity;
 use crate::pg::relation::{Relation, RelationKind};
 use crate::pg::transaction::lock::LockMode;
 use crate::pg::transaction::{self, deadlock};
+use crate::pipeline;
 
 /// Runs no query, so it is all that unrelated DDL pays for.
 pub fn is_read(table: Relation) -> Result<bool> {
@@ -102,7 +103,7 @@ pub fn review_if_prompt(tables: &[Relation], wanted: impl Fn(&Definition) -> boo
     for table in definitions::among(tables)?.iter().filter(|it| wanted(it)).map(|it| it.table) {
         with_short_lock_timeout(|| {
             named_locks::refresh(table).take(LockMode::Exclusive);
-            definitions::get(table)?.review()
+            pipeline::review(definitions::get(table)?)
         })?;
     }
     Ok(())

@@ -12,8 +12,9 @@ use crate::error::Result;
 use crate::pg::relation::Relation;
 use crate::pg::transaction;
 use crate::pg::transaction::lock::LockMode;
+use crate::pipeline;
 use crate::query::{Bound, BoundExpression, Object, Spelling, Statement};
-use crate::refresh::Renames;
+use crate::refresh::{self, Renames};
 use crate::sql::{QualifiedName, Sql, sql};
 use std::collections::BTreeSet;
 
@@ -120,7 +121,10 @@ fn may_mention(definition: &Definition, name: &str) -> bool {
         words.filter(|word| !word.is_empty()).map(str::to_lowercase).collect()
     };
     let wanted = words(name);
-    definition.expressions().iter().chain([&definition.sql]).any(|text| wanted.is_subset(&words(text.as_str())))
+    pipeline::expressions(definition)
+        .iter()
+        .chain([&definition.sql])
+        .any(|text| wanted.is_subset(&words(text.as_str())))
 }
 
 /// Binds a table whose `immutable_where` may name it, or one of its own columns.
@@ -140,11 +144,12 @@ fn bind(saved: Definition, moved: &[Relation], cause: Cause) -> Result<AffectedT
         let mut original = saved.clone();
         // Following the source's columns saves them, which only the holder of the refresh lock may.
         if named_locks::refresh(table).try_take(LockMode::Exclusive) {
-            original.follow_source()?;
+            pipeline::follow_source(&mut original)?;
         }
-        let fitting = original.compiled()?.filter(|compiled| compiled.built.fingerprint == saved.built.fingerprint);
+        let fitting =
+            refresh::try_compile(&original)?.filter(|compiled| compiled.built.fingerprint == saved.built.fingerprint);
         let fitted = fitting.map(|compiled| compiled.analysis.underlying.facts.clone());
-        let parse = || original.parse().and_then(|statement| Ok((spellings(&statement)?, statement)));
+        let parse = || refresh::parse(&original).and_then(|statement| Ok((spellings(&statement)?, statement)));
         let ((reads, statement), earlier, vacated) = match known {
             None => (parse()?, Vec::new(), Vec::new()),
             Some(known) => match transaction::try_or_none(parse)?.filter(|(reads, _)| !known.is_needed(reads)) {
@@ -156,7 +161,7 @@ fn bind(saved: Definition, moved: &[Relation], cause: Cause) -> Result<AffectedT
         let binding = Binding {
             query: Bound::new(&statement),
             objects: objects.collect(),
-            expressions: original.bind_expressions()?,
+            expressions: pipeline::bind_expressions(&original)?,
             original,
             trails: reads.into_iter().map(|read| NameHistory::new(read, &earlier)).collect(),
             saved: saved.clone(),
@@ -221,7 +226,8 @@ fn rewrite_names(mut binding: Binding, AffectedTable { table, fitted, cause }: A
     let kept: Vec<Spelling> = binding.trails.iter().filter_map(NameHistory::print_as).collect();
     let (renames, original) = (binding.renames(), &binding.original);
     let has_changed = of_any_object || binding.saved.sql != original.sql;
-    let resolves = || transaction::try_or_none(|| transaction::dry_run(|| original.parse())).map(|it| it.is_some());
+    let resolves =
+        || transaction::try_or_none(|| transaction::dry_run(|| refresh::parse(original))).map(|it| it.is_some());
     let print = || transaction::dry_run(|| Ok(binding.query.print(&kept)));
     let has_shifted = match kept.is_empty() {
         true => cause == Cause::DroppedColumn && print()?.0 != original.sql,
@@ -232,7 +238,7 @@ fn rewrite_names(mut binding: Binding, AffectedTable { table, fitted, cause }: A
     let is_retaken = binding.vacated.extract_if(.., |name| Relation::find(name).is_some()).count() > 0;
     if of_any_object && !is_followed && !binding.has_changed() && binding.vacated.is_empty() && !is_retaken {
         let mut followed = original.clone();
-        followed.follow_expressions(&renames)?;
+        pipeline::follow_expressions(&mut followed, &renames)?;
         if is_spelled_alike(&followed, original) {
             return Ok(());
         }
@@ -243,10 +249,10 @@ fn rewrite_names(mut binding: Binding, AffectedTable { table, fitted, cause }: A
     let mut next = Definition { query, sql, options, immutable_where, ..stored };
     if is_followed {
         next.sql = print()?.0;
-        own_columns = next.follow_names(&renames)?;
-        next.follow_source()?;
+        own_columns = pipeline::follow_names(&mut next, &renames)?;
+        pipeline::follow_source(&mut next)?;
     }
-    next.follow_expressions(&renames)?;
+    pipeline::follow_expressions(&mut next, &renames)?;
     // The stored rows are still those of the query, so they get the fingerprint that it has under these names.
     if is_retaken && !is_followed && next.built.fingerprint == binding.saved.built.fingerprint {
         next.built.fingerprint = original.built.fingerprint.clone();
@@ -256,7 +262,7 @@ fn rewrite_names(mut binding: Binding, AffectedTable { table, fitted, cause }: A
         && !is_retaken
         && own_columns == binding.own_columns
     {
-        let compiled = transaction::dry_run(|| next.compiled())?;
+        let compiled = transaction::dry_run(|| refresh::try_compile(&next))?;
         let fitting = compiled.filter(|compiled| Some(&compiled.analysis.underlying.facts) == fitted.as_ref());
         next.built.fingerprint = fitting.and_then(|compiled| compiled.built.fingerprint.clone());
     }
@@ -265,7 +271,7 @@ fn rewrite_names(mut binding: Binding, AffectedTable { table, fitted, cause }: A
     journal::edit(|journal| journal.bindings.insert(table, Binding { saved: next, ..binding }));
     statements.iter().try_for_each(catalog::execute)?;
     // A drop is refused for the tables that it would break, so those must not count as broken yet.
-    if cause == Cause::DroppedColumn { Ok(()) } else { definitions::get(table)?.review() }
+    if cause == Cause::DroppedColumn { Ok(()) } else { pipeline::review(definitions::get(table)?) }
 }
 
 /// The statements that take the table's columns from `applied` to `wanted`, both of which go from the original

@@ -2,6 +2,7 @@
 
 use super::define::checked;
 use crate::catalog::definitions::{self, Definition, TableKind};
+use crate::catalog::visibility::is_visible;
 use crate::error::{Error, Result};
 use crate::options::RefreshMode;
 use crate::pg::backend::identity::{self, Role};
@@ -9,7 +10,6 @@ use crate::pg::ffi::{error, text};
 use crate::pg::relation::Relation;
 use crate::plan::{Col, Expr, Op, Plan};
 use crate::refresh::compile::compile;
-use crate::refresh::freshness::is_visible;
 use crate::sql::{Sql, sql};
 use crate::{delta, query};
 

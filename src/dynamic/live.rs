@@ -10,7 +10,7 @@ use crate::pg::transaction::snapshot::{self, SnapshotKind};
 use crate::pg::transaction::{self};
 use crate::refresh::compile::compile;
 use crate::refresh::install::{ReadyTable, rebuild_reason};
-use crate::refresh::maintain::refuse_record;
+use crate::refresh::refuse_if_keeps_history;
 use crate::refresh::storage;
 use crate::refresh::table::Request;
 use crate::rows::result_set::ResultSet;
@@ -50,7 +50,7 @@ fn live_query(table: Relation) -> Result<Sql> {
 /// The definition, if the current user may see the table's rows.
 fn checked(table: Relation) -> Result<Definition> {
     let definition = definitions::get(table)?;
-    refuse_record(&definition, "a live view")?;
+    refuse_if_keeps_history(&definition, "a live view")?;
     let reads_table = table.allows(Right::Select);
     if reads_table && !table.has_row_security() {
         return Ok(definition);

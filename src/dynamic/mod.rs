@@ -1,11 +1,9 @@
-//! Dynamic tables.
+//! Dynamic tables: their definitions, their live views, and what `explain` says of them.
 
 mod define;
-mod detach;
 mod explain;
 mod live;
 
-pub use define::{Existing, NewDynamicTable, alter, create, existing, forget, refuse_cycle, resume, start, suspend};
-pub use detach::{detach, record_committed, record_last_states};
-pub use explain::{explain, explain_query};
+pub use define::{CatchUp, NewDynamicTable, Replaced, Replacement, check_condition, define, save_options};
+pub use explain::{advise_indexes, explain, explain_query};
 pub use live::{create_live_view, live_changes};

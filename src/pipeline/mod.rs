@@ -1,7 +1,24 @@
-//! Refreshes a table together with those upstream of it.
+//! The life of a dynamic table, a snapshot, a history or a dimension: creating, refreshing, altering and ending it.
+//!
+//! `dynamic/` and `scd/` know what each kind of table holds. This folder does what the kinds share: it takes the locks,
+//! saves definitions, and refreshes a table together with those upstream of it. `kinds.rs` is where the kinds differ.
 
-pub mod run;
+mod alter;
+mod create;
+mod data_age;
+mod detach;
+mod expressions;
+mod kinds;
+mod locks;
+mod prepare;
+mod review;
+mod run;
 mod scheduled;
 
+pub use alter::{alter, resume, suspend};
+pub use create::{create_dimension, create_dynamic_table, create_history, create_snapshot};
+pub use detach::{detach, forget, record_last_states};
+pub use expressions::{bind_expressions, expressions, follow_expressions};
+pub use review::{breakage, follow_names, follow_source, mark_broken, review};
 pub use run::{refresh, verify};
 pub use scheduled::{TableVerdict, release_laggards, run_scheduled};

@@ -1,218 +1,237 @@
-//! Refreshes a dynamic table with those upstream: first all the locks, then one snapshot, then each in turn.
+//! Refreshes a table together with those upstream of it: first all the locks, then one snapshot, then each table.
+//!
+//! Say that `report` reads `daily` and `orders`, and `daily` reads `orders` too. If each table had its own snapshot,
+//! `report` could join today's orders to yesterday's totals. So the pipeline `[daily, report]` runs in one transaction
+//! and under one snapshot. The writes to `daily` go to its log, where the refresh of `report` finds them.
 
+use super::data_age::reached_by_refresh;
+use super::kinds;
+use super::locks::{check_owner, lock, lock_with_upstream};
+use super::prepare::prepare;
 use crate::capture::Log;
-use crate::catalog::definitions::{self, Definition, TableKind};
-use crate::catalog::dependencies::{self, UpstreamScope};
+use crate::catalog::definitions::{self, TableKind};
 use crate::catalog::refreshes::{RefreshOutcome, Starter};
-use crate::catalog::{self, named_locks, readers, restore};
+use crate::catalog::{self, readers, restore};
 use crate::error::{Error, Result};
 use crate::pg::backend::time::Timestamp;
 use crate::pg::relation::{Relation, RelationKind};
-use crate::pg::transaction::lock::LockMode;
 use crate::pg::transaction::snapshot::{self, SnapshotKind};
 use crate::pg::transaction::{self, deadlock};
-use crate::refresh::conceal::conceal;
-use crate::refresh::freshness::reached_by_refresh;
-use crate::refresh::install::{ReadyTable, prepare};
-use crate::refresh::maintain::refuse_record;
-use crate::refresh::table::Request;
-use std::collections::{BTreeMap, BTreeSet};
+use crate::refresh::{Mismatch, ReadyTable, Request, conceal, refuse_if_keeps_history};
+use std::collections::BTreeSet;
 
-/// How often a refresh under `READ COMMITTED` starts again because a source gained a partition.
-const RESTARTS: u32 = 5;
+/// How often a refresh under `READ COMMITTED` starts again because its snapshot was overtaken.
+const MOST_RESTARTS: u32 = 5;
 
 pub fn refresh(table: Relation, rebuild: bool) -> Result<RefreshOutcome> {
     check_owner(table, "refresh")?;
-    Ok(Pipeline::new(Starter::Call).run(table, rebuild, |_| Ok(()))?.0)
+    let goal = if rebuild { Goal::Rebuild } else { Goal::Refresh };
+    Ok(Pipeline::new(Starter::Call).run(table, goal)?.outcome)
 }
 
-/// The counts of missing and of extra rows.
-pub fn verify(table: Relation) -> Result<(i64, i64)> {
+/// Refreshes the table, and compares it with its query under the same snapshot.
+pub fn verify(table: Relation) -> Result<Mismatch> {
     check_owner(table, "verify")?;
-    refuse_record(&definitions::get(table)?, "verify")?;
-    Ok(Pipeline::new(Starter::Call).run(table, false, ReadyTable::compare)?.1)
+    refuse_if_keeps_history(&definitions::get(table)?, "verify")?;
+    Ok(Pipeline::new(Starter::Call).run(table, Goal::Verify)?.mismatch)
 }
 
-/// Comes before any lock, so that only the owner can make anyone wait.
-pub fn check_owner(table: Relation, call: &'static str) -> Result<()> {
-    transaction::check_writable(call)?;
-    if table.owner()?.is_held() && definitions::exists(table)? {
-        return Ok(());
-    }
-    definitions::get(table).and(Err(Error::NotOwner(format!("dynamic table {table}"))))
+/// What to do with the target, which is the last table of a pipeline. The tables upstream are just refreshed.
+#[derive(Clone, Copy, PartialEq)]
+enum Goal {
+    Refresh,
+    Rebuild,
+    Verify,
 }
 
-/// Waits for any refresh of the table, and keeps others out until this transaction ends.
-pub fn lock(table: Relation) -> Result<Definition> {
-    named_locks::refresh(table).take(LockMode::Exclusive);
-    table.lock(LockMode::RowExclusive);
-    definitions::get(table)
+struct Finished {
+    outcome: RefreshOutcome,
+    /// Zero unless the goal is to verify.
+    mismatch: Mismatch,
 }
 
 pub struct Pipeline {
     starter: Starter,
-    /// Upstream first.
+    /// Each table comes after those that it reads.
     tables: Vec<ReadyTable>,
-    /// The table being worked on, which a failure is put down to.
-    pub at: Relation,
+    /// The table that is being worked on, which a failure is put down to.
+    pub current: Option<Relation>,
 }
 
 impl Pipeline {
     pub fn new(starter: Starter) -> Self {
-        Self { starter, tables: Vec::new(), at: Relation::default() }
+        Self { starter, tables: Vec::new(), current: None }
     }
 
-    /// `then` gets the table under the snapshot that it was refreshed to.
-    pub fn run<T>(
-        &mut self,
-        table: Relation,
-        rebuild: bool,
-        then: impl Fn(&ReadyTable) -> Result<T>,
-    ) -> Result<(RefreshOutcome, T)> {
-        let mut attempt = || {
-            deadlock::retry(|| {
-                (self.at, self.tables) = (table, Vec::new());
-                self.lock_in_order(table)?;
-                // Afterwards too, since a restore that has just begun may have dropped the triggers that this put back.
-                restore::refuse_during()?;
-                self.add(table, &mut Vec::new())?;
-                restore::refuse_during()?;
-                let parts = self.parts();
-                let (moment, data_timestamp) = self.moment()?;
-                let result = snapshot::with(moment, || self.refresh_all(rebuild, data_timestamp, &then))?;
-                // Attaching waits for no reader, so the queries may have seen rows that the snapshot has not in the log.
-                if self.parts() != parts {
-                    return Err(Error::ReshapedSince(table.to_string()));
-                }
-                self.trim()?;
-                Ok(result)
-            })
-        };
-        let mut result = attempt();
-        for _ in 0..RESTARTS {
-            if matches!(result, Err(Error::ReshapedSince(_) | Error::CorrectedSince(_)))
-                && !transaction::uses_transaction_snapshot()
-            {
-                result = attempt();
+    pub fn refresh(&mut self, target: Relation) -> Result<RefreshOutcome> {
+        Ok(self.run(target, Goal::Refresh)?.outcome)
+    }
+
+    fn run(&mut self, target: Relation, goal: Goal) -> Result<Finished> {
+        let mut restarts = 0;
+        loop {
+            match deadlock::retry(|| self.attempt(target, goal)) {
+                Ok(finished) => return Ok(finished),
+                Err(error) if restarts < MOST_RESTARTS && is_cured_by_new_snapshot(&error) => restarts += 1,
+                Err(error) => return Err(failure_of(self.current.unwrap_or(target), error)),
             }
         }
-        result.map_err(|error| match conceal(self.at, error) {
-            error @ (Error::Postgres(_) | Error::NotReadable(_) | Error::Internal(_)) => {
-                error.with_detail(format!("The refresh of dynamic table {} failed.", self.at))
-            }
-            named => named,
-        })
     }
 
-    /// Refresh locks are taken in one order, so that two pipelines cannot deadlock on them.
-    pub fn lock_in_order(&self, table: Relation) -> Result<()> {
-        let reach = if self.starter == Starter::Scheduler { UpstreamScope::Scheduled } else { UpstreamScope::Pulled };
-        let mut known = dependencies::upstream(table, reach)?;
-        known.push(table);
-        known.sort();
-        known.iter().for_each(|&member| named_locks::refresh(member).take(LockMode::Exclusive));
-        Ok(())
+    /// Runs in a subtransaction, so a failed attempt leaves nothing behind.
+    fn attempt(&mut self, target: Relation, goal: Goal) -> Result<Finished> {
+        self.current = Some(target);
+        self.tables.clear();
+        lock_with_upstream(target, self.starter)?;
+        restore::refuse_during()?;
+        self.add_with_upstream(target, &mut Vec::new())?;
+        // A restore that has just begun may have dropped the triggers that preparing has put back.
+        restore::refuse_during()?;
+
+        let partitions = self.partitions();
+        let (snapshot_kind, now) = self.choose_snapshot()?;
+        let finished = snapshot::with(snapshot_kind, || self.refresh_tables(goal, now))?;
+        // Attaching waits for no reader, so the queries may have seen rows that the snapshot does not see in the log.
+        if self.partitions() != partitions {
+            return Err(Error::ReshapedSince(target.to_string()));
+        }
+        self.trim_logs()?;
+        Ok(finished)
     }
 
-    fn add(&mut self, table: Relation, path: &mut Vec<Relation>) -> Result<()> {
+    /// Prepares the table, and adds it after the tables that it pulls along. `path` has the tables that wait for it.
+    fn add_with_upstream(&mut self, table: Relation, path: &mut Vec<Relation>) -> Result<()> {
         if path.contains(&table) {
             return Err(Error::Cycle(table.to_string()));
         }
-        if self.tables.iter().any(|it| it.definition.table == table) {
+        if self.tables.iter().any(|added| added.definition.table == table) {
             return Ok(());
         }
-        self.at = table;
-        let mut prepared = prepare(lock(table)?)?;
-        let mut parts = prepared.compiled.analysis.relations.iter().flat_map(|source| source.tree());
-        if let Some(written) = parts.find(|part| part.is_being_written()) {
+        self.current = Some(table);
+        let mut ready = prepare(lock(table)?)?;
+        if let Some(written) = ready.compiled.source_trees().into_iter().find(|part| part.is_being_written()) {
             return Err(Error::SourceInUse { table: table.to_string(), written: written.to_string() });
         }
+
         path.push(table);
-        for upstream in definitions::among(&prepared.compiled.analysis.relations.iter().copied().collect::<Vec<_>>())? {
+        for upstream in definitions::among(&ready.compiled.sources())? {
             if upstream.is_pulled(self.starter) {
-                self.add(upstream.table, path)?;
+                self.add_with_upstream(upstream.table, path)?;
             }
         }
         path.pop();
-        // A table upstream may have changed the types of its columns.
-        if self.tables.iter().any(|it| it.reinstalled.is_some()) {
-            self.at = table;
-            let reinstalled = prepared.reinstalled;
-            prepared = prepare(prepared.definition)?;
-            prepared.reinstalled = reinstalled.or(prepared.reinstalled);
+
+        // A table upstream that was installed anew may have changed the types of its columns.
+        if self.tables.iter().any(|added| added.reinstalled.is_some()) {
+            self.current = Some(table);
+            let first_reason = ready.reinstalled;
+            ready = prepare(ready.definition)?;
+            ready.reinstalled = first_reason.or(ready.reinstalled);
         }
-        self.tables.push(prepared);
+        self.tables.push(ready);
         Ok(())
     }
 
     /// The partitioned sources, with their partitions.
-    fn parts(&self) -> Vec<Relation> {
+    fn partitions(&self) -> Vec<Relation> {
         let sources = self.tables.iter().flat_map(|table| &table.compiled.analysis.relations);
         sources.filter(|source| source.kind() == RelationKind::Partitioned).flat_map(|source| source.tree()).collect()
     }
 
-    /// The snapshot to use, and a time up to which it holds every commit. A table never goes back in time.
-    fn moment(&self) -> Result<(SnapshotKind, Timestamp)> {
+    /// The snapshot to use, and a time up to which it holds every commit.
+    fn choose_snapshot(&self) -> Result<(SnapshotKind, Timestamp)> {
         if !transaction::uses_transaction_snapshot() {
             return Ok((SnapshotKind::Statement, Timestamp::now()));
         }
-        let (own, era) = (snapshot::with(SnapshotKind::Statement, snapshot::active), catalog::era()?);
-        let mut moment = (SnapshotKind::Statement, Timestamp::transaction_start());
-        for table in self.tables.iter().map(|it| it.definition.table) {
-            let Some(frontier) = readers::frontier(table)?.filter(|it| it.reader.era == era) else { continue };
-            let is_own = Some(frontier.reader.xid) == transaction::xid_if_any();
-            if !is_own && !own.sees(frontier.reader.xid) {
+        if self.is_past_transaction_snapshot()? {
+            return Ok((SnapshotKind::Latest, Timestamp::now()));
+        }
+        for ready in &self.tables {
+            let mut relations = ready.compiled.source_trees();
+            relations.push(ready.definition.table);
+            if snapshot::with(SnapshotKind::Statement, || catalog::any_is_rewritten_since(relations))? {
+                return Err(Error::ReshapedSince(ready.definition.table.to_string()));
+            }
+        }
+        Ok((SnapshotKind::Statement, Timestamp::transaction_start()))
+    }
+
+    /// Whether this transaction has moved a table past its own snapshot. It does that when it starts a capture, which
+    /// covers nothing from before its start. If another transaction has done so, this is an error, because a table
+    /// never goes back in time.
+    fn is_past_transaction_snapshot(&self) -> Result<bool> {
+        let own_snapshot = snapshot::with(SnapshotKind::Statement, snapshot::active);
+        let era = catalog::era()?;
+        let mut is_past = false;
+        for ready in &self.tables {
+            let table = ready.definition.table;
+            let Some(frontier) = readers::frontier(table)? else { continue };
+            if frontier.reader.era != era {
+                continue;
+            }
+            if Some(frontier.reader.xid) == transaction::xid_if_any() {
+                is_past |= !own_snapshot.includes(&frontier.snapshot);
+            } else if !own_snapshot.sees(frontier.reader.xid) {
                 return Err(Error::RefreshedSince(table.to_string()));
             }
-            // This transaction has started a capture, which covers nothing from before its start.
-            if is_own && !own.includes(&frontier.snapshot) {
-                moment = (SnapshotKind::Latest, Timestamp::now());
+        }
+        Ok(is_past)
+    }
+
+    /// Runs under the pipeline's snapshot, which holds every commit up to `now`.
+    fn refresh_tables(&mut self, goal: Goal, now: Timestamp) -> Result<Finished> {
+        let data_timestamps = self.data_timestamps(now)?;
+        let mut tables = self.tables.iter_mut().zip(data_timestamps);
+        let (target, target_timestamp) = tables.next_back().ok_or_else(|| Error::internal("the pipeline is empty"))?;
+        for (upstream, data_timestamp) in tables {
+            self.current = Some(upstream.definition.table);
+            kinds::refresh(upstream, Request { starter: self.starter, rebuild: false }, data_timestamp)?;
+        }
+        self.current = Some(target.definition.table);
+        let request = Request { starter: self.starter, rebuild: goal == Goal::Rebuild };
+        let outcome = kinds::refresh(target, request, target_timestamp)?;
+        let mismatch = if goal == Goal::Verify { target.compare()? } else { Mismatch::default() };
+        Ok(Finished { outcome, mismatch })
+    }
+
+    /// The data timestamp that each table will have after a refresh at `now`.
+    fn data_timestamps(&self, now: Timestamp) -> Result<Vec<Timestamp>> {
+        let Some(target) = self.tables.last() else { return Ok(Vec::new()) };
+        // The target reads all the others, so none of them is further behind.
+        let is_any_behind = reached_by_refresh(target.definition.table, self.starter, now)? < now;
+        let mut data_timestamps = Vec::new();
+        for ReadyTable { definition, .. } in &self.tables {
+            // A history dates the states that it finds by its data timestamp, so that is the time of the refresh.
+            if is_any_behind && definition.kind != TableKind::History {
+                data_timestamps.push(reached_by_refresh(definition.table, self.starter, now)?);
+            } else {
+                data_timestamps.push(now);
             }
         }
-        for table in self.tables.iter().filter(|_| moment.0 == SnapshotKind::Statement) {
-            let mut parts: Vec<Relation> =
-                table.compiled.analysis.relations.iter().flat_map(|source| source.tree()).collect();
-            parts.push(table.definition.table);
-            if snapshot::with(SnapshotKind::Statement, || catalog::any_is_rewritten_since(parts))? {
-                return Err(Error::ReshapedSince(table.definition.table.to_string()));
-            }
-        }
-        Ok(moment)
+        Ok(data_timestamps)
     }
 
-    fn refresh_all<T>(
-        &mut self,
-        rebuild: bool,
-        data_timestamp: Timestamp,
-        then: impl FnOnce(&ReadyTable) -> Result<T>,
-    ) -> Result<(RefreshOutcome, T)> {
-        let ages = self.ages(data_timestamp)?;
-        let (target, upstream) =
-            self.tables.split_last_mut().ok_or_else(|| Error::internal("the pipeline is empty"))?;
-        for table in upstream {
-            self.at = table.definition.table;
-            table.refresh(Request { starter: self.starter, rebuild: false }, ages[&self.at])?;
+    fn trim_logs(&self) -> Result<()> {
+        let subscriptions = self.tables.iter().flat_map(|table| &table.subscriptions);
+        let logs: BTreeSet<Log> = subscriptions.map(|subscription| Log::from(subscription.log)).collect();
+        for log in logs {
+            log.trim()?;
         }
-        self.at = target.definition.table;
-        let outcome = target.refresh(Request { starter: self.starter, rebuild }, ages[&self.at])?;
-        Ok((outcome, then(target)?))
+        Ok(())
     }
+}
 
-    /// How old each table's data will be after a refresh at `now`. A history dates what it finds by that time.
-    fn ages(&self, now: Timestamp) -> Result<BTreeMap<Relation, Timestamp>> {
-        let (mut ages, mut may_be_behind) = (BTreeMap::new(), true);
-        for (position, ReadyTable { definition, .. }) in self.tables.iter().rev().enumerate() {
-            let reached = if may_be_behind { reached_by_refresh(definition.table, self.starter, now)? } else { now };
-            // The target reads all the others, so none of them is further behind.
-            may_be_behind &= position > 0 || reached < now;
-            ages.insert(definition.table, if definition.kind == TableKind::History { now } else { reached });
+/// Whether something committed after the snapshot was taken, and a new attempt would see it.
+fn is_cured_by_new_snapshot(error: &Error) -> bool {
+    matches!(error, Error::ReshapedSince(_) | Error::CorrectedSince(_)) && !transaction::uses_transaction_snapshot()
+}
+
+/// The error as the caller may see it, with the name of the table whose refresh raised it.
+fn failure_of(table: Relation, error: Error) -> Error {
+    match conceal(table, error) {
+        unnamed @ (Error::Postgres(_) | Error::NotReadable(_) | Error::Internal(_)) => {
+            unnamed.with_detail(format!("The refresh of dynamic table {table} failed."))
         }
-        Ok(ages)
-    }
-
-    fn trim(&self) -> Result<()> {
-        let logs: BTreeSet<Log> =
-            self.tables.iter().flat_map(|table| &table.subscriptions).map(|it| it.log.into()).collect();
-        logs.into_iter().try_for_each(Log::trim)
+        named => named,
     }
 }

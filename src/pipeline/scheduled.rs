@@ -1,6 +1,8 @@
 //! What the scheduler does with a dynamic table.
 
-use super::run::{Pipeline, lock};
+use super::locks::{lock, lock_with_upstream};
+use super::prepare::start_capture;
+use super::run::Pipeline;
 use crate::capture::Log;
 use crate::catalog::definitions::{self, FailureState, TableKind};
 use crate::catalog::dependencies::{self, UpstreamScope};
@@ -13,7 +15,6 @@ use crate::pg::ffi::error;
 use crate::pg::relation::{Relation, invalidation};
 use crate::pg::transaction::lock::LockMode;
 use crate::pg::{transaction, worker};
-use crate::refresh::install::capture_ahead;
 use crate::timing::tables::backoff;
 
 #[derive(Clone, Copy, PartialEq, serde::Serialize, serde::Deserialize)]
@@ -36,14 +37,14 @@ pub fn run_scheduled(table: Relation) -> TableVerdict {
     let mut run = |may_capture: bool| {
         worker::user_transaction(|| {
             worker::report(&format!("refresh {table}"));
-            pipeline.lock_in_order(table)?;
+            lock_with_upstream(table, Starter::Scheduler)?;
             if definitions::find(table)?.is_none_or(|it| it.suspended || it.target_lag.duration().is_none()) {
                 return Ok(false);
             }
             if may_capture && start_captures(table)? {
                 return Ok(true);
             }
-            pipeline.run(table, false, |_| Ok(())).map(|_| false)
+            pipeline.refresh(table).map(|_| false)
         })
     };
     let result = run(true).and_then(|has_captured| if has_captured { run(false).map(drop) } else { Ok(()) });
@@ -51,7 +52,7 @@ pub fn run_scheduled(table: Relation) -> TableVerdict {
         Ok(()) => TableVerdict::Refreshed,
         Err(cause) if cause.is_about_locks() => TableVerdict::GaveWay,
         Err(cause) => {
-            let culprit = if pipeline.at == Relation::default() { table } else { pipeline.at };
+            let culprit = pipeline.current.unwrap_or(table);
             if let Err(unrecorded) = worker::transaction(|| record_failure(table, culprit, started_at, &cause)) {
                 error::log(format!("freshet could not record that a refresh failed ({cause}): {unrecorded}"));
             }
@@ -65,7 +66,7 @@ fn start_captures(table: Relation) -> Result<bool> {
     restore::refuse_during()?;
     let mut has_started = false;
     for member in dependencies::upstream(table, UpstreamScope::Scheduled)?.into_iter().chain([table]) {
-        match transaction::in_subtransaction(|| capture_ahead(lock(member)?)) {
+        match transaction::in_subtransaction(|| start_capture(lock(member)?)) {
             Err(cause) if cause.is_about_locks() => return Err(cause),
             other => has_started |= other.unwrap_or(false),
         }

@@ -3,7 +3,8 @@
 
 use super::row_keys::implied_key;
 use crate::catalog::definitions::{CompiledInfo, Definition};
-use crate::catalog::{authors, dependencies, formats};
+use crate::catalog::dependencies::{self, UpstreamScope};
+use crate::catalog::{authors, formats};
 use crate::error::{Error, Result};
 use crate::options::RefreshMode;
 use crate::pg::relation::Relation;
@@ -11,7 +12,7 @@ use crate::pg::relation::invalidation::CacheVersion;
 use crate::pg::transaction;
 use crate::pg::transaction::lock::LockMode;
 use crate::physical::{Program, StateTable, TargetTable};
-use crate::query::{self, Analysis, Condition};
+use crate::query::{self, Analysis, Condition, Statement};
 use crate::rows::workspace::Plans;
 use crate::sql::{QualifiedName, Sql};
 use md5::{Digest, Md5};
@@ -43,6 +44,16 @@ pub struct Compiled {
 }
 
 impl Compiled {
+    /// The tables and views that the query reads.
+    pub fn sources(&self) -> Vec<Relation> {
+        self.analysis.relations.iter().copied().collect()
+    }
+
+    /// The sources, with the partitions and children that they have now.
+    pub fn source_trees(&self) -> Vec<Relation> {
+        self.analysis.relations.iter().flat_map(|source| source.tree()).collect()
+    }
+
     pub fn has_gained_partition(&self) -> bool {
         self.analysis.relations.iter().flat_map(|it| it.tree()).any(|part| !self.parts.contains(&part))
     }
@@ -164,4 +175,24 @@ pub fn refuse_foreign_replacements(table: Relation, sources: &Vec<Relation>) -> 
         foreign_replacement.described()
     );
     Err(Error::Broken { table: table.to_string(), cause })
+}
+
+/// Parses the query as its owner, who need not be allowed to read the sources.
+pub fn parse(definition: &Definition) -> Result<Statement> {
+    definition.table.owner()?.run(&definition.settings, || Statement::parse(definition.sql.as_str()))
+}
+
+/// What the query compiles to now, if it still compiles.
+pub fn try_compile(definition: &Definition) -> Result<Option<Rc<Compiled>>> {
+    transaction::try_or_none(|| compile(definition))
+}
+
+/// Refuses a query that reads the table itself, directly or through other tables.
+pub fn refuse_cycle(table: Relation, analysis: &Analysis) -> Result<()> {
+    for &source in &analysis.relations {
+        if source == table || dependencies::upstream(source, UpstreamScope::All)?.contains(&table) {
+            return Err(Error::Cycle(table.to_string()));
+        }
+    }
+    Ok(())
 }

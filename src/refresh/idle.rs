@@ -3,9 +3,10 @@
 use super::compile::compile;
 use super::install::rebuild_reason;
 use crate::capture::Log;
-use crate::catalog::definitions::{self, FailureState};
+use crate::catalog::definitions::{self, Definition, FailureState};
 use crate::catalog::readers::{self, Subscription};
-use crate::catalog::{self};
+use crate::catalog::refreshes::Starter;
+use crate::catalog::{self, settings};
 use crate::error::Result;
 use crate::frontier::{Frontier, Snapshot};
 use crate::pg::relation::Relation;
@@ -72,4 +73,17 @@ impl Idle {
 
 fn has_pending(subscription: &Subscription, frontier: &Frontier) -> Result<bool> {
     Log::from(subscription.log).has_pending(frontier, &subscription.columns)
+}
+
+/// Whether the table's logs alone tell if it is up to date.
+pub fn is_current_if_logs_are_empty(definition: &Definition) -> bool {
+    let failure_state = &definition.progress.failure_state;
+    if definition.progress.data_timestamp.is_none() || !definition.built.is_captured || failure_state.broken {
+        return false;
+    }
+    if !definition.built.reads_clock {
+        return true;
+    }
+    // The scheduler checks a table's clock filters within its lag, and writes nothing if no row moves.
+    definition.is_pulled(Starter::Scheduler) && settings::enabled() && failure_state.last_error.is_none()
 }

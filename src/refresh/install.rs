@@ -1,15 +1,14 @@
 //! Makes a dynamic table's columns, stores and subscriptions fit what its query means now.
 
-use super::compile::{Compiled, compile};
+use super::compile::Compiled;
 use super::reshape::reshape;
-use super::{guard, maintain, storage};
+use super::{guard, storage};
 use crate::capture::{self, Log};
-use crate::catalog::definitions::{Definition, TableKind};
-use crate::catalog::readers::{self, Subscription};
-use crate::catalog::{self, dependencies, restore, system_catalogs};
+use crate::catalog::definitions::Definition;
+use crate::catalog::readers::Subscription;
+use crate::catalog::{self, system_catalogs};
 use crate::error::{Error, Result};
 use crate::pg::relation::{Relation, RelationKind};
-use crate::pg::transaction;
 use crate::query::OutputColumn;
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -36,50 +35,6 @@ impl ReadyTable {
             None => Ok(()),
         }
     }
-}
-
-/// Needs the table's refresh lock.
-pub fn prepare(mut definition: Definition) -> Result<ReadyTable> {
-    definition.follow_source()?;
-    let compiled = compile(&definition)?;
-    if transaction::uses_transaction_snapshot() && readers::is_reshaped_since(definition.table)? {
-        return Err(Error::ReshapedSince(definition.table.to_string()));
-    }
-    let mut subscriptions = readers::subscriptions_of(definition.table)?;
-    let reinstalled = rebuild_reason(&definition, &compiled, &subscriptions)?;
-    if reinstalled.is_some() {
-        install(&mut definition, &compiled)?;
-        subscriptions = readers::subscriptions_of(definition.table)?;
-    } else if definition.built != compiled.built {
-        definition.built = compiled.built.clone();
-        definition.save()?;
-    }
-    if definition.progress.failure_state.broken {
-        dependencies::set(definition.table, compiled.analysis.relations.iter().copied().collect())?;
-    }
-    Ok(ReadyTable { definition, compiled, subscriptions, reinstalled })
-}
-
-/// Does only the part of [`prepare`] that can hold up writers, and tells whether there was any. The rest, and the
-/// rebuild, are left to a later transaction. A history cannot give up its place for that. Needs the table's refresh lock.
-pub fn capture_ahead(mut definition: Definition) -> Result<bool> {
-    let table = definition.table;
-    if definition.kind == TableKind::History {
-        return Ok(false);
-    }
-    definition.follow_source()?;
-    let compiled = compile(&definition)?;
-    let Some(wanted) = compiled.analysis.captured.as_ref().filter(|it| !it.is_empty()) else { return Ok(false) };
-    if capture::is_ready_for(table, wanted)? {
-        return Ok(false);
-    }
-    let Some(reason) = rebuild_reason(&definition, &compiled, &readers::subscriptions_of(table)?)? else {
-        return Ok(false);
-    };
-    capture::subscribe(table, wanted)?;
-    dependencies::set(table, compiled.analysis.relations.iter().copied().collect())?;
-    readers::subscriptions_of(table)?.iter().try_for_each(|it| readers::outdate(table, it.log.id, &reason))?;
-    restore::refuse_during().map(|()| true)
 }
 
 /// Why the logs cannot bring the stored rows up to date.
@@ -136,34 +91,10 @@ pub fn losing_partition(subscriptions: &[Subscription]) -> Result<Option<(Log, S
     Ok(None)
 }
 
-fn install(definition: &mut Definition, compiled: &Compiled) -> Result<()> {
-    definition.check_own_key()?;
-    if !guard::is_guarded(definition) {
-        catalog::refuse_writes_to(definition.table)?;
-    }
-    let fit = || match maintain::of(definition) {
-        Some(keeper) => {
-            keeper.check_columns(definition, &compiled.analysis.columns)?;
-            keeper.install(definition, compiled)
-        }
-        None => {
-            follow_types(definition, &compiled.analysis.columns)?;
-            start_afresh(definition, compiled)
-        }
-    };
-    transaction::in_subtransaction(fit).map_err(|error| match error.clone().report() {
-        report if report.sqlstate == "0A000" && matches!(error, Error::Postgres(_)) => Error::Broken {
-            table: definition.table.to_string(),
-            cause: format!(
-                "a column has to follow its source's type, but: {}",
-                report.detail.unwrap_or(report.message)
-            ),
-        },
-        _ => error,
-    })?;
-    dependencies::set(definition.table, compiled.analysis.relations.iter().copied().collect())?;
-    definition.built = compiled.built.clone();
-    definition.save()
+/// Installs a table whose rows are those of its query.
+pub fn install(definition: &Definition, compiled: &Compiled) -> Result<()> {
+    follow_types(definition, &compiled.analysis.columns)?;
+    start_afresh(definition, compiled)
 }
 
 /// Gives the table empty stores, and follows its sources from now on.

@@ -1,31 +1,27 @@
-//! Brings one table up to date with its query.
+//! Brings one table up to date with its query. `docs/design/refresh.md` follows a refresh from the call to the write.
 
 pub mod compile;
-pub mod conceal;
-pub mod freshness;
+mod conceal;
 mod guard;
 mod idle;
 mod immutable;
 pub mod install;
-pub mod maintain;
+mod kind;
+mod renames;
 pub mod reshape;
-mod review;
 mod row_keys;
 mod runtime;
 pub mod session;
 pub mod storage;
 pub mod table;
-mod version_index;
 
-pub use compile::{Compiled, broken_by_names};
-pub use conceal::concealing;
-pub use freshness::{data_timestamp, is_visible};
+pub use compile::{Compiled, broken_by_names, compile, parse, refuse_cycle, refuse_foreign_replacements, try_compile};
+pub use conceal::{conceal, concealing};
 pub use guard::is_guarded;
-pub use idle::Idle;
-pub use install::{ReadyTable, start_afresh};
-pub use maintain::{Maintainer, register};
-pub use review::Renames;
+pub use idle::{Idle, is_current_if_logs_are_empty};
+pub use install::{ReadyTable, install, rebuild_reason, start_afresh};
+pub use kind::{refuse_if_keeps_history, wrong_kind};
+pub use renames::{Renames, bare_expression};
 pub use runtime::as_owner;
 pub use storage::create_result_store;
-pub use table::Request;
-pub use version_index::{VersionIndex, with_room_for_long_keys};
+pub use table::{Mismatch, Request};

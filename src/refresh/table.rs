@@ -1,10 +1,9 @@
 //! Refreshes one dynamic table under the active snapshot.
 
 use super::install::{ReadyTable, losing_partition};
-use super::version_index::with_room_for_long_keys;
-use super::{immutable, maintain, storage};
+use super::{immutable, storage};
 use crate::capture::{self, Backlog, Log};
-use crate::catalog::definitions::{FailureState, Progress, TableKind};
+use crate::catalog::definitions::{FailureState, Progress};
 use crate::catalog::refreshes::{self, Action, Ending, RefreshOutcome, Starter};
 use crate::catalog::{self, readers};
 use crate::delta::{self, Edit, Runtime};
@@ -35,6 +34,15 @@ pub struct Request {
 /// unless all were computed again.
 pub type Recorder = fn(&ReadyTable, &mut Workspace, Option<&Sql>) -> Result<RowCounts>;
 
+/// How a table differs from its query.
+#[derive(Default)]
+pub struct Mismatch {
+    /// How many of the query's rows the table lacks.
+    pub missing: i64,
+    /// How many rows the table has besides.
+    pub extra: i64,
+}
+
 struct Done {
     action: Action,
     reason: Option<String>,
@@ -45,19 +53,6 @@ struct Done {
 }
 
 impl ReadyTable {
-    pub fn refresh(&mut self, request: Request, data_timestamp: Timestamp) -> Result<RefreshOutcome> {
-        let verb = if self.definition.progress.data_timestamp.is_some() { "refreshing" } else { "filling" };
-        let _stage = activity::show(format_args!("{verb} {}", self.definition.table));
-        match maintain::of(&self.definition) {
-            Some(keeper) => keeper.refresh(self, request, data_timestamp),
-            None if self.definition.kind == TableKind::Dimension => {
-                let definition = self.definition.clone();
-                with_room_for_long_keys(&definition, || self.refresh_result(request, data_timestamp, None))
-            }
-            None => self.refresh_result(request, data_timestamp, None),
-        }
-    }
-
     /// Brings the query's rows up to date. With a `recorder`, the outcome counts what that writes.
     pub fn refresh_result(
         &mut self,
@@ -254,7 +249,7 @@ impl ReadyTable {
     }
 
     /// How many of the query's rows the table lacks, and how many it has besides.
-    pub fn compare(&self) -> Result<(i64, i64)> {
+    pub fn compare(&self) -> Result<Mismatch> {
         let _stage = activity::show(format_args!("comparing {} with its query", self.definition.table));
         self.run(None, None, |database| {
             let whole = &self.compiled.whole;
@@ -266,7 +261,8 @@ impl ReadyTable {
                 change = database.query("mutable".into(), &mutable)?;
             }
             let edit = Edit::Apply { change: database.workspace.get(&change.name)?, old: None };
-            storage::open(&self.definition, whole)?.net(edit)?.into_counts()
+            let (missing, extra) = storage::open(&self.definition, whole)?.net(edit)?.into_counts()?;
+            Ok(Mismatch { missing, extra })
         })
     }
 }

@@ -2,11 +2,12 @@
 
 mod column_names;
 mod columns;
-mod dimension;
+pub mod dimension;
 mod expression;
-mod history;
+pub mod history;
 mod inspect;
 mod interference;
+mod own_key;
 #[allow(unsafe_code)]
 mod raw;
 mod scale;
@@ -14,18 +15,13 @@ pub mod snapshot;
 mod source;
 mod surrogate;
 mod type2;
+mod version_index;
 mod versions;
 
 pub use column_names::ColumnNames;
-pub use dimension::{Dimension, create_dimension};
-pub use history::{History, create_history, record_pending};
+pub use dimension::Dimension;
+pub use history::{History, record_pending};
 pub use inspect::{as_of_query, check_history};
+pub use own_key::check_own_key;
 pub use surrogate::surrogate_key;
-
-use crate::catalog::definitions::TableKind;
-use crate::refresh;
-
-pub fn init() {
-    refresh::register(TableKind::Snapshot, &snapshot::SnapshotMaintainer);
-    refresh::register(TableKind::History, &history::HistoryMaintainer);
-}
+pub use version_index::with_room_for_long_keys;

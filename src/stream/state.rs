@@ -4,13 +4,13 @@ use super::pin;
 use crate::capture::raw::changes::Marks;
 use crate::capture::{Log, Operation, Unread};
 use crate::catalog::streams::{self, Stream, StreamMode};
+use crate::catalog::visibility;
 use crate::catalog::{self, readers};
 use crate::error::{Error, Result};
 use crate::frontier::Frontier;
 use crate::pg::backend::time::Timestamp;
 use crate::pg::relation::{Column, Persistence, Relation, RelationKind};
 use crate::pg::transaction::snapshot::{self, SnapshotKind};
-use crate::refresh;
 
 const DROPPED: &str = "its source was dropped";
 
@@ -100,7 +100,7 @@ fn may_show(mode: StreamMode, operation: Operation, marks: Marks) -> bool {
 /// `None` for one that has just been dropped, which a view of all streams may still list.
 pub fn has_data(view: Relation) -> Result<Option<bool>> {
     let denied = || Error::StreamDenied { stream: view.to_string(), needs: "Reading a stream needs SELECT on it." };
-    let stream = match streams::get(view).and_then(|it| refresh::is_visible(view).then_some(it).ok_or_else(denied)) {
+    let stream = match streams::get(view).and_then(|it| visibility::is_visible(view).then_some(it).ok_or_else(denied)) {
         Ok(stream) => stream,
         Err(error) if catalog::are_visible(vec![view])? => return view.with_share_lock(|| Err(error)).transpose(),
         Err(error) => return Err(error),
@@ -129,7 +129,7 @@ impl Status {
 
 /// Reads catalogs and the log only, so it never waits for the source.
 pub fn status(view: Relation) -> Result<Status> {
-    let Some(stream) = streams::among(&vec![view])?.pop().filter(|_| refresh::is_visible(view)) else {
+    let Some(stream) = streams::among(&vec![view])?.pop().filter(|_| visibility::is_visible(view)) else {
         return Ok(Status::default());
     };
     let status = Feed::of(&stream)?.map_or(Ok(Status::dropped()), |feed| feed.status())?;

@@ -2,13 +2,13 @@
 
 use super::events::Events;
 use crate::catalog::definitions::{self, Options, TableKind};
-use crate::dynamic::{self, Existing, NewDynamicTable};
+use crate::dynamic::NewDynamicTable;
 use crate::error::{Error, Result};
 use crate::options::{Initialize, RefreshMode, TargetLag};
 use crate::pg::relation::Relation;
 use crate::query::Statement;
-use crate::refresh::VersionIndex;
 use crate::scd::type2::{Added, columns_named};
+use crate::scd::version_index::VersionIndex;
 use crate::scd::{ColumnNames, expression, source};
 use crate::sql::{QualifiedName, Sql, Type, sql};
 
@@ -35,11 +35,8 @@ fn invalid<T>(option: &'static str, value: impl ToString, valid: &str) -> Result
     Err(Error::InvalidOption { option, value: value.to_string(), valid: valid.into() })
 }
 
-pub fn create_dimension(asked: Dimension) -> Result<Relation> {
-    let kind = TableKind::Dimension;
-    if let Existing::Kept(table) = dynamic::existing(&asked.name, kind, asked.or_replace, asked.if_not_exists)? {
-        return Ok(table);
-    }
+/// The dynamic table that the dimension is, and the index that it gets once it is filled.
+pub fn define(asked: Dimension) -> Result<(NewDynamicTable, DimensionIndex)> {
     let events = asked.events()?;
     let mut searched = names(&events, &events.key);
     let (query, options) = match asked.scd_type {
@@ -53,9 +50,9 @@ pub fn create_dimension(asked: Dimension) -> Result<Relation> {
         }
         other => return invalid("scd_type", other, "1, 2"),
     };
-    let table = dynamic::create(NewDynamicTable {
+    let table = NewDynamicTable {
         name: asked.name,
-        kind,
+        kind: TableKind::Dimension,
         options,
         query: query.to_string(),
         target_lag: asked.target_lag,
@@ -64,8 +61,8 @@ pub fn create_dimension(asked: Dimension) -> Result<Relation> {
         immutable_where: None,
         or_replace: asked.or_replace,
         if_not_exists: false,
-    })?;
-    index(table, &searched, events.key.len()).map(|()| table)
+    };
+    Ok((table, DimensionIndex { columns: searched, key_length: events.key.len() }))
 }
 
 fn names(events: &Events, indexes: &[usize]) -> Vec<String> {
@@ -77,16 +74,24 @@ fn positions(typed: &[String], columns: &[String]) -> Result<Vec<usize>> {
     Ok(found.iter().filter_map(|name| columns.iter().position(|it| it == name)).collect())
 }
 
-/// For the joins of facts to it. The key is the first `key_length` of the columns.
-fn index(table: Relation, columns: &[String], key_length: usize) -> Result<()> {
-    if table.indexes().iter().any(|index| index.columns.iter().map(Option::as_ref).eq(columns.iter().map(Some))) {
-        return Ok(());
+/// The index for the joins of facts to a dimension. The key is the first `key_length` of the columns.
+pub struct DimensionIndex {
+    columns: Vec<String>,
+    key_length: usize,
+}
+
+impl DimensionIndex {
+    pub fn create_on(self, table: Relation) -> Result<()> {
+        let Self { columns, key_length } = self;
+        if table.indexes().iter().any(|index| index.columns.iter().map(Option::as_ref).eq(columns.iter().map(Some))) {
+            return Ok(());
+        }
+        let columns: Vec<Sql> = columns.iter().map(|name| Sql::name(name)).collect();
+        let index = VersionIndex { table, id: definitions::get(table)?.id, key: columns[..key_length].to_vec() };
+        // A dimension that is replaced may have another key.
+        index.drop_hash_index()?;
+        index.create(&sql!("CREATE INDEX ON {table} ({columns})", table = table.name()?, columns = Sql::list(&columns)))
     }
-    let columns: Vec<Sql> = columns.iter().map(|name| Sql::name(name)).collect();
-    let index = VersionIndex { table, id: definitions::get(table)?.id, key: columns[..key_length].to_vec() };
-    // A dimension that is replaced may have another key.
-    index.drop_hash_index()?;
-    index.create(&sql!("CREATE INDEX ON {table} ({columns})", table = table.name()?, columns = Sql::list(&columns)))
 }
 
 impl Dimension {

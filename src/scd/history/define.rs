@@ -4,9 +4,8 @@ use super::maintain::followable;
 use super::shape::{HistoryShape, transaction_name};
 use crate::catalog::definitions::{self, CompiledInfo, Definition, Progress, TableKind};
 use crate::catalog::{self, streams};
-use crate::dynamic::{self, Existing};
 use crate::error::{Error, Result};
-use crate::options::{Initialize, RefreshMode, TargetLag};
+use crate::options::{RefreshMode, TargetLag};
 use crate::pg::backend::{identity, spi};
 use crate::pg::relation::Relation;
 use crate::pg::transaction::snapshot::{self, SnapshotKind};
@@ -29,17 +28,8 @@ pub struct History {
     pub if_not_exists: bool,
 }
 
-pub fn create_history(mut asked: History) -> Result<Relation> {
-    let old = match dynamic::existing(&asked.name, TableKind::History, asked.or_replace, asked.if_not_exists)? {
-        Existing::Kept(table) => return Ok(table),
-        Existing::Replaced(old) => {
-            // The pending states are recorded by the options under which they were committed. A history that
-            // cannot do so is being mended, and records them by the new ones.
-            transaction::try_or_none(|| dynamic::record_committed(old.table))?;
-            Some(definitions::get(old.table)?)
-        }
-        Existing::None => None,
-    };
+/// `old` is the definition of the history that is replaced, which has recorded its pending states.
+pub fn define(mut asked: History, old: Option<Definition>) -> Result<Definition> {
     asked.source = asked.source.lock_by_name()?;
     let name = asked.source.name()?;
     let analysis = query::analyze(&query::define(sql!("SELECT 1 FROM {name}", name).as_str())?)?;
@@ -51,7 +41,7 @@ pub fn create_history(mut asked: History) -> Result<Relation> {
     let definition = match old {
         // The settings stay, because the surrogate keys that are stored depend on them.
         Some(old) => {
-            dynamic::refuse_cycle(old.table, &analysis)?;
+            refresh::refuse_cycle(old.table, &analysis)?;
             convert(&old, &shape)?;
             Definition { options, query, sql, target_lag, ..old }
         }
@@ -71,7 +61,7 @@ pub fn create_history(mut asked: History) -> Result<Relation> {
             progress: Progress::default(),
         },
     };
-    dynamic::start(definition, Initialize::OnCreate)
+    Ok(definition)
 }
 
 fn refuse_past_end(added: &Added) -> Result<()> {

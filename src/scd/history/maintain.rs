@@ -15,12 +15,10 @@ use crate::pg::transaction::lock::LockMode;
 use crate::pg::transaction::snapshot::{self, SnapshotKind};
 use crate::pg::transaction::{self};
 use crate::query::{self, Analysis, OutputColumn};
-use crate::refresh::{self, Compiled, Maintainer, ReadyTable, Renames, Request};
+use crate::refresh::{self, Compiled, ReadyTable, Renames, Request};
 use crate::rows::writer::RowCounts;
 use crate::scd::columns::broken;
 use crate::sql::sql;
-
-pub struct HistoryMaintainer;
 
 const UNCAPTURED_WRITES: &str = "its source was written while not all changes to it were captured";
 
@@ -36,93 +34,85 @@ pub fn followable(source: Relation, analysis: &Analysis) -> Result<()> {
     Err(Error::NoHistory { source_name: source.described(), why, hint })
 }
 
-impl Maintainer for HistoryMaintainer {
-    fn follow_source(&self, definition: &mut Definition) -> Result<()> {
-        let shape = HistoryShape::of(&definition.options)?;
-        let Some(source) = Relation::find(&shape.source) else { return Ok(()) };
-        let sql = shape.source_query(source);
-        if std::mem::replace(&mut definition.sql, sql) == definition.sql { Ok(()) } else { definition.save() }
-    }
+pub fn follow_source(definition: &mut Definition) -> Result<()> {
+    let shape = HistoryShape::of(&definition.options)?;
+    let Some(source) = Relation::find(&shape.source) else { return Ok(()) };
+    let sql = shape.source_query(source);
+    if std::mem::replace(&mut definition.sql, sql) == definition.sql { Ok(()) } else { definition.save() }
+}
 
-    fn follow_names(&self, definition: &mut Definition, renames: &Renames) -> Result<Vec<(String, String)>> {
-        let mut shape = HistoryShape::of(&definition.options)?;
-        shape.source = renames.relations.first().map_or(shape.source, |(_, new)| new.clone());
-        shape.key.iter_mut().chain(&mut shape.tracked).for_each(|name| *name = renames.column(name));
-        definition.options = shape.to_options();
-        definition.query = sql!("SELECT * FROM {name}", name = shape.source).to_string();
-        Ok(renames.columns.clone())
-    }
+pub fn follow_names(definition: &mut Definition, renames: &Renames) -> Result<Vec<(String, String)>> {
+    let mut shape = HistoryShape::of(&definition.options)?;
+    shape.source = renames.relations.first().map_or(shape.source, |(_, new)| new.clone());
+    shape.key.iter_mut().chain(&mut shape.tracked).for_each(|name| *name = renames.column(name));
+    definition.options = shape.to_options();
+    definition.query = sql!("SELECT * FROM {name}", name = shape.source).to_string();
+    Ok(renames.columns.clone())
+}
 
-    fn check_columns(&self, definition: &Definition, columns: &[OutputColumn]) -> Result<()> {
-        let HistoryShape { key, tracked, .. } = HistoryShape::of(&definition.options)?;
-        let lost = key.into_iter().chain(tracked).find(|name| !columns.iter().any(|it| it.name == *name));
-        lost.map_or(Ok(()), |name| Err(broken(definition.table, format!("its source has lost the column {name}"))))
-    }
+pub fn check_columns(definition: &Definition, columns: &[OutputColumn]) -> Result<()> {
+    let HistoryShape { key, tracked, .. } = HistoryShape::of(&definition.options)?;
+    let lost = key.into_iter().chain(tracked).find(|name| !columns.iter().any(|it| it.name == *name));
+    lost.map_or(Ok(()), |name| Err(broken(definition.table, format!("its source has lost the column {name}"))))
+}
 
-    fn install(&self, definition: &Definition, compiled: &Compiled) -> Result<()> {
-        let (table, shape) = (definition.table, HistoryShape::of(&definition.options)?);
-        let source = Relation::get(&shape.source)?;
-        followable(source, &compiled.analysis).map_err(|error| broken(table, error.to_string()))?;
-        refresh::as_owner(definition, || shape.follow_columns(table, source, &[]))?;
-        let (wanted, subscriptions) =
-            (compiled.analysis.captured.clone().unwrap_or_default(), readers::subscriptions_of(table)?);
-        let is_captured = |own: &Subscription| {
-            let log = Log::from(own.log);
-            own.frontier.is_some() && wanted.get(&log.source).is_some_and(|columns| log.captures(columns))
-        };
-        let place = subscriptions.iter().find(|own| is_captured(own)).cloned();
-        // It can keep its place then, and the refresh needs no lock. An older snapshot might not see the DDL.
-        if let Some(own) = &place
-            && wanted[&own.log.source].iter().eq(&own.columns)
-            && !transaction::uses_transaction_snapshot()
-        {
-            readers::subscribe(table, own.log.id, own.columns.clone())?;
-            return if awaits_own_commit(own) { compare_again(table) } else { Ok(()) };
-        }
-        // Subscribing moves the frontier to now, so all before it is recorded first, with writers locked out.
-        for subscription in &subscriptions {
-            let log = Log::from(subscription.log);
-            let is_there = !log.source.lock_tree(LockMode::ShareRowExclusive).is_empty() && log.table().is_ok();
-            if let Some(frontier) = subscription.frontier.as_ref().filter(|_| is_there) {
-                snapshot::with(SnapshotKind::Latest, || record::replay(definition, subscription, frontier))?;
-            }
-        }
-        capture::subscribe(table, &wanted)?;
-        readers::need_every_change(table)?;
-        // This transaction's own changes stay unread, if the log has them.
-        if let Some(frontier) = place.as_ref().and_then(|own| own.frontier.as_ref()) {
-            snapshot::with(SnapshotKind::Latest, || pass_committed(table, frontier))?;
-        }
-        let misses_own_writes = match &place {
-            Some(own) => awaits_own_commit(own),
-            None => definition.progress.data_timestamp.is_some() && source.may_have_own_writes(),
-        };
-        if misses_own_writes { compare_again(table) } else { Ok(()) }
+pub fn install(definition: &Definition, compiled: &Compiled) -> Result<()> {
+    let (table, shape) = (definition.table, HistoryShape::of(&definition.options)?);
+    let source = Relation::get(&shape.source)?;
+    followable(source, &compiled.analysis).map_err(|error| broken(table, error.to_string()))?;
+    refresh::as_owner(definition, || shape.follow_columns(table, source, &[]))?;
+    let (wanted, subscriptions) =
+        (compiled.analysis.captured.clone().unwrap_or_default(), readers::subscriptions_of(table)?);
+    let is_captured = |own: &Subscription| {
+        let log = Log::from(own.log);
+        own.frontier.is_some() && wanted.get(&log.source).is_some_and(|columns| log.captures(columns))
+    };
+    let place = subscriptions.iter().find(|own| is_captured(own)).cloned();
+    // It can keep its place then, and the refresh needs no lock. An older snapshot might not see the DDL.
+    if let Some(own) = &place
+        && wanted[&own.log.source].iter().eq(&own.columns)
+        && !transaction::uses_transaction_snapshot()
+    {
+        readers::subscribe(table, own.log.id, own.columns.clone())?;
+        return if awaits_own_commit(own) { compare_again(table) } else { Ok(()) };
     }
+    // Subscribing moves the frontier to now, so all before it is recorded first, with writers locked out.
+    for subscription in &subscriptions {
+        let log = Log::from(subscription.log);
+        let is_there = !log.source.lock_tree(LockMode::ShareRowExclusive).is_empty() && log.table().is_ok();
+        if let Some(frontier) = subscription.frontier.as_ref().filter(|_| is_there) {
+            snapshot::with(SnapshotKind::Latest, || record::replay(definition, subscription, frontier))?;
+        }
+    }
+    capture::subscribe(table, &wanted)?;
+    readers::need_every_change(table)?;
+    // This transaction's own changes stay unread, if the log has them.
+    if let Some(frontier) = place.as_ref().and_then(|own| own.frontier.as_ref()) {
+        snapshot::with(SnapshotKind::Latest, || pass_committed(table, frontier))?;
+    }
+    let misses_own_writes = match &place {
+        Some(own) => awaits_own_commit(own),
+        None => definition.progress.data_timestamp.is_some() && source.may_have_own_writes(),
+    };
+    if misses_own_writes { compare_again(table) } else { Ok(()) }
+}
 
-    fn refresh(
-        &self,
-        prepared: &mut ReadyTable,
-        request: Request,
-        data_timestamp: Timestamp,
-    ) -> Result<RefreshOutcome> {
-        let (started_at, before) = (Timestamp::now(), prepared.definition.progress.data_timestamp);
-        capture::flush();
-        snapshot::see_own_writes();
-        // What commits after the snapshot must come later than what is found by comparing.
-        let compared_at = if transaction::uses_transaction_snapshot() { started_at } else { data_timestamp };
-        let (action, reason, written) = catch_up(prepared, compared_at)?;
-        let data_timestamp = before.map_or(data_timestamp, |earlier| earlier.max(data_timestamp));
-        let (outcome, definition) =
-            (RefreshOutcome { action, reason, written, data_timestamp }, &mut prepared.definition);
-        let has_news = action != Action::NoData;
-        let data_timestamp = if has_news { Some(data_timestamp) } else { before };
-        definition.set_progress(Progress { data_timestamp, ..Progress::default() })?;
-        if has_news {
-            refreshes::record(definition.table, started_at, request.starter, Ending::Succeeded(&outcome))?;
-        }
-        Ok(outcome)
+pub fn refresh(prepared: &mut ReadyTable, request: Request, data_timestamp: Timestamp) -> Result<RefreshOutcome> {
+    let (started_at, before) = (Timestamp::now(), prepared.definition.progress.data_timestamp);
+    capture::flush();
+    snapshot::see_own_writes();
+    // What commits after the snapshot must come later than what is found by comparing.
+    let compared_at = if transaction::uses_transaction_snapshot() { started_at } else { data_timestamp };
+    let (action, reason, written) = catch_up(prepared, compared_at)?;
+    let data_timestamp = before.map_or(data_timestamp, |earlier| earlier.max(data_timestamp));
+    let (outcome, definition) = (RefreshOutcome { action, reason, written, data_timestamp }, &mut prepared.definition);
+    let has_news = action != Action::NoData;
+    let data_timestamp = if has_news { Some(data_timestamp) } else { before };
+    definition.set_progress(Progress { data_timestamp, ..Progress::default() })?;
+    if has_news {
+        refreshes::record(definition.table, started_at, request.starter, Ending::Succeeded(&outcome))?;
     }
+    Ok(outcome)
 }
 
 /// Has the next refresh compare the source, for writes of this transaction that the log lacks.

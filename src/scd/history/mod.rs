@@ -8,5 +8,5 @@ mod record;
 mod repair;
 mod shape;
 
-pub use define::{History, create_history};
-pub use maintain::{HistoryMaintainer, record_pending};
+pub use define::{History, define};
+pub use maintain::{check_columns, follow_names, follow_source, install, record_pending, refresh};

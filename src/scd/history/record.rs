@@ -135,7 +135,7 @@ fn run<T>(definition: &Definition, queries: &Queries, work: impl Fn(Recorder) ->
     let steps = || workspace::with(None, |workspace| work(Recorder { table, queries, workspace }));
     let tuned = || identity::with_settings(&TUNING, steps);
     let as_owner = || refresh::as_owner(definition, || identity::unforced_on(table, tuned));
-    let outcome = refresh::with_room_for_long_keys(definition, as_owner);
+    let outcome = crate::scd::with_room_for_long_keys(definition, as_owner);
     // Versions are written by their place, which the owner's correction may have changed. These are PostgreSQL's words.
     outcome.map_err(|error| match error.to_string().starts_with("tuple concurrently ") {
         true => Error::CorrectedSince(table.to_string()),

@@ -4,15 +4,15 @@ use super::rules::{self, HardDeletes, Rules, Strategy};
 use super::{source, table};
 use crate::catalog::definitions::{self, CompiledInfo, Definition, Progress, TableKind};
 use crate::catalog::{self};
-use crate::dynamic::{self, Existing};
 use crate::error::{Error, Result};
-use crate::options::{Initialize, RefreshMode, TargetLag, names};
+use crate::options::{RefreshMode, TargetLag, names};
 use crate::pg::backend::identity;
 use crate::pg::relation::Relation;
 use crate::pg::transaction::lock::LockMode;
 use crate::pg::transaction::snapshot::{self, SnapshotKind};
 use crate::pg::transaction::{self};
 use crate::query::{self, Statement};
+use crate::refresh;
 use crate::rows::workspace;
 use crate::scd::scale::Scale;
 use crate::scd::versions::Versions;
@@ -38,19 +38,8 @@ pub struct NewSnapshot {
     pub if_not_exists: bool,
 }
 
-pub fn create(creation: NewSnapshot) -> Result<Relation> {
-    if let Some(table) = adoptable(&creation)? {
-        return define(creation, Some(table), None);
-    }
-    match dynamic::existing(&creation.name, TableKind::Snapshot, creation.or_replace, creation.if_not_exists)? {
-        Existing::None => define(creation, None, None),
-        Existing::Kept(table) => Ok(table),
-        Existing::Replaced(old) => define(creation, Some(old.table), Some(*old)),
-    }
-}
-
 /// The table to adopt, with its writers locked out.
-fn adoptable(creation: &NewSnapshot) -> Result<Option<Relation>> {
+pub fn adoptable(creation: &NewSnapshot) -> Result<Option<Relation>> {
     let found = Relation::find(&creation.name).filter(|_| creation.adopt && !transaction::is_read_only());
     let Some(table) = found else { return Ok(None) };
     if definitions::find(table)?.is_some() {
@@ -66,7 +55,8 @@ fn adoptable(creation: &NewSnapshot) -> Result<Option<Relation>> {
     Ok(definitions::find(table)?.is_none().then_some(table))
 }
 
-fn define(creation: NewSnapshot, existing: Option<Relation>, old: Option<Definition>) -> Result<Relation> {
+/// `existing` is the table that is adopted or replaced, and `old` is the definition of one that is replaced.
+pub fn define(creation: NewSnapshot, existing: Option<Relation>, old: Option<Definition>) -> Result<Definition> {
     let rows = scd::source::query(&creation.source)?;
     let rules = parse_rules(&creation, &rows, existing)?;
     let sql = source::with_key(&rows, &rules.versions.key)?;
@@ -75,7 +65,7 @@ fn define(creation: NewSnapshot, existing: Option<Relation>, old: Option<Definit
     let before = old.as_ref().map(|old| Rules::of(&old.options)).transpose()?;
     let settings = settings(old.as_ref());
     let is_indexed = table.owner()?.run(&settings, || {
-        dynamic::refuse_cycle(table, &query::analyze(&sql)?)?;
+        refresh::refuse_cycle(table, &query::analyze(&sql)?)?;
         table::carry_on(table, &rules, before.as_ref())?;
         if before.as_ref().is_some_and(|before| before.versions != rules.versions) {
             table::drop_index(table, id)?;
@@ -101,7 +91,7 @@ fn define(creation: NewSnapshot, existing: Option<Relation>, old: Option<Definit
         suspended: old.as_ref().is_some_and(|old| old.suspended),
         progress: old.map_or_else(Progress::default, |old| old.progress),
     };
-    dynamic::start(definition, Initialize::OnCreate)
+    Ok(definition)
 }
 
 /// A snapshot keeps its first time zone, in which its zoneless timestamps are.

@@ -12,6 +12,6 @@ mod source;
 mod statements;
 mod table;
 
-pub use define::{NewSnapshot, create};
-pub use maintain::SnapshotMaintainer;
+pub use define::{NewSnapshot, adoptable, define};
+pub use maintain::{check_columns, follow_names, follow_source, install, refresh};
 pub use rules::{HardDeletes, Strategy};

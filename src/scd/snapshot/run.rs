@@ -7,10 +7,11 @@ use crate::error::{Error, KeyFault, Result};
 use crate::pg::backend::{identity, spi};
 use crate::pg::relation::Relation;
 use crate::pg::transaction::snapshot;
-use crate::refresh::{ReadyTable, VersionIndex};
+use crate::refresh::ReadyTable;
 use crate::rows::workspace::Workspace;
 use crate::rows::writer::RowCounts;
 use crate::scd::scale::Scale;
+use crate::scd::version_index::VersionIndex;
 use crate::scd::{columns, interference};
 use crate::sql::{QualifiedName, Sql, sql};
 

@@ -7,11 +7,11 @@ use crate::pg::relation::{Column, Relation};
 use crate::pg::transaction::snapshot::{self, SnapshotKind};
 use crate::pg::transaction::{self};
 use crate::query::Statement;
-use crate::refresh::VersionIndex;
 use crate::rows::workspace;
 use crate::scd::columns::{self, declared};
 use crate::scd::interference;
 use crate::scd::scale::Scale;
+use crate::scd::version_index::VersionIndex;
 use crate::sql::{QualifiedName, Sql, Type, sql};
 
 pub fn type_of(table: Relation, name: &str) -> Option<Type> {

@@ -3,7 +3,6 @@
 //! It starts as a B-tree, which also serves as-of joins. A B-tree entry holds about 2,700 bytes. When a longer key
 //! comes, a hash index on one part of the key takes the B-tree's place.
 
-use super::runtime::as_owner;
 use crate::catalog;
 use crate::catalog::definitions::{Definition, TableKind};
 use crate::error::{Error, Result};
@@ -11,6 +10,7 @@ use crate::pg::backend::{identity, spi};
 use crate::pg::relation::{Index, Relation};
 use crate::pg::transaction::snapshot::{self, SnapshotKind};
 use crate::pg::transaction::{self};
+use crate::refresh::as_owner;
 use crate::rows::workspace;
 use crate::sql::{QualifiedName, Sql, sql};
 

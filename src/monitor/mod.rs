@@ -1,0 +1,7 @@
+//! What the monitoring views show and no catalog table holds.
+
+mod freshness;
+mod log_status;
+
+pub use freshness::data_timestamp;
+pub use log_status::log_status;

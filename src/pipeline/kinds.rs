@@ -1,0 +1,64 @@
+//! Where the kinds of table differ. The caller of each function holds the table's refresh lock.
+//!
+//! The rows of a dynamic table or a dimension are those of a query, so `refresh/` does all the work. A snapshot or a
+//! history keeps past rows, and has its own code in `scd/`.
+
+use crate::catalog::definitions::{Definition, TableKind};
+use crate::catalog::refreshes::RefreshOutcome;
+use crate::error::Result;
+use crate::pg::backend::activity;
+use crate::pg::backend::time::Timestamp;
+use crate::query::OutputColumn;
+use crate::refresh::{self, Compiled, ReadyTable, Renames, Request};
+use crate::scd::{self, history, snapshot};
+
+/// Makes `sql` fit the columns that the source has now, and saves it, before it is compiled.
+pub fn follow_source(definition: &mut Definition) -> Result<()> {
+    match definition.kind {
+        TableKind::Query | TableKind::Dimension => Ok(()),
+        TableKind::Snapshot => snapshot::follow_source(definition),
+        TableKind::History => history::follow_source(definition),
+    }
+}
+
+/// Carries renames that `sql` has followed over to the options. Gives the table's own columns to rename.
+pub fn follow_names(definition: &mut Definition, renames: &Renames) -> Result<Vec<(String, String)>> {
+    match definition.kind {
+        TableKind::Query | TableKind::Dimension => Ok(Vec::new()),
+        TableKind::Snapshot => snapshot::follow_names(definition, renames),
+        TableKind::History => history::follow_names(definition, renames),
+    }
+}
+
+/// Finds the table broken if its query, which has these columns, lacks one that an option names.
+pub fn check_columns(definition: &Definition, columns: &[OutputColumn]) -> Result<()> {
+    match definition.kind {
+        TableKind::Query | TableKind::Dimension => Ok(()),
+        TableKind::Snapshot => snapshot::check_columns(definition, columns),
+        TableKind::History => history::check_columns(definition, columns),
+    }
+}
+
+/// Makes the table's columns, state tables and subscriptions fit its query, at creation and before each rebuild.
+pub fn install(definition: &Definition, compiled: &Compiled) -> Result<()> {
+    match definition.kind {
+        TableKind::Query | TableKind::Dimension => refresh::install(definition, compiled),
+        TableKind::Snapshot => snapshot::install(definition, compiled),
+        TableKind::History => history::install(definition, compiled),
+    }
+}
+
+/// Refreshes one table under the active snapshot. That moves its frontier, and records its progress and the outcome.
+pub fn refresh(table: &mut ReadyTable, request: Request, data_timestamp: Timestamp) -> Result<RefreshOutcome> {
+    let verb = if table.definition.progress.data_timestamp.is_some() { "refreshing" } else { "filling" };
+    let _stage = activity::show(format_args!("{verb} {}", table.definition.table));
+    match table.definition.kind {
+        TableKind::Query => table.refresh_result(request, data_timestamp, None),
+        TableKind::Dimension => {
+            let definition = table.definition.clone();
+            scd::with_room_for_long_keys(&definition, || table.refresh_result(request, data_timestamp, None))
+        }
+        TableKind::Snapshot => snapshot::refresh(table, request, data_timestamp),
+        TableKind::History => history::refresh(table, request, data_timestamp),
+    }
+}

@@ -1,0 +1,89 @@
+//! Gets a table ready for a refresh: compiles its query, and installs the table anew if the stored state does not fit.
+
+use super::kinds;
+use super::review::follow_source;
+use crate::catalog::definitions::{Definition, TableKind};
+use crate::catalog::{self, dependencies, readers, restore};
+use crate::error::{Error, Result};
+use crate::pg::relation::Relation;
+use crate::pg::transaction;
+use crate::refresh::{self, Compiled, ReadyTable, compile, rebuild_reason};
+use crate::{capture, scd};
+
+/// The caller holds the table's refresh lock.
+pub fn prepare(mut definition: Definition) -> Result<ReadyTable> {
+    let table = definition.table;
+    follow_source(&mut definition)?;
+    let compiled = compile(&definition)?;
+    if transaction::uses_transaction_snapshot() && readers::is_reshaped_since(table)? {
+        return Err(Error::ReshapedSince(table.to_string()));
+    }
+    let mut subscriptions = readers::subscriptions_of(table)?;
+    let reinstalled = rebuild_reason(&definition, &compiled, &subscriptions)?;
+    if reinstalled.is_some() {
+        install(&definition, &compiled)?;
+        subscriptions = readers::subscriptions_of(table)?;
+    }
+    if reinstalled.is_some() || definition.built != compiled.built {
+        definition.built = compiled.built.clone();
+        definition.save()?;
+    }
+    if definition.progress.failure_state.broken {
+        dependencies::set(table, compiled.sources())?;
+    }
+    Ok(ReadyTable { definition, compiled, subscriptions, reinstalled })
+}
+
+fn install(definition: &Definition, compiled: &Compiled) -> Result<()> {
+    let table = definition.table;
+    scd::check_own_key(definition)?;
+    if !refresh::is_guarded(definition) {
+        catalog::refuse_writes_to(table)?;
+    }
+    transaction::in_subtransaction(|| {
+        kinds::check_columns(definition, &compiled.analysis.columns)?;
+        kinds::install(definition, compiled)
+    })
+    .map_err(|error| broken_by_retyping(table, error))?;
+    dependencies::set(table, compiled.sources())
+}
+
+/// PostgreSQL refuses to retype a column that a view, a rule or a trigger uses. That makes the table broken.
+fn broken_by_retyping(table: Relation, error: Error) -> Error {
+    if !matches!(error, Error::Postgres(_)) || error.sqlstate() != "0A000" {
+        return error;
+    }
+    let report = error.report();
+    let obstacle = report.detail.unwrap_or(report.message);
+    Error::Broken {
+        table: table.to_string(),
+        cause: format!("a column has to follow its source's type, but: {obstacle}"),
+    }
+}
+
+/// Starts to capture the table's sources, if that is needed, and tells whether it was. This is the only part of
+/// [`prepare`] that can hold up writers, so the scheduler commits it first and rebuilds the table in a later
+/// transaction. The caller holds the table's refresh lock.
+pub fn start_capture(mut definition: Definition) -> Result<bool> {
+    let table = definition.table;
+    // Subscribing skips the pending changes, which a history must record.
+    if definition.kind == TableKind::History {
+        return Ok(false);
+    }
+    follow_source(&mut definition)?;
+    let compiled = compile(&definition)?;
+    let Some(wanted) = &compiled.analysis.captured else { return Ok(false) };
+    if wanted.is_empty() || capture::is_ready_for(table, wanted)? {
+        return Ok(false);
+    }
+    let Some(reason) = rebuild_reason(&definition, &compiled, &readers::subscriptions_of(table)?)? else {
+        return Ok(false);
+    };
+    capture::subscribe(table, wanted)?;
+    dependencies::set(table, compiled.sources())?;
+    for subscription in readers::subscriptions_of(table)? {
+        readers::outdate(table, subscription.log.id, &reason)?;
+    }
+    restore::refuse_during()?;
+    Ok(true)
+}
