@@ -2,6 +2,11 @@
 //!
 //! A frontier is a snapshot. A sequence, a timestamp or an LSN would each skip a transaction that
 //! started early and committed late; a snapshot lists such a transaction as still running.
+//!
+//! For example, transaction 12 reads a log while 4 and 7 are running and 10 is the first id that has not ended. It has
+//! written two batches itself. Its frontier has then passed the transactions below 10 except 4 and 7, and the first two
+//! batches of 12. The next reader finds what is ahead in three ranges: all of 4, all of 7, and everything from 10 on.
+//! In that last range it skips the two batches of 12.
 
 use crate::error::{Error, Result};
 use std::collections::BTreeSet;
@@ -44,7 +49,7 @@ impl Snapshot {
         xid < self.xmax && !self.running.contains(&xid)
     }
 
-    /// Whether it sees all that `earlier` does.
+    /// Whether this snapshot sees all that `earlier` sees.
     pub fn includes(&self, earlier: &Self) -> bool {
         earlier.xmax <= self.xmax && !self.running.iter().any(|&xid| earlier.sees(xid))
     }
@@ -59,7 +64,7 @@ pub struct Frontier {
 }
 
 impl Frontier {
-    /// Past what the snapshot sees, for a reader that has written nothing.
+    /// The frontier of a reader that has read what the snapshot sees, and has written nothing.
     pub fn at(era: Era, snapshot: Snapshot) -> Self {
         Self { reader: Position { era, xid: snapshot.xmax, ordinal: 0 }, snapshot }
     }
@@ -72,29 +77,32 @@ impl Frontier {
         }
     }
 
-    /// Disjoint ranges that hold every position not yet passed, and at most one transaction's others.
+    /// Disjoint ranges that hold every position not yet passed. The only passed positions in them are the reader's own.
     pub fn ahead(&self) -> Vec<RangeInclusive<Position>> {
         let Position { era, xid: own, ordinal } = self.reader;
-        let start = |xid| Position { era, xid, ordinal: if xid == own { ordinal + 1 } else { 0 } };
+        let first_unread = |xid| Position { era, xid, ordinal: if xid == own { ordinal + 1 } else { 0 } };
         let others = self.snapshot.running.iter().copied().filter(|&xid| xid != own);
-        let single = others.chain([own]).filter(|&xid| xid < self.snapshot.xmax);
-        single
-            .map(|xid| start(xid)..=Position { era, xid, ordinal: i64::MAX })
-            .chain([start(self.snapshot.xmax)..=Position::LAST])
-            .collect()
-    }
-
-    /// Where the transaction `own` leaves it by reading what `seen` sees, but none of its own writes.
-    pub fn past_committed(&self, era: Era, own: Xid, seen: Snapshot) -> Self {
-        let reader = Position { era, xid: own, ordinal: 0 };
-        if (self.reader.era, self.reader.xid) != (era, own) {
-            return Self { reader, snapshot: seen };
+        let mut ranges = Vec::new();
+        for xid in others.chain([own]) {
+            if xid < self.snapshot.xmax {
+                ranges.push(first_unread(xid)..=Position { era, xid, ordinal: i64::MAX });
+            }
         }
-        // The same transaction has placed it, maybe by a later snapshot than the one that it reads under.
-        Self { reader: self.reader, snapshot: if seen.includes(&self.snapshot) { seen } else { self.snapshot.clone() } }
+        ranges.push(first_unread(self.snapshot.xmax)..=Position::LAST);
+        ranges
     }
 
-    /// Whether it has passed all that `earlier` has.
+    /// The frontier after the transaction `own` has read what `seen` sees, but none of its own writes.
+    pub fn past_committed(&self, era: Era, own: Xid, seen: Snapshot) -> Self {
+        if self.reader.era != era || self.reader.xid != own {
+            return Self { reader: Position { era, xid: own, ordinal: 0 }, snapshot: seen };
+        }
+        // The same transaction has moved the frontier before, maybe by a later snapshot than the one that it reads under.
+        let later = if seen.includes(&self.snapshot) { seen } else { self.snapshot.clone() };
+        Self { reader: self.reader, snapshot: later }
+    }
+
+    /// Whether this frontier has passed all that `earlier` has.
     pub fn includes(&self, earlier: &Self) -> bool {
         if self.reader.era != earlier.reader.era {
             return self.reader.era > earlier.reader.era;
@@ -115,7 +123,10 @@ impl Frontier {
 impl fmt::Display for Frontier {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {} {} {}", self.reader.era, self.reader.xid, self.reader.ordinal, self.snapshot.xmax)?;
-        self.snapshot.running.iter().try_for_each(|xid| write!(f, " {xid}"))
+        for xid in &self.snapshot.running {
+            write!(f, " {xid}")?;
+        }
+        Ok(())
     }
 }
 
@@ -183,9 +194,10 @@ mod tests {
         for frontier in [4, 5, 10, 12].map(frontier) {
             for position in (1..4).flat_map(|era| (1..15).flat_map(move |xid| [1, 2, 3].map(|n| at(era, xid, n)))) {
                 let covered = frontier.ahead().iter().filter(|range| range.contains(&position)).count();
-                match frontier.has_passed(position) {
-                    true => assert!(covered <= 1 && position <= frontier.limit()),
-                    false => assert_eq!(covered, 1, "{position:?}"),
+                if frontier.has_passed(position) {
+                    assert!(covered <= 1 && position <= frontier.limit());
+                } else {
+                    assert_eq!(covered, 1, "{position:?}");
                 }
             }
         }

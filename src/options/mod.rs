@@ -1,6 +1,9 @@
 //! The arguments of freshet's functions, parsed once into types.
 
+mod choice;
 pub mod names;
-mod values;
+mod target_lag;
 
-pub use values::*;
+pub(crate) use choice::choice;
+pub use choice::{Choice, Initialize, RefreshMode};
+pub use target_lag::TargetLag;

@@ -2,8 +2,8 @@
 
 use crate::error::{Error, Result};
 
-/// The column of the relation that matches exactly, as typed or without its SQL quotes. Else the only one that
-/// does when case is ignored.
+/// Finds the column that a user means. An exact match comes first, as typed or without its SQL quotes. Without one,
+/// case is ignored, provided that only one column matches then.
 pub fn column(typed: &str, columns: &[String], relation: &str) -> Result<String> {
     let exact = columns.iter().find(|name| *name == typed);
     let quoted = columns.iter().find(|name| Some(*name) == unquoted(typed).as_ref());

@@ -25,11 +25,6 @@ pub enum TableVerdict {
     Failed,
 }
 
-impl TableVerdict {
-    /// By discriminant.
-    pub const ALL: [Self; 3] = [Self::Refreshed, Self::GaveWay, Self::Failed];
-}
-
 /// Refreshes a table in a transaction of its own, and records a failure in another.
 pub fn run_scheduled(table: Relation) -> TableVerdict {
     let (started_at, mut pipeline) = (Timestamp::now(), Pipeline::new(Starter::Scheduler));

@@ -1,13 +1,17 @@
-//! The scheduler's loop.
+//! The life of a scheduler: it takes its lock, works in rounds, and then leaves or hands over.
 
-use super::job::Job;
-use super::pool::Pool;
+use super::constants::{GIVE_WAY, SETTINGS, TICK};
+use super::handover::VersionCheck;
+use super::job::{Job, JobOutcome};
+use super::pool::{EndedJob, Pool};
+use super::raw::mailbox::Reply;
+use super::start;
 use super::status_locks::StatusLocks;
-use super::sweep::Sweeper;
+use super::sweep::SweepOutcome;
+use super::sweeper::Sweeper;
 use super::tables::Tables;
 use super::tasks::Tasks;
 use super::upkeep::Upkeep;
-use super::{GIVE_WAY, SETTINGS, TICK, handover, start};
 use crate::catalog::{self, named_locks, restore, settings};
 use crate::error::Result;
 use crate::pg::backend::time::Timestamp;
@@ -17,27 +21,26 @@ use crate::pg::relation::invalidation::CacheVersion;
 use crate::pg::transaction::lock::{Lock, LockMode};
 use crate::pg::worker::{self, Database};
 use crate::pipeline::TableVerdict;
-use crate::task::Assignment;
+use crate::task::{self, TaskVerdict};
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 pub fn run_scheduler(argument: worker::Argument) {
     worker::on_failure(start::needs_restart);
     worker::start(argument, &[&SETTINGS[..], &[GIVE_WAY]].concat());
-    // A backend that looks for the scheduler shares its lock for a moment.
-    while !named_locks::SCHEDULER.try_hold() {
-        if named_locks::SCHEDULER.is_contended(LockMode::Share) {
-            return;
-        }
-        worker::wait_latch(Duration::from_millis(1));
+    if !become_the_scheduler() {
+        return;
     }
-    let (mut planner, found) = (Planner::default(), handover::VersionCheck::at_start());
-    while !Lock::Database(Database::current()).is_contended(LockMode::RowExclusive)
-        && found.still_holds()
-        && !planner.is_outdated
-    {
-        match if found.must_wait() { Ok(Some(TICK)) } else { planner.tick() } {
-            Ok(Some(wait)) => worker::wait_latch(wait),
-            Ok(None) => return,
+    let version = VersionCheck::at_start();
+    let mut scheduler = Scheduler::default();
+    while !is_database_wanted() && !version.has_changed() && !scheduler.is_outdated {
+        if version.must_wait() {
+            worker::wait_latch(TICK);
+            continue;
+        }
+        match scheduler.round() {
+            Ok(AfterRound::Sleep(duration)) => worker::wait_latch(duration),
+            Ok(AfterRound::Leave) => return,
             Err(cause) if cause.is_about_locks() => worker::wait_latch(TICK),
             Err(cause) => {
                 error::log(format!("freshet's scheduler will try again: {cause}"));
@@ -45,84 +48,141 @@ pub fn run_scheduler(argument: worker::Argument) {
             }
         }
     }
-    drop(planner);
+    // The workers end before the next scheduler starts.
+    drop(scheduler);
     start::hand_over();
 }
 
-/// When something was read, and from which relations.
-#[derive(Default)]
-struct Watch(Option<(CacheVersion, Vec<Relation>)>);
-
-impl Watch {
-    /// Calls `load` if one of the relations that it gave last has changed.
-    fn renew(&mut self, load: impl FnOnce() -> Result<Vec<Relation>>) -> Result<()> {
-        if !self.0.as_ref().is_some_and(|(stamp, relations)| stamp.holds_for(relations.iter().copied())) {
-            self.0 = Some((CacheVersion::now(), load()?));
+/// Takes the scheduler's lock. Gives false if another scheduler has it.
+fn become_the_scheduler() -> bool {
+    while !named_locks::SCHEDULER.try_hold() {
+        if named_locks::SCHEDULER.is_contended(LockMode::Share) {
+            return false;
         }
+        // A backend that looks for the scheduler shares its lock for a moment.
+        worker::wait_latch(Duration::from_millis(1));
+    }
+    true
+}
+
+/// Whether a command waits to copy, rename or drop the database, which needs all other sessions to end.
+fn is_database_wanted() -> bool {
+    Lock::Database(Database::current()).is_contended(LockMode::RowExclusive)
+}
+
+/// When a part of the catalog was last loaded, and from which relations.
+#[derive(Default)]
+struct LastLoad(Option<(CacheVersion, Vec<Relation>)>);
+
+impl LastLoad {
+    fn has_happened(&self) -> bool {
+        self.0.is_some()
+    }
+
+    /// Calls `load` if one of the relations that it gave the last time has changed.
+    fn renew(&mut self, load: impl FnOnce() -> Result<Vec<Relation>>) -> Result<()> {
+        if let Some((version, relations)) = &self.0
+            && version.holds_for(relations.iter().copied())
+        {
+            return Ok(());
+        }
+        // The version comes first, so that a change during the load leads to another load.
+        let version = CacheVersion::now();
+        self.0 = Some((version, load()?));
         Ok(())
     }
 }
 
+enum AfterRound {
+    Sleep(Duration),
+    /// There is nothing to schedule, and the scheduler has released its lock.
+    Leave,
+}
+
 #[derive(Default)]
-struct Planner {
+struct Scheduler {
     tables: Tables,
     tasks: Tasks,
-    tables_loaded: Watch,
-    tasks_loaded: Watch,
+    tables_loaded: LastLoad,
+    tasks_loaded: LastLoad,
     pool: Pool,
-    signs: StatusLocks,
-    /// A worker has loaded another library than this process.
+    status_locks: StatusLocks,
+    /// Whether a worker has loaded another library than this process.
     is_outdated: bool,
     sweeper: Sweeper,
     upkeep: Upkeep,
 }
 
-impl Planner {
-    /// How long to sleep, or `None` to leave.
-    fn tick(&mut self) -> Result<Option<Duration>> {
-        self.collect();
+impl Scheduler {
+    fn round(&mut self) -> Result<AfterRound> {
+        for ended in self.pool.collect() {
+            self.learn(ended);
+        }
         if worker::transaction(|| self.reload_or_resign())? {
-            return Ok(None);
+            return Ok(AfterRound::Leave);
         }
         if restore::is_under_way() {
-            // It fills the catalog without a word to the scheduler.
-            (self.tables_loaded, self.tasks_loaded, self.upkeep) = Default::default();
+            // A restore fills the catalog without invalidating it, so everything is loaded again afterwards.
+            self.forget_loads();
+            self.upkeep = Upkeep::default();
         }
-        if !self.is_needed() || !settings::enabled() || self.tables_loaded.0.is_none() {
-            self.signs.show([]);
-            return Ok(Some(TICK));
+        if !self.is_needed() || !settings::enabled() || !self.tables_loaded.has_happened() {
+            self.status_locks.hold_only(BTreeSet::new());
+            return Ok(AfterRound::Sleep(TICK));
         }
+        self.dispatch().map(AfterRound::Sleep)
+    }
+
+    /// Starts what is due, and tells how long to sleep.
+    fn dispatch(&mut self) -> Result<Duration> {
         let now = Timestamp::now().moment();
         self.upkeep.run(now);
         // Tasks go first, since they cannot take the last worker and refreshes can.
-        let next = [self.tasks.dispatch(&mut self.pool, now), self.tables.dispatch(&mut self.pool, now)];
-        let starved = (self.tables.is_starved || self.tasks.is_starved).then_some(named_locks::STARVED);
-        self.signs.show(self.tasks.waiting.iter().copied().map(named_locks::waiting).chain(starved));
+        let next_task = self.tasks.dispatch(&mut self.pool, now);
+        let next_table = self.tables.dispatch(&mut self.pool, now);
+        self.show_status();
         self.sweeper.dispatch(&mut self.pool, now)?;
-        let wait = next.into_iter().flatten().map(|next| next.saturating_sub(Timestamp::now().moment()));
-        Ok(Some(wait.fold(TICK, Duration::min)))
-    }
-
-    fn collect(&mut self) {
-        for ended in self.pool.collect() {
-            match ended.job {
-                _ if ended.answer == Some(handover::MISMATCHED as usize) => self.is_outdated = true,
-                Job::Refresh(table) => {
-                    let verdict = ended.answer.map_or(TableVerdict::GaveWay, |answer| TableVerdict::ALL[answer]);
-                    self.tables.learn(table, ended.started_at, verdict);
-                }
-                Job::Sweep => self.sweeper.learn(&ended),
-                Job::Test(anchor) | Job::Run(Assignment { anchor, .. }) => self.tasks.learn(anchor, &ended),
-            }
+        match [next_task, next_table].into_iter().flatten().min() {
+            Some(next) => Ok(next.saturating_sub(Timestamp::now().moment()).min(TICK)),
+            None => Ok(TICK),
         }
     }
 
-    /// Leaving would end the jobs, and a task that was suspended while it ran may finish.
+    fn show_status(&mut self) {
+        let mut locks: BTreeSet<Lock> = self.tasks.waiting.iter().copied().map(named_locks::waiting).collect();
+        if self.tables.is_starved || self.tasks.is_starved {
+            locks.insert(named_locks::STARVED);
+        }
+        self.status_locks.hold_only(locks);
+    }
+
+    fn learn(&mut self, EndedJob { job, started_at, reply }: EndedJob) {
+        let outcome = match reply {
+            Some(Reply::Done(outcome)) => outcome,
+            Some(Reply::OtherVersion) => {
+                self.is_outdated = true;
+                return;
+            }
+            None => outcome_of_lost_worker(job, started_at),
+        };
+        match (job, outcome) {
+            (Job::Refresh(table), JobOutcome::Table(verdict)) => self.tables.learn(table, started_at, verdict),
+            (Job::TestCondition(anchor), JobOutcome::Task(verdict)) => self.tasks.learn(anchor, verdict),
+            (Job::RunTask(assignment), JobOutcome::Task(verdict)) => self.tasks.learn(assignment.anchor, verdict),
+            (Job::Sweep, JobOutcome::Sweep(outcome)) => self.sweeper.learn(started_at, outcome),
+            _ => unreachable!("each kind of job has its own kind of outcome"),
+        }
+    }
+
+    /// Running jobs count too: leaving would end them, and a task that was suspended while it ran may finish.
     fn is_needed(&self) -> bool {
         self.tables.is_needed || self.tasks.is_needed || self.pool.jobs().next().is_some()
     }
 
-    /// Whether the scheduler has given up its lock, for lack of work.
+    /// Tells whether the scheduler has released its lock, for lack of work.
+    ///
+    /// A transaction that adds work shares the lock `ANNOUNCEMENT` before it looks for a scheduler. So with that lock
+    /// taken, such a transaction has either ended and shows in the second load, or will find no scheduler and start one.
     fn reload_or_resign(&mut self) -> Result<bool> {
         self.reload()?;
         if self.is_needed() || !named_locks::ANNOUNCEMENT.try_take(LockMode::Exclusive) {
@@ -130,18 +190,37 @@ impl Planner {
         }
         named_locks::ANNOUNCEMENT.take(LockMode::Exclusive);
         self.reload()?;
-        if !self.is_needed() {
-            named_locks::SCHEDULER.let_go();
+        if self.is_needed() {
+            return Ok(false);
         }
-        Ok(!self.is_needed())
+        named_locks::SCHEDULER.let_go();
+        Ok(true)
     }
 
     fn reload(&mut self) -> Result<()> {
         if !catalog::is_installed() {
-            (self.tables, self.tasks, self.tables_loaded, self.tasks_loaded) = Default::default();
+            self.tables = Tables::default();
+            self.tasks = Tasks::default();
+            self.forget_loads();
             return Ok(());
         }
         self.tables_loaded.renew(|| self.tables.load())?;
         self.tasks_loaded.renew(|| self.tasks.load())
+    }
+
+    fn forget_loads(&mut self) {
+        self.tables_loaded = LastLoad::default();
+        self.tasks_loaded = LastLoad::default();
+    }
+}
+
+/// For a job whose worker was terminated, or could not connect.
+fn outcome_of_lost_worker(job: Job, started_at: Timestamp) -> JobOutcome {
+    match job {
+        Job::Refresh(_) => JobOutcome::Table(TableVerdict::GaveWay),
+        // The owner's worker tests the condition again, and a failure there is recorded.
+        Job::TestCondition(_) => JobOutcome::Task(TaskVerdict::WorthStarting),
+        Job::RunTask(assignment) => JobOutcome::Task(task::record_loss(assignment, started_at)),
+        Job::Sweep => JobOutcome::Sweep(SweepOutcome::GaveWay),
     }
 }

@@ -1,6 +1,10 @@
-//! Starting a database's scheduler. There is no shared memory without preloading, so locks say who is there.
+//! Starts a database's scheduler.
+//!
+//! Without preloading there is no fixed shared memory in which to note that a scheduler runs. So the scheduler holds a
+//! lock, and any backend that finds this lock free launches one. Two backends may both do so: the scheduler that does
+//! not get the lock leaves. A *launcher* is a worker without a database, which starts schedulers where no backend would.
 
-use super::TICK;
+use super::constants::TICK;
 use crate::catalog::{definitions, named_locks, settings, tasks, version};
 use crate::error::Result;
 use crate::pg::transaction;
@@ -16,13 +20,13 @@ const LAUNCHER: WorkerSpec =
 
 /// How long a backend relies on having found nothing to schedule.
 const LOOK_EVERY: Duration = Duration::from_millis(250);
-/// How long it relies on having found the scheduler, which might as well have ended right after a look.
+/// How long a backend relies on having found the scheduler, which could as well have ended right after the look.
 /// Every look goes through one partition of the lock table, which busy writers would all contend for.
 const TRUST_FOR: Duration = Duration::from_millis(1);
 
 thread_local! {
     static NEXT_LOOK: Cell<Option<Instant>> = const { Cell::new(None) };
-    /// A scheduler takes its lock only once it has connected.
+    /// The scheduler that this backend launched last. That process takes its lock only once it has connected.
     static LAUNCHED: RefCell<Option<Process>> = const { RefCell::new(None) };
 }
 
@@ -34,55 +38,63 @@ fn is_running() -> bool {
     named_locks::SCHEDULER.is_held() || named_locks::SCHEDULER.is_contended(LockMode::Share)
 }
 
-/// Whether there is anything to schedule, as there may be in another version's catalog. Safe on the write path.
+fn is_starting() -> bool {
+    LAUNCHED.with_borrow(|launched| launched.as_ref().is_some_and(|process| !process.has_ended()))
+}
+
+/// Whether there is anything to schedule. The catalog of another version cannot be read, so that counts as yes. A
+/// writer's trigger may call this.
 fn is_needed() -> Result<bool> {
     let is_needed = version::check().is_err() || definitions::any_has_lag()? || tasks::any_is_resumed()?;
-    NEXT_LOOK.set((!is_needed).then(|| Instant::now() + LOOK_EVERY));
+    NEXT_LOOK.set(if is_needed { None } else { Some(Instant::now() + LOOK_EVERY) });
     Ok(is_needed)
 }
 
-fn launch() -> bool {
-    SCHEDULER.launch(Database::current(), 0).map(|process| LAUNCHED.set(Some(process))).is_some()
-}
-
-/// Starts the scheduler if it is needed and not there, and tells how it is, as `freshet.health` expects.
+/// Starts the scheduler if it is needed and not there. Gives its status, in the words that `freshet.health` expects.
 pub fn ensure_running() -> Result<&'static str> {
-    let is_running = is_running();
-    Ok(if transaction::in_recovery() || worker::is_upgrading() || !(is_running || is_needed()?) {
-        "not needed"
-    } else if !is_running && !launch() && !is_starting() {
-        "no slot"
-    } else if !settings::enabled() {
-        "disabled"
+    if transaction::in_recovery() || worker::is_upgrading() {
+        return Ok("not needed");
+    }
+    if !is_running() {
+        if !is_needed()? {
+            return Ok("not needed");
+        }
+        match SCHEDULER.launch(Database::current(), 0) {
+            Some(process) => LAUNCHED.set(Some(process)),
+            None if is_starting() => {}
+            None => return Ok("no slot"),
+        }
+    }
+    if !settings::enabled() {
+        Ok("disabled")
     } else if named_locks::STARVED.is_contended(LockMode::Share) {
-        "starved"
+        Ok("starved")
     } else {
-        "running"
-    })
+        Ok("running")
+    }
 }
 
-fn is_starting() -> bool {
-    LAUNCHED.with_borrow(|launched| launched.as_ref().is_some_and(|it| !it.has_ended()))
-}
-
-/// For a transaction that may have given the scheduler work. It stays until it has seen that.
+/// For a transaction that may have given the scheduler work. The lock keeps the scheduler from leaving before it has
+/// seen what the transaction commits.
 pub fn wake() -> Result<()> {
     named_locks::ANNOUNCEMENT.take(LockMode::Share);
-    ensure_running().map(drop)
+    ensure_running()?;
+    Ok(())
 }
 
-/// As [`ensure_running`], but cheap enough for every transaction. Whoever makes the scheduler needed starts
-/// it, so only the finding that it is not may be relied on for a while.
+/// Like [`ensure_running`], but cheap enough for every transaction. Whoever makes the scheduler needed also starts it,
+/// so a backend may rely for a while on having found that it is not needed.
 pub fn ensure_running_soon() -> Result<()> {
     let now = Instant::now();
-    if NEXT_LOOK.get().is_some_and(|at| now < at) {
+    if NEXT_LOOK.get().is_some_and(|next_look| now < next_look) {
         return Ok(());
     }
     if is_running() || is_starting() {
         NEXT_LOOK.set(Some(now + TRUST_FOR));
-        return Ok(());
+    } else {
+        ensure_running()?;
     }
-    ensure_running().map(drop)
+    Ok(())
 }
 
 /// For a scheduler that leaves because freshet was updated, or its database is being copied, renamed or dropped.
@@ -92,35 +104,51 @@ pub(super) fn hand_over() {
     LAUNCHER.launch(Database::NONE, Database::current().id());
 }
 
-/// For a scheduler that failed or was terminated, perhaps by `DROP DATABASE ... WITH (FORCE)`. A launcher finds that out
-/// without an error, so the server restarts the scheduler only if no slot is free. One that could not connect is over.
+/// For a scheduler that failed or was terminated. Tells whether the server has to start it again.
+///
+/// The cause may be `DROP DATABASE ... WITH (FORCE)`. A launcher finds that out without an error, so the server's
+/// restart is only for when no slot is free for a launcher. A scheduler that never got its lock is not restarted.
 pub(super) fn needs_restart() -> bool {
     named_locks::SCHEDULER.is_held() && LAUNCHER.launch(Database::NONE, Database::current().id()).is_none()
 }
 
-/// Starts the scheduler of the database that it is given, or with the library preloaded, of each. Those with
-/// nothing to do leave at once.
+/// The life of a launcher. Its argument is the OID of a database, or 0 if the library is preloaded.
 pub fn run_launcher(argument: worker::Argument) {
-    let only =
-        Some(worker::start(argument, &[("lock_timeout", "0"), ("transaction_timeout", "0")])).filter(|&id| id != 0);
+    match worker::start(argument, &[("lock_timeout", "0"), ("transaction_timeout", "0")]) {
+        0 => launch_everywhere(),
+        database_id => launch_again(database_id),
+    }
+}
+
+/// Starts a scheduler in each database. Those with nothing to do leave at once.
+fn launch_everywhere() -> ! {
+    for database in worker::transaction(|| Ok(Database::all())).unwrap_or_default() {
+        launch_when_slot_is_free(database);
+    }
+    // The launcher stays, because the server starts only running workers again after a crash.
+    loop {
+        worker::wait_latch(Duration::from_secs(3600));
+    }
+}
+
+/// Starts the next scheduler of one database, if that is still there after the command that wanted it.
+fn launch_again(database_id: u32) {
     // A scheduler that fails at once must not keep the server busy with new ones.
-    if only.is_some() {
+    worker::wait_latch(TICK);
+    let find = || Database::all().into_iter().find(|database| database.id() == database_id);
+    let found = worker::transaction(|| {
+        if let Some(database) = find() {
+            Lock::Database(database).take(LockMode::RowExclusive);
+        }
+        Ok(find())
+    });
+    if let Ok(Some(database)) = found {
+        launch_when_slot_is_free(database);
+    }
+}
+
+fn launch_when_slot_is_free(database: Database) {
+    while SCHEDULER.launch(database, 0).is_none() {
         worker::wait_latch(TICK);
-    }
-    let databases = || {
-        let wanted = || Database::all().into_iter().filter(|it| only.is_none_or(|id| id == it.id()));
-        wanted().filter(|_| only.is_some()).for_each(|database| Lock::Database(database).take(LockMode::RowExclusive));
-        Ok(wanted().collect::<Vec<_>>())
-    };
-    for database in worker::transaction(databases).unwrap_or_default() {
-        while SCHEDULER.launch(database, 0).is_none() {
-            worker::wait_latch(Duration::from_millis(100));
-        }
-    }
-    // Only a worker that is running is started again after a crash.
-    if only.is_none() {
-        loop {
-            worker::wait_latch(Duration::from_secs(3600));
-        }
     }
 }

@@ -1,16 +1,20 @@
-//! Locks that the scheduler holds only so that `freshet.health` can see what it lacks.
+//! Locks that the scheduler holds only so that `freshet.health` can see what the scheduler lacks.
 
 use crate::pg::transaction::lock::Lock;
 use std::collections::BTreeSet;
 
 #[derive(Default)]
-pub struct StatusLocks(BTreeSet<Lock>);
+pub struct StatusLocks {
+    held: BTreeSet<Lock>,
+}
 
 impl StatusLocks {
-    /// Takes down all others.
-    pub fn show(&mut self, wanted: impl IntoIterator<Item = Lock>) {
-        let wanted: BTreeSet<Lock> = wanted.into_iter().collect();
-        self.0.difference(&wanted).for_each(|lock| lock.let_go());
-        self.0 = wanted.into_iter().filter(|lock| self.0.contains(lock) || lock.try_hold()).collect();
+    /// Holds these locks and releases all others. A lock that is not free is left for the next call.
+    pub fn hold_only(&mut self, mut wanted: BTreeSet<Lock>) {
+        for lock in self.held.difference(&wanted) {
+            lock.let_go();
+        }
+        wanted.retain(|lock| self.held.contains(lock) || lock.try_hold());
+        self.held = wanted;
     }
 }

@@ -1,98 +1,71 @@
-//! Removes old records, and from the logs what two refreshes at once have both left or only laggards would read.
+//! One sweep of the change logs.
+//!
+//! A refresh trims the logs that it has read, but two refreshes at once can each leave what the other still needed. A
+//! sweep removes that. In a large log it also releases the tables that have fallen too far behind.
 
-use super::job::Job;
-use super::pool::{Ended, Pool};
 use crate::capture::Log;
-use crate::catalog::refreshes;
 use crate::error::Result;
-use crate::frontier::Snapshot;
-use crate::pg::backend::time::Timestamp;
 use crate::pg::ffi::error;
-use crate::pg::transaction::snapshot;
 use crate::pg::worker;
 use crate::pipeline;
-use crate::timing::tables::TimePoint;
-use std::time::Duration;
+use serde::{Deserialize, Serialize};
 
-const EVERY: Duration = Duration::from_secs(5);
-/// A log of fewer bytes is quick to read, and never worth a reader's place.
+/// A log of fewer bytes is quick to read, and never worth discarding a table's pending changes for.
 const SMALL_LOG: i64 = 16 << 20;
-/// After large logs, a worker gets this many times as long for other jobs.
-const REST: u32 = 20;
 
-#[derive(Default)]
-pub struct Sweeper {
-    swept_at: TimePoint,
-    /// Until more has committed than this sees, another sweep would find nothing new.
-    seen: Option<Snapshot>,
-    rest: Duration,
+#[derive(Clone, Copy, PartialEq)]
+pub enum SweepScope {
+    SmallLogs,
+    AllLogs,
 }
 
-impl Sweeper {
-    /// Leaves large logs to a worker, since no refresh starts while the scheduler reads one.
-    pub fn dispatch(&mut self, pool: &mut Pool, now: TimePoint) -> Result<()> {
-        if now.abs_diff(self.swept_at) < EVERY.max(self.rest) || pool.jobs().any(|job| matches!(job, Job::Sweep)) {
-            return Ok(());
-        }
-        (self.swept_at, self.rest) = (now, Duration::ZERO);
-        worker::transaction(refreshes::trim)?;
-        let seen = Some(worker::transaction(|| Ok(snapshot::active()))?);
-        if seen == self.seen {
-            return Ok(());
-        }
-        let outcome = match sweep(false)? {
-            SweepOutcome::LeftLargeLogs if !pool.has_room_for_refresh() => SweepOutcome::GaveWay,
-            SweepOutcome::LeftLargeLogs if !pool.start(Job::Sweep, None) => sweep(true)?,
-            outcome => outcome,
-        };
-        self.seen = seen.filter(|_| outcome != SweepOutcome::GaveWay);
-        Ok(())
-    }
-
-    pub fn learn(&mut self, ended: &Ended) {
-        self.rest = Timestamp::now().since(ended.started_at) * REST;
-        self.seen.take_if(|_| ended.answer != Some(SweepOutcome::Done as usize));
-    }
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+/// From best to worst. The outcome of a sweep is the worst of those of its logs.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum SweepOutcome {
     Done,
+    /// A log was locked, or has been dropped.
     GaveWay,
     LeftLargeLogs,
 }
 
-/// The job of a worker.
-pub fn sweep_all() -> SweepOutcome {
-    sweep(true).unwrap_or_else(|cause| {
-        error::log(format!("freshet could not sweep its logs: {cause}"));
-        SweepOutcome::GaveWay
-    })
+pub fn run_in_worker() -> SweepOutcome {
+    match run(SweepScope::AllLogs) {
+        Ok(outcome) => outcome,
+        Err(cause) => {
+            error::log(format!("freshet could not sweep its logs: {cause}"));
+            SweepOutcome::GaveWay
+        }
+    }
 }
 
-fn sweep(large_too: bool) -> Result<SweepOutcome> {
+/// Sweeps each log in a transaction of its own.
+pub fn run(scope: SweepScope) -> Result<SweepOutcome> {
     let mut worst = SweepOutcome::Done;
     for log in worker::transaction(Log::all)? {
-        worst = worst.max(match worker::transaction(|| sweep_log(log, large_too)) {
+        let outcome = match worker::transaction(|| sweep_log(log, scope)) {
             Ok(outcome) => outcome,
-            Err(cause) if !cause.is_about_locks() && worker::transaction(|| Ok(log.table().is_ok()))? => {
-                return Err(cause);
-            }
-            Err(_) => SweepOutcome::GaveWay,
-        });
+            Err(cause) if cause.is_about_locks() || is_dropped(log)? => SweepOutcome::GaveWay,
+            Err(cause) => return Err(cause),
+        };
+        worst = worst.max(outcome);
     }
     Ok(worst)
 }
 
-fn sweep_log(log: Log, large_too: bool) -> Result<SweepOutcome> {
+fn is_dropped(log: Log) -> Result<bool> {
+    worker::transaction(|| Ok(log.table().is_err()))
+}
+
+fn sweep_log(log: Log, scope: SweepScope) -> Result<SweepOutcome> {
     if log.is_plainly_empty()? {
         return Ok(SweepOutcome::Done);
     }
     if log.table()?.bytes() >= SMALL_LOG {
-        if !large_too {
+        if scope == SweepScope::SmallLogs {
             return Ok(SweepOutcome::LeftLargeLogs);
         }
         pipeline::release_laggards(log)?;
     }
-    log.trim().map(|()| SweepOutcome::Done)
+    log.trim()?;
+    Ok(SweepOutcome::Done)
 }

@@ -1,4 +1,5 @@
-//! Adds what starts the next scheduler, where a restore or `pg_upgrade` has left that out.
+//! Adds the objects that start the scheduler after a restart, where a restore or `pg_upgrade` has left them out.
+//! `sql/waking.sql` describes those objects.
 
 use crate::catalog::{definitions, named_locks, wakers};
 use crate::error::Result;
@@ -18,20 +19,23 @@ pub struct Upkeep {
 }
 
 impl Upkeep {
-    /// A failure holds up no refresh.
+    /// A failure is only logged, so that it holds up no refresh.
     pub fn run(&mut self, now: TimePoint) {
         if self.is_done || now.abs_diff(self.tried_at) < RETRY_AFTER {
             return;
         }
-        let outcome = add_missing();
-        (self.is_done, self.tried_at) = (outcome == Ok(true), now);
-        if let Some(cause) = outcome.err().filter(|cause| !cause.is_about_locks()) {
-            error::log(format!("freshet could not provide for starting its scheduler after a restart: {cause}"));
+        self.tried_at = now;
+        match add_missing() {
+            Ok(is_complete) => self.is_done = is_complete,
+            Err(cause) if cause.is_about_locks() => {}
+            Err(cause) => {
+                error::log(format!("freshet could not provide for starting its scheduler after a restart: {cause}"));
+            }
         }
     }
 }
 
-/// Whether nothing is missing any more.
+/// Tells whether nothing is missing any more.
 fn add_missing() -> Result<bool> {
     worker::transaction(wakers::ensure_login_trigger)?;
     let mut is_complete = true;
@@ -41,6 +45,7 @@ fn add_missing() -> Result<bool> {
     Ok(is_complete)
 }
 
+/// Gives false for a table that is being refreshed or redefined.
 fn attach_if_free(table: Relation) -> Result<bool> {
     if !named_locks::refresh(table).try_take(LockMode::Exclusive) {
         return Ok(false);

@@ -1,7 +1,7 @@
 //! Creating, replacing, suspending and dropping tasks.
 
 use super::names::{self, qualified};
-use super::{graph, run, scheduled, statements};
+use super::{graph, run, schedule, scheduled, statements};
 use crate::catalog::tasks::{self, Body, Task};
 use crate::catalog::{self, authors, named_locks};
 use crate::error::{Error, Result};
@@ -14,7 +14,7 @@ use crate::sql::{QualifiedName, sql};
 
 pub struct NewTask {
     pub name: String,
-    /// Without its parents, which `after` names.
+    /// The body's own `after` is empty, since the parents are still to be found by their names.
     pub body: Body,
     pub after: Vec<String>,
     pub or_replace: bool,
@@ -37,31 +37,47 @@ pub fn create(creation: NewTask) -> Result<String> {
         None => {}
     }
     let body = Body { after: graph::parents(&name, &creation.after)?, ..creation.body };
-    body.schedule.as_deref().map(scheduled::parse_schedule).transpose()?;
+    if let Some(schedule) = &body.schedule {
+        schedule::check(schedule)?;
+    }
     identity::with_settings(&body.settings, || statements::check(&qualified(&name), &body))?;
-    let anchor = old.as_ref().map_or_else(|| create_anchor(&name.schema), |old| Ok(old.anchor))?;
+
+    let anchor = match &old {
+        Some(old) => old.anchor,
+        None => create_anchor(&name.schema)?,
+    };
     tasks::save(anchor, &name.name, &body)?;
     authors::note(anchor)?;
     if old.is_some() || !body.after.is_empty() {
         graph::check(anchor)?;
     }
-    if let Some(schedule) = body.schedule.as_ref().filter(|_| !body.after.is_empty()) {
-        let valid = "NULL for a task that runs after others, since the root of its graph has the schedule".into();
-        return Err(Error::InvalidOption { option: "schedule", value: schedule.clone(), valid });
-    }
-    if old.is_none() && !body.is_manual() {
+    refuse_schedule_with_parents(&body)?;
+
+    if let Some(old) = &old {
+        keep_state(old, &body)?;
+    } else if !body.is_manual() {
         let detail = "It does not run by itself until you call freshet.resume_task().";
         error::notice(format!("task {} is created suspended", qualified(&name)), detail.into());
     }
-    old.map_or(Ok(()), |old| keep_state(&old, &body))?;
     names::shown(&name)
 }
 
-/// As the caller, who must therefore be allowed to create objects in the schema.
+fn refuse_schedule_with_parents(body: &Body) -> Result<()> {
+    match &body.schedule {
+        Some(schedule) if !body.after.is_empty() => Err(Error::InvalidOption {
+            option: "schedule",
+            value: schedule.clone(),
+            valid: "NULL for a task that runs after others, since the root of its graph has the schedule".into(),
+        }),
+        _ => Ok(()),
+    }
+}
+
+/// The caller creates the anchor, and must therefore be allowed to create objects in the schema.
 fn create_anchor(schema: &str) -> Result<Relation> {
     loop {
         let name = QualifiedName::new(schema, format!("freshet_task_{}", catalog::next_id()?));
-        // A dump of some schemas only restores anchors without their tasks.
+        // The name may be taken, because a dump of only some schemas restores anchors without their tasks.
         if Relation::find(&name).is_none() {
             spi::execute(&sql!("CREATE TYPE {name} AS ()", name))?;
             spi::execute(&sql!("COMMENT ON TYPE {name} IS 'Stands for a task: see the view freshet.tasks.'", name))?;
@@ -70,10 +86,12 @@ fn create_anchor(schema: &str) -> Result<Relation> {
     }
 }
 
-/// A replaced task stays active or suspended, and a new schedule has missed no run.
+/// A replaced task stays active or suspended. If its timing has changed, it starts afresh, so that the new schedule has
+/// missed no run.
 fn keep_state(old: &Task, new: &Body) -> Result<()> {
-    let is_same = (&old.body.schedule, &old.body.after, old.body.suspend_after_failures)
-        == (&new.schedule, &new.after, new.suspend_after_failures);
+    let is_same = old.body.schedule == new.schedule
+        && old.body.after == new.after
+        && old.body.suspend_after_failures == new.suspend_after_failures;
     if is_same {
         return Ok(());
     }
@@ -103,12 +121,7 @@ pub fn suspend(name: &str) -> Result<()> {
 
 pub fn remove(name: &str, if_exists: bool) -> Result<()> {
     check_writable("drop_task")?;
-    // The run comes first, since it may want the name to suspend its own task.
-    let found = names::owned(name).and_then(|task| {
-        named_locks::task(task.anchor).take(LockMode::Exclusive);
-        names::locked(name, LockMode::Exclusive)
-    });
-    let task = match found {
+    let task = match lock_for_drop(name) {
         Err(Error::NoSuchTask(_)) if if_exists => return Ok(()),
         found => found?,
     };
@@ -117,6 +130,13 @@ pub fn remove(name: &str, if_exists: bool) -> Result<()> {
         return Err(Error::TaskHasChildren { task: qualified(&task.name), children: children.join(", ") });
     }
     drop_task(task.anchor)
+}
+
+fn lock_for_drop(name: &str) -> Result<Task> {
+    // This waits for a run before it locks the name, because the run may need the name to suspend its own task.
+    let anchor = names::owned(name)?.anchor;
+    named_locks::task(anchor).take(LockMode::Exclusive);
+    names::locked(name, LockMode::Exclusive)
 }
 
 fn forget(anchor: Relation) -> Result<()> {
@@ -131,10 +151,16 @@ fn drop_task(anchor: Relation) -> Result<()> {
 
 /// Forgets the tasks that the current command took along with their schema or their owner.
 pub fn forget_dropped() -> Result<()> {
-    tasks::dropped()?.into_iter().try_for_each(forget)
+    for anchor in tasks::dropped()? {
+        forget(anchor)?;
+    }
+    Ok(())
 }
 
-/// For when the extension is about to go.
+/// Drops every task, before the extension itself is dropped.
 pub fn drop_anchors() -> Result<()> {
-    tasks::all()?.iter().try_for_each(|task| drop_task(task.anchor))
+    for task in tasks::all()? {
+        drop_task(task.anchor)?;
+    }
+    Ok(())
 }

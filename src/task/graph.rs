@@ -6,10 +6,10 @@ use crate::error::{Error, Result};
 use crate::pg::relation::Relation;
 use crate::pg::transaction::lock::LockMode;
 use crate::sql::QualifiedName;
-use crate::timing::attempts;
-use std::collections::{BTreeMap, BTreeSet};
+use crate::timing::task_graph;
+use std::collections::BTreeMap;
 
-/// The anchors of the tasks that `child` is to run after. They cannot be dropped until the commit.
+/// The anchors of the tasks that `child` is to run after. Those tasks cannot be dropped until the commit.
 pub fn parents(child: &QualifiedName, after: &[String]) -> Result<Vec<Relation>> {
     let mut anchors = Vec::new();
     for name in after {
@@ -26,21 +26,33 @@ pub fn parents(child: &QualifiedName, after: &[String]) -> Result<Vec<Relation>>
 
 /// The names of the tasks that run directly after this one.
 pub fn children(parent: Relation) -> Result<Vec<String>> {
-    Ok(tasks::all()?.iter().filter(|it| it.body.after.contains(&parent)).map(|it| qualified(&it.name)).collect())
+    let mut names = Vec::new();
+    for task in tasks::all()? {
+        if task.body.after.contains(&parent) {
+            names.push(qualified(&task.name));
+        }
+    }
+    Ok(names)
 }
 
-/// Checks the graph below a task whose parents have changed.
+/// Checks a task whose parents have changed, and all the tasks that run after it.
 pub fn check(changed: Relation) -> Result<()> {
-    let all: BTreeMap<Relation, Task> = tasks::all()?.into_iter().map(|it| (it.anchor, it)).collect();
-    let parents = |anchor| all.get(&anchor).map_or(&[][..], |it| &it.body.after);
-    let name = |anchor: &Relation| all.get(anchor).map(|it| qualified(&it.name)).unwrap_or_default();
-    if attempts::ancestors(changed, parents).contains(&changed) {
-        return Err(Error::TaskCycle(name(&changed)));
+    let tasks: BTreeMap<Relation, Task> = tasks::all()?.into_iter().map(|task| (task.anchor, task)).collect();
+    let parents = |anchor| tasks.get(&anchor).map(|task| &task.body.after[..]).unwrap_or_default();
+    let name = |anchor| tasks.get(&anchor).map(|task| qualified(&task.name)).unwrap_or_default();
+    let runs_after_changed = |anchor| task_graph::ancestors(anchor, parents).contains(&changed);
+    if runs_after_changed(changed) {
+        return Err(Error::TaskCycle(name(changed)));
     }
-    for &task in all.keys().filter(|&&it| it == changed || attempts::ancestors(it, parents).contains(&changed)) {
-        let roots: BTreeSet<String> = attempts::roots(task, parents).iter().map(name).collect();
+    for &anchor in tasks.keys() {
+        if anchor != changed && !runs_after_changed(anchor) {
+            continue;
+        }
+        let mut roots: Vec<String> = task_graph::roots(anchor, parents).into_iter().map(name).collect();
+        roots.sort();
+        roots.dedup();
         if roots.len() > 1 {
-            return Err(Error::SeveralRoots { task: name(&task), roots: Vec::from_iter(roots).join(" and ") });
+            return Err(Error::SeveralRoots { task: name(anchor), roots: roots.join(" and ") });
         }
     }
     Ok(())

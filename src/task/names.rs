@@ -9,17 +9,18 @@ use crate::pg::transaction::lock::LockMode;
 use crate::sql::QualifiedName;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-/// With its schema only if the search path would not find it.
+/// The name as users see it. It has its schema only if the search path would not find the task.
 pub fn shown(name: &QualifiedName) -> Result<String> {
     let short = unqualified(name);
-    let is_found = find(&short)?.is_some_and(|it| it.name == *name);
+    let is_found = find(&short)?.is_some_and(|task| task.name == *name);
     Ok(if is_found { short } else { qualified(name) })
 }
 
 /// A keyword needs no quotes, since a task's name is only ever passed as text.
 fn unqualified(QualifiedName { name, .. }: &QualifiedName) -> String {
-    let is_plain = |(index, c): (usize, char)| c.is_ascii_lowercase() || c == '_' || index > 0 && c.is_ascii_digit();
-    if name.char_indices().all(is_plain) { name.clone() } else { readable_name(name).to_string() }
+    let has_plain_characters = name.chars().all(|character| matches!(character, 'a'..='z' | '0'..='9' | '_'));
+    let starts_with_digit = name.starts_with(|character: char| character.is_ascii_digit());
+    if has_plain_characters && !starts_with_digit { name.clone() } else { readable_name(name).to_string() }
 }
 
 pub fn qualified(name: &QualifiedName) -> String {
@@ -36,10 +37,11 @@ pub fn check_owner(task: &Task) -> Result<()> {
     if is_owner { Ok(()) } else { Err(Error::NotOwner(format!("task {}", qualified(&task.name)))) }
 }
 
-/// A task that the caller controls.
+/// Finds a task, and checks that the caller has the rights of its owner.
 pub fn owned(name: &str) -> Result<Task> {
     let task = find(name)?.ok_or_else(|| Error::NoSuchTask(name.into()))?;
-    check_owner(&task).map(|()| task)
+    check_owner(&task)?;
+    Ok(task)
 }
 
 /// Locks a name, and gives the task that has it then.
@@ -50,8 +52,11 @@ pub fn lock(name: &QualifiedName, mode: LockMode) -> Result<Option<Task>> {
     tasks::named(&vec![name.schema.clone()], &name.name)
 }
 
-/// As [`owned`], with its name locked.
+/// Like [`owned`], but also locks the task's name.
 pub fn locked(name: &str, mode: LockMode) -> Result<Task> {
-    let task = lock(&owned(name)?.name, mode)?.ok_or_else(|| Error::NoSuchTask(name.into()))?;
-    check_owner(&task).map(|()| task)
+    let found = owned(name)?;
+    // The task may have been dropped or replaced while this waited for the lock.
+    let task = lock(&found.name, mode)?.ok_or_else(|| Error::NoSuchTask(name.into()))?;
+    check_owner(&task)?;
+    Ok(task)
 }

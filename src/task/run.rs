@@ -15,11 +15,11 @@ use crate::pg::transaction::{self, timer};
 use std::cell::RefCell;
 
 thread_local! {
-    /// The lock of a task does not keep out the backend that holds it.
+    /// The tasks that this backend is running. A task's lock does not keep out the backend that holds it.
     static RUNNING: RefCell<Vec<Relation>> = RefCell::default();
 }
 
-/// Whether it ran: its condition may have been false.
+/// Runs a task in the caller's transaction. Gives false if its condition was false.
 pub fn execute(name: &str) -> Result<bool> {
     transaction::check_writable("execute_task")?;
     restore::refuse_during()?;
@@ -27,7 +27,8 @@ pub fn execute(name: &str) -> Result<bool> {
     named_locks::task(anchor).take(LockMode::Exclusive);
     let task = tasks::find(anchor)?.ok_or_else(|| Error::NoSuchTask(name.into()))?;
     names::check_owner(&task)?;
-    let (started_at, name) = (Timestamp::now(), qualified(&task.name));
+    let started_at = Timestamp::now();
+    let name = qualified(&task.name);
     let has_run = attempt(&task, || Ok(())).map_err(|error| error.with_detail(format!("It arose in task {name}.")))?;
     if has_run {
         task.record(started_at, 1, &None)?;
@@ -35,7 +36,7 @@ pub fn execute(name: &str) -> Result<bool> {
     Ok(has_run)
 }
 
-/// Whether it ran. `finish` follows the statements, under their rights, settings and timeout.
+/// Gives false if the condition was false. `finish` follows the statements, under their rights, settings and timeout.
 pub fn attempt(task: &Task, finish: impl FnOnce() -> Result<()>) -> Result<bool> {
     as_owner(task, || {
         if !condition_holds(task)? {
@@ -44,11 +45,12 @@ pub fn attempt(task: &Task, finish: impl FnOnce() -> Result<()>) -> Result<bool>
         for statement in Script::parse(&task.body.sql)?.statements() {
             script::run(&statement?)?;
         }
-        finish().map(|()| true)
+        finish()?;
+        Ok(true)
     })
 }
 
-/// For [`as_owner`].
+/// Must be called within [`as_owner`].
 pub fn condition_holds(task: &Task) -> Result<bool> {
     let Some(condition) = &task.body.condition else { return Ok(true) };
     transaction::read_only(|| Ok(script::run(&statements::probe(condition)?)? > 0))
@@ -58,20 +60,19 @@ pub fn check_author(task: &Task) -> Result<()> {
     authors::check(task.anchor, || format!("task {}", qualified(&task.name)))
 }
 
-/// Runs `work` in a subtransaction, which also makes it part of a transaction block.
+/// Runs `work` with the task's rights, settings and timeout.
 ///
-/// In another role's session, nothing may be left for that role to run: no deferred trigger, and no
-/// temporary object.
+/// The work runs in a subtransaction, which also makes it part of a transaction block. In another role's session, the
+/// work may leave nothing for that role to run: no deferred trigger, and no temporary object.
 pub fn as_owner<T>(task: &Task, work: impl FnOnce() -> Result<T>) -> Result<T> {
-    let (owner, settings, name) = (task.anchor.owner()?, &task.body.settings, qualified(&task.name));
+    let owner = task.anchor.owner()?;
+    let name = qualified(&task.name);
     check_author(task)?;
     if RUNNING.with_borrow(|running| running.contains(&task.anchor)) {
         return Err(Error::TaskRunning(name));
     }
-    let run = || match owner == Role::current() {
-        true => script::run_as_self(settings, work),
-        false => owner.run(settings, work),
-    };
+    let settings = &task.body.settings;
+    let run = || if owner == Role::current() { script::run_as_self(settings, work) } else { owner.run(settings, work) };
     RUNNING.with_borrow_mut(|running| running.push(task.anchor));
     let result = timer::within(task.body.timeout, run, || Error::TaskTimedOut(name.clone()));
     RUNNING.with_borrow_mut(Vec::pop);

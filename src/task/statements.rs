@@ -1,6 +1,6 @@
-//! A task's text as statements, and what is refused at creation.
+//! Checks a task's statements and its condition when the task is created.
 
-use super::raw::script;
+use super::raw::refused;
 use crate::catalog::streams;
 use crate::catalog::tasks::Body;
 use crate::dialect::{Script, SqlText};
@@ -16,10 +16,13 @@ pub fn probe(condition: &str) -> Result<Sql> {
         valid: "one boolean expression".into(),
     };
     let bare = Sql::trusted(SqlText::before_semicolon(condition.trim_start_matches('\u{feff}')).into());
-    // Text that parses with and without parentheses neither closes them nor has further clauses.
+    // Text that parses both with and without parentheses around it is one expression: it neither closes those
+    // parentheses nor has further clauses.
     Script::parse(sql!("SELECT WHERE {bare}", bare).as_str())?;
-    let enclosed = Script::parse(sql!("SELECT WHERE ({bare}\n)", bare).as_str());
-    let enclosed = enclosed.map_err(|error| if error.sqlstate() == "42601" { invalid() } else { error })?;
+    let enclosed = match Script::parse(sql!("SELECT WHERE ({bare}\n)", bare).as_str()) {
+        Err(error) if error.sqlstate() == "42601" => return Err(invalid()),
+        parsed => parsed?,
+    };
     enclosed.statements().next().ok_or_else(invalid)?
 }
 
@@ -30,11 +33,22 @@ pub fn check(task: &str, body: &Body) -> Result<()> {
         let valid = "one or more SQL statements".into();
         return Err(Error::InvalidOption { option: "sql", value: body.sql.clone(), valid });
     }
-    if let Some(command) = script::first_misfit(&parsed.outline()) {
+    if let Some(command) = refused::first_command(&parsed.outline()) {
         return Err(Error::NotInTask { task: task.into(), command });
     }
-    let Some(condition) = &body.condition else { return Ok(()) };
-    let mut passed = Statement::parse(probe(condition)?.as_str())?.usage().passed;
-    passed.retain(|(function, _)| function.is_freshets("stream_has_data"));
-    passed.into_iter().try_for_each(|(_, relation)| streams::get(relation).map(drop))
+    match &body.condition {
+        Some(condition) => check_condition(condition),
+        None => Ok(()),
+    }
+}
+
+/// The names in a condition must resolve, and each relation that it passes to `stream_has_data` must be a stream.
+fn check_condition(condition: &str) -> Result<()> {
+    let usage = Statement::parse(probe(condition)?.as_str())?.usage();
+    for (function, relation) in usage.relation_arguments {
+        if function.is_freshets("stream_has_data") {
+            streams::get(relation)?;
+        }
+    }
+    Ok(())
 }

@@ -1,26 +1,43 @@
-//! When it is a task's turn, as a pure function of the graph, each task's last attempt and the time.
+//! When a task is due, as a pure function of the graph, each task's last attempt and the time.
+//!
+//! Tasks that run after one another form a graph. One *run* of the graph begins when its root starts, and is known by
+//! that time. In a run, each task makes one *attempt*, or more if it fails and has retries left. No list of pending work
+//! is stored: the last attempt of each task is enough to tell what comes next, also after a restart.
+//!
+//! For example, `report` runs after `orders` and `customers`, which both run after `load`:
+//!
+//! | Task        | Last attempt          | Next attempt                                    |
+//! |-------------|-----------------------|-------------------------------------------------|
+//! | `load`      | run 06:00, succeeded  | none, until the run of 06:00 is over            |
+//! | `orders`    | run 06:00, succeeded  | none                                            |
+//! | `customers` | run 05:00, succeeded  | now, for the run of 06:00                       |
+//! | `report`    | run 05:00, succeeded  | none, until both parents have finished that run |
 
 use super::schedule::Schedule;
 use super::tables::TimePoint;
+use super::task_graph;
+use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-/// How often a condition that stands in for a schedule is tested.
+/// How often the condition of a task without a schedule is tested.
 const POLL: Duration = Duration::from_millis(250);
+/// The pause before a retry doubles with each attempt, up to this.
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
+/// What starts a task.
 #[derive(Clone)]
 pub enum Trigger<Id> {
     Schedule(Schedule),
     Condition,
     After(Vec<Id>),
-    /// Only `execute_task` runs it.
+    /// Only `execute_task` runs the task.
     Call,
 }
 
 impl<Id> Trigger<Id> {
-    /// Whether the next turn always comes within seconds. The turns that such a task skips are not recorded, so that
-    /// polling writes nothing. In return it makes up for no turn that it missed during a restart.
+    /// Whether the task is always due again within seconds. The skips of such a task are not recorded, so that polling
+    /// writes nothing. In return, the task does not make up for a run that it missed during a restart.
     pub fn is_frequent(&self) -> bool {
         match self {
             Self::Condition => true,
@@ -30,108 +47,137 @@ impl<Id> Trigger<Id> {
     }
 }
 
+/// An attempt that has ended.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Attempt {
     /// When the root of the graph started. This tells one run of the graph from another.
     pub run: TimePoint,
-    /// From 1.
+    /// Counts from 1 within the run.
     pub number: i32,
     pub ended_at: TimePoint,
     pub succeeded: bool,
+}
+
+/// An attempt that is yet to be made.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PendingAttempt {
+    pub run: TimePoint,
+    pub attempt: i32,
+}
+
+/// A task's next attempt, and when that is due.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct NextAttempt {
+    pub due_at: TimePoint,
+    pub pending: PendingAttempt,
+}
+
+impl NextAttempt {
+    fn first_of(run: TimePoint, due_at: TimePoint) -> Self {
+        Self { due_at, pending: PendingAttempt { run, attempt: 1 } }
+    }
 }
 
 /// What the scheduler knows of one task.
 #[derive(Clone)]
 pub struct ScheduledTask<Id> {
     pub trigger: Trigger<Id>,
-    /// `None` while it is suspended.
+    /// `None` while the task is suspended.
     pub active_since: Option<TimePoint>,
     pub retries: i32,
     pub last: Option<Attempt>,
-    /// When it last let a turn pass, because its condition was false.
-    pub passed_at: Option<TimePoint>,
+    /// When the task was last due but did not run, because its condition was false.
+    pub skipped_at: Option<TimePoint>,
 }
 
-/// An attempt that is yet to be made.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct PendingAttempt {
-    pub run: TimePoint,
-    pub attempt: i32,
-}
-
-/// The tasks that this one runs after, directly or not. In a cycle, it is one of them.
-pub fn ancestors<'a, Id: Ord + Copy + 'a>(id: Id, parents: impl Fn(Id) -> &'a [Id]) -> BTreeSet<Id> {
-    let (mut found, mut open) = (BTreeSet::new(), parents(id).to_vec());
-    while let Some(next) = open.pop() {
-        if found.insert(next) {
-            open.extend(parents(next));
+impl<Id: Ord> ScheduledTask<Id> {
+    fn next_attempt(&self, tasks: &BTreeMap<Id, Self>, now: TimePoint) -> Option<NextAttempt> {
+        let active_since = self.active_since?;
+        if let Some(retry) = self.retry() {
+            return Some(retry);
         }
-    }
-    found
-}
-
-/// Its ancestors that have no parents.
-pub fn roots<'a, Id: Ord + Copy + 'a>(id: Id, parents: impl Fn(Id) -> &'a [Id]) -> Vec<Id> {
-    ancestors(id, &parents).into_iter().filter(|&it| parents(it).is_empty()).collect()
-}
-
-/// The task's next turn, and when it is due.
-fn turn<Id: Ord>(
-    tasks: &BTreeMap<Id, ScheduledTask<Id>>,
-    task: &ScheduledTask<Id>,
-    now: TimePoint,
-) -> Option<(TimePoint, PendingAttempt)> {
-    let since = task.active_since?;
-    let is_news = |at: TimePoint| at > since && Some(at) > task.passed_at;
-    if let Some(last) = task.last.filter(|it| !it.succeeded && it.number <= task.retries && is_news(it.ended_at)) {
-        let pause = (POLL * 2u32.pow(last.number.clamp(1, 8) as u32)).min(LONGEST_PAUSE);
-        return Some((last.ended_at + pause, PendingAttempt { run: last.run, attempt: last.number.saturating_add(1) }));
-    }
-    let (due_at, run) = match &task.trigger {
-        Trigger::Schedule(schedule) => {
-            let latest = task.last.map(|it| it.run).max(task.passed_at).unwrap_or_default();
-            (schedule.next(since, latest.max(since))?, now)
-        }
-        Trigger::Condition => (task.last.map(|it| it.ended_at).max(task.passed_at).map_or(since, |at| at + POLL), now),
-        Trigger::After(parents) => {
-            let succeeded = |parent| tasks.get(parent)?.last.filter(|it| it.succeeded);
-            let attempts: Vec<Attempt> = parents.iter().map(succeeded).collect::<Option<_>>()?;
-            let latest = attempts.iter().max_by_key(|it| it.ended_at).filter(|it| is_news(it.ended_at))?;
-            if attempts.iter().any(|it| it.run != latest.run) || task.last.is_some_and(|it| it.run == latest.run) {
-                return None;
+        match &self.trigger {
+            Trigger::Schedule(schedule) => {
+                let last_due = self.last.map(|last| last.run).max(self.skipped_at).unwrap_or_default();
+                let due_at = schedule.next(active_since, last_due.max(active_since))?;
+                Some(NextAttempt::first_of(now, due_at))
             }
-            (latest.ended_at, latest.run)
+            Trigger::Condition => {
+                let due_at = match self.last.map(|last| last.ended_at).max(self.skipped_at) {
+                    Some(last_tested) => last_tested + POLL,
+                    None => active_since,
+                };
+                Some(NextAttempt::first_of(now, due_at))
+            }
+            Trigger::After(parents) => self.after_parents(parents, tasks),
+            Trigger::Call => None,
         }
-        Trigger::Call => return None,
-    };
-    Some((due_at, PendingAttempt { run, attempt: 1 }))
+    }
+
+    fn retry(&self) -> Option<NextAttempt> {
+        let last = self.last?;
+        if last.succeeded || last.number > self.retries || !self.may_follow(last) {
+            return None;
+        }
+        let pause = POLL * 2u32.pow(last.number.clamp(1, 8) as u32);
+        Some(NextAttempt {
+            due_at: last.ended_at + pause.min(LONGEST_PAUSE),
+            pending: PendingAttempt { run: last.run, attempt: last.number.saturating_add(1) },
+        })
+    }
+
+    /// A task is due once all its parents have succeeded in one run, unless it has been in that run already.
+    fn after_parents(&self, parents: &[Id], tasks: &BTreeMap<Id, Self>) -> Option<NextAttempt> {
+        let mut attempts = Vec::new();
+        for parent in parents {
+            attempts.push(tasks.get(parent)?.last?);
+        }
+        let latest = *attempts.iter().max_by_key(|attempt| attempt.ended_at)?;
+        let all_succeeded = attempts.iter().all(|attempt| attempt.succeeded && attempt.run == latest.run);
+        let has_run = self.last.is_some_and(|last| last.run == latest.run);
+        if !all_succeeded || has_run || !self.may_follow(latest) {
+            return None;
+        }
+        Some(NextAttempt::first_of(latest.run, latest.ended_at))
+    }
+
+    /// An attempt that ended before the task was resumed, or before its last skip, calls for nothing any more.
+    fn may_follow(&self, attempt: Attempt) -> bool {
+        Some(attempt.ended_at) > self.active_since.max(self.skipped_at)
+    }
 }
 
-/// Each task's next turn with its time, earliest first. `busy` holds those that are running.
-/// A root waits until the last run of its graph is over.
-pub fn turns<Id: Ord + Copy>(
+/// The next attempt of each task that has one, earliest first. `busy` holds the tasks that are running.
+pub fn next_attempts<Id: Ord + Copy>(
     tasks: &BTreeMap<Id, ScheduledTask<Id>>,
     busy: &BTreeSet<Id>,
     now: TimePoint,
-) -> Vec<(TimePoint, Id, PendingAttempt)> {
+) -> Vec<(Id, NextAttempt)> {
+    let mut attempts = Vec::new();
+    for (&id, task) in tasks {
+        if let Some(next) = task.next_attempt(tasks, now) {
+            attempts.push((id, next));
+        }
+    }
+
+    // A root waits until the last run of its graph is over.
     let parents = |id| match tasks.get(&id) {
         Some(ScheduledTask { trigger: Trigger::After(parents), .. }) => &parents[..],
         _ => &[],
     };
-    let next = |(&id, task)| turn(tasks, task, now).map(|(due_at, turn)| (due_at, id, turn));
-    let mut turns: Vec<_> = tasks.iter().filter_map(next).collect();
-    let unfinished = turns.iter().map(|(_, id, _)| id).chain(busy);
-    let held: BTreeSet<Id> = unfinished.flat_map(|&id| roots(id, parents)).collect();
-    turns.retain(|(_, id, _)| !busy.contains(id) && !held.contains(id));
-    turns.sort_by_key(|&(due_at, ..)| due_at);
-    turns
+    let unfinished = attempts.iter().map(|(id, _)| id).chain(busy);
+    let waiting_roots: BTreeSet<Id> = unfinished.flat_map(|&id| task_graph::roots(id, parents)).collect();
+
+    attempts.retain(|(id, _)| !busy.contains(id) && !waiting_roots.contains(id));
+    attempts.sort_by_key(|(_, next)| next.due_at);
+    attempts
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn s(count: u64) -> Duration {
+    fn seconds(count: u64) -> Duration {
         Duration::from_secs(count)
     }
 
@@ -139,28 +185,33 @@ mod tests {
     fn task(after: &str, last: Option<(u64, bool)>) -> ScheduledTask<char> {
         ScheduledTask {
             trigger: match after {
-                "" => Trigger::Schedule(Schedule::Every(s(10))),
+                "" => Trigger::Schedule(Schedule::Every(seconds(10))),
                 _ => Trigger::After(after.chars().collect()),
             },
-            active_since: Some(s(0)),
+            active_since: Some(seconds(0)),
             retries: 0,
-            last: last.map(|(run, succeeded)| Attempt { run: s(run), number: 1, ended_at: s(run + 1), succeeded }),
-            passed_at: None,
+            last: last.map(|(run, succeeded)| Attempt {
+                run: seconds(run),
+                number: 1,
+                ended_at: seconds(run + 1),
+                succeeded,
+            }),
+            skipped_at: None,
         }
     }
 
-    fn next(tasks: &[ScheduledTask<char>], busy: &str) -> Vec<(TimePoint, char, PendingAttempt)> {
-        turns(&('a'..).zip(tasks.iter().cloned()).collect(), &busy.chars().collect(), s(99))
+    fn next(tasks: &[ScheduledTask<char>], busy: &str) -> Vec<(char, NextAttempt)> {
+        next_attempts(&('a'..).zip(tasks.iter().cloned()).collect(), &busy.chars().collect(), seconds(99))
     }
 
     fn names(tasks: &[ScheduledTask<char>], busy: &str) -> String {
-        next(tasks, busy).iter().map(|(_, id, _)| id).collect()
+        next(tasks, busy).iter().map(|(id, _)| id).collect()
     }
 
     #[test]
     fn missed_runs_collapse_into_one() {
-        assert_eq!(next(&[task("", Some((10, true)))], ""), [(s(20), 'a', PendingAttempt { run: s(99), attempt: 1 })]);
-        assert_eq!(next(&[task("", Some((99, true)))], "")[0].0, s(100));
+        assert_eq!(next(&[task("", Some((10, true)))], ""), [('a', NextAttempt::first_of(seconds(99), seconds(20)))]);
+        assert_eq!(next(&[task("", Some((99, true)))], "")[0].1.due_at, seconds(100));
     }
 
     #[test]
@@ -176,21 +227,22 @@ mod tests {
         let root = || task("", Some((10, true)));
         assert_eq!(names(&[root(), task("a", None)], "b"), "");
         assert_eq!(names(&[root(), task("a", Some((10, true)))], ""), "a");
-        assert_eq!(names(&[root(), ScheduledTask { passed_at: Some(s(12)), ..task("a", None) }], ""), "a");
+        assert_eq!(names(&[root(), ScheduledTask { skipped_at: Some(seconds(12)), ..task("a", None) }], ""), "a");
     }
 
     #[test]
     fn a_resumed_child_does_not_join_a_run_that_is_over() {
-        let child = ScheduledTask { active_since: Some(s(12)), ..task("a", None) };
+        let child = ScheduledTask { active_since: Some(seconds(12)), ..task("a", None) };
         assert_eq!(names(&[task("", Some((10, true))), child], ""), "a");
     }
 
     #[test]
     fn a_retry_belongs_to_the_run_that_failed() {
         let flaky = ScheduledTask { retries: 1, ..task("", Some((10, false))) };
-        let retry = PendingAttempt { run: s(10), attempt: 2 };
-        assert_eq!(next(std::slice::from_ref(&flaky), ""), [(s(11) + POLL * 2, 'a', retry)]);
-        let spent = ScheduledTask { last: flaky.last.map(|it| Attempt { number: 2, ..it }), ..flaky };
-        assert_eq!(next(&[spent], "")[0].2.attempt, 1);
+        let retry =
+            NextAttempt { due_at: seconds(11) + POLL * 2, pending: PendingAttempt { run: seconds(10), attempt: 2 } };
+        assert_eq!(next(std::slice::from_ref(&flaky), ""), [('a', retry)]);
+        let spent = ScheduledTask { last: flaky.last.map(|last| Attempt { number: 2, ..last }), ..flaky };
+        assert_eq!(next(&[spent], "")[0].1.pending.attempt, 1);
     }
 }

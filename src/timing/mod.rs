@@ -4,3 +4,5 @@ pub mod attempts;
 pub mod schedule;
 pub mod spelling;
 pub mod tables;
+pub mod task_graph;
+mod zoned;

@@ -2,20 +2,21 @@
 
 use super::spelling;
 use super::tables::TimePoint;
+use super::zoned::{DAY, Zoned};
 use crate::error::{Error, Result};
-use chrono::{DateTime, NaiveDateTime};
+use croner::Cron;
 use croner::parser::{CronParser, FixedTimeRule, Seconds, Year};
-use croner::{CivilDateTime, Cron, CronDateTime, CronError, Resolution, Weekday};
-use std::cmp::Ordering;
 use std::rc::Rc;
 use std::time::Duration;
 
+pub use super::zoned::Zone;
+
 /// The Unix time from which a [`TimePoint`] counts: the start of the year 2000.
 const EPOCH: i64 = 946_684_800;
-const DAY: i64 = 86_400;
 
-/// How many seconds a time zone is ahead of UTC at a Unix time.
-pub type Zone = Rc<dyn Fn(i64) -> i64>;
+const VALID_SCHEDULES: &str = "an interval from 100 ms to 100 years, with a unit for each number ('10 seconds'), \
+    five cron fields that match some day ('0 6 * * *'), or those with a time zone's name or its offset from UTC \
+    ('USING CRON 0 6 * * * Europe/Oslo', 'USING CRON 0 6 * * * UTC+2')";
 
 #[derive(Clone)]
 pub enum Schedule {
@@ -27,64 +28,77 @@ impl Schedule {
     const SHORTEST: Duration = Duration::from_millis(100);
     const LONGEST: Duration = Duration::from_secs(100 * 366 * DAY as u64);
 
-    /// Refuses what PostgreSQL would misread. `interval` and `zone` read an interval and a time zone as it does.
+    /// Reads what a user typed, and refuses the spellings that PostgreSQL would misread.
+    ///
+    /// `read_interval` and `find_zone` read an interval and a time zone as PostgreSQL does.
     pub fn parse(
         text: &str,
-        interval: impl FnOnce(&str) -> Option<Duration>,
-        zone: impl FnOnce(&str) -> Option<Zone>,
+        read_interval: impl FnOnce(&str) -> Option<Duration>,
+        find_zone: impl FnOnce(&str) -> Option<Zone>,
     ) -> Result<Self> {
-        let plain_interval = |text: &str| spelling::is_plain_interval(text).then(|| interval(text))?;
-        let named_zone = |name: &str| spelling::is_zone_name(name).then(|| zone(name))?;
+        let plain_interval = |text: &str| if spelling::is_plain_interval(text) { read_interval(text) } else { None };
+        let named_zone = |name: &str| if spelling::is_zone_name(name) { find_zone(name) } else { None };
         Self::stored(text, plain_interval, named_zone).ok_or_else(|| Error::InvalidOption {
             option: "schedule",
             value: text.into(),
-            valid:
-                "an interval from 100 ms to 100 years, with a unit for each number ('10 seconds'), five cron fields \
-                    that match some day ('0 6 * * *'), or those with a time zone's name or its offset from UTC \
-                    ('USING CRON 0 6 * * * Europe/Oslo', 'USING CRON 0 6 * * * UTC+2')"
-                    .into(),
+            valid: VALID_SCHEDULES.into(),
         })
     }
 
-    /// A schedule from the catalog, which an earlier release may have taken in any of PostgreSQL's spellings.
+    /// Reads a schedule from the catalog, which an earlier release may have taken in any of PostgreSQL's spellings.
     pub fn stored(
         text: &str,
-        interval: impl FnOnce(&str) -> Option<Duration>,
-        zone: impl FnOnce(&str) -> Option<Zone>,
+        read_interval: impl FnOnce(&str) -> Option<Duration>,
+        find_zone: impl FnOnce(&str) -> Option<Zone>,
     ) -> Option<Self> {
+        if let Some(cron) = Self::cron(text, find_zone) {
+            return Some(cron);
+        }
         // PostgreSQL skips punctuation, so it would find an interval in a pattern whose time zone it has lost.
-        let every = || interval(text).filter(|length| (Self::SHORTEST..=Self::LONGEST).contains(length));
-        Self::cron(text, zone).or_else(|| (!text.contains('*')).then(every)?.map(Self::Every))
+        if text.contains('*') {
+            return None;
+        }
+        let length = read_interval(text)?;
+        (Self::SHORTEST..=Self::LONGEST).contains(&length).then_some(Self::Every(length))
     }
 
+    /// Reads `[USING CRON] pattern [zone]`. The pattern has five fields, or is one word such as `@daily`.
     fn cron(text: &str, find_zone: impl FnOnce(&str) -> Option<Zone>) -> Option<Self> {
-        let words: Vec<&str> = text.split_whitespace().collect();
-        let words = match &words[..] {
-            [using, cron, rest @ ..] if using.eq_ignore_ascii_case("using") && cron.eq_ignore_ascii_case("cron") => {
-                rest
-            }
-            all => all,
-        };
-        let (fields, zone) = match words.split_at_checked(if words.first()?.starts_with('@') { 1 } else { 5 })? {
-            (fields, []) => (fields, Rc::new(|_| 0_i64) as Zone),
-            (fields, [name]) if let Some(offset) = spelling::utc_offset(name) => {
-                (fields, Rc::new(move |_| offset) as Zone)
-            }
+        let mut words: Vec<&str> = text.split_whitespace().collect();
+        if let [using, cron, ..] = words[..]
+            && using.eq_ignore_ascii_case("using")
+            && cron.eq_ignore_ascii_case("cron")
+        {
+            words.drain(..2);
+        }
+        let field_count = if words.first()?.starts_with('@') { 1 } else { 5 };
+        let (fields, rest) = words.split_at_checked(field_count)?;
+        let zone: Zone = match rest {
+            [] => Rc::new(|_| 0),
+            [name] if let Some(offset) = spelling::utc_offset(name) => Rc::new(move |_| offset),
             // A number would pass for an offset, but is a sixth field.
-            (fields, [name]) if name.starts_with(char::is_alphabetic) => (fields, find_zone(name)?),
+            [name] if name.starts_with(char::is_alphabetic) => find_zone(name)?,
             _ => return None,
         };
-        let parser = CronParser::builder().seconds(Seconds::Disallowed).year(Year::Disallowed).sloppy_ranges(true);
-        let pattern = parser.fixed_time_rule(FixedTimeRule::NoWildcard).build().parse(&fields.join(" ")).ok()?;
-        Some(Self::Cron(Box::new(pattern), zone)).filter(|it| it.next(TimePoint::ZERO, TimePoint::ZERO).is_some())
+        let parser = CronParser::builder()
+            .seconds(Seconds::Disallowed)
+            .year(Year::Disallowed)
+            .sloppy_ranges(true)
+            .fixed_time_rule(FixedTimeRule::NoWildcard)
+            .build();
+        let pattern = parser.parse(&fields.join(" ")).ok()?;
+        let schedule = Self::Cron(Box::new(pattern), zone);
+        let matches_some_day = schedule.next(TimePoint::ZERO, TimePoint::ZERO).is_some();
+        matches_some_day.then_some(schedule)
     }
 
     /// The first time that is later than `after`. Intervals count from `start`, so they do not drift.
     pub fn next(&self, start: TimePoint, after: TimePoint) -> Option<TimePoint> {
         match self {
             Self::Every(length) => {
-                let passed = after.saturating_sub(start).as_micros() / length.as_micros();
-                Some(start + Duration::from_micros(((passed + 1) * length.as_micros()).try_into().ok()?))
+                let intervals_passed = after.saturating_sub(start).as_micros() / length.as_micros();
+                let micros = (intervals_passed + 1) * length.as_micros();
+                Some(start + Duration::from_micros(micros.try_into().ok()?))
             }
             Self::Cron(pattern, zone) => {
                 let after = Zoned { unix: EPOCH + after.as_secs() as i64, zone };
@@ -95,54 +109,10 @@ impl Schedule {
     }
 }
 
-/// Lets the search use the server's rules for time zones, in place of a copy that would age.
-#[derive(Clone)]
-struct Zoned<'a> {
-    unix: i64,
-    zone: &'a Zone,
-}
-
-impl Zoned<'_> {
-    fn wall_clock(&self) -> NaiveDateTime {
-        DateTime::from_timestamp(self.unix + (self.zone)(self.unix), 0).unwrap_or_default().naive_utc()
-    }
-}
-
-impl CronDateTime for Zoned<'_> {
-    fn to_civil(&self) -> CivilDateTime {
-        self.wall_clock().to_civil()
-    }
-
-    fn civil_weekday(&self) -> Weekday {
-        self.wall_clock().civil_weekday()
-    }
-
-    /// Tries the offsets of the day before and the day after.
-    fn resolve_civil(&self, civil: CivilDateTime) -> Result<Resolution<Self>, CronError> {
-        let Resolution::Single(wall_clock) = NaiveDateTime::default().resolve_civil(civil)? else {
-            return Err(CronError::InvalidTime);
-        };
-        let local = wall_clock.and_utc().timestamp();
-        let candidates = [-DAY, DAY].map(|shift| Self { unix: local - (self.zone)(local + shift), zone: self.zone });
-        Ok(match candidates.map(|it| (it.wall_clock() == wall_clock).then_some(it)) {
-            [Some(first), Some(second)] if first.unix != second.unix => Resolution::Ambiguous(first, second),
-            [Some(only), _] | [_, Some(only)] => Resolution::Single(only),
-            [None, None] => Resolution::Gap,
-        })
-    }
-
-    fn checked_add_seconds(&self, seconds: i64) -> Option<Self> {
-        Some(Self { unix: self.unix.checked_add(seconds)?, zone: self.zone })
-    }
-
-    fn cmp_instant(&self, other: &Self) -> Ordering {
-        self.unix.cmp(&other.unix)
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use chrono::NaiveDateTime;
 
     fn unix(utc: &str) -> i64 {
         format!("2026-{}:00", utc.replace(' ', "T")).parse::<NaiveDateTime>().unwrap().and_utc().timestamp()

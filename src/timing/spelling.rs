@@ -6,6 +6,7 @@
 /// Whether every number has its unit, as in `1h 30min`, `1 day 02:00:00` and `PT5M`. PostgreSQL checks the units.
 pub fn is_plain_interval(text: &str) -> bool {
     let text = text.trim();
+    // A text that begins with P is in the form of ISO 8601.
     if text.starts_with('P') {
         return text.ends_with(char::is_alphabetic) && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '.');
     }
@@ -16,6 +17,7 @@ pub fn is_plain_interval(text: &str) -> bool {
         let is_clear = match number.matches(':').count() {
             0 => !number.is_empty() && !unit.is_empty(),
             2 => unit.is_empty(),
+            // `1:30` could be hours and minutes, or minutes and seconds.
             _ => false,
         };
         if !is_clear {
@@ -48,12 +50,13 @@ pub fn utc_offset(zone: &str) -> Option<i64> {
     if !is_digits || hours.len() > 2 || minutes.len() != 2 {
         return None;
     }
-    let (hours, minutes): (i64, i64) = (hours.parse().ok()?, minutes.parse().ok()?);
+    let hours: i64 = hours.parse().ok()?;
+    let minutes: i64 = minutes.parse().ok()?;
     (hours <= 15 && minutes < 60).then_some(sign * (hours * 3600 + minutes * 60))
 }
 
-/// Whether PostgreSQL looks the zone up by name. It takes any other text with a digit for a POSIX rule, whose offset
-/// counts westward.
+/// Whether PostgreSQL looks the zone up by name. Any other text with a digit is a POSIX rule to PostgreSQL, and the
+/// offset in such a rule counts westward.
 pub fn is_zone_name(zone: &str) -> bool {
     const WITH_DIGITS: [&str; 5] = ["GMT0", "EST5EDT", "CST6CDT", "MST7MDT", "PST8PDT"];
     let zone = zone.to_ascii_uppercase();

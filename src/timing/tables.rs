@@ -1,4 +1,11 @@
 //! When a dynamic table is due, as a pure function of the graph, the lags, recent refreshes and the time.
+//!
+//! A change that just misses one refresh must be in the table by the end of the next. That next refresh may be slower
+//! than the last, and may have to wait for a worker. So a table is due after three quarters of its lag, less twice the
+//! time that its refreshes take.
+//!
+//! For example, a table has a lag of 1000 ms, its refreshes take 200 ms, and it was current at the time 0. It is due
+//! at 750 - 400 = 350 ms. That is rounded down to a tenth of the lag, so its refresh starts at 300 ms.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -13,42 +20,48 @@ pub struct ScheduledTable<Id> {
     pub lag: Option<Duration>,
     /// The tables that a refresh of this one refreshes first.
     pub upstream: Vec<Id>,
-    /// The last moment at which it is known to have been current.
+    /// The last moment at which the table is known to have been current.
     pub current_at: Option<TimePoint>,
     /// How long its refreshes have taken of late, upstream included.
     pub duration: Duration,
-    /// After a failure, nothing that includes it starts before this moment.
+    /// After a failure, no pipeline that includes the table starts before this moment.
     pub retry_at: Option<TimePoint>,
 }
 
-/// The wait after so many failures in a row, the last of which took so long. It starts at the lag and doubles up to a
-/// minute, but keeps a table that fails from having a worker for more than a tenth of the time.
+impl<Id> ScheduledTable<Id> {
+    fn due_at(&self, lag: Duration) -> TimePoint {
+        let Some(current_at) = self.current_at else { return TimePoint::ZERO };
+        let tenth = lag / 10;
+        // The lower bound keeps a table that cannot keep its lag from being refreshed without a pause.
+        let period = (lag * 3 / 4).saturating_sub(self.duration * 2).max(tenth);
+        // Rounding lets many tables wake the scheduler together.
+        round_down(current_at + period, tenth)
+    }
+}
+
+fn round_down(time: TimePoint, step: Duration) -> TimePoint {
+    let excess = time.as_micros() % step.as_micros().max(1);
+    time - Duration::from_micros(excess as u64)
+}
+
+/// The wait after so many failures in a row, the last of which took so long. The wait starts at the lag and doubles up
+/// to a minute. A table that keeps failing never has a worker for more than a tenth of the time.
 pub fn backoff(lag: Option<Duration>, failures: i32, took: Duration) -> Duration {
     let minute = Duration::from_secs(60);
-    let doubled = lag.unwrap_or(minute).saturating_mul(2u32.saturating_pow(failures.max(1) as u32 - 1));
+    let doublings = failures.max(1) as u32 - 1;
+    let doubled = lag.unwrap_or(minute).saturating_mul(2u32.saturating_pow(doublings));
     doubled.min(minute).max(took * 10)
 }
 
-/// A change that just missed one refresh must be in by the end of the next, which may be slower and
-/// may have to wait for a worker. The floor keeps a table that cannot keep its lag from spinning.
-fn period(lag: Duration, duration: Duration) -> Duration {
-    (lag * 3 / 4).saturating_sub(duration * 2).max(lag / 10)
-}
-
-/// Rounded down to a tenth of the lag, so that many tables wake the scheduler together.
-fn start_after(current_at: TimePoint, lag: Duration, duration: Duration) -> TimePoint {
-    let latest = current_at + period(lag, duration);
-    latest - Duration::from_micros((latest.as_micros() % (lag / 10).as_micros().max(1)) as u64)
-}
-
-/// The table and all that it pulls along.
+/// The table, and all the tables that its refresh refreshes first.
 pub fn pipeline<Id: Ord + Copy>(tables: &BTreeMap<Id, ScheduledTable<Id>>, id: Id) -> BTreeSet<Id> {
-    let (mut found, mut open) = (BTreeSet::new(), vec![id]);
-    while let Some(next) = open.pop() {
+    let mut found = BTreeSet::new();
+    let mut unvisited = vec![id];
+    while let Some(next) = unvisited.pop() {
         if let Some(table) = tables.get(&next)
             && found.insert(next)
         {
-            open.extend(&table.upstream);
+            unvisited.extend(&table.upstream);
         }
     }
     found
@@ -56,42 +69,60 @@ pub fn pipeline<Id: Ord + Copy>(tables: &BTreeMap<Id, ScheduledTable<Id>>, id: I
 
 #[derive(Debug, PartialEq)]
 pub struct Due<Id> {
-    /// To start now, most urgent first. No two of their pipelines meet.
+    /// The tables to start now, most urgent first. No two of their pipelines share a table.
     pub now: Vec<Id>,
-    /// When the next of the others falls due.
+    /// When the next of the other tables falls due.
     pub next: Option<TimePoint>,
+}
+
+/// A table whose time has come.
+struct Candidate<Id> {
+    id: Id,
+    /// When the table exceeds its lag. `None`, which sorts first, if it is not known to have been current.
+    deadline: Option<TimePoint>,
+    pipeline: BTreeSet<Id>,
 }
 
 /// `busy` holds the tables that are being refreshed.
 pub fn due<Id: Ord + Copy>(tables: &BTreeMap<Id, ScheduledTable<Id>>, busy: &BTreeSet<Id>, now: TimePoint) -> Due<Id> {
-    let (mut ready, mut later) = (Vec::new(), Vec::new());
+    let mut candidates = Vec::new();
+    let mut later = Vec::new();
     for (&id, table) in tables {
         let Some(lag) = table.lag else { continue };
-        let start = table.current_at.map_or(TimePoint::ZERO, |at| start_after(at, lag, table.duration));
-        if start > now {
-            later.push(start);
+        let due_at = table.due_at(lag);
+        if due_at > now {
+            later.push(due_at);
             continue;
         }
         let pipeline = pipeline(tables, id);
         match pipeline.iter().filter_map(|member| tables[member].retry_at).max() {
-            Some(retry) if retry > now => later.push(retry),
-            _ => ready.push((table.current_at.map(|at| at + lag), id, pipeline)),
+            Some(retry_at) if retry_at > now => later.push(retry_at),
+            _ => candidates.push(Candidate { id, deadline: table.current_at.map(|time| time + lag), pipeline }),
         }
     }
-    ready.sort();
-    let pulled: BTreeSet<Id> = (ready.iter())
-        .filter(|(.., pipeline)| pipeline.is_disjoint(busy))
-        .flat_map(|(_, id, pipeline)| pipeline.iter().copied().filter(move |member| member != id))
-        .collect();
-    let mut taken = busy.clone();
-    ready.retain(|(_, id, pipeline)| {
-        let starts = !pulled.contains(id) && pipeline.is_disjoint(&taken);
-        if starts {
-            taken.extend(pipeline);
+    Due { now: choose(candidates, busy), next: later.into_iter().min() }
+}
+
+/// Chooses candidates whose pipelines share no table, most urgent first. A candidate in the pipeline of another is
+/// left to that other.
+fn choose<Id: Ord + Copy>(mut candidates: Vec<Candidate<Id>>, busy: &BTreeSet<Id>) -> Vec<Id> {
+    candidates.retain(|candidate| candidate.pipeline.is_disjoint(busy));
+    candidates.sort_by_key(|candidate| (candidate.deadline, candidate.id));
+
+    let mut upstream: BTreeSet<Id> = BTreeSet::new();
+    for candidate in &candidates {
+        upstream.extend(candidate.pipeline.iter().filter(|&&member| member != candidate.id));
+    }
+
+    let mut chosen = Vec::new();
+    let mut taken = BTreeSet::new();
+    for candidate in candidates {
+        if !upstream.contains(&candidate.id) && candidate.pipeline.is_disjoint(&taken) {
+            chosen.push(candidate.id);
+            taken.extend(candidate.pipeline);
         }
-        starts
-    });
-    Due { now: ready.into_iter().map(|(_, id, _)| id).collect(), next: later.into_iter().min() }
+    }
+    chosen
 }
 
 #[cfg(test)]
@@ -139,7 +170,7 @@ mod tests {
     }
 
     #[test]
-    fn pipelines_that_meet_take_turns_and_the_tighter_deadline_wins() {
+    fn pipelines_that_meet_run_one_by_one_and_the_tighter_deadline_wins() {
         let tables = || [('a', table(None, &[])), ('b', table(Some(300), &['a'])), ('c', table(Some(200), &['a']))];
         assert_eq!(due_at(tables(), "", 500).now, ['c']);
         assert!(due_at(tables(), "a", 500).now.is_empty());

@@ -13,7 +13,7 @@ pub struct QueryUsage {
     pub reads: Vec<Read>,
     pub functions: Vec<CalledFunction>,
     /// Each relation that is a constant argument of a function, with that function.
-    pub passed: Vec<(CalledFunction, Relation)>,
+    pub relation_arguments: Vec<(CalledFunction, Relation)>,
     /// A construct through which the result changes though no row does.
     pub obstacle: Option<String>,
     pub locks_rows: bool,
@@ -139,7 +139,7 @@ impl QueryUsage {
                 let named = list::cast::<pg_sys::NamedArgExpr>(argument, NodeTag::T_NamedArgExpr);
                 let value = list::cast::<pg_sys::Const>(named.map_or(argument, |it| it.arg.cast()), NodeTag::T_Const);
                 if let Some(value) = value.filter(|it| it.consttype == pg_sys::REGCLASSOID && !it.constisnull) {
-                    self.passed
+                    self.relation_arguments
                         .push((CalledFunction::new(call.funcid), Relation::new(value.constvalue.value() as u32)));
                 }
             }

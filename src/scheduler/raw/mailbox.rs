@@ -1,93 +1,79 @@
 //! Hands jobs to a background worker, one at a time, through a little dynamic shared memory.
+//!
+//! The sender writes a job as JSON, sets `is_pending`, and wakes the worker. The worker does the job, writes the outcome
+//! over it, clears `is_pending`, and wakes the sender. For example, `{"Refresh":16402}` comes back as
+//! `{"Table":"Refreshed"}`.
+//!
+//! A new process loads whichever library is installed, so the worker may be of another release than the sender. The
+//! sender therefore signs the segment with its version. A worker that finds another signature reads no job, and replies
+//! [`Reply::OtherVersion`]. That reply needs only the header, which all releases share.
 
+use super::segment::{Header, Segment};
 use crate::pg::worker::{self, Database, Process, WorkerSpec};
 use pgrx::pg_sys;
-use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicU64, Ordering::SeqCst};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use std::marker::PhantomData;
+use std::sync::atomic::{AtomicI32, Ordering::SeqCst};
 use std::time::Duration;
 
-/// A job, as a few numbers.
-pub type Message = [u64; 5];
+/// The status of a job whose outcome is in the message. Release 0.1.0 never gives this number.
+const DONE: u32 = 100;
+/// The status by which every release says that the versions do not match.
+const OTHER_VERSION: u32 = u32::MAX;
 
-#[derive(Default)]
-struct Shared {
-    job: [AtomicU64; 5],
-    /// From when the job is complete until the answer is.
-    is_pending: AtomicBool,
-    answer: AtomicU32,
-    closed: AtomicBool,
-    sender: AtomicI32,
-    receiver: AtomicI32,
+pub enum Reply<Outcome> {
+    Done(Outcome),
+    /// The worker did nothing, because its library is not of the sender's version or not of the database's.
+    OtherVersion,
 }
 
-struct Segment(*mut pg_sys::dsm_segment);
-
-impl Segment {
-    fn new(segment: *mut pg_sys::dsm_segment) -> Option<Self> {
-        // SAFETY: callers pass null, or a segment that they have just mapped.
-        unsafe { segment.as_mut().map(|it| pg_sys::dsm_pin_mapping(it)).map(|()| Self(segment)) }
-    }
-
-    fn shared(&self) -> &Shared {
-        // SAFETY: the segment holds a `Shared`, and stays mapped until it is dropped.
-        unsafe { &*pg_sys::dsm_segment_address(self.0).cast() }
-    }
-}
-
-impl Drop for Segment {
-    fn drop(&mut self) {
-        // SAFETY: the mapping is this value's own.
-        unsafe { pg_sys::dsm_detach(self.0) }
-    }
-}
-
-fn own_pid() -> i32 {
-    std::process::id() as i32
-}
-
-fn process(pid: &AtomicI32) -> Option<*mut pg_sys::PGPROC> {
-    // SAFETY: any pid may be asked about.
-    Some(unsafe { pg_sys::BackendPidGetProc(pid.load(SeqCst)) }).filter(|found| !found.is_null())
-}
-
-fn wake(pid: &AtomicI32) {
-    // SAFETY: a `PGPROC` is never freed, and waking the wrong process is harmless.
-    process(pid).inspect(|&found| unsafe { pg_sys::SetLatch(&raw mut (*found).procLatch) });
+/// A worker of release 0.1.0 takes these numbers for its job. To that worker, `1, 0` means "test the condition of the
+/// task with the OID 0", which does nothing. For the same reason no sender of 0.1.0 ever writes them.
+fn signature() -> [u64; 5] {
+    let number = |part: &str| part.parse().expect("Cargo gives the parts of the version as numbers");
+    let major = number(env!("CARGO_PKG_VERSION_MAJOR"));
+    let minor = number(env!("CARGO_PKG_VERSION_MINOR"));
+    let patch = number(env!("CARGO_PKG_VERSION_PATCH"));
+    [1, 0, major, minor, patch]
 }
 
 /// The sender's end. Dropping it ends the worker.
-pub struct Mailbox {
+pub struct Mailbox<Job, Outcome> {
     segment: Segment,
     process: Process,
+    messages: PhantomData<(Job, Outcome)>,
 }
 
-impl Mailbox {
+impl<Job: Serialize, Outcome: DeserializeOwned> Mailbox<Job, Outcome> {
     /// Launches a worker that calls [`serve`]. `None` if the server has no room for it.
-    pub fn open(program: WorkerSpec) -> Option<Self> {
-        // SAFETY: the segment is large enough, and is initialized before its handle is given out.
-        let (segment, handle) = unsafe {
-            let segment =
-                Segment::new(pg_sys::dsm_create(size_of::<Shared>(), pg_sys::DSM_CREATE_NULL_IF_MAXSEGMENTS as i32))?;
-            pg_sys::dsm_segment_address(segment.0)
-                .cast::<Shared>()
-                .write(Shared { sender: own_pid().into(), ..Shared::default() });
-            let handle = pg_sys::dsm_segment_handle(segment.0);
-            (segment, handle)
-        };
-        Some(Self { process: program.launch(Database::current(), handle)?, segment })
+    pub fn open(spec: WorkerSpec) -> Option<Self> {
+        let header = Header { signature: signature(), sender_pid: own_pid().into(), ..Header::default() };
+        let segment = Segment::create(header)?;
+        let process = spec.launch(Database::current(), segment.handle())?;
+        Some(Self { segment, process, messages: PhantomData })
     }
 
-    /// Only after the last job has been answered.
-    pub fn send(&self, job: Message) {
-        let shared = self.segment.shared();
-        shared.job.iter().zip(job).for_each(|(to, from)| to.store(from, SeqCst));
-        shared.is_pending.store(true, SeqCst);
-        wake(&shared.receiver);
+    /// The worker must have replied to the last job.
+    pub fn send(&self, job: &Job) {
+        write(&self.segment, job);
+        let header = self.segment.header();
+        header.is_pending.store(true, SeqCst);
+        wake(&header.worker_pid);
     }
 
-    /// The answer to the last job, once it is done.
-    pub fn answer(&self) -> Option<u32> {
-        let shared = self.segment.shared();
-        (!shared.is_pending.load(SeqCst)).then(|| shared.answer.load(SeqCst))
+    /// The reply to the last job, once there is one.
+    pub fn reply(&self) -> Option<Reply<Outcome>> {
+        let header = self.segment.header();
+        if header.is_pending.load(SeqCst) {
+            return None;
+        }
+        if header.status.load(SeqCst) == DONE
+            && let Some(outcome) = read(&self.segment)
+        {
+            return Some(Reply::Done(outcome));
+        }
+        Some(Reply::OtherVersion)
     }
 
     pub fn has_ended(&self) -> bool {
@@ -99,29 +85,68 @@ impl Mailbox {
     }
 }
 
-impl Drop for Mailbox {
+impl<Job, Outcome> Drop for Mailbox<Job, Outcome> {
     fn drop(&mut self) {
-        self.segment.shared().closed.store(true, SeqCst);
-        match self.answer() {
-            Some(_) => wake(&self.segment.shared().receiver),
-            None => self.process.terminate(),
+        let header = self.segment.header();
+        header.is_closed.store(true, SeqCst);
+        if header.is_pending.load(SeqCst) {
+            self.process.terminate();
+        } else {
+            wake(&header.worker_pid);
         }
     }
 }
 
-/// The worker's end: answers jobs until the sender closes the mailbox or is gone.
-pub fn serve(handle: u32, mut work: impl FnMut(Message) -> u32) {
-    // SAFETY: a handle that is no longer in use gives null.
-    let Some(segment) = Segment::new(unsafe { pg_sys::dsm_attach(handle) }) else { return };
-    let shared = segment.shared();
-    shared.receiver.store(own_pid(), SeqCst);
-    while !shared.closed.load(SeqCst) && process(&shared.sender).is_some() {
-        if shared.is_pending.load(SeqCst) {
-            shared.answer.store(work(shared.job.each_ref().map(|it| it.load(SeqCst))), SeqCst);
-            shared.is_pending.store(false, SeqCst);
-            wake(&shared.sender);
-        } else {
+/// The worker's end: replies to jobs until the sender closes the mailbox or is gone. `handle` is the argument with which
+/// [`Mailbox::open`] launched this worker.
+pub fn serve<Job: DeserializeOwned, Outcome: Serialize>(handle: u32, mut work: impl FnMut(Job) -> Reply<Outcome>) {
+    // SAFETY: only a mailbox launches a worker that comes here, and it passes the handle of its segment.
+    let Some(segment) = (unsafe { Segment::attach(handle) }) else { return };
+    let header = segment.header();
+    header.worker_pid.store(own_pid(), SeqCst);
+    while !header.is_closed.load(SeqCst) && !find_process(&header.sender_pid).is_null() {
+        if !header.is_pending.load(SeqCst) {
             worker::wait_latch(Duration::from_secs(1));
+            continue;
         }
+        let mut status = OTHER_VERSION;
+        if header.signature == signature()
+            && let Some(job) = read(&segment)
+            && let Reply::Done(outcome) = work(job)
+        {
+            write(&segment, &outcome);
+            status = DONE;
+        }
+        header.status.store(status, SeqCst);
+        header.is_pending.store(false, SeqCst);
+        wake(&header.sender_pid);
+    }
+}
+
+fn write(segment: &Segment, value: &impl Serialize) {
+    let json = serde_json::to_vec(value).expect("jobs and outcomes are plain data");
+    segment.message().expect("a segment of this release has a message").write(&json);
+}
+
+/// `None` if another build of the library wrote a message that this one cannot read.
+fn read<T: DeserializeOwned>(segment: &Segment) -> Option<T> {
+    serde_json::from_slice(&segment.message()?.read()).ok()
+}
+
+fn own_pid() -> i32 {
+    std::process::id() as i32
+}
+
+/// Null if there is no such process.
+fn find_process(pid: &AtomicI32) -> *mut pg_sys::PGPROC {
+    // SAFETY: any pid may be asked about.
+    unsafe { pg_sys::BackendPidGetProc(pid.load(SeqCst)) }
+}
+
+fn wake(pid: &AtomicI32) {
+    let process = find_process(pid);
+    if !process.is_null() {
+        // SAFETY: a `PGPROC` is never freed, and waking the wrong process is harmless.
+        unsafe { pg_sys::SetLatch(&raw mut (*process).procLatch) };
     }
 }

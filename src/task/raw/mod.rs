@@ -1,3 +1,4 @@
 //! Checks and runs a task's statements.
 
+pub mod refused;
 pub mod script;
