@@ -114,7 +114,8 @@ def test_a_table_that_is_repacked_keeps_what_was_written_meanwhile(db, connect, 
 
 
 @pytest.mark.parametrize("is_repeated", [False, True])
-def test_a_cancelled_reindex_of_a_log_loses_no_change(db, connect, log, is_repeated):
+def test_a_cancelled_reindex_of_a_log_loses_no_change(server, db, connect, log, is_repeated):
+    server.expect_in_log("cannot reindex invalid index")
     reindex = f"REINDEX TABLE CONCURRENTLY {log}"
     cancel_before_validation(
         db, connect, reindex, lambda early: add_orders(early, 4, 1000), lambda late: add_orders(late, 1001, 2000)
@@ -125,7 +126,8 @@ def test_a_cancelled_reindex_of_a_log_loses_no_change(db, connect, log, is_repea
     assert_no_order_is_lost(db)
 
 
-def test_a_cancelled_reindex_of_the_catalog_hides_no_definition(db, connect, followed):
+def test_a_cancelled_reindex_of_the_catalog_hides_no_definition(server, db, connect, followed):
+    server.expect_in_log("cannot reindex invalid index")
     reindex = "REINDEX TABLE CONCURRENTLY freshet.definitions"
     db.execute("CREATE TABLE early (n int); CREATE TABLE late (n int)")
     cancel_before_validation(
@@ -215,5 +217,5 @@ def test_state_in_another_format_is_computed_again(db, followed):
     db.execute("UPDATE freshet.definitions SET state_format = 0")
     add_order(db, 4)
     done = db.refresh("spread")
-    assert (done.action, done.reason) == ("reinitialize", "its state was stored by another release of freshet")
+    assert (done.action, done.reason) == ("full", "its state was stored by another release of freshet")
     db.check_each(["DELETE FROM orders WHERE id = 1"], "spread")

@@ -208,7 +208,8 @@ def test_health_reports_changes_that_nobody_consumes(db):
     create(db)
     add(db, 4)
     log = db.value("SELECT 'freshet.log_' || id FROM freshet.logs")
-    db.execute(f"UPDATE {log} SET committed_at = committed_at - interval '8 days'")
+    db.execute(f"""ALTER TABLE {log} DISABLE TRIGGER freshet_refuse_write;
+        UPDATE {log} SET committed_at = committed_at - interval '8 days'""")
     assert db.rows("SELECT object, problem ~ 'not been consumed' FROM freshet.health") == [("changes", True)]
     db.execute(CONSUME)
     assert db.rows("TABLE freshet.health") == []
