@@ -20,7 +20,7 @@ SELECT pg_extension_config_dump('freshet.authors', $$
 CREATE VIEW freshet.unvouched AS
 SELECT c.oid::regclass AS object,
        format('ALTER %s %I.%I OWNER TO ...', CASE c.relkind WHEN 'v' THEN 'VIEW' WHEN 'c' THEN 'TYPE' ELSE 'TABLE' END,
-              n.nspname, c.relname) AS remedy
+              n.nspname, c.relname) COLLATE "default" AS remedy
 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace JOIN pg_roles r ON r.oid = c.relowner
 WHERE r.rolsuper
   AND NOT EXISTS (SELECT FROM freshet.authors a WHERE a.object = c.oid AND (a.is_superuser OR a.author = r.rolname));

@@ -16,8 +16,9 @@ UPDATE = "ALTER EXTENSION freshet UPDATE"
 
 # All that a release decides about the relation c.
 RELATION = """(
-    c.relacl, c.reloptions, c.relreplident, pg_get_viewdef(c.oid),
-    ARRAY(SELECT (attname, format_type(atttypid, atttypmod), attnotnull, attstorage, pg_get_expr(adbin, adrelid))
+    coalesce(c.relacl, acldefault('r', c.relowner)), c.reloptions, c.relreplident, pg_get_viewdef(c.oid),
+    ARRAY(SELECT (attname, format_type(atttypid, atttypmod), attcollation, attnotnull, attstorage,
+                  pg_get_expr(adbin, adrelid))
           FROM pg_attribute LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
           WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped ORDER BY attnum),
     ARRAY(SELECT pg_get_indexdef(indexrelid) FROM pg_index WHERE indrelid = c.oid ORDER BY 1),
