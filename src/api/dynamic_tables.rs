@@ -7,7 +7,6 @@ use crate::dynamic::{self, NewDynamicTable};
 use crate::options::{Choice, Initialize, RefreshMode};
 use crate::pg::ffi::text;
 use crate::pg::relation::Relation;
-use crate::rows::result_set::ResultSet;
 use crate::{monitor, pipeline, refresh};
 use pgrx::pg_sys::Oid;
 use pgrx::prelude::*;
@@ -47,17 +46,11 @@ fn create_dynamic_table(
 }
 
 #[pg_extern(sql = false)]
-fn refresh(name: Option<Oid>, rebuild: Option<bool>, fcinfo: pg_sys::FunctionCallInfo) -> Record {
+fn refresh(name: Option<Oid>, rebuild: Option<bool>, fcinfo: Call<'_>) -> Record {
     call(|| {
         let outcome = pipeline::refresh(required_relation(name, "name")?, rebuild.unwrap_or(false))?;
         let (action, written) = (outcome.action.word().to_string(), outcome.written);
-        Call::from(fcinfo).record(&[
-            &action,
-            &outcome.reason,
-            &written.inserted,
-            &written.deleted,
-            &outcome.data_timestamp,
-        ])
+        fcinfo.record(&[&action, &outcome.reason, &written.inserted, &written.deleted, &outcome.data_timestamp])
     })
 }
 
@@ -91,10 +84,10 @@ fn resume(name: Option<Oid>) {
 }
 
 #[pg_extern(sql = false)]
-fn verify(name: Option<Oid>, fcinfo: pg_sys::FunctionCallInfo) -> Record {
+fn verify(name: Option<Oid>, fcinfo: Call<'_>) -> Record {
     call(|| {
         let mismatch = pipeline::verify(required_relation(name, "name")?)?;
-        Call::from(fcinfo).record(&[&mismatch.missing, &mismatch.extra])
+        fcinfo.record(&[&mismatch.missing, &mismatch.extra])
     })
 }
 
@@ -108,11 +101,11 @@ fn explain(name: Option<Oid>) -> SetOfIterator<'static, Vec<u8>> {
 }
 
 #[pg_extern(sql = false)]
-fn explain_query(query: Option<&[u8]>, fcinfo: pg_sys::FunctionCallInfo) -> Record {
+fn explain_query(query: Option<&[u8]>, fcinfo: Call<'_>) -> Record {
     call(|| {
         let reason = dynamic::explain_query(&required_text(query, "query")?)?;
         let mode = if reason.is_some() { RefreshMode::Full } else { RefreshMode::Incremental };
-        Call::from(fcinfo).record(&[&mode.word().to_string(), &reason])
+        fcinfo.record(&[&mode.word().to_string(), &reason])
     })
 }
 
@@ -133,9 +126,9 @@ fn create_live_view(
 }
 
 #[pg_extern(sql = false)]
-fn live_changes(table: Option<Oid>, fcinfo: pg_sys::FunctionCallInfo) {
+fn live_changes(table: Option<Oid>, fcinfo: Call<'_>) {
     call(|| {
-        let (table, output) = (required_relation(table, "the table")?, ResultSet::of(fcinfo)?);
+        let (table, output) = (required_relation(table, "the table")?, fcinfo.result_set()?);
         refresh::concealing(table, || dynamic::live_changes(table, &output))
     })
 }

@@ -7,7 +7,6 @@ use crate::error::Result;
 use crate::pg::ffi::error::boundary;
 use crate::pg::relation::extension;
 use crate::pg::transaction;
-use pgrx::pg_sys::FunctionCallInfo;
 use std::cell::Cell;
 
 /// A dropped partition is known by its capture trigger.
@@ -32,8 +31,7 @@ thread_local! {
 
 /// Once another version's catalog has made `work` fail, a command that concerns freshet is refused, since its
 /// readers would miss it. Any other goes through.
-pub fn event(fcinfo: FunctionCallInfo, work: impl FnOnce(&Command) -> Result<()>) {
-    let call = Call::from(fcinfo);
+pub fn event(call: Call, work: impl FnOnce(&Command) -> Result<()>) {
     boundary(|| {
         let command = call.event_trigger()?;
         // The catalog is half made.

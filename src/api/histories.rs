@@ -1,13 +1,12 @@
 //! Histories, dimensions, and the functions for any table of versions.
 
 use super::arguments::{call, column_names, defining_call, lag, required_name, required_relation, required_text};
-use super::raw::cast;
+use super::raw::call::Call;
 use crate::error::{Error, Result};
 use crate::pg::ffi::error::or_raise;
 use crate::pg::ffi::text;
 use crate::pg::relation::Relation;
 use crate::pipeline;
-use crate::rows::result_set::ResultSet;
 use crate::scd::{self, Dimension, History};
 use pgrx::pg_sys::Oid;
 use pgrx::prelude::*;
@@ -86,8 +85,8 @@ fn create_dimension(
 }
 
 #[pg_extern(sql = false)]
-fn surrogate_key(fcinfo: pg_sys::FunctionCallInfo) -> String {
-    scd::surrogate_key(&or_raise(cast::arguments_as_text(fcinfo)))
+fn surrogate_key(fcinfo: Call<'_>) -> String {
+    scd::surrogate_key(&or_raise(fcinfo.arguments_as_text()))
 }
 
 #[pg_extern(sql = false)]
@@ -101,17 +100,11 @@ fn check_history(
     key: Option<Array<&[u8]>>,
     valid_from: Option<&[u8]>,
     valid_to: Option<&[u8]>,
-    fcinfo: pg_sys::FunctionCallInfo,
+    fcinfo: Call<'_>,
 ) {
     call(|| {
         let (table, key) = (required_relation(name, "name")?, names(&key, "a name in key")?);
-        scd::check_history(
-            table,
-            key,
-            valid_from.map(text::decode),
-            valid_to.map(text::decode),
-            &ResultSet::of(fcinfo)?,
-        )
+        scd::check_history(table, key, valid_from.map(text::decode), valid_to.map(text::decode), &fcinfo.result_set()?)
     })
 }
 

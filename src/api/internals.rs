@@ -14,30 +14,30 @@ use pgrx::pg_sys::Oid;
 use pgrx::prelude::*;
 
 #[pg_extern(sql = false)]
-fn capture(fcinfo: pg_sys::FunctionCallInfo) {
-    let is_news = or_raise(Call::from(fcinfo).trigger().and_then(|firing| capture::on_change(&firing)));
+fn capture(fcinfo: Call<'_>) {
+    let is_news = or_raise(fcinfo.trigger().and_then(|firing| capture::on_change(&firing)));
     if is_news {
         or_raise(scheduler::ensure_running_soon());
     }
 }
 
 #[pg_extern(sql = false)]
-fn refuse_write(fcinfo: pg_sys::FunctionCallInfo) {
-    or_raise(Call::from(fcinfo).trigger().and_then(|firing| match firing.table() {
+fn refuse_write(fcinfo: Call<'_>) {
+    or_raise(fcinfo.trigger().and_then(|firing| match firing.table() {
         table if catalog::is_internal(table) => Err(Error::InternalWrite(table.described())),
         table => Err(Error::DirectWrite(table.to_string())),
     }))
 }
 
 #[pg_extern(sql = false)]
-fn guard_catalog(fcinfo: pg_sys::FunctionCallInfo) {
-    or_raise(Call::from(fcinfo).trigger().and_then(|firing| restore::before_write(&firing)))
+fn guard_catalog(fcinfo: Call<'_>) {
+    or_raise(fcinfo.trigger().and_then(|firing| restore::before_write(&firing)))
 }
 
 #[pg_extern(sql = false)]
-fn note_restore(fcinfo: pg_sys::FunctionCallInfo) {
+fn note_restore(fcinfo: Call<'_>) {
     event(fcinfo, |command| {
-        if Call::from(fcinfo).is_sql_drop() {
+        if fcinfo.is_sql_drop() {
             restore::after_drop()
         } else if command.sets_owner() {
             authors::after_owner_set()
@@ -52,13 +52,13 @@ fn note_restore(fcinfo: pg_sys::FunctionCallInfo) {
 }
 
 #[pg_extern(sql = false)]
-fn key_hash(fcinfo: pg_sys::FunctionCallInfo) -> i32 {
-    Call::from(fcinfo).hash_of_arguments()
+fn key_hash(fcinfo: Call<'_>) -> i32 {
+    fcinfo.hash_of_arguments()
 }
 
 #[pg_extern(sql = false)]
-fn row_image(fcinfo: pg_sys::FunctionCallInfo) -> Vec<u8> {
-    Call::from(fcinfo).image_of_arguments()
+fn row_image(fcinfo: Call<'_>) -> Vec<u8> {
+    fcinfo.image_of_arguments()
 }
 
 #[pg_extern(sql = false)]
@@ -77,17 +77,17 @@ fn is_visible(relation: Oid) -> bool {
 }
 
 #[pg_extern(sql = false)]
-fn log_status(source: Oid, fcinfo: pg_sys::FunctionCallInfo) -> Record {
+fn log_status(source: Oid, fcinfo: Call<'_>) -> Record {
     call(|| match monitor::log_status(Relation::new(source.to_u32()))? {
-        Some(status) => Call::from(fcinfo).record(&[&status.changes, &status.bytes, &status.slowest_reader]),
-        None => Call::from(fcinfo).record(&[&None::<i64>, &None::<i64>, &None::<Relation>]),
+        Some(status) => fcinfo.record(&[&status.changes, &status.bytes, &status.slowest_reader]),
+        None => fcinfo.record(&[&None::<i64>, &None::<i64>, &None::<Relation>]),
     })
 }
 
 #[pg_extern(sql = false)]
-fn version_mismatch(fcinfo: pg_sys::FunctionCallInfo) -> Record {
+fn version_mismatch(fcinfo: Call<'_>) -> Record {
     let (problem, hint) = version::check().err().map(Error::report).map(|it| (it.message, it.hint)).unzip();
-    or_raise(Call::from(fcinfo).record(&[&problem, &hint.flatten()]))
+    or_raise(fcinfo.record(&[&problem, &hint.flatten()]))
 }
 
 #[pg_extern(sql = false)]
@@ -96,17 +96,17 @@ fn scheduler_status() -> &'static str {
 }
 
 #[pg_extern(sql = false)]
-fn before_command(fcinfo: pg_sys::FunctionCallInfo) {
+fn before_command(fcinfo: Call<'_>) {
     event(fcinfo, ddl::before_command)
 }
 
 #[pg_extern(sql = false)]
-fn after_command(fcinfo: pg_sys::FunctionCallInfo) {
+fn after_command(fcinfo: Call<'_>) {
     event(fcinfo, ddl::after_command)
 }
 
 #[pg_extern(sql = false)]
-fn after_drop(fcinfo: pg_sys::FunctionCallInfo) {
+fn after_drop(fcinfo: Call<'_>) {
     event(fcinfo, ddl::after_drop)
 }
 

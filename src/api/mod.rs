@@ -13,9 +13,6 @@ mod streams;
 mod tasks;
 mod translate;
 
-#[cfg(any(test, feature = "pg_test"))]
-mod tests;
-
 pgrx::extension_sql_file!("../../sql/catalog.sql", name = "catalog", bootstrap);
 pgrx::extension_sql_file!("../../sql/dynamic_tables.sql", name = "dynamic_tables");
 pgrx::extension_sql_file!("../../sql/internals.sql", name = "internals");

@@ -8,7 +8,6 @@ use crate::options::Choice;
 use crate::pg::ffi::error::or_raise;
 use crate::pg::relation::Relation;
 use crate::pg::transaction::deadlock;
-use crate::rows::result_set::ResultSet;
 use crate::scheduler;
 use crate::stream::raw::marker;
 use crate::stream::{self, NewStream};
@@ -58,20 +57,21 @@ fn advance_stream(stream: Option<Oid>) {
 }
 
 #[pg_extern(sql = false)]
-fn stream_rows(id: i32, fcinfo: pg_sys::FunctionCallInfo) {
-    call(|| stream::read(id, &ResultSet::of(fcinfo)?))
+fn stream_rows(id: i32, fcinfo: Call<'_>) {
+    call(|| stream::read(id, &fcinfo.result_set()?))
 }
 
 #[pg_extern(sql = false)]
-fn mark_plan(fcinfo: pg_sys::FunctionCallInfo) -> pgrx::Internal {
+fn mark_plan(fcinfo: Call<'_>) -> pgrx::Internal {
     or_raise(scheduler::ensure_running_soon());
-    Some(marker::support(fcinfo)).into()
+    // SAFETY: SQL declares this function as a support function, so only the planner can call it.
+    Some(unsafe { marker::support(fcinfo.as_ptr()) }).into()
 }
 
 #[pg_extern(sql = false)]
-fn stream_status(stream: Oid, fcinfo: pg_sys::FunctionCallInfo) -> Record {
+fn stream_status(stream: Oid, fcinfo: Call<'_>) -> Record {
     call(|| {
         let status = stream::status(Relation::new(stream.to_u32()))?;
-        Call::from(fcinfo).record(&[&status.stale_because, &status.pending_since])
+        fcinfo.record(&[&status.stale_because, &status.pending_since])
     })
 }

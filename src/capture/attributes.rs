@@ -2,11 +2,11 @@
 //! must be locked out.
 
 use super::log::Log;
-use super::raw::widening::{SUPERSEDED_PREFIX, forerunner_prefix};
+use super::raw::widening::{SUPERSEDED_PREFIX, superseded_prefix};
 use crate::catalog;
 use crate::error::Result;
 use crate::pg::relation::Column;
-use crate::pg::relation::aftermath::MOST_ATTRIBUTES;
+use crate::pg::relation::MOST_ATTRIBUTES;
 use crate::sql::{Sql, sql};
 
 impl Log {
@@ -61,7 +61,7 @@ impl Log {
         if columns.is_empty() {
             return Ok(());
         }
-        let prefixes: Vec<String> = columns.iter().map(|column| forerunner_prefix(column)).collect();
+        let prefixes: Vec<String> = columns.iter().map(|column| superseded_prefix(column)).collect();
         let mut dropped = self.attributes();
         dropped.retain(|name| columns.contains(name) || prefixes.iter().any(|prefix| name.starts_with(prefix)));
         if dropped.is_empty() {
@@ -79,11 +79,11 @@ impl Log {
 
     /// Stops logging the column, and keeps its pending values for the next one of that name.
     pub fn retire_column(self, column: &str) -> Result<()> {
-        self.rename_attribute(column, &format!("{}{}", forerunner_prefix(column), catalog::next_id()?))
+        self.rename_attribute(column, &format!("{}{}", superseded_prefix(column), catalog::next_id()?))
     }
 
     pub fn rename_column(self, from: &str, to: &str) -> Result<()> {
-        let (old, new) = (forerunner_prefix(from), forerunner_prefix(to));
+        let (old, new) = (superseded_prefix(from), superseded_prefix(to));
         self.attributes().iter().try_for_each(|name| match name.strip_prefix(&old) {
             Some(number) => self.rename_attribute(name, &format!("{new}{number}")),
             None if name == from => self.rename_attribute(from, to),

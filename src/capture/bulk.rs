@@ -67,7 +67,7 @@ impl Log {
     /// Logs the rows of a partition as inserted if it `came`, and else as deleted.
     pub fn log_partition(self, partition: Relation, came: bool) -> Result<()> {
         let is_worthwhile = readers::any_insists_on_rows(self.id)? || partition.estimated_rows() <= FEW_ROWS;
-        if !is_worthwhile || !partition.tree().iter().all(|part| part.is_capturable()) {
+        if !is_worthwhile || !partition.tree().iter().all(|part| part.is_permanent_user_table()) {
             self.mark_gap(if came { "gained a partition" } else { "lost a partition" }, None);
             return Ok(());
         }

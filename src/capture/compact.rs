@@ -4,7 +4,7 @@
 //! each column, and the pending batches are rewritten for it. As after any rewrite, older snapshots cannot read them.
 
 use super::log::Log;
-use super::raw::widening::{SUPERSEDED_PREFIX, forerunner_prefix};
+use super::raw::widening::{SUPERSEDED_PREFIX, superseded_prefix};
 use super::write;
 use crate::catalog;
 use crate::error::{Error, Result};
@@ -27,7 +27,7 @@ fn family(attribute: &Column) -> String {
     if attribute.name.starts_with(SUPERSEDED_PREFIX) {
         return attribute.name.trim_end_matches(|character: char| character.is_ascii_digit()).into();
     }
-    forerunner_prefix(&attribute.name)
+    superseded_prefix(&attribute.name)
 }
 
 /// A column's value in the row `old`, from its attributes, newest first. `followed` is the source's column.

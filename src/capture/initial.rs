@@ -6,7 +6,7 @@
 use super::change::{self, Operation};
 use super::log::Log;
 use super::raw::batch::{self, Batch, Commit, Header, Packed};
-use super::raw::packer::{LARGEST_ROW, Packer, TooLarge, Visibility};
+use super::raw::packer::{LARGEST_ROW, Packer, TooLarge};
 use super::write::{BATCH_BYTES, size};
 use crate::catalog::system_catalogs;
 use crate::error::{Error, Result};
@@ -14,6 +14,7 @@ use crate::frontier::Position;
 use crate::pg::backend::activity;
 use crate::pg::backend::time::Timestamp;
 use crate::pg::relation::Relation;
+use crate::pg::relation::Visibility;
 use crate::pg::transaction::snapshot::{self, SnapshotKind};
 use std::collections::BTreeSet;
 

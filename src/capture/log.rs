@@ -112,7 +112,7 @@ impl Log {
     /// A partition must come after the table that it is a partition of, or have been detached.
     pub fn remove_triggers(self, part: Relation) -> Result<()> {
         for (name, timing) in self.triggers(part) {
-            if part.trigger_captures(&name, timing).is_some() {
+            if trigger_captures(part, &name, timing).is_some() {
                 catalog::execute(&sql!(
                     "DROP TRIGGER {name} ON {table}",
                     name = Sql::name(&name),
@@ -133,14 +133,14 @@ impl Log {
     pub fn watches(self, parts: &[Relation]) -> bool {
         parts
             .iter()
-            .all(|&part| self.triggers(part).all(|(name, timing)| part.trigger_captures(&name, timing) == Some(true)))
+            .all(|&part| self.triggers(part).all(|(name, timing)| trigger_captures(part, &name, timing) == Some(true)))
     }
 
     /// Creates the triggers that these parts lack, parents first.
     pub fn watch(self, parts: &[Relation]) -> Result<()> {
         for &part in parts {
             for (name, timing) in
-                self.triggers(part).filter(|&(ref name, timing)| part.trigger_captures(name, timing).is_none())
+                self.triggers(part).filter(|&(ref name, timing)| trigger_captures(part, name, timing).is_none())
             {
                 let (name, table) = (Sql::name(&name), part.name()?);
                 let when = match timing {
@@ -157,4 +157,10 @@ impl Log {
         }
         Ok(())
     }
+}
+
+/// `None` if the table has no trigger of this name. Else whether that calls `freshet.capture()` at every such event.
+fn trigger_captures(table: Relation, name: &str, timing: Timing) -> Option<bool> {
+    let trigger = table.trigger(name)?;
+    Some(trigger.always_fires(timing) && trigger.function_name() == QualifiedName::new("freshet", "capture"))
 }

@@ -8,12 +8,13 @@ use super::change::Operation;
 use super::log::Log;
 use super::raw::batch::Gap;
 use super::raw::changes::Marks;
-use super::raw::packer::{Packer, TooLarge, Visibility};
+use super::raw::packer::{Packer, TooLarge};
 use super::raw::provenance::Provenance;
 use super::write::{self, LogTarget};
 use crate::catalog::readers;
 use crate::error::Result;
 use crate::pg::relation::Relation;
+use crate::pg::relation::Visibility;
 use crate::pg::relation::invalidation::CacheVersion;
 use crate::pg::relation::trigger::{Firing, TriggerEvent};
 use std::cell::RefCell;
@@ -67,7 +68,7 @@ fn route(firing: &Firing) -> Result<Option<Rc<Route>>> {
 /// A departure counts only if the row stays within the source. A statement on a table above the source can move one
 /// row out of it and the next one in, and the second is then a new row.
 fn provenance(firing: &Firing, source: Relation) -> Option<Provenance> {
-    let mut provenance = firing.provenance()?;
+    let mut provenance = Provenance::of(firing)?;
     if provenance.is_departure {
         provenance.is_departure = !source.lineage()[1..].iter().any(|ancestor| ancestor.has_been_target());
     }

@@ -148,7 +148,7 @@ pub fn after_command(command: &Command) -> Result<()> {
         names::settle_retaken(true)?;
     }
     if command.alters_domain() {
-        invalidation::announce_all();
+        invalidation::invalidate_all();
     }
     let Some((table, changes)) = changed else { return Ok(()) };
     changes.into_iter().try_for_each(|change| match change {

@@ -1,5 +1,7 @@
 //! Background workers: starting them, and the life of one.
 
+pub use super::backend::database::Database;
+
 use super::backend::identity::{self, Role};
 use super::ffi::error::catch;
 use super::ffi::{compat, text};
@@ -14,44 +16,6 @@ use std::time::Duration;
 
 /// What a worker's entry point is called with.
 pub type Argument = Datum;
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Database(u32);
-
-impl Database {
-    /// A worker that is connected to this can read the shared catalogs only.
-    pub const NONE: Self = Self(0);
-
-    pub fn id(self) -> u32 {
-        self.0
-    }
-
-    pub fn current() -> Self {
-        // SAFETY: a backend has one thread.
-        Self(unsafe { pg_sys::MyDatabaseId }.to_u32())
-    }
-
-    /// Those that take connections and are not templates. Needs a transaction.
-    pub fn all() -> Vec<Self> {
-        // SAFETY: each tuple is a row of `pg_database`, and is read before the scan moves on.
-        unsafe {
-            let table = pg_sys::table_open(pg_sys::DatabaseRelationId, pg_sys::AccessShareLock as i32);
-            let scan = pg_sys::systable_beginscan(table, pg_sys::InvalidOid, false, null_mut(), 0, null_mut());
-            let rows = std::iter::from_fn(|| {
-                pg_sys::systable_getnext(scan)
-                    .as_mut()
-                    .map(|it| &*pg_sys::heap_tuple_get_struct::<pg_sys::FormData_pg_database>(it))
-            });
-            let found = rows
-                .filter(|it| it.datallowconn && !it.datistemplate && it.datconnlimit >= -1)
-                .map(|it| Self(it.oid.to_u32()))
-                .collect();
-            pg_sys::systable_endscan(scan);
-            pg_sys::table_close(table, pg_sys::AccessShareLock as i32);
-            found
-        }
-    }
-}
 
 /// A kind of worker.
 #[derive(Clone, Copy)]
@@ -75,7 +39,7 @@ impl WorkerSpec {
             bgw_flags: (pg_sys::BGWORKER_SHMEM_ACCESS | pg_sys::BGWORKER_BACKEND_DATABASE_CONNECTION) as i32,
             bgw_start_time: pg_sys::BgWorkerStartTime::BgWorkerStart_RecoveryFinished,
             bgw_restart_time: if self.restarts { 1 } else { pg_sys::BGW_NEVER_RESTART },
-            bgw_main_arg: (u64::from(database.0) << 32 | u64::from(argument)).into(),
+            bgw_main_arg: (u64::from(database.id()) << 32 | u64::from(argument)).into(),
             ..Default::default()
         };
         fill(&mut worker.bgw_name, self.name);

@@ -104,7 +104,9 @@ fn hidden_changes(read: &Read) -> Option<String> {
     if relation.kind() == RelationKind::View {
         return None;
     }
-    if let Some(part) = relation.lock_tree(LockMode::AccessShare).into_iter().find(|part| !part.is_capturable()) {
+    if let Some(part) =
+        relation.lock_tree(LockMode::AccessShare).into_iter().find(|part| !part.is_permanent_user_table())
+    {
         let unlogged = if part.persistence() == Persistence::Unlogged { "unlogged " } else { "" };
         return Some(format!("it reads the {unlogged}{}", part.described()));
     }

@@ -1,11 +1,16 @@
 //! The trigger that refuses direct writes to a dynamic table, and what else keeps its rows as a refresh left them.
 
 use crate::catalog::definitions::Definition;
-use crate::pg::relation::Persistence;
+use crate::pg::relation::{Persistence, Relation};
 
 /// Snapshots and histories may be corrected by hand, so they need no guard.
 pub fn is_guarded(definition: &Definition) -> bool {
-    definition.kind.keeps_history() || definition.table.refuses_writes()
+    definition.kind.keeps_history() || refuses_writes(definition.table)
+}
+
+fn refuses_writes(table: Relation) -> bool {
+    let Some(trigger) = table.trigger("freshet_refuse_write") else { return false };
+    trigger.fires_before_every_write() && trigger.function_name().name == "refuse_write"
 }
 
 /// Why the table's rows may have changed since its last refresh. DDL does not make it unlogged or a partition, but

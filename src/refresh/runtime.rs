@@ -94,7 +94,7 @@ impl PgRuntime<'_, '_> {
     /// The weighted rows by which the edit would change the store.
     pub(super) fn net_of(&mut self, name: &str, store: &StateTable, edit: Edit<&Rows>) -> Result<Rows> {
         let edit = edit.try_map(|rows| self.workspace.get(&rows.name))?;
-        let rows = storage::open(&self.prepared.definition, store)?.net(edit)?.into_rows()?;
+        let rows = storage::open(&self.prepared.definition, store)?.consolidate(edit)?.into_rows()?;
         self.keep(name.into(), rows)
     }
 }
@@ -171,7 +171,7 @@ impl Runtime for PgRuntime<'_, '_> {
         let (written, difference) = match self.preview {
             None => table.write(edit, name.is_some())?,
             Some(output) if is_result => return table.preview(edit, output).map(|()| None),
-            Some(_) => (RowCounts::default(), Some(table.net(edit)?.into_rows()?)),
+            Some(_) => (RowCounts::default(), Some(table.consolidate(edit)?.into_rows()?)),
         };
         if is_result {
             self.written = written;

@@ -261,7 +261,7 @@ impl ReadyTable {
                 change = database.query("mutable".into(), &mutable)?;
             }
             let edit = Edit::Apply { change: database.workspace.get(&change.name)?, old: None };
-            let (missing, extra) = storage::open(&self.definition, whole)?.net(edit)?.into_counts()?;
+            let (missing, extra) = storage::open(&self.definition, whole)?.consolidate(edit)?.into_counts()?;
             Ok(Mismatch { missing, extra })
         })
     }

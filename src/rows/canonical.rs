@@ -1,10 +1,15 @@
 //! One form for values that are the same, but whose bytes need not be.
 //!
-//! A row value holds its fields as it got them, compressed or not, and its header can tell where the row was stored.
-//! PostGIS leaves part of a `box2d` unset. Either may be nested in arrays, ranges and other rows.
-#![allow(unsafe_op_in_unsafe_fn)]
+//! Rows are compared by their bytes, and for most types detoasting is enough to make those unique. Two kinds of value
+//! need more. A row value holds its fields as it got them, compressed or not, and its header can tell where the row was
+//! stored. PostGIS leaves part of a `box2d` unset. Either may be nested in arrays, ranges and other rows. Such values
+//! are taken apart and built again.
+//!
+//! For example, `ROW(1, note)` has other bytes when `note` comes compressed from a table than when it was just computed.
+//! In the canonical form of both, `note` is uncompressed.
 
-use crate::pg::ffi::layout::{self, Layout};
+use crate::pg::ffi::array::ElementType;
+use crate::pg::ffi::layout::{Cell, Layout};
 use crate::pg::ffi::{compat, text};
 use crate::pg::relation::types::is_builtin;
 use pgrx::pg_sys::{self, Datum, Oid, TypeCacheEntry};
@@ -27,11 +32,12 @@ pub enum Form {
 }
 
 impl Form {
-    /// `None` for a type whose values have but one form once they are detoasted.
+    /// `None` for a type whose values have only one form once they are detoasted.
     pub fn of(declared: Oid) -> Option<Self> {
         if is_builtin(declared) && ![pg_sys::RECORDOID, pg_sys::RECORDARRAYOID].contains(&declared) {
             return None;
         }
+        let if_needed_by = |part: Oid, form: Self| Self::of(part).and(Some(form));
         // SAFETY: a type that does not exist is an error, and an entry has the parts that were asked for.
         unsafe {
             let base = pg_sys::getBaseType(declared);
@@ -40,33 +46,34 @@ impl Form {
             match (*cached).typtype as u8 {
                 _ if base == pg_sys::RECORDOID => Some(Self::Row),
                 pg_sys::TYPTYPE_COMPOSITE => Some(Self::Row),
-                pg_sys::TYPTYPE_RANGE => Self::of((*(*cached).rngelemtype).type_id).and(Some(Self::Range(cached))),
-                pg_sys::TYPTYPE_MULTIRANGE => {
-                    Self::of((*(*cached).rngtype).type_id).and(Some(Self::Multirange(cached)))
-                }
+                pg_sys::TYPTYPE_RANGE => if_needed_by((*(*cached).rngelemtype).type_id, Self::Range(cached)),
+                pg_sys::TYPTYPE_MULTIRANGE => if_needed_by((*(*cached).rngtype).type_id, Self::Multirange(cached)),
                 _ if is_box2d(&*cached) => Some(Self::Box2d),
                 _ if (*cached).typelem == pg_sys::InvalidOid => None,
                 _ => {
                     let element = pg_sys::get_element_type(base);
-                    Self::of(element).and(Some(Self::Array { element }))
+                    if_needed_by(element, Self::Array { element })
                 }
             }
         }
     }
 
-    /// A copy that lives as long as the current memory context.
+    /// A canonical copy of the value, which lives as long as the current memory context.
     ///
     /// # Safety
     /// The value is of the type that this is the form of.
     pub unsafe fn apply(self, value: Datum) -> Datum {
-        pg_sys::check_stack_depth();
-        let unpacked = || pg_sys::pg_detoast_datum(value.cast_mut_ptr());
-        match self {
-            Self::Row => row(unpacked().cast()),
-            Self::Array { element } => array(unpacked().cast(), element),
-            Self::Range(cached) => range(unpacked().cast(), cached).into(),
-            Self::Multirange(cached) => multirange(unpacked().cast(), cached),
-            Self::Box2d => box2d(value.cast_mut_ptr()),
+        // SAFETY: promised by the caller. All of these types but `box2d` have a variable length.
+        unsafe {
+            pg_sys::check_stack_depth();
+            let unpacked = || pg_sys::pg_detoast_datum(value.cast_mut_ptr());
+            match self {
+                Self::Row => rebuild_row(unpacked().cast()),
+                Self::Array { element } => rebuild_array(unpacked().cast(), element),
+                Self::Range(cached) => rebuild_range(unpacked().cast(), cached).into(),
+                Self::Multirange(cached) => rebuild_multirange(unpacked().cast(), cached),
+                Self::Box2d => rebuild_box2d(value.cast_mut_ptr()),
+            }
         }
     }
 }
@@ -75,79 +82,128 @@ impl Form {
 ///
 /// # Safety
 /// The value is of this type.
-pub unsafe fn canonical(value: Datum, of: Oid) -> Datum {
-    Form::of(of).map_or(value, |form| form.apply(value))
+pub unsafe fn value(value: Datum, of: Oid) -> Datum {
+    match Form::of(of) {
+        // SAFETY: promised by the caller.
+        Some(form) => unsafe { form.apply(value) },
+        None => value,
+    }
 }
 
-unsafe fn is_box2d(cached: &TypeCacheEntry) -> bool {
+/// The cells with nothing compressed or stored out of line, and each in its canonical form.
+///
+/// # Safety
+/// The cells are of this layout.
+pub unsafe fn cells(layout: &Layout, cells: &[Cell]) -> impl Iterator<Item = Cell> {
+    cells.iter().enumerate().map(move |(index, cell)| {
+        let datum = (*cell)?;
+        let attribute = layout.attribute(index);
+        // SAFETY: promised by the caller.
+        Some(unsafe {
+            match attribute.attlen {
+                _ if attribute.attbyval => datum,
+                -1 => value(detoasted(datum), attribute.atttypid),
+                _ => value(datum, attribute.atttypid),
+            }
+        })
+    })
+}
+
+/// The value, neither compressed nor stored out of line. It may keep a short header.
+///
+/// # Safety
+/// The datum is of a type of variable length.
+pub unsafe fn detoasted(datum: Datum) -> Datum {
+    let value = datum.cast_mut_ptr();
+    // SAFETY: promised by the caller.
+    unsafe {
+        let is_plain = pgrx::varatt_is_4b_u(value) || (pgrx::varatt_is_1b(value) && !pgrx::varatt_is_1b_e(value));
+        if is_plain { datum } else { pg_sys::pg_detoast_datum_packed(value).into() }
+    }
+}
+
+/// PostGIS's types have no fixed OIDs, so the box is known by its length and its input function.
+fn is_box2d(cached: &TypeCacheEntry) -> bool {
     if cached.typlen != BOX2D_LENGTH as i16 {
         return false;
     }
-    let (mut input, mut parameter) = (pg_sys::InvalidOid, pg_sys::InvalidOid);
-    pg_sys::getTypeInputInfo(cached.type_id, &mut input, &mut parameter);
-    text::owned(pg_sys::get_func_name(input)).as_deref() == Some("box2d_in")
+    let mut input = pg_sys::InvalidOid;
+    // SAFETY: a type that does not exist is an error, and a function's name is null or a C string.
+    let name = unsafe {
+        pg_sys::getTypeInputInfo(cached.type_id, &mut input, &mut Oid::default());
+        text::owned(pg_sys::get_func_name(input))
+    };
+    name.as_deref() == Some("box2d_in")
 }
 
-unsafe fn box2d(value: *const u8) -> Datum {
-    let copy = pg_sys::palloc0(BOX2D_LENGTH).cast::<u8>();
+unsafe fn rebuild_box2d(value: *const u8) -> Datum {
     let start = BOX2D_COORDINATES.start;
-    copy.add(start).copy_from_nonoverlapping(value.add(start), BOX2D_COORDINATES.len());
-    copy.into()
+    // SAFETY: callers pass a `box2d`, and the copy has the same length.
+    unsafe {
+        let copy = pg_sys::palloc0(BOX2D_LENGTH).cast::<u8>();
+        copy.add(start).copy_from_nonoverlapping(value.add(start), BOX2D_COORDINATES.len());
+        copy.into()
+    }
 }
 
-unsafe fn row(header: pg_sys::HeapTupleHeader) -> Datum {
-    let own = (*header).t_choice.t_datum;
-    let layout = Layout(pg_sys::lookup_rowtype_tupdesc(own.datum_typeid, own.datum_typmod));
-    let mut fields = layout.deform(header);
-    for (index, field) in fields.iter_mut().enumerate() {
-        if layout.attribute(index).attisdropped {
-            *field = None;
+unsafe fn rebuild_row(header: pg_sys::HeapTupleHeader) -> Datum {
+    // SAFETY: callers pass a row value, whose header names its type. The descriptor is released after its last use.
+    unsafe {
+        let row_type = (*header).t_choice.t_datum;
+        let descriptor = pg_sys::lookup_rowtype_tupdesc(row_type.datum_typeid, row_type.datum_typmod);
+        let layout = Layout::from_raw(&descriptor);
+        let mut fields = layout.deform(header);
+        for (index, field) in fields.iter_mut().enumerate() {
+            if layout.attribute(index).attisdropped {
+                *field = None;
+            }
         }
-    }
-    let (mut values, mut nulls) = layout::split(layout.plain(&fields));
-    let tuple = pg_sys::heap_form_tuple(layout.0, values.as_mut_ptr(), nulls.as_mut_ptr());
-    if (*layout.0).tdrefcount >= 0 {
-        pg_sys::DecrTupleDescRefCount(layout.0);
-    }
-    (*tuple).t_data.into()
-}
-
-unsafe fn array(array: *mut pg_sys::ArrayType, element: Oid) -> Datum {
-    let (mut length, mut by_value, mut alignment) = (0, false, 0);
-    pg_sys::get_typlenbyvalalign(element, &mut length, &mut by_value, &mut alignment);
-    let (mut values, mut nulls, mut count) = (null_mut(), null_mut(), 0);
-    pg_sys::deconstruct_array(array, element, length.into(), by_value, alignment, &mut values, &mut nulls, &mut count);
-    for index in 0..count as usize {
-        if !*nulls.add(index) {
-            *values.add(index) = canonical(*values.add(index), element);
+        let tuple = layout.form(cells(layout, &fields));
+        if (*descriptor).tdrefcount >= 0 {
+            pg_sys::DecrTupleDescRefCount(descriptor);
         }
+        (*tuple).t_data.into()
     }
-    // The length of each dimension follows the header, and then the lower bound of each.
-    let (rank, lengths) = ((*array).ndim, array.add(1).cast::<i32>());
-    let bounds = lengths.add(rank as usize);
-    pg_sys::construct_md_array(values, nulls, rank, lengths, bounds, element, length.into(), by_value, alignment).into()
 }
 
-unsafe fn range(range: *mut pg_sys::RangeType, cached: *mut TypeCacheEntry) -> *mut pg_sys::RangeType {
-    let (mut lower, mut upper, mut is_empty) = (pg_sys::RangeBound::default(), pg_sys::RangeBound::default(), false);
-    pg_sys::range_deserialize(cached, range, &mut lower, &mut upper, &mut is_empty);
-    if is_empty {
-        return range;
+unsafe fn rebuild_array(array: *mut pg_sys::ArrayType, element: Oid) -> Datum {
+    let element_type = ElementType::new(element);
+    // SAFETY: callers pass a detoasted array of this element type, and each element keeps its type.
+    unsafe {
+        let elements = element_type.elements(array).map(|cell| cell.map(|datum| value(datum, element)));
+        element_type.array_shaped_like(array, elements).into()
     }
-    for bound in [&mut lower, &mut upper] {
-        if !bound.infinite {
-            bound.val = canonical(bound.val, (*(*cached).rngelemtype).type_id);
+}
+
+unsafe fn rebuild_range(range: *mut pg_sys::RangeType, cached: *mut TypeCacheEntry) -> *mut pg_sys::RangeType {
+    let mut lower = pg_sys::RangeBound::default();
+    let mut upper = pg_sys::RangeBound::default();
+    let mut is_empty = false;
+    // SAFETY: callers pass a detoasted range, and the entry of its type.
+    unsafe {
+        pg_sys::range_deserialize(cached, range, &mut lower, &mut upper, &mut is_empty);
+        if is_empty {
+            return range;
         }
+        for bound in [&mut lower, &mut upper] {
+            if !bound.infinite {
+                bound.val = value(bound.val, (*(*cached).rngelemtype).type_id);
+            }
+        }
+        compat::serialize_range(cached, &mut lower, &mut upper)
     }
-    compat::serialize_range(cached, &mut lower, &mut upper)
 }
 
-unsafe fn multirange(multirange: *mut std::ffi::c_void, cached: *mut TypeCacheEntry) -> Datum {
-    let range_type = (*cached).rngtype;
-    let (mut ranges, mut count) = (null_mut(), 0);
-    compat::ranges_of(range_type, multirange, &mut count, &mut ranges);
-    for index in 0..count as usize {
-        *ranges.add(index) = range(*ranges.add(index), range_type);
+unsafe fn rebuild_multirange(multirange: *mut std::ffi::c_void, cached: *mut TypeCacheEntry) -> Datum {
+    let mut ranges = null_mut();
+    let mut count = 0;
+    // SAFETY: callers pass a detoasted multirange, and the entry of its type. It is split into `count` ranges.
+    unsafe {
+        let range_type = (*cached).rngtype;
+        compat::ranges_of(range_type, multirange, &mut count, &mut ranges);
+        for index in 0..count as usize {
+            *ranges.add(index) = rebuild_range(*ranges.add(index), range_type);
+        }
+        compat::multirange_of((*cached).type_id, range_type, count, ranges).into()
     }
-    compat::multirange_of((*cached).type_id, range_type, count, ranges).into()
 }

@@ -1,69 +1,74 @@
-//! Rows as bytes. Two rows have the same image only if they are identical: `json` has no equality, and
-//! `1.0` to `1.00` is a change.
+//! Rows as bytes.
+//!
+//! A refresh must tell whether two rows are identical, and SQL's `=` cannot do that: `json` has no equality, and `1.0`
+//! equals `1.00` although a user sees the change. So rows are compared by their *images*. An image is a minimal tuple
+//! in which nothing is compressed or stored out of line, and each value has its canonical form. The bytes of such a
+//! tuple follow from its values alone.
 
-use super::canonical::canonical;
+use super::canonical;
 use crate::pg::ffi::compat;
-use crate::pg::ffi::layout::{Cell, Cells, Layout, split};
+use crate::pg::ffi::layout::{self, Cell, Cells, Layout};
 use pgrx::pg_sys::{self, Datum};
 use smallvec::SmallVec;
 
 /// How far a minimal tuple starts into the header of a heap tuple.
 const MINIMAL_TUPLE_OFFSET: usize = 8;
 
-impl Layout {
-    /// The image lives as long as the current memory context.
-    ///
-    /// # Safety
-    /// The cells are of this layout.
-    pub unsafe fn image<'a>(self, cells: &[Cell]) -> &'a [u8] {
-        // SAFETY: once nothing is compressed or stored elsewhere, a tuple's bytes follow from its values.
-        unsafe {
-            let (mut values, mut nulls) = split(self.plain(cells));
-            let tuple = compat::form_minimal_tuple(self.0, values.as_mut_ptr(), nulls.as_mut_ptr());
-            std::slice::from_raw_parts(tuple.cast(), (*tuple).t_len as usize)
-        }
-    }
+/// The lengths that PostgreSQL gives to a type of variable length, and to a C string.
+const VARLENA: i16 = -1;
+const C_STRING: i16 = -2;
 
-    /// The cells with nothing compressed or stored elsewhere, and each in its canonical form.
-    ///
-    /// # Safety
-    /// The cells are of this layout.
-    pub unsafe fn plain(self, cells: &[Cell]) -> impl Iterator<Item = Cell> {
-        cells.iter().enumerate().map(move |(index, cell)| {
-            let (attribute, value) = (self.attribute(index), (*cell)?);
-            // SAFETY: promised by the caller.
-            Some(unsafe {
-                match attribute.attlen {
-                    _ if attribute.attbyval => value,
-                    -1 => canonical(detoasted(value), attribute.atttypid),
-                    _ => canonical(value, attribute.atttypid),
-                }
-            })
-        })
-    }
+/// The bytes of one value. Most are short enough to stay off the heap.
+pub type ValueBytes = SmallVec<[u8; 32]>;
 
-    /// The cells live as long as the current memory context.
-    ///
-    /// # Safety
-    /// The image is of this layout.
-    pub unsafe fn cells(self, image: &[u8]) -> Cells {
-        // SAFETY: the copy is aligned, and has room for the part of the header that an image lacks.
-        unsafe {
-            let header = pg_sys::palloc(MINIMAL_TUPLE_OFFSET + image.len()).cast::<u8>();
-            header.add(MINIMAL_TUPLE_OFFSET).copy_from_nonoverlapping(image.as_ptr(), image.len());
-            self.deform(header.cast())
-        }
+/// The image of a row.
+///
+/// # Safety
+/// The cells are of this layout, and the current memory context outlives `'a`.
+pub unsafe fn of_row<'a>(layout: &Layout, cells: &[Cell]) -> &'a [u8] {
+    // SAFETY: promised by the caller. A minimal tuple has `t_len` bytes.
+    unsafe {
+        let (mut values, mut nulls) = layout::split(canonical::cells(layout, cells));
+        let tuple = compat::form_minimal_tuple(layout.as_ptr(), values.as_mut_ptr(), nulls.as_mut_ptr());
+        std::slice::from_raw_parts(tuple.cast(), (*tuple).t_len as usize)
     }
 }
 
+/// The row that has this image. Its cells live as long as the current memory context.
+///
 /// # Safety
-/// The datum is of a type of variable length.
-unsafe fn detoasted(datum: Datum) -> Datum {
-    let value = datum.cast_mut_ptr();
-    // SAFETY: promised by the caller.
+/// The image is of this layout.
+pub unsafe fn to_cells(layout: &Layout, image: &[u8]) -> Cells {
+    // SAFETY: the copy is aligned, and has room for the part of the header that an image lacks.
     unsafe {
-        let is_plain = pgrx::varatt_is_4b_u(value) || (pgrx::varatt_is_1b(value) && !pgrx::varatt_is_1b_e(value));
-        if is_plain { datum } else { pg_sys::pg_detoast_datum_packed(value).into() }
+        let header = pg_sys::palloc(MINIMAL_TUPLE_OFFSET + image.len()).cast::<u8>();
+        header.add(MINIMAL_TUPLE_OFFSET).copy_from_nonoverlapping(image.as_ptr(), image.len());
+        layout.deform(header.cast())
+    }
+}
+
+/// A copy of an image that is aligned as a tuple, so that its cells can point into the copy itself.
+#[derive(PartialEq)]
+pub struct AlignedImage(Vec<u64>);
+
+impl AlignedImage {
+    pub fn new(image: &[u8]) -> Self {
+        let mut words = vec![0u64; (MINIMAL_TUPLE_OFFSET + image.len()).div_ceil(size_of::<u64>())];
+        // SAFETY: the words have room for the offset and the image.
+        unsafe {
+            let start = words.as_mut_ptr().cast::<u8>().add(MINIMAL_TUPLE_OFFSET);
+            start.copy_from_nonoverlapping(image.as_ptr(), image.len());
+        }
+        Self(words)
+    }
+
+    /// The cells live as long as this value.
+    ///
+    /// # Safety
+    /// The image is of this layout.
+    pub unsafe fn cells(&self, layout: &Layout) -> Cells {
+        // SAFETY: promised by the caller. The tuple is only read.
+        unsafe { layout.deform(self.0.as_ptr().cast_mut().cast()) }
     }
 }
 
@@ -71,14 +76,16 @@ unsafe fn detoasted(datum: Datum) -> Datum {
 ///
 /// # Safety
 /// The datum is of such a type.
-pub unsafe fn bytes(datum: Datum, length: i16, by_value: bool) -> SmallVec<[u8; 32]> {
-    // SAFETY: promised by the caller.
-    unsafe {
-        SmallVec::from_slice(match length {
-            _ if by_value => return SmallVec::from_slice(&datum.value().to_le_bytes()[..length as usize]),
-            -1 => pgrx::varlena_to_byte_slice(detoasted(datum).cast_mut_ptr()),
-            -2 => std::ffi::CStr::from_ptr(datum.cast_mut_ptr()).to_bytes(),
-            _ => std::slice::from_raw_parts(datum.cast_mut_ptr(), length as usize),
-        })
+pub unsafe fn bytes(datum: Datum, length: i16, by_value: bool) -> ValueBytes {
+    if by_value {
+        return SmallVec::from_slice(&datum.value().to_le_bytes()[..length as usize]);
     }
+    // SAFETY: promised by the caller.
+    SmallVec::from_slice(unsafe {
+        match length {
+            VARLENA => pgrx::varlena_to_byte_slice(canonical::detoasted(datum).cast_mut_ptr()),
+            C_STRING => std::ffi::CStr::from_ptr(datum.cast_mut_ptr()).to_bytes(),
+            _ => std::slice::from_raw_parts(datum.cast_mut_ptr(), length as usize),
+        }
+    })
 }

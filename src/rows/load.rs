@@ -6,32 +6,43 @@ use crate::error::Result;
 use crate::pg::ffi::layout;
 use pgrx::pg_sys;
 
+/// Rows are written once there are this many, or once they have this size.
 const MOST_ROWS: usize = 1000;
 const MOST_BYTES: usize = 64 << 10;
 
 impl Table {
-    /// Maintains no index, checks no constraint and fires no trigger. `positions` are those that the table's
-    /// columns have in the rows.
-    pub fn load(&self, rows: &RowSet, positions: &[usize]) -> Result<()> {
+    /// Maintains no index, checks no constraint and fires no trigger.
+    pub(super) fn load(&self, rows: &RowSet) -> Result<()> {
+        let positions = rows.positions(&self.columns)?;
         let table = self.relation.as_ptr();
-        // SAFETY: the rows have the table's types, and each slot makes a copy of its row.
+        let mut rows_left = rows.count();
+        let mut filled_slots = 0;
+        let mut filled_bytes = 0;
+        // SAFETY: `positions` has compared the types, and each slot makes a copy of its row.
         unsafe {
-            let (state, command) = (pg_sys::GetBulkInsertState(), pg_sys::GetCurrentCommandId(true));
-            let slot = || pg_sys::MakeSingleTupleTableSlot((*table).rd_att, &raw const pg_sys::TTSOpsHeapTuple);
-            let mut slots: Vec<_> = (0..MOST_ROWS.min(rows.count() as usize)).map(|_| slot()).collect();
-            let (mut filled, mut bytes, mut left) = (0, 0, rows.count());
+            let state = pg_sys::GetBulkInsertState();
+            let command = pg_sys::GetCurrentCommandId(true);
+            let new_slot = |_| pg_sys::MakeSingleTupleTableSlot((*table).rd_att, &raw const pg_sys::TTSOpsHeapTuple);
+            let mut slots: Vec<_> = (0..MOST_ROWS.min(rows_left as usize)).map(new_slot).collect();
             rows.for_each(|cells| {
-                let slot = self.put(slots[filled], &layout::pick(cells, positions));
+                let slot = self.put(slots[filled_slots], &layout::pick(cells, &positions));
                 let tuple = pg_sys::ExecFetchSlotHeapTuple(slot, true, std::ptr::null_mut());
-                (filled, bytes, left) = (filled + 1, bytes + (*tuple).t_len as usize, left - 1);
-                if filled == slots.len() || bytes >= MOST_BYTES || left == 0 {
-                    pg_sys::table_multi_insert(table, slots.as_mut_ptr(), filled as i32, command, 0, state);
-                    slots[..filled].iter().for_each(|&slot| _ = pg_sys::ExecClearTuple(slot));
-                    (filled, bytes) = (0, 0);
+                filled_slots += 1;
+                filled_bytes += (*tuple).t_len as usize;
+                rows_left -= 1;
+                if filled_slots == slots.len() || filled_bytes >= MOST_BYTES || rows_left == 0 {
+                    pg_sys::table_multi_insert(table, slots.as_mut_ptr(), filled_slots as i32, command, 0, state);
+                    for &slot in &slots[..filled_slots] {
+                        pg_sys::ExecClearTuple(slot);
+                    }
+                    filled_slots = 0;
+                    filled_bytes = 0;
                 }
                 Ok(())
             })?;
-            slots.into_iter().for_each(|slot| pg_sys::ExecDropSingleTupleTableSlot(slot));
+            for slot in slots {
+                pg_sys::ExecDropSingleTupleTableSlot(slot);
+            }
             pg_sys::FreeBulkInsertState(state);
         }
         Ok(())

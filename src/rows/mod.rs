@@ -1,7 +1,16 @@
-//! Rows without SQL: their images, sets of them, and reading and writing the tables that freshet keeps.
+//! Rows without SQL: comparing them, collecting them, and reading and writing the tables that freshet keeps.
+//! `docs/design/rows.md` explains the method.
+//!
+//! - Comparing: `image` tells identical rows, after `canonical` has given each value one form. `hash` tells equal keys.
+//! - Collecting: `values` is one row, `row_set` is many, and `result_set` is a function's result. `workspace` runs
+//!   queries over row sets.
+//! - Consolidating: `consolidate` adds up the weights of identical rows, with `sort`.
+//! - Reading a `table`: `fetch` reads rows by key, with `search`.
+//! - Writing a `table`: `writer` decides the writes, `pairing` finds the updates, and `modify` or `load` carries them out.
 
 mod canonical;
 pub mod consolidate;
+mod fetch;
 pub mod hash;
 pub mod image;
 mod load;
@@ -12,6 +21,7 @@ pub mod row_set;
 mod search;
 pub mod sort;
 pub mod table;
+mod tid;
 pub mod values;
 pub mod workspace;
 pub mod writer;

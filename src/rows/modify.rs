@@ -2,13 +2,17 @@
 //!
 //! Indexes, constraints and triggers apply as they do for `MERGE`. Only the trigger that refuses direct writes is
 //! left out. Rules, rights and row security do not apply.
+//!
+//! A plain `UPDATE` checks a unique index after each row, so two rows cannot trade their values. Here an update that
+//! changes a unique column goes into the table at once, and into the indexes only after all other updates and deletes.
+//! For example, when the ranks 1 and 2 trade places, both old rows are dead before either new row is indexed.
 
-use super::consolidate::Tid;
 use super::hash::KeyColumn;
-use super::table::{Table, place_of};
+use super::table::Table;
+use super::tid::{self, Tid};
 use crate::error::{Error, Result};
-use crate::pg::ffi::layout::{self, Cell, Layout};
-use crate::pg::ffi::{compat, list};
+use crate::pg::ffi::layout::{self, Cell};
+use crate::pg::ffi::{compat, list, memory};
 use crate::pg::transaction::snapshot;
 use pgrx::pg_sys::{self, CmdType, TupleTableSlot};
 use std::ffi::CStr;
@@ -23,6 +27,7 @@ struct UnindexedUpdate {
     indexes: compat::IndexesToUpdate,
 }
 
+/// The executor's state for one statement. It does not leave the function that begins it.
 pub struct Modification<'a> {
     table: &'a Table,
     estate: *mut pg_sys::EState,
@@ -32,8 +37,9 @@ pub struct Modification<'a> {
     updated_columns: *mut *mut pg_sys::Bitmapset,
     /// Holds a row that is about to be written.
     new_slot: *mut TupleTableSlot,
-    /// Hold rows that were read from the table.
+    /// Holds the row that an update has replaced.
     old_slot: *mut TupleTableSlot,
+    /// Holds the new row of an update, when it is indexed later.
     stored_slot: *mut TupleTableSlot,
     /// The kinds of write that have begun, each with its transition tables.
     begun: Vec<(CmdType::Type, *mut pg_sys::TransitionCaptureState)>,
@@ -52,7 +58,7 @@ impl<'a> Modification<'a> {
         unsafe {
             let estate = pg_sys::CreateExecutorState();
             (*estate).es_output_cid = pg_sys::GetCurrentCommandId(true);
-            (*estate).es_snapshot = pg_sys::GetActiveSnapshot();
+            (*estate).es_snapshot = snapshot::active_pointer();
             let updated_columns = compat::set_only_relation(estate, table.relation.oid());
 
             let target = list::zeroed::<pg_sys::ResultRelInfo>();
@@ -63,15 +69,9 @@ impl<'a> Modification<'a> {
             compat::init_recheck(recheck, estate);
             pg_sys::AfterTriggerBeginQuery();
 
-            let mut names_columns = false;
-            for trigger in triggers_of(target) {
-                // The target has its own copy of the triggers, so other statements still meet the guard.
-                if CStr::from_ptr(trigger.tgname) == WRITE_GUARD {
-                    trigger.tgenabled = pg_sys::TRIGGER_DISABLED as _;
-                }
-                names_columns |= trigger.tgnattr > 0;
-            }
-            let width = Layout((*relation).rd_att).width();
+            disable_write_guard(target);
+            let has_update_of_trigger = triggers_of(target).iter().any(|trigger| trigger.tgnattr > 0);
+            let width = table.layout().width();
             Self {
                 table,
                 estate,
@@ -84,13 +84,13 @@ impl<'a> Modification<'a> {
                 begun: Vec::new(),
                 constrained: constrained_columns(table, target),
                 unindexed: Vec::new(),
-                ever_changed: if names_columns { vec![false; width] } else { Vec::new() },
+                ever_changed: if has_update_of_trigger { vec![false; width] } else { Vec::new() },
             }
         }
     }
 
     /// Whether an insert has no index, constraint or trigger to see to, as in a first fill.
-    pub fn takes_bare_rows(&self) -> bool {
+    pub fn can_skip_executor(&self) -> bool {
         let relation = &self.table.relation;
         // SAFETY: the target and its relation are open.
         unsafe {
@@ -113,7 +113,9 @@ impl<'a> Modification<'a> {
             let slot = self.table.put(self.new_slot, cells);
             if self.has_trigger(|triggers| triggers.trig_insert_before_row) {
                 let proceeds = pg_sys::ExecBRInsertTriggers(self.estate, self.target, slot);
-                self.refuse_interference(proceeds && (self.table.lets_triggers_edit || self.holds(slot, cells)))?;
+                if !proceeds || self.has_forbidden_edit(slot, cells) {
+                    return Err(self.interference());
+                }
             }
             self.check_constraints(slot);
             pg_sys::simple_table_tuple_insert(self.table.relation.as_ptr(), slot);
@@ -127,25 +129,28 @@ impl<'a> Modification<'a> {
     /// Unique keys are checked once all rows are updated, so two rows may trade their values.
     ///
     /// # Safety
-    /// The place is that of a visible row, which has the cells `before`. All cells are of the table's columns.
-    pub unsafe fn update(&mut self, place: Tid, before: &[Cell], after: &[Cell]) -> Result<()> {
+    /// The `tid` is that of a visible row, which has the cells `before`. All cells are of the table's columns.
+    pub unsafe fn update(&mut self, tid: Tid, before: &[Cell], after: &[Cell]) -> Result<()> {
         self.begin_command(CmdType::CMD_UPDATE);
-        let mut tid = tid_of(place);
+        let mut pointer = tid::item_pointer(tid);
         // SAFETY: promised by the caller.
         unsafe {
             let slot = self.table.put(self.new_slot, after);
             if self.has_trigger(|triggers| triggers.trig_update_before_row) {
-                self.note_changed_columns(place, slot);
-                let proceeds = compat::before_row_update(self.estate, self.recheck, self.target, &mut tid, slot);
-                self.refuse_interference(proceeds && (self.table.lets_triggers_edit || self.holds(slot, after)))?;
+                self.note_changed_columns(tid, slot);
+                let proceeds = compat::before_row_update(self.estate, self.recheck, self.target, &mut pointer, slot);
+                if !proceeds || self.has_forbidden_edit(slot, after) {
+                    return Err(self.interference());
+                }
             }
             self.check_constraints(slot);
             let mut indexes = compat::IndexesToUpdate::default();
             let relation = self.table.relation.as_ptr();
-            pg_sys::simple_table_tuple_update(relation, &mut tid, slot, (*self.estate).es_snapshot, &mut indexes);
+            pg_sys::simple_table_tuple_update(relation, &mut pointer, slot, (*self.estate).es_snapshot, &mut indexes);
 
-            let update = UnindexedUpdate { old: place, new: place_of(slot), indexes };
-            if self.constrained.iter().all(|&(index, column)| column.identical(before[index], after[index])) {
+            let update = UnindexedUpdate { old: tid, new: tid::of_slot(slot), indexes };
+            let is_unchanged = |&(index, column): &(usize, KeyColumn)| column.identical(before[index], after[index]);
+            if self.constrained.iter().all(is_unchanged) {
                 self.complete_update(&update, slot);
             } else {
                 self.unindexed.push(update);
@@ -156,17 +161,20 @@ impl<'a> Modification<'a> {
     }
 
     /// # Safety
-    /// The place is that of a visible row.
-    pub unsafe fn delete(&mut self, place: Tid) -> Result<()> {
+    /// The `tid` is that of a visible row.
+    pub unsafe fn delete(&mut self, tid: Tid) -> Result<()> {
         let transition_tables = self.begin_command(CmdType::CMD_DELETE);
-        let mut tid = tid_of(place);
+        let mut pointer = tid::item_pointer(tid);
         // SAFETY: promised by the caller.
         unsafe {
             if self.has_trigger(|triggers| triggers.trig_delete_before_row) {
-                self.refuse_interference(compat::before_row_delete(self.estate, self.recheck, self.target, &mut tid))?;
+                let proceeds = compat::before_row_delete(self.estate, self.recheck, self.target, &mut pointer);
+                if !proceeds {
+                    return Err(self.interference());
+                }
             }
-            pg_sys::simple_table_tuple_delete(self.table.relation.as_ptr(), &mut tid, (*self.estate).es_snapshot);
-            pg_sys::ExecARDeleteTriggers(self.estate, self.target, &mut tid, null_mut(), transition_tables, false);
+            pg_sys::simple_table_tuple_delete(self.table.relation.as_ptr(), &mut pointer, (*self.estate).es_snapshot);
+            pg_sys::ExecARDeleteTriggers(self.estate, self.target, &mut pointer, null_mut(), transition_tables, false);
         }
         self.end_row();
         Ok(())
@@ -199,21 +207,26 @@ impl<'a> Modification<'a> {
         if let Some(&(_, transition_tables)) = self.begun.iter().find(|(begun, _)| *begun == command) {
             return transition_tables;
         }
-        // SAFETY: the target is open, and the state of the transition tables is made in the executor's memory.
+        // SAFETY: the executor's memory lasts until `finish`, as the transition tables must.
+        let transition_tables =
+            unsafe { memory::allocating_in((*self.estate).es_query_cxt, || self.fire_before_statement(command)) };
+        self.begun.push((command, transition_tables));
+        transition_tables
+    }
+
+    fn fire_before_statement(&self, command: CmdType::Type) -> *mut pg_sys::TransitionCaptureState {
+        // Which columns will change is not known yet, so every `UPDATE OF` statement trigger fires.
+        self.set_updated_columns(&vec![true; self.ever_changed.len()]);
+        // SAFETY: the target is open.
         unsafe {
-            let caller = std::ptr::replace(&raw mut pg_sys::CurrentMemoryContext, (*self.estate).es_query_cxt);
             pg_sys::CheckCmdReplicaIdentity(self.table.relation.as_ptr(), command);
             let triggers = (*self.target).ri_TrigDesc;
             let transition_tables = pg_sys::MakeTransitionCaptureState(triggers, self.table.relation.oid(), command);
-            // Which columns will change is not known yet.
-            self.set_updated_columns(&vec![true; self.ever_changed.len()]);
             match command {
                 CmdType::CMD_INSERT => pg_sys::ExecBSInsertTriggers(self.estate, self.target),
                 CmdType::CMD_UPDATE => pg_sys::ExecBSUpdateTriggers(self.estate, self.target),
                 _ => pg_sys::ExecBSDeleteTriggers(self.estate, self.target),
             }
-            pg_sys::CurrentMemoryContext = caller;
-            self.begun.push((command, transition_tables));
             transition_tables
         }
     }
@@ -232,7 +245,7 @@ impl<'a> Modification<'a> {
     /// Indexes the new row, which the slot holds, and queues its `AFTER` triggers.
     unsafe fn complete_update(&mut self, update: &UnindexedUpdate, slot: *mut TupleTableSlot) {
         let transition_tables = self.begin_command(CmdType::CMD_UPDATE);
-        let mut old = tid_of(update.old);
+        let mut old = tid::item_pointer(update.old);
         // SAFETY: callers pass an update that has been made, and its new row.
         unsafe {
             self.note_changed_columns(update.old, slot);
@@ -258,9 +271,9 @@ impl<'a> Modification<'a> {
         if self.ever_changed.is_empty() {
             return;
         }
-        let layout = Layout(self.table.relation.rd_att);
+        let layout = self.table.layout();
         let mut changed = vec![false; layout.width()];
-        // SAFETY: callers pass a stored row's place and a row of the table.
+        // SAFETY: callers pass a stored row's `tid` and a row of the table.
         unsafe {
             self.fetch(old, self.old_slot);
             let before = layout::from_slot(self.old_slot, 0..layout.width());
@@ -274,25 +287,32 @@ impl<'a> Modification<'a> {
         }
     }
 
-    /// `changed` has an element for each attribute.
-    unsafe fn set_updated_columns(&self, changed: &[bool]) {
+    /// Tells `UPDATE OF` triggers which columns an update sets. `changed` has an element for each attribute.
+    fn set_updated_columns(&self, changed: &[bool]) {
         // SAFETY: the set is in the executor's memory, and a queued trigger has its own copy.
         unsafe {
-            let caller = std::ptr::replace(&raw mut pg_sys::CurrentMemoryContext, (*self.estate).es_query_cxt);
             pg_sys::bms_free(std::ptr::replace(self.updated_columns, null_mut()));
-            for (number, _) in (1..).zip(changed).filter(|(_, is_changed)| **is_changed) {
-                let member = number - pg_sys::FirstLowInvalidHeapAttributeNumber;
-                *self.updated_columns = pg_sys::bms_add_member(*self.updated_columns, member);
-            }
-            pg_sys::CurrentMemoryContext = caller;
+            memory::allocating_in((*self.estate).es_query_cxt, || {
+                for (number, &is_changed) in (1..).zip(changed) {
+                    if is_changed {
+                        let member = number - pg_sys::FirstLowInvalidHeapAttributeNumber;
+                        *self.updated_columns = pg_sys::bms_add_member(*self.updated_columns, member);
+                    }
+                }
+            });
         }
     }
 
-    unsafe fn fetch(&self, place: Tid, slot: *mut TupleTableSlot) {
+    unsafe fn fetch(&self, tid: Tid, slot: *mut TupleTableSlot) {
         let relation = self.table.relation.as_ptr();
-        // SAFETY: callers pass the place of a row that this transaction sees or has written, and one of the slots.
+        // SAFETY: callers pass the `tid` of a row that this transaction sees or has written, and one of the slots.
         let is_there = unsafe {
-            pg_sys::table_tuple_fetch_row_version(relation, &mut tid_of(place), &raw mut pg_sys::SnapshotAnyData, slot)
+            pg_sys::table_tuple_fetch_row_version(
+                relation,
+                &mut tid::item_pointer(tid),
+                &raw mut pg_sys::SnapshotAnyData,
+                slot,
+            )
         };
         assert!(is_there, "a row that was just written is missing");
     }
@@ -310,18 +330,22 @@ impl<'a> Modification<'a> {
         }
     }
 
-    unsafe fn holds(&self, slot: *mut TupleTableSlot, cells: &[Cell]) -> bool {
+    /// Whether a trigger has changed the row in the slot, which held these cells, although the table does not allow that.
+    unsafe fn has_forbidden_edit(&self, slot: *mut TupleTableSlot, cells: &[Cell]) -> bool {
+        if self.table.lets_triggers_edit {
+            return false;
+        }
         // SAFETY: callers pass a row of the table, and cells of its columns.
         unsafe {
             let held = layout::from_slot(slot, self.table.slot_indexes());
             let mut columns = self.table.columns.iter().enumerate();
-            columns.all(|(index, column)| column.key_column().identical(held[index], cells[index]))
+            columns.any(|(index, column)| !KeyColumn::of(column).identical(held[index], cells[index]))
         }
     }
 
     /// A `BEFORE` trigger that changes or skips a row would leave the table unequal to its query.
-    fn refuse_interference(&self, is_untouched: bool) -> Result<()> {
-        if is_untouched { Ok(()) } else { Err(Error::TriggerInterferes(self.table.id().to_string())) }
+    fn interference(&self) -> Error {
+        Error::TriggerInterferes(self.table.id().to_string())
     }
 
     fn has_trigger(&self, of_kind: impl Fn(&pg_sys::TriggerDesc) -> bool) -> bool {
@@ -340,10 +364,19 @@ impl<'a> Modification<'a> {
     }
 }
 
-fn tid_of(place: Tid) -> pg_sys::ItemPointerData {
-    let mut tid = pg_sys::ItemPointerData::default();
-    pgrx::itemptr::u64_to_item_pointer(place, &mut tid);
-    tid
+/// The target has its own copy of the triggers, so other statements still meet the guard.
+///
+/// # Safety
+/// The target is open.
+unsafe fn disable_write_guard(target: *mut pg_sys::ResultRelInfo) {
+    // SAFETY: promised by the caller. A trigger's name is a C string.
+    unsafe {
+        for trigger in triggers_of(target) {
+            if CStr::from_ptr(trigger.tgname) == WRITE_GUARD {
+                trigger.tgenabled = pg_sys::TRIGGER_DISABLED as _;
+            }
+        }
+    }
 }
 
 /// # Safety
@@ -358,12 +391,16 @@ unsafe fn triggers_of<'a>(target: *mut pg_sys::ResultRelInfo) -> &'a mut [pg_sys
     }
 }
 
+/// The positions of the columns that a unique index or an exclusion constraint may read.
+///
 /// # Safety
 /// The target is the table's, and its indexes are open.
 unsafe fn constrained_columns(table: &Table, target: *mut pg_sys::ResultRelInfo) -> Vec<(usize, KeyColumn)> {
     // SAFETY: promised by the caller.
-    let indexes: Vec<&pg_sys::IndexInfo> =
-        unsafe { (0..(*target).ri_NumIndices as usize).map(|n| &**(*target).ri_IndexRelationInfo.add(n)).collect() };
+    let indexes: Vec<&pg_sys::IndexInfo> = unsafe {
+        let count = (*target).ri_NumIndices as usize;
+        (0..count).map(|index| &**(*target).ri_IndexRelationInfo.add(index)).collect()
+    };
     let constrains = |index: &pg_sys::IndexInfo, number: i16| {
         let may_read_any_column = !index.ii_Expressions.is_null() || !index.ii_Predicate.is_null();
         let is_constraint = index.ii_Unique || !index.ii_ExclusionOps.is_null();
@@ -372,7 +409,7 @@ unsafe fn constrained_columns(table: &Table, target: *mut pg_sys::ResultRelInfo)
     let mut constrained = Vec::new();
     for (position, column) in table.columns.iter().enumerate() {
         if indexes.iter().any(|index| constrains(index, column.number)) {
-            constrained.push((position, column.key_column()));
+            constrained.push((position, KeyColumn::of(column)));
         }
     }
     constrained

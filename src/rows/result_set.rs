@@ -4,51 +4,64 @@ use super::row_set::RowSet;
 use super::values::Values;
 use crate::error::{Error, Result};
 use crate::pg::backend::spi::Parameter;
-use crate::pg::ffi::layout::{self, Cell, Layout};
+use crate::pg::ffi::layout::{self, Cell, Layout, OwnedLayout};
 use crate::pg::ffi::list;
+use crate::pg::ffi::memory::{self, ContextPtr};
 use crate::pg::relation::{self, Column};
 use pgrx::pg_sys::{self, NodeTag, SetFunctionReturnMode as Mode};
 
 pub struct ResultSet {
-    store: *mut pg_sys::Tuplestorestate,
-    layout: Layout,
-    pub columns: Vec<Column>,
+    /// The executor owns the rows.
+    store: ContextPtr<pg_sys::Tuplestorestate>,
+    layout: OwnedLayout,
+    columns: Vec<Column>,
 }
 
 impl ResultSet {
-    /// Takes the argument that pgrx passes to a function that asks for it. The executor owns the rows.
-    pub fn of(call: pg_sys::FunctionCallInfo) -> Result<Self> {
-        // SAFETY: the call is running, and what the executor is handed lives as long as its query.
+    /// Tells the executor that the call returns these rows.
+    ///
+    /// # Safety
+    /// The call is running.
+    pub unsafe fn of(call: pg_sys::FunctionCallInfo) -> Result<Self> {
+        // SAFETY: promised by the caller. The store is made in the memory of the query that reads it.
         unsafe {
-            let info = list::cast::<pg_sys::ReturnSetInfo>((*call).resultinfo, NodeTag::T_ReturnSetInfo);
-            if info.is_none_or(|it| it.expectedDesc.is_null() || it.allowedModes & Mode::SFRM_Materialize as i32 == 0) {
+            if list::cast::<pg_sys::ReturnSetInfo>((*call).resultinfo, NodeTag::T_ReturnSetInfo).is_none() {
                 return Err(Error::NotThroughView);
             }
-            let info = &mut *(*call).resultinfo.cast::<pg_sys::ReturnSetInfo>();
-            let can_go_back = info.allowedModes & Mode::SFRM_Materialize_Random as i32 != 0;
-            pgrx::PgMemoryContexts::For((*info.econtext).ecxt_per_query_memory).switch_to(|_| {
-                info.returnMode = Mode::SFRM_Materialize;
-                info.setResult = pg_sys::tuplestore_begin_heap(can_go_back, false, pg_sys::work_mem);
+            let request = &mut *(*call).resultinfo.cast::<pg_sys::ReturnSetInfo>();
+            if request.expectedDesc.is_null() || request.allowedModes & Mode::SFRM_Materialize as i32 == 0 {
+                return Err(Error::NotThroughView);
+            }
+            let can_go_back = request.allowedModes & Mode::SFRM_Materialize_Random as i32 != 0;
+            let store = memory::allocating_in((*request.econtext).ecxt_per_query_memory, || {
+                ContextPtr::new(pg_sys::tuplestore_begin_heap(can_go_back, false, pg_sys::work_mem))
             });
-            let layout = Layout(info.expectedDesc);
-            Ok(Self { store: info.setResult, layout, columns: relation::columns_of(layout.0) })
+            request.returnMode = Mode::SFRM_Materialize;
+            request.setResult = store.get();
+            let layout = Layout::from_raw(&request.expectedDesc).copy();
+            Ok(Self { store, layout, columns: relation::columns_of(request.expectedDesc) })
         }
     }
 
-    /// The row must have been read as the first columns, and `rest` fills the others.
+    /// The columns that the caller has listed.
+    pub fn columns(&self) -> &[Column] {
+        &self.columns
+    }
+
+    /// The row fills the first columns, and `rest` fills the others.
     pub fn push(&self, row: &Values, rest: &[&dyn Parameter]) -> Result<()> {
-        let (types, cells): (Vec<_>, Vec<_>) = rest.iter().map(|it| it.typed()).unzip();
-        if !(row.0.len()..self.layout.width()).map(|index| self.layout.attribute(index).atttypid).eq(types) {
+        let (rest_types, rest_cells): (Vec<_>, Vec<_>) = rest.iter().map(|value| value.typed()).unzip();
+        if !self.layout.types().skip(row.width()).eq(rest_types) {
             return Err(Error::NotThroughView);
         }
-        // SAFETY: a projection gives values of the types of its columns, and the others have been compared.
-        unsafe { self.push_cells(row.0.iter().copied().chain(cells)) };
+        let row_cells = row.cells_as(&self.columns[..row.width()]);
+        // SAFETY: all the types have been compared.
+        unsafe { self.push_cells(row_cells.iter().copied().chain(rest_cells)) };
         Ok(())
     }
 
     pub fn push_all(&self, rows: &RowSet) -> Result<()> {
-        let types = |layout: Layout| (0..layout.width()).map(move |index| layout.attribute(index).atttypid);
-        if !types(rows.layout).eq(types(self.layout)) {
+        if !rows.layout().types().eq(self.layout.types()) {
             return Err(Error::internal("the library does not match the installed SQL"));
         }
         rows.for_each(|cells| {
@@ -59,16 +72,17 @@ impl ResultSet {
     }
 
     /// # Safety
-    /// The cells are of the output's columns.
-    pub unsafe fn push_cells(&self, cells: impl IntoIterator<Item = Cell>) {
+    /// The cells are of the result's columns.
+    pub(super) unsafe fn push_cells(&self, cells: impl IntoIterator<Item = Cell>) {
         let (mut values, mut nulls) = layout::split(cells);
+        let store = self.store.get();
         // SAFETY: promised by the caller.
-        unsafe { pg_sys::tuplestore_putvalues(self.store, self.layout.0, values.as_mut_ptr(), nulls.as_mut_ptr()) }
+        unsafe { pg_sys::tuplestore_putvalues(store, self.layout.as_ptr(), values.as_mut_ptr(), nulls.as_mut_ptr()) }
     }
 
     /// Forgets the rows so far.
     pub fn clear(&self) {
         // SAFETY: the store is valid.
-        unsafe { pg_sys::tuplestore_clear(self.store) }
+        unsafe { pg_sys::tuplestore_clear(self.store.get()) }
     }
 }

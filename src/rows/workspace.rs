@@ -1,10 +1,14 @@
-//! Runs generated queries under the active snapshot, over tables and over the results of earlier ones.
+//! Runs generated queries under the active snapshot, over tables and over the results of earlier queries.
+//!
+//! A result is registered with SPI under a name, as a trigger's transition table is, so the planner knows its size.
+//! Plans are kept between refreshes. The best plan depends on those sizes, so a query has one plan for each order of
+//! magnitude: a change of 20 rows reuses the plan for 70 rows, and a change of 2,000 rows gets its own.
 
 use super::row_set::RowSet;
 use crate::error::{Error, Result};
 use crate::pg::backend::spi;
 use crate::pg::ffi::layout::Layout;
-use crate::pg::ffi::{compat, list, text};
+use crate::pg::ffi::{compat, list, memory, text};
 use crate::pg::transaction::snapshot;
 use crate::sql::Sql;
 use pgrx::pg_sys;
@@ -13,11 +17,25 @@ use std::collections::{BTreeMap, HashMap};
 use std::ptr::{null, null_mut};
 use std::rc::Rc;
 
+/// A cache that reaches this size is emptied.
 const MOST_PLANS: usize = 500;
 
-struct Prepared(pg_sys::SPIPlanPtr);
+/// A plan that SPI keeps until this value is dropped.
+struct KeptPlan(pg_sys::SPIPlanPtr);
 
-impl Drop for Prepared {
+impl KeptPlan {
+    fn prepare(sql: &Sql, cursor_options: u32) -> Result<Rc<Self>> {
+        // SAFETY: the text is a C string. SPI gives null, and sets its result, if it cannot prepare the statement.
+        unsafe {
+            let plan = pg_sys::SPI_prepare_cursor(text::palloc(sql.as_str()), 0, null_mut(), cursor_options as i32);
+            let status = if plan.is_null() { pg_sys::SPI_result } else { pg_sys::SPI_keepplan(plan) };
+            spi::checked(status)?;
+            Ok(Rc::new(Self(plan)))
+        }
+    }
+}
+
+impl Drop for KeptPlan {
     fn drop(&mut self) {
         if !std::thread::panicking() {
             // SAFETY: the plan is this value's own, and is not running.
@@ -29,57 +47,62 @@ impl Drop for Prepared {
 /// A query's text, and the order of magnitude of each set of rows that it reads.
 type PlanKey = (Sql, Vec<Option<u32>>);
 
+/// A cache of plans.
 #[derive(Default)]
-pub struct Plans(RefCell<HashMap<PlanKey, Rc<Prepared>>>);
+pub struct Plans(RefCell<HashMap<PlanKey, Rc<KeptPlan>>>);
 
 pub struct Workspace<'a> {
-    rowsets: BTreeMap<String, RowSet>,
-    /// Without them, each query is planned anew, and may run in parallel.
+    row_sets: BTreeMap<String, RowSet>,
+    /// Without a cache, each query is planned anew, and may run in parallel.
     plans: Option<&'a Plans>,
 }
 
 /// All that is allocated while `work` runs is freed when it ends.
 pub fn with<T>(plans: Option<&Plans>, work: impl FnOnce(&mut Workspace) -> T) -> T {
-    spi::connected(|| work(&mut Workspace { rowsets: BTreeMap::new(), plans }))
+    spi::connected(|| work(&mut Workspace { row_sets: BTreeMap::new(), plans }))
 }
 
 impl Workspace<'_> {
     pub fn get(&self, name: &str) -> Result<&RowSet> {
-        self.rowsets.get(name).ok_or_else(|| Error::internal(format!("no rows are named {name}")))
+        self.row_sets.get(name).ok_or_else(|| Error::internal(format!("no rows are named {name}")))
     }
 
     /// Lets later queries read the rows by name, and gives their number.
     pub fn add(&mut self, name: &str, rows: RowSet) -> Result<u64> {
-        let (count, relation) = (rows.count(), list::zeroed::<pg_sys::EphemeralNamedRelationData>());
-        // SAFETY: the rows outlive their registration.
+        let count = rows.count();
+        let relation = list::zeroed::<pg_sys::EphemeralNamedRelationData>();
+        // SAFETY: the workspace keeps the rows for as long as they are registered.
         unsafe {
             (*relation).md.name = text::palloc(name);
-            (*relation).md.tupdesc = rows.layout.0;
+            (*relation).md.tupdesc = rows.layout().as_ptr();
             (*relation).md.enrtuples = count as f64;
-            (*relation).reldata = rows.store.cast();
+            (*relation).reldata = rows.store().cast();
             pg_sys::SPI_unregister_relation((*relation).md.name);
             spi::checked(pg_sys::SPI_register_relation(relation))?;
         }
-        self.rowsets.insert(name.into(), rows);
+        self.row_sets.insert(name.into(), rows);
         Ok(count)
     }
 
+    /// Runs a `SELECT`.
     pub fn query(&self, sql: &Sql) -> Result<RowSet> {
-        let plan = self.prepare(sql)?;
-        // SAFETY: a prepared `SELECT` has one source, whose result the rows are made to fit.
+        let plan = self.plan(sql)?;
+        // SAFETY: each source of a plan is valid. The receiver checks that the result fits the rows' layout.
         unsafe {
             let source = list::items::<pg_sys::CachedPlanSource>(pg_sys::SPI_plan_get_plan_sources(plan.0))[0];
-            let rows = RowSet::new(Layout(pg_sys::CreateTupleDescCopy(source.resultDesc)));
-            let dest = pg_sys::CreateDestReceiver(pg_sys::CommandDest::DestTuplestore);
+            assert!(!source.resultDesc.is_null(), "a query gives no rows");
+            let rows = RowSet::new(Layout::from_raw(&source.resultDesc).copy());
+            let receiver = pg_sys::CreateDestReceiver(pg_sys::CommandDest::DestTuplestore);
+            let detoasts = false;
             compat::receive_into(
-                dest,
-                rows.store,
-                pg_sys::CurrentMemoryContext,
-                false,
-                rows.layout.0,
+                receiver,
+                rows.store(),
+                memory::current_context(),
+                detoasts,
+                rows.layout().as_ptr(),
                 c"a query's result has changed its types".as_ptr(),
             );
-            let options = pg_sys::SPIExecuteOptions { read_only: true, dest, ..Default::default() };
+            let options = pg_sys::SPIExecuteOptions { read_only: true, dest: receiver, ..Default::default() };
             spi::checked(pg_sys::SPI_execute_plan_extended(plan.0, &options))?;
             Ok(rows)
         }
@@ -87,37 +110,37 @@ impl Workspace<'_> {
 
     /// Runs an `INSERT`, `UPDATE` or `DELETE`, and gives the number of rows that it wrote.
     pub fn execute(&self, sql: &Sql) -> Result<i64> {
-        let plan = self.prepare(sql)?;
+        let plan = self.plan(sql)?;
         // SAFETY: the plan has no parameters, and SPI runs it under a copy of the active snapshot.
         let written = unsafe {
-            let (active, none) = (pg_sys::GetActiveSnapshot(), null_mut());
-            spi::checked(pg_sys::SPI_execute_snapshot(plan.0, null_mut(), null(), active, none, false, true, 0))?;
+            spi::execute_plan(plan.0, null_mut(), null(), snapshot::active_pointer())?;
             pg_sys::SPI_processed
         };
         snapshot::see_own_writes();
         Ok(written as i64)
     }
 
-    fn prepare(&self, sql: &Sql) -> Result<Rc<Prepared>> {
-        let prepare = |options: u32| {
-            // SAFETY: the text is a C string, and the plan is kept until it is dropped.
-            unsafe {
-                let plan = pg_sys::SPI_prepare_cursor(text::palloc(sql.as_str()), 0, null_mut(), options as i32);
-                spi::checked(if plan.is_null() { pg_sys::SPI_result } else { pg_sys::SPI_keepplan(plan) })?;
-                Ok(Rc::new(Prepared(plan)))
-            }
-        };
-        let Some(Plans(plans)) = self.plans else { return prepare(pg_sys::CURSOR_OPT_PARALLEL_OK) };
-        let read = self.rowsets.iter().filter(|(name, _)| sql.as_str().contains(name.as_str()));
-        let key = (sql.clone(), read.map(|(_, rows)| rows.count().checked_ilog10()).collect());
+    fn plan(&self, sql: &Sql) -> Result<Rc<KeptPlan>> {
+        let Some(Plans(plans)) = self.plans else { return KeptPlan::prepare(sql, pg_sys::CURSOR_OPT_PARALLEL_OK) };
+        let key = self.plan_key(sql);
         if let Some(plan) = plans.borrow().get(&key) {
             return Ok(plan.clone());
         }
-        let plan = prepare(0)?;
+        let plan = KeptPlan::prepare(sql, 0)?;
         if plans.borrow().len() >= MOST_PLANS {
             plans.take();
         }
         plans.borrow_mut().insert(key, plan.clone());
         Ok(plan)
+    }
+
+    fn plan_key(&self, sql: &Sql) -> PlanKey {
+        let mut magnitudes = Vec::new();
+        for (name, rows) in &self.row_sets {
+            if sql.as_str().contains(name.as_str()) {
+                magnitudes.push(rows.count().checked_ilog10());
+            }
+        }
+        (sql.clone(), magnitudes)
     }
 }

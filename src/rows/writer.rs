@@ -1,4 +1,11 @@
 //! Writes a change to a table that freshet keeps, as the fewest inserts, updates and deletes.
+//!
+//! The change is consolidated first, so a row that went and came again is not written. Each row that goes is then
+//! found by its `tid` or through the table's index. A row that goes and one that comes make an update if they have the
+//! same key. All inserts come last, so that a unique index never holds a row that is about to go.
+//!
+//! For example, `(7, 'open') −1`, `(7, 'paid') +1`, `(8, 'open') −1` and `(9, 'open') +1` are written as an update of
+//! order 7, a delete of order 8, and then an insert of order 9.
 
 use super::consolidate::{ConsolidatedRow, Consolidator};
 use super::modify::Modification;
@@ -7,10 +14,11 @@ use super::result_set::ResultSet;
 use super::row_set::RowSet;
 use super::search::IndexSearch;
 use super::table::Table;
+use super::tid;
 use crate::delta::Edit;
 use crate::error::{Error, Result};
 use crate::pg::ffi::layout;
-use crate::pg::transaction::Scratch;
+use crate::pg::ffi::memory::Scratch;
 use crate::pg::transaction::lock::LockMode;
 use pgrx::pg_sys;
 
@@ -22,172 +30,260 @@ pub struct RowCounts {
 }
 
 impl Table {
-    /// Writes only what differs. Gives that difference too, if it is `wanted`.
-    pub fn write(&self, edit: Edit<&RowSet>, wanted: bool) -> Result<(RowCounts, Option<RowSet>)> {
+    /// Writes only what differs. If the caller `wants_difference`, those rows are returned too, with their weights.
+    pub fn write(&self, edit: Edit<&RowSet>, wants_difference: bool) -> Result<(RowCounts, Option<RowSet>)> {
         self.id().lock(LockMode::RowExclusive);
-        let first_key = self.row_keys.as_ref().and_then(|keys| keys.first());
-        let net = Consolidator::new(self.columns.clone(), first_key.map_or(&self.key, |key| &key.columns));
-        let difference = wanted.then(|| net.weighted());
-        let mut writer = Writer::new(self, &net);
+        let sorted_by = match self.row_keys.as_deref() {
+            Some([first, ..]) => &first.columns,
+            _ => &self.key,
+        };
+        let consolidator = Consolidator::new(self.columns.clone(), sorted_by);
+        let difference = wants_difference.then(|| consolidator.weighted());
+        let mut writer = Writer::begin(self, &consolidator);
         match edit {
-            Edit::Replace { old, new } if !wanted && old.count() == 0 => writer.insert_all(new)?,
+            // In a first fill nothing can cancel, so the rows need no sorting.
+            Edit::Replace { old, new } if !wants_difference && old.count() == 0 => writer.insert_all(new)?,
             _ => {
-                net.add_edit(edit)?;
-                writer.apply(edit, difference.as_ref())?;
+                consolidator.add_edit(edit)?;
+                writer.apply(Changes::of_edit(self, &consolidator, edit, difference.as_ref())?)?;
             }
         }
-        writer.modification.finish();
-        Ok((writer.written, difference))
+        Ok((writer.finish(), difference))
     }
 
-    /// What [`Self::write`] would do: the place of each row that it would delete, and each row that it would insert.
+    /// The rows that the edit would insert and delete.
+    pub fn consolidate(&self, edit: Edit<&RowSet>) -> Result<Consolidator> {
+        let consolidator = Consolidator::new(self.columns.clone(), &self.key);
+        consolidator.add_edit(edit)?;
+        Ok(consolidator)
+    }
+
+    /// What [`Self::write`] would do: the `tid` of each row that it would delete, and each row that it would insert.
     pub fn preview(&self, edit: Edit<&RowSet>, output: &ResultSet) -> Result<()> {
-        let types = output.columns.iter().map(|column| column.of.0);
         // SAFETY: an open relation has its row of `pg_class`.
-        if !types.eq([pg_sys::TIDOID, unsafe { (*self.relation.rd_rel).reltype }]) {
+        let row_type = unsafe { (*self.relation.rd_rel).reltype };
+        if !output.columns().iter().map(|column| column.of.0).eq([pg_sys::TIDOID, row_type]) {
             return Err(Error::NotThroughView);
         }
-        let net = self.net(edit)?;
-        // SAFETY: the output has a `tid` and the table's row type, and the images are the net's.
-        self.drain(&net, edit, |row| unsafe {
-            for &place in &row.places {
-                let mut tid = pg_sys::ItemPointerData::default();
-                pgrx::itemptr::u64_to_item_pointer(place, &mut tid);
-                output.push_cells([Some((&raw mut tid).into()), None]);
+        let consolidator = self.consolidate(edit)?;
+        // SAFETY: the output has a `tid` and the table's row type, and the rows come out of the consolidator.
+        Changes::of_edit(self, &consolidator, edit, None)?.for_each(|row| unsafe {
+            for &tid in &row.tids {
+                let mut pointer = tid::item_pointer(tid);
+                output.push_cells([Some((&raw mut pointer).into()), None]);
             }
-            let (mut values, mut nulls) = layout::split(self.spread(&net.layout.cells(&row.image)));
-            let tuple = pg_sys::heap_form_tuple(self.relation.rd_att, values.as_mut_ptr(), nulls.as_mut_ptr());
-            (0..row.weight).for_each(|_| output.push_cells([None, Some((*tuple).t_data.into())]));
+            let tuple = self.layout().form(self.stored_form(&consolidator.cells_of(row)));
+            for _ in 0..row.weight {
+                output.push_cells([None, Some((*tuple).t_data.into())]);
+            }
             Ok(())
-        })
-    }
-
-    /// Visits the net's rows. A deleted one comes with the place of a stored copy for each unit of its weight.
-    fn drain(
-        &self,
-        net: &Consolidator,
-        edit: Edit<&RowSet>,
-        mut visit: impl FnMut(&mut ConsolidatedRow) -> Result<()>,
-    ) -> Result<()> {
-        let mut search = matches!(edit, Edit::Apply { old: None, .. }).then(|| IndexSearch::new(self)).transpose()?;
-        net.drain(|row| {
-            let wanted = (-row.weight).max(0) as usize;
-            if let Some(search) = search.as_mut().filter(|_| wanted > 0) {
-                search.locate(net, row);
-            }
-            row.places.truncate(wanted);
-            if row.places.len() == wanted { visit(row) } else { Err(Error::MissingRow) }
         })
     }
 }
 
+/// The consolidated rows that are to be written to a table. The consolidator has the table's columns.
+struct Changes<'a> {
+    consolidator: &'a Consolidator,
+    /// Finds the rows that go, if they did not come with their `tid`s.
+    search: Option<IndexSearch<'a>>,
+    /// Gets a copy of each row. The consolidator has made this set.
+    difference: Option<&'a RowSet>,
+}
+
+impl<'a> Changes<'a> {
+    fn of_edit(
+        table: &'a Table,
+        consolidator: &'a Consolidator,
+        edit: Edit<&RowSet>,
+        difference: Option<&'a RowSet>,
+    ) -> Result<Self> {
+        let search = match edit {
+            Edit::Apply { old: None, .. } => Some(IndexSearch::new(table)?),
+            _ => None,
+        };
+        Ok(Self { consolidator, search, difference })
+    }
+
+    /// A row that goes is visited with the `tid` of a stored copy for each unit of its weight.
+    fn for_each(mut self, mut visit: impl FnMut(&mut ConsolidatedRow) -> Result<()>) -> Result<()> {
+        self.consolidator.drain(|row| {
+            let copies_to_delete = (-row.weight).max(0) as usize;
+            if copies_to_delete > 0
+                && let Some(search) = &mut self.search
+            {
+                // SAFETY: the consolidator has the table's columns.
+                unsafe { search.locate(self.consolidator, row) };
+            }
+            if row.tids.len() < copies_to_delete {
+                return Err(Error::MissingRow);
+            }
+            row.tids.truncate(copies_to_delete);
+            if let Some(difference) = self.difference {
+                // SAFETY: the row and the set are the consolidator's own.
+                unsafe { self.consolidator.copy_into(row, difference) };
+            }
+            visit(row)
+        })
+    }
+}
+
+/// Every row that a writer gets has come out of a consolidator with the table's columns.
 struct Writer<'a> {
     table: &'a Table,
-    net: &'a Consolidator,
+    consolidator: &'a Consolidator,
     modification: Modification<'a>,
     written: RowCounts,
 }
 
 impl<'a> Writer<'a> {
-    fn new(table: &'a Table, net: &'a Consolidator) -> Self {
-        Self { table, net, modification: Modification::begin(table), written: RowCounts::default() }
+    fn begin(table: &'a Table, consolidator: &'a Consolidator) -> Self {
+        Self { table, consolidator, modification: Modification::begin(table), written: RowCounts::default() }
     }
 
-    /// Writes the net's rows. Inserts wait until all other rows are written.
-    fn apply(&mut self, edit: Edit<&RowSet>, difference: Option<&RowSet>) -> Result<()> {
-        let (table, net) = (self.table, self.net);
-        let inserts = net.weighted();
-        let each_row = |visit: &mut dyn FnMut(&mut ConsolidatedRow) -> Result<()>| {
-            table.drain(net, edit, |row| {
-                if let Some(difference) = difference {
-                    net.emit(row, difference);
-                }
-                visit(row)
-            })
-        };
-        match &table.row_keys {
-            Some(keys) => self.pair_by_keys(net, keys, &each_row, &inserts)?,
-            None => self.pair_neighbours(&each_row, &inserts)?,
+    fn finish(self) -> RowCounts {
+        self.modification.finish();
+        self.written
+    }
+
+    fn apply(&mut self, changes: Changes) -> Result<()> {
+        let inserts = self.consolidator.weighted();
+        match &self.table.row_keys {
+            Some(keys) => self.pair_by_keys(changes, keys, &inserts)?,
+            None => self.pair_neighbours(changes, &inserts)?,
         }
         self.insert_all(&inserts)
     }
 
-    /// Updates the rows that keep the first of the keys, by which the net is sorted, then tries the next key.
-    fn pair_by_keys(&mut self, net: &Consolidator, keys: &[RowKey], each_row: EachRow, inserts: &RowSet) -> Result<()> {
+    /// Updates the rows that keep the first of the keys, by which the changes are sorted. The other rows are sorted by
+    /// the next key, and tried again.
+    fn pair_by_keys(&mut self, changes: Changes, keys: &[RowKey], inserts: &RowSet) -> Result<()> {
         let Some((key, later_keys)) = keys.split_first() else {
-            return each_row(&mut |row| self.delete_or_put_off(row, inserts));
+            return changes.for_each(|row| self.delete_or_put_off(row, inserts));
         };
-        let unpaired = later_keys.first().map(|next| Consolidator::new(net.columns.clone(), &next.columns));
+        let unpaired = later_keys.first().map(|next| Consolidator::new(self.table.columns.clone(), &next.columns));
         let mut write = |paired: Paired| match (paired, &unpaired) {
             (Paired::Update { old, new }, _) => self.update(old, new),
             (Paired::Alone(row), None) => self.delete_or_put_off(row, inserts),
             (Paired::Alone(row), Some(unpaired)) => {
-                unpaired.add_again(row);
+                // SAFETY: both consolidators have the table's columns.
+                unsafe { unpaired.add_again(row) };
                 Ok(())
             }
         };
-        let mut pairing = Pairing::new(net, key);
-        each_row(&mut |row| pairing.push(std::mem::take(row), &mut write))?;
+        let mut pairing = Pairing::new(changes.consolidator, key);
+        // SAFETY: the rows come out of the pairing's consolidator.
+        changes.for_each(|row| unsafe { pairing.push(std::mem::take(row), &mut write) })?;
         Scratch::new().run(|| pairing.flush(&mut write))?;
-        match &unpaired {
-            Some(unpaired) => self.pair_by_keys(unpaired, later_keys, &|visit| unpaired.drain(visit), inserts),
-            None => Ok(()),
-        }
+
+        let Some(consolidator) = &unpaired else { return Ok(()) };
+        self.pair_by_keys(Changes { consolidator, search: None, difference: None }, later_keys, inserts)
     }
 
-    /// Nobody watches a store, so any row that comes may overwrite one that goes. Within one key that spares the index.
-    fn pair_neighbours(&mut self, each_row: EachRow, inserts: &RowSet) -> Result<()> {
-        // The row before, until it has been written.
-        let mut held = ConsolidatedRow::default();
-        each_row(&mut |row| {
-            let has_same_key = held.head == row.head || self.table.key.is_empty();
-            match (held.weight, row.weight) {
-                (-1, 1) if has_same_key => self.update(&held, row)?,
-                (1, -1) if has_same_key => self.update(row, &held)?,
+    /// Nobody watches a state table, so any row that comes may overwrite one that goes. Within one key, that spares the
+    /// index a new entry.
+    fn pair_neighbours(&mut self, changes: Changes, inserts: &RowSet) -> Result<()> {
+        // The previous row, which may yet find a partner. Its weight is 0 once it has been written.
+        let mut previous = ConsolidatedRow::default();
+        changes.for_each(|row| {
+            let has_same_key = previous.sort_key == row.sort_key || self.table.key.is_empty();
+            match (previous.weight, row.weight) {
+                (-1, 1) if has_same_key => self.update(&previous, row)?,
+                (1, -1) if has_same_key => self.update(row, &previous)?,
                 _ => {
-                    self.delete_or_put_off(&held, inserts)?;
-                    std::mem::swap(&mut held, row);
+                    self.delete_or_put_off(&previous, inserts)?;
+                    std::mem::swap(&mut previous, row);
                     return Ok(());
                 }
             }
-            held.weight = 0;
-            held.places.clear();
+            previous.weight = 0;
+            previous.tids.clear();
             Ok(())
         })?;
-        Scratch::new().run(|| self.delete_or_put_off(&held, inserts))
+        Scratch::new().run(|| self.delete_or_put_off(&previous, inserts))
     }
 
     fn update(&mut self, old: &ConsolidatedRow, new: &ConsolidatedRow) -> Result<()> {
         self.written.deleted += 1;
         self.written.inserted += 1;
-        // SAFETY: the images are of the table's columns, and the place is that of a visible row.
+        // SAFETY: the images are of the table's columns, and the `tid` is that of a visible row.
         unsafe {
-            let before = self.net.layout.cells(&old.image);
-            let after = self.net.layout.cells(&new.image);
-            self.modification.update(old.places[0], &before, &after)
+            let before = self.consolidator.cells_of(old);
+            let after = self.consolidator.cells_of(new);
+            self.modification.update(old.tids[0], &before, &after)
         }
     }
 
+    /// Deletes a row that goes. A row that comes is added to `inserts`, which are written last.
     fn delete_or_put_off(&mut self, row: &ConsolidatedRow, inserts: &RowSet) -> Result<()> {
         if row.weight > 0 {
-            self.net.emit(row, inserts);
+            // SAFETY: the image is of the table's columns, and the consolidator has made the set.
+            unsafe { self.consolidator.copy_into(row, inserts) };
             return Ok(());
         }
-        self.written.deleted += row.places.len() as i64;
-        // SAFETY: each place is that of a visible row.
-        row.places.iter().try_for_each(|&place| unsafe { self.modification.delete(place) })
+        for &tid in &row.tids {
+            self.written.deleted += 1;
+            // SAFETY: the `tid` is that of a visible row.
+            unsafe { self.modification.delete(tid) }?;
+        }
+        Ok(())
     }
 
     fn insert_all(&mut self, rows: &RowSet) -> Result<()> {
-        let positions = rows.positions(&self.net.columns)?;
         self.written.inserted += rows.count() as i64;
-        if self.modification.takes_bare_rows() {
-            return self.table.load(rows, &positions);
+        if self.modification.can_skip_executor() {
+            return self.table.load(rows);
         }
-        // SAFETY: the types have been compared.
+        let positions = rows.positions(&self.table.columns)?;
+        // SAFETY: `positions` has compared the types.
         rows.for_each(|cells| unsafe { self.modification.insert(&layout::pick(cells, &positions)) })
     }
 }
 
-/// Visits the rows of a net, with the places of those that are deleted.
-type EachRow<'a> = &'a dyn Fn(&mut dyn FnMut(&mut ConsolidatedRow) -> Result<()>) -> Result<()>;
+#[cfg(any(test, feature = "pg_test"))]
+#[pgrx::pg_schema]
+mod tests {
+    use super::RowCounts;
+    use crate::delta::Edit;
+    use crate::error::Error;
+    use crate::pg::relation::Relation;
+    use crate::pg::transaction;
+    use crate::pg::transaction::snapshot::{self, SnapshotKind};
+    use crate::rows::table::Table;
+    use crate::rows::workspace::{self, Workspace};
+    use crate::sql::{QualifiedName, Sql};
+    use pgrx::prelude::*;
+
+    const SETUP: &str = "
+        CREATE TABLE t (v numeric);
+        INSERT INTO t VALUES (1.0), (1.00), (NULL), (NULL);
+        CREATE INDEX i ON t (freshet.key_hash(v))";
+
+    fn find(name: &str) -> Option<Relation> {
+        Relation::find(&QualifiedName::new("public", name))
+    }
+
+    /// Applies weighted rows to the table of [`SETUP`], and gives the counts and the table's rows.
+    fn write(change: &str) -> Result<(RowCounts, String), Error> {
+        Spi::run(SETUP).unwrap();
+        let apply = |workspace: &mut Workspace| {
+            let table = Table::open(find("t").unwrap(), &[Some("v".into())], &["v".into()], find("i"))?;
+            let rows = workspace.query(&Sql::trusted(format!("SELECT * FROM (VALUES {change}) AS change (v, w)")))?;
+            let (written, _) = table.write(Edit::Apply { change: &rows, old: None }, false)?;
+            Ok(written)
+        };
+        let written =
+            transaction::in_subtransaction(|| snapshot::with(SnapshotKind::Latest, || workspace::with(None, apply)))?;
+        Ok((written, Spi::get_one("SELECT array_agg(v::text ORDER BY v::text)::text FROM t").unwrap().unwrap()))
+    }
+
+    #[pg_test]
+    fn a_write_takes_one_copy_of_the_identical_row() {
+        let done = write("(1.00, -1), (NULL, -1), (2, 1), (3, 1), (3, -1)");
+        assert_eq!(done, Ok((RowCounts { inserted: 1, deleted: 2 }, "{1.0,2,NULL}".into())));
+    }
+
+    #[pg_test]
+    fn deleting_a_row_that_is_only_equal_is_an_error() {
+        assert_eq!(write("(1.000, -1)"), Err(Error::MissingRow));
+    }
+}

@@ -31,7 +31,7 @@ pub fn read(id: i32, output: &ResultSet) -> Result<()> {
         let needs = "With security_invoker, a reader needs SELECT on the source, and exemption from its row security.";
         return Err(Error::StreamDenied { stream: stream.view.to_string(), needs });
     }
-    let columns = &output.columns[..output.columns.len().saturating_sub(view::metadata().len())];
+    let columns = &output.columns()[..output.columns().len().saturating_sub(view::metadata().len())];
     let fits = |it: &Column| followed.iter().all(|own| own.name != it.name || own.has_base_type_of(it));
     let shown = stream.columns.iter().filter(|name| !view::is_metadata(name));
     if !shown.eq(columns.iter().map(|it| &it.name)) || !columns.iter().all(fits) {

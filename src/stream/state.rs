@@ -81,7 +81,7 @@ pub fn refuse_blocked(stream: &Stream) -> Result<()> {
 pub fn hidden_changes(source: Relation) -> Option<(String, &'static str)> {
     let between = "Create a dynamic table that selects from it, and a stream on that.";
     let parts = source.tree();
-    let Some(part) = parts.iter().find(|part| !part.is_capturable() && part.exists()) else {
+    let Some(part) = parts.iter().find(|part| !part.is_permanent_user_table() && part.exists()) else {
         let has_children = source.kind() == RelationKind::Table && parts.len() > 1;
         return has_children.then(|| (format!("{source} is an inheritance parent"), between));
     };

@@ -1,5 +1,5 @@
 //! The arguments and results that pgrx does not convert.
 
 pub mod call;
-pub mod cast;
+mod cast;
 pub mod json;

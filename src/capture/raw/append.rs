@@ -12,7 +12,7 @@ pub fn append<'a>(log: Relation, header: &Header, changes: impl Iterator<Item = 
     // SAFETY: any OID may be tried.
     let table = unsafe { pg_sys::try_relation_open(log.oid(), pg_sys::RowExclusiveLock as i32) };
     // SAFETY: the result is null or an open relation.
-    let Some(layout) = unsafe { table.as_ref() }.map(|it| Layout(it.rd_att)) else { return };
+    let Some(layout) = (unsafe { table.as_ref().map(|open| Layout::from_raw(&open.rd_att)) }) else { return };
     let Header { position, commit, gap, reader } = header;
     let cells: [Cell; CHANGES] = [
         position.era.datum(),
@@ -34,11 +34,11 @@ pub fn append<'a>(log: Relation, header: &Header, changes: impl Iterator<Item = 
     unsafe {
         pg_sys::ffi::pg_guard_ffi_boundary(|| {
             let codes = unguarded::construct_array(elements.as_mut_ptr(), count, pg_sys::INT8OID, 8, true, alignment);
-            elements.iter_mut().zip(changes).for_each(|(element, (_, row))| *element = row.0.as_ptr().into());
+            elements.iter_mut().zip(changes).for_each(|(element, (_, row))| *element = row.as_ptr().into());
             let row_type = unguarded::get_element_type(array_type);
             let rows = unguarded::construct_array(elements.as_mut_ptr(), count, row_type, -1, false, alignment);
             (values[CHANGES], nulls[CHANGES], values[ROWS], nulls[ROWS]) = (codes.into(), false, rows.into(), false);
-            let tuple = unguarded::heap_form_tuple(layout.0, values.as_mut_ptr(), nulls.as_mut_ptr());
+            let tuple = unguarded::heap_form_tuple(layout.as_ptr(), values.as_mut_ptr(), nulls.as_mut_ptr());
             unguarded::pfree(codes.cast());
             unguarded::pfree(rows.cast());
             // Just before the commit no snapshot is active, and storing a value out of line asks for one.

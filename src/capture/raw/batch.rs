@@ -10,10 +10,11 @@ use crate::error::{Error, Result};
 use crate::frontier::{Era, Position};
 use crate::pg::backend::spi::Value;
 use crate::pg::backend::time::Timestamp;
-use crate::pg::ffi::layout::{Cells, Layout};
+use crate::pg::ffi::array::ElementType;
+use crate::pg::ffi::layout::{Cells, Layout, OwnedLayout};
 use crate::pg::ffi::list;
+use crate::pg::ffi::memory::Scratch;
 use crate::pg::relation::{self, Column, Relation};
-use crate::pg::transaction::Scratch;
 use crate::rows::consolidate::Consolidator;
 use crate::rows::row_set::RowSet;
 use crate::rows::values::Values;
@@ -79,9 +80,19 @@ pub struct Header {
 
 /// A row as a value of a log's row type.
 #[derive(PartialEq)]
-pub struct Packed(pub Vec<u8>);
+pub struct Packed(Vec<u8>);
 
 impl Packed {
+    /// # Safety
+    /// The bytes are a value of a composite type, with nothing stored out of line.
+    pub(super) unsafe fn new(bytes: &[u8]) -> Self {
+        Self(bytes.to_vec())
+    }
+
+    pub(super) fn as_ptr(&self) -> *const u8 {
+        self.0.as_ptr()
+    }
+
     pub fn size(&self) -> usize {
         self.0.len()
     }
@@ -107,7 +118,7 @@ impl Batch {
     unsafe fn new(table: pg_sys::Relation, tuple: pg_sys::HeapTuple) -> Option<Self> {
         // SAFETY: callers pass a tuple of a log table.
         unsafe {
-            let cells = Layout((*table).rd_att).deform((*tuple).t_data);
+            let cells = Layout::from_raw(&(*table).rd_att).deform((*tuple).t_data);
             let position =
                 Position { era: Era::read(cells[0])?, xid: i64::read(cells[1])? as u64, ordinal: i64::read(cells[2])? };
             let commit = Timestamp::read(cells[3]).zip(i64::read(cells[4]));
@@ -124,35 +135,33 @@ impl Batch {
     }
 
     /// Some columns of each row, with its code.
-    pub fn rows(&self, columns: &Projection) -> impl Iterator<Item = (i64, Values)> {
-        let (mut rows, mut count) = (std::ptr::null_mut(), 0);
-        if let Some(array) = self.cells[ROWS] {
-            // SAFETY: the column is an array of the row type, without NULLs.
-            unsafe {
-                let array = pg_sys::pg_detoast_datum(array.cast_mut_ptr()).cast::<pg_sys::ArrayType>();
-                let (of, alignment) = ((*array).elemtype, pg_sys::TYPALIGN_DOUBLE as _);
-                pg_sys::deconstruct_array(array, of, -1, false, alignment, &mut rows, std::ptr::null_mut(), &mut count);
-            }
-        }
-        self.changes().into_iter().zip(0..count as usize).map(move |(code, index)| {
-            // SAFETY: there are `count` rows, each of the projection's row type.
-            let cells = unsafe { columns.row_type.deform((*rows.add(index)).cast_mut_ptr()) };
-            (code, Values(columns.readings.iter().map(|it| unsafe { it.of(&cells) }).collect()))
+    pub fn rows<'a>(&'a self, columns: &'a Projection) -> impl Iterator<Item = (i64, Values<'a>)> {
+        let array = self.cells[ROWS].expect("a batch has its rows");
+        // SAFETY: the column is an array of a composite type.
+        let rows = unsafe {
+            let array = pg_sys::pg_detoast_datum(array.cast_mut_ptr()).cast::<pg_sys::ArrayType>();
+            ElementType::composite((*array).elemtype).elements(array).flatten()
+        };
+        // SAFETY: each row is of the projection's row type, and each reading gives a value of its column's type.
+        self.changes().into_iter().zip(rows).map(move |(code, row)| unsafe {
+            let cells = columns.row_type.deform(row.cast_mut_ptr());
+            (code, Values::new(columns.readings.iter().map(|reading| reading.of(&cells)).collect(), &columns.columns))
         })
     }
 
     /// Adds some columns of each row to the net, with the weight that goes with its code.
     pub fn add_to(&self, net: &Consolidator, columns: &Projection, weight: impl Fn(i64) -> i8) {
-        assert_eq!(columns.readings.len(), net.columns.len());
         // SAFETY: the projection was made for the net's columns.
-        self.rows(columns).for_each(|(code, row)| unsafe { net.add(&row.0, weight(code), 0) });
+        self.rows(columns).for_each(|(code, row)| unsafe { net.add(row.cells_as(net.columns()), weight(code)) });
     }
 
     /// Adds some columns of each row to rows that have those and a weight, as inserted.
     pub fn copy_to(&self, rows: &RowSet, columns: &Projection) {
-        assert_eq!(columns.readings.len() + 1, rows.layout.width());
+        assert_eq!(columns.readings.len() + 1, rows.layout().width());
         // SAFETY: the projection was made for the rows' columns.
-        self.rows(columns).for_each(|(_, row)| unsafe { rows.push(row.0.iter().copied().chain([Some(1.into())])) });
+        self.rows(columns).for_each(|(_, row)| unsafe {
+            rows.push(row.cells_as(&columns.columns).iter().copied().chain([Some(1.into())]))
+        });
     }
 
     /// Leaves a batch that another transaction is deleting.
@@ -174,16 +183,10 @@ impl Batch {
     }
 }
 
-impl Values {
-    /// Whether both have their NULLs in the same places.
-    pub fn has_nulls_of(&self, other: &Self) -> bool {
-        self.0.iter().map(Option::is_none).eq(other.0.iter().map(Option::is_none))
-    }
-}
-
 /// Where some columns are in a log's row type.
 pub struct Projection {
-    row_type: Layout,
+    row_type: OwnedLayout,
+    columns: Vec<Column>,
     readings: Vec<Reading>,
 }
 
@@ -191,8 +194,8 @@ impl Projection {
     /// `names` are those that the columns have in the row type. One that it lacks is NULL.
     pub fn new(row_type: Relation, names: &[&str], columns: &[Column]) -> Result<Self> {
         // SAFETY: an open relation has a descriptor.
-        let (row_type, stored) = row_type
-            .with(|it| unsafe { (Layout(pg_sys::CreateTupleDescCopy(it.rd_att)), relation::columns_of(it.rd_att)) });
+        let (row_type, stored) =
+            row_type.with(|it| unsafe { (Layout::from_raw(&it.rd_att).copy(), relation::columns_of(it.rd_att)) });
         let reading = |(name, wanted): (&&str, _)| match stored
             .iter()
             .any(|column| column.name == *name && !column.has_base_type_of(wanted))
@@ -201,13 +204,17 @@ impl Projection {
             false => Ok(Reading::new(&stored, name, wanted)),
         };
         assert_eq!(names.len(), columns.len());
-        Ok(Self { row_type, readings: names.iter().zip(columns).map(reading).collect::<Result<_>>()? })
+        Ok(Self {
+            row_type,
+            columns: columns.to_vec(),
+            readings: names.iter().zip(columns).map(reading).collect::<Result<_>>()?,
+        })
     }
 }
 
 /// Visits the batches in the ranges that the active snapshot sees, in order, for as long as `visit` says to go on.
 pub fn scan(log: Relation, ranges: &[RangeInclusive<Position>], mut visit: impl FnMut(&Batch) -> bool) {
-    let scratch = Scratch::new();
+    let mut scratch = Scratch::new();
     // SAFETY: the table is an open log, and each batch is visited before the scan moves on.
     log.with(|table| unsafe {
         let table = std::ptr::from_ref(table).cast_mut();

@@ -3,11 +3,13 @@
 use super::row_id::RowId;
 use crate::error::{Error, Result};
 use crate::pg::backend::time::Timestamp;
-use crate::pg::ffi::layout::Layout;
-use crate::pg::relation::Column;
-use crate::pg::transaction::Scratch;
+use crate::pg::ffi::layout::OwnedLayout;
+use crate::pg::ffi::memory::Scratch;
+use crate::pg::relation::{self, Column};
+use crate::rows::image::{self, AlignedImage};
 use crate::rows::sort::Sort;
 use crate::rows::values::Values;
+use std::rc::Rc;
 
 /// When a change was made. For any one row, a later change has a greater origin.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -51,45 +53,51 @@ pub struct LoggedChange<Row> {
 }
 
 /// A row that has been through the sort. Two are equal only if they are identical.
-pub struct Image(Vec<u8>, Layout);
+pub struct Image {
+    image: AlignedImage,
+    shape: Rc<RowShape>,
+}
+
+struct RowShape {
+    columns: Vec<Column>,
+    layout: OwnedLayout,
+}
 
 impl PartialEq for Image {
     fn eq(&self, other: &Self) -> bool {
-        self.0 == other.0
+        self.image == other.image
     }
 }
 
 impl Image {
-    /// They live as long as the current memory context.
-    pub fn values(&self) -> Values {
-        // SAFETY: the image was made with this layout.
-        Values(unsafe { self.1.cells(&self.0) })
+    pub fn values(&self) -> Values<'_> {
+        // SAFETY: the image was made of these columns, and the cells point into it.
+        unsafe { Values::new(self.image.cells(&self.shape.layout), &self.shape.columns) }
     }
 }
 
-/// Must be dropped before the memory context in which it was made.
 pub struct SortedChanges {
-    layout: Layout,
+    shape: Rc<RowShape>,
     sort: Sort,
 }
 
 impl SortedChanges {
     pub fn new(columns: &[Column]) -> Self {
-        let columns: Vec<_> = columns.iter().map(|column| (column.name.as_str(), column.of)).collect();
-        Self { layout: Layout::new(&columns), sort: Sort::new() }
+        let shape = RowShape { columns: columns.to_vec(), layout: relation::layout_of(columns) };
+        Self { shape: Rc::new(shape), sort: Sort::new() }
     }
 
     /// The row must have been read as the columns that were given to [`Self::new`].
     pub fn add(&self, LoggedChange { id, row, weight, origin }: LoggedChange<&Values>) {
-        assert_eq!(row.0.len(), self.layout.width());
+        // SAFETY: `cells_as` compares the types, and the sort copies the image.
+        let image = unsafe { image::of_row(&self.shape.layout, row.cells_as(&self.shape.columns)) };
         let numbers = [weight, origin.version, origin.sequence, origin.committed_at.0].map(i64::to_ne_bytes);
-        // SAFETY: a projection gives values of the types of its columns.
-        self.sort.add(&[&id.0, unsafe { self.layout.image(&row.0) }, numbers.as_flattened()]);
+        self.sort.add(&[&id.0, image, numbers.as_flattened()]);
     }
 
     /// What `visit` allocates is freed after each change.
     pub fn drain(&self, mut visit: impl FnMut(LoggedChange<Image>)) -> Result<()> {
-        let scratch = Scratch::new();
+        let mut scratch = Scratch::new();
         self.sort.drain(|record| {
             let change = self.decode(record).ok_or_else(|| Error::internal("a sorted change is too short"))?;
             scratch.run(|| visit(change));
@@ -102,7 +110,12 @@ impl SortedChanges {
         let (image, numbers) = rest.split_last_chunk::<32>()?;
         let [weight, version, sequence, at] = std::array::from_fn(|n| i64::from_ne_bytes(numbers.as_chunks().0[n]));
         let origin = Origin { version, sequence, committed_at: Timestamp(at) };
-        Some(LoggedChange { id: RowId(*id), row: Image(image.to_vec(), self.layout), weight, origin })
+        Some(LoggedChange {
+            id: RowId(*id),
+            row: Image { image: AlignedImage::new(image), shape: self.shape.clone() },
+            weight,
+            origin,
+        })
     }
 }
 
@@ -116,7 +129,6 @@ pub struct Step {
     pub marks: Marks,
 }
 
-/// Must be dropped before the memory context in which it was made.
 pub struct SortedSteps(Sort);
 
 impl SortedSteps {

@@ -2,10 +2,9 @@
 
 use super::batch::Packed;
 use super::widening::SUPERSEDED_PREFIX;
-use crate::pg::ffi::layout::{self, Cell, Layout};
+use crate::pg::ffi::layout::{self, Cell, Layout, OwnedLayout};
 use crate::pg::relation::trigger::{Firing, TriggerEvent};
-use crate::pg::relation::{self, Relation};
-use crate::pg::transaction::Scratch;
+use crate::pg::relation::{Relation, Visibility};
 use pgrx::pg_sys;
 
 /// A row is logged as one value, which holds 1 GB at most.
@@ -14,7 +13,7 @@ pub const LARGEST_ROW: usize = 1000 << 20;
 /// Turns the rows of one table into values of a log's row type, matching columns by name.
 pub struct Packer {
     table: Relation,
-    row_type: Layout,
+    row_type: OwnedLayout,
     /// For each column of the row type, its index in the table's tuples.
     indexes: Vec<Option<usize>>,
     /// The columns of the row type that the table does not have, or has with another type.
@@ -24,23 +23,13 @@ pub struct Packer {
 /// A changed row that is over [`LARGEST_ROW`].
 pub struct TooLarge;
 
-/// Which of a table's rows to take.
-pub enum Visibility {
-    /// Those that the active snapshot sees.
-    BySnapshot,
-    /// Those that it has at any isolation level, without a predicate lock. Writers must be locked out.
-    Now,
-}
-
 impl Packer {
     pub fn new(table: Relation, row_type: Relation) -> Self {
         let available = table.columns();
-        // SAFETY: an open relation has a descriptor, whose copy is freed when the packer is dropped.
-        let (row_type, wanted) = row_type.with(|it| unsafe {
-            let copy = pgrx::PgMemoryContexts::TopMemoryContext.switch_to(|_| pg_sys::CreateTupleDescCopy(it.rd_att));
-            (Layout(copy), relation::columns_of(it.rd_att))
-        });
-        let mut packer = Self { table, row_type, indexes: vec![None; row_type.width()], unmatched: Vec::new() };
+        let wanted = row_type.columns();
+        // SAFETY: an open relation has a descriptor.
+        let row_type = row_type.with(|relation| unsafe { Layout::from_raw(&relation.rd_att) }.copy());
+        let mut packer = Self { table, indexes: vec![None; row_type.width()], row_type, unmatched: Vec::new() };
         for column in wanted {
             match available.iter().find(|it| it.name == column.name && it.has_base_type_of(&column)) {
                 Some(found) => packer.indexes[column.number as usize - 1] = Some(found.number as usize - 1),
@@ -53,14 +42,15 @@ impl Packer {
 
     /// The firing's row, and for an update its new version. None if the update leaves the columns as they were.
     pub fn pack(&self, firing: &Firing) -> Result<[Option<Packed>; 2], TooLarge> {
+        assert_eq!(firing.table(), self.table);
         // SAFETY: a row trigger has the first slot, and an update's the second, both of the packer's table.
         unsafe {
             match firing.event() {
                 Some(TriggerEvent::Insert | TriggerEvent::Delete) => {
-                    Ok([Some(self.flatten(self.form(firing.0.tg_trigslot))?), None])
+                    Ok([Some(self.flatten(self.form(firing.data().tg_trigslot))?), None])
                 }
                 Some(TriggerEvent::Update) => {
-                    let (old, new) = (self.form(firing.0.tg_trigslot), self.form(firing.0.tg_newslot));
+                    let (old, new) = (self.form(firing.data().tg_trigslot), self.form(firing.data().tg_newslot));
                     if bytes(old) == bytes(new) {
                         Ok([None, None])
                     } else {
@@ -75,7 +65,7 @@ impl Packer {
     /// Visits each row of the table itself. What `visit` allocates is freed after each.
     pub fn pack_all(&self, seen: Visibility, mut visit: impl FnMut(Packed)) -> Result<(), TooLarge> {
         // SAFETY: each row is packed while the slot holds it.
-        each_row(self.table, seen, |slot| unsafe { self.flatten(self.form(slot)).map(&mut visit) })
+        self.table.each_row(seen, |slot| unsafe { self.flatten(self.form(slot)).map(&mut visit) })
     }
 
     /// # Safety
@@ -83,7 +73,9 @@ impl Packer {
     pub unsafe fn pack_cells(&self, cells: Vec<Cell>) -> Result<Packed, TooLarge> {
         let (mut values, mut nulls) = layout::split(cells);
         // SAFETY: promised by the caller.
-        unsafe { self.flatten(pg_sys::heap_form_tuple(self.row_type.0, values.as_mut_ptr(), nulls.as_mut_ptr())) }
+        unsafe {
+            self.flatten(pg_sys::heap_form_tuple(self.row_type.as_ptr(), values.as_mut_ptr(), nulls.as_mut_ptr()))
+        }
     }
 
     unsafe fn form(&self, slot: *mut pg_sys::TupleTableSlot) -> pg_sys::HeapTuple {
@@ -97,7 +89,7 @@ impl Packer {
                 index.filter(|&it| !*(*slot).tts_isnull.add(it)).map(|it| *(*slot).tts_values.add(it))
             };
             let (mut values, mut nulls) = layout::split(self.indexes.iter().map(cell));
-            pg_sys::heap_form_tuple(self.row_type.0, values.as_mut_ptr(), nulls.as_mut_ptr())
+            pg_sys::heap_form_tuple(self.row_type.as_ptr(), values.as_mut_ptr(), nulls.as_mut_ptr())
         }
     }
 
@@ -106,60 +98,26 @@ impl Packer {
         // SAFETY: callers pass a tuple of the row type, which is then a valid value of it too.
         unsafe {
             if (*(*tuple).t_data).t_infomask & pg_sys::HEAP_HASEXTERNAL as u16 == 0 {
-                return Ok(Packed(bytes(tuple).to_vec()));
+                return Ok(Packed::new(bytes(tuple)));
             }
-            check_size(self.row_type, &self.row_type.deform((*tuple).t_data))?;
-            let flat = pg_sys::heap_copy_tuple_as_datum(tuple, self.row_type.0).cast_mut_ptr::<pg_sys::varlena>();
-            Ok(Packed(std::slice::from_raw_parts(flat.cast(), pgrx::varsize_any(flat)).to_vec()))
+            check_size(&self.row_type, &self.row_type.deform((*tuple).t_data))?;
+            let flat =
+                pg_sys::heap_copy_tuple_as_datum(tuple, self.row_type.as_ptr()).cast_mut_ptr::<pg_sys::varlena>();
+            Ok(Packed::new(std::slice::from_raw_parts(flat.cast(), pgrx::varsize_any(flat))))
         }
     }
 }
 
 /// # Safety
 /// The cells are of this layout.
-pub unsafe fn check_size(layout: Layout, cells: &[Cell]) -> Result<(), TooLarge> {
+pub unsafe fn check_size(layout: &Layout, cells: &[Cell]) -> Result<(), TooLarge> {
     let varlenas = cells.iter().enumerate().filter(|(index, _)| layout.attribute(*index).attlen == -1);
     // SAFETY: promised by the caller.
     let sizes = varlenas.filter_map(|(_, cell)| *cell).map(|value| unsafe { pg_sys::toast_raw_datum_size(value) });
     if sizes.sum::<usize>() > LARGEST_ROW { Err(TooLarge) } else { Ok(()) }
 }
 
-/// Visits the rows of the table itself, up to the first error. What `visit` allocates is freed after each.
-pub fn each_row<E>(
-    table: Relation,
-    seen: Visibility,
-    mut visit: impl FnMut(*mut pg_sys::TupleTableSlot) -> Result<(), E>,
-) -> Result<(), E> {
-    let (scratch, mut outcome) = (Scratch::new(), Ok(()));
-    // SAFETY: all that is opened is closed.
-    table.with(|table| unsafe {
-        let table = std::ptr::from_ref(table).cast_mut();
-        let snapshot = match seen {
-            Visibility::BySnapshot => pg_sys::GetActiveSnapshot(),
-            Visibility::Now => &raw mut pg_sys::SnapshotSelfData,
-        };
-        let slot = pg_sys::table_slot_create(table, std::ptr::null_mut());
-        let scan = pg_sys::table_beginscan(table, snapshot, 0, std::ptr::null_mut());
-        while outcome.is_ok() && pg_sys::table_scan_getnextslot(scan, pg_sys::ScanDirection::ForwardScanDirection, slot)
-        {
-            outcome = scratch.run(|| visit(slot));
-        }
-        pg_sys::table_endscan(scan);
-        pg_sys::ExecDropSingleTupleTableSlot(slot);
-    });
-    outcome
-}
-
 unsafe fn bytes<'a>(tuple: pg_sys::HeapTuple) -> &'a [u8] {
     // SAFETY: callers pass a tuple, which has `t_len` bytes.
     unsafe { std::slice::from_raw_parts((*tuple).t_data.cast(), (*tuple).t_len as usize) }
-}
-
-impl Drop for Packer {
-    fn drop(&mut self) {
-        if !std::thread::panicking() {
-            // SAFETY: the descriptor is this value's own copy.
-            unsafe { pg_sys::FreeTupleDesc(self.row_type.0) }
-        }
-    }
 }

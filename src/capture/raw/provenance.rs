@@ -1,6 +1,5 @@
 //! What a row's header tells of the change that a trigger is firing for.
 
-use crate::pg::relation::Relation;
 use crate::pg::relation::trigger::{Firing, TriggerEvent};
 use pgrx::pg_sys::{self, CommandId, HeapTupleHeader, TransactionId};
 
@@ -24,16 +23,16 @@ pub struct Provenance {
     pub is_departure: bool,
 }
 
-impl Firing<'_> {
+impl Provenance {
     /// `None` for `TRUNCATE`, and for a table that is not a heap.
-    pub fn provenance(&self) -> Option<Provenance> {
-        let event = self.event()?;
+    pub fn of(firing: &Firing) -> Option<Self> {
+        let event = firing.event()?;
         // SAFETY: a row trigger on a heap has the stored row, which this transaction has inserted or removed.
         unsafe {
-            if self.0.tg_trigslot.as_ref()?.tts_ops != &raw const pg_sys::TTSOpsBufferHeapTuple {
+            if firing.data().tg_trigslot.as_ref()?.tts_ops != &raw const pg_sys::TTSOpsBufferHeapTuple {
                 return None;
             }
-            let header = self.0.tg_trigtuple.as_ref()?.t_data;
+            let header = firing.data().tg_trigtuple.as_ref()?.t_data;
             if event == TriggerEvent::Insert {
                 let command = HeapTupleHeaderGetCmin(header);
                 return Some(Provenance { command, removes_older_row: false, is_departure: false });
@@ -46,16 +45,5 @@ impl Firing<'_> {
                 is_departure: (*header).t_ctid.ip_posid == MOVED_PARTITIONS,
             })
         }
-    }
-}
-
-impl Relation {
-    /// Whether this transaction has run a statement that writes to the table by its name.
-    pub fn has_been_target(self) -> bool {
-        // SAFETY: the relation is open, and the function reads this backend's own locks.
-        self.with(|table| unsafe {
-            let table = std::ptr::from_ref(table).cast_mut();
-            pg_sys::CheckRelationLockedByMe(table, pg_sys::RowExclusiveLock as i32, false)
-        })
     }
 }

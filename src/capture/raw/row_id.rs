@@ -4,7 +4,7 @@
 //! of `numeric` ignores the sign.
 
 use crate::pg::ffi::compat;
-use crate::pg::ffi::layout::{Cell, Layout};
+use crate::pg::ffi::layout::{Cell, Layout, OwnedLayout};
 use crate::pg::relation::{self, Column, types};
 use crate::rows::image;
 use crate::rows::values::Values;
@@ -58,7 +58,7 @@ enum Form {
     Jsonb,
     Array(Box<Form>),
     /// With the form of each attribute that has not been dropped.
-    Composite(Layout, Vec<(usize, Form)>),
+    Composite(OwnedLayout, Vec<(usize, Form)>),
     Range(*mut pg_sys::TypeCacheEntry, Box<Form>),
     /// With the form of its ranges.
     Multirange(*mut pg_sys::TypeCacheEntry, Box<Form>),
@@ -112,9 +112,10 @@ impl Form {
                     Some(Self::Multirange(range, part((*range).type_id, collation)))
                 }
                 pg_sys::TYPTYPE_COMPOSITE => {
-                    let layout = Layout(pg_sys::lookup_rowtype_tupdesc_copy(of, -1));
+                    let layout = Layout::from_raw(&pg_sys::lookup_rowtype_tupdesc_copy(of, -1)).copy();
                     let form = |field: &Column| (field.number as usize - 1, Self::of_column(field, true));
-                    Some(Self::Composite(layout, relation::columns_of(layout.0).iter().map(form).collect()))
+                    let fields = relation::columns_of(layout.as_ptr()).iter().map(form).collect();
+                    Some(Self::Composite(layout, fields))
                 }
                 _ => None,
             }
@@ -170,7 +171,7 @@ impl Form {
                     without_trailing_zeros(&text(pg_sys::JsonbToCString(std::ptr::null_mut(), document, 0)))
                 }
                 Self::Array(ref element) => array_bytes(detoasted().cast(), element),
-                Self::Composite(layout, ref fields) => {
+                Self::Composite(ref layout, ref fields) => {
                     let cells = layout.deform(detoasted().cast());
                     fields.iter().flat_map(|(index, form)| form.delimited(cells[*index])).collect()
                 }
@@ -244,21 +245,22 @@ fn without_trailing_zeros(json: &[u8]) -> Vec<u8> {
 }
 
 /// Where the parts of a key are in a row.
-pub struct Key(Vec<(usize, Form)>);
+pub struct Key(Vec<(usize, Form)>, Vec<Column>);
 
 impl Key {
     /// Without names it is the whole row, and is then the same only for identical rows.
     pub fn new(columns: &[Column], names: Option<&[String]>) -> Self {
         let parts = columns.iter().enumerate().filter(|(_, it)| names.is_none_or(|names| names.contains(&it.name)));
-        Self(parts.map(|(index, column)| (index, Form::of_column(column, names.is_some()))).collect())
+        Self(parts.map(|(index, column)| (index, Form::of_column(column, names.is_some()))).collect(), columns.to_vec())
     }
 
     /// The row must have been read as the columns that were given to [`Self::new`].
     pub fn id_of(&self, row: &Values) -> RowId {
+        let cells = row.cells_as(&self.1);
         let mut digest = Md5::new();
         for (index, form) in &self.0 {
             // SAFETY: a projection gives values of the types of its columns.
-            digest.update(unsafe { form.delimited(row.0[*index]) });
+            digest.update(unsafe { form.delimited(cells[*index]) });
         }
         RowId(digest.finalize().into())
     }

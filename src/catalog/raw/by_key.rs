@@ -6,9 +6,10 @@ use crate::error::{Error, Result};
 use crate::pg::backend::spi::{Parameter, Row};
 use crate::pg::ffi::layout::{self, Layout};
 use crate::pg::ffi::list;
+use crate::pg::ffi::memory::Scratch;
 use crate::pg::relation::Relation;
 use crate::pg::transaction::lock::LockMode;
-use crate::pg::transaction::{Scratch, snapshot};
+use crate::pg::transaction::snapshot;
 use pgrx::{PgRelation, pg_sys};
 
 /// A column's name, and a value of its type.
@@ -20,7 +21,7 @@ fn open(table: Relation, mode: LockMode) -> PgRelation {
 }
 
 fn position(table: &PgRelation, (name, value): ColumnValue) -> Result<(usize, layout::Cell)> {
-    let (layout, (of, cell)) = (Layout(table.rd_att), value.typed());
+    let (layout, (of, cell)) = (Layout::of_relation(table), value.typed());
     let index = layout.position(name).filter(|&index| layout.attribute(index).atttypid == of);
     Ok((index.ok_or_else(|| Error::internal(format!("the catalog has no column {name} of the expected type")))?, cell))
 }
@@ -33,7 +34,7 @@ fn search<T>(
 ) -> Result<Vec<T>> {
     let (position, value) = position(table, key)?;
     let (number, mut scan_key) = (position as i16 + 1, pg_sys::ScanKeyData::default());
-    assert!([pg_sys::INT4OID, pg_sys::REGCLASSOID].contains(&Layout(table.rd_att).attribute(position).atttypid));
+    assert!([pg_sys::INT4OID, pg_sys::REGCLASSOID].contains(&Layout::of_relation(table).attribute(position).atttypid));
     // SAFETY: the key is four bytes that are equal only if identical, and each row is read before the scan moves on.
     unsafe {
         let leads = |&index: &pg_sys::Oid| {
@@ -50,7 +51,7 @@ fn search<T>(
         let (seen, id) = (pg_sys::GetActiveSnapshot(), index.unwrap_or_default());
         let scan = pg_sys::systable_beginscan(table.as_ptr(), id, index.is_some(), seen, 1, &mut scan_key);
         let tuples = std::iter::from_fn(|| Some(pg_sys::systable_getnext(scan)).filter(|tuple| !tuple.is_null()));
-        let rows = tuples.take(most).map(|tuple| read(&Row { tuple, descriptor: table.rd_att })).collect();
+        let rows = tuples.take(most).map(|tuple| read(&Row::new(tuple, table.rd_att))).collect();
         pg_sys::systable_endscan(scan);
         rows
     }
@@ -82,8 +83,8 @@ pub fn update(table: Relation, key: ColumnValue, fields: &[ColumnValue]) -> Resu
     let table = open(table, LockMode::RowExclusive);
     // SAFETY: each row is a visible one of this table, and its new version is made of its own cells.
     let replace = |row: &Row| unsafe {
-        let tuple = with_fields(&table, Layout(table.rd_att).deform((*row.tuple).t_data), fields)?;
-        let mut place = (*row.tuple).t_self;
+        let tuple = with_fields(&table, Layout::of_relation(&table).deform((*row.tuple()).t_data), fields)?;
+        let mut place = (*row.tuple()).t_self;
         pg_sys::CatalogTupleUpdate(table.as_ptr(), &raw mut place, tuple);
         Ok(())
     };
@@ -95,7 +96,7 @@ pub fn update(table: Relation, key: ColumnValue, fields: &[ColumnValue]) -> Resu
 /// The other columns are NULL.
 pub fn insert(table: Relation, fields: &[ColumnValue]) -> Result<()> {
     let table = open(table, LockMode::RowExclusive);
-    let tuple = || with_fields(&table, layout::Cells::from_elem(None, Layout(table.rd_att).width()), fields);
+    let tuple = || with_fields(&table, layout::Cells::from_elem(None, Layout::of_relation(&table).width()), fields);
     // SAFETY: the tuple is made for this table.
     Scratch::new().run(|| tuple().map(|it| unsafe { pg_sys::CatalogTupleInsert(table.as_ptr(), it) }))?;
     snapshot::see_own_writes();

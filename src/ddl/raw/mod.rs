@@ -13,7 +13,15 @@ use crate::pg::ffi::{compat, list, text};
 use crate::pg::relation::Relation;
 use pgrx::pg_sys::{self, AlterTableType as Alter, NodeTag, RangeVar};
 
-pub struct Command<'a>(pub &'a pg_sys::EventTriggerData);
+pub struct Command<'a>(&'a pg_sys::EventTriggerData);
+
+impl<'a> Command<'a> {
+    /// # Safety
+    /// PostgreSQL has passed the data to a call that is running.
+    pub unsafe fn new(data: &'a pg_sys::EventTriggerData) -> Self {
+        Self(data)
+    }
+}
 
 /// Takes no lock.
 unsafe fn relation(name: *const RangeVar) -> Option<Relation> {

@@ -4,12 +4,12 @@ use super::names::{Exclusion, Resolver};
 use super::nest::nest_all;
 use crate::error::{Error, Result};
 use crate::pg::backend::identity;
+use crate::pg::ffi::memory::Scratch;
 use crate::pg::ffi::{error, list, text};
-use crate::pg::transaction::Scratch;
 use crate::sql::Sql;
 use crate::sql::token::{Token, TokenKind};
 use pgrx::pg_sys::{self, NodeTag};
-use std::ffi::{CStr, c_int};
+use std::ffi::{CString, c_int};
 use std::ops::Range;
 
 /// `parser/scanner.h` fixes the codes of the tokens from `IDENT` to `NOT_EQUALS`. Keywords follow them.
@@ -25,16 +25,14 @@ pub struct LocatedError {
     pub at: Option<usize>,
 }
 
-/// Lives as long as the memory context in which it was made.
 pub struct SqlText<'a> {
     sql: &'a str,
-    encoded: &'a CStr,
+    encoded: CString,
 }
 
 impl<'a> SqlText<'a> {
     pub fn new(sql: &'a str) -> Self {
-        // SAFETY: the result is a C string.
-        Self { sql, encoded: unsafe { CStr::from_ptr(text::palloc(sql)) } }
+        Self { sql, encoded: CString::new(text::encode(sql)).unwrap_or_default() }
     }
 
     pub fn tokens(&self) -> Result<Vec<Token>, LocatedError> {
@@ -96,7 +94,7 @@ impl<'a> SqlText<'a> {
             }
             let exclusions = exclusions.into_iter().map(|it| (self.location(it.at), it.names)).collect();
             let resolver = Resolver::new((*statement).stmt, exclusions);
-            let query = self.guarded(|| resolver.analyze(statement, self.encoded));
+            let query = self.guarded(|| resolver.analyze(statement, &self.encoded));
             let query = query.map_err(|fault| match resolver.refusal() {
                 Some((error, location)) => LocatedError { error, at: fault.at.or_else(|| Some(self.offset(location))) },
                 None => fault,

@@ -1,7 +1,10 @@
-//! The current backend: its role, its settings, its clock, and running SQL in it.
+//! The current backend: its database, its role, its settings, its clock, and running SQL in it.
 
 pub mod activity;
+pub mod database;
 pub mod identity;
 pub mod session;
+pub mod settings;
 pub mod spi;
 pub mod time;
+mod value;

@@ -88,3 +88,17 @@ pub unsafe fn length(interval: Datum) -> Option<Duration> {
     let days = i128::from(interval.month) * 30 + i128::from(interval.day);
     i64::try_from(days * 86_400_000_000 + i128::from(interval.time)).ok()?.try_into().ok().map(Duration::from_micros)
 }
+
+#[cfg(any(test, feature = "pg_test"))]
+#[pgrx::pg_schema]
+mod tests {
+    use super::parse_interval;
+    use pgrx::prelude::*;
+    use std::time::Duration;
+
+    #[pg_test]
+    fn intervals_are_read_as_postgresql_reads_them() {
+        assert_eq!(parse_interval("1 min 500ms"), Some(Duration::from_millis(60_500)));
+        assert_eq!(["soon", "-1s", ""].map(parse_interval), [None; 3]);
+    }
+}

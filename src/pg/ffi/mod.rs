@@ -1,10 +1,13 @@
-//! PostgreSQL's C interface: errors, text, lists, trees and tuples, and what differs between versions.
+//! PostgreSQL's C interface: errors, memory, text, lists, trees and tuples, and what differs between versions.
 
+pub mod array;
 pub mod compat;
 pub mod error;
 pub mod layout;
 pub mod list;
+pub mod memory;
 pub mod print;
+pub mod systable;
 pub mod text;
 pub mod tree;
 pub mod unguarded;

@@ -1,14 +1,23 @@
 //! Tables, views and their parts, as PostgreSQL's catalogs describe them.
+//!
+//! `class` defines [`Relation`]. The other private files each add the methods of one subject.
 
-pub mod aftermath;
 mod class;
 mod column;
 pub mod dropped;
 pub mod extension;
+mod index;
 pub mod invalidation;
+mod locks;
 mod partitions;
 mod rights;
+mod scan;
 pub mod trigger;
 pub mod types;
+mod widening;
 
-pub use class::*;
+pub use class::{Persistence, Relation, RelationKind};
+pub use column::{Column, MOST_ATTRIBUTES, columns_of, layout_of};
+pub use index::Index;
+pub use rights::Right;
+pub use scan::Visibility;

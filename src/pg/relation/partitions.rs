@@ -6,25 +6,9 @@ use crate::pg::transaction::lock::LockMode;
 use pgrx::pg_sys;
 
 impl Relation {
-    fn inheritors(self, lock: u32) -> Vec<Self> {
-        if !self.exists() {
-            return Vec::new();
-        }
-        // SAFETY: the result is a list of OIDs.
-        unsafe { list::oids(compat::inheritors(self.oid(), lock as i32, std::ptr::null_mut())) }
-            .into_iter()
-            .filter_map(Self::from_oid)
-            .collect()
-    }
-
-    /// The relation, then its partitions or children at every depth.
+    /// The relation, then its partitions or children at every depth. Empty if the relation has been dropped.
     pub fn tree(self) -> Vec<Self> {
         self.inheritors(pg_sys::NoLock)
-    }
-
-    /// The parts of its tree that hold rows.
-    pub fn leaves(self) -> Vec<Self> {
-        self.tree().into_iter().filter(|part| part.kind() == RelationKind::Table).collect()
     }
 
     /// As [`Self::tree`], with each of them locked.
@@ -33,13 +17,32 @@ impl Relation {
         self.inheritors(mode as u32)
     }
 
-    /// The relation, then the tables that it is a partition of. One that is being detached still counts.
+    /// The parts of the tree that hold rows.
+    pub fn leaves(self) -> Vec<Self> {
+        self.tree().into_iter().filter(|part| part.kind() == RelationKind::Table).collect()
+    }
+
+    /// The relation, then the tables that it is a partition of. A partition that is being detached still counts.
     pub fn lineage(self) -> Vec<Self> {
-        let parent = |part: &Self| {
-            part.class(|class| class.relispartition).filter(|&it| it)?;
-            // SAFETY: a partition has a parent.
-            Self::from_oid(unsafe { compat::parent(part.oid(), true) })
-        };
-        std::iter::successors(Some(self), parent).collect()
+        std::iter::successors(Some(self), |part| part.partition_parent()).collect()
+    }
+
+    fn partition_parent(self) -> Option<Self> {
+        let is_partition = self.class(|class| class.relispartition)?;
+        if !is_partition {
+            return None;
+        }
+        let even_if_detached = true;
+        // SAFETY: a partition has a parent.
+        Self::from_oid(unsafe { compat::parent(self.oid(), even_if_detached) })
+    }
+
+    fn inheritors(self, lock: u32) -> Vec<Self> {
+        if !self.exists() {
+            return Vec::new();
+        }
+        // SAFETY: the result is a list of OIDs.
+        let oids = unsafe { list::oids(compat::inheritors(self.oid(), lock as i32, std::ptr::null_mut())) };
+        oids.into_iter().filter_map(Self::from_oid).collect()
     }
 }

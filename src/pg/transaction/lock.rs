@@ -2,7 +2,7 @@
 
 use super::state;
 use crate::error::Result;
-use crate::pg::worker::Database;
+use crate::pg::backend::database::Database;
 use pgrx::pg_sys::{self, LOCKTAG};
 use std::cell::RefCell;
 use std::collections::BTreeSet;

@@ -1,6 +1,7 @@
 //! The snapshot that a piece of work runs under.
 
 use crate::frontier::{Snapshot, Xid};
+use crate::pg::ffi::unguarded;
 use pgrx::pg_sys;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -13,15 +14,15 @@ pub enum SnapshotKind {
     Query,
 }
 
-/// Makes a snapshot the active one while `work` runs.
-pub fn with<T>(moment: SnapshotKind, work: impl FnOnce() -> T) -> T {
+/// Makes a snapshot the active one while `work` runs. The snapshot sees all that this transaction has written so far.
+pub fn with<T>(kind: SnapshotKind, work: impl FnOnce() -> T) -> T {
     // SAFETY: the snapshot that is popped is the one pushed here.
     unsafe {
         pg_sys::CommandCounterIncrement();
-        pg_sys::PushCopiedSnapshot(match moment {
+        pg_sys::PushCopiedSnapshot(match kind {
             SnapshotKind::Statement => pg_sys::GetTransactionSnapshot(),
             SnapshotKind::Latest => pg_sys::GetLatestSnapshot(),
-            SnapshotKind::Query => pg_sys::GetActiveSnapshot(),
+            SnapshotKind::Query => active_pointer(),
         });
         pg_sys::UpdateActiveSnapshotCommandId();
         let result = work();
@@ -30,10 +31,20 @@ pub fn with<T>(moment: SnapshotKind, work: impl FnOnce() -> T) -> T {
     }
 }
 
+/// The active snapshot as PostgreSQL has it. Panics if there is none.
+pub fn active_pointer() -> pg_sys::Snapshot {
+    // SAFETY: the snapshot is asked for only if there is one.
+    unsafe {
+        assert!(unguarded::ActiveSnapshotSet(), "no snapshot is active");
+        pg_sys::GetActiveSnapshot()
+    }
+}
+
 /// Lets the snapshot of [`with`] see what this transaction has written since it was taken.
 pub fn see_own_writes() {
-    // SAFETY: the active snapshot is a private copy that no running query holds.
+    // SAFETY: a snapshot is active. It is the private copy that `with` made, which no running query holds.
     unsafe {
+        assert!(unguarded::ActiveSnapshotSet(), "no snapshot is active");
         pg_sys::CommandCounterIncrement();
         pg_sys::UpdateActiveSnapshotCommandId();
     }
@@ -41,19 +52,23 @@ pub fn see_own_writes() {
 
 /// Whether this transaction has written since the active snapshot was taken, as it may have under a cursor.
 pub fn misses_own_writes() -> bool {
-    // SAFETY: callers have an active snapshot.
-    unsafe { (*pg_sys::GetActiveSnapshot()).curcid != pg_sys::GetCurrentCommandId(false) }
+    // SAFETY: the active snapshot is valid.
+    unsafe { (*active_pointer()).curcid != pg_sys::GetCurrentCommandId(false) }
 }
 
-/// The active snapshot. On a standby it does not list the running transactions.
+/// The active snapshot as plain data. On a standby it does not list the running transactions.
 pub fn active() -> Snapshot {
-    // SAFETY: callers have an active snapshot, whose `xip` holds `xcnt` ids.
+    // SAFETY: the active snapshot is valid, and its `xip` holds `xcnt` ids.
     unsafe {
-        let snapshot = &*pg_sys::GetActiveSnapshot();
+        let snapshot = &*active_pointer();
         let next = pg_sys::ReadNextFullTransactionId().value;
-        let widen =
-            |xid: pg_sys::TransactionId| -> Xid { next - u64::from((next as u32).wrapping_sub(xid.into_inner())) };
-        let running = (0..snapshot.xcnt as usize).map(|index| widen(*snapshot.xip.add(index)));
-        Snapshot::new(widen(snapshot.xmax), running)
+        let running = (0..snapshot.xcnt as usize).map(|index| with_epoch(*snapshot.xip.add(index), next));
+        Snapshot::new(with_epoch(snapshot.xmax, next), running)
     }
+}
+
+/// The 64 bits of an id that was assigned less than 2³² transactions before `next`.
+fn with_epoch(xid: pg_sys::TransactionId, next: Xid) -> Xid {
+    let age = (next as u32).wrapping_sub(xid.into_inner());
+    next - u64::from(age)
 }

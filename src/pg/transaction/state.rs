@@ -7,7 +7,6 @@ use crate::pg::ffi::unguarded;
 use pgrx::pg_guard;
 use pgrx::pg_sys::{self, SubXactEvent, XactEvent};
 use std::ffi::c_void;
-use std::ptr::null_mut;
 
 /// A subtransaction. Those that start later have higher numbers.
 pub type SubXactId = pg_sys::SubTransactionId;
@@ -151,40 +150,5 @@ pub fn listen(listener: fn(TransactionEvent)) {
     unsafe {
         pg_sys::RegisterXactCallback(Some(on_transaction), listener.cast());
         pg_sys::RegisterSubXactCallback(Some(on_level), listener.cast());
-    }
-}
-
-/// A memory context that is emptied between rows.
-pub struct Scratch(pg_sys::MemoryContext);
-
-impl Scratch {
-    pub fn new() -> Self {
-        let (first, most) = (pg_sys::ALLOCSET_DEFAULT_INITSIZE as usize, pg_sys::ALLOCSET_DEFAULT_MAXSIZE as usize);
-        // SAFETY: the name is static, and the parent is a live context.
-        Self(unsafe {
-            pg_sys::AllocSetContextCreateInternal(pg_sys::CurrentMemoryContext, c"freshet row".as_ptr(), 0, first, most)
-        })
-    }
-
-    /// Frees all that `work` allocates in the current context.
-    pub fn run<T>(&self, work: impl FnOnce() -> T) -> T {
-        // SAFETY: the context lives until `self` is dropped, and the previous one is current again first.
-        unsafe {
-            let previous = std::ptr::replace(&raw mut pg_sys::CurrentMemoryContext, self.0);
-            let result = work();
-            pg_sys::CurrentMemoryContext = previous;
-            pg_sys::MemoryContextReset(self.0);
-            pg_sys::check_for_interrupts!();
-            result
-        }
-    }
-}
-
-impl Drop for Scratch {
-    fn drop(&mut self) {
-        if !std::thread::panicking() {
-            // SAFETY: the context is this value's own, and not the current one.
-            unsafe { pg_sys::MemoryContextDelete(std::mem::replace(&mut self.0, null_mut())) }
-        }
     }
 }

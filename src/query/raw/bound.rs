@@ -22,7 +22,7 @@ pub struct Spelling {
 impl Bound {
     pub fn new(statement: &Statement) -> Self {
         // SAFETY: the query is valid, and the result is a C string.
-        Self(unsafe { text::owned(pg_sys::nodeToString(statement.0.cast())) }.unwrap_or_default().into())
+        Self(unsafe { text::owned(pg_sys::nodeToString(statement.as_ptr().cast())) }.unwrap_or_default().into())
     }
 
     /// With the names that things have now, except for the relations in `kept`, which need not exist any more.
@@ -44,7 +44,7 @@ impl Bound {
                     print_as(entry, &stand_in, spelling);
                 }
             }
-            Statement(query.cast())
+            Statement::from_raw(query.cast())
         };
         let (mut printed, mut is_reordered) = (statement.deparse().to_string(), false);
         for (stand_in, name, ordered) in stand_ins {

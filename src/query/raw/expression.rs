@@ -32,7 +32,7 @@ impl BoundExpression {
         let mut columns = Vec::new();
         // SAFETY: the query is valid, and has the one entry in its range table that its `Var`s refer to.
         let tree = unsafe {
-            let query = &*statement.0;
+            let query = &*statement.as_ptr();
             let [target] = list::items::<pg_sys::TargetEntry>(query.targetList)[..] else { return Ok(None) };
             let names = list::strings((*list::items::<pg_sys::RangeTblEntry>(query.rtable)[0].eref).colnames);
             let copy = tree::copy(target.expr.cast(), &mut |node| {

@@ -9,6 +9,7 @@ mod from;
 mod level;
 mod literal;
 mod named;
+mod operator_order;
 mod ordered;
 mod raw_query;
 mod scalar;

@@ -72,7 +72,7 @@ impl Statement {
         let mut found = BTreeSet::new();
         // SAFETY: the query is valid, and each node is cast by its tag.
         unsafe {
-            tree::walk(self.0.cast(), &mut |node| {
+            tree::walk(self.as_ptr().cast(), &mut |node| {
                 pg_sys::check_functions_in_node(node, Some(note_function), (&raw mut found).cast());
                 found.extend(type_or_constant(node));
                 if let Some(level) = list::cast::<pg_sys::Query>(node, NodeTag::T_Query) {

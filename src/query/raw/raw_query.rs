@@ -1,14 +1,15 @@
 //! A stored query as the grammar reads it, for when its names may not resolve. Those names all have their schemas.
 
 use crate::dialect::{SqlText, find};
+use crate::pg::ffi::memory::ContextPtr;
 use crate::pg::ffi::{list, text};
 use crate::sql::{QualifiedName, Sql, sql};
 use pgrx::pg_sys::{self, Node, NodeTag};
 
-/// Lives as long as the memory context in which it was parsed.
+/// Can be used until the memory context in which it was parsed is emptied.
 pub struct RawQuery<'a> {
     sql: &'a Sql,
-    tree: *mut Node,
+    tree: ContextPtr<Node>,
 }
 
 impl<'a> RawQuery<'a> {
@@ -18,14 +19,14 @@ impl<'a> RawQuery<'a> {
             let parsed = pg_sys::raw_parser(text::palloc(sql.as_str()), pg_sys::RawParseMode::RAW_PARSE_DEFAULT);
             list::items::<pg_sys::RawStmt>(parsed).first().map_or(std::ptr::null_mut(), |statement| statement.stmt)
         };
-        Self { sql, tree }
+        Self { sql, tree: ContextPtr::new(tree) }
     }
 
     /// Whether it names the type, as in a cast.
     pub fn has_type(&self, of: &QualifiedName) -> bool {
         // SAFETY: the tree is a raw one, and each node is cast by its tag.
         unsafe {
-            let types = find::<pg_sys::TypeName>(self.tree, NodeTag::T_TypeName);
+            let types = find::<pg_sys::TypeName>(self.tree.get(), NodeTag::T_TypeName);
             types.into_iter().any(|found| list::strings((*found).names) == [of.schema.as_str(), of.name.as_str()])
         }
     }
@@ -63,7 +64,7 @@ impl<'a> RawQuery<'a> {
         let mut lists = Vec::new();
         // SAFETY: the tree is a raw one, and each node is cast by its tag.
         unsafe {
-            for table in find::<pg_sys::RangeVar>(self.tree, NodeTag::T_RangeVar) {
+            for table in find::<pg_sys::RangeVar>(self.tree.get(), NodeTag::T_RangeVar) {
                 let table = &*table;
                 let aliases = table.alias.as_ref().map_or(Vec::new(), |alias| list::strings(alias.colnames));
                 if !aliases.is_empty()

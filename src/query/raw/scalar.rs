@@ -4,8 +4,9 @@
 use super::from::record_of;
 use super::level::{IfSupported, Reader, unsupported};
 use super::literal::literal;
+use super::operator_order::order;
 use crate::pg::ffi::{compat, list, print, tree};
-use crate::pg::relation::types::{order, type_of};
+use crate::pg::relation::types::type_of;
 use crate::plan::{Comparison, Order};
 use crate::query::syntax::{Scalar, ScalarKind};
 use crate::sql::{Sql, Type, sql};

@@ -18,14 +18,14 @@ impl Statement {
         let (mut structure, mut columns) = (Vec::new(), Vec::new());
         // SAFETY: the query is valid, and each node is cast by its tag.
         let origins = unsafe {
-            tree::walk(self.0.cast(), &mut |node| {
+            tree::walk(self.as_ptr().cast(), &mut |node| {
                 if let Some(var) = list::cast::<pg_sys::Var>(node, NodeTag::T_Var) {
                     columns.push((var.varlevelsup, var.varno, var.varattno));
                 } else if (*node).type_ != NodeTag::T_TargetEntry {
                     structure.push((*node).type_);
                 }
             });
-            let targets = list::items::<pg_sys::TargetEntry>((*self.0).targetList);
+            let targets = list::items::<pg_sys::TargetEntry>((*self.as_ptr()).targetList);
             targets
                 .iter()
                 .filter(|target| !target.resjunk)

@@ -5,6 +5,7 @@ use super::updated_at;
 use super::usage::{QueryUsage, survey};
 use crate::error::{Error, Result};
 use crate::pg::backend::identity;
+use crate::pg::ffi::memory::ContextPtr;
 use crate::pg::ffi::{error, list, print, text, tree};
 use crate::pg::relation::{self, Column, Relation};
 use crate::pg::transaction;
@@ -17,8 +18,8 @@ use std::ptr::{null, null_mut};
 pub const PORTABLE: [&str; 4] =
     ["DateStyle=ISO", "IntervalStyle=postgres", "extra_float_digits=3", "standard_conforming_strings=on"];
 
-/// Lives as long as the memory context in which it was parsed, and holds locks on what it reads.
-pub struct Statement(pub *mut pg_sys::Query);
+/// Can be used until the memory context in which it was parsed is emptied. Holds locks on what it reads.
+pub struct Statement(ContextPtr<pg_sys::Query>);
 
 #[derive(Clone, Debug)]
 pub struct OutputColumn {
@@ -27,6 +28,16 @@ pub struct OutputColumn {
 }
 
 impl Statement {
+    /// # Safety
+    /// The query is a valid one in the current memory context.
+    pub unsafe fn from_raw(query: *mut pg_sys::Query) -> Self {
+        Self(ContextPtr::new(query))
+    }
+
+    pub fn as_ptr(&self) -> *mut pg_sys::Query {
+        self.0.get()
+    }
+
     pub fn parse(sql: &str) -> Result<Self> {
         let refuse = |why: &str| Err(Error::InvalidQuery(why.into()));
         // A space keeps the positions of errors as they are.
@@ -46,7 +57,7 @@ impl Statement {
             })?;
             match *query {
                 pg_sys::Query { hasModifyingCTE: true, .. } => refuse("cannot change data in WITH"),
-                pg_sys::Query { commandType: pg_sys::CmdType::CMD_SELECT, .. } => Ok(Self(query)),
+                pg_sys::Query { commandType: pg_sys::CmdType::CMD_SELECT, .. } => Ok(Self::from_raw(query)),
                 _ => refuse("cannot use SELECT INTO"),
             }
         }
@@ -55,8 +66,9 @@ impl Statement {
     /// With views replaced by their queries, and row security applied.
     pub fn rewritten(&self) -> Result<Self> {
         // SAFETY: the rewriter changes its input, so it gets a copy. It gives one query for a `SELECT`.
-        let rewritten = unsafe { list::pointers(pg_sys::QueryRewrite(self.copy().0)) };
-        let statement = Self(*rewritten.first().ok_or_else(|| Error::internal("a rule removed the query"))?);
+        let rewritten = unsafe { list::pointers(pg_sys::QueryRewrite(self.copy().as_ptr())) };
+        let statement =
+            Self(ContextPtr::new(*rewritten.first().ok_or_else(|| Error::internal("a rule removed the query"))?));
         if statement.usage().locks_rows {
             Err(Error::InvalidQuery("cannot lock rows with FOR UPDATE or FOR SHARE".into()))
         } else {
@@ -68,14 +80,14 @@ impl Statement {
     pub fn deparse(&self) -> Sql {
         let settings = [&PORTABLE[..], &["search_path=pg_catalog", "quote_all_identifiers=off"]].concat();
         // SAFETY: the copy is a valid query.
-        identity::with_settings(&settings, || unsafe { print(self.copy().0) })
+        identity::with_settings(&settings, || unsafe { print(self.copy().as_ptr()) })
     }
 
     /// Without the outputs that are a bare `now()`, whose positions it gives.
     pub fn without_updated_at_columns(&self) -> (Self, Vec<usize>) {
         let copy = self.copy();
         // SAFETY: the copy is a valid query.
-        let positions = unsafe { updated_at::remove(&*copy.0) };
+        let positions = unsafe { updated_at::remove(&*copy.as_ptr()) };
         (copy, positions)
     }
 
@@ -83,7 +95,7 @@ impl Statement {
     pub fn with_tables_named(&self, name: impl Fn(Relation) -> Option<String>) -> Self {
         let copy = self.copy();
         // SAFETY: the copy is a valid query, and stays fit to be printed.
-        for entry in unsafe { tree::entries(copy.0) } {
+        for entry in unsafe { tree::entries(copy.as_ptr()) } {
             if entry.rtekind == pg_sys::RTEKind::RTE_SUBQUERY && entry.alias.is_null() {
                 entry.alias = entry.eref;
             } else if let Some(name) = name(Relation::new(entry.relid.to_u32())) {
@@ -96,18 +108,18 @@ impl Statement {
 
     fn copy(&self) -> Self {
         // SAFETY: the query is valid.
-        Self(unsafe { list::copy(self.0) })
+        unsafe { Self::from_raw(list::copy(self.as_ptr())) }
     }
 
     pub fn usage(&self) -> QueryUsage {
         // SAFETY: the query is valid.
-        unsafe { survey(self.0) }
+        unsafe { survey(self.as_ptr()) }
     }
 
     /// The columns that a table of its rows would have.
     pub fn columns(&self) -> Vec<Column> {
         // SAFETY: a target list holds `TargetEntry`s, from which PostgreSQL makes a valid descriptor.
-        unsafe { relation::columns_of(pg_sys::ExecCleanTypeFromTL((*self.0).targetList)) }
+        unsafe { relation::columns_of(pg_sys::ExecCleanTypeFromTL((*self.as_ptr()).targetList)) }
     }
 
     pub fn outputs(&self) -> Vec<OutputColumn> {
@@ -117,7 +129,7 @@ impl Statement {
     /// The query as plain data, unless it has a construct that plans do not.
     pub fn syntax(&self) -> Result<Result<Query, Unsupported>> {
         // SAFETY: the query is valid, and outlives the reader.
-        let read = || Ok(identity::with_settings(&PORTABLE, || unsafe { Reader::default().query(&*self.0) }));
+        let read = || Ok(identity::with_settings(&PORTABLE, || unsafe { Reader::default().query(&*self.as_ptr()) }));
         match transaction::in_subtransaction(read) {
             // PostgreSQL prints a few expressions only within a whole query, such as a field of a `record`.
             Err(error) if error.is_about_names() || matches!(error.sqlstate(), "XX000" | "54001") => {
@@ -144,5 +156,19 @@ pub unsafe fn print(query: *mut pg_sys::Query) -> Sql {
             (*query).rtable = pg_sys::lappend((*query).rtable, entry.cast());
         }
         print::print_mended(query)
+    }
+}
+
+#[cfg(any(test, feature = "pg_test"))]
+#[pgrx::pg_schema]
+mod tests {
+    use super::Statement;
+    use pgrx::prelude::*;
+
+    #[pg_test]
+    fn a_stored_query_still_sorts_by_the_column_and_not_by_its_namesake() {
+        Spi::run("CREATE TABLE t (a int, b int); INSERT INTO t VALUES (1, 9), (2, 8)").unwrap();
+        let stored = Statement::parse("SELECT b AS a FROM t ORDER BY t.a LIMIT 1").unwrap().deparse();
+        assert_eq!(Spi::get_one(stored.as_str()), Ok(Some(9)));
     }
 }

@@ -58,7 +58,7 @@ impl Trend {
 impl Statement {
     pub fn trend_of_where_clause(&self) -> Trend {
         // SAFETY: the query is a valid `SELECT`, which has a join tree.
-        unsafe { trend((*(*self.0).jointree).quals) }
+        unsafe { trend((*(*self.as_ptr()).jointree).quals) }
     }
 }
 

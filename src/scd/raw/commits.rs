@@ -45,7 +45,6 @@ impl Relation {
     }
 }
 
-/// Must be dropped before the memory context in which it was made.
 pub struct NetByCommit(Consolidator);
 
 impl NetByCommit {
@@ -62,10 +61,11 @@ impl NetByCommit {
 
     /// The row must have been read as the columns that were given to [`Self::new`].
     pub fn add(&self, row: &Values, weight: i8, origin: Origin) {
-        let cells = [&row.0[..], &[origin.version.datum(), origin.committed_at.datum()]].concat();
-        assert_eq!(cells.len(), self.0.columns.len());
-        // SAFETY: a projection gives values of the types of its columns.
-        unsafe { self.0.add(&cells, weight, 0) }
+        let columns = self.0.columns();
+        let own = row.cells_as(&columns[..columns.len() - 2]);
+        let cells = [own, &[origin.version.datum(), origin.committed_at.datum()]].concat();
+        // SAFETY: the row's types have been compared, and the last two columns are the commit's.
+        unsafe { self.0.add(&cells, weight) }
     }
 
     /// With the columns, `version`, `committed_at`, and a weight `w` of 1 or −1.

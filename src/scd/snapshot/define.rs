@@ -48,7 +48,7 @@ pub fn adoptable(creation: &NewSnapshot) -> Result<Option<Relation>> {
     if !table.owner()?.is_held() {
         return Err(Error::NotOwner(table.described()));
     }
-    if !table.is_capturable() {
+    if !table.is_permanent_user_table() {
         return Err(Error::NotSnapshot { table: table.to_string(), why: "it is not a logged table".into() });
     }
     table.lock(LockMode::ShareRowExclusive);

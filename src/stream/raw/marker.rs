@@ -12,7 +12,10 @@ use std::ffi::{CStr, c_void};
 const NO_CACHE: i32 = -0x4652;
 
 /// The support function of a condition with one integer argument, the mark. It simplifies to `true`.
-pub fn support(call: pg_sys::FunctionCallInfo) -> Datum {
+///
+/// # Safety
+/// The call is a running one of the planner's to a support function.
+pub unsafe fn support(call: pg_sys::FunctionCallInfo) -> Datum {
     // SAFETY: the one argument of a support function is a node, and each node is cast by its tag.
     unsafe {
         let request = (*call).args.as_slice(1)[0].value.cast_mut_ptr();

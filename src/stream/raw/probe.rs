@@ -11,7 +11,8 @@ use pgrx::pg_sys;
 impl Relation {
     /// How many rows the active snapshot sees with the key of `row`, which must have been read as these columns.
     pub fn count_with_key(self, key: &[String], columns: &[Column], row: &Values) -> Result<i64> {
-        let parts: Vec<_> = columns.iter().zip(&row.0).filter(|(column, _)| key.contains(&column.name)).collect();
+        let parts: Vec<_> =
+            columns.iter().zip(row.cells_as(columns)).filter(|(column, _)| key.contains(&column.name)).collect();
         let matches = parts.iter().zip(1usize..).map(|((column, _), number)| {
             let equals = column.declared_type().equals.unwrap_or(sql!("="));
             sql!("{name} {equals} ${number}", name = Sql::name(&column.name), equals, number)

@@ -1,0 +1,85 @@
+//! Reads the rows of a table that freshet keeps into a set of rows, each with its `tid`.
+
+use super::hash::KeyColumn;
+use super::row_set::RowSet;
+use super::search::IndexSearch;
+use super::table::Table;
+use super::tid::{self, TID_COLUMN, Tid};
+use crate::error::Result;
+use crate::pg::ffi::layout::{self, Cell, Cells};
+use pgrx::pg_sys;
+
+impl Table {
+    /// The rows that have one of the keys. Without keys, or if the table has no key, all rows.
+    pub fn fetch(&self, keys: Option<&RowSet>) -> Result<RowSet> {
+        let rows = self.no_rows();
+        let keep = |cells: Cells, tid: Tid| {
+            // SAFETY: the cells are of the table's columns.
+            unsafe { push_with_tid(&rows, cells, tid) };
+            true
+        };
+        match keys {
+            Some(keys) if !self.key.is_empty() => {
+                let positions = keys.positions(self.columns_at(&self.key))?;
+                let mut search = IndexSearch::new(self)?;
+                keys.for_each(|cells| {
+                    // SAFETY: `positions` has compared the types.
+                    unsafe { search.find(&layout::pick(cells, &positions), keep) };
+                    Ok(())
+                })?;
+            }
+            _ => self.scan(keep),
+        }
+        Ok(rows)
+    }
+
+    /// A left join of the rows to the table. The rows have some of the table's columns, the key among them. Each gets
+    /// the other columns and the `tid` of the stored row that matches it, or else NULLs.
+    ///
+    /// A stored row matches if its key is equal and its other shared columns are identical. Where a key can be equal
+    /// without being identical, one of those columns tells the difference.
+    pub fn complete(&self, rows: &RowSet) -> Result<RowSet> {
+        let is_shared = |&position: &usize| rows.layout().position(&self.columns[position].name).is_some();
+        let (mut compared, missing): (Vec<usize>, Vec<usize>) = (0..self.columns.len()).partition(is_shared);
+        compared.retain(|position| !self.key.contains(position));
+        let key_in_rows = rows.positions(self.columns_at(&self.key))?;
+        let compared_in_rows = rows.positions(self.columns_at(&compared))?;
+        let comparisons: Vec<KeyColumn> = self.columns_at(&compared).map(KeyColumn::of).collect();
+        let is_match = |stored: &[Cell], given: &[Cell]| {
+            (0..compared.len()).all(|index| {
+                // SAFETY: `positions` has compared the types.
+                unsafe { comparisons[index].identical(stored[compared[index]], given[compared_in_rows[index]]) }
+            })
+        };
+
+        let mut columns = rows.all_columns();
+        columns.extend(self.columns_at(&missing).cloned());
+        let completed = RowSet::with_extra(&columns, TID_COLUMN, pg_sys::TIDOID);
+        let mut search = IndexSearch::new(self)?;
+        // SAFETY: `positions` has compared the key's types, and each row that is pushed has the columns listed above.
+        rows.for_each(|given| unsafe {
+            let mut is_found = false;
+            search.find(&layout::pick(given, &key_in_rows), |stored, tid| {
+                is_found = is_match(&stored, given);
+                if is_found {
+                    push_with_tid(&completed, given.iter().copied().chain(layout::pick(&stored, &missing)), tid);
+                }
+                !is_found
+            });
+            if !is_found {
+                let nulls = std::iter::repeat_n(None, missing.len() + 1);
+                completed.push(given.iter().copied().chain(nulls));
+            }
+            Ok(())
+        })?;
+        Ok(completed)
+    }
+}
+
+/// # Safety
+/// The set has the columns of the cells, and then a `tid`.
+unsafe fn push_with_tid(rows: &RowSet, cells: impl IntoIterator<Item = Cell>, tid: Tid) {
+    let mut pointer = tid::item_pointer(tid);
+    // SAFETY: promised by the caller.
+    unsafe { rows.push(cells.into_iter().chain([Some((&raw mut pointer).into())])) }
+}
