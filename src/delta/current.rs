@@ -1,51 +1,79 @@
-//! SQL for a node's rows as they are now. It is plain enough for the planner to flatten, so that a join
-//! with a few changed rows becomes a few index searches.
+//! SQL for a node's rows as they are now. It reads the sources, or the nearest state tables on the way down to them.
+//!
+//! The SQL is plain enough for the planner to flatten, so a join with a few changed rows becomes a few index searches.
 
-use super::operators::{accumulate, group, join, linear, top_k, window};
-use crate::physical::Program;
-use crate::plan::{NodeId, Op};
-use crate::sql::{Fragment, Sql, sql};
+use super::clauses::{as_input, columns_and, subquery, union_all};
+use super::plain;
+use crate::physical::{Method, Program};
+use crate::plan::{Col, NodeId, Op};
+use crate::sql::{Sql, sql};
 
-/// A query as an item of `FROM`.
-pub fn subquery(query: &Sql, alias: impl Fragment) -> Sql {
-    sql!("(\n{query}\n) AS {alias}", query, alias)
+/// A query for the node's rows.
+pub fn rows(program: &Program, id: NodeId) -> Sql {
+    let Some(state) = program.find_state(id) else { return computed(program, id) };
+    let columns = Sql::list(&program.plan[id].columns);
+    sql!("SELECT {columns} FROM {state}", columns, state = state.relation(sql!("stored")))
 }
 
-impl Program {
-    /// The node's rows as an item of `FROM`.
-    pub fn relation(&self, id: NodeId, alias: impl Fragment) -> Sql {
-        subquery(&self.current(id), alias)
-    }
-
-    pub fn current(&self, id: NodeId) -> Sql {
-        let columns = Sql::list(&self.plan[id].columns);
-        match self.stores.get(&id) {
-            Some(store) => sql!("SELECT {columns} FROM {store}", columns, store = store.relation(sql!("stored"))),
-            None => self.computed(id),
+/// A query that computes the node's rows from its inputs. For a stored node it has all the stored columns.
+pub fn computed(program: &Program, id: NodeId) -> Sql {
+    let plan = &program.plan;
+    let node = &plan[id];
+    let from = |input: NodeId| as_input(&rows(program, input));
+    match &program[id].method {
+        Method::Constant => sql!("SELECT"),
+        Method::ReadLog { source, names } => plain::scan(source, names),
+        Method::RowByRow { input } | Method::ClockFilter { input } | Method::ClockRecompute { input } => {
+            plain::row_by_row(node, &from(*input), None)
         }
-    }
-
-    /// The node's rows from its inputs. A stored node gives all that it stores.
-    pub fn computed(&self, id: NodeId) -> Sql {
-        let node = &self.plan[id];
-        let input = |&input: &NodeId| self.relation(input, sql!("input"));
-        match &node.op {
-            Op::Unit => sql!("SELECT"),
-            Op::Scan { source, names } => {
-                let columns =
-                    names.iter().map(|(column, name)| sql!("{name} AS {column}", name = Sql::name(name), column));
-                sql!("SELECT {columns} FROM {table}", columns = Sql::list(columns), table = source.name)
-            }
-            Op::Filter { input: id, .. } | Op::Map { input: id, .. } | Op::Expand { input: id, .. } => {
-                linear::over(node, &input(id), None)
-            }
-            Op::Union { inputs } => linear::current_union(self, &node.columns, inputs),
-            Op::Join(it) => join::over(&self.plan, id, it, &self.current(it.left), &self.current(it.right)),
-            Op::Group { input: id, keys, aggregates } => group::over(keys, aggregates, &input(id)),
-            Op::Accumulate(it) => accumulate::over(&self.plan, it, &input(&it.input)),
-            Op::Window(it) => window::over(&self.plan, it, &input(&it.input)),
-            Op::TopK(it) => top_k::over(&self.plan, it, &input(&it.input)),
-            Op::Arrange { input } => self.current(*input),
+        Method::Union { inputs } => union(program, &node.columns, inputs),
+        Method::InnerJoin(search) | Method::OuterJoin(search, _) => {
+            let join = &search.join;
+            plain::join(&node.columns, join, &rows(program, join.left), &rows(program, join.right))
         }
+        Method::RecomputeGroups { input, aggregates } => plain::group(&input.keys, aggregates, &from(input.node)),
+        Method::Accumulate { accumulate, .. } => plain::accumulate(plan, accumulate, &from(accumulate.input)),
+        Method::TopK { top, .. } => plain::top_k(plan, top, &from(top.input)),
+        Method::RecomputePartitions(window) => plain::window(plan, window, &from(window.input)),
+        Method::RecomputeNeighbours(window, _) => plain::window_of_neighbours(plan, window, &from(window.input)),
+        Method::Arrange { input } => rows(program, *input),
+    }
+}
+
+/// The planner searches a branch of `UNION ALL` by index only if the branch has no `WHERE` of its own. So a branch
+/// gives its conditions as the column `kept`. The filter on that stands above the union, and the planner pushes it
+/// back down.
+fn union(program: &Program, columns: &[Col], inputs: &[NodeId]) -> Sql {
+    let branches = subquery(&union_with_kept(program, columns, inputs), sql!("branches"));
+    sql!("SELECT {list} FROM {branches}\nWHERE kept", list = Sql::list(columns), branches)
+}
+
+fn union_with_kept(program: &Program, columns: &[Col], inputs: &[NodeId]) -> Sql {
+    let list = columns_and(columns, [sql!("kept")]);
+    let mut branches = Vec::new();
+    for &input in inputs {
+        let from = subquery(&rows_with_kept(program, input), sql!("branch"));
+        branches.push(sql!("SELECT {list} FROM {from}", list, from));
+    }
+    union_all(branches)
+}
+
+/// A query for the node's rows, and maybe for others. The column `kept` is true of the node's own.
+fn rows_with_kept(program: &Program, id: NodeId) -> Sql {
+    let node = &program.plan[id];
+    let select = |query: Sql, kept: Sql| {
+        let list = columns_and(&node.columns, [sql!("{kept} AS kept", kept)]);
+        sql!("SELECT {list} FROM {from}", list, from = as_input(&query))
+    };
+    let is_one_table = program[id].is_one_table;
+    match &node.op {
+        Op::Union { inputs } if is_one_table => union_with_kept(program, &node.columns, inputs),
+        Op::Map { input, .. } if is_one_table => {
+            plain::row_by_row(node, &as_input(&rows_with_kept(program, *input)), Some(sql!("kept")))
+        }
+        Op::Filter { input, conditions } if is_one_table => {
+            select(rows_with_kept(program, *input), sql!("(kept AND {test})", test = Sql::all(conditions)))
+        }
+        _ => select(rows(program, id), sql!("true")),
     }
 }

@@ -1,100 +1,89 @@
-//! The steps that keyed operators share: finding the keys that changed, and the rows that have them.
+//! The steps that keyed operators share: finding the keys that changed, and the input rows that have those keys.
 
-use super::current::subquery;
-use super::engine::Engine;
-use super::operators::linear::{union, weighted};
+use super::clauses::{as_input, both_equal, both_null, same_key, subquery, union_all, weighted};
+use super::context::RuleContext;
+use super::plain;
 use super::runtime::Rows;
 use crate::error::Result;
+use crate::physical::{KeyedAccess, KeyedInput};
 use crate::plan::{Col, NodeId, Plan};
 use crate::sql::{Sql, sql};
 
 /// Past this many combinations of NULL keys, one slower branch serves them all.
 const MOST_BRANCHES: usize = 16;
 
-/// The planner weighs each equality of a join against the others, which takes minutes for a thousand. An index
-/// has at most this many columns.
+/// The planner weighs each equality of a join against the others, which takes minutes for a thousand. So it is shown
+/// only as many as an index can have columns.
 const MOST_EQUALITIES: usize = 32;
 
-/// A `GROUP BY` list. Without columns, all rows are one group.
-pub fn grouping(columns: &[Col]) -> Sql {
-    Sql::list(columns).or(sql!("()"))
+/// The distinct keys in the change of a node's input, if it has any rows.
+pub fn changed_keys(context: &mut RuleContext, id: NodeId, keys: &[Col], change: &Sql) -> Result<Option<Rows>> {
+    distinct_keys(context, format!("keys_{id}"), keys, change)
 }
 
-/// A function takes 100 arguments at most, and at least one.
-pub fn key_hash(values: impl Iterator<Item = Sql>) -> Sql {
-    sql!("freshet.key_hash({list})", list = Sql::list(values.take(100)).or(sql!("0")))
+/// The distinct keys of the rows that a rule has marked in the column `unsure`, if there are such rows.
+pub fn unsure_keys(context: &mut RuleContext, id: NodeId, keys: &[Col], rows: &Rows) -> Result<Option<Rows>> {
+    distinct_keys(context, format!("unsure_{id}"), keys, &sql!("SELECT * FROM {rows} WHERE unsure", rows))
 }
 
-fn equal(plan: &Plan, key: Col) -> Sql {
-    sql!("input.{key} {operator} wanted.{key}", key, operator = plan.type_of(key).equals.clone().unwrap_or(sql!("=")))
+/// Without key columns, all rows have the same empty key.
+fn distinct_keys(context: &mut RuleContext, name: String, keys: &[Col], query: &Sql) -> Result<Option<Rows>> {
+    let distinct = plain::per_group(keys, Vec::new(), &subquery(query, sql!("changed")));
+    Ok(context.query(name, &distinct)?.unless_empty())
 }
 
-/// `IS NULL` on a row value looks at its fields, and `IS NOT DISTINCT FROM NULL` at the value itself.
-fn both_null(key: Col) -> Sql {
-    sql!("input.{key} IS NOT DISTINCT FROM NULL AND wanted.{key} IS NOT DISTINCT FROM NULL", key)
+/// The current rows of the input that have one of the `wanted` keys, as an item of `FROM`.
+pub fn input_rows(context: &mut RuleContext, input: &KeyedInput, wanted: &Rows) -> Result<Sql> {
+    let query = match input.access {
+        KeyedAccess::Fetch => fetch_rows(context, input, wanted)?,
+        KeyedAccess::Join => join_rows(context, input, wanted)?,
+    };
+    Ok(as_input(&query))
 }
 
-/// That `input` and `wanted` have the same key, NULLs included. A hash join or an index on the hash serves it.
-pub fn same_key(plan: &Plan, keys: &[Col]) -> Sql {
-    let hash = |side: Sql| key_hash(keys.iter().map(|key| sql!("{side}.{key}", side, key)));
-    let hashes = (!keys.is_empty()).then(|| sql!("{a} = {b}", a = hash(sql!("input")), b = hash(sql!("wanted"))));
-    Sql::all(
-        hashes.into_iter().chain(
-            keys.iter().map(|&key| sql!("({equal} OR {null})", equal = equal(plan, key), null = both_null(key))),
-        ),
-    )
-}
-
-impl Engine<'_> {
-    /// The distinct keys of some rows. Without key columns there is one, if there are any rows.
-    pub fn distinct_keys(&mut self, name: String, keys: &[Col], rows: &Sql) -> Result<Option<Rows>> {
-        let rows = subquery(rows, sql!("changed"));
-        let query = sql!(
-            "SELECT {keys} FROM {rows}\nGROUP BY {all} HAVING count(*) > 0",
-            keys = Sql::list(keys),
-            rows,
-            all = grouping(keys)
+fn fetch_rows(context: &mut RuleContext, input: &KeyedInput, wanted: &Rows) -> Result<Sql> {
+    let columns = &context.plan[input.node].columns;
+    let state = context.program.state(input.node);
+    let mut rows = context.runtime.fetch(format!("input_of_{wanted}"), state, Some(wanted))?;
+    // A preview has not written the input's change to its table, so the change is added here.
+    if context.runtime.is_preview()
+        && let Some(change) = context.change(input.node)
+    {
+        let stored = sql!("SELECT {list} FROM {rows}", list = weighted(columns, sql!("1 AS w")), rows);
+        let unwritten = sql!(
+            "SELECT input.* FROM {wanted} AS wanted JOIN {change} ON {on}",
+            wanted,
+            change = as_input(&change),
+            on = same_key(context.plan, &input.keys)
         );
-        Ok(self.query(name, &query)?.unless_empty())
+        rows =
+            context.query_consolidated(format!("new_input_of_{wanted}"), columns, &union_all([stored, unwritten]))?;
     }
+    Ok(sql!("SELECT {list} FROM {rows}", list = Sql::list(columns), rows))
+}
 
-    /// A query for the current rows of `input` that have one of the keys in `wanted`.
-    pub fn rows_with_keys(&mut self, input: NodeId, keys: &[Col], wanted: &Rows) -> Result<Sql> {
-        let program = self.program;
-        if let Some(store) = program.stores.get(&input).filter(|store| store.key == keys) {
-            let mut rows = self.runtime.fetch(format!("input_of_{wanted}"), store, Some(wanted))?;
-            let columns = &program.plan[input].columns;
-            if let Some(unwritten) = self.delta(input).filter(|_| self.runtime.is_preview()) {
-                let (unwritten, on) = (subquery(&unwritten, sql!("input")), same_key(&program.plan, keys));
-                let both = union([
-                    sql!("SELECT {list} FROM {rows}", list = weighted(columns, sql!("1 AS w")), rows),
-                    sql!("SELECT input.* FROM {wanted} AS wanted JOIN {unwritten} ON {on}", wanted, unwritten, on),
-                ]);
-                rows = self.net(format!("new_input_of_{wanted}"), columns, &both)?;
-            }
-            return Ok(sql!("SELECT {list} FROM {rows}", list = Sql::list(columns), rows));
-        }
-        // A condition that lets NULLs match uses neither an index nor a hash, so they get branches of their own.
-        let branch = |nulls: &Vec<bool>| {
-            let mut tests = Vec::new();
-            for (&key, &is_null) in keys.iter().zip(nulls) {
-                tests.push(if is_null { both_null(key) } else { equal(&program.plan, key) });
-            }
-            if tests.len() > MOST_EQUALITIES {
-                let rest = Sql::all(tests.split_off(MOST_EQUALITIES));
-                tests.push(sql!("({rest}) IS TRUE", rest));
-            }
-            Sql::all(tests)
-        };
-        let conditions: Vec<Sql> = match self.runtime.null_patterns(wanted, keys.len(), MOST_BRANCHES)? {
-            Some(patterns) => patterns.iter().map(branch).collect(),
-            None => vec![same_key(&program.plan, keys)],
-        };
-        let rows = program.relation(input, sql!("input"));
-        Ok(union(
-            conditions
-                .iter()
-                .map(|on| sql!("SELECT input.* FROM {wanted} AS wanted\nJOIN {rows} ON {on}", wanted, rows, on)),
-        ))
+/// A condition that lets NULLs match can use neither an index on the keys nor a hash of them. So each combination of
+/// NULLs in the wanted keys gets a branch of its own: `(1, 2)` is found by two equalities, and `(1, NULL)` by one.
+fn join_rows(context: &mut RuleContext, input: &KeyedInput, wanted: &Rows) -> Result<Sql> {
+    let plan = context.plan;
+    let conditions: Vec<Sql> = match context.runtime.null_patterns(wanted, input.keys.len(), MOST_BRANCHES)? {
+        Some(patterns) => patterns.iter().map(|is_null| same_key_with_nulls(plan, &input.keys, is_null)).collect(),
+        None => vec![same_key(plan, &input.keys)],
+    };
+    let rows = as_input(&context.current(input.node));
+    let branch = |on: Sql| sql!("SELECT input.* FROM {wanted} AS wanted\nJOIN {rows} ON {on}", wanted, rows, on);
+    Ok(union_all(conditions.into_iter().map(branch)))
+}
+
+/// The condition that `input` and `wanted` have the same key, and that it is NULL in exactly the given columns.
+fn same_key_with_nulls(plan: &Plan, keys: &[Col], is_null: &[bool]) -> Sql {
+    let mut tests = Vec::new();
+    for (&key, &is_null) in keys.iter().zip(is_null) {
+        tests.push(if is_null { both_null(key) } else { both_equal(plan, key) });
     }
+    if tests.len() > MOST_EQUALITIES {
+        let hidden = Sql::all(tests.split_off(MOST_EQUALITIES));
+        tests.push(sql!("({hidden}) IS TRUE", hidden));
+    }
+    Sql::all(tests)
 }

@@ -1,13 +1,25 @@
-//! From a plan and its sources' changes to the change of its result.
+//! Runs a `Program`: from the changes of its sources to the change of its result.
 //!
-//! A change Δ is a bag of rows, each with a weight `w` of +1 or −1. In the equations that head the
-//! operators' files, a bare name is a node's rows after the change.
+//! A change Δ is a bag of rows, each with a weight `w` of +1 or −1. In the equations that head the files in
+//! `operators/`, a bare name is a node's rows after the change. `docs/design/incremental.md` has an example.
+//!
+//! From the bottom up:
+//!
+//! - `runtime` is all that the engine needs from the database.
+//! - `clauses`, `plain` and `current` write SQL that has nothing to do with changes.
+//! - `context` is what a rule is given. `keyed` and `large_join` find the unchanged rows that a rule asks for.
+//! - `operators/` has the rule of each method.
+//! - `engine` calls the rules in order, and `explain` records that as text. `recompute` needs no rules.
 
+mod clauses;
+mod context;
 mod current;
 mod engine;
 mod explain;
 mod keyed;
+mod large_join;
 mod operators;
+mod plain;
 mod recompute;
 mod runtime;
 

@@ -1,26 +1,32 @@
-//! Recomputing a table.
+//! Computes a table again from its sources. Only the rows that differ are written, so its readers see a small change.
 
-use super::{Edit, Rows, Runtime};
+use super::current;
+use super::runtime::{Edit, Rows, Runtime};
 use crate::error::Result;
 use crate::physical::{Program, StateTable};
 use crate::sql::Sql;
 
-/// Computes every store, and the table, from the sources.
+/// Computes every state table and the dynamic table, each from the tables before it.
 pub fn rebuild(program: &Program, runtime: &mut dyn Runtime) -> Result<()> {
-    for (&id, store) in &program.stores {
-        overwrite(runtime, store, &program.computed(id))?;
+    for (id, state) in program.states() {
+        overwrite(runtime, state, &current::computed(program, id))?;
     }
-    program.result.iter().try_for_each(|table| overwrite(runtime, table, &program.current(program.plan.root)))
+    if let Some(table) = &program.separate_result {
+        overwrite(runtime, table, &current::rows(program, program.plan.root))?;
+    }
+    Ok(())
 }
 
-/// Writes what differs between a table and a query.
-pub fn overwrite(runtime: &mut dyn Runtime, store: &StateTable, query: &Sql) -> Result<()> {
-    let (old, new) = both_sides(runtime, store, query)?;
-    runtime.write(None, store, Edit::Replace { old: &old, new: &new }).map(drop)
+/// Makes the table hold the rows of the query.
+pub fn overwrite(runtime: &mut dyn Runtime, table: &StateTable, query: &Sql) -> Result<()> {
+    let (old, new) = both_sides(runtime, table, query)?;
+    runtime.write(None, table, Edit::Replace { old: &old, new: &new })?;
+    Ok(())
 }
 
-/// The stored rows, and those of the query.
-pub fn both_sides(runtime: &mut dyn Runtime, store: &StateTable, query: &Sql) -> Result<(Rows, Rows)> {
+/// The rows of the table, and the rows of the query.
+pub fn both_sides(runtime: &mut dyn Runtime, table: &StateTable, query: &Sql) -> Result<(Rows, Rows)> {
     let new = runtime.query("new".into(), query)?;
-    Ok((runtime.fetch("stored".into(), store, None)?, new))
+    let stored = runtime.fetch("stored".into(), table, None)?;
+    Ok((stored, new))
 }

@@ -1,13 +1,12 @@
-//! What the rules need from the database.
+//! What the rules need from the database. `refresh/` carries that out, and `explain.rs` only writes it down.
 
 use crate::error::Result;
 use crate::physical::StateTable;
 use crate::plan::{Col, Source};
-use crate::sql::{Fragment, Sql};
+use crate::sql::{Fragment, Sql, sql};
 use std::fmt;
 
-/// Rows that the runtime holds until the refresh ends. SQL reads them by name, and the planner knows
-/// their number.
+/// Rows that the runtime holds until the refresh ends. SQL reads them by name, and the planner knows their number.
 #[derive(Clone, Debug)]
 pub struct Rows {
     pub name: String,
@@ -16,7 +15,11 @@ pub struct Rows {
 
 impl Rows {
     pub fn unless_empty(self) -> Option<Self> {
-        (self.count > 0).then_some(self)
+        if self.count == 0 { None } else { Some(self) }
+    }
+
+    pub(super) fn as_query(&self) -> Sql {
+        sql!("TABLE {rows}", rows = self)
     }
 }
 
@@ -28,12 +31,12 @@ impl fmt::Display for Rows {
     }
 }
 
-/// What to do to a store. `old` are rows that were fetched from it.
+/// What to do to a state table. `old` are rows that were fetched from it.
 #[derive(Clone, Copy)]
 pub enum Edit<T> {
     /// Puts `new` in the place of `old`.
     Replace { old: T, new: T },
-    /// Applies weighted rows. Those that it deletes are among `old`, or else are searched for.
+    /// Applies weighted rows. The rows to delete are among `old`, or are searched for if there is no `old`.
     Apply { change: T, old: Option<T> },
 }
 
@@ -45,40 +48,41 @@ impl<T> Edit<T> {
         }
     }
 
-    pub fn try_map<U>(self, to: impl Fn(T) -> Result<U>) -> Result<Edit<U>> {
+    /// The same edit, with its rows in another form.
+    pub fn try_map<U>(self, convert: impl Fn(T) -> Result<U>) -> Result<Edit<U>> {
         Ok(match self {
-            Self::Replace { old, new } => Edit::Replace { old: to(old)?, new: to(new)? },
-            Self::Apply { change, old } => Edit::Apply { change: to(change)?, old: old.map(to).transpose()? },
+            Self::Replace { old, new } => Edit::Replace { old: convert(old)?, new: convert(new)? },
+            Self::Apply { change, old } => Edit::Apply { change: convert(change)?, old: old.map(convert).transpose()? },
         })
     }
 }
 
 /// Each method that gives rows takes the name to give them.
 pub trait Runtime {
-    /// The net pending change of some columns of a source.
+    /// The pending change of some columns of a source, without the rows that cancel.
     fn pending(&mut self, name: String, source: &Source, columns: &[(Col, String)]) -> Result<Rows>;
 
     fn query(&mut self, name: String, sql: &Sql) -> Result<Rows>;
 
-    /// Weighted rows, without those that cancel in these columns. The others may be left out.
+    /// The weighted rows, without those that cancel in these columns. The other columns may be left out.
     fn consolidate(&mut self, name: String, columns: &[Col], rows: &Rows) -> Result<Rows>;
 
-    /// Whether [`Self::write`] only works out the difference, and leaves the store as it is.
+    /// Whether [`Self::write`] only works out the difference, and leaves the table as it is. A live view does that.
     fn is_preview(&self) -> bool;
 
     /// The clock of the last refresh, as SQL.
     fn last_clock(&self) -> Sql;
 
-    /// Which of the first `columns` are NULL, for each combination that occurs. Gives up past `limit` of them.
+    /// Each combination of NULLs that the rows have in their first `columns`, unless there are more than `limit`.
     fn null_patterns(&mut self, rows: &Rows, columns: usize, limit: usize) -> Result<Option<Vec<Vec<bool>>>>;
 
-    /// The stored rows that have one of the given values of the store's key, or else all of them.
-    fn fetch(&mut self, name: String, store: &StateTable, keys: Option<&Rows>) -> Result<Rows>;
+    /// The stored rows that have one of these values of the table's key. Without `keys`, all the stored rows.
+    fn fetch(&mut self, name: String, table: &StateTable, keys: Option<&Rows>) -> Result<Rows>;
 
-    /// Each of the rows, with the other columns of the stored row that is identical in the columns of both, or
-    /// else with NULLs. The stored rows count as fetched.
-    fn complete(&mut self, name: String, store: &StateTable, rows: &Rows) -> Result<Rows>;
+    /// A left join of the rows to the table: each row gets the other columns of the stored row that is identical in
+    /// the columns that both have. The stored rows count as fetched.
+    fn complete(&mut self, name: String, table: &StateTable, rows: &Rows) -> Result<Rows>;
 
-    /// Writes only what differs, and gives that difference if it has a name.
-    fn write(&mut self, name: Option<String>, store: &StateTable, edit: Edit<&Rows>) -> Result<Option<Rows>>;
+    /// Writes only the rows that differ. If there is a `name`, gives that difference as weighted rows.
+    fn write(&mut self, name: Option<String>, table: &StateTable, edit: Edit<&Rows>) -> Result<Option<Rows>>;
 }

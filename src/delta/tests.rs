@@ -1,21 +1,23 @@
 //! Snapshots of optimized plans and of their delta SQL. `INSTA_UPDATE=always cargo test` rewrites them.
 
 use super::explain;
-use crate::physical::{Program, TargetTable};
+use crate::physical::{self, Program, TargetTable};
 use crate::plan::*;
 use crate::sql::{Class, QualifiedName, Sql, Type, sql};
 
+/// A table of integers, whose first column is its key.
 fn scan<const N: usize>(plan: &mut Plan, table: &str, names: [&str; N]) -> (NodeId, [Col; N]) {
     let columns = names.map(|_| plan.column(Type::integer()));
-    let (id, key) = (table.len() as u32, names[0].to_string());
+    let key = names[0].to_string();
     let source = Source {
-        id,
+        id: table.len() as u32,
         name: QualifiedName::new("shop", table),
         keys: vec![vec![key.clone()]],
         indexed: vec![key],
         not_null: Vec::new(),
     };
-    (plan.add(Op::Scan { source, names: columns.into_iter().zip(names.map(String::from)).collect() }), columns)
+    let names = columns.into_iter().zip(names.map(String::from)).collect();
+    (plan.add(Op::Scan { source, names }), columns)
 }
 
 fn simple(plan: &mut Plan, function: AggregateFunction, argument: Col, of: Type) -> Aggregate {
@@ -37,8 +39,9 @@ fn equal(left: Col, right: Col) -> Expr {
 }
 
 fn explained(mut plan: Plan, root: NodeId, outputs: &[Col]) -> String {
-    (plan.root, plan.outputs) = (root, outputs.to_vec());
-    crate::physical::optimize(&mut plan);
+    plan.root = root;
+    plan.outputs = outputs.to_vec();
+    physical::optimize(&mut plan);
     let target = TargetTable {
         table: QualifiedName::new("shop", "result"),
         updated_at_columns: Vec::new(),
@@ -88,7 +91,8 @@ fn correlated_maximum_becomes_a_top() {
     let mut plan = Plan::default();
     let (rows, [_, product, at]) = scan(&mut plan, "prices", ["id", "product", "at"]);
     let (others, [_, other_product, other_at]) = scan(&mut plan, "prices", ["id", "product", "at"]);
-    let (input, latest) = (plan.filter(others, vec![equal(other_product, product)]), highest(&mut plan, other_at));
+    let input = plan.filter(others, vec![equal(other_product, product)]);
+    let latest = highest(&mut plan, other_at);
     let is_latest = equal(at, latest.column);
     let subquery = plan.add(Op::Group { input, keys: Vec::new(), aggregates: vec![latest] });
     let joined = plan.apply(rows, subquery, JoinKind::Inner, vec![is_latest]);
@@ -99,8 +103,7 @@ fn correlated_maximum_becomes_a_top() {
 fn lead_reads_neighbours() {
     let mut plan = Plan::default();
     let (input, [_, product, at]) = scan(&mut plan, "prices", ["id", "product", "at"]);
-    let over =
-        Over { partition: vec![product], order: vec![SortKey { column: at, operator: sql!("<"), nulls_first: false }] };
+    let over = Over { partition: vec![product], order: vec![SortKey::ascending(at)] };
     let next = plan.column(Type::integer());
     let calls = vec![WindowCall { column: next, call: Expr::new(sql!("lead($1)"), [at]), reach: Reach::Neighbours(1) }];
     let window =

@@ -2,8 +2,10 @@
 
 mod define;
 mod explain;
+mod index_advice;
 mod live;
 
 pub use define::{CatchUp, NewDynamicTable, Replaced, Replacement, check_condition, define, save_options};
-pub use explain::{advise_indexes, explain, explain_query};
+pub use explain::{explain, explain_query};
+pub use index_advice::advise_indexes;
 pub use live::{create_live_view, live_changes};

@@ -1,106 +1,127 @@
-//! The searches that a refresh makes in sources and stores, each of which wants an index.
+//! The searches that a refresh makes in sources and state tables, each of which wants an index.
+//!
+//! Some rules read unchanged rows of an input, and find them by values. Such a search is followed down the plan to
+//! the tables that it ends in. For example, a join on `lower(name) = word` searches its left input by a column `c5`.
+//! That input is a map with `c5 := lower(c2)` over a scan, so the lookup is in the scanned table, by `lower(c2)`.
 
 use crate::plan::{Col, Expr, Join, NodeId, Op, Plan};
 
-/// Rows of a scan or a stored node are searched for by these values. An index on any one will serve.
-#[derive(Debug, PartialEq)]
+/// A search is not followed through a map if its value would then be this many bytes of SQL. Inlining can double the
+/// value at each map, and nobody would index such an expression.
+const LONGEST_VALUE: usize = 1000;
+
+/// A search for a node's rows by some values. An index on any one of the values will serve.
+#[derive(Clone, Debug, PartialEq)]
 pub struct Lookup {
     pub node: NodeId,
     pub values: Vec<Expr>,
 }
 
-impl Plan {
-    /// The equalities between the two sides of a join, each as its left value and its right value.
-    pub fn equated<'a>(&self, join: &'a Join) -> Vec<(&'a Expr, &'a Expr)> {
-        let of = |value: &Expr, side: NodeId| value.reads_only(&self[side].columns) && !value.columns().is_empty();
-        let pairs = join.on.iter().filter_map(Expr::as_equality).flat_map(|(a, b)| [(a, b), (b, a)]);
-        pairs.filter(|(a, b)| of(a, join.left) && of(b, join.right)).collect()
+impl Lookup {
+    /// The values that are plain columns.
+    pub fn columns(&self) -> Vec<Col> {
+        self.values.iter().filter_map(Expr::as_column).collect()
     }
+}
 
-    /// The conditions of a join that are such equalities.
-    pub fn equalities(&self, join: &Join) -> Vec<Expr> {
-        let equated = self.equated(join);
-        let is_equated = |(a, b)| equated.contains(&(a, b)) || equated.contains(&(b, a));
-        join.on.iter().filter(|it| it.as_equality().is_some_and(is_equated)).cloned().collect()
+/// Every lookup that a refresh of the plan may make in a scan or a stored node.
+pub fn in_tables(plan: &Plan) -> Vec<Lookup> {
+    let searches = plan.below(plan.root).into_iter().flat_map(|id| in_inputs(plan, &plan[id].op));
+    follow_down(plan, searches.collect())
+}
+
+/// The operator's searches for unchanged rows of its inputs. A search without values reads the whole input.
+pub fn in_inputs(plan: &Plan, op: &Op) -> Vec<Lookup> {
+    match op {
+        Op::Join(join) => in_sides(plan, join).into(),
+        Op::Group { input, keys, .. } => by_keys(plan, *input, keys),
+        Op::TopK(top) => by_keys(plan, top.input, &top.over.partition),
+        Op::Accumulate(accumulate) if accumulate.has_extreme() => by_keys(plan, accumulate.input, &accumulate.keys),
+        Op::Filter { input, conditions } if op.reads_clock() => {
+            let compared = conditions.iter().filter_map(Expr::as_clock_bound).map(|(value, _)| value.clone());
+            vec![Lookup { node: *input, values: compared.collect() }]
+        }
+        _ => Vec::new(),
     }
+}
 
-    /// How many tables the SQL for a node's current rows reads.
-    pub fn tables(&self, id: NodeId) -> usize {
-        let op = &self[id].op;
-        if op.is_stored() { 1 } else { op.inputs().into_iter().map(|input| self.tables(input)).sum::<usize>().max(1) }
+/// The search in the left side, and the search in the right side.
+fn in_sides(plan: &Plan, join: &Join) -> [Lookup; 2] {
+    let mut left = Lookup { node: join.left, values: Vec::new() };
+    let mut right = Lookup { node: join.right, values: Vec::new() };
+    for (left_value, right_value) in plan.equated(join) {
+        left.values.push(left_value.clone());
+        right.values.push(right_value.clone());
     }
+    [left, right]
+}
 
-    /// The inputs whose unchanged rows the operator reads, each with the values that it finds them by.
-    pub fn searches(&self, op: &Op) -> Vec<(NodeId, Vec<Expr>)> {
-        let by_keys = |input: NodeId, keys: &[Col]| match self[input].op.partition() {
-            Some(stored) if stored == keys => Vec::new(),
-            _ => vec![(input, keys.iter().map(Expr::from).collect())],
-        };
-        match op {
-            Op::Join(join) => {
-                let (left, right) = self.equated(join).into_iter().map(|(a, b)| (a.clone(), b.clone())).unzip();
-                vec![(join.left, left), (join.right, right)]
-            }
-            Op::Group { input, keys, .. } => by_keys(*input, keys),
-            Op::TopK(top) => by_keys(top.input, &top.over.partition),
-            Op::Filter { input, conditions } if op.reads_clock() => {
-                let compared = conditions.iter().filter_map(Expr::as_clock_bound).map(|(value, _)| value.clone());
-                vec![(*input, compared.collect())]
-            }
-            Op::Accumulate(tally) if tally.accumulators.iter().any(|it| it.merge.is_extreme()) => {
-                by_keys(tally.input, &tally.keys)
-            }
-            _ => Vec::new(),
+fn by_keys(plan: &Plan, input: NodeId, keys: &[Col]) -> Vec<Lookup> {
+    // An input that is stored under the same keys is read through its key index.
+    if plan[input].op.partition() == Some(keys) {
+        return Vec::new();
+    }
+    vec![Lookup { node: input, values: keys.iter().map(Expr::from).collect() }]
+}
+
+/// Whether the right rows that match one left row can be found without scanning any table.
+pub fn is_right_side_indexed(plan: &Plan, join: &Join) -> bool {
+    let [_, in_right_side] = in_sides(plan, join);
+    let first = follow_down(plan, vec![in_right_side]);
+    let further = follow_down(plan, in_joins_within(plan, join.right));
+    !first.is_empty() && first.iter().chain(&further).all(|lookup| has_index(plan, lookup))
+}
+
+/// The searches of the joins that the SQL for the node's current rows has in it.
+fn in_joins_within(plan: &Plan, top: NodeId) -> Vec<Lookup> {
+    let mut searches = Vec::new();
+    let mut unvisited = vec![top];
+    while let Some(id) = unvisited.pop() {
+        let op = &plan[id].op;
+        if let Op::Join(join) = op {
+            searches.extend(in_sides(plan, join));
+        }
+        if !op.is_stored() {
+            unvisited.extend(op.inputs());
         }
     }
+    searches
+}
 
-    pub fn lookups(&self) -> Vec<Lookup> {
-        self.trace(self.below(self.root).into_iter().flat_map(|id| self.searches(&self[id].op)).collect())
-    }
-
-    /// Whether the right rows that match one left row can be found without a scan.
-    pub fn is_searchable(&self, join: &Join) -> bool {
-        let (_, values): (Vec<&Expr>, Vec<&Expr>) = self.equated(join).into_iter().unzip();
-        let (mut open, mut searches) = (vec![join.right], Vec::new());
-        while let Some(id) = open.pop() {
-            let op = &self[id].op;
-            searches.extend(self.searches(op).into_iter().filter(|_| matches!(op, Op::Join(_))));
-            open.extend(op.inputs().into_iter().filter(|_| !op.is_stored()));
+/// Only indexes on plain columns count. A state table gets those that it needs.
+fn has_index(plan: &Plan, lookup: &Lookup) -> bool {
+    let columns = lookup.columns();
+    match &plan[lookup.node].op {
+        Op::Scan { source, names } => {
+            names.iter().any(|(column, name)| columns.contains(column) && source.indexed.contains(name))
         }
-        let first = self.trace(vec![(join.right, values.into_iter().cloned().collect())]);
-        !first.is_empty() && first.iter().chain(&self.trace(searches)).all(|lookup| self.is_served(lookup))
+        _ => !columns.is_empty(),
     }
+}
 
-    /// Stores get the indexes that they need, on plain columns.
-    pub fn is_served(&self, lookup: &Lookup) -> bool {
-        lookup.values.iter().filter_map(Expr::as_column).any(|column| match &self[lookup.node].op {
-            Op::Scan { source, names } => names.iter().any(|(it, name)| *it == column && source.indexed.contains(name)),
-            _ => true,
-        })
-    }
-
-    /// Follows searches down to the scans and stores that they end in.
-    fn trace(&self, mut open: Vec<(NodeId, Vec<Expr>)>) -> Vec<Lookup> {
-        let mut found = Vec::new();
-        while let Some((node, mut values)) = open.pop() {
-            values.retain(|value| value.reads_only(&self[node].columns) && !value.columns().is_empty());
-            match &self[node].op {
-                _ if values.is_empty() => {}
-                op if op.is_stored() || matches!(op, Op::Scan { .. }) => {
-                    let lookup = Lookup { node, values };
-                    if !found.contains(&lookup) {
-                        found.push(lookup);
-                    }
+/// Follows searches down to the scans and stored nodes that they end in.
+fn follow_down(plan: &Plan, mut searches: Vec<Lookup>) -> Vec<Lookup> {
+    let mut found = Vec::new();
+    while let Some(mut search) = searches.pop() {
+        search.values.retain(|value| plan.is_value_of(value, search.node));
+        if search.values.is_empty() {
+            continue;
+        }
+        match &plan[search.node].op {
+            op if op.is_stored() || matches!(op, Op::Scan { .. }) => {
+                if !found.contains(&search) {
+                    found.push(search);
                 }
-                Op::Map { input, computed } => {
-                    // An index on a function of a function is not worth the size that this could reach.
-                    let small = values.iter().map(|value| value.inline(computed));
-                    open.push((*input, small.filter(|value| value.to_sql().as_str().len() < 1000).collect()));
-                }
-                op => open.extend(op.inputs().into_iter().map(|input| (input, values.clone()))),
             }
+            Op::Map { input, computed } => {
+                let inlined = search.values.iter().map(|value| value.inline(computed));
+                let values = inlined.filter(|value| value.to_sql().as_str().len() < LONGEST_VALUE).collect();
+                searches.push(Lookup { node: *input, values });
+            }
+            op => searches.extend(op.inputs().into_iter().map(|node| Lookup { node, values: search.values.clone() })),
         }
-        found.reverse();
-        found
     }
+    // The searches were taken from the end of their list.
+    found.reverse();
+    found
 }

@@ -1,11 +1,20 @@
-//! How a plan is maintained: each operator's method, its state tables, their indexes, and its cost.
+//! Decides how a plan is maintained: each operator's method, its state table, that table's indexes, and its cost.
+//!
+//! `rewrite/` first changes the plan so that the right operators have state. `Program::new` then records every other
+//! decision as data. `delta/`, `refresh/storage/` and `explain` only read the `Program`.
 
-mod accumulate;
-mod arrange;
+mod cost;
 mod lookups;
-mod optimize;
-pub mod program;
+mod method;
+mod program;
+mod rewrite;
+mod search_index;
+mod state_table;
+mod tables_read;
 
-pub use arrange::is_one_table;
-pub use optimize::optimize;
-pub use program::{KeyIndex, Program, StateTable, TargetTable};
+pub use lookups::Lookup;
+pub use method::{JoinSearch, KeyedAccess, KeyedInput, MatchCounting, Method, Neighbours, Reread};
+pub use program::Program;
+pub use rewrite::optimize;
+pub use search_index::{SearchIndex, SearchKey};
+pub use state_table::{KeyIndex, StateTable, TargetTable, column_aliases};

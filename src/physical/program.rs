@@ -1,165 +1,160 @@
-//! A plan together with the tables that hold its state.
+//! A plan together with every decision on how it is maintained.
 
-use crate::plan::{Col, NodeId, Op, Plan};
-use crate::sql::{Fragment, QualifiedName, Sql, sql};
+use super::cost;
+use super::lookups::{self, Lookup};
+use super::method::{Method, Neighbours};
+use super::search_index::SearchIndex;
+use super::state_table::{StateTable, TargetTable, state_key};
+use super::tables_read::{is_one_table, tables_read};
+use crate::plan::{NodeId, Op, Plan};
+use crate::sql::QualifiedName;
 use std::collections::BTreeMap;
+use std::ops::Index;
 
-/// A B-tree entry holds about 2,700 bytes, and 32 columns.
-const WIDEST_KEY: usize = 2000;
-const MOST_KEY_COLUMNS: usize = 32;
+/// So many tables and the changed rows fit the planner's default `join_collapse_limit`.
+const MOST_TABLES_PLANNED: usize = 6;
 
 #[derive(Clone, Debug)]
 pub struct Program {
     pub plan: Plan,
-    /// One for each stored operator. The root's may be the dynamic table itself.
-    pub stores: BTreeMap<NodeId, StateTable>,
-    /// The dynamic table, where it cannot be the root's own store.
-    pub result: Option<StateTable>,
+    /// One for each node of the plan. `program[id]` gives it.
+    operators: BTreeMap<NodeId, Operator>,
+    /// The state table of each stored operator. That of the root may be the dynamic table itself.
+    states: BTreeMap<NodeId, StateTable>,
+    /// The dynamic table, where it cannot be the root's state table.
+    pub separate_result: Option<StateTable>,
+    /// The searches that a refresh may make in the sources.
+    pub source_lookups: Vec<Lookup>,
 }
 
-/// The dynamic table.
-pub struct TargetTable {
-    pub table: QualifiedName,
-    pub updated_at_columns: Vec<usize>,
-    /// Whether some of its rows are kept though the query no longer has them.
-    pub has_immutable_rows: bool,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct StateTable {
-    pub table: QualifiedName,
-    /// In the order of the table's.
-    pub columns: Vec<Col>,
-    /// The positions of the table's other columns, which hold when their row was last written.
-    pub updated_at_columns: Vec<usize>,
-    /// The columns by which rows are found.
-    pub key: Vec<Col>,
-    pub locator: KeyIndex,
-    /// A column that the index has after the key, to find a row's neighbours by.
-    pub ordered_by: Option<Col>,
-}
-
-/// The index by which a store's rows are found.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum KeyIndex {
-    /// The key is empty, so the table is small and scanned.
-    None,
-    Columns,
-    /// On `freshet.key_hash()` of the key, which fits a B-tree whatever its types and lengths.
-    Hash,
-}
-
-impl StateTable {
-    fn new(plan: &Plan, table: QualifiedName, columns: Vec<Col>, key: Vec<Col>) -> Self {
-        let width: Option<usize> = key.iter().map(|&column| plan.type_of(column).width).sum();
-        let locator = match width {
-            _ if key.is_empty() => KeyIndex::None,
-            Some(width) if width <= WIDEST_KEY && key.len() <= MOST_KEY_COLUMNS => KeyIndex::Columns,
-            _ => KeyIndex::Hash,
-        };
-        Self { table, columns, updated_at_columns: Vec::new(), key, locator, ordered_by: None }
-    }
-
-    /// Where the key's columns are in the table.
-    pub fn key_positions(&self) -> Vec<usize> {
-        self.key.iter().filter_map(|&key| self.position(key)).collect()
-    }
-
-    pub fn position(&self, column: Col) -> Option<usize> {
-        self.names().iter().position(|it| *it == Some(column))
-    }
-
-    /// As an item of `FROM`.
-    pub fn relation(&self, alias: Sql) -> Sql {
-        sql!("ONLY {table} AS {alias}{names}", table = Sql::table(&self.table), alias, names = self.aliases())
-    }
-
-    /// Every column of the table, with `None` for a stamp.
-    pub fn names(&self) -> Vec<Option<Col>> {
-        let mut columns = self.columns.iter().copied();
-        (0..self.columns.len() + self.updated_at_columns.len())
-            .map(|it| if self.updated_at_columns.contains(&it) { None } else { columns.next() })
-            .collect()
-    }
-
-    pub fn aliases(&self) -> Sql {
-        let name = |(position, column): (usize, Option<Col>)| {
-            column.map_or(sql!("stamp{position}", position), |it| sql!("{it}", it))
-        };
-        aliases(&self.names().into_iter().enumerate().map(name).collect::<Vec<_>>())
-    }
-
-    /// A table of this many columns that is only ever written whole.
-    pub fn whole(target: &TargetTable, width: usize) -> Self {
-        let columns = Col::numbered(width - target.updated_at_columns.len());
-        Self {
-            table: target.table.clone(),
-            columns,
-            updated_at_columns: target.updated_at_columns.clone(),
-            key: Vec::new(),
-            locator: KeyIndex::None,
-            ordered_by: None,
-        }
-    }
-}
-
-/// A list of column aliases, which SQL does not allow to be empty.
-pub fn aliases(columns: &[impl Fragment]) -> Sql {
-    if columns.is_empty() { Sql::default() } else { sql!(" ({list})", list = Sql::list(columns)) }
+/// What has been decided for one node.
+#[derive(Clone, Debug)]
+pub struct Operator {
+    pub method: Method,
+    /// What a refresh of the node reads, in words.
+    pub cost: &'static str,
+    /// The indexes by which the operators above search the node's state table.
+    pub search_indexes: Vec<SearchIndex>,
+    /// Whether several operators read the node's change. The change is then computed once, ahead of them.
+    pub has_several_readers: bool,
+    /// Whether the node joins more tables than the planner orders at once. A search in it is then made step by step.
+    pub is_large: bool,
+    /// Whether the planner can search the node by index where it is a branch of `UNION ALL`.
+    pub is_one_table: bool,
 }
 
 impl Program {
-    /// `side_table` names the table of a stored node other than the result.
+    /// The plan must have been through [`super::optimize`]. `side_table` names the state table of a stored node.
     pub fn new(plan: Plan, target: &TargetTable, side_table: impl Fn(NodeId) -> QualifiedName) -> Self {
-        let key = |id: NodeId| match plan[id].op.partition() {
-            Some(keys) => keys.to_vec(),
-            None => plan.key(id).unwrap_or_else(|| plan[id].columns.clone()),
-        };
-        let stored = plan.below(plan.root).into_iter().filter(|&id| plan[id].op.is_stored());
-        let mut stores: BTreeMap<NodeId, StateTable> = stored
-            .map(|id| (id, StateTable::new(&plan, side_table(id), plan.available(&plan[id].op), key(id))))
-            .collect();
-        for (&id, store) in &mut stores {
-            if let Op::Window(window) = &plan[id].op
-                && let Some((_, column)) = plan.neighbours(window)
-            {
-                store.ordered_by = Some(column);
-                store.locator = if store.key.is_empty() { KeyIndex::None } else { KeyIndex::Hash };
+        let (source_lookups, state_lookups): (Vec<Lookup>, Vec<Lookup>) =
+            lookups::in_tables(&plan).into_iter().partition(|lookup| matches!(plan[lookup.node].op, Op::Scan { .. }));
+        let readers = plan.readers();
+        let mut operators = BTreeMap::new();
+        let mut states = BTreeMap::new();
+        for id in plan.below(plan.root) {
+            let method = Method::choose(&plan, id);
+            if plan[id].op.is_stored() {
+                states.insert(id, state_table(&plan, id, &method, side_table(id)));
             }
+            let own_lookups = state_lookups.iter().filter(|lookup| lookup.node == id);
+            let operator = Operator {
+                cost: cost::of(&method),
+                method,
+                search_indexes: own_lookups.map(|lookup| SearchIndex::choose(&plan, lookup)).collect(),
+                has_several_readers: readers[id] > 1,
+                is_large: tables_read(&plan, id) > MOST_TABLES_PLANNED,
+                is_one_table: is_one_table(&plan, id),
+            };
+            operators.insert(id, operator);
         }
-        let result = match stores.get_mut(&plan.root) {
-            Some(store) if store.columns.len() == plan.outputs.len() && !target.has_immutable_rows => {
-                (store.table, store.columns, store.updated_at_columns) =
-                    (target.table.clone(), plan.outputs.clone(), target.updated_at_columns.clone());
-                None
-            }
-            _ => {
-                let key = plan.key(plan.root).unwrap_or_else(|| plan.outputs.clone());
-                Some(StateTable {
-                    updated_at_columns: target.updated_at_columns.clone(),
-                    ..StateTable::new(&plan, target.table.clone(), plan.outputs.clone(), key)
-                })
-            }
-        };
-        Self { plan, stores, result }
+        let separate_result = place_result(&plan, target, states.get_mut(&plan.root));
+        Self { plan, operators, states, separate_result, source_lookups }
+    }
+
+    /// Every node with its decisions, inputs first.
+    pub fn operators(&self) -> impl Iterator<Item = (NodeId, &Operator)> {
+        self.operators.iter().map(|(&id, operator)| (id, operator))
+    }
+
+    /// Every stored node with its state table, inputs first.
+    pub fn states(&self) -> impl Iterator<Item = (NodeId, &StateTable)> {
+        self.states.iter().map(|(&id, state)| (id, state))
+    }
+
+    /// The node's state table, if it is stored.
+    pub fn find_state(&self, id: NodeId) -> Option<&StateTable> {
+        self.states.get(&id)
+    }
+
+    /// The state table of a node that is known to be stored.
+    pub fn state(&self, id: NodeId) -> &StateTable {
+        &self.states[&id]
     }
 
     /// The dynamic table itself.
     pub fn table(&self) -> &StateTable {
-        self.result.as_ref().unwrap_or_else(|| &self.stores[&self.plan.root])
+        self.separate_result.as_ref().unwrap_or_else(|| self.state(self.plan.root))
+    }
+
+    /// The state tables other than the dynamic table.
+    pub fn side_tables(&self) -> impl Iterator<Item = (NodeId, &StateTable)> {
+        self.states().filter(|(_, state)| state.table != self.table().table)
     }
 
     /// The side tables and the dynamic table.
     pub fn state_tables(&self) -> impl Iterator<Item = &StateTable> {
-        self.stores.values().chain(&self.result)
+        self.states.values().chain(&self.separate_result)
+    }
+
+    /// The node's line in the printed plan.
+    pub fn describe(&self, id: NodeId) -> String {
+        // The remark changes the fingerprint when the column starts to allow NULLs, so the stored rows are rebuilt.
+        let remark = match self[id].method {
+            Method::RecomputeNeighbours(_, Neighbours { may_be_null: true, .. }) => " with NULLs",
+            _ => "",
+        };
+        self.plan.describe(id, remark)
     }
 
     /// The plan as text, which is part of the table's fingerprint.
     pub fn printed(&self) -> String {
-        self.plan.to_string()
+        let mut lines: Vec<String> = self.operators().map(|(id, _)| self.describe(id)).collect();
+        lines.push(self.plan.describe_result());
+        lines.join("\n") + "\n"
     }
+}
 
-    pub fn side_tables(&self) -> impl Iterator<Item = (NodeId, &StateTable)> {
-        self.stores.iter().map(|(&id, store)| (id, store)).filter(|(_, store)| store.table != self.table().table)
+impl Index<NodeId> for Program {
+    type Output = Operator;
+
+    fn index(&self, id: NodeId) -> &Operator {
+        &self.operators[&id]
     }
+}
+
+/// A stored operator keeps all its columns, also those that no reader sees.
+fn state_table(plan: &Plan, id: NodeId, method: &Method, name: QualifiedName) -> StateTable {
+    let mut state = StateTable::new(plan, name, plan.available(&plan[id].op), state_key(plan, id));
+    if let Method::RecomputeNeighbours(_, neighbours) = method {
+        state.order_by(neighbours.column);
+    }
+    state
+}
+
+/// Makes the dynamic table the root's state table, if the two have the same columns and rows. That saves a copy of
+/// the result. Otherwise gives the dynamic table as a table of its own.
+fn place_result(plan: &Plan, target: &TargetTable, root_state: Option<&mut StateTable>) -> Option<StateTable> {
+    if let Some(state) = root_state
+        && state.columns.len() == plan.outputs.len()
+        && !target.has_immutable_rows
+    {
+        state.table = target.table.clone();
+        state.columns = plan.outputs.clone();
+        state.updated_at_columns = target.updated_at_columns.clone();
+        return None;
+    }
+    let key = plan.key(plan.root).unwrap_or_else(|| plan.outputs.clone());
+    let mut result = StateTable::new(plan, target.table.clone(), plan.outputs.clone(), key);
+    result.updated_at_columns = target.updated_at_columns.clone();
+    Some(result)
 }

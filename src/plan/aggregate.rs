@@ -1,4 +1,4 @@
-//! Aggregate calls, and the running values that can stand in for some of them.
+//! The aggregate calls of a `GROUP BY`.
 
 use super::{Col, Expr};
 use crate::sql::{Sql, Type, sql};
@@ -8,7 +8,7 @@ pub struct Aggregate {
     pub column: Col,
     /// Any SQL that is valid in the select list of a grouped query.
     pub call: Expr,
-    /// Set if the result can be had without the group's rows.
+    /// The call taken apart, if its result can be kept up to date without reading the group's rows.
     pub simple: Option<Simple>,
     /// The columns in the direct arguments of an ordered-set aggregate. Each has one value in a group, and
     /// PostgreSQL wants it in `GROUP BY`.
@@ -16,29 +16,40 @@ pub struct Aggregate {
 }
 
 impl Aggregate {
-    /// Of all rows, or of those in which a value is not NULL.
+    /// Counts the rows in which the argument is not NULL, or all rows if there is no argument.
     pub fn count(column: Col, argument: Option<(Expr, Type)>) -> Self {
-        let call = argument
-            .as_ref()
-            .map_or(Expr::constant(sql!("count(*)")), |(value, _)| Expr::new(sql!("count($1)"), [value.clone()]));
-        Self { column, call, simple: Some(Simple::new(AggregateFunction::Count, argument)), direct: Vec::new() }
+        let call = match &argument {
+            Some((value, _)) => Expr::new(sql!("count($1)"), [value.clone()]),
+            None => Expr::constant(sql!("count(*)")),
+        };
+        Self { simple: Some(Simple::new(AggregateFunction::Count, argument)), ..Self::opaque(column, call) }
     }
 
-    /// Passes on a column that has one value in each group.
+    /// Passes on a column that has one value in each group. If its type can be grouped, it can become a key.
     pub fn dependent(column: Col, of: &Type) -> Self {
-        let simple = of.equals.as_ref().map(|_| Simple::new(AggregateFunction::Dependent, None));
-        Self { column, call: Expr::new(sql!("freshet.any_value($1)"), [column]), simple, direct: Vec::new() }
+        let mut aggregate = Self::any_value(column);
+        if of.equals.is_some() {
+            aggregate.simple = Some(Simple::new(AggregateFunction::Dependent, None));
+        }
+        aggregate
     }
 
+    /// Passes on any of the column's values that is not NULL.
+    pub fn any_value(column: Col) -> Self {
+        Self::opaque(column, Expr::new(sql!("freshet.any_value($1)"), [column]))
+    }
+
+    /// A call whose result can only be had from all the rows of its group.
     pub fn opaque(column: Col, call: Expr) -> Self {
         Self { column, call, simple: None, direct: Vec::new() }
     }
 }
 
+/// An aggregate call that running values can stand in for.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Simple {
     pub function: AggregateFunction,
-    /// NULL for the rows that `FILTER` leaves out. `None` counts every row.
+    /// The argument is NULL for the rows that `FILTER` leaves out. `count(*)` has none.
     pub argument: Option<(Expr, Type)>,
     pub distinct: bool,
     /// Whether the argument is known to be NULL only where a column in it is.
@@ -58,34 +69,9 @@ pub enum AggregateFunction {
     Average,
     /// A column that the keys decide.
     Dependent,
-    /// `min`, `max` and their like: `call` gives the value that the operator `beats` puts before the others.
+    /// `min`, `max` and their like. For a maximum, `call` is `max($1)` and the operator `beats` is `>`.
     Extreme {
         call: Sql,
         beats: Sql,
     },
-}
-
-/// A running value of a group.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Accumulator {
-    pub column: Col,
-    pub call: Expr,
-    pub merge: Merge,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Merge {
-    /// A sum that is not `finite`, such as NaN, cannot be subtracted again.
-    Add {
-        finite: Option<Sql>,
-    },
-    Extreme {
-        beats: Sql,
-    },
-}
-
-impl Merge {
-    pub fn is_extreme(&self) -> bool {
-        matches!(self, Self::Extreme { .. })
-    }
 }

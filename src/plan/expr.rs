@@ -1,13 +1,16 @@
-//! Scalar expressions. They stay opaque SQL over numbered columns, but for comparisons, which decide how
-//! rows are joined and found.
+//! Scalar expressions.
+//!
+//! PostgreSQL evaluates every expression, so most stay opaque SQL over numbered columns: `lower(name)` is the text
+//! `lower($1)` with the argument `c2`. A plan only looks into comparisons, which decide how rows are joined and
+//! found, and into a few constants.
 
+use super::Col;
 use crate::sql::{Fragment, Sql, Type, sql};
 use std::collections::BTreeSet;
 use std::fmt;
 
-/// A column. Its number is its name in all generated SQL.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Col(pub(super) usize);
+/// A function of PostgreSQL takes at most this many arguments.
+const MOST_ARGUMENTS: usize = 100;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Expr {
@@ -48,7 +51,7 @@ impl Literal {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Comparison {
-    /// Such as `($1 < $2)`.
+    /// The comparison over two parameters, such as `($1 < $2)`.
     pub sql: Sql,
     pub order: Order,
     pub types: [Type; 2],
@@ -63,33 +66,28 @@ pub enum Order {
     Greater,
 }
 
+impl Order {
+    /// The order that says the same when the two sides change places.
+    pub fn mirrored(self) -> Self {
+        match self {
+            Self::Less => Self::Greater,
+            Self::LessOrEqual => Self::GreaterOrEqual,
+            Self::Equal => Self::Equal,
+            Self::GreaterOrEqual => Self::LessOrEqual,
+            Self::Greater => Self::Less,
+        }
+    }
+}
+
+/// Making expressions.
 impl Expr {
     pub fn new<T: Into<Expr>>(sql: Sql, arguments: impl IntoIterator<Item = T>) -> Self {
         Self::Sql(sql, arguments.into_iter().map(Into::into).collect())
     }
 
+    /// Opaque SQL without arguments.
     pub fn constant(sql: Sql) -> Self {
         Self::Sql(sql, Vec::new())
-    }
-
-    /// A value that is the same for two rows only if these columns are identical in both.
-    pub fn image(columns: &[Col]) -> Self {
-        // A function takes 100 arguments at most.
-        let call = |arguments: Vec<Expr>| {
-            let list = Sql::list((1..=arguments.len()).map(|n| sql!("${n}", n))).or(sql!("0"));
-            Self::Sql(sql!("freshet.row_image({list})", list), arguments)
-        };
-        let mut parts: Vec<Expr> = columns.iter().map(Expr::from).collect();
-        while parts.len() > 100 {
-            parts = parts.chunks(100).map(|chunk| call(chunk.to_vec())).collect();
-        }
-        call(parts)
-    }
-
-    pub fn equal(left: Col, right: Col, of: &Type) -> Self {
-        let sql = sql!("($1 {operator} $2)", operator = of.equals.clone().unwrap_or(sql!("=")));
-        let comparison = Comparison { sql, order: Order::Equal, types: [of.clone(), of.clone()] };
-        Self::Compare(Box::new(comparison), vec![left.into(), right.into()])
     }
 
     pub fn boolean(value: bool) -> Self {
@@ -100,6 +98,32 @@ impl Expr {
         Self::Literal(Literal::integer(value))
     }
 
+    /// A value that is the same for two rows only if these columns are identical in both.
+    pub fn image(columns: &[Col]) -> Self {
+        let mut parts: Vec<Expr> = columns.iter().map(Expr::from).collect();
+        while parts.len() > MOST_ARGUMENTS {
+            parts = parts.chunks(MOST_ARGUMENTS).map(Self::row_image).collect();
+        }
+        Self::row_image(&parts)
+    }
+
+    fn row_image(arguments: &[Expr]) -> Self {
+        let parameters = (1..=arguments.len()).map(|number| sql!("${number}", number));
+        let list = Sql::list(parameters).or(sql!("0"));
+        Self::Sql(sql!("freshet.row_image({list})", list), arguments.to_vec())
+    }
+
+    /// The equality of two columns of one type.
+    pub fn equal(left: Col, right: Col, of: &Type) -> Self {
+        let operator = of.equals.clone().unwrap_or(sql!("="));
+        let sql = sql!("($1 {operator} $2)", operator);
+        let comparison = Comparison { sql, order: Order::Equal, types: [of.clone(), of.clone()] };
+        Self::Compare(Box::new(comparison), vec![left.into(), right.into()])
+    }
+}
+
+/// What form an expression has.
+impl Expr {
     pub fn is_true(&self) -> bool {
         *self == Self::boolean(true)
     }
@@ -109,19 +133,6 @@ impl Expr {
             Self::Literal(Literal::Integer { value, .. }) => Some(*value),
             _ => None,
         }
-    }
-
-    pub fn reads_clock(&self) -> bool {
-        *self == Self::Clock || self.arguments().iter().any(Expr::reads_clock)
-    }
-
-    /// Whether it compares one of these columns itself, and so is never true where they are all NULL.
-    pub fn rejects_null_in(&self, columns: &[Col]) -> bool {
-        matches!(self, Self::Compare(_, sides) if sides.iter().filter_map(Expr::as_column).any(|it| columns.contains(&it)))
-    }
-
-    pub fn reads_any(&self, columns: &[Col]) -> bool {
-        self.columns().iter().any(|column| columns.contains(column))
     }
 
     pub fn as_column(&self) -> Option<Col> {
@@ -139,75 +150,98 @@ impl Expr {
         }
     }
 
-    /// The sides of a comparison of a row's value with a bound that only the clock moves, in that order.
+    /// If this compares a row's value with a bound that only the clock moves: the value, then the bound.
     pub fn as_clock_bound(&self) -> Option<(&Expr, &Expr)> {
         let Self::Compare(_, sides) = self else { return None };
-        let is_bound =
-            |(value, bound): &(&Expr, &Expr)| !value.reads_clock() && bound.reads_clock() && bound.columns().is_empty();
-        [(&sides[0], &sides[1]), (&sides[1], &sides[0])].into_iter().find(is_bound)
+        let both_ways = [(&sides[0], &sides[1]), (&sides[1], &sides[0])];
+        both_ways.into_iter().find(|(value, bound)| !value.reads_clock() && bound.reads_clock() && !bound.reads_row())
     }
 
+    /// Whether this compares one of the columns itself, and so is never true where they are all NULL.
+    pub fn rejects_null_in(&self, columns: &[Col]) -> bool {
+        let Self::Compare(_, sides) = self else { return false };
+        sides.iter().filter_map(Expr::as_column).any(|column| columns.contains(&column))
+    }
+}
+
+/// What an expression reads.
+impl Expr {
     fn arguments(&self) -> &[Expr] {
         match self {
             Self::Sql(_, arguments) | Self::Compare(_, arguments) => arguments,
-            _ => &[],
+            Self::Col(_) | Self::Clock | Self::Literal(_) => &[],
         }
     }
 
     pub fn columns(&self) -> BTreeSet<Col> {
-        self.arguments().iter().flat_map(Expr::columns).chain(self.as_column()).collect()
+        match self {
+            Self::Col(column) => BTreeSet::from([*column]),
+            _ => self.arguments().iter().flat_map(Expr::columns).collect(),
+        }
     }
 
-    /// Each column as often as it is in the SQL.
+    /// Each column as often as it is in the SQL, which may have a parameter more than once.
     pub fn mentions(&self) -> Vec<Col> {
-        let mut found: Vec<Col> = self.as_column().into_iter().collect();
         match self {
-            Self::Sql(sql, arguments) => drop(sql.fill(|index| {
-                found.extend(arguments[index].mentions());
-                Sql::default()
-            })),
-            _ => found.extend(self.arguments().iter().flat_map(Expr::mentions)),
+            Self::Col(column) => vec![*column],
+            Self::Sql(sql, arguments) => {
+                let mut found = Vec::new();
+                sql.fill(|index| {
+                    found.extend(arguments[index].mentions());
+                    Sql::default()
+                });
+                found
+            }
+            _ => self.arguments().iter().flat_map(Expr::mentions).collect(),
         }
-        found
+    }
+
+    pub fn reads_clock(&self) -> bool {
+        *self == Self::Clock || self.arguments().iter().any(Expr::reads_clock)
+    }
+
+    /// Whether it reads any column at all.
+    pub fn reads_row(&self) -> bool {
+        !self.columns().is_empty()
+    }
+
+    pub fn reads_any(&self, columns: &[Col]) -> bool {
+        self.columns().iter().any(|column| columns.contains(column))
     }
 
     pub fn reads_only(&self, available: &[Col]) -> bool {
         self.columns().iter().all(|column| available.contains(column))
     }
+}
 
-    /// Replaces each part for which `replacement` has something.
+/// Transforming and printing expressions.
+impl Expr {
+    /// Replaces each outermost part for which `replacement` has something.
     pub fn replace(&self, replacement: &impl Fn(&Expr) -> Option<Expr>) -> Expr {
-        let arguments = || self.arguments().iter().map(|argument| argument.replace(replacement)).collect();
-        replacement(self).unwrap_or_else(|| match self {
-            Self::Sql(sql, _) => Self::Sql(sql.clone(), arguments()),
-            Self::Compare(comparison, _) => Self::Compare(comparison.clone(), arguments()),
-            leaf => leaf.clone(),
-        })
+        if let Some(replaced) = replacement(self) {
+            return replaced;
+        }
+        let arguments = self.arguments().iter().map(|argument| argument.replace(replacement)).collect();
+        match self {
+            Self::Sql(sql, _) => Self::Sql(sql.clone(), arguments),
+            Self::Compare(comparison, _) => Self::Compare(comparison.clone(), arguments),
+            Self::Col(_) | Self::Clock | Self::Literal(_) => self.clone(),
+        }
     }
 
     /// Puts the definitions of columns in their place.
     pub fn inline(&self, definitions: &[(Col, Expr)]) -> Expr {
-        self.replace(&|part| {
-            let column = part.as_column()?;
-            definitions.iter().find(|(defined, _)| *defined == column).map(|(_, definition)| definition.clone())
-        })
+        self.replace(&|part| part.as_column()?.definition_in(definitions).cloned())
     }
 
     pub fn to_sql(&self) -> Sql {
         match self {
-            Self::Col(column) => sql!("{column}", column),
+            Self::Col(column) => column.to_sql(),
             Self::Clock => sql!("now()"),
             Self::Literal(literal) => literal.to_sql(),
             Self::Sql(sql, arguments) => sql.fill(|index| arguments[index].to_sql()),
             Self::Compare(comparison, sides) => comparison.sql.fill(|index| sides[index].to_sql()),
         }
-    }
-}
-
-impl Col {
-    /// For a table that has no plan to number its columns.
-    pub fn numbered(count: usize) -> Vec<Self> {
-        (1..=count).map(Self).collect()
     }
 }
 
@@ -223,14 +257,7 @@ impl From<&Col> for Expr {
     }
 }
 
-impl Fragment for Col {}
 impl Fragment for Expr {}
-
-impl fmt::Display for Col {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "c{}", self.0)
-    }
-}
 
 impl fmt::Display for Expr {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

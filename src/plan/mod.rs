@@ -1,15 +1,24 @@
-//! The relational IR that every query is lowered to, and the rewrites that make it cheap to maintain.
+//! What a query means, as a graph of a few relational operators. `docs/design/incremental.md` has an example.
+//!
+//! The files here define the operators and their expressions. `build/` adds nodes to a plan, `properties/` infers
+//! facts about a node's rows, and `rewrite/` simplifies a whole plan.
 
+mod accumulate;
 mod aggregate;
 mod build;
 mod expr;
-mod node;
+mod graph;
+mod numbers;
+mod op;
 mod print;
 pub mod properties;
 pub mod rewrite;
 mod window;
 
-pub use aggregate::{Accumulator, Aggregate, AggregateFunction, Merge, Simple};
-pub use expr::{Col, Comparison, Expr, Literal, Order};
-pub use node::{Accumulate, Join, JoinKind, Node, NodeId, Op, Plan, Source};
+pub use accumulate::{Accumulate, Accumulator, Merge};
+pub use aggregate::{Aggregate, AggregateFunction, Simple};
+pub use expr::{Comparison, Expr, Literal, Order};
+pub use graph::{Node, Plan};
+pub use numbers::{Col, NodeId};
+pub use op::{Join, JoinKind, Op, Source};
 pub use window::{Over, Ranking, Reach, SortKey, TopK, Window, WindowCall};

@@ -1,82 +1,91 @@
-//! A plan as text: one line for each node, inputs first.
+//! A plan as text, with one line for each node:
+//!
+//! ```text
+//! #0 scan "shop"."orders" [c2 := "city", c3 := "amount"] -> (c2, c3)
+//! #1 filter #0 where (c3 > 0) -> (c2)
+//! ```
+//!
+//! The text is part of a dynamic table's fingerprint, so a change to any word here recomputes every table that has it.
+//! For that reason `Accumulate` is printed as `tally`, and `Arrange` as `store`.
 
-use super::{Col, Expr, JoinKind, NodeId, Op, Plan, SortKey};
-use crate::sql::{Sql, sql};
-use std::fmt;
-
-fn definitions<'a>(columns: impl Iterator<Item = (&'a Col, &'a Expr)>) -> Sql {
-    Sql::list(columns.map(|(column, value)| sql!("{column} := {value}", column, value)))
-}
+use super::{Accumulate, Col, Expr, Join, JoinKind, NodeId, Op, Plan, SortKey, TopK, Window};
+use crate::sql::{Fragment, Sql, sql};
 
 impl Plan {
-    pub fn describe(&self, id: NodeId) -> String {
-        let operator = match &self[id].op {
-            Op::Unit => "unit".into(),
-            Op::Scan { source, names } => {
-                let names =
-                    names.iter().map(|(column, name)| sql!("{column} := {name}", column, name = Sql::name(name)));
-                format!("scan {} [{}]", source.name, Sql::list(names))
-            }
-            Op::Filter { input, conditions } => format!("filter #{input} where {}", Sql::all(conditions)),
-            Op::Map { input, computed } => {
-                format!("map #{input} [{}]", definitions(computed.iter().map(|(column, value)| (column, value))))
-            }
-            Op::Expand { input, item, added, optional } => {
-                let on = optional.as_ref().map(|on| format!(" optionally on {}", Sql::all(on))).unwrap_or_default();
-                format!("expand #{input} by {item} as ({}){on}", Sql::list(added))
-            }
-            Op::Join(join) => {
-                let kind = match join.kind {
-                    JoinKind::Inner => "inner".into(),
-                    JoinKind::Left => "left".into(),
-                    JoinKind::Semi => "semi".into(),
-                    JoinKind::Anti => "anti".into(),
-                    JoinKind::Mark(mark) => format!("{mark} := mark"),
-                };
-                format!("{kind} join #{} #{} on {}", join.left, join.right, Sql::all(&join.on))
-            }
-            Op::Window(window) => {
-                let calls = definitions(window.calls.iter().map(|it| (&it.column, &it.call)));
-                let nulls = if self.has_null_neighbours(window) { " with NULLs" } else { "" };
-                let ties = Sql::list(window.ties.iter().map(SortKey::to_sql));
-                let ties = if window.ties.is_empty() { String::new() } else { format!(" with ties by ({ties})") };
-                format!(
-                    "window #{} over ({}{}){ties}{nulls} [{calls}]",
-                    window.input,
-                    window.over.to_sql(None),
-                    window.frame
-                )
-            }
-            Op::TopK(top) => format!(
-                "top #{} where {} over ({}) <= {}",
-                top.input,
-                top.ranking.call(),
-                top.over.to_sql(None),
-                top.count
-            ),
-            Op::Union { inputs } => format!("union #{}", Sql::join(inputs, " #")),
-            Op::Group { input, keys, aggregates } => {
-                let calls = definitions(aggregates.iter().map(|it| (&it.column, &it.call)));
-                format!("group #{input} by ({}) [{calls}]", Sql::list(keys))
-            }
-            Op::Accumulate(tally) => format!(
-                "tally #{} by ({}) and ({}) counted in {} [{}]",
-                tally.input,
-                Sql::list(&tally.keys),
-                Sql::list(&tally.subgroup_keys),
-                tally.count,
-                definitions(tally.accumulators.iter().map(|it| (&it.column, &it.call)))
-            ),
-            Op::Arrange { input } => format!("store #{input}"),
-        };
-        format!("#{id} {operator} -> ({})", Sql::list(&self[id].columns))
+    /// The line of one node. A window's line has the `remark` after its clauses.
+    pub fn describe(&self, id: NodeId, remark: &str) -> String {
+        let node = &self[id];
+        format!("#{id} {} -> ({})", describe_operator(&node.op, remark), Sql::list(&node.columns))
+    }
+
+    /// The last line, with the columns of the result and their types.
+    pub fn describe_result(&self) -> String {
+        let declared = |&column: &Col| sql!("{column} {of}", column, of = self.type_of(column).declaration());
+        format!("result ({})", Sql::list(self.outputs.iter().map(declared)))
     }
 }
 
-impl fmt::Display for Plan {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.below(self.root).into_iter().try_for_each(|id| writeln!(f, "{}", self.describe(id)))?;
-        let typed = self.outputs.iter().map(|&it| sql!("{it} {of}", it, of = self.type_of(it).declaration()));
-        writeln!(f, "result ({})", Sql::list(typed))
+fn describe_operator(op: &Op, remark: &str) -> String {
+    match op {
+        Op::Unit => "unit".into(),
+        Op::Scan { source, names } => {
+            let names = definitions(names.iter().map(|(column, name)| (*column, Sql::name(name))));
+            format!("scan {} [{names}]", source.name)
+        }
+        Op::Filter { input, conditions } => format!("filter #{input} where {}", Sql::all(conditions)),
+        Op::Map { input, computed } => {
+            let computed = definitions(computed.iter().map(|(column, value)| (*column, value)));
+            format!("map #{input} [{computed}]")
+        }
+        Op::Expand { input, item, added, optional } => describe_expand(*input, item, added, optional.as_deref()),
+        Op::Join(join) => describe_join(join),
+        Op::Union { inputs } => format!("union #{}", Sql::join(inputs, " #")),
+        Op::Group { input, keys, aggregates } => {
+            let calls = definitions(aggregates.iter().map(|aggregate| (aggregate.column, &aggregate.call)));
+            format!("group #{input} by ({}) [{calls}]", Sql::list(keys))
+        }
+        Op::Accumulate(Accumulate { input, keys, subgroup_keys, count, accumulators }) => {
+            let calls = definitions(accumulators.iter().map(|accumulator| (accumulator.column, &accumulator.call)));
+            let keys = Sql::list(keys);
+            let subgroup_keys = Sql::list(subgroup_keys);
+            format!("tally #{input} by ({keys}) and ({subgroup_keys}) counted in {count} [{calls}]")
+        }
+        Op::Window(window) => describe_window(window, remark),
+        Op::TopK(TopK { input, over, ranking, count }) => {
+            format!("top #{input} where {} over ({}) <= {count}", ranking.call(), over.to_sql(None))
+        }
+        Op::Arrange { input } => format!("store #{input}"),
     }
+}
+
+fn describe_expand(input: NodeId, item: &Expr, added: &[Col], optional: Option<&[Expr]>) -> String {
+    let mut line = format!("expand #{input} by {item} as ({})", Sql::list(added));
+    if let Some(on) = optional {
+        line += &format!(" optionally on {}", Sql::all(on));
+    }
+    line
+}
+
+fn describe_join(join: &Join) -> String {
+    let kind = match join.kind {
+        JoinKind::Inner => "inner".into(),
+        JoinKind::Left => "left".into(),
+        JoinKind::Semi => "semi".into(),
+        JoinKind::Anti => "anti".into(),
+        JoinKind::Mark(mark) => format!("{mark} := mark"),
+    };
+    format!("{kind} join #{} #{} on {}", join.left, join.right, Sql::all(&join.on))
+}
+
+fn describe_window(window: &Window, remark: &str) -> String {
+    let mut line = format!("window #{} over ({}{})", window.input, window.over.to_sql(None), window.frame);
+    if !window.ties.is_empty() {
+        line += &format!(" with ties by ({})", Sql::list(window.ties.iter().map(SortKey::to_sql)));
+    }
+    let calls = definitions(window.calls.iter().map(|function| (function.column, &function.call)));
+    format!("{line}{remark} [{calls}]")
+}
+
+fn definitions(columns: impl Iterator<Item = (Col, impl Fragment)>) -> Sql {
+    Sql::list(columns.map(|(column, value)| sql!("{column} := {value}", column, value)))
 }

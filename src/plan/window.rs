@@ -1,12 +1,12 @@
 //! The operators that look at rows in order.
 
-use super::{Col, Expr, NodeId, Plan};
-use crate::sql::{Class, Sql, sql};
+use super::{Col, Expr, NodeId};
+use crate::sql::{Sql, sql};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct SortKey {
     pub column: Col,
-    /// True of a value and one that comes after it.
+    /// The operator that is true of a value and one that comes after it: `<` for an ascending key.
     pub operator: Sql,
     pub nulls_first: bool,
 }
@@ -16,8 +16,8 @@ impl SortKey {
         Self { column, operator: sql!("<"), nulls_first: false }
     }
 
-    /// `ASC` or `DESC`, unless it sorts by an operator of some other order.
-    fn direction(&self) -> Option<Sql> {
+    /// `ASC` or `DESC`, unless the key sorts by an operator other than `<` and `>`.
+    pub fn direction(&self) -> Option<Sql> {
         match self.operator.as_str() {
             "<" => Some(sql!("ASC")),
             ">" => Some(sql!("DESC")),
@@ -25,14 +25,15 @@ impl SortKey {
         }
     }
 
-    /// As `ORDER BY` has it, around the parameter `$1`.
+    /// The key as `ORDER BY` has it, with the parameter `$1` in place of the column.
     pub fn template(&self) -> Sql {
         let direction = self.direction().unwrap_or_else(|| sql!("USING {operator}", operator = self.operator));
-        sql!("$1 {direction} NULLS {end}", direction, end = if self.nulls_first { sql!("FIRST") } else { sql!("LAST") })
+        let end = if self.nulls_first { sql!("FIRST") } else { sql!("LAST") };
+        sql!("$1 {direction} NULLS {end}", direction, end)
     }
 
     pub fn to_sql(&self) -> Sql {
-        self.template().fill(|_| sql!("{column}", column = self.column))
+        self.template().fill(|_| self.column.to_sql())
     }
 }
 
@@ -48,15 +49,17 @@ impl Over {
         self.partition.iter().copied().chain(self.order.iter().map(|key| key.column)).collect()
     }
 
-    /// The clauses of a window, with one more sort key if there is a `last`.
-    pub fn to_sql(&self, last: Option<Sql>) -> Sql {
-        let order: Vec<Sql> = self.order.iter().map(SortKey::to_sql).chain(last).collect();
-        let partition =
-            (!self.partition.is_empty()).then(|| sql!("PARTITION BY {keys}", keys = Sql::list(&self.partition)));
-        Sql::join(
-            partition.into_iter().chain((!order.is_empty()).then(|| sql!("ORDER BY {keys}", keys = Sql::list(&order)))),
-            " ",
-        )
+    /// The `PARTITION BY` and `ORDER BY` of a window. A `tie_breaker` is sorted by after the window's own keys.
+    pub fn to_sql(&self, tie_breaker: Option<Sql>) -> Sql {
+        let order: Vec<Sql> = self.order.iter().map(SortKey::to_sql).chain(tie_breaker).collect();
+        let mut clauses = Vec::new();
+        if !self.partition.is_empty() {
+            clauses.push(sql!("PARTITION BY {keys}", keys = Sql::list(&self.partition)));
+        }
+        if !order.is_empty() {
+            clauses.push(sql!("ORDER BY {keys}", keys = Sql::list(&order)));
+        }
+        Sql::join(clauses, " ")
     }
 }
 
@@ -80,17 +83,18 @@ impl Ranking {
 /// Which other rows a window function's result depends on.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Reach {
-    /// Those before it.
+    /// The rows before its own.
     Ranking(Ranking),
-    /// Those up to this far from it, as for `lead` and `lag`.
+    /// The rows up to this far from its own, as for `lead` and `lag`.
     Neighbours(i64),
+    /// Any row of its partition.
     Partition,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct WindowCall {
     pub column: Col,
-    /// All that comes before `OVER`.
+    /// The part of the call that comes before `OVER`.
     pub call: Expr,
     pub reach: Reach,
 }
@@ -102,6 +106,7 @@ pub struct Window {
     pub over: Over,
     /// The order of the rows that tie in `over`. They are still peers to a ranking and to a frame.
     pub ties: Vec<SortKey>,
+    /// The frame clause with a space before it, or empty SQL.
     pub frame: Expr,
     pub calls: Vec<WindowCall>,
 }
@@ -113,21 +118,4 @@ pub struct TopK {
     pub over: Over,
     pub ranking: Ranking,
     pub count: i64,
-}
-
-impl Plan {
-    /// How far the window's functions reach and the column to find such neighbours by, if an index can.
-    pub fn neighbours(&self, window: &Window) -> Option<(i64, Col)> {
-        let first = window.over.order.first().filter(|key| key.direction().is_some())?;
-        let of = self.type_of(first.column);
-        let distance = |call: &WindowCall| if let Reach::Neighbours(rows) = call.reach { Some(rows) } else { None };
-        let reach = window.calls.iter().map(distance).collect::<Option<Vec<_>>>()?.into_iter().max()?;
-        (of.width.is_some_and(|bytes| bytes <= 2000) || of.class == Class::Numeric).then_some((reach, first.column))
-    }
-
-    /// Whether neighbours are found by a column that may be NULL. The plan's text tells, so that the stored rows
-    /// are rebuilt if the answer changes.
-    pub fn has_null_neighbours(&self, window: &Window) -> bool {
-        self.neighbours(window).is_some_and(|(_, column)| !self.is_never_null(window.input, column))
-    }
 }

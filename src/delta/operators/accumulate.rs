@@ -5,101 +5,122 @@
 //! min, max:    new = the better of S and γ(inserted), if that beats γ(deleted)
 //! ```
 //!
-//! The input is read only for a key whose extreme may have left, or from whose sum a NaN or an infinity has.
+//! The input is read only for a key whose extreme may have left, or from whose sum a NaN or an infinity has left.
+//!
+//! Take a group with a sum of 30 and a maximum of 20, into which a 5 comes. If a 10 goes, the sum becomes 25, and the
+//! maximum stays, because 20 beats 10. If a 20 goes, the group is marked `unsure` and computed again from its rows.
 
-use super::linear::union;
-use crate::delta::current::subquery;
-use crate::delta::engine::Engine;
-use crate::delta::keyed::grouping;
+use crate::delta::clauses::{as_input, subquery, union_all};
+use crate::delta::context::{NodeChange, RuleContext};
 use crate::delta::runtime::{Edit, Rows};
+use crate::delta::{keyed, plain};
 use crate::error::Result;
+use crate::physical::{KeyedInput, Reread};
 use crate::plan::{Accumulate, Accumulator, Merge, NodeId, Plan};
 use crate::sql::{Sql, sql};
 
-pub fn over(plan: &Plan, tally: &Accumulate, from: &Sql) -> Sql {
-    let total = |it: &Accumulator| {
-        sql!("{value} AS {column}", value = plan.type_of(it.column).cast(&it.call.to_sql()), column = it.column)
-    };
-    let count = sql!("count(*) AS {count}", count = tally.count);
-    per_group(tally, from, [count].into_iter().chain(tally.accumulators.iter().map(total)))
-}
-
-fn per_group(tally: &Accumulate, from: &Sql, values: impl Iterator<Item = Sql>) -> Sql {
-    let groups = tally.grouping();
-    let list = Sql::list(groups.iter().map(|column| sql!("{column}", column)).chain(values));
-    sql!("SELECT {list} FROM {from}\nGROUP BY {groups} HAVING count(*) > 0", list, from, groups = grouping(&groups))
-}
-
-pub fn refresh(engine: &mut Engine, id: NodeId, tally: &Accumulate) -> Result<Option<Rows>> {
-    let Some(change) = engine.delta(tally.input) else { return Ok(None) };
-    let (plan, store) = (&engine.program.plan, &engine.program.stores[&id]);
-    let partial = engine.query(format!("partial_{id}"), &partial(tally, &change))?;
-    let Some(partial) = partial.unless_empty() else { return Ok(None) };
-    let old = engine.runtime.complete(format!("old_{id}"), store, &partial)?;
-    let mut new = engine.query(format!("merged_{id}"), &merged(plan, tally, &old))?;
-    let (groups, doubted) = (tally.grouping(), sql!("SELECT * FROM {new} WHERE unsure", new));
-    if tally.accumulators.iter().any(|measure| measure.merge != Merge::Add { finite: None })
-        && let Some(unsure) = engine.distinct_keys(format!("unsure_{id}"), &groups, &doubted)?
-    {
-        let rows = subquery(&engine.rows_with_keys(tally.input, &groups, &unsure)?, sql!("input"));
-        let (list, again) = (Sql::list(&store.columns), subquery(&over(plan, tally, &rows), sql!("recomputed")));
-        let sure = sql!("SELECT {list} FROM {new} WHERE NOT unsure", list, new);
-        new = engine.query(format!("new_{id}"), &union([sure, sql!("SELECT {list} FROM {again}", list, again)]))?;
+pub fn refresh(
+    context: &mut RuleContext,
+    id: NodeId,
+    accumulate: &Accumulate,
+    input: &KeyedInput,
+    reread: Reread,
+) -> Result<NodeChange> {
+    let Some(change) = context.change(input.node) else { return Ok(NodeChange::None) };
+    let partial = context.query(format!("partial_{id}"), &partial_values(accumulate, &change))?;
+    if partial.count == 0 {
+        return Ok(NodeChange::None);
     }
-    let (change, shown) = (engine.write(id, Edit::Replace { old: &old, new: &new })?, &plan[id].columns);
-    // Where only its keys are read, a group that merely grows or shrinks is no change.
-    match change.filter(|rows| rows.count > 0) {
-        Some(rows) if tally.accumulators.is_empty() && !shown.contains(&tally.count) => {
-            engine.runtime.consolidate(format!("keys_of_{rows}"), shown, &rows).map(Some)
-        }
-        other => Ok(other),
+    let old = context.runtime.complete(format!("old_{id}"), context.program.state(id), &partial)?;
+    let mut new = context.query(format!("merged_{id}"), &merged_groups(context.plan, accumulate, &old))?;
+    if reread != Reread::Never {
+        new = reread_unsure_groups(context, id, accumulate, input, new)?;
     }
+    context.write(id, Edit::Replace { old: &old, new: &new })
 }
 
-/// For each changed group, by how many rows it grew, and each measure of the rows that came and of those that went.
-fn partial(tally: &Accumulate, change: &Sql) -> Sql {
-    let both_ways = tally.accumulators.iter().map(|Accumulator { call, column, .. }| {
-        sql!("{call} FILTER (WHERE w > 0) AS {column}_came, {call} FILTER (WHERE w < 0) AS {column}_went", call, column)
-    });
-    per_group(tally, &subquery(change, sql!("input")), [sql!("sum(w) AS growth")].into_iter().chain(both_ways))
+/// The change as a reader of only the keys sees it. The old and the new row of a group that stays then cancel.
+pub fn keys_that_came_or_went(context: &mut RuleContext, id: NodeId, change: NodeChange) -> Result<NodeChange> {
+    let NodeChange::Rows(rows) = change else { return Ok(change) };
+    let keys = context.runtime.consolidate(format!("keys_of_{rows}"), &context.plan[id].columns, &rows)?;
+    Ok(keys.into())
 }
 
-/// The groups that still have rows, and whether each needs its input read.
-fn merged(plan: &Plan, tally: &Accumulate, old: &Rows) -> Sql {
-    let count = sql!("coalesce({count}, 0) + growth", count = tally.count);
-    let mut list: Vec<Sql> = tally.grouping().iter().map(|column| sql!("{column}", column)).collect();
-    list.push(sql!("{count} AS {column}", count, column = tally.count));
+/// A query for each changed group: by how many rows it grew, and for a running value `c7`, that value over the rows
+/// that came as `c7_came`, and over the rows that went as `c7_went`.
+fn partial_values(accumulate: &Accumulate, change: &Sql) -> Sql {
+    let mut values = vec![sql!("sum(w) AS growth")];
+    for Accumulator { call, column, .. } in &accumulate.accumulators {
+        values.push(sql!("{call} FILTER (WHERE w > 0) AS {column}_came", call, column));
+        values.push(sql!("{call} FILTER (WHERE w < 0) AS {column}_went", call, column));
+    }
+    plain::per_group(&accumulate.grouping(), values, &as_input(change))
+}
+
+/// A query for the changed groups that still have rows. `old` has their partial values beside their stored ones.
+fn merged_groups(plan: &Plan, accumulate: &Accumulate, old: &Rows) -> Sql {
+    let count = sql!("coalesce({count}, 0) + growth", count = accumulate.count);
+    let mut list: Vec<Sql> = accumulate.grouping().iter().map(|column| column.to_sql()).collect();
+    list.push(sql!("{count} AS {column}", count, column = accumulate.count));
     let mut doubts = Vec::new();
-    for Accumulator { column, merge, .. } in &tally.accumulators {
-        let (came, went) = (sql!("{column}_came", column), sql!("{column}_went", column));
-        let sum = sql!("coalesce({column}, '0') + coalesce({came}, '0') - coalesce({went}, '0')", column, came, went);
-        let value = match merge {
-            Merge::Add { finite: None } => sum,
-            Merge::Add { finite: Some(test) } => {
-                let doubt = sql!("({went} IS NOT NULL AND NOT {finite})", went, finite = test.fill(|_| went.clone()));
-                doubts.push(doubt.clone());
-                sql!("CASE WHEN NOT {doubt} THEN {sum} END", doubt, sum)
-            }
-            Merge::Extreme { beats } => {
-                let is_better =
-                    sql!("{column} IS NOT DISTINCT FROM NULL OR {came} {beats} {column}", column, came, beats);
-                let best = sql!("CASE WHEN {is_better} THEN {came} ELSE {column} END", is_better, came, column);
-                doubts.push(sql!(
-                    "({went} IS DISTINCT FROM NULL AND ({best} {beats} {went}) IS NOT TRUE)",
-                    went,
-                    best,
-                    beats
-                ));
-                best
-            }
-        };
-        list.push(sql!("{value} AS {column}", value = plan.type_of(*column).cast(&value), column));
+    for accumulator in &accumulate.accumulators {
+        let MergedValue { value, unsure_if } = merged_value(accumulator);
+        let value = plan.type_of(accumulator.column).cast(&value);
+        list.push(sql!("{value} AS {column}", value, column = accumulator.column));
+        doubts.extend(unsure_if);
     }
-    list.extend((!doubts.is_empty()).then(|| sql!("{doubts} AS unsure", doubts = Sql::join(doubts, " OR "))));
-    sql!(
-        "SELECT {list}\nFROM {old}\nWHERE CASE WHEN {count} < 0 THEN freshet.missing_row() ELSE {count} > 0 END",
-        list = Sql::join(list, ",\n"),
-        old,
-        count
-    )
+    if !doubts.is_empty() {
+        list.push(sql!("{doubts} AS unsure", doubts = Sql::join(doubts, " OR ")));
+    }
+    // A group that loses more rows than it has shows that the state is wrong, and raises an error.
+    let has_rows = sql!("CASE WHEN {count} < 0 THEN freshet.missing_row() ELSE {count} > 0 END", count);
+    sql!("SELECT {list}\nFROM {old}\nWHERE {has_rows}", list = Sql::join(list, ",\n"), old, has_rows)
+}
+
+/// A running value after the change.
+struct MergedValue {
+    value: Sql,
+    /// The condition under which `value` may be wrong.
+    unsure_if: Option<Sql>,
+}
+
+fn merged_value(accumulator: &Accumulator) -> MergedValue {
+    let stored = accumulator.column;
+    let came = sql!("{stored}_came", stored);
+    let went = sql!("{stored}_went", stored);
+    match &accumulator.merge {
+        Merge::Add { finite } => {
+            let sum =
+                sql!("coalesce({stored}, '0') + coalesce({came}, '0') - coalesce({went}, '0')", stored, came, went);
+            let Some(finite) = finite else { return MergedValue { value: sum, unsure_if: None } };
+            let unsure = sql!("({went} IS NOT NULL AND NOT {finite})", went, finite = finite.fill(|_| went.clone()));
+            MergedValue { value: sql!("CASE WHEN NOT {unsure} THEN {sum} END", unsure, sum), unsure_if: Some(unsure) }
+        }
+        Merge::Extreme { beats } => {
+            let is_better = sql!("{stored} IS NOT DISTINCT FROM NULL OR {came} {beats} {stored}", stored, came, beats);
+            let best = sql!("CASE WHEN {is_better} THEN {came} ELSE {stored} END", is_better, came, stored);
+            let unsure =
+                sql!("({went} IS DISTINCT FROM NULL AND ({best} {beats} {went}) IS NOT TRUE)", went, best, beats);
+            MergedValue { value: best, unsure_if: Some(unsure) }
+        }
+    }
+}
+
+/// The merged groups, with those that are marked `unsure` computed again from the input.
+fn reread_unsure_groups(
+    context: &mut RuleContext,
+    id: NodeId,
+    accumulate: &Accumulate,
+    input: &KeyedInput,
+    merged: Rows,
+) -> Result<Rows> {
+    let Some(unsure) = keyed::unsure_keys(context, id, &input.keys, &merged)? else { return Ok(merged) };
+    let rows = keyed::input_rows(context, input, &unsure)?;
+    let recomputed = subquery(&plain::accumulate(context.plan, accumulate, &rows), sql!("recomputed"));
+    let list = Sql::list(&context.program.state(id).columns);
+    let groups = union_all([
+        sql!("SELECT {list} FROM {merged} WHERE NOT unsure", list, merged),
+        sql!("SELECT {list} FROM {recomputed}", list, recomputed),
+    ]);
+    context.query(format!("new_{id}"), &groups)
 }

@@ -4,74 +4,64 @@
 //! Δ(A ⋈ B) = ΔA ⋈ B  +  A ⋈ ΔB  −  ΔA ⋈ ΔB
 //! ```
 //!
-//! The first two terms each count the pairs in which both rows changed, so the third takes one away.
+//! The first two terms each count the pairs in which both rows changed, so the third takes one away. For example, a
+//! new customer with a new order is found from the order and from the customer, and must be inserted once.
 
-use super::large_join::Probe;
-use super::linear::{union, weighted};
-use crate::delta::current::subquery;
-use crate::delta::engine::Engine;
+use crate::delta::clauses::{union_all, weighted};
+use crate::delta::context::{NodeChange, RuleContext};
+use crate::delta::{large_join, plain};
 use crate::error::Result;
-use crate::plan::{Col, Expr, Join, JoinKind, NodeId, Plan};
+use crate::physical::JoinSearch;
+use crate::plan::{Join, JoinKind, NodeId};
 use crate::sql::{Sql, sql};
 
-/// A select list over the join of two queries, which are called `a` and `b`. A mark join keeps the rows that
-/// it would mark.
-pub fn joined(list: Sql, left: &Sql, right: &Sql, kind: JoinKind, on: &[Expr]) -> Sql {
-    let (left, right, on) = (subquery(left, sql!("a")), subquery(right, sql!("b")), Sql::all(on));
-    let exists = sql!("EXISTS (SELECT FROM {right} WHERE {on})", right, on);
-    let rest = match kind {
-        JoinKind::Inner => sql!("JOIN {right} ON {on}", right, on),
-        JoinKind::Left => sql!("LEFT JOIN {right} ON {on}", right, on),
-        JoinKind::Semi | JoinKind::Mark(_) => sql!("WHERE {exists}", exists),
-        JoinKind::Anti => sql!("WHERE NOT {exists}", exists),
-    };
-    sql!("SELECT {list} FROM {left}\n{rest}", list, left, rest)
-}
-
-/// The node over these rows of its two sides.
-pub fn over(plan: &Plan, id: NodeId, join: &Join, left: &Sql, right: &Sql) -> Sql {
-    let list = Sql::list(&plan[id].columns);
-    match join.kind {
-        JoinKind::Mark(mark) => {
-            let exists = sql!(
-                "EXISTS (SELECT FROM {right} WHERE {on}) AS {mark}",
-                right = subquery(right, sql!("b")),
-                on = Sql::all(&join.on),
-                mark
-            );
-            let output = |&it: &Col| if it == mark { exists.clone() } else { sql!("{it}", it) };
-            sql!(
-                "SELECT {list} FROM {left}",
-                list = Sql::list(plan[id].columns.iter().map(output)),
-                left = subquery(left, sql!("a"))
-            )
-        }
-        kind => joined(list, left, right, kind, &join.on),
+pub fn refresh(context: &mut RuleContext, id: NodeId, search: &JoinSearch) -> Result<NodeChange> {
+    let join = &search.join;
+    if reads_a_change_twice(context, join) {
+        context.compute_change(join.left)?;
+        context.compute_change(join.right)?;
     }
-}
+    let left_change = context.change(join.left);
+    let right_change = context.change(join.right);
 
-pub fn delta(engine: &mut Engine, id: NodeId, join: &Join) -> Result<Option<Sql>> {
-    let program = engine.program;
-    let (mut left, mut right) = (engine.delta(join.left), engine.delta(join.right));
-    if (left.is_some() && (right.is_some() || engine.is_large(join.right)))
-        || (right.is_some() && engine.is_large(join.left))
-    {
-        (left, right) = (engine.settled(join.left)?, engine.settled(join.right)?);
-    }
-    let term = |weight, left: &Sql, right: &Sql| {
-        joined(weighted(&program.plan[id].columns, weight), left, right, JoinKind::Inner, &join.on)
+    let columns = &context.plan[id].columns;
+    let term = |weight: Sql, left: &Sql, right: &Sql| {
+        plain::joined(weighted(columns, weight), left, right, JoinKind::Inner, &join.on)
     };
-    let probe =
-        |rows, side: NodeId| Probe { rows, columns: &program.plan[side].columns, on: program.plan.equalities(join) };
     let mut terms = Vec::new();
-    if let Some(left) = &left {
-        terms.push(term(sql!("w"), left, &engine.opposite(join.right, &probe(left, join.left))?));
+    if let Some(left_change) = &left_change {
+        let right = large_join::right_rows_for(context, search, left_change)?;
+        terms.push(term(sql!("w"), left_change, &right));
     }
-    if let Some(right) = &right {
-        terms.push(term(sql!("w"), &engine.opposite(join.left, &probe(right, join.right))?, right));
+    if let Some(right_change) = &right_change {
+        let left = large_join::left_rows_for(context, search, right_change)?;
+        terms.push(term(sql!("w"), &left, right_change));
     }
-    if let (Some(left), Some(right)) = (&left, &right) {
-        terms.push(term(sql!("-a.w * b.w AS w"), left, right));
+    if let (Some(left_change), Some(right_change)) = (&left_change, &right_change) {
+        terms.push(term(sql!("-a.w * b.w AS w"), left_change, right_change));
     }
-    Ok((!terms.is_empty()).then(|| union(terms)))
+    sum_of_terms(context, id, join, terms)
+}
+
+/// A change is read again by the third term, and by the search in a large other side.
+fn reads_a_change_twice(context: &RuleContext, join: &Join) -> bool {
+    match (context.has_change(join.left), context.has_change(join.right)) {
+        (true, true) => true,
+        (true, false) => context.program[join.right].is_large,
+        (false, true) => context.program[join.left].is_large,
+        (false, false) => false,
+    }
+}
+
+/// The change of any kind of join, from the terms of its equation. Where both sides changed, many rows cancel. Those
+/// are removed at once, because they would multiply at each join above.
+pub fn sum_of_terms(context: &mut RuleContext, id: NodeId, join: &Join, terms: Vec<Sql>) -> Result<NodeChange> {
+    if terms.is_empty() {
+        return Ok(NodeChange::None);
+    }
+    let sum = union_all(terms);
+    if context.has_change(join.left) && context.has_change(join.right) {
+        return context.consolidated_change(id, &sum);
+    }
+    Ok(NodeChange::Query(sum))
 }

@@ -1,12 +1,14 @@
-//! The rule of each operator, one in each file.
+//! The rule of each method, one in each file. A rule's `refresh` gives its node's change, and writes the node's state
+//! table if it has one.
 
 pub mod accumulate;
+pub mod arrange;
 pub mod clock;
 pub mod group;
 pub mod join;
-mod large_join;
 pub mod linear;
-mod neighbours;
+pub mod neighbours;
 pub mod outer;
+pub mod scan;
 pub mod top_k;
 pub mod window;

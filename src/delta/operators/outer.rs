@@ -4,112 +4,178 @@
 //! Δf(A, B) = f(ΔA, B)  +  Σ over A₀ ⋉ ΔB of  f(a, B) − f(a, B − ΔB)
 //! ```
 //!
-//! For a left join that difference is the pairs a ⋈ ΔB. For all four it is also the rows that come and go
-//! when `a` gains its first match or loses its last: with n its matches in B and d the sum of their
-//! weights in ΔB, when one of n and n − d is zero.
+//! For a left join that difference has the pairs a ⋈ ΔB. For all four kinds it also has the rows that come and go
+//! when `a` gains its first match or loses its last. With n its matches in B, and d the sum of their weights in ΔB,
+//! that is when one of n and n − d is zero.
+//!
+//! Take `customers LEFT JOIN orders`, where Ann gets an order, so that d = 1. The pair of Ann and the order is
+//! inserted. If she now has n = 1 orders, she had none before, so her row with NULLs is deleted.
 
-use super::join::joined;
-use super::large_join::Probe;
-use super::linear::{union, weighted};
-use crate::delta::current::subquery;
-use crate::delta::engine::Engine;
+use super::join::sum_of_terms;
+use crate::delta::clauses::{subquery, union_all, weighted};
+use crate::delta::context::{NodeChange, RuleContext};
 use crate::delta::runtime::Rows;
+use crate::delta::{large_join, plain};
 use crate::error::Result;
+use crate::physical::{JoinSearch, MatchCounting};
 use crate::plan::{Col, Join, JoinKind, NodeId, Plan};
 use crate::sql::{Sql, sql};
 
-pub fn delta(engine: &mut Engine, id: NodeId, join: &Join) -> Result<Option<Sql>> {
-    let (program, plan) = (engine.program, &engine.program.plan);
-    let right = engine.settled(join.right)?;
-    let left = if right.is_some() || matches!(join.kind, JoinKind::Mark(_)) {
-        engine.settled(join.left)?
-    } else {
-        engine.delta(join.left)
-    };
-    let list = |weight: Sql, matched: bool| outputs(plan, id, join, weight, matched);
+/// Whether the left rows of a term have a match.
+#[derive(Clone, Copy)]
+enum Match {
+    Found,
+    Missing,
+}
+
+/// The steps of one refresh of one join.
+struct OuterJoin<'a> {
+    plan: &'a Plan,
+    id: NodeId,
+    join: &'a Join,
+    search: &'a JoinSearch,
+    counting: MatchCounting,
+}
+
+pub fn refresh(
+    context: &mut RuleContext,
+    id: NodeId,
+    search: &JoinSearch,
+    counting: MatchCounting,
+) -> Result<NodeChange> {
+    let join = &search.join;
+    context.compute_change(join.right)?;
+    // The left change is read a second time to find A₀, and by the second term of a mark join.
+    if context.has_change(join.right) || matches!(join.kind, JoinKind::Mark(_)) {
+        context.compute_change(join.left)?;
+    }
+    let outer = OuterJoin { plan: context.plan, id, join, search, counting };
     let mut terms = Vec::new();
-    if let Some(left) = &left {
-        let term = |kind, matched| joined(list(sql!("w"), matched), left, &program.current(join.right), kind, &join.on);
-        match join.kind {
-            JoinKind::Mark(_) => terms.extend([term(JoinKind::Semi, true), term(JoinKind::Anti, false)]),
-            kind => terms.push(term(kind, true)),
+    if let Some(left_change) = context.change(join.left) {
+        terms.extend(outer.terms_for_left_change(&left_change, &context.current(join.right)));
+    }
+    if let Some(right_change) = context.change(join.right) {
+        terms.extend(outer.terms_for_right_change(context, &right_change)?);
+    }
+    sum_of_terms(context, id, join, terms)
+}
+
+impl OuterJoin<'_> {
+    /// The term f(ΔA, B).
+    fn terms_for_left_change(&self, left_change: &Sql, right: &Sql) -> Vec<Sql> {
+        let term = |kind: JoinKind, found: Match| {
+            plain::joined(self.outputs(found, sql!("w")), left_change, right, kind, &self.join.on)
+        };
+        match self.join.kind {
+            JoinKind::Mark(_) => vec![term(JoinKind::Semi, Match::Found), term(JoinKind::Anti, Match::Missing)],
+            kind => vec![term(kind, Match::Found)],
         }
     }
-    if let Some(right) = &right
-        && let Some(touched) = touched(engine, id, join, left.as_ref(), right)?
-    {
-        let rows = sql!("TABLE {touched}", touched);
-        if join.kind == JoinKind::Left {
-            terms.push(joined(list(sql!("a.w * b.w AS w"), true), &rows, right, JoinKind::Inner, &join.on));
+
+    /// The sum over A₀ ⋉ ΔB.
+    fn terms_for_right_change(&self, context: &mut RuleContext, right_change: &Sql) -> Result<Vec<Sql>> {
+        let mut terms = Vec::new();
+        let Some(touched) = self.touched_rows(context, right_change)? else { return Ok(terms) };
+        let touched = touched.as_query();
+        if self.join.kind == JoinKind::Left {
+            let list = self.outputs(Match::Found, sql!("a.w * b.w AS w"));
+            terms.push(plain::joined(list, &touched, right_change, JoinKind::Inner, &self.join.on));
         }
-        if let Some(flipped) = flipped(engine, id, join, &rows, right)? {
-            let term = |weight, matched| sql!("SELECT {list} FROM {flipped}", list = list(weight, matched), flipped);
-            terms.extend(matches!(join.kind, JoinKind::Semi | JoinKind::Mark(_)).then(|| term(sql!("w"), true)));
-            terms.extend((join.kind != JoinKind::Semi).then(|| term(sql!("-w AS w"), false)));
+
+        let Some(shifted) = self.shifted_rows(context, &touched, right_change)? else { return Ok(terms) };
+        let Some(flipped) = self.flipped_rows(context, &shifted)? else { return Ok(terms) };
+        let term = |found: Match, weight: Sql| {
+            sql!("SELECT {list} FROM {flipped}", list = self.outputs(found, weight), flipped)
+        };
+        // A row that gains its first match comes among the rows that have a match, and leaves those that have none.
+        if matches!(self.join.kind, JoinKind::Semi | JoinKind::Mark(_)) {
+            terms.push(term(Match::Found, sql!("w")));
         }
+        if self.join.kind != JoinKind::Semi {
+            terms.push(term(Match::Missing, sql!("-w AS w")));
+        }
+        Ok(terms)
     }
-    Ok((!terms.is_empty()).then(|| union(terms)))
-}
 
-/// The select list for left rows that have a match, or that have none.
-fn outputs(plan: &Plan, id: NodeId, join: &Join, weight: Sql, matched: bool) -> Sql {
-    let output = |&column: &Col| match join.kind {
-        JoinKind::Mark(mark) if mark == column => {
-            sql!("{value} AS {mark}", value = if matched { sql!("true") } else { sql!("false") }, mark)
+    /// The rows of A₀ that may match a changed right row, as weighted rows. Each gets a number in the column `id`.
+    fn touched_rows(&self, context: &mut RuleContext, right_change: &Sql) -> Result<Option<Rows>> {
+        // The planner starts a semi join from its right side only if all its conditions are equalities.
+        let on = if self.search.equalities.is_empty() { &self.join.on } else { &self.search.equalities };
+        let columns = &self.plan[self.join.left].columns;
+        let matching =
+            |left: &Sql, weight: Sql| plain::joined(weighted(columns, weight), left, right_change, JoinKind::Semi, on);
+
+        let current = large_join::left_rows_for(context, self.search, right_change)?;
+        let mut old = vec![matching(&current, sql!("1 AS w"))];
+        if let Some(left_change) = context.change(self.join.left) {
+            old.push(matching(&left_change, sql!("-w AS w")));
         }
-        JoinKind::Left if !matched && plan[join.right].columns.contains(&column) => {
-            sql!("{null} AS {column}", null = plan.type_of(column).null(), column)
-        }
-        _ => sql!("{column}", column),
-    };
-    Sql::list(plan[id].columns.iter().map(output).chain([weight]))
-}
+        let old = subquery(&union_all(old), sql!("old"));
+        let query = sql!("SELECT *, row_number() OVER () AS id FROM {old}", old);
+        Ok(context.query(format!("touched_{}", self.id), &query)?.unless_empty())
+    }
 
-/// The old left rows that may match a changed right row, numbered.
-fn touched(engine: &mut Engine, id: NodeId, join: &Join, left: Option<&Sql>, right: &Sql) -> Result<Option<Rows>> {
-    let plan = &engine.program.plan;
-    // The planner starts a semi join from its right side only if all its conditions are equalities.
-    let on = Some(plan.equalities(join)).filter(|equalities| !equalities.is_empty()).unwrap_or_else(|| join.on.clone());
-    let current = engine
-        .opposite(join.left, &Probe { rows: right, columns: &plan[join.right].columns, on: plan.equalities(join) })?;
-    let part =
-        |rows: &Sql, weight| joined(weighted(&plan[join.left].columns, weight), rows, right, JoinKind::Semi, &on);
-    let parts = [part(&current, sql!("1 AS w"))].into_iter().chain(left.map(|left| part(left, sql!("-w AS w"))));
-    let query = sql!("SELECT *, row_number() OVER () AS id FROM {rows}", rows = subquery(&union(parts), sql!("old")));
-    Ok(engine.query(format!("touched_{id}"), &query)?.unless_empty())
-}
-
-/// The touched rows that gained their first match, and with their weights negated, those that lost their last.
-fn flipped(engine: &mut Engine, id: NodeId, join: &Join, touched: &Sql, right: &Sql) -> Result<Option<Rows>> {
-    let program = engine.program;
-    let per_row = |total: Sql, left: &Sql, right: &Sql| {
-        sql!("{pairs}\nGROUP BY id", pairs = joined(sql!("id, {total}", total), left, right, JoinKind::Inner, &join.on))
-    };
-    let changes = sql!("{sums} HAVING sum(b.w) <> 0", sums = per_row(sql!("sum(b.w) AS d"), touched, right));
-    let query = sql!(
-        "SELECT * FROM {touched} JOIN {changes} USING (id)",
-        touched = subquery(touched, sql!("touched")),
-        changes = subquery(&changes, sql!("changes"))
-    );
-    let Some(shifted) = engine.query(format!("shifted_{id}"), &query)?.unless_empty() else { return Ok(None) };
-    let current = program.current(join.right);
-    let counts = if program.plan.is_searchable(join) {
-        // One match more than the change brought settles it, however many there are.
-        let matches = sql!(
-            "SELECT FROM {right} WHERE {on}\nLIMIT greatest(d, 0) + 1",
-            right = subquery(&current, sql!("b")),
-            on = Sql::all(&join.on)
+    /// The touched rows whose number of matches has changed, each with that change in the column `d`.
+    fn shifted_rows(&self, context: &mut RuleContext, touched: &Sql, right_change: &Sql) -> Result<Option<Rows>> {
+        let sums = self.over_matches(sql!("sum(b.w) AS d"), touched, right_change);
+        let query = sql!(
+            "SELECT * FROM {touched} JOIN {changes} USING (id)",
+            touched = subquery(touched, sql!("touched")),
+            changes = subquery(&sql!("{sums} HAVING sum(b.w) <> 0", sums), sql!("changes"))
         );
-        sql!(
-            "CROSS JOIN LATERAL (SELECT count(*) AS n FROM {matches}) AS counts",
-            matches = subquery(&matches, sql!("matches"))
-        )
-    } else {
-        let counts = per_row(sql!("count(*) AS n"), &sql!("TABLE {shifted}", shifted), &current);
-        sql!("LEFT JOIN {counts} USING (id)", counts = subquery(&counts, sql!("counts")))
-    };
-    let list = weighted(&program.plan[join.left].columns, sql!("CASE WHEN d > 0 THEN w ELSE -w END AS w"));
-    let query =
-        sql!("SELECT {list} FROM {shifted}\n{counts}\nWHERE coalesce(n, 0) = greatest(d, 0)", list, shifted, counts);
-    Ok(engine.query(format!("flipped_{id}"), &query)?.unless_empty())
+        Ok(context.query(format!("shifted_{}", self.id), &query)?.unless_empty())
+    }
+
+    /// The shifted rows that gained their first match, and with their weights negated, those that lost their last.
+    fn flipped_rows(&self, context: &mut RuleContext, shifted: &Rows) -> Result<Option<Rows>> {
+        let list = weighted(&self.plan[self.join.left].columns, sql!("CASE WHEN d > 0 THEN w ELSE -w END AS w"));
+        let counts = self.join_to_counts(shifted, &context.current(self.join.right));
+        let query = sql!(
+            "SELECT {list} FROM {shifted}\n{counts}\nWHERE coalesce(n, 0) = greatest(d, 0)",
+            list,
+            shifted,
+            counts
+        );
+        Ok(context.query(format!("flipped_{}", self.id), &query)?.unless_empty())
+    }
+
+    /// The join clause that gives each shifted row the number of its matches in the column `n`.
+    fn join_to_counts(&self, shifted: &Rows, right: &Sql) -> Sql {
+        match self.counting {
+            MatchCounting::SearchForEachRow => {
+                // One match more than the change brought settles the question, however many matches there are.
+                let matches = sql!(
+                    "SELECT FROM {right} WHERE {on}\nLIMIT greatest(d, 0) + 1",
+                    right = subquery(right, sql!("b")),
+                    on = Sql::all(&self.join.on)
+                );
+                let matches = subquery(&matches, sql!("matches"));
+                sql!("CROSS JOIN LATERAL (SELECT count(*) AS n FROM {matches}) AS counts", matches)
+            }
+            MatchCounting::JoinOnce => {
+                let counts = self.over_matches(sql!("count(*) AS n"), &shifted.as_query(), right);
+                sql!("LEFT JOIN {counts} USING (id)", counts = subquery(&counts, sql!("counts")))
+            }
+        }
+    }
+
+    /// A query for an aggregate over the matches of each numbered left row.
+    fn over_matches(&self, aggregate: Sql, left: &Sql, right: &Sql) -> Sql {
+        let pairs = plain::joined(sql!("id, {aggregate}", aggregate), left, right, JoinKind::Inner, &self.join.on);
+        sql!("{pairs}\nGROUP BY id", pairs)
+    }
+
+    /// The select list of a term: the node's columns, and a weight.
+    fn outputs(&self, found: Match, weight: Sql) -> Sql {
+        let right_columns = &self.plan[self.join.right].columns;
+        let output = |&column: &Col| match (self.join.kind, found) {
+            (JoinKind::Mark(mark), Match::Found) if mark == column => sql!("true AS {mark}", mark),
+            (JoinKind::Mark(mark), Match::Missing) if mark == column => sql!("false AS {mark}", mark),
+            (JoinKind::Left, Match::Missing) if right_columns.contains(&column) => {
+                sql!("{null} AS {column}", null = self.plan.type_of(column).null(), column)
+            }
+            _ => column.to_sql(),
+        };
+        Sql::list(self.plan[self.id].columns.iter().map(output).chain([weight]))
+    }
 }

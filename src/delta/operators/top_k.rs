@@ -4,78 +4,64 @@
 //! new = top(S + inserted),  if no deleted row ranks among them
 //! ```
 //!
-//! So rows that are only appended never make it read its input. Other keys are recomputed from it.
+//! So rows that are only appended never make the rule read its input. Other keys are computed again from the input.
+//!
+//! Take the two highest of a partition, stored as 9 and 7. A new 8 replaces the 7, and a deleted 3 changes nothing.
+//! A deleted 9 marks the partition `unsure`, because only the input has the row that moves up.
 
-use super::linear::{union, weighted};
-use crate::delta::current::subquery;
-use crate::delta::engine::Engine;
-use crate::delta::keyed::key_hash;
+use crate::delta::clauses::{key_hash, subquery, union_all, weighted};
+use crate::delta::context::{NodeChange, RuleContext};
 use crate::delta::runtime::{Edit, Rows};
+use crate::delta::{keyed, plain};
 use crate::error::Result;
-use crate::plan::{NodeId, Plan, Ranking, SortKey, TopK};
+use crate::physical::KeyedInput;
+use crate::plan::{NodeId, Plan, Ranking, TopK};
 use crate::sql::{Sql, sql};
 
-pub fn over(plan: &Plan, top: &TopK, from: &Sql) -> Sql {
-    let (list, count) = (Sql::list(&plan[top.input].columns), top.count);
-    if top.over.partition.is_empty() && top.ranking == Ranking::RowNumber {
-        let order = Sql::list(top.over.order.iter().map(SortKey::to_sql));
-        let order = if top.over.order.is_empty() { order } else { sql!("ORDER BY {order} ", order) };
-        return sql!("SELECT {list} FROM {from}\n{order}LIMIT {count}", list, from, order, count);
+pub fn refresh(context: &mut RuleContext, id: NodeId, top: &TopK, input: &KeyedInput) -> Result<NodeChange> {
+    let plan = context.plan;
+    context.compute_change(input.node)?;
+    let Some(change) = context.change(input.node) else { return Ok(NodeChange::None) };
+    let Some(keys) = keyed::changed_keys(context, id, &input.keys, &change)? else { return Ok(NodeChange::None) };
+    let old = context.stored_rows(id, &keys)?;
+    let ranked = context.query(format!("ranked_{id}"), &ranked_candidates(plan, top, &old, &change))?;
+
+    let list = Sql::list(&plan[input.node].columns);
+    let mut parts = vec![sql!("SELECT {list} FROM {ranked} WHERE chosen AND NOT unsure", list, ranked)];
+    if let Some(unsure) = keyed::unsure_keys(context, id, &input.keys, &ranked)? {
+        let rows = keyed::input_rows(context, input, &unsure)?;
+        let recomputed = subquery(&plain::top_k(plan, top, &rows), sql!("recomputed"));
+        parts.push(sql!("SELECT {list} FROM {recomputed}", list, recomputed));
     }
-    let ranked = sql!(
-        "SELECT *, {call} OVER ({over}) AS position FROM {from}",
-        call = top.ranking.call(),
-        over = top.over.to_sql(None),
-        from
-    );
-    sql!(
-        "SELECT {list} FROM {ranked}\nWHERE position <= {count}",
-        list,
-        ranked = subquery(&ranked, sql!("ranked")),
-        count
-    )
+    let new = context.query(format!("new_{id}"), &union_all(parts))?;
+    context.write(id, Edit::Replace { old: &old, new: &new })
 }
 
-pub fn refresh(engine: &mut Engine, id: NodeId, top: &TopK) -> Result<Option<Rows>> {
-    let (plan, keys) = (&engine.program.plan, &top.over.partition);
-    let Some(change) = engine.settled(top.input)? else { return Ok(None) };
-    let Some(changed) = engine.distinct_keys(format!("keys_{id}"), keys, &change)? else { return Ok(None) };
-    let old = engine.fetch(id, &changed)?;
-    let ranked = engine.query(format!("ranked_{id}"), &candidates(plan, top, &old, &change))?;
-    let list = Sql::list(&plan[top.input].columns);
-    let mut new = vec![sql!("SELECT {list} FROM {ranked} WHERE chosen AND NOT unsure", list, ranked)];
-    if let Some(unsure) =
-        engine.distinct_keys(format!("unsure_{id}"), keys, &sql!("SELECT * FROM {ranked} WHERE unsure", ranked))?
-    {
-        let rows = subquery(&engine.rows_with_keys(top.input, keys, &unsure)?, sql!("input"));
-        new.push(sql!("SELECT {list} FROM {rows}", list, rows = subquery(&over(plan, top, &rows), sql!("recomputed"))));
-    }
-    let new = engine.query(format!("new_{id}"), &union(new))?;
-    engine.write(id, Edit::Replace { old: &old, new: &new })
-}
+/// A query for the stored and changed rows that rank or tie among the first. The column `chosen` says whether a row
+/// is among the first, and `unsure` whether any of these rows of its partition was deleted.
+fn ranked_candidates(plan: &Plan, top: &TopK, old: &Rows, change: &Sql) -> Sql {
+    let stored = sql!("SELECT {list} FROM {old}", list = weighted(&plan[top.input].columns, sql!("0 AS w")), old);
+    let candidates = subquery(&union_all([stored, change.clone()]), sql!("candidates"));
 
-/// The stored and changed rows that rank or tie among the first, and whether one of their key's has left.
-fn candidates(plan: &Plan, top: &TopK, old: &Rows, change: &Sql) -> Sql {
-    let columns = &plan[top.input].columns;
-    let both = union([sql!("SELECT {list} FROM {old}", list = weighted(columns, sql!("0 AS w")), old), change.clone()]);
-    let tied = if top.ranking == Ranking::RowNumber { Ranking::Rank } else { top.ranking };
-    // Among tied rows, a stored one keeps its place.
-    let chosen = match top.ranking {
-        Ranking::RowNumber => {
-            sql!("row_number() OVER ({over}) <= {count}", over = top.over.to_sql(Some(sql!("w"))), count = top.count)
-        }
-        _ => sql!("true"),
-    };
+    // A deleted row that ties with the last stored row may be that row, so tied rows must get the same position.
+    let mut ranking = top.ranking;
+    let mut chosen = sql!("true");
+    if top.ranking == Ranking::RowNumber {
+        ranking = Ranking::Rank;
+        // Stored rows have the weight 0 and new rows 1, so among tied rows a stored one keeps its place.
+        let over = top.over.to_sql(Some(sql!("w")));
+        chosen = sql!("row_number() OVER ({over}) <= {count}", over, count = top.count);
+    }
     let ranked = sql!(
-        "SELECT *, {call} OVER ({over}) AS position, {chosen} AS chosen FROM {both}",
-        call = tied.call(),
+        "SELECT *, {call} OVER ({over}) AS position, {chosen} AS chosen FROM {candidates}",
+        call = ranking.call(),
         over = top.over.to_sql(None),
         chosen,
-        both = subquery(&both, sql!("candidates"))
+        candidates
     );
     sql!(
         "SELECT *, bool_or(w < 0) OVER (PARTITION BY {key}) AS unsure FROM {ranked}\nWHERE position <= {count}",
-        key = key_hash(top.over.partition.iter().map(|key| sql!("{key}", key))),
+        key = key_hash(top.over.partition.iter().map(|key| key.to_sql())),
         ranked = subquery(&ranked, sql!("ranked")),
         count = top.count
     )

@@ -1,185 +1,123 @@
 //! Joins to an input that reads columns of the outer rows, as subqueries and `LATERAL` do.
 //!
-//! Such an input is made independent in one of two ways. Its conditions on the outer row are hoisted into
-//! the join where that keeps its meaning. Otherwise it is computed for each distinct binding of the outer
-//! columns, which works for any input (Neumann and Kemper, "Unnesting Arbitrary Queries").
+//! No rule can refresh such an input, because its rows differ for each outer row. So [`Plan::apply`] makes it
+//! independent, by the first of three methods that works:
+//!
+//! 1. The input's top operator moves above the join, where it can see the outer row. This file does that.
+//! 2. The input's conditions on the outer row move up into the join. See `hoist.rs`.
+//! 3. The input is computed for each distinct value of the outer columns. See `bindings.rs`.
+//!
+//! For example, `customers, LATERAL (SELECT amount * rate FROM orders WHERE buyer = id)` has a map over a filter as
+//! its input. Both move up, and leave a map over the plain join `customers JOIN orders ON buyer = id`.
 
-use crate::plan::{Aggregate, AggregateFunction, Col, Expr, Join, JoinKind, Node, NodeId, Op, Plan};
+use crate::plan::{Aggregate, AggregateFunction, Col, Expr, JoinKind, Node, NodeId, Op, Plan};
 use crate::sql::{Type, sql};
-use std::collections::BTreeSet;
 
 impl Plan {
-    /// The columns that a node reads and no node below it has.
-    pub fn free(&self, top: NodeId) -> BTreeSet<Col> {
-        self.below(top).into_iter().flat_map(|id| self.free_in(&self[id].op)).collect()
-    }
-
-    fn free_in(&self, op: &Op) -> BTreeSet<Col> {
-        let mut read = op.reads();
-        read.retain(|column| op.inputs().iter().all(|&input| !self[input].columns.contains(column)));
-        if let Op::Expand { added, .. } = op {
-            read.retain(|column| !added.contains(column));
-        }
-        read
-    }
-
-    pub(super) fn depends_on(&self, id: NodeId, outer: &[Col]) -> bool {
-        !outer.is_empty() && self.free(id).iter().any(|column| outer.contains(column))
-    }
-
-    /// Whether the node always has exactly one row.
-    pub fn has_one_row(&self, id: NodeId) -> bool {
-        match &self[id].op {
-            Op::Map { input, .. } => self.has_one_row(*input),
-            Op::Group { keys, .. } => keys.is_empty(),
-            Op::Join(join) => {
-                join.kind == JoinKind::Inner
-                    && join.on.is_empty()
-                    && self.has_one_row(join.left)
-                    && self.has_one_row(join.right)
-            }
-            op => *op == Op::Unit,
-        }
-    }
-
     /// Joins each row of `outer` to the rows that `inner` has for it.
     pub fn apply(&mut self, outer: NodeId, inner: NodeId, mut kind: JoinKind, mut on: Vec<Expr>) -> NodeId {
-        let available = self[outer].columns.clone();
-        if !self.depends_on(inner, &available) {
+        let outer_columns = self[outer].columns.clone();
+        if !self.depends_on(inner, &outer_columns) {
             return self.join(outer, inner, kind, on);
         }
         let always_matches = kind == JoinKind::Left && on.iter().all(Expr::is_true);
         if (always_matches || kind == JoinKind::Semi) && self.has_one_row(inner) {
             kind = JoinKind::Inner;
         }
-        if let Some(node) = self.apply_rowwise(outer, inner, kind, &mut on) {
+        if let Some(node) = self.move_above_join(outer, inner, kind, &on) {
             return node;
         }
-        match self.hoist(inner, &available) {
-            Some((right, hoisted)) => self.join(outer, right, kind, [on, hoisted].concat()),
-            None => self.apply_per_binding(outer, inner, kind, on),
+        if let Some(hoisted) = self.hoist(inner, &outer_columns) {
+            on.extend(hoisted.conditions);
+            return self.join(outer, hoisted.node, kind, on);
         }
+        self.apply_per_binding(outer, inner, kind, on)
     }
 
-    /// Moves the top operator of `inner` above the join, where it can see the outer row for itself.
-    fn apply_rowwise(&mut self, outer: NodeId, inner: NodeId, kind: JoinKind, on: &mut Vec<Expr>) -> Option<NodeId> {
-        let Node { op, columns } = self[inner].clone();
-        let columns = [self[outer].columns.clone(), columns].concat();
-        let node = match (op, kind) {
-            _ if self.shared.contains(&inner) => return None,
-            (Op::Filter { input, conditions }, JoinKind::Inner) => {
-                let joined = self.apply(outer, input, kind, Vec::new());
-                self.filter(joined, conditions)
+    /// The join with the top operator of `inner` moved above it, if that keeps its meaning.
+    fn move_above_join(&mut self, outer: NodeId, inner: NodeId, kind: JoinKind, on: &[Expr]) -> Option<NodeId> {
+        if self.is_shared(inner) {
+            return None;
+        }
+        let op = self[inner].op.clone();
+        let columns = [&self[outer].columns[..], &self[inner].columns].concat();
+        match (op, kind) {
+            (op, JoinKind::Inner) => {
+                let joined = self.move_above_product(outer, inner, op)?;
+                let joined = self.keep(joined, columns);
+                Some(self.filter(joined, on.to_vec()))
             }
-            (op @ (Op::Map { .. } | Op::Expand { .. }), JoinKind::Inner) => {
-                let op = op.with_inputs(|input| self.apply(outer, input, kind, Vec::new()));
-                self.add(op)
-            }
-            (Op::Group { keys, .. }, JoinKind::Inner) if keys.is_empty() => {
-                let (grouped, hoisted) = self.hoist_keyed(inner, &self[outer].columns.clone())?;
-                self.join_single_group(outer, grouped, hoisted)
-            }
+            // `LEFT JOIN LATERAL f(...)` is an expansion of the outer rows that keeps those without a match.
             (Op::Expand { input, item, added, optional: None }, JoinKind::Left)
                 if self[input].op == Op::Unit && !on.iter().any(Expr::reads_clock) =>
             {
-                self.add(Op::Expand { input: outer, item, added, optional: Some(std::mem::take(on)) })
+                let expanded = self.add(Op::Expand { input: outer, item, added, optional: Some(on.to_vec()) });
+                Some(self.keep(expanded, columns))
             }
+            // These joins pass on no right column, so the map is only needed in their conditions.
             (Op::Map { input, computed }, JoinKind::Semi | JoinKind::Anti | JoinKind::Mark(_))
-                if !self.free_in(&self[inner].op).is_empty()
-                    && !computed.iter().any(|(_, value)| value.reads_clock()) =>
+                if !self.free_in(&self[inner].op).is_empty() && !self[inner].op.reads_clock() =>
             {
-                return Some(self.apply(outer, input, kind, on.iter().map(|it| it.inline(&computed)).collect()));
+                let on = on.iter().map(|condition| condition.inline(&computed)).collect();
+                Some(self.apply(outer, input, kind, on))
             }
-            _ => return None,
-        };
-        let node = self.keep(node, columns);
-        Some(self.filter(node, std::mem::take(on)))
+            _ => None,
+        }
     }
 
-    /// A node that does not read `outer`, and the conditions that make it the given one again.
-    fn hoist(&mut self, id: NodeId, outer: &[Col]) -> Option<(NodeId, Vec<Expr>)> {
-        if !self.depends_on(id, outer) {
-            return Some((id, Vec::new()));
-        }
-        let Node { mut op, mut columns } = self[id].clone();
-        let mut hoisted = Vec::new();
-        match &mut op {
-            _ if self.shared.contains(&id) => return None,
-            Op::Group { keys, .. } if keys.is_empty() => return None,
-            Op::Group { .. } | Op::Window(_) | Op::TopK(_) => return self.hoist_keyed(id, outer),
-            Op::Filter { conditions, .. } | Op::Join(Join { kind: JoinKind::Inner, on: conditions, .. }) => {
-                hoisted.extend(conditions.extract_if(.., |it| it.reads_any(outer)));
+    /// As [`Self::move_above_join`], for an inner join without conditions. `op` is the operator of `inner`.
+    fn move_above_product(&mut self, outer: NodeId, inner: NodeId, op: Op) -> Option<NodeId> {
+        match op {
+            Op::Filter { input, conditions } => {
+                let joined = self.apply(outer, input, JoinKind::Inner, Vec::new());
+                Some(self.filter(joined, conditions))
             }
-            Op::Join(join) if self.depends_on(join.right, outer) => return None,
-            Op::Union { .. } | Op::Arrange { .. } | Op::Accumulate(_) => return None,
-            _ => {}
+            Op::Map { .. } | Op::Expand { .. } => {
+                let op = op.with_inputs(|input| self.apply(outer, input, JoinKind::Inner, Vec::new()));
+                Some(self.add(op))
+            }
+            Op::Group { keys, .. } if keys.is_empty() => {
+                let outer_columns = self[outer].columns.clone();
+                let hoisted = self.hoist_keyed(inner, &outer_columns)?;
+                Some(self.join_single_group(outer, hoisted.node, hoisted.conditions))
+            }
+            _ => None,
         }
-        if op.reads().iter().any(|column| outer.contains(column)) || hoisted.iter().any(Expr::reads_clock) {
-            return None;
-        }
-        let inputs = op.inputs().into_iter().map(|input| self.hoist(input, outer)).collect::<Option<Vec<_>>>()?;
-        let mut inputs = inputs.into_iter();
-        let op = op.with_inputs(|input| {
-            let (node, conditions) = inputs.next().unwrap_or((input, Vec::new()));
-            hoisted.extend(conditions);
-            node
-        });
-        let needed: BTreeSet<Col> = hoisted.iter().flat_map(Expr::columns).collect();
-        columns
-            .extend(self.available(&op).into_iter().filter(|it| needed.contains(it) && !self[id].columns.contains(it)));
-        let node = match op {
-            Op::Filter { input, conditions } if conditions.is_empty() => self.keep(input, columns),
-            op => self.push(Node { op, columns }),
-        };
-        Some((node, hoisted))
     }
 
-    /// An equality with the outer row selects one whole partition, once its inner side is a key.
-    fn hoist_keyed(&mut self, id: NodeId, outer: &[Col]) -> Option<(NodeId, Vec<Expr>)> {
-        let Node { op, mut columns } = self[id].clone();
-        if op.reads().iter().any(|column| outer.contains(column)) {
-            return None;
-        }
-        let (mut input, mut conditions) = self.hoist(op.inputs()[0], outer)?;
-        let (own, mut keys) = (self[input].columns.clone(), Vec::new());
-        for condition in conditions.iter_mut().filter(|it| it.reads_any(&own)) {
-            condition.as_equality()?;
-            let Expr::Compare(comparison, sides) = condition else { return None };
-            let side = (0..2).find(|&side| !sides[side].reads_any(outer) && !sides[1 - side].reads_any(&own))?;
-            let key = self.compute(&mut input, sides[side].clone(), &comparison.types[side]);
-            sides[side] = key.into();
-            keys.push(key);
-        }
-        let op = op.with_inputs(|_| input).with_keys(&keys);
-        columns.extend(
-            keys.into_iter().collect::<BTreeSet<_>>().into_iter().filter(|key| !self[id].columns.contains(key)),
-        );
-        Some((self.push(Node { op, columns }), conditions))
-    }
-
-    /// Joins each outer row to its group, or to what the aggregates are over no rows.
+    /// Joins each outer row to its one group. An outer row without a group gets what the aggregates give for no rows,
+    /// as the subquery would have: 0 for a count.
     pub(super) fn join_single_group(&mut self, outer: NodeId, grouped: NodeId, on: Vec<Expr>) -> NodeId {
-        let Op::Group { input, keys, mut aggregates } = self[grouped].op.clone() else {
+        let Node { op: Op::Group { input, keys, mut aggregates }, mut columns } = self[grouped].clone() else {
             return self.join(outer, grouped, JoinKind::Left, on);
         };
-        let rows = self.column(Type::bigint());
-        let or_empty = |it: &Aggregate| match it.simple.as_ref().map(|simple| &simple.function) {
-            Some(AggregateFunction::Count) => Some((it.column, Expr::new(sql!("coalesce($1, 0)"), [it.column]))),
-            Some(_) => None,
-            None => {
-                let empty = it.call.replace(&|part| Some(self.type_of(part.as_column()?).null()));
-                let value = Expr::new(
-                    sql!("CASE WHEN $1 > 0 THEN $2 ELSE (SELECT $3 WHERE false) END"),
-                    [rows.into(), it.column.into(), empty],
-                );
-                Some((it.column, value))
+        let row_count = self.column(Type::bigint());
+        let mut results = Vec::new();
+        for aggregate in &aggregates {
+            if let Some(result) = self.result_even_without_rows(aggregate, row_count) {
+                results.push((aggregate.column, result));
             }
-        };
-        let completed = aggregates.iter().filter_map(or_empty).collect();
-        let columns = [&self[grouped].columns[..], &[rows]].concat();
-        aggregates.push(Aggregate::count(rows, None));
+        }
+        aggregates.push(Aggregate::count(row_count, None));
+        columns.push(row_count);
         let grouped = self.push(Node { op: Op::Group { input, keys, aggregates }, columns });
         let joined = self.join(outer, grouped, JoinKind::Left, on);
-        self.map(joined, completed)
+        self.map(joined, results)
+    }
+
+    /// The aggregate's result after a left join to its group, unless the join's NULL is already right.
+    fn result_even_without_rows(&self, aggregate: &Aggregate, row_count: Col) -> Option<Expr> {
+        match &aggregate.simple {
+            Some(simple) if simple.function == AggregateFunction::Count => {
+                Some(Expr::new(sql!("coalesce($1, 0)"), [aggregate.column]))
+            }
+            Some(_) => None,
+            // Only PostgreSQL knows what any other aggregate gives, so that is called on no rows.
+            None => {
+                let call_on_nulls = aggregate.call.replace(&|part| Some(self.type_of(part.as_column()?).null()));
+                let choice = sql!("CASE WHEN $1 > 0 THEN $2 ELSE (SELECT $3 WHERE false) END");
+                Some(Expr::new(choice, [row_count.into(), aggregate.column.into(), call_on_nulls]))
+            }
+        }
     }
 }

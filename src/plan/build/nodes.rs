@@ -1,10 +1,10 @@
-//! Adding nodes to a plan.
+//! Adds maps, joins and other plain nodes to a plan.
 
 use crate::plan::{Col, Expr, Join, JoinKind, Node, NodeId, Op, Plan};
 use crate::sql::Type;
 
 impl Plan {
-    /// A node with every column of its operator.
+    /// Adds a node with every column of its operator.
     pub fn add(&mut self, op: Op) -> NodeId {
         let columns = self.available(&op);
         self.push(Node { op, columns })
@@ -15,98 +15,114 @@ impl Plan {
         self.nodes.len() - 1
     }
 
+    /// Notes that the node has several readers, so that nothing changes it for one of them.
     pub fn share(&mut self, id: NodeId) {
         self.shared.insert(id);
     }
 
+    /// The input with these columns added.
     pub fn map(&mut self, input: NodeId, computed: Vec<(Col, Expr)>) -> NodeId {
         if computed.is_empty() { input } else { self.add(Op::Map { input, computed }) }
     }
 
-    /// Exactly these columns.
-    pub fn project(&mut self, input: NodeId, outputs: Vec<(Col, Expr)>) -> NodeId {
+    /// A node with exactly these columns, each computed from the input.
+    pub fn project(&mut self, input: NodeId, mut outputs: Vec<(Col, Expr)>) -> NodeId {
         let columns = outputs.iter().map(|(column, _)| *column).collect();
-        let computed = outputs.into_iter().filter(|(column, value)| value.as_column() != Some(*column)).collect();
-        self.push(Node { op: Op::Map { input, computed }, columns })
-    }
-
-    /// Exactly these columns, under new numbers, so that the result can be joined to the input.
-    pub fn rename(&mut self, input: NodeId, columns: &[Col]) -> (NodeId, Vec<Col>) {
-        let fresh: Vec<Col> = columns.iter().map(|&column| self.column(self.type_of(column).clone())).collect();
-        (self.project(input, fresh.iter().copied().zip(columns.iter().map(Expr::from)).collect()), fresh)
-    }
-
-    /// The column of `input` that holds `value`, which is added to it unless it is a plain column.
-    pub fn compute(&mut self, input: &mut NodeId, value: Expr, of: &Type) -> Col {
-        if let Some(column) = value.as_column().filter(|column| self[*input].columns.contains(column)) {
-            return column;
-        }
-        let mut computed = Vec::new();
-        if let Op::Map { input: inner, computed: earlier } = &self[*input].op
-            && !self.shared.contains(input)
-            && value.reads_only(&self[*inner].columns)
-            && earlier.iter().all(|(column, _)| !value.columns().contains(column))
-        {
-            if let Some((column, _)) =
-                earlier.iter().find(|(it, known)| *known == value && self[*input].columns.contains(it))
-            {
-                return *column;
-            }
-            computed = earlier.clone();
-        }
-        let below = if computed.is_empty() { *input } else { self[*input].op.inputs()[0] };
-        let column = self.column(of.clone());
-        computed.push((column, value));
-        let columns = [&self[*input].columns[..], &[column]].concat();
-        *input = self.push(Node { op: Op::Map { input: below, computed }, columns });
-        column
+        outputs.retain(|(column, value)| value.as_column() != Some(*column));
+        self.push(Node { op: Op::Map { input, computed: outputs }, columns })
     }
 
     /// The node with exactly these of its columns.
     pub fn keep(&mut self, id: NodeId, columns: Vec<Col>) -> NodeId {
         if self[id].columns == columns {
-            id
-        } else {
-            self.push(Node { op: Op::Map { input: id, computed: Vec::new() }, columns })
+            return id;
         }
+        self.push(Node { op: Op::Map { input: id, computed: Vec::new() }, columns })
     }
 
-    /// Neither side may read the other's columns: see [`Self::apply`].
-    pub fn join(&mut self, left: NodeId, mut right: NodeId, kind: JoinKind, mut on: Vec<Expr>) -> NodeId {
+    /// A node with these columns under new numbers, so that it can be joined to the input. Gives the new numbers too.
+    pub fn rename(&mut self, input: NodeId, columns: &[Col]) -> (NodeId, Vec<Col>) {
+        let mut copies = Vec::new();
+        let mut outputs = Vec::new();
+        for &column in columns {
+            let copy = self.column(self.type_of(column).clone());
+            copies.push(copy);
+            outputs.push((copy, column.into()));
+        }
+        (self.project(input, outputs), copies)
+    }
+
+    /// A column of `input` that holds `value`. If there is none yet, `input` is replaced by a node that adds it.
+    pub fn compute(&mut self, input: &mut NodeId, value: Expr, of: &Type) -> Col {
+        let mut columns = self[*input].columns.clone();
+        if let Some(column) = value.as_column()
+            && columns.contains(&column)
+        {
+            return column;
+        }
+        let (below, mut computed) = self.map_to_extend(*input, &value);
+        if let Some((column, _)) = computed.iter().find(|(column, known)| *known == value && columns.contains(column)) {
+            return *column;
+        }
+        let column = self.column(of.clone());
+        computed.push((column, value));
+        columns.push(column);
+        *input = self.push(Node { op: Op::Map { input: below, computed }, columns });
+        column
+    }
+
+    /// The input and the computed columns of the map that `value` can be added to. That is the node itself if the
+    /// value needs nothing that the node computes, and otherwise an empty map above the node.
+    fn map_to_extend(&self, id: NodeId, value: &Expr) -> (NodeId, Vec<(Col, Expr)>) {
+        let read = value.columns();
+        if let Op::Map { input, computed } = &self[id].op
+            && !computed.is_empty()
+            && !self.is_shared(id)
+            && value.reads_only(&self[*input].columns)
+            && computed.iter().all(|(column, _)| !read.contains(column))
+        {
+            return (*input, computed.clone());
+        }
+        (id, Vec::new())
+    }
+
+    /// Joins two nodes, neither of which may read the other's columns. [`Self::apply`] joins any two.
+    pub fn join(&mut self, left: NodeId, right: NodeId, kind: JoinKind, mut on: Vec<Expr>) -> NodeId {
         on.retain(|condition| !condition.is_true());
         if kind == JoinKind::Inner {
-            let product = match (&self[left].op, &self[right].op) {
-                (Op::Unit, _) => right,
-                (_, Op::Unit) => left,
-                _ => self.add(Op::Join(Join { left, right, kind, on: Vec::new() })),
-            };
+            let product = self.product(left, right);
             return self.filter(product, on);
         }
-        right = self.filter_own(right, &mut on);
+        let mut right = self.filter_own(right, &mut on);
         if on.iter().any(Expr::reads_clock) {
-            // Only a filter follows the clock, so the condition becomes one, inside a correlated input.
+            // Only a filter follows the clock, so the conditions become a filter inside a correlated input.
             let right = self.filter(right, on);
             return self.apply_per_binding(left, right, kind, Vec::new());
         }
         if kind != JoinKind::Left {
-            right = self.without_repeats(right, &on);
+            right = self.distinct_flags(right, &on);
         }
         self.add(Op::Join(Join { left, right, kind, on }))
     }
 
-    /// If a match depends on no more than some flags of the right row, every left row matches most changes.
-    /// The distinct flags hardly ever change.
-    fn without_repeats(&mut self, mut right: NodeId, on: &[Expr]) -> NodeId {
-        let mut keys: Vec<Col> = self[right]
-            .columns
-            .iter()
-            .copied()
-            .filter(|it| on.iter().any(|condition| condition.reads_any(&[*it])))
-            .collect();
+    fn product(&mut self, left: NodeId, right: NodeId) -> NodeId {
+        match (&self[left].op, &self[right].op) {
+            (Op::Unit, _) => right,
+            (_, Op::Unit) => left,
+            _ => self.add(Op::Join(Join { left, right, kind: JoinKind::Inner, on: Vec::new() })),
+        }
+    }
+
+    /// Reduces the right side of a semi, anti or mark join to its distinct booleans, if the conditions read no other
+    /// column of it. Most changed right rows would match every left row, but the distinct booleans hardly ever change.
+    fn distinct_flags(&mut self, mut right: NodeId, on: &[Expr]) -> NodeId {
+        let mut keys = self[right].columns.clone();
+        keys.retain(|&column| on.iter().any(|condition| condition.reads_any(&[column])));
         if keys.iter().any(|&key| *self.type_of(key) != Type::boolean()) {
             return right;
         }
         if keys.is_empty() {
+            // A group without keys would have a row even where its input has none.
             keys.push(self.compute(&mut right, Expr::boolean(true), &Type::boolean()));
         }
         self.add(Op::Group { input: right, keys, aggregates: Vec::new() })

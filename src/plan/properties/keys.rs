@@ -1,11 +1,15 @@
-//! Inference of the sets of columns that tell a node's rows apart.
+//! Infers keys: the sets of columns that tell a node's rows apart.
+//!
+//! A scan has the unique keys of its table, and each operator derives its own keys from those of its inputs. For
+//! example, `orders` has the key `(id)`, and so has `customers`. In their join on `orders.customer = customers.id` the
+//! order decides the customer, so `(orders.id)` alone is a key.
 
-use crate::plan::{Col, Join, JoinKind, NodeId, Op, Plan, Ranking};
+use crate::plan::{Col, Expr, Join, JoinKind, NodeId, Op, Plan, Ranking, Source};
 use std::collections::{BTreeSet, HashMap};
 
 type Key = BTreeSet<Col>;
 
-/// Joins multiply keys, and one good one is all that is needed.
+/// A node remembers only this many keys. Joins multiply keys, and one good key is all that is needed.
 const MOST_KEYS: usize = 8;
 
 impl Plan {
@@ -15,74 +19,115 @@ impl Plan {
         for id in self.below(top) {
             let mut keys = self.keys_of(&self[id].op, &known);
             keys.retain(|key| key.iter().all(|column| self[id].columns.contains(column)));
-            keys.sort_by(|a, b| (a.len(), a).cmp(&(b.len(), b)));
+            keys.sort_by(|first, second| (first.len(), first).cmp(&(second.len(), second)));
             keys.dedup();
             keys.truncate(MOST_KEYS);
             known.insert(id, keys);
         }
-        Some(known[&top].first()?.iter().copied().collect())
+        let smallest = known[&top].first()?;
+        Some(smallest.iter().copied().collect())
     }
 
-    /// As [`Self::key`], if it tells rows with NULLs apart too, which a unique index does not.
+    /// As [`Self::key`], but only if the key tells rows with NULLs apart too, which a unique index does not.
     pub fn strict_key(&self, top: NodeId) -> Option<Vec<Col>> {
         let key = self.key(top)?;
-        let has_strict_keys = |id: NodeId| match &self[id].op {
-            Op::Scan { source, .. } => source.keys.iter().flatten().all(|name| source.not_null.contains(name)),
-            _ => true,
+        let has_nullable_key = |id: NodeId| match &self[id].op {
+            Op::Scan { source, .. } => source.keys.iter().flatten().any(|name| !source.not_null.contains(name)),
+            _ => false,
         };
-        let is_strict = key.iter().all(|&column| self.is_never_null(top, column))
-            || self.below(top).into_iter().all(has_strict_keys);
-        is_strict.then_some(key)
+        let may_be_null = key.iter().any(|&column| !self.is_never_null(top, column));
+        if may_be_null && self.below(top).into_iter().any(has_nullable_key) {
+            return None;
+        }
+        Some(key)
     }
 
+    /// Whether the node always has exactly one row.
+    pub fn has_one_row(&self, id: NodeId) -> bool {
+        match &self[id].op {
+            Op::Unit => true,
+            Op::Map { input, .. } => self.has_one_row(*input),
+            Op::Group { keys, .. } => keys.is_empty(),
+            Op::Join(Join { left, right, kind: JoinKind::Inner, on }) => {
+                on.is_empty() && self.has_one_row(*left) && self.has_one_row(*right)
+            }
+            _ => false,
+        }
+    }
+
+    /// `known` has the keys of the operator's inputs.
     fn keys_of(&self, op: &Op, known: &HashMap<NodeId, Vec<Key>>) -> Vec<Key> {
         match op {
             Op::Unit => vec![Key::new()],
-            Op::Scan { source, names } => {
-                let column = |name: &String| names.iter().find(|(_, it)| it == name).map(|(column, _)| *column);
-                source.keys.iter().filter_map(|key| key.iter().map(column).collect()).collect()
-            }
+            Op::Scan { source, names } => scan_keys(source, names),
             Op::Filter { input, .. } | Op::Arrange { input } => known[input].clone(),
             Op::Window(window) => known[&window.input].clone(),
             Op::TopK(top) => {
-                let is_single = top.ranking == Ranking::RowNumber && top.count == 1;
-                known[&top.input]
-                    .iter()
-                    .cloned()
-                    .chain(is_single.then(|| top.over.partition.iter().copied().collect()))
-                    .collect()
+                let mut keys = known[&top.input].clone();
+                if top.ranking == Ranking::RowNumber && top.count == 1 {
+                    keys.push(top.over.partition.iter().copied().collect());
+                }
+                keys
             }
-            Op::Map { input, computed } => {
-                let copies: Vec<_> = computed.iter().filter_map(|(to, from)| Some((from.as_column()?, *to))).collect();
-                let kept = known[input].iter().filter(|key| computed.iter().all(|(to, _)| !key.contains(to)));
-                kept.cloned().chain(known[input].iter().map(|key| substituted(key, &copies))).collect()
-            }
+            Op::Map { input, computed } => map_keys(&known[input], computed),
             Op::Join(join) => self.join_keys(join, &known[&join.left], &known[&join.right]),
             Op::Group { keys, .. } => vec![keys.iter().copied().collect()],
-            Op::Accumulate(tally) => vec![tally.grouping().into_iter().collect()],
+            Op::Accumulate(accumulate) => vec![accumulate.grouping().into_iter().collect()],
             Op::Expand { .. } | Op::Union { .. } => Vec::new(),
         }
     }
 
     /// A key of each side makes a key of the join, less the columns that the other side decides.
-    fn join_keys(&self, join: &Join, left: &[Key], right: &[Key]) -> Vec<Key> {
-        let equal = self.equated(join);
-        let pairs: Vec<_> = equal.iter().filter_map(|(a, b)| Some((a.as_column()?, b.as_column()?))).collect();
-        let reversed: Vec<_> = pairs.iter().map(|&(a, b)| (b, a)).collect();
-        let decided_left: Key = equal.iter().filter_map(|(a, _)| a.as_column()).collect();
-        let decided_right: Key = equal.iter().filter_map(|(_, b)| b.as_column()).collect();
-        let both = left.iter().flat_map(|a| right.iter().map(move |b| (a, b)));
-        match join.kind {
-            JoinKind::Inner => both
-                .flat_map(|(a, b)| [a | &(b - &decided_right), b | &(a - &decided_left)])
-                .flat_map(|key| [substituted(&key, &pairs), substituted(&key, &reversed), key])
-                .collect(),
-            JoinKind::Left => both.map(|(a, b)| a | &(b - &decided_right)).collect(),
-            _ => left.to_vec(),
+    fn join_keys(&self, join: &Join, left_keys: &[Key], right_keys: &[Key]) -> Vec<Key> {
+        if !matches!(join.kind, JoinKind::Inner | JoinKind::Left) {
+            return left_keys.to_vec();
         }
+        let equated = self.equated(join);
+        let decided_left: Key = equated.iter().filter_map(|(left, _)| left.as_column()).collect();
+        let decided_right: Key = equated.iter().filter_map(|(_, right)| right.as_column()).collect();
+        let mut keys = Vec::new();
+        for left in left_keys {
+            for right in right_keys {
+                keys.push(left | &(right - &decided_right));
+                if join.kind == JoinKind::Inner {
+                    keys.push(right | &(left - &decided_left));
+                }
+            }
+        }
+        if join.kind == JoinKind::Left {
+            return keys;
+        }
+
+        // After an inner join, either column of an equality can stand for the other.
+        let left_to_right: Vec<(Col, Col)> =
+            equated.iter().filter_map(|(left, right)| left.as_column().zip(right.as_column())).collect();
+        let right_to_left: Vec<(Col, Col)> = left_to_right.iter().map(|&(left, right)| (right, left)).collect();
+        let spellings = |key: Key| [with_copies(&key, &left_to_right), with_copies(&key, &right_to_left), key];
+        keys.into_iter().flat_map(spellings).collect()
     }
 }
 
-fn substituted(key: &Key, copies: &[(Col, Col)]) -> Key {
-    key.iter().map(|column| copies.iter().find(|(from, _)| from == column).map_or(*column, |(_, to)| *to)).collect()
+/// The table's keys of which the scan reads every column.
+fn scan_keys(source: &Source, names: &[(Col, String)]) -> Vec<Key> {
+    let column_named = |wanted: &String| names.iter().find(|(_, name)| name == wanted).map(|(column, _)| *column);
+    source.keys.iter().filter_map(|key| key.iter().map(column_named).collect()).collect()
+}
+
+/// The input's keys that the map leaves alone, and its keys under the new numbers that the map gives their columns.
+fn map_keys(input_keys: &[Key], computed: &[(Col, Expr)]) -> Vec<Key> {
+    let copies: Vec<(Col, Col)> =
+        computed.iter().filter_map(|(copy, value)| Some((value.as_column()?, *copy))).collect();
+    let mut keys = Vec::new();
+    for key in input_keys {
+        if computed.iter().all(|(column, _)| !key.contains(column)) {
+            keys.push(key.clone());
+        }
+        keys.push(with_copies(key, &copies));
+    }
+    keys
+}
+
+/// The key with each column replaced by its copy, if it has one.
+fn with_copies(key: &Key, copies: &[(Col, Col)]) -> Key {
+    key.iter().map(|column| *column.definition_in(copies).unwrap_or(column)).collect()
 }

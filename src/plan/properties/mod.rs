@@ -1,5 +1,7 @@
-//! What can be inferred about a node's rows.
+//! The methods of `Plan` that infer facts about a node's rows.
 
+mod equalities;
+mod free_columns;
 mod keys;
 mod nulls;
 pub mod width;

@@ -1,29 +1,34 @@
-//! Inference of the columns that are never NULL.
+//! Infers the columns that are never NULL.
 
 use crate::plan::{Col, JoinKind, NodeId, Op, Plan};
 
 impl Plan {
-    /// Must come before the rewrites. A column that was nullable `before` stays so, which keeps the plan that its
-    /// stores were filled by.
+    /// Sets [`Plan::nullable`], which must happen before the rewrites. A column that was nullable `before` stays so.
+    /// A new `NOT NULL` constraint thus does not change the plan that the state tables were filled by.
     pub fn find_nullable(&mut self, before: &[String]) {
-        let mut found = Vec::new();
+        let mut nullable = Vec::new();
         for (source, names) in self.scans() {
-            let named = names.iter().map(|(column, name)| (column.to_string(), source.not_null.contains(name)));
-            found.extend(named.filter(|(it, is_required)| !is_required || before.contains(it)).map(|(it, _)| it));
+            for (column, name) in names {
+                let column = column.to_string();
+                if !source.not_null.contains(name) || before.contains(&column) {
+                    nullable.push(column);
+                }
+            }
         }
-        self.nullable = found;
+        self.nullable = nullable;
     }
 
-    /// Whether the column is one of a source's `NOT NULL` columns, on a side that no outer join pads.
+    /// Whether the column is one of a source's `NOT NULL` columns, on a side that no outer join pads with NULLs.
     pub fn is_never_null(&self, mut id: NodeId, mut column: Col) -> bool {
+        // Each round follows the column one node down, toward its scan.
         loop {
             let inputs = match &self[id].op {
                 Op::Scan { source, names } => {
-                    let is_required = names.iter().any(|(it, name)| *it == column && source.not_null.contains(name));
-                    return is_required && !self.nullable.contains(&column.to_string());
+                    let is_declared = column.definition_in(names).is_some_and(|name| source.not_null.contains(name));
+                    return is_declared && !self.nullable.contains(&column.to_string());
                 }
                 Op::Map { input, computed } => {
-                    if let Some((_, value)) = computed.iter().find(|(it, _)| *it == column) {
+                    if let Some(value) = column.definition_in(computed) {
                         let Some(original) = value.as_column() else { return false };
                         column = original;
                     }
@@ -33,10 +38,10 @@ impl Plan {
                 Op::Union { .. } | Op::Group { .. } | Op::Accumulate(_) => return false,
                 op => op.inputs(),
             };
-            let Some(input) = inputs.into_iter().find(|&input| self[input].columns.contains(&column)) else {
-                return false;
-            };
-            id = input;
+            match inputs.into_iter().find(|&input| self[input].columns.contains(&column)) {
+                Some(input) => id = input,
+                None => return false,
+            }
         }
     }
 }

@@ -2,22 +2,26 @@
 
 use crate::plan::{Op, Plan};
 
-/// In a table.
+/// A table has at most this many columns.
 pub const MOST_STORED_COLUMNS: usize = 1600;
 
-/// In a select list, less a few for the weights, places and ranks that the rules add.
+/// A select list has at most 1,664 columns, of which the rules need a few for weights, tids and ranks.
 pub const MOST_SELECTED_COLUMNS: usize = 1664 - 8;
 
 impl Plan {
-    /// Whether the operator's store and all the SQL that refreshes it stay within those limits.
+    /// Whether the operator's state table, and all the SQL that refreshes it, stay within those limits. Its node
+    /// passes on `outputs` columns.
     pub fn fits(&self, op: &Op, outputs: usize) -> bool {
         let width = self.available(op).len();
+        if op.is_stored() && width > MOST_STORED_COLUMNS {
+            return false;
+        }
         let selected = match op {
-            // Each running value is merged with that of the rows that came and that of those that went.
-            Op::Accumulate(tally) => width + 2 * tally.accumulators.len(),
+            // Each running value is merged with that of the rows that came and that of the rows that went.
+            Op::Accumulate(accumulate) => width + 2 * accumulate.accumulators.len(),
             Op::Map { .. } => outputs,
             _ => width,
         };
-        selected <= MOST_SELECTED_COLUMNS && (!op.is_stored() || width <= MOST_STORED_COLUMNS)
+        selected <= MOST_SELECTED_COLUMNS
     }
 }

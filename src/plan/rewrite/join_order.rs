@@ -1,50 +1,84 @@
-//! Orders the inputs of inner joins so that each is joined to those before it by a condition. The change
-//! of every prefix may be computed on its own, which a needless cross product would blow up.
+//! Orders the inputs of inner joins, so that each is joined to those before it by a condition.
+//!
+//! A refresh may compute the change of the first few inputs on its own, which a needless cross product would blow up.
+//! So `FROM a, b, c WHERE a.x = c.x AND b.y = c.y` is joined in the order `a`, `c`, `b`.
 
-use super::rebuild;
 use crate::plan::{Col, Expr, Join, JoinKind, NodeId, Op, Plan};
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
-pub fn reorder(plan: &mut Plan) {
-    rebuild(plan, |plan, id| {
-        let Op::Join(Join { kind: JoinKind::Inner, .. }) = plan[id].op else { return None };
-        let (mut inputs, mut conditions) = (Vec::new(), Vec::new());
-        flatten(plan, id, &mut inputs, &mut conditions);
-        // A column that an inner join has dropped may turn up again, under the same number, beside it.
-        let mut columns: Vec<Col> = inputs.iter().flat_map(|&input| plan[input].columns.clone()).collect();
-        columns.sort();
-        let distinct = columns.windows(2).all(|pair| pair[0] != pair[1]);
-        (inputs.len() > 2 && distinct).then(|| connect(plan, inputs, conditions))
-    });
+/// A tree of inner joins, taken apart.
+#[derive(Default)]
+struct Flattened {
+    inputs: Vec<NodeId>,
+    conditions: Vec<Expr>,
 }
 
-fn flatten(plan: &Plan, id: NodeId, inputs: &mut Vec<NodeId>, conditions: &mut Vec<Expr>) {
+/// What joins an input to those before it, from the worst to the best.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Link {
+    Nothing,
+    Condition,
+    Equality,
+}
+
+pub fn reorder(plan: &mut Plan, id: NodeId) -> Option<NodeId> {
+    let Op::Join(Join { kind: JoinKind::Inner, .. }) = plan[id].op else { return None };
+    let mut joins = Flattened::default();
+    flatten(plan, id, &mut joins);
+    if joins.inputs.len() <= 2 || repeats_a_column(plan, &joins.inputs) {
+        return None;
+    }
+    Some(connect(plan, joins))
+}
+
+fn flatten(plan: &Plan, id: NodeId, joins: &mut Flattened) {
     match &plan[id].op {
-        Op::Join(join) if join.kind == JoinKind::Inner && !plan.shared.contains(&id) => {
-            flatten(plan, join.left, inputs, conditions);
-            flatten(plan, join.right, inputs, conditions);
-            conditions.extend(join.on.iter().cloned());
+        _ if plan.is_shared(id) => joins.inputs.push(id),
+        Op::Join(join) if join.kind == JoinKind::Inner => {
+            flatten(plan, join.left, joins);
+            flatten(plan, join.right, joins);
+            joins.conditions.extend(join.on.iter().cloned());
         }
-        Op::Map { input, computed } if computed.is_empty() && !plan.shared.contains(&id) => {
-            flatten(plan, *input, inputs, conditions);
-        }
-        _ => inputs.push(id),
+        Op::Map { input, computed } if computed.is_empty() => flatten(plan, *input, joins),
+        _ => joins.inputs.push(id),
     }
 }
 
-fn connect(plan: &mut Plan, mut inputs: Vec<NodeId>, mut conditions: Vec<Expr>) -> NodeId {
+/// A column that one join has dropped may turn up again beside that join, under the same number. In another order
+/// the two could meet.
+fn repeats_a_column(plan: &Plan, inputs: &[NodeId]) -> bool {
+    let mut seen = BTreeSet::new();
+    inputs.iter().flat_map(|&input| &plan[input].columns).any(|column| !seen.insert(column))
+}
+
+/// Starts with the first input, and each time joins the earliest of the others that has the best link.
+fn connect(plan: &mut Plan, Flattened { mut inputs, mut conditions }: Flattened) -> NodeId {
     let mut left = inputs.remove(0);
-    while !inputs.is_empty() {
-        let columns = |right: NodeId| [&plan[left].columns[..], &plan[right].columns].concat();
-        let strength = |right: NodeId| {
-            let both = columns(right);
-            let usable = conditions.iter().filter(|condition| condition.reads_only(&both));
-            usable.map(|condition| condition.as_equality().is_some()).max()
+    loop {
+        let link_to = |right: NodeId| link(&conditions, &joined_columns(plan, left, right));
+        let Some(best) = (0..inputs.len()).max_by_key(|&index| (link_to(inputs[index]), Reverse(index))) else {
+            return left;
         };
-        let best = (0..inputs.len()).rev().max_by_key(|&index| strength(inputs[index])).unwrap_or(0);
         let right = inputs.remove(best);
-        let both = columns(right);
-        let on = conditions.extract_if(.., |condition| condition.reads_only(&both)).collect();
+        let available = joined_columns(plan, left, right);
+        let on = conditions.extract_if(.., |condition| condition.reads_only(&available)).collect();
         left = plan.add(Op::Join(Join { left, right, kind: JoinKind::Inner, on }));
     }
-    left
+}
+
+fn joined_columns(plan: &Plan, left: NodeId, right: NodeId) -> Vec<Col> {
+    [&plan[left].columns[..], &plan[right].columns].concat()
+}
+
+/// The best link among the conditions that read only the `available` columns.
+fn link(conditions: &[Expr], available: &[Col]) -> Link {
+    let mut best = Link::Nothing;
+    for condition in conditions.iter().filter(|condition| condition.reads_only(available)) {
+        if condition.as_equality().is_some() {
+            return Link::Equality;
+        }
+        best = Link::Condition;
+    }
+    best
 }

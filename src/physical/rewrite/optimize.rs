@@ -8,7 +8,7 @@ pub fn optimize(plan: &mut Plan) {
     rewrite::simplify(plan);
     rewrite::rebuild(plan, accumulate::replace_group);
     rewrite::prune(plan);
-    arrange::add(plan);
+    arrange::add_where_needed(plan);
     rewrite::prune(plan);
     rewrite::renumber(plan);
 }

@@ -1,0 +1,127 @@
+//! What a rule is given: the changes of its inputs, their current rows, and the state tables.
+//!
+//! A change stays a piece of SQL for as long as it has one reader, so a chain of filters and joins is one statement.
+//! It is computed into rows where it is read twice, and at each stored operator. The planner then knows its size. A
+//! node with no change costs no SQL at all.
+
+use super::clauses::weighted;
+use super::current;
+use super::runtime::{Edit, Rows, Runtime};
+use crate::error::Result;
+use crate::physical::Program;
+use crate::plan::{Col, NodeId, Plan};
+use crate::sql::{Sql, sql};
+use std::collections::HashMap;
+
+/// The change of a node. Its rows have the node's columns, and then the weight `w`.
+pub enum NodeChange {
+    None,
+    /// A query that has not been run, and may turn out to have no rows.
+    Query(Sql),
+    /// At least one computed row.
+    Rows(Rows),
+}
+
+impl From<Rows> for NodeChange {
+    fn from(rows: Rows) -> Self {
+        if rows.count == 0 { Self::None } else { Self::Rows(rows) }
+    }
+}
+
+pub struct RuleContext<'a> {
+    pub program: &'a Program,
+    pub plan: &'a Plan,
+    pub runtime: &'a mut dyn Runtime,
+    /// The change of each node whose rule has run.
+    changes: HashMap<NodeId, NodeChange>,
+    last_number: usize,
+}
+
+impl<'a> RuleContext<'a> {
+    pub fn new(program: &'a Program, runtime: &'a mut dyn Runtime) -> Self {
+        Self { program, plan: &program.plan, runtime, changes: HashMap::new(), last_number: 0 }
+    }
+
+    pub fn set_change(&mut self, id: NodeId, change: NodeChange) {
+        self.changes.insert(id, change);
+    }
+
+    /// Whether the node may have changed.
+    pub fn has_change(&self, id: NodeId) -> bool {
+        !matches!(self.changes[&id], NodeChange::None)
+    }
+
+    /// A query for the node's change, unless it is known to have none.
+    pub fn change(&self, id: NodeId) -> Option<Sql> {
+        match &self.changes[&id] {
+            NodeChange::None => None,
+            NodeChange::Query(query) => Some(query.clone()),
+            NodeChange::Rows(rows) => {
+                let list = weighted(&self.plan[id].columns, sql!("w"));
+                Some(sql!("SELECT {list} FROM {rows}", list, rows))
+            }
+        }
+    }
+
+    /// Runs the query for the node's change, if that has not happened yet. A rule calls this before it reads a change
+    /// more than once. Gives the rows, if there are any.
+    pub fn compute_change(&mut self, id: NodeId) -> Result<Option<Rows>> {
+        if let NodeChange::Query(query) = &self.changes[&id] {
+            let rows = self.runtime.query(change_name(id), query)?;
+            self.set_change(id, rows.into());
+        }
+        match &self.changes[&id] {
+            NodeChange::Rows(rows) => Ok(Some(rows.clone())),
+            NodeChange::None | NodeChange::Query(_) => Ok(None),
+        }
+    }
+
+    /// A query for the node's rows after the change.
+    pub fn current(&self, id: NodeId) -> Sql {
+        current::rows(self.program, id)
+    }
+
+    /// Runs a query, and holds its rows under the name.
+    pub fn query(&mut self, name: String, query: &Sql) -> Result<Rows> {
+        self.runtime.query(name, query)
+    }
+
+    /// Runs a query for weighted rows, and holds those that do not cancel in these columns.
+    pub fn query_consolidated(&mut self, name: String, columns: &[Col], query: &Sql) -> Result<Rows> {
+        let gross = self.query(format!("gross_{name}"), query)?;
+        self.runtime.consolidate(name, columns, &gross)
+    }
+
+    /// The node's change from a query that may have rows that cancel.
+    pub fn consolidated_change(&mut self, id: NodeId, query: &Sql) -> Result<NodeChange> {
+        let rows = self.query_consolidated(change_name(id), &self.plan[id].columns, query)?;
+        Ok(rows.into())
+    }
+
+    /// The rows of the node's state table that have these keys.
+    pub fn stored_rows(&mut self, id: NodeId, keys: &Rows) -> Result<Rows> {
+        self.runtime.fetch(format!("old_{id}"), self.program.state(id), Some(keys))
+    }
+
+    /// Writes to the node's state table, and gives the node's change. If that table is the dynamic table, nothing
+    /// reads the change, so it is not kept.
+    pub fn write(&mut self, id: NodeId, edit: Edit<&Rows>) -> Result<NodeChange> {
+        let is_dynamic_table = id == self.plan.root && self.program.separate_result.is_none();
+        let name = if is_dynamic_table { None } else { Some(change_name(id)) };
+        match self.runtime.write(name, self.program.state(id), edit)? {
+            Some(rows) => Ok(rows.into()),
+            None => Ok(NodeChange::None),
+        }
+    }
+
+    /// A number to tell apart the rows of a step that one node may take several times.
+    pub fn next_number(&mut self) -> usize {
+        self.last_number += 1;
+        self.last_number
+    }
+}
+
+/// The name of the rows that hold a node's change.
+pub fn change_name(id: NodeId) -> String {
+    format!("delta_{id}")
+}

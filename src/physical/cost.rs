@@ -1,0 +1,36 @@
+//! What each method reads, in the words that `freshet.explain` prints.
+
+use super::method::{Method, Reread};
+
+pub fn of(method: &Method) -> &'static str {
+    match method {
+        Method::Constant => "never changes",
+        Method::ReadLog { .. } => "reads the pending changes from the log",
+        Method::RowByRow { .. } | Method::Union { .. } => "reads the changed rows only",
+        Method::ClockFilter { .. } => "reads the changed rows, and those that the clock has moved past",
+        Method::ClockRecompute { .. } => "is computed for the last clock and for this one",
+        Method::InnerJoin(search) | Method::OuterJoin(search, _) if search.equalities.is_empty() => {
+            "compares each side's changed rows with the whole other side"
+        }
+        Method::InnerJoin(_) => "looks up each side's changed rows in the other side",
+        Method::OuterJoin(..) => {
+            "looks up each side's changed rows in the other, and checks who gained or lost its last match"
+        }
+        Method::RecomputeGroups { input, .. } if input.keys.is_empty() => {
+            "recomputes the aggregates from all input rows"
+        }
+        Method::RecomputeGroups { .. } => "recomputes the aggregates of each changed group from its input rows",
+        Method::Accumulate { reread: Reread::Never | Reread::IfNotFinite, .. } => {
+            "adds the changed rows to stored aggregates, and reads a group only if a NaN or an infinity left"
+        }
+        Method::Accumulate { reread: Reread::IfExtremeLeft, .. } => {
+            "adds the changed rows to stored aggregates, and reads a group only if its extreme left"
+        }
+        Method::TopK { .. } => {
+            "compares the changed rows with the stored ones, and reads a partition only if one of those left"
+        }
+        Method::RecomputePartitions(_) => "recomputes each changed partition from its stored rows",
+        Method::RecomputeNeighbours(..) => "recomputes the stored neighbours of changed rows",
+        Method::Arrange { .. } => "writes the changed rows",
+    }
+}

@@ -1,0 +1,176 @@
+//! Chooses the method by which each operator is refreshed. Each method has one rule in `delta/operators/`.
+
+use super::lookups;
+use super::state_table::{WIDEST_KEY, state_key};
+use crate::plan::{
+    Accumulate, Aggregate, Col, Expr, Join, JoinKind, Merge, NodeId, Op, Plan, Reach, Source, TopK, Window,
+};
+use crate::sql::Class;
+
+/// How an operator is refreshed, with all that its rule needs to know.
+#[derive(Clone, Debug)]
+pub enum Method {
+    /// The one row of no columns, which never changes.
+    Constant,
+    /// Reads a source's pending changes.
+    ReadLog { source: Source, names: Vec<(Col, String)> },
+    /// Applies a filter, a map or an expansion to the changed rows.
+    RowByRow { input: NodeId },
+    /// Filters the changed rows, and finds the rows that the clock has moved past.
+    ClockFilter { input: NodeId },
+    /// Computes a map or an expansion over all its input, for the last clock and for this one.
+    ClockRecompute { input: NodeId },
+    /// Puts the changes of its inputs together.
+    Union { inputs: Vec<NodeId> },
+    /// Joins each side's changed rows to the other side.
+    InnerJoin(JoinSearch),
+    /// A left, semi, anti or mark join also finds the left rows that gained their first match or lost their last.
+    OuterJoin(JoinSearch, MatchCounting),
+    /// Computes each changed group again from its input rows.
+    RecomputeGroups { input: KeyedInput, aggregates: Vec<Aggregate> },
+    /// Adds the changed rows to running values.
+    Accumulate {
+        accumulate: Accumulate,
+        input: KeyedInput,
+        reread: Reread,
+        /// Whether its readers see only keys. For them, a group that merely grows or shrinks has not changed.
+        shows_only_keys: bool,
+    },
+    /// Compares the changed rows with the stored first rows of their partitions.
+    TopK { top: TopK, input: KeyedInput },
+    /// Computes a window again over the stored rows of each changed partition.
+    RecomputePartitions(Window),
+    /// Computes `lead` and `lag` again over the stored rows near each changed row.
+    RecomputeNeighbours(Window, Neighbours),
+    /// Writes its input's change to a table.
+    Arrange { input: NodeId },
+}
+
+/// A join, and what each side is searched by.
+#[derive(Clone, Debug)]
+pub struct JoinSearch {
+    pub join: Join,
+    /// The conditions that equate a left value with a right value. Without any, a search reads the whole side.
+    pub equalities: Vec<Expr>,
+}
+
+/// How an outer join counts the matches that some left rows now have.
+#[derive(Clone, Copy, Debug)]
+pub enum MatchCounting {
+    /// One search by index for each row, which stops as soon as it has found enough.
+    SearchForEachRow,
+    /// One join for all the rows. Without an index, that scans the right side only once.
+    JoinOnce,
+}
+
+/// The input of an operator that reads it by key.
+#[derive(Clone, Debug)]
+pub struct KeyedInput {
+    pub node: NodeId,
+    pub keys: Vec<Col>,
+    pub access: KeyedAccess,
+}
+
+/// How the rows that have some keys are found.
+#[derive(Clone, Copy, Debug)]
+pub enum KeyedAccess {
+    /// The input is stored under these very keys, so its rows are fetched without SQL.
+    Fetch,
+    /// The keys are joined to the SQL for the input's current rows.
+    Join,
+}
+
+/// When running values cannot be merged, so that their group is computed again from its input.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Reread {
+    Never,
+    /// A NaN or an infinity has left a sum.
+    IfNotFinite,
+    /// The group's extreme may have left, or a NaN or an infinity has.
+    IfExtremeLeft,
+}
+
+/// How the stored rows near a changed row are found.
+#[derive(Clone, Copy, Debug)]
+pub struct Neighbours {
+    /// The farthest that any of the window's functions looks, in rows.
+    pub reach: i64,
+    /// The first column of the window's `ORDER BY`. The key index has it after the key.
+    pub column: Col,
+    pub may_be_null: bool,
+}
+
+impl Method {
+    pub(super) fn choose(plan: &Plan, id: NodeId) -> Self {
+        let node = &plan[id];
+        match node.op.clone() {
+            Op::Unit => Self::Constant,
+            Op::Scan { source, names } => Self::ReadLog { source, names },
+            Op::Filter { input, .. } if node.op.reads_clock() => Self::ClockFilter { input },
+            Op::Map { input, .. } | Op::Expand { input, .. } if node.op.reads_clock() => Self::ClockRecompute { input },
+            Op::Filter { input, .. } | Op::Map { input, .. } | Op::Expand { input, .. } => Self::RowByRow { input },
+            Op::Union { inputs } => Self::Union { inputs },
+            Op::Join(join) => for_join(plan, join),
+            Op::Group { input, keys, aggregates } => {
+                Self::RecomputeGroups { input: keyed_input(plan, input, keys), aggregates }
+            }
+            Op::Accumulate(accumulate) => Self::Accumulate {
+                input: keyed_input(plan, accumulate.input, accumulate.grouping()),
+                reread: reread(&accumulate),
+                shows_only_keys: accumulate.accumulators.is_empty() && !node.columns.contains(&accumulate.count),
+                accumulate,
+            },
+            Op::TopK(top) => Self::TopK { input: keyed_input(plan, top.input, top.over.partition.clone()), top },
+            Op::Window(window) => match neighbours(plan, &window) {
+                Some(neighbours) => Self::RecomputeNeighbours(window, neighbours),
+                None => Self::RecomputePartitions(window),
+            },
+            Op::Arrange { input } => Self::Arrange { input },
+        }
+    }
+}
+
+fn for_join(plan: &Plan, join: Join) -> Method {
+    let search = JoinSearch { equalities: plan.equalities(&join), join };
+    if search.join.kind == JoinKind::Inner {
+        Method::InnerJoin(search)
+    } else if lookups::is_right_side_indexed(plan, &search.join) {
+        Method::OuterJoin(search, MatchCounting::SearchForEachRow)
+    } else {
+        Method::OuterJoin(search, MatchCounting::JoinOnce)
+    }
+}
+
+fn keyed_input(plan: &Plan, node: NodeId, keys: Vec<Col>) -> KeyedInput {
+    let is_stored_by_keys = plan[node].op.is_stored() && state_key(plan, node) == keys;
+    let access = if is_stored_by_keys { KeyedAccess::Fetch } else { KeyedAccess::Join };
+    KeyedInput { node, keys, access }
+}
+
+fn reread(accumulate: &Accumulate) -> Reread {
+    let mut merges = accumulate.accumulators.iter().map(|accumulator| &accumulator.merge);
+    if accumulate.has_extreme() {
+        Reread::IfExtremeLeft
+    } else if merges.any(|merge| matches!(merge, Merge::Add { finite: Some(_) })) {
+        Reread::IfNotFinite
+    } else {
+        Reread::Never
+    }
+}
+
+/// Neighbours are enough if the window has only `lead` and `lag`, and a B-tree can hold its first sort key.
+fn neighbours(plan: &Plan, window: &Window) -> Option<Neighbours> {
+    let first = window.over.order.first()?;
+    let of = plan.type_of(first.column);
+    let fits_index = of.class == Class::Numeric || of.width.is_some_and(|bytes| bytes <= WIDEST_KEY);
+    if first.direction().is_none() || !fits_index {
+        return None;
+    }
+    let mut distances = Vec::new();
+    for call in &window.calls {
+        let Reach::Neighbours(rows) = call.reach else { return None };
+        distances.push(rows);
+    }
+    let reach = distances.into_iter().max()?;
+    Some(Neighbours { reach, column: first.column, may_be_null: !plan.is_never_null(window.input, first.column) })
+}

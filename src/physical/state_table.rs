@@ -1,0 +1,180 @@
+//! A table that holds an operator's output or a query's result, and the index by which its rows are found.
+
+use crate::plan::{Col, NodeId, Plan};
+use crate::sql::{Fragment, QualifiedName, Sql, sql};
+
+/// The most bytes of a key that is indexed as it is. A B-tree entry holds about 2,700.
+pub(super) const WIDEST_KEY: usize = 2000;
+
+/// An index has at most this many columns.
+const MOST_KEY_COLUMNS: usize = 32;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct StateTable {
+    pub table: QualifiedName,
+    /// The plan's columns that the table holds, in the table's order.
+    pub columns: Vec<Col>,
+    /// The positions of the table's other columns, which hold when their row was last written.
+    pub updated_at_columns: Vec<usize>,
+    /// The columns by which rows are found. Several rows may have the same key.
+    pub key: Vec<Col>,
+    pub key_index: KeyIndex,
+    /// A column that the index has after the key, to find a row's neighbours by.
+    pub ordered_by: Option<Col>,
+}
+
+/// How the key is indexed.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum KeyIndex {
+    /// The key is empty, so every row has it.
+    None,
+    /// By its columns.
+    Columns,
+    /// By `freshet.key_hash()` of its columns, which fits a B-tree whatever their types and lengths.
+    Hash,
+}
+
+impl KeyIndex {
+    fn choose(plan: &Plan, key: &[Col]) -> Self {
+        let width: Option<usize> = key.iter().map(|&column| plan.type_of(column).width).sum();
+        match width {
+            _ if key.is_empty() => Self::None,
+            Some(width) if width <= WIDEST_KEY && key.len() <= MOST_KEY_COLUMNS => Self::Columns,
+            _ => Self::Hash,
+        }
+    }
+
+    /// These words are hashed into the names of stored indexes, and must not change.
+    fn stored_word(self) -> &'static str {
+        match self {
+            Self::None => "None",
+            Self::Columns => "Columns",
+            Self::Hash => "Hash",
+        }
+    }
+}
+
+/// The key of a stored node's table: its partition, or else an inferred key, or else the whole row.
+pub(super) fn state_key(plan: &Plan, id: NodeId) -> Vec<Col> {
+    match plan[id].op.partition() {
+        Some(keys) => keys.to_vec(),
+        None => plan.key(id).unwrap_or_else(|| plan[id].columns.clone()),
+    }
+}
+
+/// The dynamic table.
+pub struct TargetTable {
+    pub table: QualifiedName,
+    /// The positions of the columns that hold when their row was last written. The plan does not have them.
+    pub updated_at_columns: Vec<usize>,
+    /// Whether `immutable_where` keeps rows in the table that the query no longer has.
+    pub has_immutable_rows: bool,
+}
+
+impl StateTable {
+    pub(super) fn new(plan: &Plan, table: QualifiedName, columns: Vec<Col>, key: Vec<Col>) -> Self {
+        let key_index = KeyIndex::choose(plan, &key);
+        Self { table, columns, updated_at_columns: Vec::new(), key, key_index, ordered_by: None }
+    }
+
+    /// The dynamic table, of this many columns, for when it is only read and written as a whole.
+    pub fn whole(target: &TargetTable, width: usize) -> Self {
+        Self {
+            table: target.table.clone(),
+            columns: Col::numbered(width - target.updated_at_columns.len()),
+            updated_at_columns: target.updated_at_columns.clone(),
+            key: Vec::new(),
+            key_index: KeyIndex::None,
+            ordered_by: None,
+        }
+    }
+
+    /// Has the index keep each key's rows in the order of a column. The key is hashed, which leaves the room in an
+    /// index entry to that column.
+    pub(super) fn order_by(&mut self, column: Col) {
+        self.ordered_by = Some(column);
+        if !self.key.is_empty() {
+            self.key_index = KeyIndex::Hash;
+        }
+    }
+
+    /// Every column of the table, with `None` for each of the `updated_at_columns`.
+    pub fn names(&self) -> Vec<Option<Col>> {
+        let mut columns = self.columns.iter().copied();
+        let width = self.columns.len() + self.updated_at_columns.len();
+        (0..width)
+            .map(|position| if self.updated_at_columns.contains(&position) { None } else { columns.next() })
+            .collect()
+    }
+
+    /// Where the column is in the table, counted from 0.
+    pub fn position(&self, column: Col) -> Option<usize> {
+        self.names().iter().position(|name| *name == Some(column))
+    }
+
+    pub fn key_positions(&self) -> Vec<usize> {
+        self.key.iter().filter_map(|&key| self.position(key)).collect()
+    }
+
+    pub fn order_position(&self) -> Option<usize> {
+        self.position(self.ordered_by?)
+    }
+
+    pub fn needs_key_index(&self) -> bool {
+        self.key_index != KeyIndex::None || self.ordered_by.is_some()
+    }
+
+    /// What the key index is on, such as `Hash [0, 2] None`. This text is hashed into the index's name, so a change to
+    /// it would have every key index built again.
+    pub fn key_index_signature(&self) -> String {
+        let positions = Sql::list(self.key_positions());
+        let order = match self.order_position() {
+            Some(position) => format!("Some(Some({position}))"),
+            None => "None".into(),
+        };
+        format!("{} [{positions}] {order}", self.key_index.stored_word())
+    }
+
+    /// The table as an item of `FROM`, with the plan's names for its columns.
+    pub fn relation(&self, alias: Sql) -> Sql {
+        sql!("ONLY {table} AS {alias}{names}", table = Sql::table(&self.table), alias, names = self.aliases())
+    }
+
+    /// The list of column aliases that gives the table's columns the plan's names.
+    pub fn aliases(&self) -> Sql {
+        let mut names = Vec::new();
+        for (position, column) in self.names().into_iter().enumerate() {
+            names.push(match column {
+                Some(column) => column.to_sql(),
+                None => sql!("stamp{position}", position),
+            });
+        }
+        column_aliases(&names)
+    }
+}
+
+/// The list to put after a table's alias. SQL does not allow an empty list, so no names give no text.
+pub fn column_aliases(names: &[impl Fragment]) -> Sql {
+    if names.is_empty() { Sql::default() } else { sql!(" ({list})", list = Sql::list(names)) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::sql::Type;
+
+    #[test]
+    fn the_signature_of_a_key_index_keeps_its_stored_words() {
+        let mut plan = Plan::default();
+        let [id, name, at] = [Type::integer(), Type::text(), Type::timestamptz()].map(|of| plan.column(of));
+        let keyed_by =
+            |key: &[Col]| StateTable::new(&plan, QualifiedName::internal("s"), vec![id, name, at], key.into());
+        assert_eq!(keyed_by(&[at, id]).key_index_signature(), "Columns [2, 0] None");
+        assert_eq!(keyed_by(&[name]).key_index_signature(), "Hash [1] None");
+        for (key, signature) in [(vec![id], "Hash [0] Some(Some(2))"), (vec![], "None [] Some(Some(2))")] {
+            let mut state = keyed_by(&key);
+            state.order_by(at);
+            assert_eq!(state.key_index_signature(), signature);
+        }
+    }
+}
