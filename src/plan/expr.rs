@@ -90,6 +90,10 @@ impl Expr {
         Self::Sql(sql, Vec::new())
     }
 
+    pub fn null(of: &Type) -> Self {
+        Self::constant(of.null())
+    }
+
     pub fn boolean(value: bool) -> Self {
         Self::Literal(Literal::Boolean(value))
     }

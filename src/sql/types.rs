@@ -1,7 +1,6 @@
 //! What the rules need to know of a column's type.
 
 use super::text::{Sql, sql};
-use crate::plan::Expr;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Type {
@@ -68,10 +67,11 @@ impl Type {
         sql!("({cast})", cast = self.collated(sql!("CAST({value} AS {name})", value, name = self.name)))
     }
 
-    pub fn null(&self) -> Expr {
+    /// A NULL of this type.
+    pub fn null(&self) -> Sql {
         let null = self.cast(&sql!("NULL"));
         // An empty subquery gives a NULL that no constraint of a domain is asked about.
-        Expr::constant(if self.class == Class::Domain { sql!("(SELECT {null} WHERE false)", null) } else { null })
+        if self.class == Class::Domain { sql!("(SELECT {null} WHERE false)", null) } else { null }
     }
 
     fn collated(&self, text: Sql) -> Sql {

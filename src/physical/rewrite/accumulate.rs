@@ -5,7 +5,7 @@
 use super::distinct::without_distinct;
 use super::running_values::{Call, accumulate};
 use crate::plan::properties::width::MOST_SELECTED_COLUMNS;
-use crate::plan::{Aggregate, AggregateFunction, Col, NodeId, Op, Plan};
+use crate::plan::{Aggregate, AggregateFunction, Col, Expr, NodeId, Op, Plan};
 
 /// With two running values for each, a stored row of this many aggregates still fits a page.
 const MOST_AGGREGATES: usize = 200;
@@ -51,7 +51,7 @@ fn in_parts(plan: &mut Plan, input: NodeId, keys: &[Col], calls: &[Call], most: 
     for own_calls in calls.chunks(most) {
         let part = in_one_table(plan, input, keys, own_calls.to_vec());
         let other_calls = calls.iter().filter(|call| own_calls.iter().all(|own| own.result != call.result));
-        let nulls = other_calls.map(|call| (call.result, plan.type_of(call.result).null())).collect();
+        let nulls = other_calls.map(|call| (call.result, Expr::null(plan.type_of(call.result)))).collect();
         parts.push(plan.map(part, nulls));
     }
     let input = plan.add(Op::Union { inputs: parts });

@@ -66,7 +66,7 @@ fn add_branch(plan: &mut Plan, input: NodeId, keys: &[Col], branch: Branch, rout
     };
     let mut outputs: Vec<(Col, Expr)> = keys.iter().map(|&key| (key, key.into())).collect();
     for route in routes {
-        let value = if route.branch == branch { route.argument.into() } else { plan.type_of(route.routed).null() };
+        let value = if route.branch == branch { route.argument.into() } else { Expr::null(plan.type_of(route.routed)) };
         outputs.push((route.routed, value));
     }
     plan.project(rows, outputs)

@@ -114,7 +114,7 @@ impl Plan {
             Some(_) => None,
             // Only PostgreSQL knows what any other aggregate gives, so that is called on no rows.
             None => {
-                let call_on_nulls = aggregate.call.replace(&|part| Some(self.type_of(part.as_column()?).null()));
+                let call_on_nulls = aggregate.call.replace(&|part| Some(Expr::null(self.type_of(part.as_column()?))));
                 let choice = sql!("CASE WHEN $1 > 0 THEN $2 ELSE (SELECT $3 WHERE false) END");
                 Some(Expr::new(choice, [row_count.into(), aggregate.column.into(), call_on_nulls]))
             }

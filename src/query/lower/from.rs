@@ -2,7 +2,7 @@
 
 use super::row_order::RowOrder;
 use super::select::{Lowered, Lowering, Selected};
-use crate::plan::{JoinKind, NodeId, Op};
+use crate::plan::{Expr, JoinKind, NodeId, Op};
 use crate::query::syntax::{ItemKind, Joined, Query, Scalar, Unsupported};
 
 impl Lowering {
@@ -44,7 +44,7 @@ impl Lowering {
     fn full_join(&mut self, left: NodeId, right: NodeId, on: &[Scalar]) -> Lowered<NodeId> {
         self.plan.share(left);
         self.plan.share(right);
-        let nulls = self.plan[left].columns.iter().map(|&it| (it, self.plan.type_of(it).null())).collect();
+        let nulls = self.plan[left].columns.iter().map(|&it| (it, Expr::null(self.plan.type_of(it)))).collect();
         let unmatched = self.outer_join(right, left, JoinKind::Anti, on)?;
         let inputs = vec![self.outer_join(left, right, JoinKind::Left, on)?, self.plan.map(unmatched, nulls)];
         Ok(self.plan.add(Op::Union { inputs }))

@@ -47,7 +47,8 @@ impl Lowering {
         for set in sets {
             let grouped: Vec<Col> = set.iter().map(|&index| keys[index]).collect();
             let absent: BTreeSet<Col> = keys.iter().copied().filter(|key| !grouped.contains(key)).collect();
-            let nulls: Vec<(Col, Expr)> = absent.into_iter().map(|key| (key, self.plan.type_of(key).null())).collect();
+            let nulls: Vec<(Col, Expr)> =
+                absent.into_iter().map(|key| (key, Expr::null(self.plan.type_of(key)))).collect();
             let mut aggregates = aggregates.clone();
             for (aggregate, call) in aggregates.iter_mut().zip(&grouping.aggregates) {
                 bind_direct_arguments(aggregate, call.direct_arguments, &nulls);

@@ -169,7 +169,7 @@ impl Lowering {
         for own in &mut values {
             for key in &keys {
                 if own.iter().all(|(column, _)| *column != key.column) {
-                    own.push((key.column, self.plan.type_of(key.column).null()));
+                    own.push((key.column, Expr::null(self.plan.type_of(key.column))));
                 }
             }
         }
