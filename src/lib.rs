@@ -62,8 +62,7 @@ pgrx::pg_module_magic!(name, version);
 
 #[pgrx::pg_guard]
 pub extern "C-unwind" fn _PG_init() {
-    // pgrx's hook takes a backtrace each time an error crosses from C, which is quadratic in a deep tree.
-    std::panic::set_hook(Box::new(|_| {}));
+    pg::ffi::error::panics::init();
     catalog::settings::init();
     pg::relation::invalidation::init();
     capture::init();

@@ -1,6 +1,6 @@
 //! Running as another role.
 
-pub use super::settings::{pinned_settings, setting, with_settings};
+pub use super::settings::{pinned_settings, with_settings};
 
 use crate::error::Error;
 use crate::pg::ffi::error::or_raise;

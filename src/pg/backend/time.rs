@@ -10,6 +10,9 @@ use pgrx::pg_sys::{self, Datum};
 use std::rc::Rc;
 use std::time::Duration;
 
+const MICROSECONDS_A_SECOND: i64 = 1_000_000;
+const MICROSECONDS_A_DAY: i128 = 86_400_000_000;
+
 /// A `timestamptz`: microseconds since the year 2000.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Timestamp(pub i64);
@@ -39,10 +42,12 @@ impl Timestamp {
     }
 
     pub fn to_sql(self) -> Sql {
-        let (seconds, rest) = (self.0.div_euclid(1_000_000), self.0.rem_euclid(1_000_000));
+        let seconds = self.0.div_euclid(MICROSECONDS_A_SECOND);
+        let rest = self.0.rem_euclid(MICROSECONDS_A_SECOND);
         sql!("(timestamptz '2000-01-01 00:00+00' + interval '{seconds} seconds {rest} microseconds')", seconds, rest)
     }
 
+    /// Zero if `earlier` is in fact later.
     pub fn since(self, earlier: Self) -> Duration {
         Duration::from_micros(self.0.saturating_sub(earlier.0).max(0) as u64)
     }
@@ -55,7 +60,8 @@ impl Timestamp {
 /// `None` for text that is not a finite interval of at least zero. A month counts as 30 days.
 pub fn parse_interval(interval: &str) -> Option<Duration> {
     let parsed = transaction::in_subtransaction(|| {
-        let (mut input, mut parameter) = (pg_sys::InvalidOid, pg_sys::InvalidOid);
+        let mut input = pg_sys::InvalidOid;
+        let mut parameter = pg_sys::InvalidOid;
         // SAFETY: the input function of `interval` returns a pointer to one.
         Ok(unsafe {
             pg_sys::getTypeInputInfo(pg_sys::INTERVALOID, &mut input, &mut parameter);
@@ -67,7 +73,7 @@ pub fn parse_interval(interval: &str) -> Option<Duration> {
 
 /// As [`parse_interval`], for text that a user gives. `None` too where PostgreSQL might read it otherwise than meant.
 pub fn parse_plain_interval(interval: &str) -> Option<Duration> {
-    spelling::is_plain_interval(interval).then(|| parse_interval(interval))?
+    if spelling::is_plain_interval(interval) { parse_interval(interval) } else { None }
 }
 
 /// A time zone of the server's, by a name in any letter case.
@@ -75,18 +81,30 @@ pub fn find_zone(name: &str) -> Option<Zone> {
     // SAFETY: the name is a C string.
     let zone = std::ptr::NonNull::new(unsafe { pg_sys::pg_tzset(text::palloc(name)) })?;
     // SAFETY: a zone is never freed, and the result is null or a time that is read at once.
-    Some(Rc::new(move |unix| unsafe {
-        pg_sys::pg_localtime(&unix, zone.as_ptr()).as_ref().map_or(0, |it| it.tm_gmtoff)
+    Some(Rc::new(move |unix_seconds| unsafe {
+        pg_sys::pg_localtime(&unix_seconds, zone.as_ptr()).as_ref().map_or(0, |local| local.tm_gmtoff)
     }))
 }
 
+/// `None` for an interval that is below zero, or too long for a timestamp.
+///
 /// # Safety
 /// The datum is an `interval`.
 pub unsafe fn length(interval: Datum) -> Option<Duration> {
     // SAFETY: promised by the caller.
-    let interval = unsafe { *interval.cast_mut_ptr::<pg_sys::Interval>() };
+    let microseconds = i64::try_from(unsafe { microseconds(interval) }).ok()?;
+    Some(Duration::from_micros(u64::try_from(microseconds).ok()?))
+}
+
+/// The length by which PostgreSQL compares intervals. A month counts as 30 days, and a day as 24 hours.
+///
+/// # Safety
+/// The datum is an `interval`.
+pub unsafe fn microseconds(interval: Datum) -> i128 {
+    // SAFETY: promised by the caller.
+    let interval = unsafe { interval.cast_mut_ptr::<pg_sys::Interval>().read_unaligned() };
     let days = i128::from(interval.month) * 30 + i128::from(interval.day);
-    i64::try_from(days * 86_400_000_000 + i128::from(interval.time)).ok()?.try_into().ok().map(Duration::from_micros)
+    days * MICROSECONDS_A_DAY + i128::from(interval.time)
 }
 
 #[cfg(any(test, feature = "pg_test"))]

@@ -83,7 +83,8 @@ unsafe extern "C-unwind" {
 pub unsafe fn attribute<'a>(descriptor: pg_sys::TupleDesc, index: usize) -> &'a pg_sys::FormData_pg_attribute {
     #[cfg(not(feature = "pg18"))]
     return &*(*descriptor).attrs.as_ptr().add(index);
-    // They follow the compact ones. pgrx's `TupleDescAttr` is a guarded call, which is too slow for every cell.
+    // The full attributes follow the compact ones.
+    // pgrx's `TupleDescAttr` is a guarded call, which is too slow for every cell.
     #[cfg(feature = "pg18")]
     return &*((*descriptor).compact_attrs.as_ptr().add((*descriptor).natts as usize))
         .cast::<pg_sys::FormData_pg_attribute>()
@@ -111,7 +112,7 @@ pub unsafe fn form_minimal_tuple(
     return pg_sys::heap_form_minimal_tuple(descriptor, values, nulls, 0);
 }
 
-/// A range that is not empty.
+/// Builds a range that is not empty.
 pub unsafe fn serialize_range(
     of: *mut pg_sys::TypeCacheEntry,
     lower: *mut pg_sys::RangeBound,
@@ -176,7 +177,11 @@ pub unsafe fn permissions(query: &pg_sys::Query) -> Vec<(Oid, *mut pg_sys::Bitma
     let entries = list::items::<pg_sys::RangeTblEntry>(query.rtable);
     #[cfg(not(feature = "pg15"))]
     let entries = list::items::<pg_sys::RTEPermissionInfo>(query.rteperminfos);
-    entries.iter().filter(|it| it.requiredPerms != 0).map(|it| (it.relid, it.selectedCols, it.checkAsUser)).collect()
+    entries
+        .iter()
+        .filter(|entry| entry.requiredPerms != 0)
+        .map(|entry| (entry.relid, entry.selectedCols, entry.checkAsUser))
+        .collect()
 }
 
 /// The expressions that the columns of an entry stand for, if it only gives them other names.

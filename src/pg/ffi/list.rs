@@ -7,7 +7,12 @@ use pgrx::pg_sys::{self, Node, NodeTag};
 /// `list` is null or a list that outlives `'a`.
 pub unsafe fn cells<'a>(list: *const pg_sys::List) -> &'a [pg_sys::ListCell] {
     // SAFETY: a list that is not null has `length` cells.
-    unsafe { list.as_ref().map_or(&[], |list| std::slice::from_raw_parts(list.elements, list.length as usize)) }
+    unsafe {
+        match list.as_ref() {
+            Some(list) => std::slice::from_raw_parts(list.elements, list.length as usize),
+            None => &[],
+        }
+    }
 }
 
 /// # Safety
@@ -31,7 +36,7 @@ pub unsafe fn oids(list: *const pg_sys::List) -> Vec<pg_sys::Oid> {
     unsafe { cells(list).iter().map(|cell| cell.oid_value).collect() }
 }
 
-/// The strings among its nodes.
+/// The strings among the list's nodes.
 ///
 /// # Safety
 /// `list` is null or a list of nodes.
@@ -39,22 +44,31 @@ pub unsafe fn strings(list: *const pg_sys::List) -> Vec<String> {
     // SAFETY: each node is cast by its tag.
     unsafe {
         let nodes = pointers::<Node>(list).into_iter();
-        nodes.filter_map(|it| text::owned(cast::<pg_sys::String>(it, NodeTag::T_String)?.sval)).collect()
+        nodes.filter_map(|node| text::owned(cast::<pg_sys::String>(node, NodeTag::T_String)?.sval)).collect()
     }
 }
 
+/// The node as a `T`, if it has this tag.
+///
 /// # Safety
 /// `node` is null or a node that outlives `'a`, and `T` is the type of nodes with this tag.
 pub unsafe fn cast<'a, T>(node: *const Node, tag: NodeTag) -> Option<&'a T> {
     // SAFETY: promised by the caller.
-    unsafe { node.as_ref().is_some_and(|node| node.type_ == tag).then(|| &*node.cast()) }
+    unsafe { if node.as_ref()?.type_ == tag { Some(&*node.cast()) } else { None } }
 }
 
+/// A list of pointers, which lives as long as the current memory context.
 pub fn of<T>(items: impl IntoIterator<Item = *mut T>) -> *mut pg_sys::List {
-    // SAFETY: null is the empty list, and appending does not read the item.
-    items.into_iter().fold(std::ptr::null_mut(), |list, item| unsafe { pg_sys::lappend(list, item.cast()) })
+    let mut list = std::ptr::null_mut();
+    for item in items {
+        // SAFETY: null is the empty list, and appending does not read the item.
+        list = unsafe { pg_sys::lappend(list, item.cast()) };
+    }
+    list
 }
 
+/// A deep copy.
+///
 /// # Safety
 /// `tree` is null, a node or a list of nodes.
 pub unsafe fn copy<T>(tree: *mut T) -> *mut T {

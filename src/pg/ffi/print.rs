@@ -1,4 +1,14 @@
 //! Prints a query, and mends what PostgreSQL would print as a syntax error or as something else.
+//!
+//! freshet stores a query as text and parses it again, so the text must mean what the tree meant. PostgreSQL's printer
+//! misses that in four cases, each of which has a function here. Where no change to the tree helps, the part is cut out
+//! and printed as a parameter, and the right SQL is put in its place afterwards.
+//!
+//! For example, in `SELECT u FROM a JOIN b USING (id) AS u` the row `u` would print as `ROW(a.id)`, whose field is `f1`
+//! and not `id`. So it is printed as `$1`, which is then replaced by `u.*::record`.
+//!
+//! Each function is `unsafe` because it must be given a valid analyzed query, or a part of one. Every node is cast by its
+//! tag, or by the list that it is in.
 #![allow(unsafe_op_in_unsafe_fn)]
 
 use super::{compat, list, text, tree};
@@ -6,9 +16,9 @@ use crate::sql::{Sql, sql};
 use pgrx::pg_sys::{self, Node, NodeTag, Query, RowExpr};
 use std::collections::HashMap;
 
-/// The query as SQL that reads back the same. It is of no use afterwards.
+/// The query as SQL that reads back the same. The tree is changed, and is of no use afterwards.
 pub unsafe fn print_mended(query: *mut Query) -> Sql {
-    // What PostgreSQL cannot print is cut out, and printed as the parameter that stands for an item of this list.
+    // The SQL for each part that is cut out. The first is printed as `$1`.
     let mut cuts = Vec::new();
     let levels = levels(query);
     for level in &levels {
@@ -69,6 +79,7 @@ unsafe fn cut_repeated_group_keys(level: &Query, cuts: &mut Vec<Sql>) {
     }
 }
 
+/// Makes the grouping sets name the key `new` wherever they name `old`.
 unsafe fn replace_reference(sets: *mut pg_sys::List, old: u32, new: u32) {
     for set in list::items::<pg_sys::GroupingSet>(sets) {
         if set.kind != pg_sys::GroupingSetKind::GROUPING_SET_SIMPLE {
@@ -84,7 +95,8 @@ unsafe fn replace_reference(sets: *mut pg_sys::List, old: u32, new: u32) {
     }
 }
 
-/// PostgreSQL prints the marks of `CYCLE` with casts, where it reads only constants. Gives both spellings of each clause.
+/// PostgreSQL prints the marks of `CYCLE` with casts, where it reads only constants. Gives, for each clause,
+/// the text that PostgreSQL prints and the text that must replace it.
 unsafe fn cycle_marks(level: &Query) -> Vec<[String; 2]> {
     let mut spellings = Vec::new();
     for cte in list::items::<pg_sys::CommonTableExpr>(level.cteList) {
@@ -127,6 +139,7 @@ unsafe fn cut_using_aliases(levels: &[&Query], cuts: &mut Vec<Sql>) {
     }
 }
 
+/// Gives a row's fields the names that `ROW(...)` would: `f1`, `f2` and so on.
 unsafe fn name_fields_by_number(node: *mut Node) {
     let Some(names) = named_fields(node) else { return };
     let numbered = (1..=names.len()).map(|number| pg_sys::makeString(text::palloc(&format!("f{number}"))));
@@ -146,7 +159,8 @@ unsafe fn using_alias(row: &RowExpr, levels: &[&Query]) -> Option<String> {
     for (levels_up, level) in levels.iter().rev().enumerate() {
         for (index, entry) in list::items::<pg_sys::RangeTblEntry>(level.rtable).into_iter().enumerate() {
             let Some(alias) = entry.join_using_alias.as_ref() else { continue };
-            let columns = pg_sys::list_truncate(compat::expand_entry(entry, index + 1).1, entry.joinmergedcols);
+            let (_, all_columns) = compat::expand_entry(entry, index + 1);
+            let columns = pg_sys::list_truncate(all_columns, entry.joinmergedcols);
             pg_sys::IncrementVarSublevelsUp(columns.cast(), levels_up as i32, 0);
             if pg_sys::equal(without_nulling(columns).cast(), without_nulling(row.args).cast()) {
                 return text::owned(alias.aliasname);
@@ -156,6 +170,7 @@ unsafe fn using_alias(row: &RowExpr, levels: &[&Query]) -> Option<String> {
     None
 }
 
+/// A copy in which no column tells which outer joins can make it NULL.
 unsafe fn without_nulling(columns: *mut pg_sys::List) -> *mut Node {
     tree::copy(columns.cast(), &mut |node| {
         let var = list::cast::<pg_sys::Var>(node, NodeTag::T_Var)?;

@@ -2,6 +2,7 @@
 //!
 //! Not all text has a form in UTF-8: a `SQL_ASCII` database takes any bytes, and other encodings have unassigned
 //! codes. Each such byte becomes a *stand-in*, a character for private use, and is that byte again on its way back.
+//! For example, `caf` and the byte 0xE9 in a `SQL_ASCII` database are `caf` and U+10FFE9 in Rust.
 
 use crate::sql::Sql;
 use pgrx::pg_sys;
@@ -12,7 +13,7 @@ const UTF8: i32 = pg_sys::pg_enc::PG_UTF8 as i32;
 /// The stand-in for a byte is this code plus the byte.
 const FIRST_STAND_IN: u32 = 0x10_FF00;
 
-/// No conversion makes more bytes than this of one.
+/// No conversion turns one byte into more bytes than this.
 const MOST_GROWTH: usize = 4;
 
 fn server_encoding() -> i32 {
@@ -28,32 +29,40 @@ fn byte_behind(character: char) -> Option<u8> {
     u8::try_from(u32::from(character).checked_sub(FIRST_STAND_IN)?).ok()
 }
 
-/// Text in the server's encoding.
+/// Reads text that is in the server's encoding.
 pub fn decode(bytes: &[u8]) -> String {
     if bytes.is_ascii() || server_encoding() == UTF8 {
         return String::from_utf8_lossy(bytes).into_owned();
     }
     if server_encoding() == pg_sys::pg_enc::PG_SQL_ASCII as i32 {
-        return decode_unchecked(bytes);
+        return decode_sql_ascii(bytes);
     }
     let mut text = String::new();
     let mut rest = bytes;
     while !rest.is_empty() {
-        let length = convert_start(rest, &mut text);
-        rest = &rest[length..];
+        let mut length = convert_start(rest, &mut text);
         if length == 0 {
-            // SAFETY: the length of a character is told by its first byte.
-            let width = unsafe { pg_sys::pg_encoding_mblen(server_encoding(), rest.as_ptr().cast()) };
-            let (character, after) = rest.split_at(rest.len().min(width as usize));
-            text.extend(character.iter().map(|&byte| if byte.is_ascii() { byte.into() } else { stand_in(byte) }));
-            rest = after;
+            length = replace_first_character(rest, &mut text);
         }
+        rest = &rest[length..];
     }
     text
 }
 
-/// Bytes of no known encoding, which are read as UTF-8 where they can be.
-fn decode_unchecked(bytes: &[u8]) -> String {
+/// Appends stand-ins for the first character, and gives the number of bytes that it took. There must be a character.
+fn replace_first_character(bytes: &[u8], text: &mut String) -> usize {
+    // SAFETY: the length of a character is told by its first byte.
+    let width = unsafe { pg_sys::pg_encoding_mblen(server_encoding(), bytes.as_ptr().cast()) };
+    let character = &bytes[..bytes.len().min(width as usize)];
+    for &byte in character {
+        text.push(if byte.is_ascii() { byte.into() } else { stand_in(byte) });
+    }
+    character.len()
+}
+
+/// Reads bytes of no known encoding as UTF-8 where they can be. A character that looks like a stand-in is replaced by
+/// the stand-ins for its own bytes, so that it comes back unchanged.
+fn decode_sql_ascii(bytes: &[u8]) -> String {
     let mut text = String::new();
     for chunk in bytes.utf8_chunks() {
         for character in chunk.valid().chars() {
@@ -94,14 +103,19 @@ fn convert_start(bytes: &[u8], text: &mut String) -> usize {
     length as usize
 }
 
+/// Reads a C string that is in the server's encoding.
+///
 /// # Safety
 /// `text` is null or a C string.
 pub unsafe fn owned(text: *const c_char) -> Option<String> {
+    if text.is_null() {
+        return None;
+    }
     // SAFETY: promised by the caller.
-    (!text.is_null()).then(|| decode(unsafe { CStr::from_ptr(text) }.to_bytes()))
+    Some(decode(unsafe { CStr::from_ptr(text) }.to_bytes()))
 }
 
-/// A C string in the server's encoding, which lives as long as the current memory context.
+/// A C string in the server's encoding, which lives as long as the current memory context. Zero bytes are left out.
 pub fn palloc(text: &str) -> *mut c_char {
     if text.contains('\0') {
         return palloc(&text.replace('\0', ""));
@@ -110,6 +124,7 @@ pub fn palloc(text: &str) -> *mut c_char {
         return c_string(text.as_bytes());
     }
     let mut bytes = Vec::new();
+    // Each piece is ordinary text, and then at most one stand-in.
     for piece in text.split_inclusive(|character| byte_behind(character).is_some()) {
         let plain = piece.trim_end_matches(|character| byte_behind(character).is_some());
         if plain.is_ascii() {
@@ -142,7 +157,7 @@ pub fn readable_name(name: &str) -> Sql {
     Sql::trusted(unsafe { owned(pg_sys::quote_identifier(palloc(name))) }.unwrap_or_default())
 }
 
-/// Text in the server's encoding.
+/// The text's bytes in the server's encoding.
 pub fn encode(text: &str) -> Vec<u8> {
     // SAFETY: the argument is a C string.
     unsafe { CStr::from_ptr(palloc(text)) }.to_bytes().to_vec()

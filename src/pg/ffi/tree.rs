@@ -1,7 +1,7 @@
 //! Walking, copying and printing expression trees, with closures for callbacks.
 //!
-//! Each function needs its nodes to be null or valid. A `#[pg_guard]` callback reports an error by a jump, so Rust
-//! calls it only as it would call C.
+//! Each function is `unsafe` because its nodes must be null or valid. A `#[pg_guard]` callback reports an error by a
+//! jump, so Rust calls one only through `pg_guard_ffi_boundary`, as it would call C.
 
 use super::{compat, list, text};
 use crate::sql::Sql;
@@ -40,11 +40,15 @@ unsafe extern "C-unwind" fn copy_step(node: *mut Node, change: *mut c_void) -> *
         if node.is_null() || (*node).type_ == NodeTag::T_Query {
             return node;
         }
-        (*change.cast::<Change>())(node).unwrap_or_else(|| compat::mutate_children(node, copy_step, change))
+        match (*change.cast::<Change>())(node) {
+            Some(replacement) => replacement,
+            None => compat::mutate_children(node, copy_step, change),
+        }
     }
 }
 
-/// A copy with the outermost nodes for which `change` has something replaced. Subqueries are left alone.
+/// A copy of the tree. A node for which `change` gives a replacement is replaced, and its children are not visited.
+/// Subqueries are left alone.
 pub unsafe fn copy(node: *mut Node, mut change: Change) -> *mut Node {
     // SAFETY: the closure outlives the walk.
     unsafe { pg_guard_ffi_boundary(|| copy_step(node, (&raw mut change).cast())) }
@@ -71,8 +75,9 @@ pub unsafe fn entries<'a>(query: *mut pg_sys::Query) -> Vec<&'a mut pg_sys::Rang
     // SAFETY: each node is cast by its tag, and is visited once.
     unsafe {
         walk(query.cast(), &mut |node| {
-            let level = list::cast::<pg_sys::Query>(node, NodeTag::T_Query);
-            found.extend(level.iter().flat_map(|it| list::pointers(it.rtable)).map(|entry| &mut *entry));
+            if let Some(level) = list::cast::<pg_sys::Query>(node, NodeTag::T_Query) {
+                found.extend(list::pointers(level.rtable).into_iter().map(|entry| &mut *entry));
+            }
         })
     };
     found
@@ -81,7 +86,7 @@ pub unsafe fn entries<'a>(query: *mut pg_sys::Query) -> Vec<&'a mut pg_sys::Rang
 /// A stand-in for an expression, which prints as `$number`.
 pub unsafe fn parameter(number: usize, like: *mut Node) -> *mut Node {
     let parameter = list::zeroed::<pg_sys::Param>();
-    // SAFETY: just allocated, and `like` is an expression.
+    // SAFETY: the parameter has just been allocated, and `like` is an expression.
     unsafe {
         *parameter = pg_sys::Param {
             xpr: pg_sys::Expr { type_: NodeTag::T_Param },
@@ -96,7 +101,7 @@ pub unsafe fn parameter(number: usize, like: *mut Node) -> *mut Node {
     parameter.cast()
 }
 
-/// The expression, which has no columns in it, as the SQL of a whole query has it.
+/// The expression, which has no columns in it, as the SQL of a whole query would have it: without implicit casts.
 pub unsafe fn deparse_plainly(node: *mut Node) -> Sql {
     // SAFETY: an expression without `Var`s needs no context.
     let printed = unsafe { text::owned(pg_sys::deparse_expression(node, std::ptr::null_mut(), false, false)) };

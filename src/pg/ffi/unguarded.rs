@@ -1,8 +1,8 @@
 //! The functions that every captured transaction or a signal handler calls, without the guard that pgrx puts around each.
 //!
-//! A guard is a `setjmp` and a copy of its own of the code around it, which a small transaction finds cold.
-//! Those that can raise an error must be called inside one `pg_guard_ffi_boundary`, from frames that have
-//! nothing to drop.
+//! Each guard costs a `setjmp`, and has its own copy of the code that handles an error. A small transaction runs that code
+//! once, so it is not in the processor's cache. The functions that can raise an error must be called inside one
+//! `pg_guard_ffi_boundary`, from frames that have nothing to drop.
 
 use pgrx::pg_sys::{self, ArrayType, Datum, HeapTuple, IndexUniqueCheck, LOCKMODE, Oid, Relation, TupleDesc};
 use std::ffi::{c_char, c_int, c_void};
@@ -14,6 +14,7 @@ unsafe extern "C-unwind" {
     pub fn GetCurrentSubTransactionId() -> pg_sys::SubTransactionId;
     pub fn GetCurrentTimestamp() -> pg_sys::TimestampTz;
 
+    // These can raise an error.
     pub fn CatalogTupleInsert(table: Relation, tuple: HeapTuple);
     pub fn GetTransactionSnapshot() -> pg_sys::Snapshot;
     pub fn PopActiveSnapshot();
@@ -34,7 +35,7 @@ unsafe extern "C-unwind" {
         index: Relation,
         values: *mut Datum,
         nulls: *mut bool,
-        place: pg_sys::ItemPointer,
+        tid: pg_sys::ItemPointer,
         table: Relation,
         check: IndexUniqueCheck::Type,
         is_unchanged: bool,

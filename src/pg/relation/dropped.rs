@@ -12,57 +12,70 @@ use std::sync::OnceLock;
 pub struct Dropped {
     pub relation: Relation,
     pub name: QualifiedName,
-    /// Such as `table public.orders`.
+    /// Its kind and name, such as `table public.orders`.
     pub described: String,
     pub owner: Role,
     pub columns: Vec<String>,
-    /// It, then the tables that it was a partition of.
+    /// The relation, then the tables that it was a partition of.
     pub lineage: Vec<Relation>,
 }
 
-static HOOKS: OnceLock<(fn(Dropped), pg_sys::object_access_hook_type)> = OnceLock::new();
+struct Hooks {
+    listener: fn(Dropped),
+    /// The hook that was there before.
+    next: pg_sys::object_access_hook_type,
+}
+
+static HOOKS: OnceLock<Hooks> = OnceLock::new();
 
 /// Calls `listener` for each table or view that is dropped, for the rest of the backend's life.
 pub fn listen(listener: fn(Dropped)) {
-    // SAFETY: a backend has one thread, and the hook that was there is called in turn.
-    HOOKS
-        .get_or_init(|| (listener, unsafe { std::ptr::replace(&raw mut pg_sys::object_access_hook, Some(on_access)) }));
+    HOOKS.get_or_init(|| {
+        // SAFETY: a backend has one thread, and the hook that was there is called in turn.
+        let next = unsafe { std::ptr::replace(&raw mut pg_sys::object_access_hook, Some(on_access)) };
+        Hooks { listener, next }
+    });
 }
 
-/// It is also called for each function that a query runs, so it has no guard, and nothing to drop.
+/// PostgreSQL also calls this hook for each function that a query runs. So it has no guard, and nothing to drop.
 unsafe extern "C-unwind" fn on_access(
     access: ObjectAccessType::Type,
     class: Oid,
     object: Oid,
-    part: c_int,
+    column: c_int,
     argument: *mut c_void,
 ) {
     // SAFETY: the next hook gets the arguments as they came.
     unsafe {
-        if access == ObjectAccessType::OAT_DROP && class == pg_sys::RelationRelationId && part == 0 {
-            tell(object);
+        if access == ObjectAccessType::OAT_DROP && class == pg_sys::RelationRelationId && column == 0 {
+            tell_listener(object);
         }
-        if let Some((_, Some(next))) = HOOKS.get() {
-            next(access, class, object, part, argument);
+        if let Some(Hooks { next: Some(next), .. }) = HOOKS.get() {
+            next(access, class, object, column, argument);
         }
     }
 }
 
 #[pg_guard]
-unsafe extern "C-unwind" fn tell(object: Oid) {
-    let relation = Relation::new(object.to_u32());
-    if relation.has_rows()
-        && relation.persistence() != Persistence::Temporary
-        && let (Some((listener, _)), Ok(name), Ok(owner)) = (HOOKS.get(), relation.name(), relation.owner())
+unsafe extern "C-unwind" fn tell_listener(object: Oid) {
+    if let Some(hooks) = HOOKS.get()
+        && let Some(dropped) = describe(Relation::new(object.to_u32()))
     {
-        let columns = relation.columns().into_iter().map(|column| column.name).collect();
-        listener(Dropped {
-            relation,
-            name,
-            described: relation.described(),
-            owner,
-            columns,
-            lineage: relation.lineage(),
-        });
+        (hooks.listener)(dropped);
     }
+}
+
+/// `None` for a relation that is temporary, or is neither a table nor a view.
+fn describe(relation: Relation) -> Option<Dropped> {
+    if !relation.has_rows() || relation.persistence() == Persistence::Temporary {
+        return None;
+    }
+    Some(Dropped {
+        relation,
+        name: relation.name().ok()?,
+        described: relation.described(),
+        owner: relation.owner().ok()?,
+        columns: relation.columns().into_iter().map(|column| column.name).collect(),
+        lineage: relation.lineage(),
+    })
 }

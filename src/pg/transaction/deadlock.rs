@@ -1,10 +1,14 @@
-//! Ends a deadlock by undoing freshet's side of it and starting that again.
+//! Ends a deadlock by undoing freshet's side of it and starting that side again.
 //!
-//! PostgreSQL fails the first process that looks for a deadlock and finds one, and each looks once, after
-//! `deadlock_timeout`. So the work here looks sooner and keeps looking.
+//! PostgreSQL fails the first process that checks for a deadlock and finds one. Each process checks once, after it has
+//! waited for `deadlock_timeout`. A user's statement must not be the one that fails, so a timer makes freshet's work
+//! check ten times in each `deadlock_timeout`.
+//!
+//! For example, a refresh holds `orders` and waits for `customers`. Five seconds later, a user who holds `customers`
+//! asks for `orders`. The user would check after one second. The refresh checks within a tenth of that, finds the
+//! deadlock, rolls back its subtransaction, waits until `customers` is free, and starts again.
 
-use super::lock::Awaited;
-use super::state;
+use super::in_subtransaction;
 use crate::error::Result;
 use crate::pg::backend::time::Timestamp;
 use crate::pg::ffi::{compat, unguarded};
@@ -13,92 +17,158 @@ use std::cell::{Cell, OnceCell};
 use std::ffi::c_int;
 use std::time::Duration;
 
-const LOOKS_PER_TIMEOUT: c_int = 10;
-const RETRIES: u32 = 20;
+const CHECKS_PER_TIMEOUT: c_int = 10;
+const SHORTEST_PERIOD_MS: c_int = 5;
+const MOST_RETRIES: u32 = 20;
 
-/// What the timer's handler works with. It is not thread-local, because finding such a value may allocate.
+/// What the timer's handler works with.
 #[derive(Clone, Copy)]
 struct Watch {
     /// The value that `log_lock_waits` had.
     logs_waits: bool,
-    /// How many looks in a row have found this process waiting.
-    looks: c_int,
-    awaited: Option<Awaited>,
+    /// How many checks in a row have found this process waiting.
+    checks: c_int,
+    last_awaited: Option<AwaitedLock>,
 }
 
-static mut WATCH: Watch = Watch { logs_waits: false, looks: 0, awaited: None };
+/// This is not thread-local, because finding such a value may allocate, which a signal handler must not do.
+static mut WATCH: Watch = Watch { logs_waits: false, checks: 0, last_awaited: None };
 
 thread_local! {
     static TIMER: OnceCell<c_int> = const { OnceCell::new() };
     static IS_WATCHING: Cell<bool> = const { Cell::new(false) };
 }
 
-extern "C-unwind" fn look() {
-    let awaited = Awaited::now();
-    // SAFETY: it is a signal handler, and only sets values that nothing else sets while the timer runs.
+/// What the next run does with the lock that ended the last one, once that lock is free.
+#[derive(Clone, Copy, PartialEq)]
+enum AfterWaiting {
+    Release,
+    /// Only a lock on a relation is kept.
+    Keep,
+}
+
+/// As [`in_subtransaction`], but after a deadlock `work` runs again, once the lock that it waited for is free. That lock
+/// is not kept, because it would upset the order that all of freshet's calls follow.
+pub fn retry<T>(work: impl FnMut() -> Result<T>) -> Result<T> {
+    // Only the outermost call retries, because it has the most locks to give up.
+    if IS_WATCHING.get() { in_subtransaction(work) } else { repeat_after_deadlocks(work, AfterWaiting::Release) }
+}
+
+/// As [`retry`], for work that locks the user's tables, whose writers may keep coming in another order. After a deadlock,
+/// the lock that the work waited for is taken first.
+pub fn in_any_order<T>(work: impl FnMut() -> Result<T>) -> Result<T> {
+    repeat_after_deadlocks(work, AfterWaiting::Keep)
+}
+
+fn repeat_after_deadlocks<T>(mut work: impl FnMut() -> Result<T>, after_waiting: AfterWaiting) -> Result<T> {
+    let is_outermost = !IS_WATCHING.get();
+    let mut awaited: Option<AwaitedLock> = None;
+    let mut retries = 0;
+    loop {
+        let mut has_begun = false;
+        let result = in_subtransaction(|| {
+            if let Some(lock) = awaited {
+                // If the other side is freshet's too, the later check lets that side give way before this one fails for good.
+                start_checking(if is_outermost { CHECKS_PER_TIMEOUT / 2 } else { 1 });
+                lock.wait(after_waiting);
+            }
+            has_begun = true;
+            start_checking(1);
+            work()
+        });
+        awaited = pause_checking().last_awaited;
+        if is_outermost {
+            IS_WATCHING.set(false);
+        } else {
+            start_checking(1);
+        }
+        // If even the wait between two runs is a deadlock, the cause is a lock from before the work, and the error stands.
+        let can_retry = has_begun && retries < MOST_RETRIES;
+        match result {
+            Err(error) if can_retry && error.is_deadlock() => retries += 1,
+            result => return result,
+        }
+    }
+}
+
+fn timer() -> c_int {
+    // SAFETY: the handler lives as long as the process.
+    TIMER.with(|timer| *timer.get_or_init(|| unsafe { compat::register_timeout(compat::ANY_FREE_TIMER, check) }))
+}
+
+/// The first check comes after so many periods, and then one comes in each.
+fn start_checking(periods: c_int) {
+    pause_checking();
+    IS_WATCHING.set(true);
+    // SAFETY: the timer is this module's own.
     unsafe {
-        let looks = if awaited.is_some() { WATCH.looks.saturating_add(1) } else { 0 };
-        WATCH = Watch { looks, awaited: awaited.or(WATCH.awaited), ..WATCH };
-        // Or each look would be logged.
-        pg_sys::log_lock_waits = WATCH.logs_waits && [0, LOOKS_PER_TIMEOUT].contains(&looks);
+        let period = (pg_sys::DeadlockTimeout / CHECKS_PER_TIMEOUT).max(SHORTEST_PERIOD_MS);
+        let first = Timestamp::now().plus(Duration::from_millis((periods * period) as u64));
+        compat::enable_timeout_every(timer(), first.0, period);
+    }
+}
+
+/// Stops the timer, and gives what it has seen since the outermost call began to watch.
+fn pause_checking() -> Watch {
+    // SAFETY: the timer is this module's own, and is stopped before its handler's state is used.
+    unsafe {
+        compat::disable_timeout(timer(), false);
+        if !IS_WATCHING.get() {
+            WATCH = Watch { logs_waits: pg_sys::log_lock_waits, checks: 0, last_awaited: None };
+        }
+        pg_sys::log_lock_waits = WATCH.logs_waits;
+        WATCH
+    }
+}
+
+/// The timer's handler. If this process is waiting for a lock, it makes PostgreSQL check for a deadlock.
+extern "C-unwind" fn check() {
+    let awaited = AwaitedLock::now();
+    // SAFETY: this signal handler only sets values that nothing else sets while the timer runs.
+    unsafe {
+        let checks = if awaited.is_some() { WATCH.checks.saturating_add(1) } else { 0 };
+        WATCH = Watch { checks, last_awaited: awaited.or(WATCH.last_awaited), ..WATCH };
+        // PostgreSQL logs a wait at each check. The user expects that only once, after `deadlock_timeout`.
+        pg_sys::log_lock_waits = WATCH.logs_waits && (checks == 0 || checks == CHECKS_PER_TIMEOUT);
         if awaited.is_some() {
             unguarded::CheckDeadLockAlert();
         }
     }
 }
 
-/// Starts looking after so many periods, or stops. Gives the last lock that was waited for.
-fn watch(periods: Option<c_int>) -> Option<Awaited> {
-    // SAFETY: the timer is this module's own, and is stopped while its handler's state is used.
-    unsafe {
-        let id = TIMER.with(|id| *id.get_or_init(|| compat::register_timeout(compat::ANY_FREE_TIMER, look)));
-        compat::disable_timeout(id, false);
-        if !IS_WATCHING.replace(periods.is_some()) {
-            WATCH = Watch { logs_waits: pg_sys::log_lock_waits, looks: 0, awaited: None };
-        }
-        let Watch { logs_waits, awaited, .. } = WATCH;
-        pg_sys::log_lock_waits = logs_waits;
-        if let Some(periods) = periods {
-            let period = (pg_sys::DeadlockTimeout / LOOKS_PER_TIMEOUT).max(5);
-            let first = Timestamp::now().plus(Duration::from_millis((periods * period) as u64));
-            compat::enable_timeout_every(id, first.0, period);
-        }
-        awaited
-    }
+/// A lock of any kind that this process has waited for.
+#[derive(Clone, Copy)]
+struct AwaitedLock {
+    tag: pg_sys::LOCKTAG,
+    mode: pg_sys::LOCKMODE,
 }
 
-/// As [`state::in_subtransaction`], but after a deadlock `work` runs again, once the lock that it waited for is free.
-/// It does not keep that lock, which would upset the order that all of freshet's calls follow.
-pub fn retry<T>(work: impl FnMut() -> Result<T>) -> Result<T> {
-    // The outermost has the most locks to give up.
-    if IS_WATCHING.get() { state::in_subtransaction(work) } else { repeat_after_deadlocks(work, false) }
-}
-
-/// For work that locks the user's tables, whose writers may keep coming in another order. After a deadlock, the
-/// lock that it waited for comes first.
-pub fn in_any_order<T>(work: impl FnMut() -> Result<T>) -> Result<T> {
-    repeat_after_deadlocks(work, true)
-}
-
-/// If even the wait between two runs is a deadlock, the cause is a lock from before the work, and the error stands.
-fn repeat_after_deadlocks<T>(mut work: impl FnMut() -> Result<T>, keeps_awaited: bool) -> Result<T> {
-    let (is_outermost, mut awaited, mut retries) = (!IS_WATCHING.get(), None::<Awaited>, 0);
-    loop {
-        let mut has_begun = false;
-        let result = state::in_subtransaction(|| {
-            if let Some(lock) = awaited {
-                // If the other side is freshet's too, it gets its turn to give way before this fails for good.
-                watch(Some(if is_outermost { LOOKS_PER_TIMEOUT / 2 } else { 1 }));
-                lock.wait(keeps_awaited);
+impl AwaitedLock {
+    /// The lock that this process is waiting for. A signal handler may call this.
+    fn now() -> Option<Self> {
+        // SAFETY: another process may end the wait meanwhile, but a lock is in shared memory, which is never unmapped.
+        unsafe {
+            let process = pg_sys::MyProc;
+            if process.is_null() {
+                return None;
             }
-            has_begun = true;
-            watch(Some(1));
-            work()
-        });
-        awaited = watch((!is_outermost).then_some(1));
-        if !has_begun || retries == RETRIES || !result.as_ref().is_err_and(|error| error.is_deadlock()) {
-            return result;
+            let lock = (&raw const (*process).waitLock).read_volatile();
+            if lock.is_null() {
+                return None;
+            }
+            Some(Self { tag: (*lock).tag, mode: (*process).waitLockMode })
         }
-        retries += 1;
+    }
+
+    /// Waits until the lock is free.
+    fn wait(self, after_waiting: AfterWaiting) {
+        let is_on_relation = self.tag.locktag_type == pg_sys::LockTagType::LOCKTAG_RELATION as u8;
+        // SAFETY: PostgreSQL made the tag, and callers are in a transaction.
+        unsafe {
+            pg_sys::LockAcquire(&self.tag, self.mode, false, false);
+            if after_waiting == AfterWaiting::Release || !is_on_relation {
+                pg_sys::LockRelease(&self.tag, self.mode, false);
+            }
+        }
     }
 }

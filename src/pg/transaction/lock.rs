@@ -1,17 +1,17 @@
-//! freshet's own locks. They show in `pg_locks` as advisory locks that no SQL function can take.
+//! Lock modes, and locks on what is no relation. freshet's own locks show in `pg_locks` as advisory locks that no SQL function can take.
 
-use super::state;
+use super::in_subtransaction;
 use crate::error::Result;
 use crate::pg::backend::database::Database;
 use pgrx::pg_sys::{self, LOCKTAG};
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 
-/// Advisory locks from SQL have 1 or 2 in this place.
+/// The last field of the tag of each of freshet's locks. Advisory locks from SQL have 1 or 2 there.
 const FRESHET: u16 = 0x4652;
 
 thread_local! {
-    /// What [`Lock::try_hold`] has taken.
+    /// The locks that [`Lock::try_hold`] has taken.
     static HELD: RefCell<BTreeSet<Lock>> = RefCell::default();
 }
 
@@ -33,6 +33,13 @@ pub enum LockMode {
     Exclusive = pg_sys::ExclusiveLock as isize,
     /// Keeps out readers too.
     AccessExclusive = pg_sys::AccessExclusiveLock as isize,
+}
+
+/// Whose end releases a lock.
+#[derive(Clone, Copy, PartialEq)]
+enum Owner {
+    Transaction,
+    Session,
 }
 
 impl Lock {
@@ -57,65 +64,71 @@ impl Lock {
         }
     }
 
-    fn acquire(self, mode: LockMode, session: bool, wait: bool) -> bool {
+    fn acquire(self, mode: LockMode, owner: Owner) {
         // SAFETY: the tag is well formed, and a lock for the transaction is taken in one.
-        unsafe {
-            pg_sys::LockAcquire(&self.tag(), mode as i32, session, !wait)
-                != pg_sys::LockAcquireResult::LOCKACQUIRE_NOT_AVAIL
-        }
+        unsafe { pg_sys::LockAcquire(&self.tag(), mode as i32, owner == Owner::Session, false) };
     }
 
-    fn release_from(self, mode: LockMode, session: bool) {
+    fn try_acquire(self, mode: LockMode, owner: Owner) -> bool {
+        // SAFETY: the tag is well formed, and a lock for the transaction is taken in one.
+        let outcome = unsafe { pg_sys::LockAcquire(&self.tag(), mode as i32, owner == Owner::Session, true) };
+        outcome != pg_sys::LockAcquireResult::LOCKACQUIRE_NOT_AVAIL
+    }
+
+    fn release_from(self, mode: LockMode, owner: Owner) {
         // SAFETY: releasing a lock that is not held only warns.
-        unsafe { pg_sys::LockRelease(&self.tag(), mode as i32, session) };
+        unsafe { pg_sys::LockRelease(&self.tag(), mode as i32, owner == Owner::Session) };
     }
 
-    /// Until the transaction ends.
+    /// Waits for the lock, and keeps it until the transaction ends. Catalog changes made during the wait are then seen.
     pub fn take(self, mode: LockMode) {
-        self.acquire(mode, false, true);
+        self.acquire(mode, Owner::Transaction);
         // SAFETY: callers are in a transaction.
         unsafe { pg_sys::AcceptInvalidationMessages() }
     }
 
+    /// Takes the lock until the transaction ends, if it is free.
     pub fn try_take(self, mode: LockMode) -> bool {
-        self.acquire(mode, false, false)
+        self.try_acquire(mode, Owner::Transaction)
     }
 
+    /// Releases what [`Self::take`] or [`Self::try_take`] has taken.
     pub fn release(self, mode: LockMode) {
-        self.release_from(mode, false);
+        self.release_from(mode, Owner::Transaction);
     }
 
-    /// Exclusively, until the process ends or [`Self::let_go`].
+    /// Takes the lock exclusively if it is free, until the process ends or calls [`Self::let_go`].
     pub fn try_hold(self) -> bool {
-        let is_held = self.acquire(LockMode::Exclusive, true, false);
+        let is_held = self.try_acquire(LockMode::Exclusive, Owner::Session);
         if is_held {
             HELD.with_borrow_mut(|held| held.insert(self));
         }
         is_held
     }
 
-    /// By this process, through [`Self::try_hold`].
+    /// Whether this process has the lock from [`Self::try_hold`].
     pub fn is_held(self) -> bool {
         HELD.with_borrow(|held| held.contains(&self))
     }
 
-    /// Until the process ends.
-    pub fn share(self) {
-        self.acquire(LockMode::Share, true, true);
-    }
-
+    /// Releases what [`Self::try_hold`] has taken.
     pub fn let_go(self) {
         HELD.with_borrow_mut(|held| held.remove(&self));
-        self.release_from(LockMode::Exclusive, true);
+        self.release_from(LockMode::Exclusive, Owner::Session);
+    }
+
+    /// Waits for a share of the lock, and keeps it until the process ends.
+    pub fn share(self) {
+        self.acquire(LockMode::Share, Owner::Session);
     }
 
     /// Whether another process holds, or waits for, a mode that conflicts with this one.
     pub fn is_contended(self, mode: LockMode) -> bool {
-        let free = self.acquire(mode, true, false);
-        if free {
-            self.release_from(mode, true);
+        let is_free = self.try_acquire(mode, Owner::Session);
+        if is_free {
+            self.release_from(mode, Owner::Session);
         }
-        !free
+        !is_free
     }
 }
 
@@ -129,40 +142,13 @@ pub fn keeping_held<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     for lock in &held {
         lock.take(LockMode::Exclusive);
     }
-    let result = state::in_subtransaction(work);
-    // Nothing tells which of them are left, and a lock that is taken twice has to be released twice.
+    let result = in_subtransaction(work);
+    // Nothing tells which of the session's locks are left, and a lock that is taken twice has to be released twice.
+    // So all are released, and taken again.
     // SAFETY: the lock method is one of PostgreSQL's.
     unsafe { pg_sys::LockReleaseSession(pg_sys::USER_LOCKMETHOD as _) };
     for lock in held {
         lock.try_hold();
     }
     result
-}
-
-/// A lock of any kind that this process has waited for.
-#[derive(Clone, Copy)]
-pub struct Awaited(LOCKTAG, pg_sys::LOCKMODE);
-
-impl Awaited {
-    /// For a signal handler.
-    pub fn now() -> Option<Self> {
-        // SAFETY: another process may end the wait meanwhile, but a lock is in shared memory, which is never unmapped.
-        unsafe {
-            let process = Some(pg_sys::MyProc).filter(|it| !it.is_null())?;
-            let lock = Some((&raw const (*process).waitLock).read_volatile()).filter(|it| !it.is_null())?;
-            Some(Self((*lock).tag, (*process).waitLockMode))
-        }
-    }
-
-    /// Waits until it is free. Only a lock on a relation is kept.
-    pub fn wait(self, keeps: bool) {
-        let Self(tag, mode) = self;
-        // SAFETY: PostgreSQL made the tag, and callers are in a transaction.
-        unsafe {
-            pg_sys::LockAcquire(&tag, mode, false, false);
-            if !keeps || tag.locktag_type != pg_sys::LockTagType::LOCKTAG_RELATION as u8 {
-                pg_sys::LockRelease(&tag, mode, false);
-            }
-        }
-    }
 }

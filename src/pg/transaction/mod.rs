@@ -1,11 +1,16 @@
 //! The current transaction, its snapshots and its locks.
 
 pub mod deadlock;
+mod events;
 pub mod held_snapshot;
 pub mod lock;
 pub mod snapshot;
 mod state;
+mod subtransaction;
 pub mod timer;
 pub mod wal;
 
-pub use state::*;
+pub use events::{TransactionEvent, listen};
+pub use state::{check_writable, in_recovery, is_read_only, read_only, uses_transaction_snapshot, xid, xid_if_any};
+pub use subtransaction::{SubXactId, dry_run, in_subtransaction, level, try_or_none};
+pub use wal::wal_position;

@@ -1,6 +1,6 @@
 //! A limit on how long a piece of work may take.
 
-use super::state;
+use super::in_subtransaction;
 use crate::error::{Error, Result};
 use crate::pg::backend::time::Timestamp;
 use crate::pg::ffi::compat;
@@ -9,42 +9,53 @@ use std::cell::{Cell, OnceCell};
 use std::ffi::c_int;
 use std::time::Duration;
 
-/// The work may catch a cancellation and carry on.
+/// The work may catch a cancellation and carry on, so the timer cancels it again at this interval.
 const REPEAT_MS: c_int = 100;
 
 thread_local! {
-    static ID: OnceCell<c_int> = const { OnceCell::new() };
+    static TIMER: OnceCell<c_int> = const { OnceCell::new() };
+    /// The earliest deadline of the work that is running.
     static DEADLINE: Cell<Option<Timestamp>> = const { Cell::new(None) };
 }
 
-fn set(deadline: Option<Timestamp>) {
-    extern "C-unwind" fn cancel() {
-        // SAFETY: it is a signal handler, and only sets flags.
-        unsafe { compat::StatementCancelHandler(pg_sys::SIGINT as c_int) }
+/// Runs `work` in a subtransaction, which is rolled back if `work` fails or outlasts the limit. `too_late` makes the
+/// error for the second case. Limits nest.
+pub fn within<T>(limit: Option<Duration>, work: impl FnOnce() -> Result<T>, too_late: impl Fn() -> Error) -> Result<T> {
+    let outer_deadline = DEADLINE.get();
+    let own_deadline = limit.map(|limit| Timestamp::now().plus(limit));
+    let earliest_deadline = [outer_deadline, own_deadline].into_iter().flatten().min();
+    let result = in_subtransaction(|| {
+        set_deadline(earliest_deadline);
+        let value = work()?;
+        set_deadline(outer_deadline);
+        if has_passed(own_deadline) { Err(too_late()) } else { Ok(value) }
+    });
+    set_deadline(outer_deadline);
+    match result {
+        Err(_) if has_passed(own_deadline) => Err(too_late()),
+        result => result,
     }
-    // SAFETY: the timer is this module's own, and a cancellation is taken back only if it may have caused one.
+}
+
+fn has_passed(deadline: Option<Timestamp>) -> bool {
+    deadline.is_some_and(|deadline| deadline <= Timestamp::now())
+}
+
+fn set_deadline(deadline: Option<Timestamp>) {
+    // SAFETY: the timer is this module's own. A cancellation is taken back only if this timer may have caused it.
     unsafe {
-        let id = ID.with(|id| *id.get_or_init(|| compat::register_timeout(compat::ANY_FREE_TIMER, cancel)));
-        compat::disable_timeout(id, false);
-        if DEADLINE.replace(deadline).is_some_and(|previous| previous <= Timestamp::now()) {
+        let timer = TIMER.with(|timer| *timer.get_or_init(|| compat::register_timeout(compat::ANY_FREE_TIMER, cancel)));
+        compat::disable_timeout(timer, false);
+        if has_passed(DEADLINE.replace(deadline)) {
             pg_sys::QueryCancelPending = 0;
         }
         if let Some(deadline) = deadline {
-            compat::enable_timeout_every(id, deadline.0, REPEAT_MS);
+            compat::enable_timeout_every(timer, deadline.0, REPEAT_MS);
         }
     }
 }
 
-/// Runs `work` in a subtransaction, which is rolled back if it fails or outlasts the limit. Limits nest.
-pub fn within<T>(limit: Option<Duration>, work: impl FnOnce() -> Result<T>, late: impl Fn() -> Error) -> Result<T> {
-    let (outer, own) = (DEADLINE.get(), limit.map(|limit| Timestamp::now().plus(limit)));
-    let is_late = || own.is_some_and(|deadline| deadline <= Timestamp::now());
-    let result = state::in_subtransaction(|| {
-        set(own.into_iter().chain(outer).min());
-        let value = work()?;
-        set(outer);
-        if is_late() { Err(late()) } else { Ok(value) }
-    });
-    set(outer);
-    result.map_err(|error| if is_late() { late() } else { error })
+extern "C-unwind" fn cancel() {
+    // SAFETY: the function is a signal handler, and only sets flags.
+    unsafe { compat::StatementCancelHandler(pg_sys::SIGINT as c_int) }
 }
