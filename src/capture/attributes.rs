@@ -82,6 +82,52 @@ impl Log {
         self.rename_attribute(column, &format!("{}{}", superseded_prefix(column), catalog::next_id()?))
     }
 
+    /// Stops logging these columns, and keeps the pending values of each under its second name. Values of a user's
+    /// type become text, so that the log does not keep that type from being dropped.
+    pub fn set_aside(self, columns: &[(String, String)]) -> Result<()> {
+        if columns.is_empty() {
+            return Ok(());
+        }
+        let held = self.held_columns();
+        for (column, new_name) in columns {
+            if held.contains(column) {
+                self.retire_column(column)?;
+            }
+            self.rename_column(column, new_name)?;
+        }
+        let attributes = self.row_type()?.columns();
+        if attributes
+            .iter()
+            .any(|attribute| attribute.name.starts_with(SUPERSEDED_PREFIX) && !attribute.has_builtin_type())
+        {
+            self.compact()?;
+        }
+        Ok(())
+    }
+
+    /// Those of these columns that the log has an attribute for, superseded or not.
+    pub fn columns_with_values(self, columns: &[String]) -> Vec<String> {
+        let attributes = self.attributes();
+        let mut found = Vec::new();
+        for column in columns {
+            let prefix = superseded_prefix(column);
+            if attributes.iter().any(|name| name == column || name.starts_with(&prefix)) {
+                found.push(column.clone());
+            }
+        }
+        found
+    }
+
+    /// Drops each superseded attribute that belongs neither to a logged column nor to one of `shown`.
+    pub fn remove_superseded_except(self, shown: &[String]) -> Result<()> {
+        let held = self.held_columns();
+        let prefixes: Vec<String> = held.iter().chain(shown).map(|column| superseded_prefix(column)).collect();
+        let mut unused = self.attributes();
+        unused.retain(|name| name.starts_with(SUPERSEDED_PREFIX));
+        unused.retain(|name| !prefixes.iter().any(|prefix| name.starts_with(prefix)));
+        self.remove_columns(&unused)
+    }
+
     pub fn rename_column(self, from: &str, to: &str) -> Result<()> {
         let (old, new) = (superseded_prefix(from), superseded_prefix(to));
         self.attributes().iter().try_for_each(|name| match name.strip_prefix(&old) {

@@ -79,22 +79,26 @@ impl Log {
         })
     }
 
+    /// Whether DDL can read all the source's rows without holding up its users for long.
+    pub fn has_small_source(self) -> bool {
+        self.source.estimated_rows() <= FEW_ROWS
+    }
+
     /// Logs that these columns, which the log has NULL for so far, have values in every row.
     pub fn log_filled(self, filled: &[String]) -> Result<()> {
         self.log_rows(|shape, append| Ok(self.each_filled(shape, filled, |rows| append(None, rows.map(Some)))))
     }
 
     /// As [`Self::log_filled`], for each of these readers alone, and only in the rows that it has yet to see come.
-    /// Later changes would not cancel those otherwise. The readers in `recording` get every row, if there are few.
-    pub fn log_filled_for(self, readers: &[Unread], recording: &[i32], filled: &[String]) -> Result<()> {
+    /// Later changes would not cancel those otherwise. The readers in `in_all_rows` get every row.
+    pub fn log_filled_for(self, readers: &[Unread], in_all_rows: &[i32], filled: &[String]) -> Result<()> {
         write::flush();
-        let is_small = self.source.estimated_rows() <= FEW_ROWS;
         self.log_rows(|shape, append| {
             let columns = self.logged()?;
             let names: Vec<&str> = columns.iter().map(|it| it.name.as_str()).collect();
             let (projection, mut awaited) = (Projection::new(self.row_type()?, &names, &columns)?, Vec::new());
             for unread in readers {
-                if is_small && recording.contains(&unread.reader) {
+                if in_all_rows.contains(&unread.reader) {
                     awaited.push((unread.reader, None));
                     continue;
                 }

@@ -1,7 +1,7 @@
 //! The code that goes with each logged row: what happened to it, and when within its transaction.
 
 use super::raw::changes::Marks;
-use crate::frontier::Era;
+use crate::frontier::{Era, Xid};
 
 /// A WAL position fits this many bits until 4 PB have been written.
 const LSN_BITS: u32 = 52;
@@ -41,6 +41,16 @@ pub fn sequence(code: i64) -> i64 {
 /// Rises in commit order for any one row. A restore starts the WAL again, but in a later era.
 pub fn version(era: Era, lsn: i64) -> i64 {
     i64::from(era) << LSN_BITS | lsn
+}
+
+/// A point in a transaction that has locked out the source's other writers. Each change is before it or after it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct LogPoint {
+    /// Earlier transactions have a lower version. This one and later ones do not.
+    pub version: i64,
+    pub xid: Xid,
+    /// The number of the transaction's last change before the point.
+    pub sequence: i64,
 }
 
 impl Operation {

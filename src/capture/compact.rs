@@ -56,8 +56,16 @@ impl Log {
         for attributes in families.values_mut() {
             attributes.sort_by_key(|attribute| attribute.name.starts_with(SUPERSEDED_PREFIX));
             let newest = &attributes[0];
-            declarations.push(sql!("{name} {of}", name = Sql::name(&newest.name), of = newest.base_type()));
-            values.push(merged(attributes, columns.iter().find(|column| column.name == newest.name)));
+            let name = Sql::name(&newest.name);
+            let value = merged(attributes, columns.iter().find(|column| column.name == newest.name));
+            if newest.name.starts_with(SUPERSEDED_PREFIX) && !newest.has_builtin_type() {
+                // No column has this type any more, so its owner may drop it. `concat` runs no cast of a user's.
+                declarations.push(sql!("{name} text", name));
+                values.push(sql!("CASE num_nulls({value}) WHEN 0 THEN concat({value}) END", value));
+            } else {
+                declarations.push(sql!("{name} {of}", name, of = newest.base_type()));
+                values.push(value);
+            }
         }
         let old_type = QualifiedName::internal(format!("row_{}_old", self.id));
         catalog::execute(&sql!(

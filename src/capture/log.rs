@@ -74,6 +74,18 @@ impl Log {
         }
     }
 
+    /// Tells one stream that it can follow the log up to here only.
+    pub fn mark_gap_for(self, reader: i32, reason: &str) {
+        if let Ok(target) = self.target() {
+            // What this transaction has changed so far comes before the gap.
+            write::flush();
+            write::append_gap(
+                LogTarget { reader: Some(reader), ..target },
+                Gap { reason: reason.into(), column: None },
+            );
+        }
+    }
+
     /// With no columns and no triggers yet.
     pub(super) fn create(source: Relation) -> Result<Self> {
         let log = Self { id: catalog::next_id()?, source };

@@ -18,11 +18,11 @@ mod trim;
 mod watermark;
 mod write;
 
-pub use change::Operation;
+pub use change::{LogPoint, Operation};
 pub use fills::Fill;
 pub use log::Log;
 pub use read::{Backlog, TransactionId};
-pub use replay::Unread;
+pub use replay::{PendingGap, ReplayedChange, Unread};
 pub use subscribe::{forget_reader, is_ready_for, lock_to_forget, mention_virtual_columns, narrow_logs_of, subscribe};
 pub use trigger::on_change;
-pub use write::{flush, frontier_now, init, set_source_commit_time, source_commit_time};
+pub use write::{flush, frontier_now, init, log_point_now, set_source_commit_time, source_commit_time};

@@ -12,7 +12,7 @@ use std::collections::BTreeMap;
 
 pub type TransactionId = (Era, Xid);
 
-fn transaction_of(batch: &Batch) -> TransactionId {
+pub(super) fn transaction_of(batch: &Batch) -> TransactionId {
     (batch.header.position.era, batch.header.position.xid)
 }
 

@@ -1,12 +1,14 @@
-//! Reads the committed changes in a log one by one, each with its transaction's commit.
+//! Reads the committed changes in a log one by one, each with its transaction's commit. Streams and histories read
+//! in this way, because they need every change and its time.
 
-use super::change::{self, Operation};
+use super::change::{self, LogPoint, Operation};
 use super::log::Log;
-use super::raw::batch::{self, Batch, Commit, Projection};
+use super::raw::batch::{self, Batch, Commit, Gap, Projection};
 use super::raw::changes::{Marks, Origin};
+use super::read::{TransactionId, gap_in, transaction_of};
 use crate::catalog;
 use crate::error::{Error, Result};
-use crate::frontier::{Frontier, Position};
+use crate::frontier::{Frontier, Position, Xid};
 use crate::pg::relation::Column;
 use crate::pg::transaction;
 use crate::rows::values::Values;
@@ -17,59 +19,146 @@ const SEARCHED_BATCHES: usize = 100;
 /// What a reader of committed transactions has yet to read, as the active snapshot sees it.
 pub struct Unread<'a> {
     pub log: Log,
-    /// The id under which it may have initial rows.
+    /// The id in the reader's initial rows, and in the other batches that are for it alone.
     pub reader: i32,
     pub frontier: &'a Frontier,
+}
+
+/// All that the log knows of a change, but for its row.
+#[derive(Clone, Copy)]
+pub struct ReplayedChange {
+    pub operation: Operation,
+    pub origin: Origin,
+    pub marks: Marks,
+    xid: Xid,
+}
+
+impl ReplayedChange {
+    pub fn is_after(&self, point: LogPoint) -> bool {
+        self.origin.version >= point.version && (self.xid != point.xid || self.origin.sequence > point.sequence)
+    }
+}
+
+/// A gap that a reader has yet to pass.
+pub struct PendingGap {
+    pub gap: Gap,
+    pub position: Position,
+    /// The version of the gap's transaction. The highest possible if that is the current transaction.
+    version: i64,
+}
+
+impl PendingGap {
+    /// Whether a batch, whose transaction has this version, was logged before the gap.
+    fn follows(&self, batch: Position, version: i64) -> bool {
+        (version, batch.ordinal) <= (self.version, self.position.ordinal)
+    }
+}
+
+/// `None` if the current transaction has written nothing.
+fn own_transaction() -> Result<Option<TransactionId>> {
+    let era = catalog::era()?;
+    Ok(transaction::xid_if_any().map(|xid| (era, xid)))
 }
 
 impl Unread<'_> {
     /// Visits the initial rows, then each transaction's batches in order, for as long as `visit` says to go on.
     pub(super) fn batches_with_own(&self, mut visit: impl FnMut(&Batch) -> bool) -> Result<()> {
-        let mut going = true;
+        let mut goes_on = true;
         self.log.initial_rows(self.reader, |batch| {
-            going = visit(batch);
-            going
+            goes_on = visit(batch);
+            goes_on
         })?;
-        self.log.pending_for(Some(self.reader), self.frontier, |batch| going && visit(batch))
+        self.log.pending_for(Some(self.reader), self.frontier, |batch| goes_on && visit(batch))
     }
 
-    /// Leaves out this transaction's.
+    /// As [`Self::batches_with_own`], without the batches of the current transaction.
     fn batches(&self, mut visit: impl FnMut(&Batch) -> bool) -> Result<()> {
-        let own = transaction::xid_if_any().zip(Some(catalog::era()?));
-        self.batches_with_own(|batch| {
-            own == Some((batch.header.position.xid, batch.header.position.era)) || visit(batch)
-        })
+        let own = own_transaction()?;
+        self.batches_with_own(|batch| own == Some(transaction_of(batch)) || visit(batch))
     }
 
-    /// Whether there is not even a batch without changes.
-    pub fn is_empty(&self) -> Result<bool> {
-        let mut is_empty = true;
-        self.batches(|_| {
-            is_empty = false;
-            false
-        })?;
-        Ok(is_empty)
-    }
-
-    /// False only if there is no such change and no gap in the columns. Costs the same for any backlog.
-    pub fn may_have(&self, columns: &[String], wanted: impl Fn(Operation, Marks) -> bool) -> Result<bool> {
-        let (mut found, mut searched) = (false, 0);
+    /// Whether `is_wanted` holds for a committed batch. The search stops at the first.
+    fn any_batch(&self, mut is_wanted: impl FnMut(&Batch) -> bool) -> Result<bool> {
+        let mut found = false;
         self.batches(|batch| {
-            searched += 1;
-            found = searched > SEARCHED_BATCHES
-                || super::read::gap_in(batch, columns).is_some()
-                || batch.changes().into_iter().any(|code| wanted(change::operation(code), change::marks(code)));
+            found = is_wanted(batch);
             !found
         })?;
         Ok(found)
     }
 
+    /// Whether there is not even a batch without changes.
+    pub fn is_empty(&self) -> Result<bool> {
+        Ok(!self.any_batch(|_| true)?)
+    }
+
+    /// Whether there is a change, committed or of the current transaction.
+    pub fn has_changes_with_own(&self) -> Result<bool> {
+        let mut found = false;
+        self.batches_with_own(|batch| {
+            found = !batch.changes().is_empty();
+            !found
+        })?;
+        Ok(found)
+    }
+
+    /// False only if there is no such change and no gap in the columns. Costs the same for any backlog.
+    pub fn may_have(&self, columns: &[String], is_wanted: impl Fn(Operation, Marks) -> bool) -> Result<bool> {
+        let mut searched = 0;
+        self.any_batch(|batch| {
+            searched += 1;
+            searched > SEARCHED_BATCHES
+                || gap_in(batch, columns).is_some()
+                || batch.changes().into_iter().any(|code| is_wanted(change::operation(code), change::marks(code)))
+        })
+    }
+
     /// Whether there is anything but inserts.
     pub fn removes_rows(&self) -> Result<bool> {
+        self.any_batch(|batch| batch.changes().into_iter().any(|code| change::operation(code) != Operation::Insert))
+    }
+
+    /// The gaps that concern a reader of these columns, in the order of their commits.
+    pub fn gaps(&self, columns: &[String]) -> Result<Vec<PendingGap>> {
+        let mut headers = Vec::new();
+        self.batches_with_own(|batch| {
+            if gap_in(batch, columns).is_some() {
+                headers.push(batch.header.clone());
+            }
+            true
+        })?;
+        let own = own_transaction()?;
+        let mut gaps = Vec::new();
+        for header in headers {
+            let Some(gap) = header.gap else { continue };
+            let position = header.position;
+            let version = if own == Some((position.era, position.xid)) {
+                i64::MAX
+            } else {
+                change::version(position.era, self.commit_from(position)?.lsn)
+            };
+            gaps.push(PendingGap { gap, position, version });
+        }
+        gaps.sort_by_key(|gap| (gap.version, gap.position));
+        Ok(gaps)
+    }
+
+    /// Whether a committed change comes before the gap.
+    pub fn has_changes_before(&self, gap: &PendingGap) -> Result<bool> {
         let mut found = false;
-        self.batches(|batch| {
-            found = batch.changes().into_iter().any(|code| change::operation(code) != Operation::Insert);
-            !found
+        self.replay_before(Some(gap), &[], |_, _| {
+            found = true;
+            Ok(())
+        })?;
+        Ok(found)
+    }
+
+    /// Whether a committed change comes before the point.
+    pub fn has_changes_until(&self, point: LogPoint) -> Result<bool> {
+        let mut found = false;
+        self.replay_before(None, &[], |change, _| {
+            found |= !change.is_after(point);
+            Ok(())
         })?;
         Ok(found)
     }
@@ -80,46 +169,66 @@ impl Unread<'_> {
         columns: &[Column],
         mut visit: impl FnMut(Operation, Origin, &Values) -> Result<()>,
     ) -> Result<()> {
-        self.replay_marked(columns, |operation, origin, _, row| visit(operation, origin, row))
-    }
-
-    /// As [`Self::replay`], with each change's marks.
-    pub fn replay_marked(
-        &self,
-        columns: &[Column],
-        mut visit: impl FnMut(Operation, Origin, Marks, &Values) -> Result<()>,
-    ) -> Result<()> {
         let names: Vec<&str> = columns.iter().map(|column| column.name.as_str()).collect();
         let projection = Projection::new(self.log.row_type()?, &names, columns)?;
-        let (mut known, mut outcome) = (None, Ok(()));
-        let mut replay = |batch: &Batch| {
-            let Position { era, xid, .. } = batch.header.position;
-            let commit = match known {
-                Some((transaction, commit)) if transaction == (era, xid) => commit,
-                _ => known.insert(((era, xid), self.commit_of(batch)?)).1,
+        self.replay_as(&projection, None, |change, row| visit(change.operation, change.origin, row))
+    }
+
+    /// As [`Self::replay`], for the changes before `end`. The log may hold the columns in other types.
+    pub fn replay_before(
+        &self,
+        end: Option<&PendingGap>,
+        columns: &[Column],
+        visit: impl FnMut(ReplayedChange, &Values) -> Result<()>,
+    ) -> Result<()> {
+        self.replay_as(&Projection::converting(self.log.row_type()?, columns), end, visit)
+    }
+
+    fn replay_as(
+        &self,
+        projection: &Projection,
+        end: Option<&PendingGap>,
+        mut visit: impl FnMut(ReplayedChange, &Values) -> Result<()>,
+    ) -> Result<()> {
+        let mut last_commit = None;
+        let mut replay_batch = |batch: &Batch| {
+            let position = batch.header.position;
+            let commit = match (batch.header.commit, last_commit) {
+                (_, Some((transaction, commit))) if transaction == transaction_of(batch) => commit,
+                (Some(commit), _) => commit,
+                (None, _) => self.commit_from(position)?,
             };
-            let (version, committed_at) = (change::version(era, commit.lsn), commit.at);
-            batch.rows(&projection).try_for_each(|(code, row)| {
-                let origin = Origin { version, sequence: change::sequence(code), committed_at };
-                visit(change::operation(code), origin, change::marks(code), &row)
-            })
+            last_commit = Some((transaction_of(batch), commit));
+            let version = change::version(position.era, commit.lsn);
+            if end.is_some_and(|gap| !gap.follows(position, version)) {
+                return Ok(());
+            }
+            for (code, row) in batch.rows(projection) {
+                let change = ReplayedChange {
+                    operation: change::operation(code),
+                    origin: Origin { version, sequence: change::sequence(code), committed_at: commit.at },
+                    marks: change::marks(code),
+                    xid: position.xid,
+                };
+                visit(change, &row)?;
+            }
+            Ok(())
         };
+        let mut outcome = Ok(());
         self.batches(|batch| {
-            outcome = replay(batch);
+            outcome = replay_batch(batch);
             outcome.is_ok()
         })?;
         outcome
     }
 
-    /// It is on the transaction's last batch.
-    fn commit_of(&self, batch: &Batch) -> Result<Commit> {
-        let (first, mut commit) = (batch.header.position, batch.header.commit);
-        if commit.is_none() {
-            batch::scan(self.log.table()?, &[first..=Position { ordinal: i64::MAX, ..first }], |later| {
-                commit = later.header.commit;
-                commit.is_none()
-            });
-        }
+    /// The commit of the batch at `first`, which is on the last batch of its transaction.
+    fn commit_from(&self, first: Position) -> Result<Commit> {
+        let mut commit = None;
+        batch::scan(self.log.table()?, &[first..=Position { ordinal: i64::MAX, ..first }], |batch| {
+            commit = batch.header.commit;
+            commit.is_none()
+        });
         commit.ok_or_else(|| Error::internal(format!("the log of {} lacks a commit", self.log.source)))
     }
 }

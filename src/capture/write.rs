@@ -1,7 +1,7 @@
 //! Writes a transaction's changes to the logs: whenever a page is full, before they are read, and at commit.
 
 use super::buffer::Buffer;
-use super::change::{self, Operation};
+use super::change::{self, LogPoint, Operation};
 use super::raw::batch::{self, Commit, Gap, Header, Packed};
 use super::raw::changes::Marks;
 use super::raw::provenance::Provenance;
@@ -217,4 +217,13 @@ pub fn frontier_now() -> Result<Frontier> {
     let reader =
         Position { era: catalog::era()?, xid: transaction::xid(), ordinal: TRANSACTION.with_borrow(|it| it.ordinal) };
     Ok(Frontier { reader, snapshot: snapshot::active() })
+}
+
+/// The point that this transaction has reached. It must have written since it locked the source.
+pub fn log_point_now() -> Result<LogPoint> {
+    Ok(LogPoint {
+        version: change::version(catalog::era()?, transaction::wal_position() as i64),
+        xid: transaction::xid(),
+        sequence: TRANSACTION.with_borrow(|state| state.sequence),
+    })
 }

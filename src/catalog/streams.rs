@@ -74,6 +74,12 @@ pub fn is_deferrable_key(table: Relation, key: &Vec<String>) -> Result<bool> {
     Ok(!query(sql, &[&table, key], |_| Ok(()))?.is_empty())
 }
 
+/// Whether a physical standby is receiving this server's WAL. A logical subscriber is connected to a database.
+pub fn has_standby() -> Result<bool> {
+    let sql = "SELECT FROM pg_stat_activity WHERE backend_type = 'walsender' AND datid IS NULL";
+    Ok(!query(sql, &[], |_| Ok(()))?.is_empty())
+}
+
 /// Each as `ALTER VIEW ... SET` takes it.
 pub fn view_options(view: Relation) -> Result<Vec<Sql>> {
     query(

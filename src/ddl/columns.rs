@@ -2,17 +2,17 @@
 
 use super::journal;
 use super::raw::Command;
-use crate::capture::{Log, Unread};
+use crate::capture::{self, Log, LogPoint, Unread};
 use crate::catalog::definitions::{self, TableKind};
 use crate::catalog::readers::{self, Subscription};
-use crate::catalog::streams::{self, Stream};
+use crate::catalog::streams::{self, Stream, StreamMode};
 use crate::catalog::system_catalogs;
 use crate::error::{Error, Result};
 use crate::pg::backend::{identity, session};
 use crate::pg::relation::{Column, Relation};
 use crate::pg::transaction;
-use crate::{scd, stream};
-use std::slice;
+use crate::scd;
+use crate::stream::{self, FollowStage};
 
 /// What this transaction has done to the columns of one source.
 #[derive(Clone, Default)]
@@ -21,8 +21,8 @@ pub struct ColumnNotes {
     gained: Vec<Column>,
     /// The name of one that it dropped, and one of `gained` that had a value wherever that had.
     heirs: Vec<(String, Column)>,
-    /// Those that it dropped, with what they were if the log still has their values.
-    lost: Vec<(String, Option<Column>)>,
+    /// Those that it dropped, with what they were if the log still has their values, and with when they went.
+    lost: Vec<(String, Option<Column>, LogPoint)>,
     /// Those that it renamed, as they were.
     renamed: Vec<Column>,
     /// The names that renames have given, and that no column had before. Others may pass through them.
@@ -41,8 +41,36 @@ pub fn streams_on(log: Log) -> Result<Vec<Stream>> {
 
 pub fn outdate(log: Log, reason: &str, applies: impl Fn(&Subscription) -> bool) -> Result<()> {
     let reason = format!("{} {reason}", log.source.described());
-    let subscriptions = readers::subscriptions_to(log.id)?;
-    subscriptions.iter().filter(|it| applies(it)).try_for_each(|it| readers::outdate(it.reader, log.id, &reason))
+    for subscription in readers::subscriptions_to(log.id)? {
+        if !applies(&subscription) {
+            continue;
+        }
+        match streams::among(&vec![subscription.reader])?.pop() {
+            Some(stream) => stream::make_stale(&stream, &reason)?,
+            None => readers::outdate(subscription.reader, log.id, &reason)?,
+        }
+    }
+    Ok(())
+}
+
+/// Takes these columns out of the log. The values that a stream has yet to deliver stay, under other names.
+fn discard(log: Log, columns: &[(String, LogPoint)]) -> Result<()> {
+    let names: Vec<String> = columns.iter().map(|(name, _)| name.clone()).collect();
+    let names = log.columns_with_values(&names);
+    if names.is_empty() {
+        return Ok(());
+    }
+    let mut set_aside = Vec::new();
+    for (name, lost_at) in columns.iter().filter(|(name, _)| names.contains(name)) {
+        set_aside.push((name.clone(), stream::name_for_kept_values(*lost_at)?));
+    }
+    let mut kept = Vec::new();
+    for stream in streams_on(log)? {
+        kept.extend(stream::keep_pending_values(stream, &set_aside)?);
+    }
+    set_aside.retain(|(name, _)| kept.contains(name));
+    log.set_aside(&set_aside)?;
+    log.remove_columns(&names)
 }
 
 /// The name stands for other values now. If they are `equal` ones, only a reader that can start again minds.
@@ -103,7 +131,13 @@ pub fn before_loss(log: Log, dropped: &[(String, bool)]) -> Result<()> {
 }
 
 /// After `ALTER TABLE`. Some columns are still there, but with their values replaced.
-pub fn reshaped(command: &Command, log: Log, before: &[Column], is_replaced: impl Fn(&String) -> bool) -> Result<()> {
+pub fn reshaped(
+    command: &Command,
+    log: Log,
+    before: &[Column],
+    was_rewritten: bool,
+    is_replaced: impl Fn(&String) -> bool,
+) -> Result<()> {
     let keeps_values = |old: &Column, new: &Column| (old.is(new) && !is_replaced(&new.name)) || log.source.is_empty();
     let Unlogged { mut gained, replaced } = adapt(log, before, keeps_values)?;
     for column in gained.clone() {
@@ -125,7 +159,12 @@ pub fn reshaped(command: &Command, log: Log, before: &[Column], is_replaced: imp
     }
     if replaced.is_empty() {
         log.note_filled(&histories, &filled)?;
-        return log.log_filled_for(&unread, &histories, &filled);
+        let mut in_all_rows = if log.has_small_source() { histories } else { Vec::new() };
+        if was_rewritten {
+            let streams = streams_on(log)?.into_iter().filter(|stream| stream.mode != StreamMode::AppendOnly);
+            in_all_rows.extend(streams.map(|stream| stream.id));
+        }
+        return log.log_filled_for(&unread, &in_all_rows, &filled);
     }
     // A history gets the new values as of this transaction. A stream is stale.
     filled.extend(replaced);
@@ -160,7 +199,8 @@ pub fn adapt(log: Log, before: &[Column], keeps_values: impl Fn(&Column, &Column
             }
         }
     }
-    log.remove_columns(&unlogged.replaced)?;
+    let now = capture::log_point_now()?;
+    discard(log, &unlogged.replaced.iter().map(|name| (name.clone(), now)).collect::<Vec<_>>())?;
     let (is_followed, has_snapshot) = (readers::any_needs_every_change(log.id)?, has_snapshot(log)?);
     for new in after.into_iter().filter(|new| !before.iter().any(|it| it.name == new.name)) {
         // Writers are locked out now. Left to the refresh that needs the column, they would have to wait for that.
@@ -173,7 +213,7 @@ pub fn adapt(log: Log, before: &[Column], keeps_values: impl Fn(&Column, &Column
     log.add_columns(&added)?;
     // The notes have it called again before the commit.
     notes(log, |_| ());
-    streams_on(log)?.into_iter().try_for_each(|it| stream::follow_columns(it, false))?;
+    streams_on(log)?.into_iter().try_for_each(|it| stream::follow_columns(it, FollowStage::AfterCommand))?;
     Ok(unlogged)
 }
 
@@ -184,7 +224,7 @@ fn has_snapshot(log: Log) -> Result<bool> {
 
 /// Whether this transaction has dropped a logged column of that name.
 fn was_lost(log: Log, name: &String) -> bool {
-    notes(log, |it| it.lost.iter().any(|(lost, _)| lost == name))
+    notes(log, |it| it.lost.iter().any(|(lost, ..)| lost == name))
 }
 
 /// Before columns go in a command that does not name them. The readers must be locked.
@@ -198,12 +238,12 @@ fn lose(log: Log, old: &Column) -> Result<()> {
     edit_subscriptions(log, |it| it.columns.retain(|name| *name != old.name))?;
     // The next command may drop a type of the user's.
     let kept = old.has_builtin_type().then(|| old.clone());
-    if kept.is_some() {
-        log.retire_column(&old.name)?
-    } else {
-        log.remove_columns(slice::from_ref(&old.name))?
+    log.retire_column(&old.name)?;
+    let now = capture::log_point_now()?;
+    if kept.is_none() {
+        discard(log, &[(old.name.clone(), now)])?;
     }
-    notes(log, |it| it.lost.push((old.name.clone(), kept)));
+    notes(log, |it| it.lost.push((old.name.clone(), kept, now)));
     Ok(())
 }
 
@@ -227,16 +267,21 @@ fn replace(log: Log, name: &String) -> Result<()> {
 fn take_name(log: Log, new: &Column) -> Result<bool> {
     let ColumnNotes { heirs, lost, renamed, .. } = notes(log, |notes| {
         let before = notes.clone();
-        notes.lost.retain(|(name, _)| *name != new.name);
+        notes.lost.retain(|(name, ..)| *name != new.name);
         notes.heirs.retain(|(name, _)| *name != new.name);
         before
     });
-    let dropped = lost.into_iter().find(|(name, _)| *name == new.name).map(|(_, old)| old);
+    let lost = lost.into_iter().find(|(name, ..)| *name == new.name);
+    let lost_at = match lost {
+        Some((_, _, lost_at)) => lost_at,
+        None => capture::log_point_now()?,
+    };
+    let dropped = lost.map(|(_, old, _)| old);
     let is_heir = heirs.iter().any(|(name, heir)| *name == new.name && heir.is(new));
     if dropped.iter().flatten().any(|old| old.widens_to(new) && (is_heir || log.source.is_empty())) {
         return Ok(false);
     }
-    log.remove_columns(slice::from_ref(&new.name))?;
+    discard(log, &[(new.name.clone(), lost_at)])?;
     Ok(dropped.is_some() || renamed.iter().find(|it| it.name == new.name).is_some_and(|old| !old.is(new)))
 }
 
@@ -272,7 +317,7 @@ pub fn renamed(log: Log, from: &String, to: &String) -> Result<()> {
         replace(log, to)?;
     }
     streams_on(log)?.into_iter().try_for_each(|it| stream::rename_column(it, from, to))?;
-    streams_on(log)?.into_iter().try_for_each(|it| stream::follow_columns(it, false))
+    streams_on(log)?.into_iter().try_for_each(|it| stream::follow_columns(it, FollowStage::AfterCommand))
 }
 
 /// No column will take the place of a dropped one any more.
@@ -281,9 +326,11 @@ pub fn before_commit() -> Result<()> {
     for log in Log::all()? {
         let Some(notes) = changed.get(&log.id) else { continue };
         let held = log.held_columns();
-        let lost = notes.lost.iter().map(|(name, _)| name.clone());
-        log.remove_columns(&lost.filter(|name| !held.contains(name)).collect::<Vec<_>>())?;
+        let lost = notes.lost.iter().filter(|(name, ..)| !held.contains(name));
+        discard(log, &lost.map(|(name, _, lost_at)| (name.clone(), *lost_at)).collect::<Vec<_>>())?;
         streams_on(log)?.into_iter().try_for_each(give_new_columns)?;
+        let shown: Vec<String> = streams_on(log)?.into_iter().flat_map(|stream| stream.columns).collect();
+        log.remove_superseded_except(&shown)?;
     }
     Ok(())
 }
@@ -291,7 +338,7 @@ pub fn before_commit() -> Result<()> {
 /// A stream keeps the columns that its source has lost, so it can reach PostgreSQL's limit first.
 fn give_new_columns(stream: Stream) -> Result<()> {
     let view = stream.view;
-    transaction::in_subtransaction(|| stream::follow_columns(stream, true)).map_err(|error| {
+    transaction::in_subtransaction(|| stream::follow_columns(stream, FollowStage::BeforeCommit)).map_err(|error| {
         if error.sqlstate() != "54011" {
             return error;
         }

@@ -88,16 +88,37 @@ fn still_read(dropped: String, readers: impl Iterator<Item = Relation>) -> Resul
     Err(Error::StillRead { dropped, readers: readers.join(", ") })
 }
 
-/// After `ALTER TABLE`. A freshet table that is replaced loses its columns as if by `CASCADE`.
-pub fn refuse_columns(command: &Command, table: Relation, readers: &Vec<Relation>) -> Result<()> {
-    let dropped: Vec<String> =
-        command.dropped_columns().into_iter().filter(|(_, cascades)| !cascades).map(|(name, _)| name).collect();
-    if dropped.is_empty() || identity::is_restricted() {
+/// The columns that the command drops without `CASCADE`. A freshet table that is replaced loses its columns as if by
+/// `CASCADE`.
+fn restricted_drops(command: &Command) -> Vec<String> {
+    if identity::is_restricted() {
+        return Vec::new();
+    }
+    command.dropped_columns().into_iter().filter(|(_, cascades)| !cascades).map(|(name, _)| name).collect()
+}
+
+/// The streams that lose a column of their key by a drop without `CASCADE`. Must be asked before they follow the drop.
+pub fn streams_losing_key(command: &Command, table: Relation) -> Result<Vec<Relation>> {
+    let dropped = restricted_drops(command);
+    if dropped.is_empty() || !locks::is_read(table)? {
+        return Ok(Vec::new());
+    }
+    let mut streams = streams::among(&locks::readers_of(&table.tree())?)?;
+    streams.retain(|stream| stream.key.iter().flatten().any(|column| dropped.contains(column)));
+    Ok(streams.into_iter().map(|stream| stream.view).collect())
+}
+
+/// After `ALTER TABLE`. `needy` are the streams that have lost a column of their key.
+pub fn refuse_columns(
+    command: &Command,
+    table: Relation,
+    readers: &[Relation],
+    mut needy: Vec<Relation>,
+) -> Result<()> {
+    let dropped = restricted_drops(command);
+    if dropped.is_empty() {
         return Ok(());
     }
-    let keyed =
-        streams::among(readers)?.into_iter().filter(|it| it.key.iter().flatten().any(|it| dropped.contains(it)));
-    let mut needy: Vec<Relation> = keyed.map(|it| it.view).collect();
     for definition in definitions::among(readers)?.iter().filter(|it| !it.progress.failure_state.broken) {
         needy.extend(pipeline::breakage(definition)?.map(|_| definition.table));
     }

@@ -2,7 +2,7 @@
 
 use super::names::{self, Cause};
 use super::own_tables::{self, Checksum};
-use super::raw::{Command, Effect, Intent};
+use super::raw::{self, Command, Effect, Intent};
 use super::{columns, drop, journal, locks, partitions, swap, types};
 use crate::capture::Log;
 use crate::catalog::{self, definitions, dependencies, readers, row_security, system_catalogs};
@@ -17,8 +17,8 @@ use crate::pipeline;
 #[derive(Clone)]
 pub struct Started {
     intent: Intent,
-    /// The logs that it concerns, with their sources' columns.
-    logs: Vec<(Log, Vec<Column>)>,
+    /// The logs that it concerns, with their sources' columns and files.
+    logs: Vec<(Log, Vec<Column>, Vec<u32>)>,
     /// The tables whose queries it may rename something in.
     bound: Vec<names::AffectedTable>,
     /// For the columns of a freshet table whose values it may change.
@@ -112,7 +112,7 @@ fn before_schema_rename(schema: &str) -> Result<Vec<names::AffectedTable>> {
     names::bind_mentions(schema, &sources, Cause::AnyObject)
 }
 
-type Notes = (Vec<(Log, Vec<Column>)>, Vec<names::AffectedTable>);
+type Notes = (Vec<(Log, Vec<Column>, Vec<u32>)>, Vec<names::AffectedTable>);
 
 fn before_change(command: &Command, intent: &Intent, table: Relation) -> Result<Notes> {
     let parts = table.tree();
@@ -131,7 +131,7 @@ fn before_change(command: &Command, intent: &Intent, table: Relation) -> Result<
         _ if !command.dropped_columns().is_empty() => names::bind_readers(&parts, &[], Cause::DroppedColumn)?,
         _ => Vec::new(),
     };
-    Ok((logs.into_iter().map(|log| (log, log.source.stored_columns())).collect(), bound))
+    Ok((logs.into_iter().map(|log| (log, log.source.stored_columns(), raw::files_of(log.source))).collect(), bound))
 }
 
 pub fn after_command(command: &Command) -> Result<()> {
@@ -173,13 +173,16 @@ fn follow(command: &Command, Started { intent, logs, bound, checksums }: Started
             let is_replaced = |name: &String| {
                 changes.iter().any(|it| matches!(it, Effect::Retyped { column, is_cast: false } if column == name))
             };
-            logs.iter().try_for_each(|(log, before)| columns::reshaped(command, *log, before, is_replaced))?;
-            after_columns(command, table, &bound, !command.only_adds_columns())
+            let keyed = drop::streams_losing_key(command, table)?;
+            for (log, before, files) in &logs {
+                columns::reshaped(command, *log, before, *files != raw::files_of(log.source), is_replaced)?;
+            }
+            after_columns(command, table, &bound, !command.only_adds_columns(), keyed)
         }
         Intent::RenameColumn { table, from, to } => {
-            logs.iter().try_for_each(|(log, _)| columns::renamed(*log, &from, &to))?;
+            logs.iter().try_for_each(|(log, ..)| columns::renamed(*log, &from, &to))?;
             own_tables::column_renamed(table, &from, &to)?;
-            after_columns(command, table, &bound, true)
+            after_columns(command, table, &bound, true, Vec::new())
         }
         Intent::Move(table) => names::apply_renames(&bound).and_then(|()| name_taken(table)),
         Intent::ReplaceView(view) if locks::is_read(view)? => review(&locks::readers_of(&vec![view])?),
@@ -193,7 +196,13 @@ fn follow(command: &Command, Started { intent, logs, bound, checksums }: Started
 }
 
 /// Unless the command `may_lose` values, it has not locked the tables that read this one.
-fn after_columns(command: &Command, table: Relation, bound: &[names::AffectedTable], may_lose: bool) -> Result<()> {
+fn after_columns(
+    command: &Command,
+    table: Relation,
+    bound: &[names::AffectedTable],
+    may_lose: bool,
+    keyed: Vec<Relation>,
+) -> Result<()> {
     // The command may have rewritten a dynamic table's own rows.
     if may_lose && let Some(mut definition) = definitions::find(table)? {
         definition.built.fingerprint = None;
@@ -207,7 +216,7 @@ fn after_columns(command: &Command, table: Relation, bound: &[names::AffectedTab
     if !may_lose {
         return locks::review_if_prompt(&readers, |it| it.progress.failure_state.broken);
     }
-    drop::refuse_columns(command, table, &readers)?;
+    drop::refuse_columns(command, table, &readers, keyed)?;
     review(&readers)
 }
 

@@ -313,6 +313,22 @@ declare_errors! {
         message: "stream {stream} is stale for now: {cause}",
         hint: "Drop the views that use the column. If it is still stale then, create it again with or_replace => true.",
     }
+    Undelivered { stream: String, cause: String } => {
+        sqlstate: "55000",
+        message: "cannot replace stream {stream}: it has unconsumed changes from before it became stale ({cause})",
+        hint: "Consume those changes first. To give them up, call freshet.advance_stream() or drop the stream.",
+    }
+    HiddenMoves { source_name: String } => {
+        sqlstate: "0A000",
+        message: "an append_only stream cannot follow {source_name}, because that is a partition with partitions",
+        hint: "PostgreSQL does not tell a row that moves between those partitions from one that comes from outside. \
+               Follow the top table or a leaf partition, or use another mode.",
+    }
+    ReadUnknown(stream: String) => {
+        sqlstate: "55000",
+        message: "cannot tell which changes of stream {stream} were read: it may have been read on a standby",
+        hint: "Read the stream on the primary, and call freshet.advance_stream() in the same transaction.",
+    }
     ConsumedSince(stream: String) => {
         sqlstate: "40001",
         message: "could not serialize access: stream {stream} was consumed after this transaction first saw it",

@@ -1,5 +1,10 @@
-//! Moves offsets. An offset is a row that the consuming transaction updates, so it commits, rolls back and
-//! survives a crash together with what that transaction wrote.
+//! Moves offsets.
+//!
+//! An offset is a row that the consuming transaction updates. So it commits, rolls back and survives a crash together
+//! with what that transaction wrote. To *acknowledge* rows is to move the offset past them.
+//!
+//! Example: `INSERT INTO copy SELECT * FROM changes` is about to start. [`on`] takes the stream's lock, fixes the rows
+//! by a new snapshot, and sets the offset to that snapshot. The statement then reads the fixed rows.
 
 use super::raw::executor::{Execution, ExecutionStage};
 use super::shown::{self, EarlierRead};
@@ -11,35 +16,43 @@ use crate::error::{Error, Result};
 use crate::frontier::Frontier;
 use crate::pg::ffi::error;
 use crate::pg::relation::{Relation, Right};
+use crate::pg::transaction;
 use crate::pg::transaction::lock::LockMode;
 use crate::pg::transaction::snapshot::{self, SnapshotKind};
-use crate::pg::transaction::{self};
 
+/// Hears from the executor's hooks.
 pub fn on(stage: ExecutionStage, execution: &Execution) -> Result<()> {
     match stage {
-        ExecutionStage::MarkedStarts => before(execution),
+        ExecutionStage::MarkedStarts => before_marked_statement(execution),
         ExecutionStage::WriteStarts => {
             nested::note_start(execution);
             Ok(())
         }
-        ExecutionStage::RowsWritten => after(execution, nested::take_read_by(execution)),
-        ExecutionStage::WriteEnds => after(execution, nested::take_read_by_triggers(execution)),
+        ExecutionStage::RowsWritten => consume_nested_reads(execution, nested::take_read_by(execution)),
+        ExecutionStage::WriteEnds => consume_nested_reads(execution, nested::take_read_by_triggers(execution)),
     }
 }
 
-/// A statement that reads streams is about to run. If it writes, it consumes them.
-fn before(execution: &Execution) -> Result<()> {
+/// A statement whose plan reads streams is about to run. If it writes, it consumes them.
+fn before_marked_statement(execution: &Execution) -> Result<()> {
     let streams: Vec<Stream> = execution.marks().into_iter().map(streams::with_id).collect::<Result<_>>()?;
     if !execution.writes() {
-        return streams.iter().try_for_each(begin_read);
+        for stream in &streams {
+            begin_read(stream)?;
+        }
+        return Ok(());
     }
     for stream in &streams {
         check_target(execution, stream)?;
-        wait_for_turn(stream)?;
+        lock_to_consume(stream)?;
     }
     // With a snapshot from before the wait, a `MERGE` would insert the keys of the last consumer again.
     execution.renew_snapshot();
-    streams.iter().try_for_each(|stream| pin::fix(stream).and_then(|()| acknowledge(stream)))
+    for stream in &streams {
+        pin::fix(stream)?;
+        acknowledge(stream)?;
+    }
+    Ok(())
 }
 
 /// Fixes the stream's rows, and notes the read for whatever may come to acknowledge them.
@@ -55,8 +68,13 @@ fn begin_read(stream: &Stream) -> Result<()> {
             Some(own) => offset.past_committed(catalog::era()?, own, snapshot::active()),
             None => Frontier::at(catalog::era()?, snapshot::active()),
         };
-        if !transaction::in_recovery() && readers::frontier(stream.view)?.as_ref() == Some(offset) {
-            shown::tell_other_sessions(stream.id, offset, &end);
+        if !transaction::in_recovery()
+            && end != *offset
+            && let Some(feed) = Feed::of(stream)?
+            && feed.offset == *offset
+            && feed.log.table().is_ok()
+        {
+            shown::tell_other_sessions(stream.id, offset, &end, feed.may_have_rows(stream, offset)?);
         }
         shown::remember(stream.id, Some(end));
         Ok(())
@@ -65,7 +83,7 @@ fn begin_read(stream: &Stream) -> Result<()> {
 
 /// Consumes the streams that were read while a write ran. The rows have been used by now, so a consumer that got in
 /// between makes the write fail.
-fn after(execution: &Execution, mut ids: Vec<i32>) -> Result<()> {
+fn consume_nested_reads(execution: &Execution, mut ids: Vec<i32>) -> Result<()> {
     ids.sort_unstable();
     ids.dedup();
     for id in ids {
@@ -77,7 +95,7 @@ fn after(execution: &Execution, mut ids: Vec<i32>) -> Result<()> {
             continue;
         }
         check_target(execution, &stream)?;
-        wait_for_turn(&stream)?;
+        lock_to_consume(&stream)?;
         snapshot::with(SnapshotKind::Statement, || acknowledge(&stream))?;
     }
     Ok(())
@@ -87,52 +105,66 @@ fn after(execution: &Execution, mut ids: Vec<i32>) -> Result<()> {
 fn is_acknowledged(stream: &Stream) -> Result<bool> {
     let Some(feed) = Feed::of(stream)? else { return Ok(true) };
     pin::as_read(stream, |from| {
-        let is_moved = *from != feed.offset && past(from)? == feed.offset;
+        let is_moved = *from != feed.offset && offset_after_read(from)? == feed.offset;
         Ok(is_moved || feed.unread(stream, from).is_empty()?)
     })
 }
 
+/// The function `freshet.advance_stream`.
 pub fn advance(view: Relation) -> Result<()> {
     check_right(&streams::get(view)?)?;
     view.lock(LockMode::AccessShare);
     let stream = streams::get(view)?;
-    wait_for_turn(&stream)?;
-    snapshot::with(SnapshotKind::Statement, || match pin::is_fixed(&stream) {
-        true => acknowledge(&stream),
-        false => acknowledge_earlier_read(&stream),
+    lock_to_consume(&stream)?;
+    snapshot::with(SnapshotKind::Statement, || {
+        if pin::is_fixed(&stream) { acknowledge(&stream) } else { acknowledge_earlier_read(&stream) }
     })
 }
 
+/// For a transaction that has not read the stream.
 fn acknowledge_earlier_read(stream: &Stream) -> Result<()> {
-    let offset = Feed::of(stream)?.map(|feed| feed.offset);
-    let read = offset.map_or(EarlierRead::None, |offset| shown::earlier_read(stream.id, &offset));
-    let (end, explanation) = match read {
-        EarlierRead::None => return acknowledge(stream),
-        EarlierRead::Own(end) => (Some(end), None),
-        EarlierRead::OfAnotherSession(end) => (Some(end), Some("another session's read")),
-        EarlierRead::Overtaken => (None, Some("this session's last read")),
-    };
-    let feed = Feed::sound(stream)?;
-    // A note that has outlived a crash can hold the ids of transactions that are yet to run.
-    let latest = Frontier::at(catalog::era()?, snapshot::with(SnapshotKind::Latest, snapshot::active));
-    let is_pending = |offset: &Frontier| {
-        snapshot::with(SnapshotKind::Latest, || feed.unread(stream, offset).is_empty()).map(|is_empty| !is_empty)
-    };
-    if !is_pending(&feed.offset)? {
+    let feed = Feed::readable(stream)?;
+    let read = shown::earlier_read(stream.id, &feed.offset);
+    if let EarlierRead::None = read {
+        // A read on a standby leaves no note here, and it may lack the latest changes.
+        if has_pending(stream, &feed, &feed.offset)? && streams::has_standby()? {
+            return Err(Error::ReadUnknown(stream.view.to_string()));
+        }
+        return acknowledge(stream);
+    }
+    if !has_pending(stream, &feed, &feed.offset)? {
         shown::note_acknowledged(stream.id, &feed.offset);
         return feed.log.trim();
     }
-    let end = end.map(|end| if latest.snapshot.includes(&end.snapshot) { end } else { latest });
-    if let Some(end) = &end {
-        move_offset(stream, &feed, end)?;
-    }
-    if let Some(read) = explanation
-        && is_pending(end.as_ref().unwrap_or(&feed.offset))?
-    {
-        let message = format!("stream {} keeps the changes that came after {read}", stream.view);
-        error::notice(message, "To skip them, read the stream and call advance_stream again.".into());
+    match read {
+        EarlierRead::Own(end) => move_offset(stream, &feed, &at_most_now(end)?)?,
+        EarlierRead::First(end) => {
+            let end = at_most_now(end)?;
+            move_offset(stream, &feed, &end)?;
+            if has_pending(stream, &feed, &end)? {
+                mention_kept_changes(stream, "another session's read");
+            }
+        }
+        EarlierRead::Overtaken | EarlierRead::None => mention_kept_changes(stream, "this session's last read"),
     }
     feed.log.trim()
+}
+
+/// Whether anything that has been committed by now lies beyond the offset.
+fn has_pending(stream: &Stream, feed: &Feed, offset: &Frontier) -> Result<bool> {
+    let is_empty = snapshot::with(SnapshotKind::Latest, || feed.unread(stream, offset).is_empty())?;
+    Ok(!is_empty)
+}
+
+/// A note that has outlived a crash can hold the ids of transactions that are yet to run.
+fn at_most_now(end: Frontier) -> Result<Frontier> {
+    let now = snapshot::with(SnapshotKind::Latest, snapshot::active);
+    if now.includes(&end.snapshot) { Ok(end) } else { Ok(Frontier::at(catalog::era()?, now)) }
+}
+
+fn mention_kept_changes(stream: &Stream, read: &str) {
+    let message = format!("stream {} keeps the changes that came after {read}", stream.view);
+    error::notice(message, "To skip them, read the stream and call advance_stream in one transaction.".into());
 }
 
 fn check_target(execution: &Execution, stream: &Stream) -> Result<()> {
@@ -142,20 +174,20 @@ fn check_target(execution: &Execution, stream: &Stream) -> Result<()> {
     Ok(())
 }
 
-/// Comes before any lock, so that only a consumer can make another wait.
+/// This check comes before any lock, so that only a consumer can make another wait.
 fn check_right(stream: &Stream) -> Result<()> {
     transaction::check_writable("a statement that consumes a stream")?;
-    match stream.view.owner()?.is_held() || stream.view.allows(Right::Delete) {
-        true => Ok(()),
-        false => Err(Error::StreamDenied {
-            stream: stream.view.to_string(),
-            needs: "A statement that reads a stream and writes consumes it, which needs ownership or DELETE on it.",
-        }),
+    if stream.view.owner()?.is_held() || stream.view.allows(Right::Delete) {
+        return Ok(());
     }
+    Err(Error::StreamDenied {
+        stream: stream.view.to_string(),
+        needs: "A statement that reads a stream and writes consumes it, which needs ownership or DELETE on it.",
+    })
 }
 
 /// Keeps other consumers out until this transaction ends.
-fn wait_for_turn(stream: &Stream) -> Result<()> {
+fn lock_to_consume(stream: &Stream) -> Result<()> {
     check_right(stream)?;
     catalog::restore::refuse_during()?;
     named_locks::refresh(stream.view).take(LockMode::Exclusive);
@@ -164,25 +196,32 @@ fn wait_for_turn(stream: &Stream) -> Result<()> {
 
 /// Moves the offset past the rows that a read would show. Writes nothing if there are none.
 fn acknowledge(stream: &Stream) -> Result<()> {
-    let feed = Feed::sound(stream)?;
-    let moved = pin::as_read(stream, |from| match *from == feed.offset {
-        true if feed.unread(stream, from).is_empty()? => Ok(None),
-        true => past(from).map(Some),
-        false if past(from)? == feed.offset => Ok(None),
-        false => Err(Error::ConsumedSince(stream.view.to_string())),
+    let feed = Feed::readable(stream)?;
+    let new_offset = pin::as_read(stream, |from| {
+        if *from != feed.offset {
+            let is_own_move = offset_after_read(from)? == feed.offset;
+            return if is_own_move { Ok(None) } else { Err(Error::ConsumedSince(stream.view.to_string())) };
+        }
+        if feed.unread(stream, from).is_empty()? { Ok(None) } else { Ok(Some(offset_after_read(from)?)) }
     })?;
-    if let Some(offset) = moved {
+    if let Some(offset) = new_offset {
         move_offset(stream, &feed, &offset)?;
     }
     feed.log.trim()
 }
 
 /// Where this transaction leaves an offset by consuming what the active snapshot sees.
-fn past(from: &Frontier) -> Result<Frontier> {
+fn offset_after_read(from: &Frontier) -> Result<Frontier> {
     Ok(from.past_committed(catalog::era()?, transaction::xid(), snapshot::active()))
 }
 
 fn move_offset(stream: &Stream, feed: &Feed, offset: &Frontier) -> Result<()> {
+    // The stream has to stay stale when the gap is behind it.
+    if let Some(end) = &feed.end
+        && offset.has_passed(end.position)
+    {
+        readers::outdate(stream.view, feed.log.id, &end.gap.reason)?;
+    }
     readers::set_frontier(stream.view, Some(offset))?;
     shown::note_acknowledged(stream.id, offset);
     feed.log.remove_initial_rows(stream.id)?;

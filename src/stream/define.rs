@@ -1,8 +1,8 @@
 //! Creating, replacing and forgetting streams.
 
-use super::rows::check_readable;
+use super::rows::{self, check_readable};
 use super::shape::unblock;
-use super::state::{Feed, hidden_changes};
+use super::state::{Feed, hidden_changes, refuse_hidden_moves};
 use super::{shown, view};
 use crate::catalog::streams::{self, Stream, StreamMode};
 use crate::catalog::{self, authors, definitions, readers, system_catalogs};
@@ -35,6 +35,7 @@ pub fn create(mut creation: NewStream) -> Result<Relation> {
         return if creation.if_not_exists { Ok(view) } else { Err(Error::AlreadyExists(view.to_string())) };
     }
     creation.source = creation.source.lock_by_name()?;
+    refuse_hidden_moves(creation.mode, creation.source)?;
     let view = old.map_or_else(|| start(&creation, None), |view| replace(view, &creation))?;
     authors::note(view).map(|()| view)
 }
@@ -53,9 +54,28 @@ fn replace(view: Relation, creation: &NewStream) -> Result<Relation> {
             let key = key(creation, &feed.columns)?;
             Stream { mode: creation.mode, key, ..old }.save().map(|()| view)
         }
-        Ok(_) | Err(Error::Stale { .. }) => start(creation, Some(old)),
+        Ok(_) => start(creation, Some(old)),
+        Err(Error::Stale { .. }) => {
+            refuse_undelivered(&old, creation)?;
+            start(creation, Some(old))
+        }
         Err(error) => Err(error),
     }
+}
+
+/// A stale stream that starts anew would lose the changes from before its gap. Initial rows make up for net changes,
+/// but not for those of the other modes.
+fn refuse_undelivered(old: &Stream, creation: &NewStream) -> Result<()> {
+    if creation.show_initial_rows && old.mode == StreamMode::Standard {
+        return Ok(());
+    }
+    let Some(feed) = Feed::of(old)? else { return Ok(()) };
+    snapshot::with(SnapshotKind::Latest, || match feed.gap_after_changes(old, &feed.offset)? {
+        Some(end) if rows::has_rows_before(old, feed.unread(old, &feed.offset), &end)? => {
+            Err(Error::Undelivered { stream: old.view.to_string(), cause: end.gap.reason })
+        }
+        _ => Ok(()),
+    })
 }
 
 fn start(creation: &NewStream, old: Option<Stream>) -> Result<Relation> {

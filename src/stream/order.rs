@@ -5,13 +5,11 @@
 //! logged before the change that fired it. Such changes get numbers past the end of their transaction.
 
 use super::passing::Passing;
+use super::pending::Pending;
+use crate::capture::Operation;
 use crate::capture::raw::changes::{Origin, SortedSteps, Step};
-use crate::capture::raw::row_id::{Key, RowId};
-use crate::capture::raw::table_scan::SourceColumns;
-use crate::capture::{Operation, Unread};
-use crate::catalog::streams::Stream;
+use crate::capture::raw::row_id::RowId;
 use crate::error::Result;
-use crate::pg::relation::Column;
 use std::collections::{HashMap, HashSet, VecDeque};
 
 /// Where a changelog differs from its log. A change goes by its version and its sequence number.
@@ -26,26 +24,30 @@ pub struct Corrections {
 }
 
 impl Corrections {
-    pub fn find(stream: &Stream, unread: &Unread, columns: &[Column], key: &Key) -> Result<Self> {
+    pub fn find(pending: &Pending) -> Result<Self> {
         let mut corrections = Self::default();
-        if !unread.removes_rows()? {
+        if !pending.unread.removes_rows()? {
             return Ok(corrections);
         }
-        let (sorted, shape) = (SortedSteps::new(), SourceColumns::new(columns.to_vec()));
+        let sorted = SortedSteps::new();
+        // By version: the highest sequence number that the transaction has used.
         let mut last_sequences = HashMap::<i64, i64>::new();
-        let mut previous = None;
-        unread.replay_marked(columns, |operation, Origin { version, sequence, .. }, marks, row| {
-            if operation == Operation::UpdateAfter && previous != Some(Operation::UpdateBefore) {
+        let mut previous_operation = None;
+        pending.replay(|change, row| {
+            let Origin { version, sequence, .. } = change.origin;
+            if change.operation == Operation::UpdateAfter && previous_operation != Some(Operation::UpdateBefore) {
                 corrections.moves.insert((version, sequence));
             }
-            previous = Some(operation);
+            previous_operation = Some(change.operation);
             let last = last_sequences.entry(version).or_default();
             *last = sequence.max(*last);
-            let step = Step { sequence, adds: operation.weight() > 0, row: shape.hash(row), marks };
-            sorted.add(key.id_of(row), version, step);
+            let adds = change.operation.weight() > 0;
+            let step = Step { sequence, adds, row: pending.lasting_hash(row), marks: change.marks };
+            sorted.add(pending.key.id_of(row), version, step);
             Ok(())
         })?;
-        let mut passing = Passing::new(stream, unread)?;
+
+        let mut passing = Passing::new(pending)?;
         sorted.drain(|id, version, steps| {
             if passing.is_possible() && 2 * removals(steps).len() == steps.len() {
                 passing.note_visit(id, version);
@@ -56,7 +58,7 @@ impl Corrections {
                 corrections.sequences.insert((version, step.sequence, step.adds), sequence);
             }
         })?;
-        corrections.collisions = passing.into_collisions(unread, columns, key)?;
+        corrections.collisions = passing.into_collisions()?;
         Ok(corrections)
     }
 

@@ -3,7 +3,8 @@
 use crate::capture::Operation;
 use crate::capture::raw::changes::Origin;
 use crate::capture::raw::row_id::RowId;
-use crate::catalog::{self, streams};
+use crate::catalog;
+use crate::catalog::streams::{self, Stream};
 use crate::error::Result;
 use crate::pg::relation::{Column, Relation};
 use crate::rows::result_set::ResultSet;
@@ -40,13 +41,24 @@ pub fn names(columns: &[Column]) -> Vec<String> {
     columns.iter().map(|it| it.name.as_str()).chain(metadata().map(|(name, _)| name)).map(String::from).collect()
 }
 
+/// The view's columns other than the metadata, under the names that they have in the log.
+pub fn columns_as_logged(stream: &Stream) -> Vec<Column> {
+    let mut columns = Vec::new();
+    for (name, column) in stream.columns.iter().zip(stream.view.columns()) {
+        if !is_metadata(name) {
+            columns.push(column.named(name));
+        }
+    }
+    columns
+}
+
 pub fn is_metadata(column: &str) -> bool {
     metadata().iter().any(|(name, _)| *name == column)
 }
 
 /// What follows `CREATE` or `CREATE OR REPLACE`.
 pub fn definition(name: &QualifiedName, id: i32, columns: &[Column]) -> Sql {
-    selecting(name, id, columns.iter(), sql!("*"))
+    selecting(name, id, columns, sql!("*"))
 }
 
 /// `CREATE OR REPLACE VIEW` resets a view's options, and the owner may rely on `security_invoker`.
@@ -59,19 +71,26 @@ pub fn keeping_options(view: Relation, replace: impl FnOnce() -> Result<()>) -> 
     Ok(())
 }
 
-/// As [`definition`], from each column of the view with its name there.
-pub fn reshaped(name: &QualifiedName, id: i32, shown: Vec<(&str, Column)>) -> Sql {
-    let list = shown.iter().map(|(name, it)| sql!("{it} AS {name}", it = Sql::name(&it.name), name = Sql::name(name)));
-    selecting(name, id, shown.iter().map(|(_, it)| it).filter(|it| !is_metadata(&it.name)), Sql::list(list))
+/// As [`definition`], for a view with these columns. Each shows the entry of `stream.columns` in the same position.
+pub fn reshaped(name: &QualifiedName, stream: &Stream, columns: &[Column]) -> Sql {
+    let mut logged = Vec::new();
+    let mut outputs = Vec::new();
+    for (log_name, column) in stream.columns.iter().zip(columns) {
+        outputs.push(sql!("{value} AS {name}", value = Sql::name(log_name), name = Sql::name(&column.name)));
+        if !is_metadata(log_name) {
+            logged.push(column.named(log_name));
+        }
+    }
+    selecting(name, stream.id, &logged, Sql::list(outputs))
 }
 
-fn selecting<'a>(name: &QualifiedName, id: i32, columns: impl Iterator<Item = &'a Column>, shown: Sql) -> Sql {
-    let own = columns.map(|column| (column.name.as_str(), column.declared_type().declaration()));
+fn selecting(name: &QualifiedName, id: i32, logged: &[Column], outputs: Sql) -> Sql {
+    let own = logged.iter().map(|column| (column.name.as_str(), column.declared_type().declaration()));
     let list = Sql::list(own.chain(metadata()).map(|(name, of)| sql!("{name} {of}", name = Sql::name(name), of)));
     sql!(
-        "VIEW {name} AS SELECT {shown} FROM freshet.stream_rows({id}) AS changes ({list}) WHERE freshet.reads_stream({id})",
+        "VIEW {name} AS SELECT {outputs} FROM freshet.stream_rows({id}) AS changes ({list}) WHERE freshet.reads_stream({id})",
         name,
-        shown,
+        outputs,
         id,
         list
     )

@@ -97,18 +97,47 @@ def test_a_dropped_column_is_null_from_then_on(db):
     db.execute("DELETE FROM items WHERE id = 5")
     db.refresh("hist")
     assert versions(db, 4) == [(0,), (1,)]
-    assert shown(db) == [(4, None, "INSERT")]
+    assert shown(db) == [(4, 1, "INSERT")]
+    db.execute(ADVANCE)
+    db.execute("INSERT INTO items VALUES (6)")
+    assert shown(db) == [(6, None, "INSERT")]
 
 
-@pytest.mark.parametrize(
-    "default", ["7", "7 + floor(random())", "NULL", "7 + floor(random()), ALTER extra SET DEFAULT NULL"]
-)
-def test_a_new_column_with_a_default_is_no_change_to_a_stream(db, default):
+@pytest.mark.parametrize("default", ["7", "NULL"])
+def test_a_new_column_with_a_constant_default_is_no_change_to_a_stream(db, default):
     create(db)
     add(db, 4, 5)
     db.execute(f"ALTER TABLE items ADD extra int DEFAULT {default}")
     db.execute("DELETE FROM items WHERE id = 5")
     assert db.rows("SELECT id, extra FROM changes") == db.rows("SELECT id, extra FROM items WHERE id = 4")
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        "serial",
+        "int GENERATED ALWAYS AS IDENTITY",
+        "int GENERATED ALWAYS AS (id * 2) STORED",
+        "int DEFAULT 7 + floor(random()), ALTER extra SET DEFAULT NULL",
+    ],
+)
+def test_a_new_column_that_rewrites_the_table_is_an_update_of_each_row(db, column):
+    create(db)
+    create(db, "each", mode="changelog")
+    create(db, "appended", mode="append_only")
+    add(db, 4, 5)
+    db.execute(f"ALTER TABLE items ADD extra {column}")
+    filled = db.bag("SELECT id, extra FROM items")
+    db.execute("DELETE FROM items WHERE id = 5")
+    assert db.bag("SELECT id, extra FROM changes WHERE metadata$action = 'INSERT'") == db.bag(
+        "SELECT id, extra FROM items"
+    )
+    old_rows = db.rows(
+        "SELECT id, extra, metadata$change_type FROM changes WHERE metadata$action = 'DELETE' ORDER BY 1"
+    )
+    assert old_rows == [(number, None, "UPDATE_BEFORE") for number in (1, 2, 3)]
+    assert db.bag("SELECT id, extra FROM each WHERE metadata$change_type = 'UPDATE_AFTER'") == filled
+    assert ids(db, "appended") == [4, 5]
 
 
 def test_a_new_default_does_not_bring_back_rows_that_only_a_table_has_yet_to_read(db):
@@ -160,7 +189,6 @@ def test_a_snapshot_rounds_nothing_where_neither_type_holds_the_other(db):
 
 
 @pytest.mark.parametrize("mode", ["standard", "changelog"])
-@pytest.mark.parametrize("default", ["7", "random()"])
 @pytest.mark.parametrize(
     "laggard",
     [
@@ -170,12 +198,12 @@ def test_a_snapshot_rounds_nothing_where_neither_type_holds_the_other(db):
     ],
     ids=["stream", "initial_rows", "history"],
 )
-def test_a_new_default_does_not_bring_back_rows_that_only_others_have_yet_to_read(db, laggard, default, mode):
+def test_a_new_default_does_not_bring_back_rows_that_only_others_have_yet_to_read(db, laggard, mode):
     db.execute(f"SELECT freshet.{laggard}")
     create(db, mode=mode)
     add(db, 4, 5)
     db.execute(ADVANCE)
-    db.execute(f"ALTER TABLE items ADD extra float8 DEFAULT {default}")
+    db.execute("ALTER TABLE items ADD extra float8 DEFAULT 7")
     assert (shown(db), has_data(db)) == ([], False)
     deleted = db.rows("DELETE FROM items WHERE id = 5 RETURNING id, extra, 'DELETE'")
     assert db.rows("SELECT id, extra, metadata$change_type FROM changes") == deleted

@@ -2,6 +2,8 @@
 
 import pytest
 
+from harness.cluster import Standby
+from harness.connection import refused
 from harness.streams import ADVANCE, CONSUME, add, create, ids
 
 
@@ -63,14 +65,42 @@ def test_a_loop_in_autocommit_delivers_each_change_once(db, connect, is_pooled):
     assert delivered == [4, 5, 6, 7]
 
 
-def test_the_sessions_last_read_counts_and_nobody_elses(db, connect):
+def test_the_sessions_last_read_counts_if_no_other_session_has_read(db):
     assert ids(db) == [4]
     add(db, 5)
     assert ids(db) == [4, 5]
     add(db, 6)
-    assert ids(connect()) == [4, 5, 6]
     db.execute(ADVANCE)
     assert ids(db) == [6]
+
+
+def test_a_call_that_a_pool_sends_to_another_clients_session_keeps_what_only_that_client_saw(db, connect):
+    assert ids(db) == [4]
+    add(db, 5)
+    assert ids(other := connect()) == [4, 5]
+    other.execute(ADVANCE)
+    assert ids(db) == [5]
+
+
+def test_an_empty_read_by_another_session_makes_no_change_come_twice(db, connect):
+    db.execute(CONSUME)
+    assert ids(connect()) == []
+    add(db, 5)
+    assert ids(db) == [5]
+    db.execute(ADVANCE)
+    assert ids(db) == []
+
+
+def test_a_read_on_a_standby_acknowledges_nothing_on_the_primary(server, db):
+    with Standby(server) as standby:
+        standby.catch_up()
+        assert ids(standby.connect(db.database)) == [4]
+        add(db, 5)
+        with refused("55000", ["changes", "standby"]):
+            db.execute(ADVANCE)
+        assert ids(db) == [4, 5]
+        db.execute(ADVANCE)
+        assert ids(db) == []
 
 
 def test_a_call_that_was_rolled_back_can_be_repeated(db):

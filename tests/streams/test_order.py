@@ -143,13 +143,28 @@ def test_moves_are_paired_across_batches_and_around_the_writes_of_triggers(db):
 def test_a_new_row_is_not_taken_for_one_that_left(db):
     db.execute(f"{JOBS}; INSERT INTO jobs VALUES (3, 30)")
     create(db, source="jobs", mode="append_only")
-    create(db, "part", "small", mode="append_only")
+    create(db, "part", "small", mode="changelog")
     db.execute("UPDATE small SET qty = 12 WHERE id = 2")
     db.execute("UPDATE jobs SET qty = 31 - qty WHERE id <> 2")
     add_trigger(db, "discard", "BEFORE INSERT ON large FOR EACH ROW", "RETURN NULL")
     db.execute("UPDATE jobs SET qty = 40 WHERE id = 2; INSERT INTO jobs VALUES (4, 4)")
     assert shown(db) == [(4, 4, "INSERT")]
-    assert shown(db, stream="part") == [(3, 1, "INSERT"), (4, 4, "INSERT")]
+    assert db.rows("SELECT id, qty FROM part WHERE metadata$change_type = 'INSERT' ORDER BY 1") == [(3, 1), (4, 4)]
+
+
+def test_an_append_only_stream_refuses_a_partition_that_has_partitions(db):
+    db.execute(JOBS)
+    with refused("0A000", ["small", "top table"]):
+        create(db, source="small", mode="append_only")
+
+    create(db, source="jobs", mode="append_only")
+    db.execute("""CREATE TABLE top (LIKE jobs) PARTITION BY LIST (id); ALTER TABLE top ATTACH PARTITION jobs DEFAULT;
+        UPDATE top SET qty = 30 WHERE id = 1""")
+    assert db.value("SELECT stale FROM freshet.streams")
+    with refused("0A000", ["jobs", "another mode"]):
+        shown(db)
+    create(db, source="jobs", or_replace=True)
+    assert shown(db) == [(1, 1, "UPDATE_BEFORE"), (1, 30, "UPDATE_AFTER")]
 
 
 def test_a_new_row_is_not_taken_for_a_move_that_was_rolled_back(db):

@@ -190,25 +190,32 @@ pub struct Projection {
     readings: Vec<Reading>,
 }
 
+/// The layout and the attributes of a log's row type.
+fn describe(row_type: Relation) -> (OwnedLayout, Vec<Column>) {
+    // SAFETY: an open relation has a descriptor.
+    row_type.with(|open| unsafe { (Layout::from_raw(&open.rd_att).copy(), relation::columns_of(open.rd_att)) })
+}
+
 impl Projection {
     /// `names` are those that the columns have in the row type. One that it lacks is NULL.
     pub fn new(row_type: Relation, names: &[&str], columns: &[Column]) -> Result<Self> {
-        // SAFETY: an open relation has a descriptor.
-        let (row_type, stored) =
-            row_type.with(|it| unsafe { (Layout::from_raw(&it.rd_att).copy(), relation::columns_of(it.rd_att)) });
-        let reading = |(name, wanted): (&&str, _)| match stored
-            .iter()
-            .any(|column| column.name == *name && !column.has_base_type_of(wanted))
-        {
-            true => Err(Error::internal(format!("the log has another type for the column {name}"))),
-            false => Ok(Reading::new(&stored, name, wanted)),
-        };
         assert_eq!(names.len(), columns.len());
-        Ok(Self {
-            row_type,
-            columns: columns.to_vec(),
-            readings: names.iter().zip(columns).map(reading).collect::<Result<_>>()?,
-        })
+        let (row_type, stored) = describe(row_type);
+        let mut readings = Vec::new();
+        for (name, wanted) in names.iter().zip(columns) {
+            if stored.iter().any(|attribute| attribute.name == *name && !attribute.has_base_type_of(wanted)) {
+                return Err(Error::internal(format!("the log has another type for the column {name}")));
+            }
+            readings.push(Reading::new(&stored, name, wanted));
+        }
+        Ok(Self { row_type, columns: columns.to_vec(), readings })
+    }
+
+    /// Reads the columns by their own names, whatever types the log holds them in.
+    pub fn converting(row_type: Relation, columns: &[Column]) -> Self {
+        let (row_type, stored) = describe(row_type);
+        let readings = columns.iter().map(|wanted| Reading::converting(&stored, wanted)).collect();
+        Self { row_type, columns: columns.to_vec(), readings }
     }
 }
 

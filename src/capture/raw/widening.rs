@@ -20,33 +20,103 @@ fn base(column: &Column) -> (Oid, i32) {
     column.base_type_and_modifier()
 }
 
-/// Reads one column of some rows, from the first of its places that is not NULL.
-pub struct Reading(Vec<(usize, Vec<Oid>)>, i32);
+/// How a stored value becomes one of the wanted type.
+enum Conversion {
+    /// These cast functions are applied in turn.
+    Casts(Vec<Oid>),
+    /// The stored type prints the value, and the wanted type parses that text.
+    ThroughText { output: Oid, input: Oid, input_parameter: Oid },
+}
+
+impl Conversion {
+    fn through_text(from: &Column, to: &Column) -> Self {
+        let mut output = pg_sys::InvalidOid;
+        let mut input = pg_sys::InvalidOid;
+        let mut input_parameter = pg_sys::InvalidOid;
+        // SAFETY: the types are those of existing columns.
+        unsafe {
+            pg_sys::getTypeOutputInfo(base(from).0, &mut output, &mut false);
+            pg_sys::getTypeInputInfo(base(to).0, &mut input, &mut input_parameter);
+        }
+        Self::ThroughText { output, input, input_parameter }
+    }
+}
+
+/// Reads one column of some rows, from the first of its attributes that is not NULL.
+pub struct Reading {
+    /// The index of each attribute among a row's cells, with its conversion.
+    attributes: Vec<(usize, Conversion)>,
+    /// The modifier of the wanted type.
+    modifier: i32,
+}
+
+/// The attribute of that name and the superseded ones, newest first.
+fn attributes_of<'a>(stored: &'a [Column], name: &str) -> Vec<&'a Column> {
+    let prefix = superseded_prefix(name);
+    let own = stored.iter().filter(|attribute| attribute.name == name);
+    let superseded = stored.iter().rev().filter(|attribute| attribute.name.starts_with(&prefix));
+    own.chain(superseded).collect()
+}
 
 impl Reading {
-    /// From the column of that name, or its forerunners, among `stored`. Without any, it gives NULL.
+    /// Reads those attributes of the column `name` that widen to the wanted type. Without any, it gives NULL.
     pub fn new(stored: &[Column], name: &str, wanted: &Column) -> Self {
-        let prefix = superseded_prefix(name);
-        let own = stored.iter().filter(|it| it.name == name);
-        let forerunners = stored.iter().rev().filter(|it| it.name.starts_with(&prefix));
-        let place = |column: &Column| Some((column.number as usize - 1, casts(column, wanted, column.name != name)?));
-        Self(own.chain(forerunners).filter_map(place).collect(), base(wanted).1)
+        let mut attributes = Vec::new();
+        for attribute in attributes_of(stored, name) {
+            if let Some(casts) = casts(attribute, wanted, attribute.name != name) {
+                attributes.push((attribute.number as usize - 1, Conversion::Casts(casts)));
+            }
+        }
+        Self { attributes, modifier: base(wanted).1 }
     }
 
-    /// From a column of a table, which is not read unless it widens to the wanted one.
+    /// As [`Self::new`], but an attribute of any other type is read through its text.
+    pub fn converting(stored: &[Column], wanted: &Column) -> Self {
+        let mut attributes = Vec::new();
+        for attribute in attributes_of(stored, &wanted.name) {
+            let conversion = match casts(attribute, wanted, attribute.name != wanted.name) {
+                Some(casts) => Conversion::Casts(casts),
+                None => Conversion::through_text(attribute, wanted),
+            };
+            attributes.push((attribute.number as usize - 1, conversion));
+        }
+        Self { attributes, modifier: base(wanted).1 }
+    }
+
+    /// Reads a column of a table. It gives NULL unless that column widens to the wanted one.
     pub fn from_table(own: Option<&Column>, wanted: &Column) -> Self {
-        let place = |it: &Column| Some((it.number as usize - 1, casts(it, wanted, !it.is_stored_as(wanted))?));
-        Self(own.filter(|it| it.widens_to(wanted)).and_then(place).into_iter().collect(), base(wanted).1)
+        let mut attributes = Vec::new();
+        if let Some(own) = own
+            && own.widens_to(wanted)
+            && let Some(casts) = casts(own, wanted, !own.is_stored_as(wanted))
+        {
+            attributes.push((own.number as usize - 1, Conversion::Casts(casts)));
+        }
+        Self { attributes, modifier: base(wanted).1 }
     }
 
     /// # Safety
     /// The cells are of the row type or the table that it was made for.
     pub unsafe fn of(&self, cells: &[Cell]) -> Cell {
-        let (value, casts) = self.0.iter().find_map(|(index, casts)| Some((cells[*index]?, casts)))?;
-        // SAFETY: each of these casts takes a value, and at most a modifier and whether the cast is explicit.
-        Some(casts.iter().fold(value, |value, &cast| unsafe {
-            pg_sys::OidFunctionCall3Coll(cast, pg_sys::DEFAULT_COLLATION_OID, value, self.1.into(), false.into())
-        }))
+        let (mut value, conversion) =
+            self.attributes.iter().find_map(|(index, conversion)| Some((cells[*index]?, conversion)))?;
+        match *conversion {
+            Conversion::Casts(ref casts) => {
+                for &cast in casts {
+                    let collation = pg_sys::DEFAULT_COLLATION_OID;
+                    // SAFETY: each of these casts takes a value, and at most a modifier and whether it is explicit.
+                    value = unsafe {
+                        pg_sys::OidFunctionCall3Coll(cast, collation, value, self.modifier.into(), false.into())
+                    };
+                }
+                Some(value)
+            }
+            // SAFETY: `output` is the function of the value's type, and any input function takes a C string.
+            Conversion::ThroughText { output, input, input_parameter } => unsafe {
+                let text = pg_sys::OidOutputFunctionCall(output, value);
+                Some(pg_sys::OidInputFunctionCall(input, text, input_parameter, self.modifier))
+            },
+        }
     }
 }
 
