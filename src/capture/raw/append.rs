@@ -1,46 +1,48 @@
 //! Adds a batch to a log. Every captured transaction pays for this.
 
-use super::batch::{CHANGES, Header, Packed, ROWS, is_position_index};
-use crate::pg::backend::spi::Value;
-use crate::pg::ffi::layout::{self, Cell, Layout};
+use super::format::{CHANGES, Header, ROWS, is_position_index};
+use super::packer::Packed;
+use crate::pg::ffi::layout::{self, Layout};
 use crate::pg::ffi::{list, unguarded};
 use crate::pg::relation::Relation;
 use pgrx::pg_sys::{self, Datum};
 
-/// Does nothing if the log has been dropped. Each row comes with a code of the caller's.
+/// Each change is a code of the caller's, and a row that was packed for this log. Does nothing if the log has been dropped.
 pub fn append<'a>(log: Relation, header: &Header, changes: impl Iterator<Item = &'a (i64, Packed)> + Clone) {
     // SAFETY: any OID may be tried.
     let table = unsafe { pg_sys::try_relation_open(log.oid(), pg_sys::RowExclusiveLock as i32) };
-    // SAFETY: the result is null or an open relation.
-    let Some(layout) = (unsafe { table.as_ref().map(|open| Layout::from_raw(&open.rd_att)) }) else { return };
-    let Header { position, commit, gap, reader } = header;
-    let cells: [Cell; CHANGES] = [
-        position.era.datum(),
-        Some(position.xid.into()),
-        position.ordinal.datum(),
-        commit.map(|it| it.at).datum(),
-        commit.map(|it| it.lsn).datum(),
-        commit.and_then(|it| it.caused_at).datum(),
-        gap.as_ref().and_then(|it| it.reason.datum()),
-        gap.as_ref().and_then(|it| it.column.datum()),
-        reader.datum(),
-    ];
-    let (mut values, mut nulls) = layout::split((0..layout.width()).map(|index| cells.get(index).copied().flatten()));
-    let (array_type, alignment) = (layout.attribute(ROWS).atttypid, pg_sys::TYPALIGN_DOUBLE as _);
+    if table.is_null() {
+        return;
+    }
+    // SAFETY: an open relation has a descriptor.
+    let layout = unsafe { Layout::from_raw(&(*table).rd_att) };
+    let array_type = layout.attribute(ROWS).atttypid;
+    let header_cells = header.to_cells();
+    let (mut values, mut nulls) =
+        layout::split((0..layout.width()).map(|index| header_cells.get(index).copied().flatten()));
+    // This holds the codes first, and then the rows.
     let mut elements: Vec<Datum> = changes.clone().map(|(code, _)| (*code).into()).collect();
     let count = elements.len() as i32;
-    // SAFETY: the table has the columns above, the rows were packed as its row type, and the closure owns
-    // nothing that has to be dropped.
+    let alignment = pg_sys::TYPALIGN_DOUBLE as _;
+
+    // SAFETY: the table has the columns of a log, the rows were packed as its row type, and the closure owns nothing
+    // that has to be dropped.
     unsafe {
         pg_sys::ffi::pg_guard_ffi_boundary(|| {
             let codes = unguarded::construct_array(elements.as_mut_ptr(), count, pg_sys::INT8OID, 8, true, alignment);
-            elements.iter_mut().zip(changes).for_each(|(element, (_, row))| *element = row.as_ptr().into());
+            for (element, (_, row)) in elements.iter_mut().zip(changes) {
+                *element = row.datum();
+            }
             let row_type = unguarded::get_element_type(array_type);
             let rows = unguarded::construct_array(elements.as_mut_ptr(), count, row_type, -1, false, alignment);
-            (values[CHANGES], nulls[CHANGES], values[ROWS], nulls[ROWS]) = (codes.into(), false, rows.into(), false);
+            for (index, array) in [(CHANGES, codes), (ROWS, rows)] {
+                values[index] = array.into();
+                nulls[index] = false;
+            }
             let tuple = unguarded::heap_form_tuple(layout.as_ptr(), values.as_mut_ptr(), nulls.as_mut_ptr());
             unguarded::pfree(codes.cast());
             unguarded::pfree(rows.cast());
+
             // Just before the commit no snapshot is active, and storing a value out of line asks for one.
             let needs_snapshot = !unguarded::ActiveSnapshotSet();
             if needs_snapshot {
@@ -56,8 +58,9 @@ pub fn append<'a>(log: Relation, header: &Header, changes: impl Iterator<Item = 
     }
 }
 
-/// A position is unique by its making, so its index need not check it. Only a restore, a concurrent
-/// `REINDEX` or a superuser gives a log other indexes, or none.
+/// Inserts the tuple and indexes it. A position is unique by the way it is made, so its index need not check that. Only a
+/// restore, a concurrent `REINDEX` or a superuser gives a log other indexes, or none. PostgreSQL's slower way for catalogs
+/// handles those cases.
 ///
 /// # Safety
 /// Needs a guard. The table is a log that is open for writing, and the tuple is its own, made of these values.

@@ -1,4 +1,7 @@
-//! Logged changes, sorted so that those of one key are together, and among them those of identical rows.
+//! Logged changes, and two ways to sort them by key. Both sorts spill past `work_mem`.
+//!
+//! [`SortedChanges`] keeps each row's values, and brings the changes to identical rows together. [`SortedSteps`] keeps only
+//! a hash of each row, and leaves what a transaction did to a key in the order of the log.
 
 use super::row_id::RowId;
 use crate::error::{Error, Result};
@@ -14,21 +17,21 @@ use std::rc::Rc;
 /// When a change was made. For any one row, a later change has a greater origin.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Origin {
-    /// Of its transaction.
+    /// The version of the change's transaction.
     pub version: i64,
-    /// Within its transaction.
+    /// The change's number within its transaction.
     pub sequence: i64,
     pub committed_at: Timestamp,
 }
 
-/// What was known of a change when it was logged, beside its rows. What 0.1.0 logged has none of these.
+/// What was known of a change when it was logged, beside its rows. A change that 0.1.0 logged has no marks.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Marks {
     /// The row that goes was written by an earlier transaction.
     pub removes_older_row: bool,
     /// Changes that a user's trigger made after this one were logged before it.
     pub is_late: bool,
-    /// It is a difference between two tables, so whether its rows make an update depends on the reader's key.
+    /// The change is a difference between two tables, so whether its rows make an update depends on the reader's key.
     pub is_restated: bool,
 }
 
@@ -76,6 +79,7 @@ impl Image {
     }
 }
 
+/// Sorts changes by key, and then by row. A record is the key's digest, the row's image and four numbers.
 pub struct SortedChanges {
     shape: Rc<RowShape>,
     sort: Sort,
@@ -108,8 +112,9 @@ impl SortedChanges {
     fn decode(&self, record: &[u8]) -> Option<LoggedChange<Image>> {
         let (id, rest) = record.split_first_chunk()?;
         let (image, numbers) = rest.split_last_chunk::<32>()?;
-        let [weight, version, sequence, at] = std::array::from_fn(|n| i64::from_ne_bytes(numbers.as_chunks().0[n]));
-        let origin = Origin { version, sequence, committed_at: Timestamp(at) };
+        let (numbers, _) = numbers.as_chunks();
+        let [weight, version, sequence, committed_at] = std::array::from_fn(|index| i64::from_ne_bytes(numbers[index]));
+        let origin = Origin { version, sequence, committed_at: Timestamp(committed_at) };
         Some(LoggedChange {
             id: RowId(*id),
             row: Image { image: AlignedImage::new(image), shape: self.shape.clone() },
@@ -124,11 +129,12 @@ impl SortedChanges {
 pub struct Step {
     pub sequence: i64,
     pub adds: bool,
-    /// The same for identical rows.
+    /// A number that is the same for identical rows.
     pub row: u64,
     pub marks: Marks,
 }
 
+/// Sorts steps by key, version and sequence. Those numbers are big-endian in a record, so that their bytes sort.
 pub struct SortedSteps(Sort);
 
 impl SortedSteps {
@@ -143,16 +149,19 @@ impl SortedSteps {
 
     /// Visits what each transaction did to each key, with the transaction's version, in the order of the log.
     pub fn drain(&self, mut visit: impl FnMut(RowId, i64, &[Step])) -> Result<()> {
-        let (mut group, mut steps) = (None, Vec::new());
+        // The key and the version that `steps` belong to.
+        let mut group: Option<(RowId, i64)> = None;
+        let mut steps = Vec::new();
         self.0.drain(|record| {
             let (key, version, step) =
                 Self::decode(record).ok_or_else(|| Error::internal("a sorted step is too short"))?;
-            if let Some((ended_key, ended_version)) =
-                group.replace((key, version)).filter(|&ended| ended != (key, version))
+            if let Some((last_key, last_version)) = group
+                && (last_key != key || last_version != version)
             {
-                visit(ended_key, ended_version, &steps);
+                visit(last_key, last_version, &steps);
                 steps.clear();
             }
+            group = Some((key, version));
             steps.push(step);
             Ok(())
         })?;

@@ -1,23 +1,23 @@
-//! Types that hold every value of another, and reading a value of the narrower one as the wider.
+//! Reads a logged value as the type that its column has now.
 //!
-//! A log is not rewritten when a column widens. Its row type keeps the old attribute as a *forerunner* of the
-//! new one, which is read where that is NULL. Only PostgreSQL's own casts are used, so no user's code runs.
+//! A log is not rewritten when a column widens. Its row type keeps the old attribute under another name, as a
+//! *superseded* column, and gains a new attribute. The superseded column is read where the new one is NULL. A widened value
+//! goes only through PostgreSQL's own casts, so no user's code runs.
+//!
+//! For example, `quantity` goes from `integer` to `bigint`. A row that was logged earlier has 3 in the superseded column
+//! and NULL in `quantity`. A reader gets 3 as a `bigint`.
 
 use crate::pg::ffi::layout::Cell;
-use crate::pg::relation::Column;
+use crate::pg::relation::{Column, types};
 use md5::{Digest, Md5};
 use pgrx::pg_sys::{self, Oid};
 
-/// How the name of each forerunner starts.
+/// How the name of each superseded column starts.
 pub const SUPERSEDED_PREFIX: &str = "freshet$was$";
 
-/// How the names of one column's forerunners start.
+/// How the names of one column's superseded columns start.
 pub fn superseded_prefix(column: &str) -> String {
     format!("{SUPERSEDED_PREFIX}{:x}$", Md5::digest(column))
-}
-
-fn base(column: &Column) -> (Oid, i32) {
-    column.base_type_and_modifier()
 }
 
 /// How a stored value becomes one of the wanted type.
@@ -35,8 +35,8 @@ impl Conversion {
         let mut input_parameter = pg_sys::InvalidOid;
         // SAFETY: the types are those of existing columns.
         unsafe {
-            pg_sys::getTypeOutputInfo(base(from).0, &mut output, &mut false);
-            pg_sys::getTypeInputInfo(base(to).0, &mut input, &mut input_parameter);
+            pg_sys::getTypeOutputInfo(types::base_type(from.of.0), &mut output, &mut false);
+            pg_sys::getTypeInputInfo(types::base_type(to.of.0), &mut input, &mut input_parameter);
         }
         Self::ThroughText { output, input, input_parameter }
     }
@@ -64,13 +64,13 @@ impl Reading {
         let mut attributes = Vec::new();
         for attribute in attributes_of(stored, name) {
             if let Some(casts) = casts(attribute, wanted, attribute.name != name) {
-                attributes.push((attribute.number as usize - 1, Conversion::Casts(casts)));
+                attributes.push((attribute.index(), Conversion::Casts(casts)));
             }
         }
-        Self { attributes, modifier: base(wanted).1 }
+        Self::from_attributes(attributes, wanted)
     }
 
-    /// As [`Self::new`], but an attribute of any other type is read through its text.
+    /// Works like [`Self::new`], but an attribute of any other type is read through its text.
     pub fn converting(stored: &[Column], wanted: &Column) -> Self {
         let mut attributes = Vec::new();
         for attribute in attributes_of(stored, &wanted.name) {
@@ -78,9 +78,9 @@ impl Reading {
                 Some(casts) => Conversion::Casts(casts),
                 None => Conversion::through_text(attribute, wanted),
             };
-            attributes.push((attribute.number as usize - 1, conversion));
+            attributes.push((attribute.index(), conversion));
         }
-        Self { attributes, modifier: base(wanted).1 }
+        Self::from_attributes(attributes, wanted)
     }
 
     /// Reads a column of a table. It gives NULL unless that column widens to the wanted one.
@@ -90,13 +90,18 @@ impl Reading {
             && own.widens_to(wanted)
             && let Some(casts) = casts(own, wanted, !own.is_stored_as(wanted))
         {
-            attributes.push((own.number as usize - 1, Conversion::Casts(casts)));
+            attributes.push((own.index(), Conversion::Casts(casts)));
         }
-        Self { attributes, modifier: base(wanted).1 }
+        Self::from_attributes(attributes, wanted)
+    }
+
+    fn from_attributes(attributes: Vec<(usize, Conversion)>, wanted: &Column) -> Self {
+        let (_, modifier) = wanted.base_type_and_modifier();
+        Self { attributes, modifier }
     }
 
     /// # Safety
-    /// The cells are of the row type or the table that it was made for.
+    /// The cells are of the row type or the table that the reading was made for.
     pub unsafe fn of(&self, cells: &[Cell]) -> Cell {
         let (mut value, conversion) =
             self.attributes.iter().find_map(|(index, conversion)| Some((cells[*index]?, conversion)))?;
@@ -120,20 +125,23 @@ impl Reading {
     }
 }
 
-/// The functions to apply in turn. `None` if the types do not go together. An earlier value may need padding.
-fn casts(from: &Column, to: &Column, is_earlier: bool) -> Option<Vec<Oid>> {
-    let (source, (target, after)) = (base(from).0, base(to));
+/// The functions to apply in turn. `None` if the first type does not widen to the second, whatever their modifiers.
+/// A value that was stored under another modifier may need padding.
+fn casts(from: &Column, to: &Column, may_need_padding: bool) -> Option<Vec<Oid>> {
+    let source = types::base_type(from.of.0);
+    let target = types::base_type(to.of.0);
     let unlimited = |of| Column { of: (of, -1, pg_sys::InvalidOid), ..from.clone() };
     if !unlimited(source).widens_to(&unlimited(target)) {
         return None;
     }
-    let (mut cast, mut limit) = (pg_sys::InvalidOid, pg_sys::InvalidOid);
+    let mut cast = pg_sys::InvalidOid;
+    let mut pad = pg_sys::InvalidOid;
     // SAFETY: any types may be asked about.
     unsafe {
         pg_sys::find_coercion_pathway(target, source, pg_sys::CoercionContext::COERCION_IMPLICIT, &mut cast);
-        if is_earlier && after >= 0 && matches!(target, pg_sys::NUMERICOID | pg_sys::BPCHAROID) {
-            pg_sys::find_typmod_coercion_function(target, &mut limit);
+        if may_need_padding && to.pads_values() {
+            pg_sys::find_typmod_coercion_function(target, &mut pad);
         }
     }
-    Some([cast, limit].into_iter().filter(|&it| it != pg_sys::InvalidOid).collect())
+    Some([cast, pad].into_iter().filter(|&function| function != pg_sys::InvalidOid).collect())
 }

@@ -46,7 +46,7 @@ impl Role {
         if self == Self::current() { self.run_restricted(settings, work) } else { self.run_as_guest(settings, work) }
     }
 
-    /// As [`Self::run`], but raises an error if `work` has used the temporary schema. A restricted operation may still
+    /// Works like [`Self::run`], but raises an error if `work` has used the temporary schema. A restricted operation may still
     /// create temporary types and functions, which would shadow the caller's names.
     pub fn run_as_guest<T>(self, settings: &[impl AsRef<str>], work: impl FnOnce() -> T) -> T {
         let watch = TemporarySchemaWatch::start();
@@ -116,7 +116,7 @@ pub fn unforced<T>(work: impl FnOnce() -> T) -> T {
     Role::current().with_security_flags(pg_sys::SECURITY_NOFORCE_RLS, work)
 }
 
-/// As [`unforced`], but only if the table has row security.
+/// Works like [`unforced`], but only if the table has row security.
 pub fn unforced_on<T>(table: Relation, work: impl FnOnce() -> T) -> T {
     if table.has_row_security() { unforced(work) } else { work() }
 }

@@ -82,7 +82,7 @@ pub fn query<T>(sql: &'static str, parameters: &[&dyn Parameter], read: impl Fn(
     query_under(|| unsafe { pg_sys::GetLatestSnapshot() }, sql, parameters, read)
 }
 
-/// As [`query`], on what the active snapshot sees.
+/// Works like [`query`], on what the active snapshot sees.
 pub fn query_visible<T>(
     sql: &'static str,
     parameters: &[&dyn Parameter],

@@ -41,6 +41,12 @@ impl Layout {
         OwnedLayout(Self(copy))
     }
 
+    /// The composite type that the layout is of, or `record`.
+    pub fn row_type(&self) -> Oid {
+        // SAFETY: the descriptor is valid.
+        unsafe { (*self.0).tdtypeid }
+    }
+
     /// The number of attributes, dropped ones included.
     pub fn width(&self) -> usize {
         // SAFETY: the descriptor is valid.

@@ -54,7 +54,7 @@ pub unsafe fn copy(node: *mut Node, mut change: Change) -> *mut Node {
     unsafe { pg_guard_ffi_boundary(|| copy_step(node, (&raw mut change).cast())) }
 }
 
-/// As [`copy`], but never replaces `node` itself.
+/// Works like [`copy`], but never replaces `node` itself.
 pub unsafe fn copy_children(node: *mut Node, mut change: Change) -> *mut Node {
     // SAFETY: the closure outlives the walk.
     unsafe { compat::mutate_children(node, copy_step, (&raw mut change).cast()) }

@@ -101,7 +101,7 @@ impl Relation {
         }
     }
 
-    /// As [`Self::with`], for code that hands the open relation to PostgreSQL.
+    /// Works like [`Self::with`], for code that hands the open relation to PostgreSQL.
     pub fn with_pointer<T>(self, work: impl FnOnce(pg_sys::Relation) -> T) -> T {
         self.with(|relation| work(std::ptr::from_ref(relation).cast_mut()))
     }

@@ -2,7 +2,7 @@
 
 use super::class::Relation;
 use super::types;
-use crate::pg::ffi::layout::OwnedLayout;
+use crate::pg::ffi::layout::{Layout, OwnedLayout};
 use crate::pg::ffi::{compat, text};
 use crate::sql::{Sql, Type};
 use pgrx::pg_sys::{self, Oid};
@@ -68,6 +68,12 @@ impl Relation {
     pub fn columns(self) -> Vec<Column> {
         // SAFETY: an open relation has a descriptor.
         self.with(|relation| unsafe { columns_of(relation.rd_att) })
+    }
+
+    /// A copy of the relation's layout, dropped columns included.
+    pub fn layout(self) -> OwnedLayout {
+        // SAFETY: an open relation has a descriptor.
+        self.with(|relation| unsafe { Layout::from_raw(&relation.rd_att) }.copy())
     }
 
     /// The columns that a trigger sees.

@@ -11,7 +11,7 @@ impl Relation {
         self.inheritors(pg_sys::NoLock)
     }
 
-    /// As [`Self::tree`], with each of them locked.
+    /// Works like [`Self::tree`], with each of them locked.
     pub fn lock_tree(self, mode: LockMode) -> Vec<Self> {
         self.lock(mode);
         self.inheritors(mode as u32)

@@ -47,14 +47,14 @@ enum AfterWaiting {
     Keep,
 }
 
-/// As [`in_subtransaction`], but after a deadlock `work` runs again, once the lock that it waited for is free. That lock
+/// Works like [`in_subtransaction`], but after a deadlock `work` runs again, once the lock that it waited for is free. That lock
 /// is not kept, because it would upset the order that all of freshet's calls follow.
 pub fn retry<T>(work: impl FnMut() -> Result<T>) -> Result<T> {
     // Only the outermost call retries, because it has the most locks to give up.
     if IS_WATCHING.get() { in_subtransaction(work) } else { repeat_after_deadlocks(work, AfterWaiting::Release) }
 }
 
-/// As [`retry`], for work that locks the user's tables, whose writers may keep coming in another order. After a deadlock,
+/// Works like [`retry`], for work that locks the user's tables, whose writers may keep coming in another order. After a deadlock,
 /// the lock that the work waited for is taken first.
 pub fn in_any_order<T>(work: impl FnMut() -> Result<T>) -> Result<T> {
     repeat_after_deadlocks(work, AfterWaiting::Keep)

@@ -52,7 +52,7 @@ pub fn dry_run<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     }
 }
 
-/// As [`in_subtransaction`], but gives `None` if `work` fails. An error that says nothing about the work itself stays an
+/// Works like [`in_subtransaction`], but gives `None` if `work` fails. An error that says nothing about the work itself stays an
 /// error: one about locks, a cancellation, or a lack of resources.
 pub fn try_or_none<T>(work: impl FnOnce() -> Result<T>) -> Result<Option<T>> {
     match in_subtransaction(work) {

@@ -91,7 +91,7 @@ pub fn transaction<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     }
 }
 
-/// As [`transaction`], for work that runs a user's SQL.
+/// Works like [`transaction`], for work that runs a user's SQL.
 pub fn user_transaction<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     transaction(|| lock::keeping_held(work))
 }

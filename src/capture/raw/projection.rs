@@ -1,0 +1,61 @@
+//! Reads some columns of a log's rows.
+
+use super::widening::Reading;
+use crate::error::{Error, Result};
+use crate::pg::ffi::layout::OwnedLayout;
+use crate::pg::relation::{Column, Relation};
+use crate::rows::values::Values;
+use pgrx::pg_sys::{Datum, Oid};
+
+/// Where some columns are in a log's row type, and how they get the types that a reader wants.
+pub struct Projection {
+    layout: OwnedLayout,
+    columns: Vec<Column>,
+    /// There is a reading for each column.
+    readings: Vec<Reading>,
+}
+
+impl Projection {
+    /// `names` are those that the columns have in the row type. A column that the row type lacks is NULL.
+    pub fn new(row_type: Relation, names: &[&str], columns: &[Column]) -> Result<Self> {
+        assert_eq!(names.len(), columns.len());
+        let stored = row_type.columns();
+        let mut readings = Vec::new();
+        for (name, wanted) in names.iter().zip(columns) {
+            if stored.iter().any(|attribute| attribute.name == *name && !attribute.has_base_type_of(wanted)) {
+                return Err(Error::internal(format!("the log has another type for the column {name}")));
+            }
+            readings.push(Reading::new(&stored, name, wanted));
+        }
+        Ok(Self::with_readings(row_type, columns, readings))
+    }
+
+    /// Reads the columns by their own names, whatever types the log holds them in.
+    pub fn converting(row_type: Relation, columns: &[Column]) -> Self {
+        let stored = row_type.columns();
+        let readings = columns.iter().map(|wanted| Reading::converting(&stored, wanted)).collect();
+        Self::with_readings(row_type, columns, readings)
+    }
+
+    fn with_readings(row_type: Relation, columns: &[Column], readings: Vec<Reading>) -> Self {
+        Self { layout: row_type.layout(), columns: columns.to_vec(), readings }
+    }
+
+    pub(super) fn row_type(&self) -> Oid {
+        self.layout.row_type()
+    }
+
+    pub(super) fn columns(&self) -> &[Column] {
+        &self.columns
+    }
+
+    /// # Safety
+    /// The row is a detoasted value of the row type. The row and the current memory context outlive the result.
+    pub(super) unsafe fn read(&self, row: Datum) -> Values<'_> {
+        // SAFETY: promised by the caller. Each reading gives a value of its column's type.
+        unsafe {
+            let stored = self.layout.deform(row.cast_mut_ptr());
+            Values::new(self.readings.iter().map(|reading| reading.of(&stored)).collect(), &self.columns)
+        }
+    }
+}
