@@ -5,8 +5,8 @@
 //! stored. PostGIS leaves part of a `box2d` unset. Either may be nested in arrays, ranges and other rows. Such values
 //! are taken apart and built again.
 //!
-//! For example, `ROW(1, note)` has other bytes when `note` comes compressed from a table than when it was just computed.
-//! In the canonical form of both, `note` is uncompressed.
+//! For example, `ROW(1, note)` has other bytes when `note` comes compressed from a table than when it was just
+//! computed. In the canonical form of both, `note` is uncompressed.
 
 use crate::pg::ffi::array::ElementType;
 use crate::pg::ffi::layout::{Cell, Layout};

@@ -6,7 +6,8 @@
 //!   queries over row sets.
 //! - Consolidating: `consolidate` adds up the weights of identical rows, with `sort`.
 //! - Reading a `table`: `fetch` reads rows by key, with `search`.
-//! - Writing a `table`: `writer` decides the writes, `pairing` finds the updates, and `modify` or `load` carries them out.
+//! - Writing a `table`: `writer` decides the writes, `pairing` finds the updates, and `modify` or `load` carries them
+//!   out.
 
 mod canonical;
 pub mod consolidate;

@@ -330,7 +330,8 @@ impl<'a> Modification<'a> {
         }
     }
 
-    /// Whether a trigger has changed the row in the slot, which held these cells, although the table does not allow that.
+    /// Whether a trigger has changed the row in the slot, which held these cells, although the table does not allow
+    /// that.
     unsafe fn has_forbidden_edit(&self, slot: *mut TupleTableSlot, cells: &[Cell]) -> bool {
         if self.table.lets_triggers_edit {
             return false;

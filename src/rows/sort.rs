@@ -113,7 +113,8 @@ impl Spilled {
         let mut operator = BYTEA_LESS_THAN.into();
         let mut collation = pg_sys::InvalidOid;
         let mut nulls_first = false;
-        // SAFETY: there is one sort key, and each of its properties is given. The layout outlives the sort and the slot.
+        // SAFETY: there is one sort key, and each of its properties is given. The layout outlives the sort and the
+        // slot.
         unsafe {
             let state = pg_sys::tuplesort_begin_heap(
                 layout.as_ptr(),

@@ -142,7 +142,8 @@ impl<'a> Call<'a> {
         arguments.iter().map(|argument| if argument.isnull { None } else { Some(argument.value) })
     }
 
-    /// The type of each argument. The types are looked up at the first call of a query, and kept with the function's state.
+    /// The type of each argument. The types are looked up at the first call of a query, and kept with the function's
+    /// state.
     fn key_columns(self) -> &'a [KeyColumn] {
         // SAFETY: the call is running. Nothing else uses the function's state, which outlives the call.
         unsafe {

@@ -7,7 +7,8 @@ use crate::pg::ffi::{list, unguarded};
 use crate::pg::relation::Relation;
 use pgrx::pg_sys::{self, Datum};
 
-/// Each change is a code of the caller's, and a row that was packed for this log. Does nothing if the log has been dropped.
+/// Each change is a code of the caller's, and a row that was packed for this log. Does nothing if the log has been
+/// dropped.
 pub fn append<'a>(log: Relation, header: &Header, changes: impl Iterator<Item = &'a (i64, Packed)> + Clone) {
     // SAFETY: any OID may be tried.
     let table = unsafe { pg_sys::try_relation_open(log.oid(), pg_sys::RowExclusiveLock as i32) };
@@ -58,9 +59,9 @@ pub fn append<'a>(log: Relation, header: &Header, changes: impl Iterator<Item = 
     }
 }
 
-/// Inserts the tuple and indexes it. A position is unique by the way it is made, so its index need not check that. Only a
-/// restore, a concurrent `REINDEX` or a superuser gives a log other indexes, or none. PostgreSQL's slower way for catalogs
-/// handles those cases.
+/// Inserts the tuple and indexes it. A position is unique by the way it is made, so its index need not check that. Only
+/// a restore, a concurrent `REINDEX` or a superuser gives a log other indexes, or none. PostgreSQL's slower way for
+/// catalogs handles those cases.
 ///
 /// # Safety
 /// Needs a guard. The table is a log that is open for writing, and the tuple is its own, made of these values.

@@ -1,7 +1,7 @@
 //! Logged changes, and two ways to sort them by key. Both sorts spill past `work_mem`.
 //!
-//! [`SortedChanges`] keeps each row's values, and brings the changes to identical rows together. [`SortedSteps`] keeps only
-//! a hash of each row, and leaves what a transaction did to a key in the order of the log.
+//! [`SortedChanges`] keeps each row's values, and brings the changes to identical rows together. [`SortedSteps`] keeps
+//! only a hash of each row, and leaves what a transaction did to a key in the order of the log.
 
 use super::row_id::RowId;
 use crate::error::{Error, Result};

@@ -13,8 +13,8 @@ pub const ROWS: usize = 10;
 
 /// The columns of a log table, in the order in which they are read and written.
 ///
-/// pg_repack follows writes with a row trigger, which a log's writers do not fire. pg_repack passes by a table whose only key
-/// may be NULL, so the position is not declared as a primary key.
+/// pg_repack follows writes with a row trigger, which a log's writers do not fire. pg_repack passes by a table whose
+/// only key may be NULL, so the position is not declared as a primary key.
 pub fn column_definitions(row_type: &Sql, key_name: &Sql) -> Sql {
     sql!(
         "era integer, xid xid8, ordinal bigint, committed_at timestamptz, commit_lsn bigint, caused_at timestamptz, \
@@ -88,7 +88,8 @@ impl Header {
     /// The cells are of a log's row.
     pub(super) unsafe fn from_cells(cells: &[Cell]) -> Option<Self> {
         let &[era, xid, ordinal, committed_at, commit_lsn, caused_at, gap, gap_column, reader] = cells.first_chunk()?;
-        // SAFETY: each cell is read as the type that `column_definitions` gives it. An `xid8` is stored as a `bigint` is.
+        // SAFETY: each cell is read as the type that `column_definitions` gives it. An `xid8` is stored as a `bigint`
+        // is.
         unsafe {
             let position = Position { era: Era::read(era)?, xid: i64::read(xid)? as u64, ordinal: i64::read(ordinal)? };
             let commit = match (Timestamp::read(committed_at), i64::read(commit_lsn)) {

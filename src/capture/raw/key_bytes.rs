@@ -1,9 +1,9 @@
 //! Turns a key's values into bytes that are the same for equal values, and differ for all others.
 //!
 //! Users store row ids, so these bytes must not change: not between releases, not when a column widens, and not in a
-//! restore. A value's stored bytes will not do for every type. For example, `1.0` and `1.00` are one key, and both become
-//! the text `1`. A type's own hash function will not do either: that of `bigint` folds it to 32 bits, and that of
-//! `numeric` ignores the sign.
+//! restore. A value's stored bytes will not do for every type. For example, `1.0` and `1.00` are one key, and both
+//! become the text `1`. A type's own hash function will not do either: that of `bigint` folds it to 32 bits, and that
+//! of `numeric` ignores the sign.
 
 use crate::pg::backend::time;
 use crate::pg::ffi::array::ElementType;
@@ -195,7 +195,8 @@ impl Encoding {
 
 /// The number of dimensions, the length and the lower bound of each, and then the elements.
 unsafe fn array_bytes(array: *mut pg_sys::ArrayType, encoding: &Encoding) -> Vec<u8> {
-    // SAFETY: callers pass a detoasted array whose elements have this encoding. The lengths and the bounds follow its header.
+    // SAFETY: callers pass a detoasted array whose elements have this encoding. The lengths and the bounds follow its
+    // header.
     unsafe {
         let dimensions = (*array).ndim as usize;
         let mut bytes = vec![dimensions as u8];

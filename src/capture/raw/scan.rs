@@ -57,15 +57,16 @@ unsafe fn position_index(table: pg_sys::Relation) -> Option<pg_sys::Oid> {
     }
 }
 
-/// Works like [`systable::each_tuple`], in the order of positions, for a log without an index. New batches fill the holes that
-/// old ones left, so the table itself is in no order.
+/// Works like [`systable::each_tuple`], in the order of positions, for a log without an index. New batches fill the
+/// holes that old ones left, so the table itself is in no order.
 unsafe fn each_tuple_sorted(
     table: pg_sys::Relation,
     keys: &mut [ScanKeyData],
     mut visit: impl FnMut(HeapTuple) -> bool,
 ) -> bool {
     let mut found = Vec::new();
-    // SAFETY: callers pass an open log, and keys on its first two columns. A tuple is visited while its buffer is pinned.
+    // SAFETY: callers pass an open log, and keys on its first two columns. A tuple is visited while its buffer is
+    // pinned.
     unsafe {
         systable::each_tuple(table, None, snapshot::active_pointer(), keys, |tuple| {
             if let Some(batch) = Batch::new(table, tuple) {

@@ -23,12 +23,13 @@ impl SourceColumns {
         Self { layout: relation::layout_of(&columns), columns }
     }
 
-    /// Visits the rows of a table and its partitions. A column is NULL if the table lacks it, or has it with a type that
-    /// does not widen to the wanted one.
+    /// Visits the rows of a table and its partitions. A column is NULL if the table lacks it, or has it with a type
+    /// that does not widen to the wanted one.
     pub fn rows(&self, table: Relation, mut visit: impl FnMut(Values) -> Result<(), TooLarge>) -> Result<(), TooLarge> {
         for leaf in table.leaves() {
             let readings = self.readings_from(leaf);
-            // SAFETY: the slot holds a row of the leaf during the visit, and each reading gives a value of its column's type.
+            // SAFETY: the slot holds a row of the leaf during the visit, and each reading gives a value of its column's
+            // type.
             leaf.each_row(Visibility::Now, |slot| unsafe {
                 let stored = layout::from_slot(slot, 0..(*(*slot).tts_tupleDescriptor).natts as usize);
                 let cells: Cells = readings.iter().map(|reading| reading.of(&stored)).collect();
@@ -77,8 +78,8 @@ impl SourceColumns {
     /// Visits the rows that only `old` has, and those that only `new` has, as `[old row, new row]`. Where a key has one
     /// of each, they come in one visit. The sort spills past `work_mem`.
     ///
-    /// For example, if `old` has `(7, 'open')` and `(8, 'open')`, and `new` has only `(7, 'paid')`, then one visit gets both
-    /// rows of the key 7, and another gets the old row 8 alone.
+    /// For example, if `old` has `(7, 'open')` and `(8, 'open')`, and `new` has only `(7, 'paid')`, then one visit gets
+    /// both rows of the key 7, and another gets the old row 8 alone.
     pub fn difference(
         &self,
         [old, new]: [Relation; 2],

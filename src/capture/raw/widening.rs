@@ -1,11 +1,11 @@
 //! Reads a logged value as the type that its column has now.
 //!
 //! A log is not rewritten when a column widens. Its row type keeps the old attribute under another name, as a
-//! *superseded* column, and gains a new attribute. The superseded column is read where the new one is NULL. A widened value
-//! goes only through PostgreSQL's own casts, so no user's code runs.
+//! *superseded* column, and gains a new attribute. The superseded column is read where the new one is NULL. A widened
+//! value goes only through PostgreSQL's own casts, so no user's code runs.
 //!
-//! For example, `quantity` goes from `integer` to `bigint`. A row that was logged earlier has 3 in the superseded column
-//! and NULL in `quantity`. A reader gets 3 as a `bigint`.
+//! For example, `quantity` goes from `integer` to `bigint`. A row that was logged earlier has 3 in the superseded
+//! column and NULL in `quantity`. A reader gets 3 as a `bigint`.
 
 use crate::pg::ffi::layout::Cell;
 use crate::pg::relation::{Column, types};

@@ -46,8 +46,8 @@ impl Role {
         if self == Self::current() { self.run_restricted(settings, work) } else { self.run_as_guest(settings, work) }
     }
 
-    /// Works like [`Self::run`], but raises an error if `work` has used the temporary schema. A restricted operation may still
-    /// create temporary types and functions, which would shadow the caller's names.
+    /// Works like [`Self::run`], but raises an error if `work` has used the temporary schema. A restricted operation
+    /// may still create temporary types and functions, which would shadow the caller's names.
     pub fn run_as_guest<T>(self, settings: &[impl AsRef<str>], work: impl FnOnce() -> T) -> T {
         let watch = TemporarySchemaWatch::start();
         let value = self.run_restricted(settings, work);
@@ -74,7 +74,8 @@ impl Role {
     }
 }
 
-/// Clears the flag by which a transaction remembers that it has used the temporary schema, to see whether it is set again.
+/// Clears the flag by which a transaction remembers that it has used the temporary schema, to see whether it is set
+/// again.
 struct TemporarySchemaWatch {
     earlier_flag: i32,
 }

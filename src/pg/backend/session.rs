@@ -102,7 +102,8 @@ impl SessionUser {
     fn apply(&self) {
         let mut current_user = pg_sys::InvalidOid;
         let mut context = 0;
-        // SAFETY: no other code runs until the current user and the restrictions are back. Nothing here reads a catalog.
+        // SAFETY: no other code runs until the current user and the restrictions are back. Nothing here reads a
+        // catalog.
         unsafe {
             pg_sys::GetUserIdAndSecContext(&mut current_user, &mut context);
             pg_sys::SetUserIdAndSecContext(current_user, 0);

@@ -71,7 +71,8 @@ pub fn parse_interval(interval: &str) -> Option<Duration> {
     parsed.ok().flatten()
 }
 
-/// Works like [`parse_interval`], for text that a user gives. `None` too where PostgreSQL might read it otherwise than meant.
+/// Works like [`parse_interval`], for text that a user gives. `None` too where PostgreSQL might read it otherwise than
+/// meant.
 pub fn parse_plain_interval(interval: &str) -> Option<Duration> {
     if spelling::is_plain_interval(interval) { parse_interval(interval) } else { None }
 }

@@ -7,8 +7,8 @@
 //! For example, in `SELECT u FROM a JOIN b USING (id) AS u` the row `u` would print as `ROW(a.id)`, whose field is `f1`
 //! and not `id`. So it is printed as `$1`, which is then replaced by `u.*::record`.
 //!
-//! Each function is `unsafe` because it must be given a valid analyzed query, or a part of one. Every node is cast by its
-//! tag, or by the list that it is in.
+//! Each function is `unsafe` because it must be given a valid analyzed query, or a part of one. Every node is cast by
+//! its tag, or by the list that it is in.
 #![allow(unsafe_op_in_unsafe_fn)]
 
 use super::{compat, list, text, tree};

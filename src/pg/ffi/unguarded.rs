@@ -1,7 +1,8 @@
-//! The functions that every captured transaction or a signal handler calls, without the guard that pgrx puts around each.
+//! The functions that every captured transaction or a signal handler calls, without the guard that pgrx puts around
+//! each.
 //!
-//! Each guard costs a `setjmp`, and has its own copy of the code that handles an error. A small transaction runs that code
-//! once, so it is not in the processor's cache. The functions that can raise an error must be called inside one
+//! Each guard costs a `setjmp`, and has its own copy of the code that handles an error. A small transaction runs that
+//! code once, so it is not in the processor's cache. The functions that can raise an error must be called inside one
 //! `pg_guard_ffi_boundary`, from frames that have nothing to drop.
 
 use pgrx::pg_sys::{self, ArrayType, Datum, HeapTuple, IndexUniqueCheck, LOCKMODE, Oid, Relation, TupleDesc};

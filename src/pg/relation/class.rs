@@ -178,7 +178,8 @@ impl Relation {
             && self.name().is_ok_and(|name| name.schema != "freshet")
     }
 
-    /// Whether the relation is a user's table that a crash does not empty. Triggers can see every change to such a table.
+    /// Whether the relation is a user's table that a crash does not empty. Triggers can see every change to such a
+    /// table.
     pub fn is_permanent_user_table(self) -> bool {
         self.is_users()
             && matches!(self.kind(), RelationKind::Table | RelationKind::Partitioned)

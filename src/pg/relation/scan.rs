@@ -11,7 +11,8 @@ use std::ptr::null_mut;
 pub enum Visibility {
     /// The rows that the active snapshot sees.
     BySnapshot,
-    /// The rows that the table has now, at any isolation level and without a predicate lock. Writers must be locked out.
+    /// The rows that the table has now, at any isolation level and without a predicate lock. Writers must be locked
+    /// out.
     Now,
 }
 

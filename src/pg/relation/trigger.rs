@@ -67,8 +67,8 @@ impl Relation {
         })
     }
 
-    /// The unique indexes that foreign keys refer to, those of other tables too. Each foreign key has an internal trigger
-    /// for deletes on the table that it refers to.
+    /// The unique indexes that foreign keys refer to, those of other tables too. Each foreign key has an internal
+    /// trigger for deletes on the table that it refers to.
     pub fn referenced_indexes(self) -> Vec<Self> {
         let is_delete_action = |trigger: &&pg_sys::Trigger| {
             trigger.tgisinternal && trigger.tgtype as u32 & pg_sys::TRIGGER_TYPE_DELETE != 0

@@ -59,7 +59,8 @@ fn class(declared: Oid, base: &TypeCacheEntry) -> Class {
     }
 }
 
-/// Whether equal values have the same bytes. A modifier pads each `char` to one length, and each `numeric` to one scale.
+/// Whether equal values have the same bytes. A modifier pads each `char` to one length, and each `numeric` to one
+/// scale.
 fn equal_is_identical(base: &TypeCacheEntry, modifier: Option<usize>, is_deterministic: bool) -> bool {
     use pg_sys::*;
     match base.type_id {

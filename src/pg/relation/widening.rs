@@ -1,8 +1,8 @@
 //! Which types hold every value of another.
 //!
 //! A column *widens* when its new type holds each old value as an equal one: `integer` to `bigint`, `varchar(10)` to
-//! `text`, or `numeric(5, 2)` to `numeric(8, 3)`. Only the first of these changes the type, and the last pads each value
-//! with a zero.
+//! `text`, or `numeric(5, 2)` to `numeric(8, 3)`. Only the first of these changes the type, and the last pads each
+//! value with a zero.
 
 use super::column::Column;
 use crate::sql::{Sql, sql};
@@ -87,8 +87,8 @@ impl Column {
         modifier >= 0 && matches!(base, pg_sys::NUMERICOID | pg_sys::BPCHAROID)
     }
 
-    /// The value, which is of the column's type, with the zeros or spaces that the modifier calls for. A number is never
-    /// rounded.
+    /// The value, which is of the column's type, with the zeros or spaces that the modifier calls for. A number is
+    /// never rounded.
     pub fn padded(&self, value: &Sql) -> Sql {
         let of = self.declared_type().name;
         match self.base_type_and_modifier() {

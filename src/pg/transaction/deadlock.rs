@@ -47,15 +47,15 @@ enum AfterWaiting {
     Keep,
 }
 
-/// Works like [`in_subtransaction`], but after a deadlock `work` runs again, once the lock that it waited for is free. That lock
-/// is not kept, because it would upset the order that all of freshet's calls follow.
+/// Works like [`in_subtransaction`], but after a deadlock `work` runs again, once the lock that it waited for is free.
+/// That lock is not kept, because it would upset the order that all of freshet's calls follow.
 pub fn retry<T>(work: impl FnMut() -> Result<T>) -> Result<T> {
     // Only the outermost call retries, because it has the most locks to give up.
     if IS_WATCHING.get() { in_subtransaction(work) } else { repeat_after_deadlocks(work, AfterWaiting::Release) }
 }
 
-/// Works like [`retry`], for work that locks the user's tables, whose writers may keep coming in another order. After a deadlock,
-/// the lock that the work waited for is taken first.
+/// Works like [`retry`], for work that locks the user's tables, whose writers may keep coming in another order. After a
+/// deadlock, the lock that the work waited for is taken first.
 pub fn in_any_order<T>(work: impl FnMut() -> Result<T>) -> Result<T> {
     repeat_after_deadlocks(work, AfterWaiting::Keep)
 }
@@ -68,7 +68,8 @@ fn repeat_after_deadlocks<T>(mut work: impl FnMut() -> Result<T>, after_waiting:
         let mut has_begun = false;
         let result = in_subtransaction(|| {
             if let Some(lock) = awaited {
-                // If the other side is freshet's too, the later check lets that side give way before this one fails for good.
+                // If the other side is freshet's too, the later check lets that side give way before this one fails for
+                // good.
                 start_checking(if is_outermost { CHECKS_PER_TIMEOUT / 2 } else { 1 });
                 lock.wait(after_waiting);
             }
@@ -82,7 +83,8 @@ fn repeat_after_deadlocks<T>(mut work: impl FnMut() -> Result<T>, after_waiting:
         } else {
             start_checking(1);
         }
-        // If even the wait between two runs is a deadlock, the cause is a lock from before the work, and the error stands.
+        // If even the wait between two runs is a deadlock, the cause is a lock from before the work, and the error
+        // stands.
         let can_retry = has_begun && retries < MOST_RETRIES;
         match result {
             Err(error) if can_retry && error.is_deadlock() => retries += 1,

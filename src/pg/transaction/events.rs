@@ -18,7 +18,8 @@ pub enum TransactionEvent {
 
 type Listener = fn(TransactionEvent);
 
-/// Calls `listener` for the rest of the backend's life. It may raise an error only for [`TransactionEvent::Committing`].
+/// Calls `listener` for the rest of the backend's life. It may raise an error only for
+/// [`TransactionEvent::Committing`].
 pub fn listen(listener: Listener) {
     let listener: *mut Listener = Box::into_raw(Box::new(listener));
     // SAFETY: the callbacks and their argument live as long as the process.

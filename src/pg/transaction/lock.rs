@@ -1,4 +1,5 @@
-//! Lock modes, and locks on what is no relation. freshet's own locks show in `pg_locks` as advisory locks that no SQL function can take.
+//! Lock modes, and locks on what is no relation. freshet's own locks show in `pg_locks` as advisory locks that no SQL
+//! function can take.
 
 use super::in_subtransaction;
 use crate::error::Result;

@@ -17,7 +17,8 @@ pub fn level() -> SubXactId {
     unsafe { unguarded::GetCurrentSubTransactionId() }
 }
 
-/// Runs `work` in a subtransaction, which is rolled back if `work` fails. `work` allocates in the caller's memory context.
+/// Runs `work` in a subtransaction, which is rolled back if `work` fails. `work` allocates in the caller's memory
+/// context.
 pub fn in_subtransaction<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     // SAFETY: the subtransaction that is ended is the one begun here, and the caller's state is restored.
     unsafe {
@@ -52,8 +53,8 @@ pub fn dry_run<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     }
 }
 
-/// Works like [`in_subtransaction`], but gives `None` if `work` fails. An error that says nothing about the work itself stays an
-/// error: one about locks, a cancellation, or a lack of resources.
+/// Works like [`in_subtransaction`], but gives `None` if `work` fails. An error that says nothing about the work itself
+/// stays an error: one about locks, a cancellation, or a lack of resources.
 pub fn try_or_none<T>(work: impl FnOnce() -> Result<T>) -> Result<Option<T>> {
     match in_subtransaction(work) {
         Ok(value) => Ok(Some(value)),
