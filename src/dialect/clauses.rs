@@ -5,63 +5,97 @@ use super::raw::{Exclusion, QUALIFY_WINDOW};
 use crate::sql::token::Token;
 use std::ops::Range;
 
+/// The methods take the index of a token. An index past the end matches nothing.
 pub struct Tokens<'a> {
     pub all: &'a [Token],
-    /// The offset at which they end.
+    /// The offset in the text at which the tokens end.
     pub end: usize,
 }
+
+/// The two edits that enclose the condition of a `QUALIFY` in the definition of a window.
+pub type QualifyEdits = [TextEdit; 2];
 
 impl Tokens<'_> {
     pub fn is(&self, index: usize, choices: &str) -> bool {
         self.all.get(index).is_some_and(|token| token.is(choices))
     }
 
+    /// The offset of the token in the text.
     pub fn start(&self, index: usize) -> usize {
         self.all.get(index).map_or(self.end, |token| token.start)
     }
 
     fn follows(&self, index: usize, choices: &str) -> bool {
-        self.is(index.wrapping_sub(1), choices)
+        index > 0 && self.is(index - 1, choices)
     }
 
     fn name(&self, index: usize) -> Option<&str> {
         self.all.get(index)?.name()
     }
 
-    /// The first token outside inner parentheses that is wanted, or else the end of the query or the statement.
-    fn seek(&self, from: usize, wanted: impl Fn(usize) -> bool) -> usize {
+    /// The first wanted token outside inner parentheses, or else the end of the query or of the statement.
+    fn seek(&self, from: usize, is_wanted: impl Fn(usize) -> bool) -> usize {
         let mut depth = 0;
-        let found = (from..self.all.len()).find(|&index| {
-            let is_found = depth == 0 && (self.is(index, ") ;") || !self.follows(index, ".") && wanted(index));
-            depth += i32::from(self.is(index, "(")) - i32::from(self.is(index, ")"));
-            is_found
-        });
-        found.unwrap_or(self.all.len())
+        for index in from..self.all.len() {
+            // A word after a dot is a name, also if it is spelled like a keyword.
+            if depth == 0 && (self.is(index, ") ;") || (!self.follows(index, ".") && is_wanted(index))) {
+                return index;
+            }
+            if self.is(index, "(") {
+                depth += 1;
+            } else if self.is(index, ")") {
+                depth -= 1;
+            }
+        }
+        self.all.len()
+    }
+
+    fn seek_word(&self, word: &str) -> usize {
+        self.seek(0, |index| self.is(index, word))
     }
 
     /// Whether `WITH DATA`, `WITH CHECK OPTION` or their like start here.
     fn starts_options(&self, index: usize) -> bool {
-        let last = index + 1 + usize::from(self.is(index + 1, "no cascaded local"));
-        self.is(index, "with") && (self.is(last, "check") || self.is(last, "data") && !self.is(last + 1, "as ("))
+        if !self.is(index, "with") {
+            return false;
+        }
+        let word = if self.is(index + 1, "no cascaded local") { index + 2 } else { index + 1 };
+        let is_name_of_cte = self.is(word + 1, "as (");
+        self.is(word, "check") || (self.is(word, "data") && !is_name_of_cte)
     }
 
-    /// Reads `* EXCEPT (a, b)` from its star. A query between the parentheses makes it a set operation.
+    /// Reads `* EXCEPT (a, b)` from its star. With a query between the parentheses, `EXCEPT` is the set operation.
     pub fn exclusion(&self, star: usize) -> Option<(TextEdit, Exclusion)> {
-        if !self.is(star, "*") || !self.is(star + 1, "except") || !self.is(star + 2, "(") {
+        if !self.is(star, "*") || !self.is(star + 1, "except") {
             return None;
         }
-        let (mut names, mut close) = (Vec::new(), star + 2);
-        while names.is_empty() || self.is(close, ",") {
-            names.push(self.name(close + 1).filter(|_| !self.is(close + 1, "select"))?.to_string());
-            close += 2;
-        }
+        let (names, close) = self.name_list(star + 2)?;
+        // The star may have a table and a schema before it.
         let mut first = star;
         while self.follows(first, ".") {
-            first = first.checked_sub(2).filter(|&index| self.name(index).is_some())?;
+            first = first.checked_sub(2)?;
+            self.name(first)?;
         }
-        let edit =
-            TextEdit::new(self.start(star)..self.start(close) + 1, if first == star { "\"*\".* " } else { "* " });
-        self.is(close, ")").then(|| (edit, Exclusion { at: self.start(first), names }))
+        let replacement = if first == star { "\"*\".* " } else { "* " };
+        let edit = TextEdit::new(self.start(star)..self.start(close) + 1, replacement);
+        Some((edit, Exclusion { at: self.start(first), names }))
+    }
+
+    /// Reads `(a, b)`. Gives the names, and the index of the closing parenthesis.
+    fn name_list(&self, open: usize) -> Option<(Vec<String>, usize)> {
+        if !self.is(open, "(") {
+            return None;
+        }
+        let mut names = Vec::new();
+        let mut index = open + 1;
+        while !self.is(index, "select") {
+            names.push(self.name(index)?.to_string());
+            if !self.is(index + 1, ",") {
+                return self.is(index + 1, ")").then_some((names, index + 1));
+            }
+            index += 2;
+        }
+        None
     }
 
     /// Whether this is the word `QUALIFY`, and its neighbours do not already show that it is a name.
@@ -74,46 +108,48 @@ impl Tokens<'_> {
         self.is(qualify + 1, "(") && self.name(qualify + 2).is_some() && self.is(qualify + 3, ")")
     }
 
-    /// Turns a `QUALIFY` into a window that carries its condition: as a new `WINDOW` clause, or added to one.
-    pub fn carriers(&self, qualify: usize) -> [[TextEdit; 2]; 2] {
-        let end = self.seek(qualify + 1, |index| {
-            self.is(index, "window order limit offset fetch union intersect except on returning")
-                || self.is(index, "for") && !self.follows(index, "collation")
-                || self.starts_options(index)
-        });
-        let (start, end) = (self.start(qualify), (self.start(end), self.is(end, "window")));
-        let closing = match end {
-            (end, true) => TextEdit::new(end..end + "window".len(), ")), "),
-            // The text may end within a comment.
-            (end, false) => TextEdit::new(end..end, "\n)) "),
+    /// The two ways to turn a `QUALIFY` into a window: as a new `WINDOW` clause, or added to one that comes before it.
+    pub fn qualify_windows(&self, qualify: usize) -> [QualifyEdits; 2] {
+        let next_clause = self.seek(qualify + 1, |index| self.ends_condition(index));
+        let end = self.start(next_clause);
+        let closing = if self.is(next_clause, "window") {
+            TextEdit::new(end..end + "window".len(), ")), ")
+        } else {
+            // The line break ends a comment, in which the text may end.
+            TextEdit::new(end..end, "\n)) ")
         };
+        let start = self.start(qualify);
         [" WINDOW", ","].map(|lead| {
-            [
-                TextEdit::new(
-                    start..start + "qualify".len(),
-                    format!("{lead} \"{QUALIFY_WINDOW}\" AS (PARTITION BY ("),
-                ),
-                closing.clone(),
-            ]
+            let opening = format!("{lead} \"{QUALIFY_WINDOW}\" AS (PARTITION BY (");
+            [TextEdit::new(start..start + "qualify".len(), opening), closing.clone()]
         })
     }
 
-    /// The query within a statement such as `CREATE TABLE AS`, or else all of the statement.
+    fn ends_condition(&self, index: usize) -> bool {
+        self.is(index, "window order limit offset fetch union intersect except on returning")
+            || (self.is(index, "for") && !self.follows(index, "collation"))
+            || self.starts_options(index)
+    }
+
+    /// The offsets of the query within a statement such as `CREATE TABLE AS`, or else those of the whole statement.
     pub fn query(&self) -> Range<usize> {
-        let after = |word| self.seek(0, |index| self.is(index, word)) + 1;
         let first = match self.name(0) {
-            Some("create") if self.is(after("as") - 1, "as") => after("as"),
-            Some("declare") => after("for"),
+            Some("explain") => return self.explained().query(),
+            Some("create") if self.is(self.seek_word("as"), "as") => self.seek_word("as") + 1,
+            Some("declare") => self.seek_word("for") + 1,
             Some("copy") if self.is(1, "(") => 2,
-            Some("explain") => {
-                let has_options = self.is(1, "(") && !self.is(2, "( select with values table");
-                let rest = if has_options { self.seek(2, |_| false) + 1 } else { 1 };
-                let first = self.seek(rest, |index| !self.is(index, "analyze analyse verbose"));
-                return Tokens { all: &self.all[first..], end: self.end }.query();
-            }
             _ => 0,
         };
-        self.start(first)..self.start(self.seek(first, |index| self.starts_options(index)))
+        let end = self.seek(first, |index| self.starts_options(index));
+        self.start(first)..self.start(end)
+    }
+
+    /// The statement that follows `EXPLAIN` and its options.
+    fn explained(&self) -> Self {
+        let has_option_list = self.is(1, "(") && !self.is(2, "( select with values table");
+        let after_list = if has_option_list { self.seek(2, |index| self.is(index, ")")) + 1 } else { 1 };
+        let first = self.seek(after_list, |index| !self.is(index, "analyze analyse verbose"));
+        Tokens { all: &self.all[first..], end: self.end }
     }
 }
 
@@ -138,7 +174,7 @@ mod tests {
     #[test]
     fn a_condition_ends_at_the_next_clause_of_its_own_query() {
         let text = "qualify f ( order by a ) = t . limit window w";
-        let edits = with_tokens(text, |tokens| tokens.carriers(0));
+        let edits = with_tokens(text, |tokens| tokens.qualify_windows(0));
         assert!(Draft::new(text, 0..text.len(), &edits[0]).text.ends_with("( f ( order by a ) = t . limit )),  w"));
     }
 

@@ -1,4 +1,7 @@
-//! The user's text with edits that make it parse, and the way from offsets in the one to those in the other.
+//! The user's text with edits applied.
+//!
+//! PostgreSQL reports positions in the draft, and the user needs them in the text that they wrote. So a draft remembers
+//! where each of its pieces came from. If `one` in `one two` becomes `eleven`, the offset 7 in the draft is 4 in the text.
 
 use std::ops::Range;
 
@@ -13,10 +16,12 @@ pub struct Draft {
     pieces: Vec<Piece>,
 }
 
-/// A stretch of the draft. It lasts until the next one starts.
+/// A stretch of the draft, which lasts until the next one starts.
 struct Piece {
     start: usize,
+    /// The offset in the user's text.
     origin: usize,
+    /// False for the text of an edit.
     is_copied: bool,
 }
 
@@ -52,12 +57,15 @@ impl Draft {
     /// The offset in the user's text. All the text of an edit leads to the start of what it replaces.
     pub fn origin(&self, offset: usize) -> usize {
         let piece = self.piece_at(offset);
-        piece.origin + if piece.is_copied { offset - piece.start } else { 0 }
+        if piece.is_copied { piece.origin + offset - piece.start } else { piece.origin }
     }
 
     /// The offset in the draft of something that was copied, or that an edit starts at.
     pub fn offset(&self, origin: usize) -> usize {
-        self.pieces.iter().rfind(|piece| piece.origin <= origin).map_or(0, |piece| piece.start + origin - piece.origin)
+        match self.pieces.iter().rfind(|piece| piece.origin <= origin) {
+            Some(piece) => piece.start + origin - piece.origin,
+            None => 0,
+        }
     }
 }
 

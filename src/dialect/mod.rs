@@ -1,7 +1,15 @@
 //! `QUALIFY` and `* EXCEPT (...)` as plain PostgreSQL.
 //!
-//! A few edits make the text parse, and PostgreSQL's grammar decides whether a `qualify` is a clause or a name.
-//! `pg::dialect` then analyzes each query that was edited, and prints it anew. All else is copied.
+//! PostgreSQL's grammar has neither construct, and freshet has no parser of its own. So a few edits make the text parse:
+//!
+//! ```sql
+//! SELECT * EXCEPT (b) FROM t QUALIFY rank() OVER (ORDER BY b) = 1
+//! SELECT "*".* FROM t WINDOW "freshet: QUALIFY" AS (PARTITION BY (rank() OVER (ORDER BY b) = 1))
+//! ```
+//!
+//! `clauses` finds these edits among the tokens, and `draft` applies them. `raw` then has PostgreSQL analyze each edited
+//! query, with a hook that resolves the star and the condition. It splits the query in two, and has PostgreSQL print it.
+//! `script` runs these steps for each statement, and copies all the text that needs no edit.
 
 mod clauses;
 mod draft;
@@ -9,5 +17,5 @@ mod draft;
 mod raw;
 mod script;
 
-pub use raw::{SqlText, find};
+pub use raw::{SqlText, find_nodes};
 pub use script::{Script, translate};

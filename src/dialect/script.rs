@@ -1,6 +1,6 @@
-//! Text of any number of statements. Every error points into that text.
+//! Translates a text of any number of statements. Every error points into that text.
 
-use super::clauses::Tokens;
+use super::clauses::{QualifyEdits, Tokens};
 use super::draft::{Draft, TextEdit};
 use super::raw::{Exclusion, LocatedError, SqlText};
 use crate::error::{Error, Report, Result};
@@ -8,121 +8,171 @@ use crate::sql::Sql;
 use crate::sql::token::Token;
 use std::ops::Range;
 
+const BYTE_ORDER_MARK: char = '\u{feff}';
+
 pub struct Script {
     written: String,
-    /// As written, but for spaces in place of the bytes of a byte order mark.
+    /// The text as written, but with spaces in place of the bytes of a byte order mark.
     text: String,
     tokens: Vec<Token>,
+    /// The edits that let PostgreSQL parse the text.
     edits: Vec<TextEdit>,
     exclusions: Vec<Exclusion>,
+    /// The offsets of each statement in the text.
     statements: Vec<Range<usize>>,
 }
 
 /// The same text in plain PostgreSQL.
 pub fn translate(text: &str) -> Result<String> {
     let script = Script::parse(text)?;
-    let edits = script.statements.iter().filter_map(|span| script.plain_query(span).transpose());
-    let start = text.len() - text.trim_start_matches('\u{feff}').len();
-    Ok(Draft::new(text, start..text.len(), &edits.collect::<Result<Vec<_>>>()?).text)
+    let mut translations = Vec::new();
+    for statement in &script.statements {
+        translations.extend(script.translation(statement)?);
+    }
+    let start = text.len() - text.trim_start_matches(BYTE_ORDER_MARK).len();
+    Ok(Draft::new(text, start..text.len(), &translations).text)
 }
 
 impl Script {
     /// Checks the syntax, and resolves no name.
     pub fn parse(written: &str) -> Result<Self> {
-        let rest = written.trim_start_matches('\u{feff}');
-        let text = " ".repeat(written.len() - rest.len()) + rest;
-        let all = SqlText::new(&text).tokens().map_err(|fault| pointing(fault.error, written, fault.at))?;
-        let tokens = Tokens { all: &all, end: text.len() };
-        let (mut edits, exclusions): (Vec<_>, _) = (0..all.len()).filter_map(|index| tokens.exclusion(index)).unzip();
-        for index in (0..all.len()).filter(|&index| tokens.may_qualify(index)) {
-            edits.extend(clause_at(&text, &tokens, index, &edits)?.into_iter().flatten());
-        }
-        let mut script = Self { written: written.into(), text, tokens: all, edits, exclusions, statements: Vec::new() };
+        let without_mark = written.trim_start_matches(BYTE_ORDER_MARK);
+        let text = " ".repeat(written.len() - without_mark.len()) + without_mark;
+        let tokens = SqlText::new(&text).tokens().map_err(|fault| pointing_at(fault.error, written, fault.at))?;
+        let (edits, exclusions) = find_edits(&text, &Tokens { all: &tokens, end: text.len() })?;
+        let mut script = Self { written: written.into(), text, tokens, edits, exclusions, statements: Vec::new() };
+
         let draft = script.draft(0..script.text.len());
         let spans = SqlText::statements(&draft.text).map_err(|fault| script.locate(fault, &draft))?;
-        script.statements = spans.into_iter().map(|span| draft.origin(span.start)..draft.origin(span.end)).collect();
+        for span in spans {
+            script.statements.push(draft.origin(span.start)..draft.origin(span.end));
+        }
         Ok(script)
     }
 
-    /// Each statement in plain PostgreSQL. Its names are resolved only when the iterator reaches it, so it may read
-    /// what the caller has created by running those before it.
+    /// Each statement in plain PostgreSQL. A statement's names are resolved only when the iterator reaches it, so it may
+    /// read what the caller has created by running those before it.
     pub fn statements(&self) -> impl ExactSizeIterator<Item = Result<Sql>> {
-        self.statements
-            .iter()
-            .map(|span| Ok(Sql::trusted(Draft::new(&self.text, span.clone(), self.plain_query(span)?.as_slice()).text)))
+        self.statements.iter().map(|span| {
+            let translation = self.translation(span)?;
+            Ok(Sql::trusted(Draft::new(&self.text, span.clone(), translation.as_slice()).text))
+        })
     }
 
-    /// Text that PostgreSQL parses into the same kinds of statements. It is not for running.
+    /// Text that PostgreSQL parses into the same kinds of statements. It must not be run.
     pub fn outline(&self) -> String {
         self.draft(0..self.text.len()).text
     }
 
-    /// The edit that makes a statement plain, unless it is so already.
-    fn plain_query(&self, statement: &Range<usize>) -> Result<Option<TextEdit>> {
-        if !self.edits.iter().any(|edit| edit.lies_within(statement)) {
+    /// The edit that replaces the query in a statement with plain PostgreSQL. `None` if the statement is plain already.
+    fn translation(&self, statement: &Range<usize>) -> Result<Option<TextEdit>> {
+        let edits: Vec<&TextEdit> = self.edits.iter().filter(|edit| edit.lies_within(statement)).collect();
+        if edits.is_empty() {
             return Ok(None);
         }
-        let index = |offset| self.tokens.partition_point(|token| token.start < offset);
-        let span =
-            Tokens { all: &self.tokens[index(statement.start)..index(statement.end)], end: statement.end }.query();
-        let misplaced = || pointing(Error::Untranslatable("in this kind of statement"), &self.written, None);
-        if self.edits.iter().any(|edit| edit.lies_within(statement) && !edit.lies_within(&span)) {
+        let tokens = self.tokens_within(statement);
+        let span = tokens.query();
+        let misplaced = || pointing_at(Error::Untranslatable("in this kind of statement"), &self.written, None);
+        if !edits.iter().all(|edit| edit.lies_within(&span)) {
             return Err(misplaced());
         }
         let draft = self.draft(span.clone());
         // What follows the `AS` of a function or a rule need not be a statement.
-        SqlText::statements(&draft.text).map_err(|fault| if fault.at.is_some() { misplaced() } else { fault.error })?;
-        let exclusions = self.exclusions.iter().filter(|it| span.contains(&it.at));
-        let exclusions = exclusions.map(|it| Exclusion { at: draft.offset(it.at), ..it.clone() }).collect();
+        if let Err(fault) = SqlText::statements(&draft.text) {
+            return Err(if fault.at.is_some() { misplaced() } else { fault.error });
+        }
+        let mut exclusions = Vec::new();
+        for exclusion in self.exclusions.iter().filter(|exclusion| span.contains(&exclusion.at)) {
+            exclusions.push(Exclusion { at: draft.offset(exclusion.at), names: exclusion.names.clone() });
+        }
         let query = SqlText::new(&draft.text).plain(exclusions).map_err(|fault| self.locate(fault, &draft))?;
-        let gap = if index(span.start) > index(statement.start) { " " } else { "" };
+        // Within a larger statement, spaces keep the query apart from the words around it.
+        let gap = if span.start > tokens.start(0) { " " } else { "" };
         Ok(Some(TextEdit::new(span, format!("{gap}{query}{gap}"))))
+    }
+
+    fn tokens_within(&self, span: &Range<usize>) -> Tokens<'_> {
+        let first = self.tokens.partition_point(|token| token.start < span.start);
+        let end = self.tokens.partition_point(|token| token.start < span.end);
+        Tokens { all: &self.tokens[first..end], end: span.end }
     }
 
     fn draft(&self, span: Range<usize>) -> Draft {
         Draft::new(&self.text, span, &self.edits)
     }
 
-    /// A syntax error within an edit quotes what the user wrote there.
-    fn locate(&self, fault: LocatedError, draft: &Draft) -> Error {
-        let origin = fault.at.map(|at| draft.origin(at));
-        let is_in_edit = fault.at.is_some_and(|at| !draft.is_copied(at) && !draft.text[at..].starts_with("\"*\""));
-        let error = match origin.and_then(|origin| self.text.get(origin..)) {
-            Some(rest) if is_in_edit && fault.error.sqlstate() == "42601" => {
-                let word = rest.split(|c: char| !c.is_alphabetic()).next().filter(|word| !word.is_empty());
-                let near = word.or(rest.get(..1)).map_or("end of input".into(), |it| format!("or near \"{it}\""));
-                Error::Syntax(format!("syntax error at {near}"))
-            }
-            _ => fault.error,
-        };
-        pointing(error, &self.written, origin)
+    /// Turns an error about the draft into one about the user's text.
+    fn locate(&self, LocatedError { mut error, at }: LocatedError, draft: &Draft) -> Error {
+        let Some(at) = at else { return pointing_at(error, &self.written, None) };
+        let origin = draft.origin(at);
+        // PostgreSQL's message would quote the text of an edit, which the user never wrote.
+        let is_in_edit = !draft.is_copied(at) && !draft.text[at..].starts_with("\"*\"");
+        if is_in_edit
+            && error.sqlstate() == "42601"
+            && let Some(rest) = self.text.get(origin..)
+        {
+            error = syntax_error_before(rest);
+        }
+        pointing_at(error, &self.written, Some(origin))
     }
 }
 
-/// The edits for the `qualify` at `index`, if the parser gets further with them than with a name.
-fn clause_at(text: &str, tokens: &Tokens, index: usize, earlier: &[TextEdit]) -> Result<Option<[TextEdit; 2]>> {
-    let reach = |more: &[TextEdit]| {
-        let draft = Draft::new(text, 0..text.len(), &[earlier, more].concat());
-        match SqlText::statements(&draft.text) {
-            Ok(_) => Ok(usize::MAX),
-            Err(fault) => fault.at.map(|at| draft.origin(at)).ok_or(fault.error),
+fn find_edits(text: &str, tokens: &Tokens) -> Result<(Vec<TextEdit>, Vec<Exclusion>)> {
+    let indexes = 0..tokens.all.len();
+    let (mut edits, exclusions): (Vec<_>, Vec<_>) = indexes.clone().filter_map(|index| tokens.exclusion(index)).unzip();
+    for index in indexes {
+        if tokens.may_qualify(index)
+            && let Some(qualify_edits) = qualify_edits(text, tokens, index, &edits)?
+        {
+            edits.extend(qualify_edits);
         }
-    };
-    let mut as_name = reach(&[])?;
-    // In `FROM t qualify QUALIFY x`, the parser stops at the second word only because its turn has not come.
+    }
+    Ok((edits, exclusions))
+}
+
+/// The edits for the word `qualify` at `index`, unless it is a name. PostgreSQL's grammar decides that: the word starts
+/// a clause if the parser gets further with the edits than without them.
+fn qualify_edits(text: &str, tokens: &Tokens, index: usize, earlier: &[TextEdit]) -> Result<Option<QualifyEdits>> {
+    let mut as_name = parsed_length(text, earlier)?;
+    // In `FROM t qualify QUALIFY x`, the parser stops at the second word only because that is not edited yet.
     if tokens.is(index + 1, "qualify") {
         as_name = as_name.max(tokens.start(index + 2));
     }
-    for edits in tokens.carriers(index) {
-        let as_clause = reach(&edits)?;
-        if as_clause > as_name || as_clause == as_name && as_name > tokens.start(index) && tokens.is_ambiguous(index) {
+    let clause_wins_tie = as_name > tokens.start(index) && tokens.is_ambiguous(index);
+    for edits in tokens.qualify_windows(index) {
+        let as_clause = parsed_length(text, &[earlier, &edits].concat())?;
+        if as_clause > as_name || (as_clause == as_name && clause_wins_tie) {
             return Ok(Some(edits));
         }
     }
     Ok(None)
 }
 
-fn pointing(error: Error, text: &str, offset: Option<usize>) -> Error {
-    let position = offset.map(|offset| (text.into(), text.char_indices().take_while(|it| it.0 < offset).count() + 1));
+/// The offset in `text` of the first syntax error that is left with these edits, or `usize::MAX` if there is none.
+fn parsed_length(text: &str, edits: &[TextEdit]) -> Result<usize> {
+    let draft = Draft::new(text, 0..text.len(), edits);
+    match SqlText::statements(&draft.text) {
+        Ok(_) => Ok(usize::MAX),
+        Err(LocatedError { at: Some(at), .. }) => Ok(draft.origin(at)),
+        Err(LocatedError { error, at: None }) => Err(error),
+    }
+}
+
+/// The error that PostgreSQL gives if it stops where `rest` begins.
+fn syntax_error_before(rest: &str) -> Error {
+    let word = rest.split(|character: char| !character.is_alphabetic()).next().unwrap_or_default();
+    let near = if word.is_empty() { rest.get(..1) } else { Some(word) };
+    match near {
+        Some(near) => Error::Syntax(format!("syntax error at or near \"{near}\"")),
+        None => Error::Syntax("syntax error at end of input".into()),
+    }
+}
+
+/// The error with its position at this offset of the text, or with no position.
+fn pointing_at(error: Error, text: &str, offset: Option<usize>) -> Error {
+    let position = offset.map(|offset| {
+        let characters_before = text.char_indices().take_while(|&(start, _)| start < offset).count();
+        (text.into(), characters_before + 1)
+    });
     Error::Postgres(Box::new(Report { position, ..error.report() }))
 }

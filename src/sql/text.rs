@@ -79,10 +79,15 @@ impl Sql {
         Self::trusted(format!("\"{}\"", name.replace('"', "\"\"")))
     }
 
-    /// It reads the same whatever `standard_conforming_strings` is.
+    /// A string literal, which reads the same whatever `standard_conforming_strings` is.
     pub fn literal(text: &str) -> Self {
         let prefix = if text.contains('\\') { "E" } else { "" };
         Self::trusted(format!("{prefix}'{}'", text.replace('\\', "\\\\").replace('\'', "''")))
+    }
+
+    /// The list `$1, $2, ...` of the parameters with these numbers.
+    pub fn parameters(numbers: impl IntoIterator<Item = usize>) -> Self {
+        Self::list(numbers.into_iter().map(|number| sql!("${number}", number)))
     }
 
     pub fn list<T: Fragment>(items: impl IntoIterator<Item = T>) -> Self {
@@ -111,55 +116,65 @@ impl Sql {
 
     /// Each character, with whether it stands outside quoted names and literals.
     fn characters(&self) -> impl Iterator<Item = (char, bool)> {
-        let mut quote = None;
-        self.text.chars().map(move |c| {
-            let outside = quote.is_none();
-            match quote {
-                None if c == '\'' || c == '"' => quote = Some(c),
-                Some(open) if open == c => quote = None,
-                _ => {}
+        let mut open_quote = None;
+        self.text.chars().map(move |character| {
+            let is_outside = open_quote.is_none();
+            if is_outside && matches!(character, '\'' | '"') {
+                open_quote = Some(character);
+            } else if open_quote == Some(character) {
+                open_quote = None;
             }
-            (c, outside)
+            (character, is_outside)
         })
     }
 
     /// Replaces each parameter `$n` with `value(n - 1)`.
     pub fn fill(&self, mut value: impl FnMut(usize) -> Sql) -> Self {
-        let mut text = String::with_capacity(self.text.len());
-        let mut tables = self.tables.to_vec();
+        let mut filled = Self { text: String::with_capacity(self.text.len()), tables: self.tables.clone() };
         let mut characters = self.characters().peekable();
-        while let Some((c, outside)) = characters.next() {
+        while let Some((character, is_outside)) = characters.next() {
             let mut number = 0;
-            while let Some((digit, _)) = characters.next_if(|(next, _)| c == '$' && outside && next.is_ascii_digit()) {
-                number = number * 10 + (digit as usize - '0' as usize);
-            }
-            match number {
-                0 => text.push(c),
-                _ => {
-                    let value = value(number - 1);
-                    text.push_str(&value.text);
-                    tables.extend(value.tables);
+            if character == '$' && is_outside {
+                while let Some((digit, _)) = characters.next_if(|(next, _)| next.is_ascii_digit()) {
+                    number = number * 10 + (digit as usize - '0' as usize);
                 }
             }
+            if number == 0 {
+                filled.text.push(character);
+            } else {
+                let value = value(number - 1);
+                filled.text.push_str(&value.text);
+                filled.add_tables(&value.tables);
+            }
         }
-        Self::reading(text, tables.iter())
+        filled
     }
 
     /// The lines of the text, indented by the depth of their parentheses.
     pub fn indented(&self) -> Vec<String> {
-        let mut lines = vec![String::new()];
+        let mut lines = Vec::new();
+        let mut line = String::new();
         let mut depth = 0usize;
-        for (c, outside) in self.characters() {
-            depth -= usize::from(outside && c == ')' && depth > 0);
-            match lines.last_mut() {
-                _ if outside && c == '\n' => lines.push(String::new()),
-                Some(line) if line.is_empty() && c == ' ' => {}
-                Some(line) if line.is_empty() => *line = format!("{}{c}", "  ".repeat(depth)),
-                Some(line) => line.push(c),
-                None => {}
+        for (character, is_outside) in self.characters() {
+            if is_outside && character == '\n' {
+                lines.push(std::mem::take(&mut line));
+                continue;
             }
-            depth += usize::from(outside && c == '(');
+            if is_outside && character == ')' {
+                depth = depth.saturating_sub(1);
+            }
+            if line.is_empty() {
+                if character == ' ' {
+                    continue;
+                }
+                line = "  ".repeat(depth);
+            }
+            line.push(character);
+            if is_outside && character == '(' {
+                depth += 1;
+            }
         }
+        lines.push(line);
         lines
     }
 }

@@ -2,7 +2,7 @@
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Token {
-    /// In bytes of UTF-8.
+    /// The offset of the token in the text, in bytes of UTF-8.
     pub start: usize,
     pub kind: TokenKind,
 }
@@ -17,7 +17,7 @@ pub enum TokenKind {
 }
 
 impl Token {
-    /// Whether it is one of these words and symbols, which spaces separate.
+    /// Whether the token is one of these words and symbols, which spaces separate: `token.is("order limit )")`.
     pub fn is(&self, choices: &str) -> bool {
         choices.split(' ').any(|choice| match &self.kind {
             TokenKind::Word(word) => word == choice,

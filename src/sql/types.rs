@@ -1,14 +1,14 @@
-//! What the rules need to know of a column's type.
+//! What a plan needs to know of a column's type.
 
 use super::text::{Sql, sql};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Type {
-    /// With its modifier, such as `numeric(8,2)`.
+    /// The name with its modifier, such as `numeric(8,2)`.
     pub name: Sql,
     pub collation: Option<Sql>,
     pub class: Class,
-    /// The operator that groups it, if it can be grouped.
+    /// The operator by which values are grouped, if they can be.
     pub equals: Option<Sql>,
     /// Whether equal values are identical too. `1.0` and `1.00` are not.
     pub equal_is_identical: bool,
@@ -20,9 +20,9 @@ pub struct Type {
 pub enum Class {
     Numeric,
     Interval,
-    /// May refuse a NULL.
+    /// A domain may refuse a NULL.
     Domain,
-    /// Cannot be the type of a table's column, as `record` cannot.
+    /// A type that no table's column can have, such as `record`.
     Pseudo,
     Other,
 }
@@ -57,7 +57,7 @@ impl Type {
         Self { width: None, ..Self::builtin(sql!("bytea"), Class::Other, 0) }
     }
 
-    /// As a column definition has it.
+    /// The type as a column definition has it.
     pub fn declaration(&self) -> Sql {
         self.collated(self.name.clone())
     }

@@ -1,12 +1,14 @@
 //! What `QUALIFY` and `* EXCEPT (...)` need of PostgreSQL: its lexer, its grammar, its analyzer with a hook on
-//! names, and its deparser. `analyze::translate` prepares the text.
+//! names, and its deparser.
 
-mod names;
 mod nest;
+mod qualify_window;
+mod raw_tree;
+mod resolver;
 mod sql_text;
+mod star;
 
-pub use names::{Exclusion, find};
+pub use qualify_window::QUALIFY_WINDOW;
+pub use raw_tree::find_nodes;
 pub use sql_text::{LocatedError, SqlText};
-
-/// The name of the window whose one partition key carries the condition of a `QUALIFY` through the parser.
-pub const QUALIFY_WINDOW: &str = "freshet: QUALIFY";
+pub use star::Exclusion;

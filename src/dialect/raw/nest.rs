@@ -1,4 +1,4 @@
-//! Splits each analyzed query that has a carrier in two:
+//! Splits each analyzed query that has a `QUALIFY` in two:
 //!
 //! ```sql
 //! WITH ... SELECT DISTINCT columns
@@ -9,7 +9,7 @@
 //! The condition's inputs are its window calls, aggregates, columns and subqueries. Its operators and constants
 //! stay outside, where the planner and the incremental engine both recognize `w <= 3`.
 
-use super::QUALIFY_WINDOW;
+use super::qualify_window::take_condition;
 use crate::pg::ffi::{list, text, tree};
 use pgrx::pg_guard;
 use pgrx::pg_sys::{self, Node, NodeTag, Query, TargetEntry};
@@ -24,32 +24,15 @@ pub unsafe fn nest_all(statement: *mut Query) {
     // SAFETY: inner queries come first, so none is copied before it has been split.
     unsafe {
         tree::walk(statement.cast(), &mut |node| {
-            queries.extend(((*node).type_ == NodeTag::T_Query).then_some(node.cast()))
+            if (*node).type_ == NodeTag::T_Query {
+                queries.push(node.cast());
+            }
         });
         for query in queries.into_iter().rev() {
             if let Some(condition) = take_condition(&mut *query) {
                 nest(query, condition);
             }
         }
-    }
-}
-
-/// Removes the carrier, and its entry in the target list.
-unsafe fn take_condition(query: &mut Query) -> Option<*mut Node> {
-    // SAFETY: each list holds the nodes that it is read as.
-    unsafe {
-        let windows = list::pointers::<pg_sys::WindowClause>(query.windowClause);
-        let carrier =
-            windows.into_iter().find(|&window| text::owned((*window).name).as_deref() == Some(QUALIFY_WINDOW))?;
-        let entry =
-            pg_sys::get_sortgroupclause_tle(*list::pointers((*carrier).partitionClause).first()?, query.targetList);
-        let wrapper = list::cast::<pg_sys::BoolExpr>((*entry).expr.cast(), NodeTag::T_BoolExpr)?;
-        let (pg_sys::BoolExprType::AND_EXPR, &[condition]) = (wrapper.boolop, &list::pointers(wrapper.args)[..]) else {
-            return None;
-        };
-        query.windowClause = pg_sys::list_delete_ptr(query.windowClause, carrier.cast());
-        query.targetList = pg_sys::list_delete_ptr(query.targetList, entry.cast());
-        Some(condition)
     }
 }
 
@@ -60,40 +43,74 @@ unsafe fn nest(query: *mut Query, condition: *mut Node) {
         let inner = &mut *list::zeroed::<Query>();
         std::ptr::swap(inner, query);
         let outer = &mut *query;
-        (outer.type_, outer.commandType) = (NodeTag::T_Query, pg_sys::CmdType::CMD_SELECT);
-        (outer.cteList, outer.hasRecursive) = (take(&mut inner.cteList), take(&mut inner.hasRecursive));
-        (outer.distinctClause, outer.hasDistinctOn) = (take(&mut inner.distinctClause), take(&mut inner.hasDistinctOn));
-        (outer.sortClause, outer.limitOption) = (take(&mut inner.sortClause), take(&mut inner.limitOption));
-        (outer.limitOffset, outer.limitCount) = (take(&mut inner.limitOffset), take(&mut inner.limitCount));
+        move_outer_clauses(inner, outer);
 
         let entries = list::pointers::<TargetEntry>(inner.targetList);
-        let keys = [outer.sortClause, outer.distinctClause].map(|keys| list::items::<pg_sys::SortGroupClause>(keys));
-        let is_key =
-            |entry: &TargetEntry| keys.iter().flatten().any(|key| key.tleSortGroupRef == entry.ressortgroupref);
-        let mut columns = Columns::default();
-        for &entry in entries.iter().filter(|&&entry| !(*entry).resjunk || is_key(&*entry)) {
-            let shown = list::copy(entry);
-            // Outside, a literal can still get its type from an `INSERT`, and `now()` is in the outer select list.
-            // But a grouping set can turn even a constant key into NULL.
-            if !is_constant((*entry).expr.cast()) || (*entry).ressortgroupref != 0 && !inner.groupingSets.is_null() {
-                (*shown).expr = columns.add((*entry).expr.cast(), (*entry).resname).cast();
-            }
-            outer.targetList = pg_sys::lappend(outer.targetList, shown.cast());
-        }
+        let mut columns = InnerColumns::default();
+        outer.targetList = outer_targets(inner, outer, &mut columns);
         let condition = tree::copy(condition, &mut |node| is_input(node, &entries).then(|| columns.share(node)));
 
         // `GROUP BY` and the windows go on referring to the old entries.
-        entries.iter().for_each(|&entry| (*entry).resjunk = true);
+        for &entry in &entries {
+            (*entry).resjunk = true;
+        }
         inner.targetList = list::of(columns.0.into_iter().chain(entries));
         pg_sys::IncrementVarSublevelsUp(std::ptr::from_mut(inner).cast(), 1, 1);
         follow_with(std::ptr::from_mut(inner).cast(), std::ptr::without_provenance_mut(0));
+        select_from(outer, inner, condition);
+    }
+}
 
-        let (state, alias) =
-            (pg_sys::make_parsestate(null_mut()), pg_sys::makeAlias(c"qualified".as_ptr(), null_mut()));
+/// Moves `WITH`, and the clauses that apply after `QUALIFY`.
+fn move_outer_clauses(inner: &mut Query, outer: &mut Query) {
+    outer.type_ = NodeTag::T_Query;
+    outer.commandType = pg_sys::CmdType::CMD_SELECT;
+    outer.cteList = take(&mut inner.cteList);
+    outer.hasRecursive = take(&mut inner.hasRecursive);
+    outer.distinctClause = take(&mut inner.distinctClause);
+    outer.hasDistinctOn = take(&mut inner.hasDistinctOn);
+    outer.sortClause = take(&mut inner.sortClause);
+    outer.limitOption = take(&mut inner.limitOption);
+    outer.limitOffset = take(&mut inner.limitOffset);
+    outer.limitCount = take(&mut inner.limitCount);
+}
+
+/// The select list and the keys of `ORDER BY` and `DISTINCT ON`, each as a reference to a column of the inner query.
+unsafe fn outer_targets(inner: &Query, outer: &Query, columns: &mut InnerColumns) -> *mut pg_sys::List {
+    let mut targets = Vec::new();
+    // SAFETY: the queries are valid, and each list holds the nodes that it is read as.
+    unsafe {
+        let mut keys = list::items::<pg_sys::SortGroupClause>(outer.sortClause);
+        keys.extend(list::items::<pg_sys::SortGroupClause>(outer.distinctClause));
+        for entry in list::pointers::<TargetEntry>(inner.targetList) {
+            let TargetEntry { expr, resname, resjunk, ressortgroupref, .. } = *entry;
+            if resjunk && !keys.iter().any(|key| key.tleSortGroupRef == ressortgroupref) {
+                continue;
+            }
+            let target = list::copy(entry);
+            // A constant stays outside. There a literal can still get its type from an `INSERT`, and `now()` is still in
+            // the outer select list. But a grouping set can turn even a constant key into NULL.
+            let may_become_null = ressortgroupref != 0 && !inner.groupingSets.is_null();
+            if !is_constant(expr.cast()) || may_become_null {
+                (*target).expr = columns.add(expr.cast(), resname).cast();
+            }
+            targets.push(target);
+        }
+    }
+    list::of(targets)
+}
+
+/// Gives the outer query `FROM (inner) qualified WHERE condition`.
+unsafe fn select_from(outer: &mut Query, inner: &mut Query, condition: *mut Node) {
+    // SAFETY: the inner query is complete, and becomes the first entry of a new range table.
+    unsafe {
+        let state = pg_sys::make_parsestate(null_mut());
+        let alias = pg_sys::makeAlias(c"qualified".as_ptr(), null_mut());
         pg_sys::addRangeTableEntryForSubquery(state, inner, alias, false, true);
         let from = list::zeroed::<pg_sys::RangeTblRef>();
         *from = pg_sys::RangeTblRef { type_: NodeTag::T_RangeTblRef, rtindex: 1 };
-        (outer.rtable, outer.jointree) = ((*state).p_rtable, pg_sys::makeFromExpr(list::of([from]), condition));
+        outer.rtable = (*state).p_rtable;
+        outer.jointree = pg_sys::makeFromExpr(list::of([from]), condition);
     }
 }
 
@@ -111,7 +128,7 @@ unsafe fn is_constant(value: *mut Node) -> bool {
     }
 }
 
-/// Whether the inner query computes this part of the condition. Its entries include the keys of `GROUP BY`.
+/// Whether the inner query computes this part of the condition. `entries` include the keys of `GROUP BY`.
 unsafe fn is_input(node: *mut Node, entries: &[*mut TargetEntry]) -> bool {
     // SAFETY: the nodes are valid.
     unsafe {
@@ -119,18 +136,23 @@ unsafe fn is_input(node: *mut Node, entries: &[*mut TargetEntry]) -> bool {
             // `rank() OVER w IN (SELECT ...)` is taken apart, unless the subquery needs the inner query's row.
             return !pg_sys::contain_windowfuncs(node) || pg_sys::contain_vars_of_level(link.subselect, 1);
         }
-        let is_entry = || entries.iter().any(|&entry| pg_sys::equal((*entry).expr.cast(), node.cast()));
-        // So is an alias for `rank() OVER w = 1`, unless that would evaluate something volatile twice.
-        let is_whole = || !pg_sys::contain_windowfuncs(node) || pg_sys::contain_volatile_functions(node);
-        INPUTS.contains(&(*node).type_) || is_entry() && !is_constant(node) && is_whole()
+        if INPUTS.contains(&(*node).type_) {
+            return true;
+        }
+        let is_entry = entries.iter().any(|&entry| pg_sys::equal((*entry).expr.cast(), node.cast()));
+        if !is_entry || is_constant(node) {
+            return false;
+        }
+        // An alias for `rank() OVER w = 1` is taken apart too, unless that would evaluate something volatile twice.
+        !pg_sys::contain_windowfuncs(node) || pg_sys::contain_volatile_functions(node)
     }
 }
 
 /// The columns of the inner query. Each method gives the outer query's reference to one.
 #[derive(Default)]
-struct Columns(Vec<*mut TargetEntry>);
+struct InnerColumns(Vec<*mut TargetEntry>);
 
-impl Columns {
+impl InnerColumns {
     unsafe fn add(&mut self, value: *mut Node, name: *mut std::ffi::c_char) -> *mut Node {
         let number = self.0.len() + 1;
         let name = if name.is_null() { text::palloc(&format!("qualify_{number}")) } else { name };
@@ -142,14 +164,15 @@ impl Columns {
         }
     }
 
-    /// Of equal columns, such as two of `random()`, an alias means the one that was written in the same place.
+    /// Reuses a column that has this value, or adds one. Of equal columns, such as two of `random()`, an alias means the
+    /// one that was written in the same place.
     unsafe fn share(&mut self, value: *mut Node) -> *mut Node {
         // SAFETY: the nodes are valid.
         unsafe {
             let equal = self.0.iter().filter(|&&column| pg_sys::equal((*column).expr.cast(), value.cast()));
-            match equal
-                .min_by_key(|&&column| pg_sys::exprLocation((*column).expr.cast()) != pg_sys::exprLocation(value))
-            {
+            let is_elsewhere =
+                |column: *mut TargetEntry| pg_sys::exprLocation((*column).expr.cast()) != pg_sys::exprLocation(value);
+            match equal.min_by_key(|&&column| is_elsewhere(column)) {
                 Some(&column) => pg_sys::makeVarFromTargetEntry(1, column).cast(),
                 None => self.add(value, null_mut()),
             }

@@ -1,7 +1,10 @@
-//! SQL text in the hands of PostgreSQL's lexer and parser. Offsets count bytes of UTF-8.
+//! SQL text in the hands of PostgreSQL's lexer and parser.
+//!
+//! An *offset* counts bytes of UTF-8. A *location* is PostgreSQL's, and counts bytes of the server's encoding.
 
-use super::names::{Exclusion, Resolver};
 use super::nest::nest_all;
+use super::resolver::Resolver;
+use super::star::Exclusion;
 use crate::error::{Error, Result};
 use crate::pg::backend::identity;
 use crate::pg::ffi::memory::Scratch;
@@ -9,7 +12,7 @@ use crate::pg::ffi::{error, list, text};
 use crate::sql::Sql;
 use crate::sql::token::{Token, TokenKind};
 use pgrx::pg_sys::{self, NodeTag};
-use std::ffi::{CString, c_int};
+use std::ffi::{CStr, CString, c_int};
 use std::ops::Range;
 
 /// `parser/scanner.h` fixes the codes of the tokens from `IDENT` to `NOT_EQUALS`. Keywords follow them.
@@ -27,25 +30,33 @@ pub struct LocatedError {
 
 pub struct SqlText<'a> {
     sql: &'a str,
+    /// The same text in the server's encoding.
     encoded: CString,
 }
 
 impl<'a> SqlText<'a> {
     pub fn new(sql: &'a str) -> Self {
-        Self { sql, encoded: CString::new(text::encode(sql)).unwrap_or_default() }
+        // SAFETY: the result is a C string, which is copied at once.
+        let encoded = unsafe { CStr::from_ptr(text::palloc(sql)) }.to_owned();
+        Self { sql, encoded }
     }
 
     pub fn tokens(&self) -> Result<Vec<Token>, LocatedError> {
-        // SAFETY: the scanner's state outlives it, and a name or a keyword comes with a C string.
+        let bytes = self.encoded.to_bytes();
+        // SAFETY: the scanner's state outlives the scanner, and a name or a keyword comes with a C string.
         self.guarded(|| unsafe {
-            let (keywords, codes) = (&raw const pg_sys::ScanKeywords, &raw const pg_sys::ScanKeywordTokens);
             let state = list::zeroed::<pg_sys::core_yy_extra_type>();
-            let scanner = pg_sys::scanner_init(self.encoded.as_ptr(), state, keywords, codes.cast());
+            let keywords = &raw const pg_sys::ScanKeywords;
+            let keyword_codes = &raw const pg_sys::ScanKeywordTokens;
+            let scanner = pg_sys::scanner_init(self.encoded.as_ptr(), state, keywords, keyword_codes.cast());
             (*state).escape_string_warning = false;
-            let (value, bytes) = (list::zeroed::<pg_sys::core_YYSTYPE>(), self.encoded.to_bytes());
-            let (mut tokens, mut location, mut start) = (Vec::new(), 0, 0);
+
+            let value = list::zeroed::<pg_sys::core_YYSTYPE>();
+            let mut tokens = Vec::new();
+            let mut location = 0;
+            let mut offset = 0;
             loop {
-                let previous = location as usize;
+                let previous_location = location as usize;
                 let code = pg_sys::core_yylex(value, &mut location, scanner);
                 let word = || text::owned((*value).keyword).unwrap_or_default();
                 let kind = match code {
@@ -55,8 +66,8 @@ impl<'a> SqlText<'a> {
                     _ if code == IDENT || code > NOT_EQUALS => TokenKind::Word(word()),
                     _ => TokenKind::Other,
                 };
-                start += text::decode(&bytes[previous..location as usize]).len();
-                tokens.push(Token { start, kind });
+                offset += text::decode(&bytes[previous_location..location as usize]).len();
+                tokens.push(Token { start: offset, kind });
             }
         })
     }
@@ -64,46 +75,60 @@ impl<'a> SqlText<'a> {
     /// The text up to its final `;`, which a comment may follow.
     pub fn before_semicolon(text: &str) -> &str {
         let tokens = SqlText::new(text).tokens().unwrap_or_default();
-        tokens.iter().rev().take_while(|token| token.is(";")).last().map_or(text, |token| &text[..token.start])
+        let final_semicolons = tokens.iter().rev().take_while(|token| token.is(";"));
+        match final_semicolons.last() {
+            Some(first) => &text[..first.start],
+            None => text,
+        }
     }
 
-    /// Where each statement is, without its semicolon. Checks the syntax, and resolves no name.
+    /// The offsets of each statement, without its semicolon. Checks the syntax, and resolves no name.
     pub fn statements(sql: &str) -> Result<Vec<Range<usize>>, LocatedError> {
         Scratch::new().run(|| {
             let source = SqlText::new(sql);
-            let span = |statement: *mut pg_sys::RawStmt| {
+            let mut spans = Vec::new();
+            for statement in source.parse()? {
                 // SAFETY: the statement is fresh from the parser.
                 let pg_sys::RawStmt { stmt_location: start, stmt_len: length, .. } = unsafe { *statement };
-                source.offset(start)..if length == 0 { sql.len() } else { source.offset(start + length) }
-            };
-            Ok(source.parse()?.into_iter().map(span).collect())
+                // A length of 0 stands for the rest of the text.
+                let end = if length == 0 { sql.len() } else { source.offset(start + length) };
+                spans.push(source.offset(start)..end);
+            }
+            Ok(spans)
         })
     }
 
-    /// Resolves the names in one query, and prints it without its carriers and exclusions.
+    /// Resolves the names in one edited query, and prints it in plain PostgreSQL.
     pub fn plain(&self, exclusions: Vec<Exclusion>) -> Result<Sql, LocatedError> {
-        use NodeTag::{T_DeleteStmt, T_InsertStmt, T_MergeStmt, T_SelectStmt, T_UpdateStmt};
-        let misplaced = || LocatedError { error: Error::Untranslatable("in this kind of statement"), at: Some(0) };
-        let [statement] = self.parse()?[..] else { return Err(misplaced()) };
-        // SAFETY: the statement is fresh from the parser, and of a kind that can be walked and printed.
+        let query = self.analyze(exclusions)?;
+        // SAFETY: the query is fresh from a `Resolver`, and is of a kind that can be walked and printed.
         unsafe {
-            if ![T_SelectStmt, T_InsertStmt, T_UpdateStmt, T_DeleteStmt, T_MergeStmt]
-                .contains(&(*(*statement).stmt).type_)
-            {
-                return Err(misplaced());
-            }
-            let exclusions = exclusions.into_iter().map(|it| (self.location(it.at), it.names)).collect();
-            let resolver = Resolver::new((*statement).stmt, exclusions);
-            let query = self.guarded(|| resolver.analyze(statement, &self.encoded));
-            let query = query.map_err(|fault| match resolver.refusal() {
-                Some((error, location)) => LocatedError { error, at: fault.at.or_else(|| Some(self.offset(location))) },
-                None => fault,
-            })?;
             if (*query).commandType == pg_sys::CmdType::CMD_UTILITY {
-                return Err(LocatedError { error: Error::Untranslatable("in SELECT INTO"), at: Some(0) });
+                return Err(untranslatable("in SELECT INTO"));
             }
             nest_all(query);
             Ok(identity::with_settings(&EXACT, || crate::query::print(query)))
+        }
+    }
+
+    fn analyze(&self, exclusions: Vec<Exclusion>) -> Result<*mut pg_sys::Query, LocatedError> {
+        use NodeTag::{T_DeleteStmt, T_InsertStmt, T_MergeStmt, T_SelectStmt, T_UpdateStmt};
+        let [statement] = self.parse()?[..] else { return Err(untranslatable("in this kind of statement")) };
+        // SAFETY: the statement is fresh from the parser, and only a query goes to the resolver.
+        unsafe {
+            let tree = (*statement).stmt;
+            if !matches!((*tree).type_, T_SelectStmt | T_InsertStmt | T_UpdateStmt | T_DeleteStmt | T_MergeStmt) {
+                return Err(untranslatable("in this kind of statement"));
+            }
+            let by_location = exclusions.into_iter().map(|exclusion| (self.location(exclusion.at), exclusion.names));
+            let resolver = Resolver::new(tree, by_location.collect());
+            let analyzed = self.guarded(|| resolver.analyze(statement, &self.encoded));
+            match (analyzed, resolver.refusal()) {
+                (Err(fault), Some((error, location))) => {
+                    Err(LocatedError { error, at: fault.at.or_else(|| Some(self.offset(location))) })
+                }
+                (analyzed, _) => analyzed,
+            }
         }
     }
 
@@ -113,19 +138,23 @@ impl<'a> SqlText<'a> {
         self.guarded(|| unsafe { list::pointers(pg_sys::raw_parser(self.encoded.as_ptr(), mode)) })
     }
 
+    /// Catches an error of PostgreSQL's, and turns its position into an offset.
     fn guarded<T>(&self, work: impl FnOnce() -> T) -> Result<T, LocatedError> {
         error::with_position(self.sql, work).map_err(|error| {
             let mut report = error.report();
-            let at = report.position.take().map(|(_, position)| {
-                let length = self.encoded.count_bytes() as c_int;
-                // SAFETY: the length is the string's.
-                self.offset(unsafe { pg_sys::pg_mbcharcliplen(self.encoded.as_ptr(), length, position as c_int - 1) })
-            });
+            let at = report.position.take().map(|(_, position)| self.offset_of_character(position));
             LocatedError { error: Error::Postgres(Box::new(report)), at }
         })
     }
 
-    /// PostgreSQL's locations count bytes of the server's encoding.
+    /// `position` counts characters from 1.
+    fn offset_of_character(&self, position: usize) -> usize {
+        let length = self.encoded.count_bytes() as c_int;
+        // SAFETY: the length is the string's.
+        let location = unsafe { pg_sys::pg_mbcharcliplen(self.encoded.as_ptr(), length, position as c_int - 1) };
+        self.offset(location)
+    }
+
     fn offset(&self, location: c_int) -> usize {
         text::decode(self.encoded.to_bytes().get(..location as usize).unwrap_or_default()).len()
     }
@@ -133,4 +162,8 @@ impl<'a> SqlText<'a> {
     fn location(&self, offset: usize) -> c_int {
         text::encode(self.sql.get(..offset).unwrap_or_default()).len() as c_int
     }
+}
+
+fn untranslatable(context: &'static str) -> LocatedError {
+    LocatedError { error: Error::Untranslatable(context), at: Some(0) }
 }

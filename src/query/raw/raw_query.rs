@@ -1,7 +1,6 @@
 //! A stored query as the grammar reads it, for when its names may not resolve. Those names all have their schemas.
 
-use crate::dialect::{SqlText, find};
-use crate::pg::ffi::memory::ContextPtr;
+use crate::dialect::{SqlText, find_nodes};
 use crate::pg::ffi::{list, text};
 use crate::sql::{QualifiedName, Sql, sql};
 use pgrx::pg_sys::{self, Node, NodeTag};
@@ -26,7 +25,7 @@ impl<'a> RawQuery<'a> {
     pub fn has_type(&self, of: &QualifiedName) -> bool {
         // SAFETY: the tree is a raw one, and each node is cast by its tag.
         unsafe {
-            let types = find::<pg_sys::TypeName>(self.tree.get(), NodeTag::T_TypeName);
+            let types = find_nodes::<pg_sys::TypeName>(self.tree, NodeTag::T_TypeName);
             types.into_iter().any(|found| list::strings((*found).names) == [of.schema.as_str(), of.name.as_str()])
         }
     }
@@ -64,7 +63,7 @@ impl<'a> RawQuery<'a> {
         let mut lists = Vec::new();
         // SAFETY: the tree is a raw one, and each node is cast by its tag.
         unsafe {
-            for table in find::<pg_sys::RangeVar>(self.tree.get(), NodeTag::T_RangeVar) {
+            for table in find_nodes::<pg_sys::RangeVar>(self.tree, NodeTag::T_RangeVar) {
                 let table = &*table;
                 let aliases = table.alias.as_ref().map_or(Vec::new(), |alias| list::strings(alias.colnames));
                 if !aliases.is_empty()
