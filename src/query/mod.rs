@@ -1,15 +1,21 @@
 //! From the text of a query to what it reads and, where it can be refreshed incrementally, its plan.
+//!
+//! `analysis` has the steps. `raw` reads PostgreSQL's tree into the plain data of `syntax`, and `lower` makes the plan
+//! from that. `docs/design/queries.md` follows one query through them.
 
+mod analysis;
 mod condition;
 mod lower;
+mod obstacles;
 #[allow(unsafe_code)]
 mod raw;
-mod reads;
 mod shape;
+mod substitution;
 mod syntax;
 mod underlying;
 
+pub use analysis::{Analysis, analyze, analyze_again, define};
 pub use condition::{Condition, condition};
-pub use raw::{Bound, BoundExpression, Object, OutputColumn, RawQuery, Spelling, Statement, print};
-pub use reads::{Analysis, analyze, analyze_again, define, is_immutable, relations_under, substituted};
-pub use shape::{is_valid, shape};
+pub use raw::{Bound, BoundExpression, Object, OutputColumn, RawQuery, Spelling, Statement};
+pub use shape::{is_immutable, is_valid, shape};
+pub use substitution::{relations_under, substituted};

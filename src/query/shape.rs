@@ -1,14 +1,14 @@
 //! Questions about a query that is not going to be run.
 
 use super::lower::lower;
-use super::raw::Statement;
+use super::raw::{Statement, Volatility};
 use crate::error::Result;
 use crate::pg::transaction;
 use crate::plan::Plan;
 use crate::sql::Sql;
 
-/// The plan that the query would have if its sources could be captured and its functions were `IMMUTABLE`. It is
-/// good for inferring keys, and must never be run.
+/// The plan that the query would have if its sources could be captured and its functions were `IMMUTABLE`. That
+/// plan is good for inferring keys, and must never be run.
 pub fn shape(definition: &Sql) -> Result<Option<Plan>> {
     let (statement, updated_at_columns) = Statement::parse(definition.as_str())?.without_updated_at_columns();
     let query = statement.rewritten()?.syntax()?;
@@ -18,4 +18,13 @@ pub fn shape(definition: &Sql) -> Result<Option<Plan>> {
 /// Whether PostgreSQL accepts the query.
 pub fn is_valid(query: &Sql) -> Result<bool> {
     Ok(transaction::try_or_none(|| Statement::parse(query.as_str()))?.is_some())
+}
+
+/// Whether a query calls nothing that an index could not.
+pub fn is_immutable(query: &Sql) -> Result<bool> {
+    let usage = Statement::parse(query.as_str())?.usage();
+    if usage.reads_clock || usage.has_sublinks {
+        return Ok(false);
+    }
+    Ok(usage.functions.iter().all(|function| matches!(function.volatility, Volatility::Immutable)))
 }

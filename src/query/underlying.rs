@@ -2,6 +2,10 @@
 //!
 //! PostgreSQL records what a function uses only if its body is in standard SQL. Any other body is text, so each
 //! function, operator and type that it could mean counts. One too many costs a full refresh at most.
+//!
+//! For example, a query calls `gross(amount)`, whose body is `SELECT net * rate()`. The search finds the word `rate` in
+//! that body, and adds the definition of each function of that name on the search path to the facts. The facts go into
+//! the fingerprint, so replacing `rate()` makes the next refresh full.
 
 use super::raw::{Object, search_path};
 use crate::catalog::query;
@@ -24,14 +28,14 @@ pub fn of(named: &BTreeSet<Object>) -> Result<Underlying> {
         return Ok(Underlying::default());
     }
     let search_path = search_path();
-    let mut search = Search { found: Underlying::default(), seen: BTreeSet::new(), open: Vec::new() };
+    let mut search = Search { found: Underlying::default(), seen: BTreeSet::new(), unvisited: Vec::new() };
     for &object in named {
         match object {
-            Object::Function(function) => search.enter(function, &search_path)?,
-            _ => search.open.push((object, search_path.clone())),
+            Object::Function(function) => search.follow_body(function, &search_path)?,
+            _ => search.unvisited.push((object, search_path.clone())),
         }
     }
-    while let Some((object, schemas)) = search.open.pop() {
+    while let Some((object, schemas)) = search.unvisited.pop() {
         if search.seen.insert((object, schemas.clone())) {
             search.visit(object, &schemas)?;
         }
@@ -46,7 +50,7 @@ pub fn of(named: &BTreeSet<Object>) -> Result<Underlying> {
 struct Search {
     found: Underlying,
     seen: BTreeSet<(Object, Vec<String>)>,
-    open: Vec<(Object, Vec<String>)>,
+    unvisited: Vec<(Object, Vec<String>)>,
 }
 
 impl Search {
@@ -54,7 +58,7 @@ impl Search {
         match object {
             Object::Function(oid) => {
                 self.ask(FUNCTION, &[&i64::from(oid)], schemas)?;
-                self.enter(oid, schemas)
+                self.follow_body(oid, schemas)
             }
             Object::Operator(oid) => self.ask(OPERATOR, &[&i64::from(oid)], schemas),
             Object::ReadType(oid) => self.ask(TYPE, &[&i64::from(oid), &false], schemas),
@@ -65,11 +69,14 @@ impl Search {
     }
 
     /// Finds what a function uses.
-    fn enter(&mut self, function: u32, schemas: &[String]) -> Result<()> {
+    fn follow_body(&mut self, function: u32, schemas: &[String]) -> Result<()> {
         let function = i64::from(function);
         let read = |row: &Row| Ok((row.get::<String>("body")?, row.get::<Option<String>>("path")?));
         let Some((body, own_path)) = query(BODY, &[&function], read)?.pop() else { return Ok(()) };
-        let schemas = own_path.map_or_else(|| schemas.to_vec(), |path| names_in(&path));
+        let schemas = match own_path {
+            Some(path) => names_in(&path),
+            None => schemas.to_vec(),
+        };
         self.ask(RECORDED, &[&function], &schemas)?;
         if body.is_empty() {
             return Ok(());
@@ -77,7 +84,7 @@ impl Search {
         self.ask(MENTIONED, &[&body, &names_in(&body), &schemas], &schemas)
     }
 
-    /// Each row of the answer has a `fact`, the `kind` and the `object` that it leads to, or both.
+    /// Runs one of the queries below. Each row of the answer has a `fact`, the `kind` and the `object` that it leads to, or both.
     fn ask(&mut self, sql: &'static str, parameters: &[&dyn Parameter], schemas: &[String]) -> Result<()> {
         let read = |row: &Row| {
             let link = row.get::<Option<String>>("kind")?.zip(row.get::<Option<i64>>("object")?);
@@ -100,7 +107,7 @@ impl Search {
                 }
                 _ => return Err(Error::internal(format!("a function cannot use a {kind}"))),
             };
-            self.open.push((object, schemas.to_vec()));
+            self.unvisited.push((object, schemas.to_vec()));
         }
         Ok(())
     }
@@ -134,12 +141,14 @@ const FUNCTION: &str = "
         END AS fact
     FROM pg_proc p LEFT JOIN pg_aggregate ON aggfnoid = p.oid WHERE p.oid = $1::oid AND p.oid >= 16384";
 
+/// What PostgreSQL has recorded that a function uses.
 const RECORDED: &str = "
     SELECT refclassid::regclass::text AS kind, refobjid::bigint AS object, NULL::text AS fact
     FROM pg_depend WHERE (classid, objid) = ('pg_proc'::regclass, $1::oid) AND refclassid IN (
         'pg_proc'::regclass, 'pg_operator'::regclass, 'pg_type'::regclass, 'pg_ts_config'::regclass, 'pg_ts_dict'::regclass)";
 
-/// From a body, the names in it, and its search path. A user's cast between built-in types needs no mention.
+/// The parameters are a body, the names in it, and its search path. A body can use a user's cast between built-in
+/// types without naming anything, so those casts always count.
 const MENTIONED: &str = "
     SELECT tableoid::regclass::text AS kind, oid::bigint AS object, NULL::text AS fact
     FROM (SELECT tableoid, oid, pronamespace FROM pg_proc WHERE proname = ANY ($2::name[])
@@ -157,7 +166,7 @@ const OPERATOR: &str = "
     SELECT 'pg_proc' AS kind, oprcode::oid::bigint AS object, (oid::regoperator, oprcode)::text AS fact
     FROM pg_operator WHERE oid = $1::oid AND oid >= 16384";
 
-/// From a type, and whether its values may be made.
+/// The parameters are a type, and whether its values may be made.
 const TYPE: &str = "
     SELECT parts.* FROM pg_type t, LATERAL (
         SELECT CASE WHEN $2 THEN 'pg_type' ELSE 'read type' END AS kind, part::bigint AS object, NULL::text AS fact

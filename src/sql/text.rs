@@ -130,7 +130,8 @@ impl Sql {
 
     /// Replaces each parameter `$n` with `value(n - 1)`.
     pub fn fill(&self, mut value: impl FnMut(usize) -> Sql) -> Self {
-        let mut filled = Self { text: String::with_capacity(self.text.len()), tables: self.tables.clone() };
+        let mut text = String::with_capacity(self.text.len());
+        let mut tables = self.tables.to_vec();
         let mut characters = self.characters().peekable();
         while let Some((character, is_outside)) = characters.next() {
             let mut number = 0;
@@ -140,14 +141,14 @@ impl Sql {
                 }
             }
             if number == 0 {
-                filled.text.push(character);
+                text.push(character);
             } else {
                 let value = value(number - 1);
-                filled.text.push_str(&value.text);
-                filled.add_tables(&value.tables);
+                text.push_str(&value.text);
+                tables.extend(value.tables);
             }
         }
-        filled
+        Self::reading(text, tables.iter())
     }
 
     /// The lines of the text, indented by the depth of their parentheses.

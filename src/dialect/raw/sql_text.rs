@@ -8,11 +8,11 @@ use super::star::Exclusion;
 use crate::error::{Error, Result};
 use crate::pg::backend::identity;
 use crate::pg::ffi::memory::Scratch;
-use crate::pg::ffi::{error, list, text};
+use crate::pg::ffi::{error, list, print, text};
 use crate::sql::Sql;
 use crate::sql::token::{Token, TokenKind};
 use pgrx::pg_sys::{self, NodeTag};
-use std::ffi::{CStr, CString, c_int};
+use std::ffi::{CString, c_int};
 use std::ops::Range;
 
 /// `parser/scanner.h` fixes the codes of the tokens from `IDENT` to `NOT_EQUALS`. Keywords follow them.
@@ -36,9 +36,7 @@ pub struct SqlText<'a> {
 
 impl<'a> SqlText<'a> {
     pub fn new(sql: &'a str) -> Self {
-        // SAFETY: the result is a C string, which is copied at once.
-        let encoded = unsafe { CStr::from_ptr(text::palloc(sql)) }.to_owned();
-        Self { sql, encoded }
+        Self { sql, encoded: CString::new(text::encode(sql)).unwrap_or_default() }
     }
 
     pub fn tokens(&self) -> Result<Vec<Token>, LocatedError> {
@@ -107,7 +105,7 @@ impl<'a> SqlText<'a> {
                 return Err(untranslatable("in SELECT INTO"));
             }
             nest_all(query);
-            Ok(identity::with_settings(&EXACT, || crate::query::print(query)))
+            Ok(identity::with_settings(&EXACT, || print::print_mended(query)))
         }
     }
 

@@ -1,7 +1,7 @@
 //! Prints a query, and mends what PostgreSQL would print as a syntax error or as something else.
 //!
 //! freshet stores a query as text and parses it again, so the text must mean what the tree meant. PostgreSQL's printer
-//! misses that in four cases, each of which has a function here. Where no change to the tree helps, the part is cut out
+//! misses that in five cases, each of which has a function here. Where no change to the tree helps, the part is cut out
 //! and printed as a parameter, and the right SQL is put in its place afterwards.
 //!
 //! For example, in `SELECT u FROM a JOIN b USING (id) AS u` the row `u` would print as `ROW(a.id)`, whose field is `f1`
@@ -18,6 +18,7 @@ use std::collections::HashMap;
 
 /// The query as SQL that reads back the same. The tree is changed, and is of no use afterwards.
 pub unsafe fn print_mended(query: *mut Query) -> Sql {
+    qualify_columns(&mut *query);
     // The SQL for each part that is cut out. The first is printed as `$1`.
     let mut cuts = Vec::new();
     let levels = levels(query);
@@ -35,6 +36,19 @@ pub unsafe fn print_mended(query: *mut Query) -> Sql {
     }
     let printed = Sql::trusted(printed.trim().into());
     if cuts.is_empty() { printed } else { printed.fill(|index| cuts[index].clone()) }
+}
+
+/// With only one table, columns print without its name, and `ORDER BY` would then take them for outputs. A second entry
+/// in the range table prevents that.
+unsafe fn qualify_columns(query: &mut Query) {
+    if query.commandType != pg_sys::CmdType::CMD_SELECT {
+        return;
+    }
+    let entry = list::zeroed::<pg_sys::RangeTblEntry>();
+    (*entry).type_ = NodeTag::T_RangeTblEntry;
+    (*entry).rtekind = pg_sys::RTEKind::RTE_RESULT;
+    (*entry).eref = pg_sys::makeAlias(c"*RESULT*".as_ptr(), std::ptr::null_mut());
+    query.rtable = pg_sys::lappend(query.rtable, entry.cast());
 }
 
 /// PostgreSQL prints rows without columns as `VALUES ()`. With a column that nothing selects they read back the same.

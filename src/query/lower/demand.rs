@@ -1,4 +1,7 @@
 //! Finds where the order of rows can show in the result. Only there does a plan pay for keeping it.
+//!
+//! The search goes from the outside in. In `SELECT array_agg(n) FROM (SELECT unnest(list) AS n FROM t) s`, the aggregate
+//! reads its `FROM` in order, so the subquery has to number the rows of `unnest`. With `sum(n)` it does not.
 
 use crate::query::syntax::{Distinct, ItemKind, Joined, Query, Scalar, ScalarKind, SetOperation, SetOperator, Test};
 use std::collections::{HashMap, HashSet};
@@ -8,7 +11,7 @@ use std::collections::{HashMap, HashSet};
 pub struct Demand {
     pub from: bool,
     pub select_list: bool,
-    /// The rows that `LIMIT` gets, or else the query's reader.
+    /// The rows that go to `LIMIT`, or without a `LIMIT` to the query's reader.
     pub result: bool,
 }
 
@@ -31,6 +34,7 @@ impl Demand {
 /// The demand of a query and of each of its subqueries.
 #[derive(Default)]
 pub struct Demands {
+    /// A query is known by its address, which is never dereferenced.
     by_query: HashMap<*const Query, Demand>,
     /// For each level that is being visited, the names of its CTEs that are read in order.
     ordered_ctes: Vec<HashSet<String>>,

@@ -1,26 +1,29 @@
 //! Lowers `FROM` and `WHERE`.
 
+use super::lowering::{Lowering, Selected};
 use super::row_order::RowOrder;
-use super::select::{Lowered, Lowering, Selected};
-use crate::plan::{Expr, JoinKind, NodeId, Op};
-use crate::query::syntax::{ItemKind, Joined, Query, Scalar, Unsupported};
+use crate::plan::{Col, JoinKind, NodeId, Op, Source};
+use crate::query::syntax::{IfSupported, ItemKind, Joined, Query, Scalar, TableColumn, unsupported};
+use crate::sql::Type;
 
 impl Lowering {
-    /// Its columns come into scope, so it selects none.
-    pub fn joined(&mut self, query: &Query, joined: &Joined) -> Lowered<Selected> {
+    /// Brings the columns of the joined items into scope. Callers find them there, and not in the result.
+    pub fn joined(&mut self, query: &Query, joined: &Joined) -> IfSupported<Selected> {
         match joined {
             Joined::Item(index) => self.item(query, *index),
             Joined::Inner(parts, conditions) => {
-                let mut left = Selected::new(self.plan.add(Op::Unit), Vec::new());
+                let mut left = Selected::unordered(self.plan.add(Op::Unit), Vec::new());
                 for (index, part) in parts.iter().enumerate() {
                     let right = self.joined(query, part)?;
                     left.order = if index == 0 { right.order } else { self.joined_order(&mut left, &right) };
                     left.node = self.plan.apply(left.node, right.node, JoinKind::Inner, Vec::new());
                 }
-                Ok(Selected { node: self.filter(left.node, conditions)?, ..left })
+                left.node = self.filter(left.node, conditions)?;
+                Ok(left)
             }
             Joined::Outer { sides, full, on } => {
-                let (mut left, right) = (self.joined(query, &sides[0])?, self.joined(query, &sides[1])?);
+                let mut left = self.joined(query, &sides[0])?;
+                let right = self.joined(query, &sides[1])?;
                 let order = self.joined_order(&mut left, &right);
                 let node = if *full {
                     self.full_join(left.node, right.node, on)?
@@ -33,63 +36,67 @@ impl Lowering {
     }
 
     /// A condition with a subquery filters the right rows, which makes them depend on the left row.
-    fn outer_join(&mut self, left: NodeId, mut right: NodeId, kind: JoinKind, on: &[Scalar]) -> Lowered<NodeId> {
-        let (nested, plain): (Vec<Scalar>, Vec<Scalar>) = on.iter().cloned().partition(Scalar::has_sublink);
+    fn outer_join(&mut self, left: NodeId, mut right: NodeId, kind: JoinKind, on: &[Scalar]) -> IfSupported<NodeId> {
+        let (with_subquery, plain): (Vec<Scalar>, Vec<Scalar>) = on.iter().cloned().partition(Scalar::has_sublink);
         let on = self.exprs(&mut right, &plain)?;
-        let right = self.filter(right, &nested)?;
+        let right = self.filter(right, &with_subquery)?;
         Ok(self.plan.apply(left, right, kind, on))
     }
 
-    /// A left join, and the right rows that have no match.
-    fn full_join(&mut self, left: NodeId, right: NodeId, on: &[Scalar]) -> Lowered<NodeId> {
+    /// A full join is a left join, and the right rows that have no match.
+    fn full_join(&mut self, left: NodeId, right: NodeId, on: &[Scalar]) -> IfSupported<NodeId> {
         self.plan.share(left);
         self.plan.share(right);
-        let nulls = self.plan[left].columns.iter().map(|&it| (it, Expr::null(self.plan.type_of(it)))).collect();
+        let nulls = self.nulls(self.plan[left].columns.clone());
         let unmatched = self.outer_join(right, left, JoinKind::Anti, on)?;
-        let inputs = vec![self.outer_join(left, right, JoinKind::Left, on)?, self.plan.map(unmatched, nulls)];
-        Ok(self.plan.add(Op::Union { inputs }))
+        let left_join = self.outer_join(left, right, JoinKind::Left, on)?;
+        let padded = self.plan.map(unmatched, nulls);
+        Ok(self.plan.add(Op::Union { inputs: vec![left_join, padded] }))
     }
 
     /// Lowers an item, and brings its columns into scope.
-    pub fn item(&mut self, query: &Query, index: usize) -> Lowered<Selected> {
+    pub fn item(&mut self, query: &Query, index: usize) -> IfSupported<Selected> {
         let item = &query.items[index];
-        let mut numbers: Vec<usize> = Vec::new();
         let mut selected = match &item.kind {
-            ItemKind::Table(source, columns) => {
-                numbers.extend(columns.iter().map(|(number, ..)| number));
-                let names: Vec<_> =
-                    columns.iter().map(|(_, name, of)| (self.plan.column(of.clone()), name.clone())).collect();
-                let columns = names.iter().map(|(column, _)| *column).collect();
-                Selected::new(self.plan.add(Op::Scan { source: source.clone(), names }), columns)
-            }
+            ItemKind::Table(source, columns) => self.scan(source, columns),
             ItemKind::Subquery(subquery) => self.query(subquery)?,
-            ItemKind::Cte { name, levels_up } => {
-                let cte = self.scope(*levels_up).ctes.get(name).cloned();
-                self.renamed(cte.ok_or_else(|| Unsupported::construct("a recursive CTE"))?)
-            }
-            ItemKind::Generated { rows, columns: types, has_ordinality } => {
-                let mut input = self.plan.add(Op::Unit);
-                let mut item = self.expr(&mut input, rows)?;
-                numbers.extend(types.iter().map(|(number, _)| number));
-                let columns: Vec<_> = types.iter().map(|(_, of)| self.plan.column(of.clone())).collect();
-                let (mut added, mut order) = (columns.clone(), RowOrder::default());
-                if self.scope(0).keeps_order {
-                    match columns.last() {
-                        Some(&position) if *has_ordinality => order = RowOrder::by_position(position),
-                        _ => (item, order) = self.numbered(item, &mut added),
-                    }
-                }
-                Selected { node: self.plan.add(Op::Expand { input, item, added, optional: None }), columns, order }
-            }
-            ItemKind::Unused => Selected::new(self.plan.add(Op::Unit), Vec::new()),
+            ItemKind::Cte { name, levels_up } => match self.outer_scope(*levels_up).ctes.get(name).cloned() {
+                Some(cte) => self.renamed(cte),
+                None => return unsupported("a recursive CTE"),
+            },
+            ItemKind::Generated { rows, columns, has_ordinality } => self.generated(rows, columns, *has_ordinality)?,
+            ItemKind::Unused => Selected::unordered(self.plan.add(Op::Unit), Vec::new()),
         };
-        let numbers = numbers.into_iter().chain(1..).map(|number| (index, number));
-        self.scope(0).columns.extend(numbers.zip(selected.columns.iter().copied()));
+        for (position, &column) in selected.columns.iter().enumerate() {
+            self.scope().columns.insert((index, item.kind.column_number(position)), column);
+        }
         if let Some(row) = &item.whole_row {
             let column = self.columns(&mut selected.node, std::slice::from_ref(row))?[0];
-            self.scope(0).columns.insert((index, 0), column);
+            self.scope().columns.insert((index, 0), column);
         }
         Ok(selected)
+    }
+
+    fn scan(&mut self, source: &Source, mentioned: &[TableColumn]) -> Selected {
+        let columns: Vec<Col> = mentioned.iter().map(|column| self.plan.column(column.of.clone())).collect();
+        let names = columns.iter().zip(mentioned).map(|(&column, stored)| (column, stored.name.clone())).collect();
+        Selected::unordered(self.plan.add(Op::Scan { source: source.clone(), names }), columns)
+    }
+
+    fn generated(&mut self, rows: &Scalar, types: &[(usize, Type)], has_ordinality: bool) -> IfSupported<Selected> {
+        let mut input = self.plan.add(Op::Unit);
+        let mut item = self.expr(&mut input, rows)?;
+        let columns: Vec<Col> = types.iter().map(|(_, of)| self.plan.column(of.clone())).collect();
+        let mut added = columns.clone();
+        let order = if !self.scope().keeps_order {
+            RowOrder::default()
+        } else if has_ordinality && let Some(&position) = columns.last() {
+            RowOrder::by_position(position)
+        } else {
+            self.number_rows(&mut item, &mut added)
+        };
+        let node = self.plan.add(Op::Expand { input, item, added, optional: None });
+        Ok(Selected { node, columns, order })
     }
 
     /// A CTE's rows under new column numbers, for one of its readers.

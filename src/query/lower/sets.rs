@@ -1,54 +1,59 @@
 //! Lowers set operations to `UNION ALL` under a count of each distinct row.
+//!
+//! For `a EXCEPT ALL b`, a row that is three times in `a` and once in `b` gets the counts 3 and 1, and is then repeated
+//! 3 - 1 times.
 
-use super::select::{Lowered, Lowering, Selected};
+use super::lowering::{Lowering, Selected};
 use crate::plan::{Aggregate, Col, Expr, NodeId, Op};
-use crate::query::syntax::{Query, SetOperation, SetOperator};
+use crate::query::syntax::{IfSupported, Query, SetOperation, SetOperator};
 use crate::sql::{Type, sql};
 
 impl Lowering {
-    pub fn set_operation(&mut self, query: &Query, operation: &SetOperation) -> Lowered<Selected> {
-        let keeps_order = self.scope(0).keeps_order;
-        let selected = self.operand(query, operation, keeps_order)?;
-        let mut first = operation;
-        while let SetOperation::Combined { operands, .. } = first {
-            first = &operands[0];
-        }
-        if let SetOperation::Item(item) = first {
-            self.scope(0).columns.extend((1..).map(|number| (*item, number)).zip(selected.columns.iter().copied()));
+    pub fn set_operation(&mut self, query: &Query, operation: &SetOperation) -> IfSupported<Selected> {
+        let selected = if self.scope().keeps_order {
+            self.operand_in_order(query, operation)?
+        } else {
+            self.operand(query, operation)?
+        };
+        // PostgreSQL refers to the columns of the result as those of the first item.
+        let item = operation.first_item();
+        for (number, &column) in (1..).zip(&selected.columns) {
+            self.scope().columns.insert((item, number), column);
         }
         Ok(selected)
     }
 
-    fn operand(&mut self, query: &Query, operation: &SetOperation, keeps_order: bool) -> Lowered<Selected> {
-        match operation {
-            SetOperation::Item(index) => self.item(query, *index),
-            SetOperation::Combined { operator, all, operands, types } => {
-                let columns: Vec<Col> = types.iter().map(|of| self.plan.column(of.clone())).collect();
-                if keeps_order && *operator == SetOperator::Union && *all {
-                    return self.appended_in_order(query, operands, columns);
-                }
-                let mut inputs = Vec::new();
-                for operand in operands {
-                    let selected = self.operand(query, operand, false)?;
-                    inputs.push(self.converted(selected, &columns, Vec::new()));
-                }
-                let node = match (operator, all) {
-                    (SetOperator::Union, true) => self.plan.add(Op::Union { inputs }),
-                    (SetOperator::Union, false) => {
-                        let input = self.plan.add(Op::Union { inputs });
-                        self.plan.add(Op::Group { input, keys: columns.clone(), aggregates: Vec::new() })
-                    }
-                    _ => self.compared(&inputs, &columns, *operator, *all),
-                };
-                Ok(Selected::new(node, columns))
-            }
+    fn operand(&mut self, query: &Query, operation: &SetOperation) -> IfSupported<Selected> {
+        let (operator, all, operands, types) = match operation {
+            SetOperation::Item(index) => return self.item(query, *index),
+            SetOperation::Combined { operator, all, operands, types } => (*operator, *all, operands, types),
+        };
+        let columns: Vec<Col> = types.iter().map(|of| self.plan.column(of.clone())).collect();
+        let mut inputs = Vec::new();
+        for operand in operands {
+            let selected = self.operand(query, operand)?;
+            inputs.push(self.converted(selected, &columns, Vec::new()));
         }
+        let node = match operator {
+            SetOperator::Union if all => self.plan.add(Op::Union { inputs }),
+            SetOperator::Union => {
+                let input = self.plan.add(Op::Union { inputs });
+                self.plan.add(Op::Group { input, keys: columns.clone(), aggregates: Vec::new() })
+            }
+            SetOperator::Intersect | SetOperator::Except => self.compared(&inputs, &columns, operator, all),
+        };
+        Ok(Selected::unordered(node, columns))
     }
 
-    fn appended_in_order(&mut self, query: &Query, operands: &[SetOperation], columns: Vec<Col>) -> Lowered<Selected> {
+    /// Like [`Self::operand`], where the order of the rows is read. Only `UNION ALL` has such an order.
+    fn operand_in_order(&mut self, query: &Query, operation: &SetOperation) -> IfSupported<Selected> {
+        let SetOperation::Combined { operator: SetOperator::Union, all: true, operands, types } = operation else {
+            return self.operand(query, operation);
+        };
+        let columns: Vec<Col> = types.iter().map(|of| self.plan.column(of.clone())).collect();
         let mut branches = Vec::new();
         for operand in operands {
-            branches.push(self.operand(query, operand, true)?);
+            branches.push(self.operand_in_order(query, operand)?);
         }
         let (order, sort_values) = self.appended_order(&branches);
         let mut inputs = Vec::new();
@@ -60,38 +65,49 @@ impl Lowering {
 
     /// `INTERSECT` and `EXCEPT`, from how often each side has a row.
     fn compared(&mut self, sides: &[NodeId], columns: &[Col], operator: SetOperator, all: bool) -> NodeId {
-        let side = self.plan.column(Type::integer());
-        let inputs = (0..).zip(sides).map(|(n, &it)| self.plan.map(it, vec![(side, Expr::integer(n))])).collect();
-        let input = self.plan.add(Op::Union { inputs });
-        let counts = [0usize, 1].map(|_| self.plan.column(Type::bigint()));
-        let count = |n: usize| {
-            Aggregate::count(
-                counts[n],
-                Some((Expr::new(sql!("nullif($1, {other})", other = 1 - n), [side]), Type::integer())),
-            )
-        };
-        let counted = self.plan.add(Op::Group { input, keys: columns.to_vec(), aggregates: vec![count(0), count(1)] });
-        let copies = match (operator, all) {
-            (SetOperator::Intersect, _) => sql!("least($1, $2)"),
-            (_, true) => sql!("($1 - $2)"),
-            (_, false) => sql!("CASE WHEN $2 = 0 THEN $1 END"),
+        let (counted, counts) = self.count_by_side(sides, columns);
+        let copies = match operator {
+            SetOperator::Intersect => sql!("least($1, $2)"),
+            _ if all => sql!("($1 - $2)"),
+            _ => sql!("CASE WHEN $2 = 0 THEN $1 END"),
         };
         if !all {
             return self.plan.filter(counted, vec![Expr::new(sql!("({copies} > 0)", copies), counts)]);
         }
-        let (item, added) =
-            (Expr::new(sql!("generate_series(1, {copies})", copies), counts), vec![self.plan.column(Type::bigint())]);
+        let item = Expr::new(sql!("generate_series(1, {copies})", copies), counts);
+        let added = vec![self.plan.column(Type::bigint())];
         self.plan.add(Op::Expand { input: counted, item, added, optional: None })
+    }
+
+    /// Each distinct row once, and the columns that tell how often the left and the right side have it.
+    fn count_by_side(&mut self, sides: &[NodeId], columns: &[Col]) -> (NodeId, [Col; 2]) {
+        let side_number = self.plan.column(Type::integer());
+        let mut inputs = Vec::new();
+        for (number, &side) in (0..).zip(sides) {
+            inputs.push(self.plan.map(side, vec![(side_number, Expr::integer(number))]));
+        }
+        let input = self.plan.add(Op::Union { inputs });
+        let left_count = self.plan.column(Type::bigint());
+        let right_count = self.plan.column(Type::bigint());
+        let count =
+            |column, argument| Aggregate::count(column, Some((Expr::new(argument, [side_number]), Type::integer())));
+        let aggregates = vec![count(left_count, sql!("nullif($1, 1)")), count(right_count, sql!("nullif($1, 0)"))];
+        let counted = self.plan.add(Op::Group { input, keys: columns.to_vec(), aggregates });
+        (counted, [left_count, right_count])
     }
 
     /// An operand under the numbers and types of the operation's columns, with `more` columns after those.
     fn converted(&mut self, operand: Selected, columns: &[Col], more: Vec<(Col, Expr)>) -> NodeId {
-        let value = |(&to, from): (&Col, Col)| {
+        let mut outputs = Vec::new();
+        for (&to, from) in columns.iter().zip(operand.columns) {
             let wanted = self.plan.type_of(to);
-            let same = wanted.declaration() == self.plan.type_of(from).declaration();
-            (to, if same { from.into() } else { Expr::new(wanted.cast(&sql!("$1")), [from]) })
-        };
-        let outputs = columns.iter().zip(operand.columns).map(value).chain(more).collect();
+            if wanted.declaration() == self.plan.type_of(from).declaration() {
+                outputs.push((to, from.into()));
+            } else {
+                outputs.push((to, Expr::new(wanted.cast(&sql!("$1")), [from])));
+            }
+        }
+        outputs.extend(more);
         self.plan.project(operand.node, outputs)
     }
 }

@@ -1,9 +1,13 @@
 //! Lowers subqueries in expressions to joins.
+//!
+//! `IN`, `ANY` and `ALL` have three results: true, false and NULL. So each is two searches: one for a row that makes the
+//! test true, and one for a row that makes it NULL. `WHERE x NOT IN (SELECT y FROM t)` keeps the rows for which both
+//! searches fail, which is two anti joins.
 
 use super::grouping::order_by;
-use super::select::{Lowered, Lowering, Selected};
+use super::lowering::{Lowering, Selected};
 use crate::plan::{Aggregate, Col, Expr, JoinKind, NodeId, Op, Ranking, TopK};
-use crate::query::syntax::{Scalar, ScalarKind, Sublink, Test};
+use crate::query::syntax::{IfSupported, Scalar, ScalarKind, Sublink, Test};
 use crate::sql::{Sql, Type, sql};
 
 /// A subquery that is asked whether it has a row that meets some conditions.
@@ -12,82 +16,105 @@ struct Search {
     on: Vec<Expr>,
 }
 
+struct Searches {
+    for_true: Search,
+    /// `None` for `EXISTS`, which is never NULL.
+    for_null: Option<Search>,
+}
+
 impl Lowering {
-    /// Keeps the rows that meet the conditions. One that only tests a subquery is a semi or an anti join.
-    pub fn filter(&mut self, mut node: NodeId, conditions: &[Scalar]) -> Lowered<NodeId> {
-        let (later, plain): (Vec<&Scalar>, Vec<&Scalar>) = conditions.iter().partition(|it| it.has_sublink());
-        let plain = plain.into_iter().map(|it| self.expr(&mut node, it)).collect::<Lowered<_>>()?;
+    /// Keeps the rows that meet the conditions. Those without a subquery come first.
+    pub fn filter(&mut self, mut node: NodeId, conditions: &[Scalar]) -> IfSupported<NodeId> {
+        let (with_subquery, plain): (Vec<&Scalar>, Vec<&Scalar>) =
+            conditions.iter().partition(|condition| condition.has_sublink());
+        let plain = self.exprs(&mut node, plain)?;
         node = self.plan.filter(node, plain);
-        for condition in later {
-            let (mut kind, mut negated) = (&condition.kind, false);
-            while let ScalarKind::Not(inner) = kind {
-                (kind, negated) = (&inner.kind, !negated);
-            }
-            match kind {
-                ScalarKind::Sublink(link) if matches!(link.test, Test::Exists | Test::Any(_)) => {
-                    let (found, unknown) = self.searches(&mut node, link)?;
-                    for Search { rows, on } in [found].into_iter().chain(unknown.filter(|_| negated)) {
-                        node = self.plan.apply(node, rows, if negated { JoinKind::Anti } else { JoinKind::Semi }, on);
-                    }
-                }
-                _ => {
-                    let condition = self.expr(&mut node, condition)?;
-                    node = self.plan.filter(node, vec![condition]);
-                }
-            }
+        for condition in with_subquery {
+            node = self.filter_by_subquery(node, condition)?;
         }
         Ok(node)
     }
 
-    pub fn sublink(&mut self, node: &mut NodeId, link: &Sublink, of: &Type) -> Lowered<Expr> {
+    /// A condition that only tests a subquery is a semi or an anti join.
+    fn filter_by_subquery(&mut self, mut node: NodeId, condition: &Scalar) -> IfSupported<NodeId> {
+        let mut tested = condition;
+        let mut is_negated = false;
+        while let ScalarKind::Not(inner) = &tested.kind {
+            tested = inner;
+            is_negated = !is_negated;
+        }
+        let link = match &tested.kind {
+            ScalarKind::Sublink(link) if matches!(link.test, Test::Exists | Test::Any(_)) => link,
+            _ => {
+                let condition = self.expr(&mut node, condition)?;
+                return Ok(self.plan.filter(node, vec![condition]));
+            }
+        };
+        let Searches { for_true, for_null } = self.searches(&mut node, link)?;
+        if !is_negated {
+            return Ok(self.plan.apply(node, for_true.rows, JoinKind::Semi, for_true.on));
+        }
+        node = self.plan.apply(node, for_true.rows, JoinKind::Anti, for_true.on);
+        if let Some(for_null) = for_null {
+            node = self.plan.apply(node, for_null.rows, JoinKind::Anti, for_null.on);
+        }
+        Ok(node)
+    }
+
+    /// The value of a subquery in an expression, which has the type `of`.
+    pub fn sublink(&mut self, node: &mut NodeId, link: &Sublink, of: &Type) -> IfSupported<Expr> {
         match &link.test {
             Test::Single(value) => self.single_row(node, link, value),
             Test::Array => self.array(node, link, of),
             Test::Exists | Test::Any(_) => {
-                let (found, unknown) = self.searches(node, link)?;
-                let found = self.mark(node, found);
-                Ok(match unknown.map(|search| self.mark(node, search)) {
-                    Some(unknown) => Expr::new(sql!("($1 OR ($2 AND NULL))"), [found, unknown]),
-                    None => found.into(),
-                })
+                let Searches { for_true, for_null } = self.searches(node, link)?;
+                let is_true = self.mark(node, for_true);
+                let Some(for_null) = for_null else { return Ok(is_true.into()) };
+                let is_null = self.mark(node, for_null);
+                Ok(Expr::new(sql!("($1 OR ($2 AND NULL))"), [is_true, is_null]))
             }
         }
     }
 
+    /// Adds a column that tells for each row whether the search finds anything.
     fn mark(&mut self, node: &mut NodeId, search: Search) -> Col {
         let mark = self.plan.column(Type::boolean());
         *node = self.plan.apply(*node, search.rows, JoinKind::Mark(mark), search.on);
         mark
     }
 
-    /// The search for a row that makes the test true, and if there is none, for one that makes it NULL.
-    fn searches(&mut self, node: &mut NodeId, link: &Sublink) -> Lowered<(Search, Option<Search>)> {
+    fn searches(&mut self, node: &mut NodeId, link: &Sublink) -> IfSupported<Searches> {
         let Selected { node: rows, columns, .. } = self.query(&link.query)?;
-        let Test::Any(conditions) = &link.test else { return Ok((Search { rows, on: Vec::new() }, None)) };
-        let on = self.with_outputs(columns.iter().map(Expr::from).collect(), |this| this.exprs(node, conditions))?;
+        let Test::Any(conditions) = &link.test else {
+            return Ok(Searches { for_true: Search { rows, on: Vec::new() }, for_null: None });
+        };
+        let outputs = columns.iter().map(Expr::from).collect();
+        let on = self.with_outputs(outputs, |lowering| lowering.exprs(node, conditions))?;
         if self.plan.free(rows).is_empty() {
             self.plan.share(rows);
         }
-        let unknown = match &on[..] {
-            // A comparison is NULL just when a side is, so one flag is all that matters of each row.
-            [Expr::Compare(_, sides)] if !sides[0].reads_any(&columns) && sides[1].reads_only(&columns) => {
-                let (mut rows, is_null) = (rows, sql!("($1 IS NOT DISTINCT FROM NULL)"));
-                let flag =
-                    self.plan.compute(&mut rows, Expr::new(is_null.clone(), [sides[1].clone()]), &Type::boolean());
-                Search {
-                    rows,
-                    on: vec![Expr::new(sql!("({is_null} OR $2)", is_null), [sides[0].clone(), flag.into()])],
-                }
-            }
-            _ => {
-                let all = Sql::all((1..=on.len()).map(|n| sql!("${n}", n)));
-                Search { rows, on: vec![Expr::new(sql!("(({all}) IS NULL)", all), on.clone())] }
-            }
-        };
-        Ok((Search { rows, on }, Some(unknown)))
+        let for_null = self.search_for_null(rows, &columns, &on);
+        Ok(Searches { for_true: Search { rows, on }, for_null: Some(for_null) })
     }
 
-    fn single_row(&mut self, node: &mut NodeId, link: &Sublink, value: &Scalar) -> Lowered<Expr> {
+    /// The search for a row for which the conditions `on` are NULL. `columns` are those of the subquery.
+    fn search_for_null(&mut self, mut rows: NodeId, columns: &[Col], on: &[Expr]) -> Search {
+        if let [Expr::Compare(_, sides)] = on
+            && let [outer, inner] = &sides[..]
+            && !outer.reads_any(columns)
+            && inner.reads_only(columns)
+        {
+            // A comparison is NULL just when a side is, so one flag is all that matters of each row.
+            let is_null = sql!("($1 IS NOT DISTINCT FROM NULL)");
+            let flag = self.plan.compute(&mut rows, Expr::new(is_null.clone(), [inner.clone()]), &Type::boolean());
+            let either_is_null = Expr::new(sql!("({is_null} OR $2)", is_null), [outer.clone(), flag.into()]);
+            return Search { rows, on: vec![either_is_null] };
+        }
+        let all = Sql::all((1..=on.len()).map(|number| sql!("${number}", number)));
+        Search { rows, on: vec![Expr::new(sql!("(({all}) IS NULL)", all), on.to_vec())] }
+    }
+
+    fn single_row(&mut self, node: &mut NodeId, link: &Sublink, value: &Scalar) -> IfSupported<Expr> {
         let Selected { node: rows, columns, .. } = self.query(&link.query)?;
         let mut outputs: Vec<Expr> = columns.iter().map(Expr::from).collect();
         if self.plan.has_one_row(rows) {
@@ -95,17 +122,25 @@ impl Lowering {
         } else if self.has_at_most_one_row(rows) {
             *node = self.plan.apply(*node, rows, JoinKind::Left, Vec::new());
         } else {
-            let count = self.plan.column(Type::bigint());
-            let mut aggregates = vec![Aggregate::count(count, None)];
-            for (output, &column) in outputs.iter_mut().zip(&columns) {
-                let only = self.plan.column(self.plan.type_of(column).clone());
-                aggregates.push(Aggregate::opaque(only, Expr::new(sql!("freshet.any_value($1)"), [column])));
-                *output = Expr::new(sql!("CASE WHEN $1 <= 1 OR freshet.too_many_rows($1) THEN $2 END"), [count, only]);
-            }
-            let summary = self.plan.add(Op::Group { input: rows, keys: Vec::new(), aggregates });
-            *node = self.plan.apply(*node, summary, JoinKind::Inner, Vec::new());
+            outputs = self.join_only_row(node, rows, &columns);
         }
-        self.with_outputs(outputs, |this| this.expr(node, value))
+        self.with_outputs(outputs, |lowering| lowering.expr(node, value))
+    }
+
+    /// For a subquery that may have several rows. Gives the values of its columns, which raise PostgreSQL's error if they
+    /// are read while there is more than one row.
+    fn join_only_row(&mut self, node: &mut NodeId, rows: NodeId, columns: &[Col]) -> Vec<Expr> {
+        let count = self.plan.column(Type::bigint());
+        let mut aggregates = vec![Aggregate::count(count, None)];
+        let mut outputs = Vec::new();
+        for &column in columns {
+            let value = self.plan.column(self.plan.type_of(column).clone());
+            aggregates.push(Aggregate::opaque(value, Expr::new(sql!("freshet.any_value($1)"), [column])));
+            outputs.push(Expr::new(sql!("CASE WHEN $1 <= 1 OR freshet.too_many_rows($1) THEN $2 END"), [count, value]));
+        }
+        let summary = self.plan.add(Op::Group { input: rows, keys: Vec::new(), aggregates });
+        *node = self.plan.apply(*node, summary, JoinKind::Inner, Vec::new());
+        outputs
     }
 
     fn has_at_most_one_row(&self, id: NodeId) -> bool {
@@ -116,7 +151,7 @@ impl Lowering {
         }
     }
 
-    fn array(&mut self, node: &mut NodeId, link: &Sublink, of: &Type) -> Lowered<Expr> {
+    fn array(&mut self, node: &mut NodeId, link: &Sublink, of: &Type) -> IfSupported<Expr> {
         let Selected { node: rows, columns, order } = self.query(&link.query)?;
         let mut arguments = vec![columns[0].into()];
         let call = sql!("array_agg($1{sorted})", sorted = order_by(&order.keys, &mut arguments));
@@ -127,10 +162,11 @@ impl Lowering {
         Ok(result)
     }
 
+    /// Runs `lower` while the test's references to the subquery's columns stand for these values.
     fn with_outputs<T>(&mut self, outputs: Vec<Expr>, lower: impl FnOnce(&mut Self) -> T) -> T {
-        let outer = std::mem::replace(&mut self.scope(0).outputs, outputs);
+        let outer = std::mem::replace(&mut self.scope().outputs, outputs);
         let result = lower(self);
-        self.scope(0).outputs = outer;
+        self.scope().outputs = outer;
         result
     }
 }

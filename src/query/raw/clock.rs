@@ -1,10 +1,10 @@
 //! Reads the calls whose result is the current time, in terms of one clock.
 #![allow(unsafe_op_in_unsafe_fn)]
 
-use super::level::{IfSupported, Reader};
+use super::reader::TreeReader;
 use crate::pg::ffi::{list, tree};
 use crate::pg::relation::types::type_of;
-use crate::query::syntax::{Scalar, ScalarKind};
+use crate::query::syntax::{IfSupported, Scalar, ScalarKind};
 use crate::sql::{Sql, sql};
 use pgrx::pg_sys::{self, Node, NodeTag, SQLValueFunctionOp as Value};
 
@@ -26,21 +26,22 @@ pub unsafe fn reading(node: *mut Node) -> Option<Sql> {
 }
 
 /// The word, if the node casts text such as `'today'` to a date or a time, which then depends on when it runs.
-pub unsafe fn spelled(node: *mut Node) -> Option<&'static str> {
+pub unsafe fn relative_word(node: *mut Node) -> Option<&'static str> {
     let cast = list::cast::<pg_sys::CoerceViaIO>(node, NodeTag::T_CoerceViaIO)?;
     let is_time = pg_sys::TypeCategory(cast.resulttype) as u8 == pg_sys::TYPCATEGORY_DATETIME;
-    let text = (is_time && (*cast.arg).type_ == NodeTag::T_Const).then(|| tree::deparse(cast.arg.cast()))?;
-    ["now", "today", "tomorrow", "yesterday"].into_iter().find(|word| text.as_str().to_lowercase().contains(word))
+    if !is_time || (*cast.arg).type_ != NodeTag::T_Const {
+        return None;
+    }
+    let text = tree::deparse(cast.arg.cast()).as_str().to_lowercase();
+    ["now", "today", "tomorrow", "yesterday"].into_iter().find(|word| text.contains(word))
 }
 
-impl Reader<'_> {
+impl TreeReader<'_> {
     pub unsafe fn clock(&mut self, node: *mut Node) -> IfSupported<Option<ScalarKind>> {
         let Some(sql) = reading(node) else { return Ok(None) };
         let mut arguments = vec![Scalar { kind: ScalarKind::Clock, of: type_of(node) }];
         if let Some(call) = list::cast::<pg_sys::FuncExpr>(node, NodeTag::T_FuncExpr) {
-            for argument in list::pointers(call.args) {
-                arguments.push(self.scalar(argument)?);
-            }
+            arguments.extend(self.scalars(call.args)?);
         }
         Ok(Some(ScalarKind::Sql(sql, arguments)))
     }

@@ -9,11 +9,12 @@ use crate::sql::{Sql, sql};
 use pgrx::pg_sys::{self, Node, NodeTag};
 use std::rc::Rc;
 
-/// It outlives memory contexts, and holds no lock.
+/// The tree is kept as text, so this outlives memory contexts and holds no lock.
 #[derive(Clone)]
 pub struct BoundExpression {
+    /// The expression as the user typed it.
     pub typed: Sql,
-    /// With a parameter in the place of each column.
+    /// The analyzed tree, with a parameter in the place of each column.
     tree: Rc<str>,
     /// The number and the name of the column behind each parameter.
     columns: Vec<(i16, String)>,
@@ -26,7 +27,8 @@ fn parse(expression: &Sql, from: &Sql) -> Result<Option<Statement>> {
 }
 
 impl BoundExpression {
-    /// On a row of `from`, which is one table or subquery. `None` if it does not resolve, or reads more than columns.
+    /// Resolves the expression on a row of `from`, which is one table or subquery. `None` if it does not resolve, or if
+    /// it reads more than columns.
     pub fn new(typed: Sql, from: &Sql) -> Result<Option<Self>> {
         let Some(statement) = parse(&typed, from)? else { return Ok(None) };
         let mut columns = Vec::new();
@@ -34,11 +36,12 @@ impl BoundExpression {
         let tree = unsafe {
             let query = &*statement.as_ptr();
             let [target] = list::items::<pg_sys::TargetEntry>(query.targetList)[..] else { return Ok(None) };
-            let names = list::strings((*list::items::<pg_sys::RangeTblEntry>(query.rtable)[0].eref).colnames);
+            let entry = list::items::<pg_sys::RangeTblEntry>(query.rtable)[0];
+            let names = list::strings((*entry.eref).colnames);
             let copy = tree::copy(target.expr.cast(), &mut |node| {
                 let number = list::cast::<pg_sys::Var>(node, NodeTag::T_Var)?.varattno;
-                let name = usize::try_from(number - 1).map(|index| names[index].clone());
-                columns.push((number, name.unwrap_or_default()));
+                let name = if number > 0 { names[number as usize - 1].clone() } else { String::new() };
+                columns.push((number, name));
                 Some(tree::parameter(columns.len(), node))
             });
             if query.hasSubLinks || columns.iter().any(|(number, _)| *number <= 0) {
@@ -50,7 +53,7 @@ impl BoundExpression {
     }
 
     /// The text for a row of `from`, where `new_name` tells from its number and its old name what each column is
-    /// called. It stays as it was typed while that resolves.
+    /// called. The text stays as it was typed while that resolves.
     pub fn follow(&self, from: &Sql, new_name: impl Fn(i16, &String) -> String) -> Result<Sql> {
         let names: Vec<String> = self.columns.iter().map(|(number, name)| new_name(*number, name)).collect();
         let is_renamed = !names.iter().eq(self.columns.iter().map(|(_, name)| name));

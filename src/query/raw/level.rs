@@ -1,150 +1,201 @@
 //! Reads the clauses of one query level.
-//!
-//! The functions here and beside it need valid trees, and cast each node by its tag or by its place.
 #![allow(unsafe_op_in_unsafe_fn)]
 
 use super::from::set_operation;
+use super::literal::folded_integer;
+use super::reader::{QueryLevel, TreeReader, target_index};
 use crate::pg::ffi::{compat, list, text};
-use crate::query::syntax::{AggregateCall, Cte, Grouping, Query, Scalar, ScalarKind, Unsupported, WindowFunction};
+use crate::pg::relation::types::operator;
+use crate::plan::Literal;
+use crate::query::syntax::{
+    Cte, Distinct, Grouping, IfSupported, Limit, Query, Scalar, ScalarKind, SortBy, unsupported,
+};
 use crate::sql::Type;
-use pgrx::pg_sys::{self, Node, RangeTblEntry, TargetEntry};
-use std::collections::HashMap;
+use pgrx::pg_sys::{self, Node, NodeTag, SortGroupClause, TargetEntry};
 
 const DEEPEST_NESTING: usize = 200;
 
-pub type IfSupported<T> = Result<T, Unsupported>;
-
-pub fn unsupported<T>(construct: &str) -> IfSupported<T> {
-    Err(Unsupported::construct(construct))
-}
-
-#[derive(Default)]
-pub struct Reader<'a> {
-    /// Innermost last.
-    levels: Vec<QueryLevel<'a>>,
-}
-
-#[derive(Default)]
-pub struct QueryLevel<'a> {
-    pub entries: Vec<&'a RangeTblEntry>,
-    /// The item and number of each column that is mentioned, in that order, so that a table's own order does not matter.
-    pub mentioned: Vec<(usize, usize)>,
-    /// The type of each item whose whole row is mentioned.
-    pub row_types: HashMap<usize, Type>,
-    /// Empty while reading what is computed before grouping.
-    pub group_keys: Vec<*mut Node>,
-    pub aggregates: Vec<(*mut Node, AggregateCall)>,
-    /// The references to keys that each call of `GROUPING()` has.
-    pub grouping_calls: Vec<*mut pg_sys::List>,
-    /// For each target that is a row such as `(a, b)`, the targets that were added for its fields.
-    pub fields: HashMap<usize, Vec<usize>>,
-    pub windows: Vec<&'a pg_sys::WindowClause>,
-    pub window_calls: Vec<(*mut Node, WindowFunction)>,
-}
-
-impl<'a> Reader<'a> {
-    pub fn level(&mut self, levels_up: usize) -> &mut QueryLevel<'a> {
-        let index = self.levels.len() - 1 - levels_up;
-        &mut self.levels[index]
-    }
-
-    /// Reads as an outer query would.
-    pub fn at_level<T>(&mut self, levels_up: usize, read: impl FnOnce(&mut Self) -> T) -> T {
-        let inner = self.levels.split_off(self.levels.len() - levels_up);
-        let result = read(self);
-        self.levels.extend(inner);
-        result
-    }
-
-    pub unsafe fn query(&mut self, query: &'a pg_sys::Query) -> IfSupported<Query> {
+impl<'a> TreeReader<'a> {
+    pub unsafe fn query(&mut self, tree: &'a pg_sys::Query) -> IfSupported<Query> {
         pg_sys::check_stack_depth();
-        if list::items::<pg_sys::CommonTableExpr>(query.cteList).iter().any(|cte| cte.cterecursive) {
+        let ctes = list::items::<pg_sys::CommonTableExpr>(tree.cteList);
+        if ctes.iter().any(|cte| cte.cterecursive) {
             return unsupported("a recursive CTE");
         }
         if self.levels.len() >= DEEPEST_NESTING {
             return unsupported(&format!("subqueries and views nested over {DEEPEST_NESTING} deep"));
         }
         self.levels.push(QueryLevel {
-            entries: list::items(query.rtable),
-            windows: list::items(query.windowClause),
+            entries: list::items(tree.rtable),
+            windows: list::items(tree.windowClause),
             ..QueryLevel::default()
         });
-        let mut read = Query { from: self.joined(query.jointree.cast())?, ..Query::default() };
-        for cte in list::items::<pg_sys::CommonTableExpr>(query.cteList) {
+
+        let mut query = Query { from: self.joined(tree.jointree.cast())?, ..Query::default() };
+        for cte in ctes {
             let name = text::owned(cte.ctename).unwrap_or_default();
-            read.ctes.push(Cte { name, query: self.query(&*cte.ctequery.cast())?, readers: cte.cterefcount as usize });
+            query.ctes.push(Cte { name, query: self.query(&*cte.ctequery.cast())?, readers: cte.cterefcount as usize });
         }
-        read.set_operation = (!query.setOperations.is_null()).then(|| set_operation(query.setOperations));
-        let kinds = (0..self.level(0).entries.len()).map(|index| self.item(index)).collect::<IfSupported<Vec<_>>>()?;
-        self.select_list(query, &mut read)?;
-        self.ordered_clauses(query, &mut read)?;
-        for (index, kind) in kinds.into_iter().enumerate() {
-            read.items.push(self.finish_item(index, kind)?);
+        if !tree.setOperations.is_null() {
+            query.set_operation = Some(set_operation(tree.setOperations));
+        }
+        let mut item_kinds = Vec::new();
+        for index in 0..self.level().entries.len() {
+            item_kinds.push(self.item(index)?);
+        }
+        self.select_list_and_grouping(tree, &mut query)?;
+        self.windows(tree, &mut query)?;
+        query.order = self.sort_keys(tree, tree.sortClause);
+        query.distinct = self.distinct(tree)?;
+        query.limit = self.limit(tree)?;
+        // Only now is it known which columns of each item are mentioned.
+        for (index, kind) in item_kinds.into_iter().enumerate() {
+            query.items.push(self.finish_item(index, kind)?);
         }
         self.levels.pop();
-        Ok(read)
+        Ok(query)
     }
 
-    /// The select list, and the grouping that it is computed over.
-    unsafe fn select_list(&mut self, query: &pg_sys::Query, read: &mut Query) -> IfSupported<()> {
-        let targets = list::items::<TargetEntry>(query.targetList);
-        let references: Vec<u32> =
-            list::items::<pg_sys::SortGroupClause>(query.groupClause).iter().map(|it| it.tleSortGroupRef).collect();
-        let nodes: Vec<*mut Node> =
-            references.iter().map(|&it| self.plain(targets[target_index(query, it)].expr.cast())).collect();
-        let keys = nodes.iter().map(|&node| self.target(node)).collect::<IfSupported<Vec<_>>>()?;
-        self.level(0).group_keys = nodes;
-        for target in &targets {
-            read.targets.push(match references.iter().position(|&it| it == target.ressortgroupref) {
-                Some(index) => Scalar { kind: ScalarKind::GroupKey(index), of: keys[index].of.clone() },
-                None => {
-                    let node = self.plain(target.expr.cast());
-                    self.target(node)?
-                }
-            });
+    unsafe fn select_list_and_grouping(&mut self, tree: &pg_sys::Query, query: &mut Query) -> IfSupported<()> {
+        let targets = list::items::<TargetEntry>(tree.targetList);
+        let group_clauses = list::items::<SortGroupClause>(tree.groupClause);
+        let key_references: Vec<u32> = group_clauses.iter().map(|clause| clause.tleSortGroupRef).collect();
+        let mut key_nodes = Vec::new();
+        let mut keys = Vec::new();
+        for &reference in &key_references {
+            let node = self.plain(targets[target_index(tree.targetList, reference)].expr.cast());
+            keys.push(self.target(node)?);
+            key_nodes.push(node);
         }
-        for (index, target) in targets.iter().enumerate().filter(|(_, target)| target.resjunk) {
-            let Some(row) = list::cast::<pg_sys::RowExpr>(target.expr.cast(), pg_sys::NodeTag::T_RowExpr) else {
-                continue;
-            };
-            for field in list::pointers(row.args) {
-                self.level(0).fields.entry(index).or_default().push(read.targets.len());
-                read.targets.push(self.expression(field)?);
+
+        self.level().group_keys = key_nodes;
+        for target in &targets {
+            if let Some(index) = key_references.iter().position(|&reference| reference == target.ressortgroupref) {
+                query.targets.push(Scalar { kind: ScalarKind::GroupKey(index), of: keys[index].of.clone() });
+            } else {
+                let node = self.plain(target.expr.cast());
+                query.targets.push(self.target(node)?);
             }
         }
-        read.width = targets.iter().filter(|target| !target.resjunk).count();
-        if query.hasAggs || !keys.is_empty() || !query.havingQual.is_null() || !query.groupingSets.is_null() {
-            let having = self.conditions(query.havingQual)?;
-            let indexes = |set: *mut pg_sys::List| {
-                list::cells(set)
-                    .iter()
-                    .filter_map(|cell| references.iter().position(|&it| it == cell.int_value as u32))
-                    .collect()
-            };
-            let sets = (!query.groupingSets.is_null())
-                .then(|| compat::grouping_sets(query.groupingSets, query.groupDistinct, -1));
-            let level = self.level(0);
-            read.grouping = Some(Grouping {
-                keys,
-                sets: sets.map(|sets| list::pointers(sets).into_iter().map(indexes).collect()),
-                grouping_calls: level.grouping_calls.drain(..).map(indexes).collect(),
-                aggregates: level.aggregates.drain(..).map(|(_, call)| call).collect(),
-                having,
-                has_dependents: !query.constraintDeps.is_null(),
-            });
+        self.add_row_fields(&targets, query)?;
+        query.width = targets.iter().filter(|target| !target.resjunk).count();
+        if tree.hasAggs || !keys.is_empty() || !tree.havingQual.is_null() || !tree.groupingSets.is_null() {
+            query.grouping = Some(self.grouping(tree, keys, &key_references)?);
         }
-        self.level(0).group_keys.clear();
+        self.level().group_keys.clear();
         Ok(())
     }
 
     unsafe fn target(&mut self, node: *mut Node) -> IfSupported<Scalar> {
         let scalar = self.scalar(node)?;
-        let is_set = pg_sys::expression_returns_set(node);
-        Ok(if is_set { Scalar { of: scalar.of.clone(), kind: ScalarKind::Set(Box::new(scalar)) } } else { scalar })
+        if pg_sys::expression_returns_set(node) {
+            return Ok(Scalar { of: scalar.of.clone(), kind: ScalarKind::Set(Box::new(scalar)) });
+        }
+        Ok(scalar)
     }
-}
 
-/// Where the target that a clause refers to is in the list.
-pub unsafe fn target_index(query: &pg_sys::Query, reference: u32) -> usize {
-    (*pg_sys::get_sortgroupref_tle(reference, query.targetList)).resno as usize - 1
+    /// Adds a target for each field of a row that is only a sort key, as in `ORDER BY (a, b)`. See [`Self::sort_keys`].
+    unsafe fn add_row_fields(&mut self, targets: &[&TargetEntry], query: &mut Query) -> IfSupported<()> {
+        for (index, target) in targets.iter().enumerate() {
+            if target.resjunk
+                && let Some(row) = list::cast::<pg_sys::RowExpr>(target.expr.cast(), NodeTag::T_RowExpr)
+            {
+                for field in list::pointers(row.args) {
+                    self.level().fields.entry(index).or_default().push(query.targets.len());
+                    query.targets.push(self.expression(field)?);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Must come after the select list, where the aggregates are found.
+    unsafe fn grouping(
+        &mut self,
+        tree: &pg_sys::Query,
+        keys: Vec<Scalar>,
+        key_references: &[u32],
+    ) -> IfSupported<Grouping> {
+        let having = self.conditions(tree.havingQual)?;
+        let key_indexes = |references: *mut pg_sys::List| {
+            list::cells(references)
+                .iter()
+                .filter_map(|cell| key_references.iter().position(|&reference| reference == cell.int_value as u32))
+                .collect()
+        };
+        let mut sets = None;
+        if !tree.groupingSets.is_null() {
+            let expanded = compat::grouping_sets(tree.groupingSets, tree.groupDistinct, -1);
+            sets = Some(list::pointers(expanded).into_iter().map(key_indexes).collect());
+        }
+        let level = self.level();
+        Ok(Grouping {
+            keys,
+            sets,
+            grouping_calls: level.grouping_calls.drain(..).map(key_indexes).collect(),
+            aggregates: level.aggregates.drain(..).map(|(_, call)| call).collect(),
+            having,
+            has_dependents: !tree.constraintDeps.is_null(),
+        })
+    }
+
+    /// A row such as `(a, b)` cannot be stored. It sorts as its fields do, with NULL as their highest value.
+    pub unsafe fn sort_keys(&mut self, tree: &pg_sys::Query, clauses: *mut pg_sys::List) -> Vec<SortBy> {
+        let mut keys = Vec::new();
+        for clause in list::items::<SortGroupClause>(clauses) {
+            let target = target_index(tree.targetList, clause.tleSortGroupRef);
+            let operator = operator(clause.sortop);
+            if matches!(operator.as_str(), "<" | ">")
+                && let Some(fields) = self.level().fields.get(&target)
+            {
+                let nulls_first = operator.as_str() == ">";
+                keys.extend(fields.iter().map(|&target| SortBy { target, operator: operator.clone(), nulls_first }));
+            } else {
+                keys.push(SortBy { target, operator, nulls_first: clause.nulls_first });
+            }
+        }
+        keys
+    }
+
+    unsafe fn distinct(&mut self, tree: &pg_sys::Query) -> IfSupported<Option<Distinct>> {
+        if tree.hasDistinctOn && tree.hasTargetSRFs {
+            unsupported("DISTINCT ON with a set-returning function in the select list")
+        } else if tree.distinctClause.is_null() {
+            Ok(None)
+        } else if tree.hasDistinctOn {
+            Ok(Some(Distinct::On(self.sort_keys(tree, tree.distinctClause))))
+        } else {
+            Ok(Some(Distinct::Rows))
+        }
+    }
+
+    unsafe fn limit(&mut self, tree: &pg_sys::Query) -> IfSupported<Option<Limit>> {
+        let count = self.row_count(tree.limitCount)?;
+        let offset = self.row_count(tree.limitOffset)?;
+        if count.is_none() && offset.is_none() {
+            return Ok(None);
+        }
+        let with_ties = tree.limitOption == pg_sys::LimitOption::LIMIT_OPTION_WITH_TIES;
+        Ok(Some(Limit { count, offset, with_ties }))
+    }
+
+    /// The value of `LIMIT` or `OFFSET`. `None` if the clause is absent or NULL, as `LIMIT ALL` is.
+    unsafe fn row_count(&mut self, node: *mut Node) -> IfSupported<Option<Scalar>> {
+        if node.is_null() {
+            return Ok(None);
+        }
+        let constant = list::cast::<pg_sys::Const>(pg_sys::strip_implicit_coercions(node), NodeTag::T_Const);
+        if constant.is_some_and(|constant| constant.constisnull) {
+            return Ok(None);
+        }
+        if !pg_sys::checkExprHasSubLink(node)
+            && let Some(count) = folded_integer(node)
+        {
+            if count < 0 {
+                return unsupported("a negative LIMIT or OFFSET");
+            }
+            return Ok(Some(Scalar { kind: ScalarKind::Literal(Literal::integer(count)), of: Type::bigint() }));
+        }
+        Ok(Some(self.expression(node)?))
+    }
 }

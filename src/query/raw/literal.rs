@@ -28,6 +28,23 @@ pub unsafe fn literal(node: *mut Node) -> Option<Literal> {
     }
 }
 
+/// The value of an expression that PostgreSQL can reduce to a constant integer, such as `2 * 5`.
+///
+/// # Safety
+/// `node` must be a valid expression without a subquery.
+pub unsafe fn folded_integer(node: *mut Node) -> Option<i64> {
+    // SAFETY: the caller promises a valid node, and each datum is read as the type that its constant has.
+    unsafe {
+        let folded = pg_sys::eval_const_expressions(std::ptr::null_mut(), node);
+        let constant = list::cast::<pg_sys::Const>(folded, NodeTag::T_Const)?;
+        match constant.consttype {
+            pg_sys::INT4OID => i32::from_datum(constant.constvalue, constant.constisnull).map(i64::from),
+            pg_sys::INT8OID => i64::from_datum(constant.constvalue, constant.constisnull),
+            _ => None,
+        }
+    }
+}
+
 /// The operand of a cast from `integer` to `bigint`, or else the node itself.
 unsafe fn without_cast_to_bigint(node: *mut Node) -> *mut Node {
     // SAFETY: the caller promises a valid node, and that cast has one argument.

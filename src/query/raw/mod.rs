@@ -1,17 +1,26 @@
 //! PostgreSQL's parser and analyzer, and their trees read into plain data.
+//!
+//! `statement` parses a query. `usage`, `named`, `skeleton`, `trend` and `updated_at` each answer one question about it.
+//! `reader` and the files that add methods to it turn the tree into `syntax`. `bound`, `expression` and `raw_query` help
+//! a stored query follow DDL.
+//!
+//! Where a file allows `unsafe_op_in_unsafe_fn`, all its unsafe functions have one contract: they need valid trees from
+//! the analyzer, and they cast each node by its tag or by its place in the tree.
 
 mod aggregate;
 mod arithmetic;
 mod bound;
 mod clock;
+mod comparison;
 mod expression;
 mod from;
+mod function;
 mod level;
 mod literal;
 mod named;
 mod operator_order;
-mod ordered;
 mod raw_query;
+mod reader;
 mod scalar;
 mod skeleton;
 mod statement;
@@ -19,11 +28,13 @@ mod sublink;
 mod trend;
 mod updated_at;
 mod usage;
+mod window;
 
 pub use bound::{Bound, Spelling};
 pub use expression::BoundExpression;
+pub use function::{CalledFunction, Volatility};
 pub use named::{Object, search_path};
 pub use raw_query::RawQuery;
-pub use statement::{OutputColumn, Statement, print};
+pub use statement::{OutputColumn, Statement};
 pub use trend::Trend;
-pub use usage::{CalledFunction, Read, Volatility};
+pub use usage::{QueryUsage, Read};

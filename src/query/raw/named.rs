@@ -1,12 +1,12 @@
 //! The users' functions, types and text search objects that a query names.
 
+use super::function;
 use super::statement::Statement;
 use crate::pg::ffi::{compat, list, text, tree};
 use crate::pg::relation::types::is_builtin;
 use crate::sql::QualifiedName;
 use pgrx::pg_sys::{self, Node, NodeTag, Oid};
 use std::collections::BTreeSet;
-use std::ffi::c_void;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Object {
@@ -64,23 +64,14 @@ impl Object {
 impl Statement {
     /// A table whose whole row is read counts as a type.
     pub fn named_objects(&self) -> BTreeSet<Object> {
-        extern "C-unwind" fn note_function(function: Oid, found: *mut c_void) -> bool {
-            // SAFETY: the context is the set below.
-            unsafe { (*found.cast::<BTreeSet<Object>>()).insert(Object::Function(function.to_u32())) };
-            false
-        }
         let mut found = BTreeSet::new();
         // SAFETY: the query is valid, and each node is cast by its tag.
         unsafe {
             tree::walk(self.as_ptr().cast(), &mut |node| {
-                pg_sys::check_functions_in_node(node, Some(note_function), (&raw mut found).cast());
+                found.extend(function::called_by(node).into_iter().map(|oid| Object::Function(oid.to_u32())));
                 found.extend(type_or_constant(node));
                 if let Some(level) = list::cast::<pg_sys::Query>(node, NodeTag::T_Query) {
-                    for (relation, selected, _) in compat::permissions(level) {
-                        if pg_sys::bms_is_member(-pg_sys::FirstLowInvalidHeapAttributeNumber, selected) {
-                            found.insert(Object::ReadType(pg_sys::get_rel_type_id(relation).to_u32()));
-                        }
-                    }
+                    found.extend(row_types(level));
                 }
             });
         }
@@ -89,6 +80,22 @@ impl Statement {
     }
 }
 
+/// The types of the tables whose whole rows the query reads.
+unsafe fn row_types(query: &pg_sys::Query) -> Vec<Object> {
+    let whole_row = -pg_sys::FirstLowInvalidHeapAttributeNumber;
+    let mut types = Vec::new();
+    // SAFETY: callers pass a valid query, and each of its permissions has a set of columns.
+    unsafe {
+        for (relation, selected, _) in compat::permissions(query) {
+            if pg_sys::bms_is_member(whole_row, selected) {
+                types.push(Object::ReadType(pg_sys::get_rel_type_id(relation).to_u32()));
+            }
+        }
+    }
+    types
+}
+
+/// The type of an expression, or the text search object that a constant names.
 unsafe fn type_or_constant(node: *mut Node) -> Option<Object> {
     use NodeTag::*;
     // SAFETY: callers pass a valid node, and those with these tags are expressions.

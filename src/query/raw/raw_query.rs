@@ -3,78 +3,99 @@
 use crate::dialect::{SqlText, find_nodes};
 use crate::pg::ffi::{list, text};
 use crate::sql::{QualifiedName, Sql, sql};
-use pgrx::pg_sys::{self, Node, NodeTag};
+use pgrx::pg_sys::{self, NodeTag};
 
-/// Can be used until the memory context in which it was parsed is emptied.
 pub struct RawQuery<'a> {
     sql: &'a Sql,
-    tree: ContextPtr<Node>,
+    /// The parts of the name of each type that the query mentions.
+    types: Vec<Vec<String>>,
+    /// In the order of the text.
+    alias_lists: Vec<AliasList>,
+}
+
+/// A relation in `FROM` whose columns get new names, as in `FROM shop.orders o (a, b)`.
+struct AliasList {
+    relation: QualifiedName,
+    /// The offset of the relation's name in the text.
+    offset: usize,
+    aliases: Vec<String>,
 }
 
 impl<'a> RawQuery<'a> {
     pub fn parse(sql: &'a Sql) -> Self {
-        // SAFETY: the parser gives a list of `RawStmt`s.
-        let tree = unsafe {
+        let mut query = Self { sql, types: Vec::new(), alias_lists: Vec::new() };
+        let encoded = text::encode(sql.as_str());
+        // SAFETY: the parser gives a list of `RawStmt`s, and each node of the raw tree is cast by its tag.
+        unsafe {
             let parsed = pg_sys::raw_parser(text::palloc(sql.as_str()), pg_sys::RawParseMode::RAW_PARSE_DEFAULT);
-            list::items::<pg_sys::RawStmt>(parsed).first().map_or(std::ptr::null_mut(), |statement| statement.stmt)
-        };
-        Self { sql, tree: ContextPtr::new(tree) }
+            let Some(statement) = list::items::<pg_sys::RawStmt>(parsed).into_iter().next() else { return query };
+            for type_name in find_nodes::<pg_sys::TypeName>(statement.stmt, NodeTag::T_TypeName) {
+                query.types.push(list::strings((*type_name).names));
+            }
+            for table in find_nodes::<pg_sys::RangeVar>(statement.stmt, NodeTag::T_RangeVar) {
+                query.alias_lists.extend(alias_list(&*table, &encoded));
+            }
+        }
+        query.alias_lists.sort_by_key(|list| list.offset);
+        query
     }
 
-    /// Whether it names the type, as in a cast.
+    /// Whether the query names the type, as in a cast.
     pub fn has_type(&self, of: &QualifiedName) -> bool {
-        // SAFETY: the tree is a raw one, and each node is cast by its tag.
-        unsafe {
-            let types = find_nodes::<pg_sys::TypeName>(self.tree, NodeTag::T_TypeName);
-            types.into_iter().any(|found| list::strings((*found).names) == [of.schema.as_str(), of.name.as_str()])
-        }
+        self.types.iter().any(|parts| *parts == [of.schema.as_str(), of.name.as_str()])
     }
 
     /// A list of aliases goes by position. This gives the query in which each list for the relation keeps to the
     /// columns that it stood for when those were `before`, now that they are `after`.
+    ///
+    /// If the columns `(x, y)` have become `(y, x)`, then `FROM t o (a, b)` becomes `FROM (SELECT x, y FROM t) o (a, b)`.
     pub fn with_aliases_kept(&self, relation: &QualifiedName, before: &[String], after: &[String]) -> Sql {
         let tokens = SqlText::new(self.sql.as_str()).tokens().unwrap_or_default();
         let reads_whole_rows = tokens.windows(2).any(|pair| pair[0].is(".") && pair[1].is("*"));
-        let mentions = |alias: &str| tokens.iter().filter(|token| token.name() == Some(alias)).count();
+        // The list itself is one mention of an alias.
+        let is_read =
+            |alias: &str| reads_whole_rows || tokens.iter().filter(|token| token.name() == Some(alias)).count() > 1;
         let mut result = self.sql.to_string();
-        for (offset, aliases) in self.alias_lists(relation).into_iter().rev() {
-            let mut wanted = Vec::new();
-            for (alias, column) in aliases.iter().zip(before) {
-                wanted.push((reads_whole_rows || mentions(alias) > 1).then_some(column));
-            }
-            let is_in_place = |(column, now): (&Option<&String>, &String)| column.is_none_or(|name| name == now);
-            if wanted.len() <= after.len() && wanted.iter().zip(after).all(is_in_place) {
-                continue;
-            }
+        // The last list comes first, so that the offsets of the others still hold.
+        for list in self.alias_lists.iter().rev().filter(|list| list.relation == *relation) {
+            let wanted: Vec<Option<&String>> =
+                list.aliases.iter().zip(before).map(|(alias, column)| is_read(alias).then_some(column)).collect();
+            let Some(columns) = reordering_list(&wanted, after) else { continue };
             // The tokens are: maybe ONLY, then the schema, a dot, the name, and the alias.
-            let schema = tokens.partition_point(|token| token.start < offset);
+            let schema = tokens.partition_point(|token| token.start < list.offset);
             let first = if tokens[schema - 1].is("only") { schema - 1 } else { schema };
-            let place = tokens[first].start..tokens[schema + 3].start;
-            let table = Sql::trusted(result[place.clone()].trim_end().into());
-            let columns = Sql::list(wanted.iter().map(|column| column.map_or(sql!("NULL"), |name| Sql::name(name))));
-            result.replace_range(place, sql!("(SELECT {columns} FROM {table}) ", columns, table).as_str());
+            let span = tokens[first].start..tokens[schema + 3].start;
+            let table = Sql::trusted(result[span.clone()].trim_end().into());
+            result.replace_range(span, sql!("(SELECT {columns} FROM {table}) ", columns, table).as_str());
         }
         Sql::trusted(result)
     }
+}
 
-    /// Each with the offset of the relation's name, in order.
-    fn alias_lists(&self, relation: &QualifiedName) -> Vec<(usize, Vec<String>)> {
-        let encoded = text::encode(self.sql.as_str());
-        let mut lists = Vec::new();
-        // SAFETY: the tree is a raw one, and each node is cast by its tag.
-        unsafe {
-            for table in find_nodes::<pg_sys::RangeVar>(self.tree, NodeTag::T_RangeVar) {
-                let table = &*table;
-                let aliases = table.alias.as_ref().map_or(Vec::new(), |alias| list::strings(alias.colnames));
-                if !aliases.is_empty()
-                    && text::owned(table.schemaname).as_ref() == Some(&relation.schema)
-                    && text::owned(table.relname).as_ref() == Some(&relation.name)
-                {
-                    lists.push((text::decode(&encoded[..table.location as usize]).len(), aliases));
-                }
-            }
+/// # Safety
+/// The node is from the raw tree of the text `encoded`.
+unsafe fn alias_list(table: &pg_sys::RangeVar, encoded: &[u8]) -> Option<AliasList> {
+    // SAFETY: promised by the caller.
+    unsafe {
+        let aliases = list::strings(table.alias.as_ref()?.colnames);
+        if aliases.is_empty() {
+            return None;
         }
-        lists.sort();
-        lists
+        let relation = QualifiedName::new(&text::owned(table.schemaname)?, text::owned(table.relname)?);
+        let offset = text::decode(&encoded[..table.location as usize]).len();
+        Some(AliasList { relation, offset, aliases })
     }
+}
+
+/// A select list with each wanted column at its position, and NULL where no column is wanted. `None` if the `present`
+/// columns are at those positions already.
+pub fn reordering_list(wanted: &[Option<&String>], present: &[String]) -> Option<Sql> {
+    let is_in_position = |(wanted, present): (&Option<&String>, &String)| wanted.is_none_or(|name| name == present);
+    if wanted.len() <= present.len() && wanted.iter().zip(present).all(is_in_position) {
+        return None;
+    }
+    Some(Sql::list(wanted.iter().map(|column| match column {
+        Some(name) => Sql::name(name),
+        None => sql!("NULL"),
+    })))
 }

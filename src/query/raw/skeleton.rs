@@ -15,9 +15,10 @@ pub struct Skeleton {
 
 impl Statement {
     pub fn skeleton(&self) -> Skeleton {
-        let (mut structure, mut columns) = (Vec::new(), Vec::new());
+        let mut structure = Vec::new();
+        let mut columns = Vec::new();
         // SAFETY: the query is valid, and each node is cast by its tag.
-        let origins = unsafe {
+        let targets = unsafe {
             tree::walk(self.as_ptr().cast(), &mut |node| {
                 if let Some(var) = list::cast::<pg_sys::Var>(node, NodeTag::T_Var) {
                     columns.push((var.varlevelsup, var.varno, var.varattno));
@@ -25,26 +26,24 @@ impl Statement {
                     structure.push((*node).type_);
                 }
             });
-            let targets = list::items::<pg_sys::TargetEntry>((*self.as_ptr()).targetList);
-            targets
-                .iter()
-                .filter(|target| !target.resjunk)
-                .map(|target| (target.resorigtbl, target.resorigcol))
-                .collect()
+            list::items::<pg_sys::TargetEntry>((*self.as_ptr()).targetList)
         };
+        let outputs = targets.iter().filter(|target| !target.resjunk);
+        let origins = outputs.map(|target| (target.resorigtbl, target.resorigcol)).collect();
         columns.sort_unstable();
         Skeleton { structure, columns, origins }
     }
 }
 
 impl Skeleton {
-    /// Whether it is the other query, but for columns that a `*` has gained or reordered.
+    /// Whether this is the other query, but for columns that a `*` has gained or reordered.
     pub fn includes(&self, other: &Self) -> bool {
+        // Both lists are sorted, so one pass finds each of the other's mentions among this query's.
         let mut own = self.columns.iter();
         self.structure == other.structure && other.columns.iter().all(|column| own.any(|found| found == column))
     }
 
-    /// Whether its first outputs are those of the other query, in their order.
+    /// Whether this query's first outputs are those of the other query, in their order.
     pub fn has_outputs_of(&self, other: &Self) -> bool {
         self.origins.starts_with(&other.origins)
     }

@@ -1,15 +1,15 @@
 //! One `SELECT` statement, parsed and analyzed.
 
-use super::level::Reader;
+use super::reader::TreeReader;
 use super::updated_at;
-use super::usage::{QueryUsage, survey};
+use super::usage::QueryUsage;
 use crate::error::{Error, Result};
 use crate::pg::backend::identity;
 use crate::pg::ffi::memory::ContextPtr;
 use crate::pg::ffi::{error, list, print, text, tree};
 use crate::pg::relation::{self, Column, Relation};
 use crate::pg::transaction;
-use crate::query::syntax::{Query, Unsupported};
+use crate::query::syntax::{IfSupported, Query, Unsupported};
 use crate::sql::{Sql, Type};
 use pgrx::pg_sys::{self, NodeTag};
 use std::ptr::{null, null_mut};
@@ -18,7 +18,7 @@ use std::ptr::{null, null_mut};
 pub const PORTABLE: [&str; 4] =
     ["DateStyle=ISO", "IntervalStyle=postgres", "extra_float_digits=3", "standard_conforming_strings=on"];
 
-/// Can be used until the memory context in which it was parsed is emptied. Holds locks on what it reads.
+/// A statement can be used until the memory context in which it was parsed is emptied. What the query reads is locked.
 pub struct Statement(ContextPtr<pg_sys::Query>);
 
 #[derive(Clone, Debug)]
@@ -40,8 +40,11 @@ impl Statement {
 
     pub fn parse(sql: &str) -> Result<Self> {
         let refuse = |why: &str| Err(Error::InvalidQuery(why.into()));
-        // A space keeps the positions of errors as they are.
-        let source = text::palloc(&sql.strip_prefix('\u{feff}').map_or(sql.into(), |rest| format!(" {rest}")));
+        let source = match sql.strip_prefix('\u{feff}') {
+            // A space in place of the byte order mark keeps the positions of errors as they are.
+            Some(rest) => text::palloc(&format!(" {rest}")),
+            None => text::palloc(sql),
+        };
         // SAFETY: the parser gives a list of `RawStmt`s, and the analyzer a `Query` for each.
         unsafe {
             let parsed =
@@ -55,35 +58,36 @@ impl Statement {
             let query = error::with_position(sql, || {
                 pg_sys::parse_analyze_fixedparams(statement, source, null(), 0, null_mut())
             })?;
-            match *query {
-                pg_sys::Query { hasModifyingCTE: true, .. } => refuse("cannot change data in WITH"),
-                pg_sys::Query { commandType: pg_sys::CmdType::CMD_SELECT, .. } => Ok(Self::from_raw(query)),
-                _ => refuse("cannot use SELECT INTO"),
+            if (*query).hasModifyingCTE {
+                return refuse("cannot change data in WITH");
             }
+            if (*query).commandType != pg_sys::CmdType::CMD_SELECT {
+                return refuse("cannot use SELECT INTO");
+            }
+            Ok(Self::from_raw(query))
         }
     }
 
-    /// With views replaced by their queries, and row security applied.
+    /// The query with views replaced by their queries, and row security applied.
     pub fn rewritten(&self) -> Result<Self> {
         // SAFETY: the rewriter changes its input, so it gets a copy. It gives one query for a `SELECT`.
         let rewritten = unsafe { list::pointers(pg_sys::QueryRewrite(self.copy().as_ptr())) };
         let statement =
             Self(ContextPtr::new(*rewritten.first().ok_or_else(|| Error::internal("a rule removed the query"))?));
         if statement.usage().locks_rows {
-            Err(Error::InvalidQuery("cannot lock rows with FOR UPDATE or FOR SHARE".into()))
-        } else {
-            Ok(statement)
+            return Err(Error::InvalidQuery("cannot lock rows with FOR UPDATE or FOR SHARE".into()));
         }
+        Ok(statement)
     }
 
-    /// With every name qualified.
+    /// The query as SQL, with every name qualified.
     pub fn deparse(&self) -> Sql {
         let settings = [&PORTABLE[..], &["search_path=pg_catalog", "quote_all_identifiers=off"]].concat();
         // SAFETY: the copy is a valid query.
-        identity::with_settings(&settings, || unsafe { print(self.copy().as_ptr()) })
+        identity::with_settings(&settings, || unsafe { print::print_mended(self.copy().as_ptr()) })
     }
 
-    /// Without the outputs that are a bare `now()`, whose positions it gives.
+    /// The query with a NULL for each output that is a bare `now()`, and the positions of those outputs.
     pub fn without_updated_at_columns(&self) -> (Self, Vec<usize>) {
         let copy = self.copy();
         // SAFETY: the copy is a valid query.
@@ -91,16 +95,19 @@ impl Statement {
         (copy, positions)
     }
 
-    /// With each of these tables replaced by a name that the caller must define in a `WITH`.
+    /// The query in which each table that `name` has a name for is read by that name. The caller must define those names
+    /// in a `WITH`.
     pub fn with_tables_named(&self, name: impl Fn(Relation) -> Option<String>) -> Self {
         let copy = self.copy();
         // SAFETY: the copy is a valid query, and stays fit to be printed.
         for entry in unsafe { tree::entries(copy.as_ptr()) } {
             if entry.rtekind == pg_sys::RTEKind::RTE_SUBQUERY && entry.alias.is_null() {
+                // The subquery that stands for a view has no alias, and must be printed with one.
                 entry.alias = entry.eref;
             } else if let Some(name) = name(Relation::new(entry.relid.to_u32())) {
-                (entry.rtekind, entry.ctename, entry.alias) =
-                    (pg_sys::RTEKind::RTE_CTE, text::palloc(&name), entry.eref);
+                entry.rtekind = pg_sys::RTEKind::RTE_CTE;
+                entry.ctename = text::palloc(&name);
+                entry.alias = entry.eref;
             }
         }
         copy
@@ -113,23 +120,27 @@ impl Statement {
 
     pub fn usage(&self) -> QueryUsage {
         // SAFETY: the query is valid.
-        unsafe { survey(self.as_ptr()) }
+        unsafe { QueryUsage::of(self.as_ptr()) }
     }
 
-    /// The columns that a table of its rows would have.
+    /// The columns that a table of the query's rows would have.
     pub fn columns(&self) -> Vec<Column> {
         // SAFETY: a target list holds `TargetEntry`s, from which PostgreSQL makes a valid descriptor.
         unsafe { relation::columns_of(pg_sys::ExecCleanTypeFromTL((*self.as_ptr()).targetList)) }
     }
 
     pub fn outputs(&self) -> Vec<OutputColumn> {
-        self.columns().into_iter().map(|it| OutputColumn { of: it.declared_type(), name: it.name }).collect()
+        self.columns()
+            .into_iter()
+            .map(|column| OutputColumn { of: column.declared_type(), name: column.name })
+            .collect()
     }
 
     /// The query as plain data, unless it has a construct that plans do not.
-    pub fn syntax(&self) -> Result<Result<Query, Unsupported>> {
+    pub fn syntax(&self) -> Result<IfSupported<Query>> {
         // SAFETY: the query is valid, and outlives the reader.
-        let read = || Ok(identity::with_settings(&PORTABLE, || unsafe { Reader::default().query(&*self.as_ptr()) }));
+        let read =
+            || Ok(identity::with_settings(&PORTABLE, || unsafe { TreeReader::default().query(&*self.as_ptr()) }));
         match transaction::in_subtransaction(read) {
             // PostgreSQL prints a few expressions only within a whole query, such as a field of a `record`.
             Err(error) if error.is_about_names() || matches!(error.sqlstate(), "XX000" | "54001") => {
@@ -137,25 +148,6 @@ impl Statement {
             }
             other => other,
         }
-    }
-}
-
-/// The statement as SQL.
-///
-/// # Safety
-/// The query is valid, and is not used for anything else afterwards.
-pub unsafe fn print(query: *mut pg_sys::Query) -> Sql {
-    // With one table, columns print without its name, and `ORDER BY` then takes them for outputs.
-    let entry = list::zeroed::<pg_sys::RangeTblEntry>();
-    // SAFETY: promised by the caller. The added entry is complete, and the result is a C string.
-    unsafe {
-        (*entry).type_ = NodeTag::T_RangeTblEntry;
-        (*entry).rtekind = pg_sys::RTEKind::RTE_RESULT;
-        (*entry).eref = pg_sys::makeAlias(c"*RESULT*".as_ptr(), null_mut());
-        if (*query).commandType == pg_sys::CmdType::CMD_SELECT {
-            (*query).rtable = pg_sys::lappend((*query).rtable, entry.cast());
-        }
-        print::print_mended(query)
     }
 }
 

@@ -1,10 +1,10 @@
 //! Reads subqueries in expressions.
 #![allow(unsafe_op_in_unsafe_fn)]
 
-use super::level::{IfSupported, Reader, unsupported};
+use super::reader::TreeReader;
 use crate::pg::ffi::tree;
 use crate::pg::relation::types::type_of;
-use crate::query::syntax::{Scalar, ScalarKind, Sublink, Test};
+use crate::query::syntax::{IfSupported, Scalar, ScalarKind, Sublink, Test, unsupported};
 use crate::sql::Type;
 use pgrx::pg_sys::{self, Node, NodeTag, SubLinkType};
 use std::rc::Rc;
@@ -18,15 +18,16 @@ unsafe fn has_arrays_as_elements(array: *mut Node) -> bool {
     pg_sys::get_base_element_type(element) != pg_sys::InvalidOid
 }
 
-impl Reader<'_> {
+impl TreeReader<'_> {
     pub unsafe fn sublink(&mut self, node: *mut Node) -> IfSupported<ScalarKind> {
         let link = &*node.cast::<pg_sys::SubLink>();
         let test = match link.subLinkType {
             SubLinkType::EXISTS_SUBLINK => Test::Exists,
             SubLinkType::ANY_SUBLINK => Test::Any(self.conditions(link.testexpr)?),
+            // `x > ALL (...)` is read as `NOT (x <= ANY (...))`.
             SubLinkType::ALL_SUBLINK => Test::Any(self.conditions(pg_sys::negate_clause(link.testexpr))?),
             SubLinkType::ROWCOMPARE_SUBLINK => Test::Single(self.scalar(link.testexpr)?),
-            // `array_agg` would make one array of more dimensions of them.
+            // `array_agg` would merge such elements into one array of more dimensions.
             SubLinkType::ARRAY_SUBLINK if has_arrays_as_elements(node) => {
                 return unsupported("an ARRAY subquery of vectors, or of a domain over an array");
             }
@@ -37,6 +38,7 @@ impl Reader<'_> {
         Ok(if link.subLinkType == SubLinkType::ALL_SUBLINK { not(kind) } else { kind })
     }
 
+    /// A `NOT` right before a subquery stays visible, so that the test can become an anti join.
     pub unsafe fn negated_sublink(&mut self, node: *mut Node) -> IfSupported<Option<ScalarKind>> {
         match tree::negated(node) {
             Some(argument) if (*argument).type_ == NodeTag::T_SubLink => Ok(Some(not(self.scalar(argument)?.kind))),

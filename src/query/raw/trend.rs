@@ -4,7 +4,9 @@
 //! falls. An expression that is not known to keep one direction is erratic.
 #![allow(unsafe_op_in_unsafe_fn)]
 
-use super::{Statement, clock};
+use super::clock;
+use super::function::builtin_name;
+use super::statement::Statement;
 use crate::pg::ffi::{list, text, tree};
 use crate::pg::relation::types::is_builtin;
 use pgrx::pg_sys::{self, Node, NodeTag};
@@ -69,13 +71,16 @@ unsafe fn trend(node: *mut Node) -> Trend {
     if !reads_clock {
         return Trend::Steady;
     }
+    // A time of day starts again at midnight.
     if [pg_sys::TIMEOID, pg_sys::TIMETZOID].contains(&pg_sys::exprType(node)) {
         return Trend::Erratic;
     }
     if clock::reading(node).is_some() {
-        // Only `age` has an argument, which it takes from the clock.
-        let call = list::cast::<pg_sys::FuncExpr>(node, NodeTag::T_FuncExpr);
-        return Trend::Rising.with(call.map_or(Trend::Steady, |call| of_all(call.args).reversed()));
+        return match list::cast::<pg_sys::FuncExpr>(node, NodeTag::T_FuncExpr) {
+            // Only `age` has an argument, which it subtracts from the clock.
+            Some(call) => Trend::Rising.with(of_all(call.args).reversed()),
+            None => Trend::Rising,
+        };
     }
     if let Some(operand) = tree::negated(node) {
         trend(operand).reversed()
@@ -99,9 +104,10 @@ unsafe fn of_all(nodes: *mut pg_sys::List) -> Trend {
 }
 
 unsafe fn of_operation(operation: &pg_sys::OpExpr) -> Trend {
-    let (&[left, right], true) = (&list::pointers::<Node>(operation.args)[..], is_builtin(operation.opno)) else {
+    let [left, right] = list::pointers::<Node>(operation.args)[..] else { return Trend::Erratic };
+    if !is_builtin(operation.opno) {
         return Trend::Erratic;
-    };
+    }
     match text::owned(pg_sys::get_opname(operation.opno)).unwrap_or_default().as_str() {
         "+" => trend(left).with(trend(right)),
         "-" | ">" | ">=" => trend(left).with(trend(right).reversed()),
@@ -112,10 +118,7 @@ unsafe fn of_operation(operation: &pg_sys::OpExpr) -> Trend {
 }
 
 unsafe fn of_call(call: &pg_sys::FuncExpr) -> Trend {
-    if !is_builtin(call.funcid) {
-        return Trend::Erratic;
-    }
-    let name = text::owned(pg_sys::get_func_name(call.funcid)).unwrap_or_default();
+    let Some(name) = builtin_name(call.funcid) else { return Trend::Erratic };
     let never_wraps = |field: String| ["'epoch'", "'year'", "'isoyear'"].iter().any(|known| field.starts_with(known));
     match (name.as_str(), &list::pointers::<Node>(call.args)[..]) {
         ("age", &[later, earlier]) => trend(later).with(trend(earlier).reversed()),
@@ -125,7 +128,7 @@ unsafe fn of_call(call: &pg_sys::FuncExpr) -> Trend {
     }
 }
 
-/// Its text in lower case, if it is a literal.
+/// The node's text in lower case, if the node is a literal.
 unsafe fn constant(node: *mut Node) -> Option<String> {
     let node = pg_sys::strip_implicit_coercions(node);
     ((*node).type_ == NodeTag::T_Const).then(|| tree::deparse(node).as_str().to_lowercase())

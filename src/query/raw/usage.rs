@@ -1,12 +1,11 @@
 //! All that a query reads and calls, at any depth.
 
 use super::clock;
-use crate::pg::ffi::{compat, list, text, tree};
-use crate::pg::relation::types::is_builtin;
+use super::function::{self, CalledFunction};
+use crate::pg::ffi::{compat, list, tree};
 use crate::pg::relation::{Column, Relation, RelationKind};
-use pgrx::pg_sys::{self, Node, NodeTag, Oid};
+use pgrx::pg_sys::{self, FirstLowInvalidHeapAttributeNumber, Node, NodeTag};
 use std::collections::BTreeSet;
-use std::ffi::c_void;
 
 #[derive(Default)]
 pub struct QueryUsage {
@@ -28,152 +27,103 @@ pub struct Read {
     pub is_direct: bool,
 }
 
-pub struct CalledFunction {
-    oid: Oid,
-    pub name: String,
-    pub volatility: Volatility,
-    pub is_builtin: bool,
-}
-
-pub enum Volatility {
-    Immutable,
-    Stable,
-    Volatile,
-}
-
-impl CalledFunction {
+impl QueryUsage {
     /// # Safety
-    /// The function exists.
-    unsafe fn new(oid: Oid) -> Self {
-        // SAFETY: promised by the caller.
-        let (name, volatility) = unsafe { (text::owned(pg_sys::get_func_name(oid)), pg_sys::func_volatile(oid)) };
-        let volatility = match volatility as u8 {
-            pg_sys::PROVOLATILE_IMMUTABLE => Volatility::Immutable,
-            pg_sys::PROVOLATILE_STABLE => Volatility::Stable,
-            _ => Volatility::Volatile,
-        };
-        Self { oid, name: name.unwrap_or_default(), volatility, is_builtin: is_builtin(oid) }
-    }
-
-    /// Whether it is the extension's function of that name.
-    pub fn is_freshets(&self, name: &str) -> bool {
-        // SAFETY: the function exists, and the result is null or a C string.
-        let schema = || unsafe { text::owned(pg_sys::get_namespace_name(pg_sys::get_func_namespace(self.oid))) };
-        self.name == name && schema().as_deref() == Some("freshet")
-    }
-
-    /// Text that changes when users replace the function. An aggregate's names its parts.
-    pub fn definition(&self) -> Option<String> {
-        // SAFETY: `pg_get_functiondef` takes the OID of anything but an aggregate, and gives text or NULL.
+    /// The query is valid, and what it reads is locked.
+    pub(super) unsafe fn of(query: *mut pg_sys::Query) -> Self {
+        let mut usage = Self::default();
+        let mut functions = BTreeSet::<u32>::new();
+        // SAFETY: the walk gives valid nodes, and the functions that they call exist.
         unsafe {
-            if let Some((parts, initial)) = aggregate_parts(self.oid) {
-                let parts: Vec<String> = parts.into_iter().map(|it| Self::new(it).name).collect();
-                return Some(format!("{} {parts:?} {initial:?}", self.name));
+            tree::walk(query.cast(), &mut |node: *mut Node| {
+                if clock::reading(node).is_some() {
+                    usage.reads_clock = true;
+                } else {
+                    functions.extend(function::called_by(node).into_iter().map(u32::from));
+                    usage.note_node(node);
+                }
+            });
+            for called in functions.clone() {
+                if let Some(parts) = function::aggregate_parts(called.into()) {
+                    functions.extend(parts.functions.into_iter().map(u32::from));
+                }
             }
-            (!self.is_builtin)
-                .then(|| pgrx::direct_function_call::<&[u8]>(pg_sys::pg_get_functiondef, &[Some(self.oid.into())]))?
-                .map(text::decode)
+            usage.functions = functions.into_iter().map(|oid| CalledFunction::new(oid.into())).collect();
+        }
+        usage
+    }
+
+    /// The tables and views that the query reads, once for each mention.
+    pub fn relations(&self) -> impl Iterator<Item = Relation> {
+        self.reads.iter().map(|read| read.relation)
+    }
+
+    unsafe fn note_node(&mut self, node: *mut Node) {
+        // SAFETY: callers pass a valid node, which is cast by its tag.
+        unsafe {
+            if let Some(query) = list::cast::<pg_sys::Query>(node, NodeTag::T_Query) {
+                self.has_sublinks |= query.hasSubLinks;
+                self.locks_rows |= !query.rowMarks.is_null();
+                self.note_reads(query);
+                self.note_obstacles_in_from(query);
+            } else if let Some(call) = list::cast(node, NodeTag::T_FuncExpr) {
+                self.note_relation_arguments(call);
+            } else if let Some(word) = clock::relative_word(node) {
+                self.obstacle = Some(format!("the text '{word}' as a time"));
+            } else if (*node).type_ == NodeTag::T_SQLValueFunction {
+                // This is `current_user` or its like, since those that read the clock do not come here.
+                self.obstacle = Some(tree::deparse(node).to_string().to_lowercase());
+            }
         }
     }
-}
 
-/// The functions and the initial states of a user's aggregate, which calls itself `IMMUTABLE` whatever they are.
-fn aggregate_parts(function: Oid) -> Option<(Vec<Oid>, [Option<String>; 2])> {
-    const CACHE: i32 = pg_sys::SysCacheIdentifier::AGGFNOID as i32;
-    // Columns of `pg_aggregate`, which has no binding: `aggtransfn` to `aggmfinalfn`, `agginitval` and `aggminitval`.
-    let (functions, states) = (4..=11, [21, 22]);
-    // SAFETY: those columns are of the types `regproc` and `text`, and are read before the row is released.
-    unsafe {
-        let row = (!is_builtin(function)).then(|| pg_sys::SearchSysCache1(CACHE, function.into()))?.as_mut()?;
-        let mut column = |number| {
-            let mut is_null = false;
-            Some(pg_sys::SysCacheGetAttr(CACHE, row, number, &mut is_null)).filter(|it| !is_null && it.value() != 0)
-        };
-        let functions = functions.filter_map(|number| Some(Oid::from(column(number)?.value() as u32))).collect();
-        let states = states.map(|number| text::owned(pg_sys::text_to_cstring(column(number)?.cast_mut_ptr())));
-        pg_sys::ReleaseSysCache(row);
-        Some((functions, states))
-    }
-}
-
-/// # Safety
-/// The query is valid, and what it reads is locked.
-pub unsafe fn survey(query: *mut pg_sys::Query) -> QueryUsage {
-    extern "C-unwind" fn note(function: Oid, found: *mut c_void) -> bool {
-        // SAFETY: the context is the set below.
-        unsafe { (*found.cast::<BTreeSet<u32>>()).insert(function.to_u32()) };
-        false
-    }
-    let (mut survey, mut functions) = (QueryUsage::default(), BTreeSet::<u32>::new());
-    // SAFETY: each node is cast by its tag.
-    unsafe {
-        tree::walk(query.cast(), &mut |node: *mut Node| {
-            if clock::reading(node).is_some() {
-                survey.reads_clock = true;
-                return;
-            }
-            pg_sys::check_functions_in_node(node, Some(note), (&raw mut functions).cast());
-            if let Some(query) = list::cast(node, NodeTag::T_Query) {
-                survey.level(query);
-            } else if let Some(call) = list::cast(node, NodeTag::T_FuncExpr) {
-                survey.call(call);
-            } else if let Some(word) = clock::spelled(node) {
-                survey.obstacle = Some(format!("the text '{word}' as a time"));
-            } else if (*node).type_ == NodeTag::T_SQLValueFunction {
-                survey.obstacle = Some(tree::deparse(node).to_string().to_lowercase());
-            }
-        });
-        let parts: Vec<Oid> =
-            functions.iter().filter_map(|&it| aggregate_parts(it.into())).flat_map(|it| it.0).collect();
-        functions.extend(parts.iter().map(|it| it.to_u32()));
-        survey.functions = functions.into_iter().map(|oid| CalledFunction::new(oid.into())).collect();
-    }
-    survey
-}
-
-impl QueryUsage {
-    unsafe fn call(&mut self, call: &pg_sys::FuncExpr) {
+    unsafe fn note_relation_arguments(&mut self, call: &pg_sys::FuncExpr) {
         // SAFETY: the call is valid, and each argument is cast by its tag.
         unsafe {
-            for argument in list::pointers::<Node>(call.args) {
-                let named = list::cast::<pg_sys::NamedArgExpr>(argument, NodeTag::T_NamedArgExpr);
-                let value = list::cast::<pg_sys::Const>(named.map_or(argument, |it| it.arg.cast()), NodeTag::T_Const);
-                if let Some(value) = value.filter(|it| it.consttype == pg_sys::REGCLASSOID && !it.constisnull) {
-                    self.relation_arguments
-                        .push((CalledFunction::new(call.funcid), Relation::new(value.constvalue.value() as u32)));
+            for mut argument in list::pointers::<Node>(call.args) {
+                if let Some(named) = list::cast::<pg_sys::NamedArgExpr>(argument, NodeTag::T_NamedArgExpr) {
+                    argument = named.arg.cast();
+                }
+                if let Some(constant) = list::cast::<pg_sys::Const>(argument, NodeTag::T_Const)
+                    && constant.consttype == pg_sys::REGCLASSOID
+                    && !constant.constisnull
+                {
+                    let relation = Relation::new(constant.constvalue.value() as u32);
+                    self.relation_arguments.push((CalledFunction::new(call.funcid), relation));
                 }
             }
         }
     }
 
-    unsafe fn level(&mut self, query: &pg_sys::Query) {
-        self.has_sublinks |= query.hasSubLinks;
-        self.locks_rows |= !query.rowMarks.is_null();
-        // SAFETY: the query is valid, and its range table holds `RangeTblEntry`s.
+    unsafe fn note_reads(&mut self, query: &pg_sys::Query) {
+        // SAFETY: the query is valid, and each of its permissions has a set of columns.
         unsafe {
             for (relation, selected, checked_as) in compat::permissions(query) {
                 let relation = Relation::new(relation.to_u32());
-                let has =
-                    |number: i32| pg_sys::bms_is_member(number - pg_sys::FirstLowInvalidHeapAttributeNumber, selected);
-                if (pg_sys::FirstLowInvalidHeapAttributeNumber + 1..0).any(has) {
+                // The whole row has the number 0, and system columns have negative numbers.
+                let is_selected =
+                    |number: i32| pg_sys::bms_is_member(number - FirstLowInvalidHeapAttributeNumber, selected);
+                if (FirstLowInvalidHeapAttributeNumber + 1..0).any(is_selected) {
                     self.obstacle = Some(format!("a system column of {relation}"));
                 }
-                let columns =
-                    relation.columns().into_iter().filter(|column| has(0) || has(column.number.into())).collect();
+                let mut columns = relation.columns();
+                columns.retain(|column| is_selected(0) || is_selected(column.number.into()));
                 self.reads.push(Read { relation, columns, is_direct: checked_as == pg_sys::InvalidOid });
             }
-            for entry in list::items::<pg_sys::RangeTblEntry>(query.rtable) {
-                let relation = Relation::new(entry.relid.to_u32());
-                if !entry.tablesample.is_null() {
-                    self.obstacle = Some("TABLESAMPLE".into());
-                } else if !entry.securityQuals.is_null() {
-                    self.obstacle = Some(format!("row security on {relation}"));
-                } else if entry.rtekind == pg_sys::RTEKind::RTE_RELATION
-                    && !entry.inh
-                    && relation.kind() == RelationKind::Partitioned
-                {
-                    self.obstacle = Some(format!("ONLY on the partitioned table {relation}"));
-                }
+        }
+    }
+
+    unsafe fn note_obstacles_in_from(&mut self, query: &pg_sys::Query) {
+        // SAFETY: the query is valid, and its range table holds `RangeTblEntry`s.
+        for entry in unsafe { list::items::<pg_sys::RangeTblEntry>(query.rtable) } {
+            let relation = Relation::new(entry.relid.to_u32());
+            let has_only = entry.rtekind == pg_sys::RTEKind::RTE_RELATION && !entry.inh;
+            if !entry.tablesample.is_null() {
+                self.obstacle = Some("TABLESAMPLE".into());
+            } else if !entry.securityQuals.is_null() {
+                self.obstacle = Some(format!("row security on {relation}"));
+            } else if has_only && relation.kind() == RelationKind::Partitioned {
+                self.obstacle = Some(format!("ONLY on the partitioned table {relation}"));
             }
         }
     }

@@ -1,17 +1,17 @@
 //! One level of `SELECT`.
 
-use super::{AggregateCall, Scalar, WindowFunction};
+use super::scalar::{AggregateCall, Scalar, WindowFunction};
 use crate::plan::Source;
 use crate::sql::{Sql, Type};
 
 #[derive(Debug, Default)]
 pub struct Query {
-    /// Each may read those before it.
+    /// Each CTE may read those before it.
     pub ctes: Vec<Cte>,
     /// All that `FROM` names, which columns and `from` refer to by index.
     pub items: Vec<Item>,
     pub from: Joined,
-    /// Stands in for `from`. The targets then read the columns of its first item.
+    /// A set operation takes the place of `from`. The targets then read the columns of its first item.
     pub set_operation: Option<SetOperation>,
     pub grouping: Option<Grouping>,
     /// The select list, then the values that only other clauses need.
@@ -27,9 +27,10 @@ pub struct Query {
     pub limit: Option<Limit>,
 }
 
-/// Clauses refer to their values by index into the targets.
+/// A key of `ORDER BY`, `PARTITION BY` or `DISTINCT ON`.
 #[derive(Debug)]
 pub struct SortBy {
+    /// An index into the targets.
     pub target: usize,
     pub operator: Sql,
     pub nulls_first: bool,
@@ -71,14 +72,14 @@ pub struct Item {
 
 #[derive(Debug)]
 pub enum ItemKind {
-    /// With the number, name and type of each column that the query mentions.
-    Table(Source, Vec<(usize, String, Type)>),
+    /// A table, with those of its columns that the query mentions.
+    Table(Source, Vec<TableColumn>),
     Subquery(Box<Query>),
     Cte {
         name: String,
         levels_up: usize,
     },
-    /// SQL for `FROM` that reads no table.
+    /// Rows that come from no table: those of `VALUES` or of a function.
     Generated {
         rows: Scalar,
         /// The number and type of each column.
@@ -90,12 +91,30 @@ pub enum ItemKind {
     Unused,
 }
 
+impl ItemKind {
+    /// The number by which the query refers to the item's column at this position.
+    pub fn column_number(&self, position: usize) -> usize {
+        match self {
+            Self::Table(_, columns) => columns[position].number,
+            Self::Generated { columns, .. } => columns[position].0,
+            _ => position + 1,
+        }
+    }
+}
+
+#[derive(Debug)]
+pub struct TableColumn {
+    pub number: usize,
+    pub name: String,
+    pub of: Type,
+}
+
 #[derive(Debug)]
 pub enum Joined {
     Item(usize),
     /// The rows of the product that meet the conditions.
     Inner(Vec<Joined>, Vec<Scalar>),
-    /// Keeps the unmatched rows of the first, and if `full`, of the second too.
+    /// An outer join keeps the unmatched rows of the first side, and if `full`, those of the second too.
     Outer {
         sides: Box<[Joined; 2]>,
         full: bool,
@@ -115,6 +134,15 @@ pub enum SetOperation {
     Combined { operator: SetOperator, all: bool, operands: Vec<SetOperation>, types: Vec<Type> },
 }
 
+impl SetOperation {
+    pub fn first_item(&self) -> usize {
+        match self {
+            Self::Item(index) => *index,
+            Self::Combined { operands, .. } => operands[0].first_item(),
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum SetOperator {
     Union,
@@ -125,12 +153,12 @@ pub enum SetOperator {
 #[derive(Debug, Default)]
 pub struct Grouping {
     pub keys: Vec<Scalar>,
-    /// Each as indexes into the keys. `None` is the one set of them all.
+    /// Each grouping set, as indexes into the keys. `None` for a plain `GROUP BY`.
     pub sets: Option<Vec<Vec<usize>>>,
     /// The arguments of each call of `GROUPING()`.
     pub grouping_calls: Vec<Vec<usize>>,
     pub aggregates: Vec<AggregateCall>,
     pub having: Vec<Scalar>,
-    /// Whether columns are read that a grouped primary key decides.
+    /// Whether the query reads columns that are no keys, because it groups by their table's primary key.
     pub has_dependents: bool,
 }

@@ -1,6 +1,8 @@
 //! Expressions: opaque SQL around the parts that a plan has to compute.
+//!
+//! `round(sum(amount) / 100, digits)` is the SQL `round($1 / 100, $2)`, with an aggregate and a column as its arguments.
 
-use super::Query;
+use super::query::Query;
 use crate::plan::{AggregateFunction, Comparison, Literal, Reach};
 use crate::sql::{Sql, Type};
 use std::rc::Rc;
@@ -13,7 +15,7 @@ pub struct Scalar {
 
 #[derive(Clone, Debug)]
 pub enum ScalarKind {
-    /// Numbered from 1, with 0 for the whole row, in an item of this query or of one around it.
+    /// A column of an item of this query, or of a query around it. `number` counts from 1, and 0 is the whole row.
     Column {
         levels_up: usize,
         item: usize,
@@ -69,23 +71,25 @@ pub struct WindowFunction {
     /// All that comes before `OVER`.
     pub call: Scalar,
     pub reach: Reach,
-    /// Whether its result can depend on the order of rows that tie in its window.
+    /// Whether the result can depend on the order of rows that tie in its window.
     pub follows_order: bool,
 }
 
 #[derive(Debug)]
 pub struct AggregateCall {
-    /// Cut in two where an `ORDER BY` would go.
-    pub sql: [Sql; 2],
-    /// Whether it could have an `ORDER BY`, or more keys in the one that it has.
+    /// The SQL up to where more keys of an `ORDER BY` would go, such as `string_agg($1, $2`.
+    pub before_order: Sql,
+    /// The rest of the SQL, such as `) FILTER (WHERE $3)`.
+    pub after_order: Sql,
+    /// Whether the call could have an `ORDER BY`, or more keys in the one that it has.
     pub takes_order: bool,
     /// The keys of its own `ORDER BY`, as indexes into the arguments.
     pub sorted_by: Vec<usize>,
-    /// Whether its result can depend on the order in which it gets its rows.
+    /// Whether the result can depend on the order in which it gets its rows.
     pub follows_order: bool,
-    /// The condition of `FILTER` is the last.
+    /// The condition of a `FILTER` is the last argument.
     pub arguments: Vec<Scalar>,
-    /// How many of them come before `WITHIN GROUP`. Those are computed once for each group.
+    /// How many arguments come before `WITHIN GROUP`. Those are computed once for each group.
     pub direct_arguments: usize,
     pub of: Type,
     pub filtered: bool,

@@ -1,0 +1,121 @@
+//! Turns a user's query into a stored definition, and a definition into all that a refresh needs to know.
+
+use super::lower::lower;
+use super::obstacles;
+use super::raw::{CalledFunction, OutputColumn, QueryUsage, Statement};
+use super::syntax::{IfSupported, Unsupported};
+use super::underlying::{self, Underlying};
+use crate::catalog::streams;
+use crate::dialect;
+use crate::error::{Error, Result};
+use crate::pg::relation::{Persistence, Relation, RelationKind};
+use crate::plan::Plan;
+use crate::sql::Sql;
+use std::collections::{BTreeMap, BTreeSet};
+
+type ColumnsByTable = BTreeMap<Relation, BTreeSet<String>>;
+
+pub struct Analysis {
+    /// The tables and views that the query reads, through views too.
+    pub relations: BTreeSet<Relation>,
+    /// The columns whose changes decide the result. `None` if the result can change while none of them does.
+    pub captured: Option<ColumnsByTable>,
+    pub plan: IfSupported<Plan>,
+    pub columns: Vec<OutputColumn>,
+    /// The positions of the columns that hold when their row last changed. The plan does not have them.
+    pub updated_at_columns: Vec<usize>,
+    /// The definitions of the views and functions that give the query its meaning.
+    pub context: Vec<String>,
+    pub underlying: Underlying,
+    pub calls_only_builtins: bool,
+}
+
+/// The query as freshet stores it: fully qualified, with each `*` spelled out.
+pub fn define(text: &str) -> Result<Sql> {
+    let plain = dialect::translate(text)?;
+    // Errors about names point into the text, so a byte order mark stays where nothing else was changed.
+    let statement = Statement::parse(if text.ends_with(&plain) { text } else { &plain })?;
+    let usage = statement.rewritten()?.usage();
+    for relation in usage.relations() {
+        if relation.persistence() == Persistence::Temporary {
+            return Err(Error::InvalidQuery(format!("cannot read the temporary {}", relation.described())));
+        }
+    }
+    Ok(statement.deparse())
+}
+
+/// Must run with the rights and settings of the query's owner.
+pub fn analyze(definition: &Sql) -> Result<Analysis> {
+    analyze_again(definition, &[])
+}
+
+/// Like [`analyze`], given the [`Plan::nullable`] of an earlier time.
+pub fn analyze_again(definition: &Sql, nullable: &[String]) -> Result<Analysis> {
+    let (statement, updated_at_columns) = Statement::parse(definition.as_str())?.without_updated_at_columns();
+    let statement = statement.rewritten()?;
+    let usage = statement.usage();
+    check_sources(&usage)?;
+
+    let obstacle = obstacles::in_sources(&usage).or_else(|| obstacles::in_expressions(&usage));
+    let plan = match &obstacle {
+        Some(reason) => Err(Unsupported(reason.clone())),
+        None => statement.syntax()?.and_then(|query| lower(&query, &updated_at_columns, nullable)),
+    };
+    // Without a plan, the captured changes still tell whether a full refresh is needed at all.
+    let captured = match &plan {
+        Ok(plan) => Some(scanned_columns(plan)),
+        Err(_) if obstacle.is_none() && !usage.reads_clock => Some(mentioned_columns(&usage)),
+        Err(_) => None,
+    };
+    let relations = usage.relations().collect();
+    Ok(Analysis {
+        context: context(&relations, &usage.functions),
+        relations,
+        captured,
+        plan,
+        columns: statement.outputs(),
+        updated_at_columns,
+        calls_only_builtins: usage.functions.iter().all(|function| function.is_builtin),
+        underlying: underlying::of(&statement.named_objects())?,
+    })
+}
+
+/// Refuses a query that could not even be refreshed in full.
+fn check_sources(usage: &QueryUsage) -> Result<()> {
+    for read in &usage.reads {
+        if read.is_direct && !read.relation.is_readable(&read.columns) {
+            return Err(Error::NotReadable(read.relation.described()));
+        }
+    }
+    if let Some(stream) = streams::among(&usage.relations().collect())?.first() {
+        return Err(Error::InvalidQuery(format!("cannot read the stream {}", stream.view)));
+    }
+    Ok(())
+}
+
+/// A plan has been pruned, so it may need fewer columns than the query mentions.
+fn scanned_columns(plan: &Plan) -> ColumnsByTable {
+    let mut columns = ColumnsByTable::new();
+    for (source, names) in plan.scans() {
+        columns.entry(Relation::new(source.id)).or_default().extend(names.iter().map(|(_, name)| name.clone()));
+    }
+    columns
+}
+
+fn mentioned_columns(usage: &QueryUsage) -> ColumnsByTable {
+    let mut columns = ColumnsByTable::new();
+    for read in &usage.reads {
+        if read.relation.kind() != RelationKind::View {
+            columns.entry(read.relation).or_default().extend(read.columns.iter().map(|column| column.name.clone()));
+        }
+    }
+    columns
+}
+
+fn context(relations: &BTreeSet<Relation>, functions: &[CalledFunction]) -> Vec<String> {
+    let views = relations.iter().filter(|relation| relation.kind() == RelationKind::View);
+    let mut definitions: Vec<String> = views.map(|view| view.view_definition()).collect();
+    definitions.extend(functions.iter().filter_map(CalledFunction::definition));
+    definitions.sort();
+    definitions
+}
