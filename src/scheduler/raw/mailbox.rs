@@ -8,7 +8,7 @@
 //! sender therefore signs the segment with its version. A worker that finds another signature reads no job, and replies
 //! [`Reply::OtherVersion`]. That reply needs only the header, which all releases share.
 
-use super::segment::{Header, Segment};
+use super::segment::{Segment, SegmentHeader};
 use crate::pg::worker::{self, Database, Process, WorkerSpec};
 use pgrx::pg_sys;
 use serde::Serialize;
@@ -48,7 +48,7 @@ pub struct Mailbox<Job, Outcome> {
 impl<Job: Serialize, Outcome: DeserializeOwned> Mailbox<Job, Outcome> {
     /// Launches a worker that calls [`serve`]. `None` if the server has no room for it.
     pub fn open(spec: WorkerSpec) -> Option<Self> {
-        let header = Header { signature: signature(), sender_pid: own_pid().into(), ..Header::default() };
+        let header = SegmentHeader { signature: signature(), sender_pid: own_pid().into(), ..SegmentHeader::default() };
         let segment = Segment::create(header)?;
         let process = spec.launch(Database::current(), segment.handle())?;
         Some(Self { segment, process, messages: PhantomData })

@@ -9,7 +9,7 @@ pub const LONGEST_MESSAGE: usize = 512;
 /// The start of a segment. Its layout is the same in every release, because the two ends may run different ones.
 #[derive(Default)]
 #[repr(C)]
-pub struct Header {
+pub struct SegmentHeader {
     /// Tells which release the sender runs. It is written before the worker starts.
     pub signature: [u64; 5],
     /// Whether the worker did the last job, or refused it.
@@ -42,7 +42,7 @@ impl Message {
 
 #[repr(C)]
 struct Contents {
-    header: Header,
+    header: SegmentHeader,
     message: Message,
 }
 
@@ -51,7 +51,7 @@ pub struct Segment(*mut pg_sys::dsm_segment);
 
 impl Segment {
     /// `None` if the server has no room for another segment.
-    pub fn create(header: Header) -> Option<Self> {
+    pub fn create(header: SegmentHeader) -> Option<Self> {
         let message = Message { length: AtomicUsize::new(0), bytes: [const { AtomicU8::new(0) }; LONGEST_MESSAGE] };
         let flags = pg_sys::DSM_CREATE_NULL_IF_MAXSEGMENTS as i32;
         // SAFETY: the new segment is large enough for its contents, and no other process has its handle yet.
@@ -87,7 +87,7 @@ impl Segment {
         unsafe { pg_sys::dsm_segment_handle(self.0) }
     }
 
-    pub fn header(&self) -> &Header {
+    pub fn header(&self) -> &SegmentHeader {
         // SAFETY: the segment is mapped, and in every release it begins with a header.
         unsafe { &*self.contents().cast() }
     }
@@ -118,16 +118,16 @@ impl Drop for Segment {
 
 #[cfg(test)]
 mod tests {
-    use super::Header;
+    use super::SegmentHeader;
     use std::mem::offset_of;
 
     #[test]
     fn the_header_is_laid_out_as_in_the_first_release() {
-        assert_eq!(offset_of!(Header, status), 40);
-        assert_eq!(offset_of!(Header, sender_pid), 44);
-        assert_eq!(offset_of!(Header, worker_pid), 48);
-        assert_eq!(offset_of!(Header, is_pending), 52);
-        assert_eq!(offset_of!(Header, is_closed), 53);
-        assert_eq!(size_of::<Header>(), 56);
+        assert_eq!(offset_of!(SegmentHeader, status), 40);
+        assert_eq!(offset_of!(SegmentHeader, sender_pid), 44);
+        assert_eq!(offset_of!(SegmentHeader, worker_pid), 48);
+        assert_eq!(offset_of!(SegmentHeader, is_pending), 52);
+        assert_eq!(offset_of!(SegmentHeader, is_closed), 53);
+        assert_eq!(size_of::<SegmentHeader>(), 56);
     }
 }
