@@ -6,6 +6,7 @@ pub mod dependencies;
 pub mod formats;
 pub mod logs;
 pub mod named_locks;
+pub mod own_changes;
 #[allow(unsafe_code)]
 mod raw;
 pub mod readers;

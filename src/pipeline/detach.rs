@@ -6,11 +6,12 @@ use super::prepare::prepare;
 use crate::capture::{self, Log, Unread};
 use crate::catalog::definitions::{self, Definition, TableKind};
 use crate::catalog::refreshes::{self, Starter};
-use crate::catalog::{self, authors, dependencies, readers, wakers};
+use crate::catalog::{self, authors, dependencies, own_changes, readers, wakers};
 use crate::error::{Error, Result};
 use crate::pg::backend::time::Timestamp;
 use crate::pg::relation::Relation;
 use crate::pg::transaction;
+use crate::pg::transaction::lock::LockMode;
 use crate::pg::transaction::snapshot::{self, SnapshotKind};
 use crate::refresh::{Request, storage};
 use crate::sql::sql;
@@ -41,6 +42,12 @@ pub fn forget(definition: &Definition) -> Result<()> {
 /// For a history that is about to lose its log. Most states are recorded while writers go on, and the last ones
 /// under the locks that taking the log away needs.
 pub fn record_last_states(history: Relation) -> Result<()> {
+    if let Some(source) = source_ahead_of_log(&lock(history)?)?
+        && own_changes::has_altered(source)?
+    {
+        let cause = format!("its log lacks changes to {source}, which this transaction has altered and not committed");
+        return Err(Error::UnrecordedStates { table: history.to_string(), cause });
+    }
     record_or_refuse(history)?;
     capture::lock_to_forget(history)?;
     record_or_refuse(history)
@@ -63,10 +70,31 @@ fn record_or_refuse(history: Relation) -> Result<()> {
     if is_cancelled || error.is_about_locks() {
         return Err(error);
     }
-    if has_unread_changes(&definition)? {
+    let is_broken = matches!(error, Error::Broken { .. });
+    if has_unread_changes(&definition)? || (!is_broken && source_ahead_of_log(&definition)?.is_some()) {
         return Err(Error::UnrecordedStates { table: history.to_string(), cause: error.to_string() });
     }
     Ok(())
+}
+
+/// A history's source, if it may have committed changes that the log lacks. Only a comparison finds those.
+fn source_ahead_of_log(definition: &Definition) -> Result<Option<Relation>> {
+    for subscription in readers::subscriptions_of(definition.table)? {
+        let log = Log::from(subscription.log);
+        let Some(frontier) = &subscription.frontier else { continue };
+        let parts = log.source.lock_tree(LockMode::AccessShare);
+        if parts.is_empty() {
+            continue;
+        }
+        if subscription.outdated.is_some() || log.table().is_err() || !log.watches(&parts) {
+            return Ok(Some(log.source));
+        }
+        let backlog = snapshot::with(SnapshotKind::Latest, || log.backlog(frontier, &subscription.columns))?;
+        if backlog.gap.is_some() {
+            return Ok(Some(log.source));
+        }
+    }
+    Ok(None)
 }
 
 fn has_unread_changes(definition: &Definition) -> Result<bool> {

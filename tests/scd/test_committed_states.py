@@ -161,3 +161,42 @@ def test_pending_states_are_recorded_by_the_options_of_their_time(db, hist):
     db.execute(PAINT("blue"))
     db.execute("SELECT freshet.create_history('hist', 'doors', track_columns => '{id}', or_replace => true)")
     assert colours(db) == ["red", "blue"]
+
+
+UNCAPTURED = f"ALTER TABLE doors DISABLE TRIGGER ALL; {PAINT('blue')}; ALTER TABLE doors ENABLE TRIGGER ALL"
+
+
+@pytest.mark.parametrize("isolation", ["READ COMMITTED", "REPEATABLE READ"])
+@pytest.mark.parametrize("within", ["", "LOCK TABLE doors", "ALTER TABLE doors ALTER colour SET DEFAULT 'bare'"])
+def test_the_first_refresh_after_uncaptured_writes_has_the_present_state(db, hist, within, isolation):
+    db.execute(UNCAPTURED)
+    db.execute(f"BEGIN ISOLATION LEVEL {isolation}; {within}")
+    assert db.refresh("hist").action == "full"
+    db.execute("COMMIT")
+    assert stored(db) == ["red", "blue"]
+    assert db.refresh("hist").action == "no_data"
+
+
+@pytest.mark.parametrize("ending", ["SELECT freshet.detach('hist')", "DROP EXTENSION freshet CASCADE"])
+def test_a_history_that_ends_after_uncaptured_writes_has_the_present_state(db, hist, ending):
+    db.execute(UNCAPTURED)
+    db.execute(ending)
+    assert stored(db) == ["red", "blue"]
+
+
+@pytest.mark.parametrize("within", ["TRUNCATE doors", "ALTER TABLE doors ADD height int DEFAULT 2"])
+def test_detaching_is_refused_while_the_committed_rows_are_needed_and_out_of_reach(db, hist, within):
+    db.execute(UNCAPTURED)
+    db.execute(f"BEGIN; {within}")
+    assert "waits for this transaction" in db.refresh("hist").reason
+    with refused("55000", ["hist", "doors"]):
+        db.execute("SELECT freshet.detach('hist')")
+    db.execute("ROLLBACK")
+    assert colours(db) == ["red", "blue"]
+
+
+def test_detaching_is_refused_if_the_comparison_fails(db, hist):
+    db.execute("ALTER TABLE hist ADD CONSTRAINT no_blue CHECK (colour <> 'blue')")
+    db.execute(UNCAPTURED)
+    with refused("55000", ["hist", "no_blue"]):
+        db.execute("SELECT freshet.detach('hist')")

@@ -3,7 +3,7 @@
 use super::maintain::followable;
 use super::shape::{HistoryShape, transaction_name};
 use crate::catalog::definitions::{self, CompiledInfo, Definition, Progress, TableKind};
-use crate::catalog::{self, streams};
+use crate::catalog::{self, own_changes, streams};
 use crate::error::{Error, Result};
 use crate::options::{RefreshMode, TargetLag};
 use crate::pg::backend::{identity, spi};
@@ -115,7 +115,7 @@ impl History {
         let loaded_by = match old {
             Some(old) => HistoryShape::of(&old.options)?.loaded_by,
             // Creation refreshes a source that freshet keeps.
-            None if self.source.may_have_own_writes() || definitions::exists(self.source)? => {
+            None if own_changes::may_have_written(self.source)? || definitions::exists(self.source)? => {
                 Some(transaction_name(catalog::era()?, transaction::xid()))
             }
             None => None,

@@ -6,7 +6,7 @@ use crate::capture::{self, Log, Unread};
 use crate::catalog::definitions::{Definition, Progress};
 use crate::catalog::readers::{self, Subscription};
 use crate::catalog::refreshes::{self, Action, Ending, RefreshOutcome};
-use crate::catalog::{self};
+use crate::catalog::{self, own_changes};
 use crate::error::{Error, Result};
 use crate::frontier::Frontier;
 use crate::pg::backend::time::Timestamp;
@@ -92,7 +92,7 @@ pub fn install(definition: &Definition, compiled: &Compiled) -> Result<()> {
     }
     let misses_own_writes = match &place {
         Some(own) => awaits_own_commit(own),
-        None => definition.progress.data_timestamp.is_some() && source.may_have_own_writes(),
+        None => definition.progress.data_timestamp.is_some() && own_changes::may_have_written(source)?,
     };
     if misses_own_writes { compare_again(table) } else { Ok(()) }
 }
@@ -183,9 +183,10 @@ fn catch_up(prepared: &ReadyTable, compared_at: Timestamp) -> Result<(Action, Op
     let Some(reason) = reason.or(skipped) else { return Ok((replay_action, None, written)) };
     // The committed rows are out of reach after this transaction's DDL. A history that it has created has its own.
     let is_creator = HistoryShape::of(&definition.options)?.is_loaded_by(catalog::era()?, transaction::xid());
-    if is_creator || log.source.may_have_own_ddl() {
+    if is_creator || own_changes::has_altered(log.source)? {
         readers::outdate(table, log.id, &reason)?;
-        return Ok((replay_action, None, written));
+        let put_off = format!("the comparison with the source waits for this transaction to commit: {reason}");
+        return Ok((replay_action, Some(put_off), written));
     }
     let compared = record::compare(definition, log.source, compared_at, ComparedRows::Committed)?;
     Ok((Action::Full, Some(reason), record::sum(written, compared)))

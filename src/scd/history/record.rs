@@ -4,6 +4,7 @@ use super::queries::{Part, Queries};
 use super::shape::HistoryShape;
 use crate::capture::{Log, Unread};
 use crate::catalog::definitions::Definition;
+use crate::catalog::own_changes;
 use crate::catalog::readers::Subscription;
 use crate::delta::Edit;
 use crate::error::{Error, Result};
@@ -16,7 +17,7 @@ use crate::rows::table::Table;
 use crate::rows::workspace::{self, Workspace};
 use crate::rows::writer::RowCounts;
 use crate::scd::interference;
-use crate::scd::raw::commits::{self, NetByCommit};
+use crate::scd::raw::commits::NetByCommit;
 use crate::sql::{Sql, sql};
 use crate::{catalog, refresh};
 
@@ -74,7 +75,7 @@ pub fn replay(definition: &Definition, subscription: &Subscription, frontier: &F
         }
         if has_fills {
             let rows = queries.source_rows(&sql!("{name}", name = shape.source));
-            commits::without_own_writes(|| recorder.keep("present", &rows))?;
+            own_changes::without_own_writes(|| recorder.keep("present", &rows))?;
             recorder.keep("states", &queries.logged_states())?;
             recorder.line_up(&queries.with_filled_states(&fills))?;
         } else {
@@ -118,7 +119,7 @@ pub fn compare(definition: &Definition, source: Relation, moment: Timestamp, see
     let rows = queries.source_rows(&sql!("{name}", name = shape.source));
     run(definition, &queries, |mut recorder| {
         match seen {
-            ComparedRows::Committed => commits::without_own_writes(|| recorder.keep("present", &rows))?,
+            ComparedRows::Committed => own_changes::without_own_writes(|| recorder.keep("present", &rows))?,
             ComparedRows::WithOwnWrites => recorder.keep("present", &rows)?,
         }
         recorder.finds(&queries.check_keys())?;

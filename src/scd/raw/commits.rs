@@ -1,49 +1,13 @@
-//! What has been committed: the net change of each transaction, and a table without this transaction's writes.
+//! The net change of each committed transaction.
 
 use crate::capture::raw::changes::Origin;
 use crate::error::Result;
 use crate::pg::backend::spi::Value;
-use crate::pg::relation::{Column, Relation};
-use crate::pg::transaction::lock::LockMode;
+use crate::pg::relation::Column;
 use crate::rows::consolidate::Consolidator;
 use crate::rows::row_set::RowSet;
 use crate::rows::values::Values;
 use pgrx::pg_sys;
-
-/// Runs `work` under the active snapshot, without what this transaction has written. A table that this
-/// transaction has truncated or rewritten looks empty.
-pub fn without_own_writes<T>(work: impl FnOnce() -> T) -> T {
-    // SAFETY: the snapshot that is changed is a new copy, and is the one that is popped.
-    unsafe {
-        pg_sys::PushCopiedSnapshot(pg_sys::GetActiveSnapshot());
-        // A snapshot sees the commands of its own transaction that come before this one.
-        (*pg_sys::GetActiveSnapshot()).curcid = 0;
-        let result = work();
-        pg_sys::PopActiveSnapshot();
-        result
-    }
-}
-
-impl Relation {
-    /// False only if this transaction has changed no row of the table or of its partitions.
-    pub fn may_have_own_writes(self) -> bool {
-        self.is_locked_here(LockMode::RowExclusive) || self.may_have_own_ddl()
-    }
-
-    /// False only if this transaction has not created, truncated or reshaped the table or one of its partitions.
-    pub fn may_have_own_ddl(self) -> bool {
-        self.is_locked_here(LockMode::AccessExclusive)
-    }
-
-    fn is_locked_here(self, mode: LockMode) -> bool {
-        self.tree().into_iter().any(|part| {
-            // SAFETY: the relation is open.
-            part.with(|relation| unsafe {
-                pg_sys::CheckRelationLockedByMe(std::ptr::from_ref(relation).cast_mut(), mode as i32, false)
-            })
-        })
-    }
-}
 
 pub struct NetByCommit(Consolidator);
 
