@@ -79,6 +79,20 @@ CREATE TABLE freshet.task_skips (
     skipped_at timestamptz NOT NULL);
 SELECT pg_extension_config_dump('freshet.task_skips', 'WHERE anchor IN (SELECT anchor FROM freshet.task_definitions)');
 
+CREATE TABLE freshet.key_claims (
+    name regclass NOT NULL,
+    hash integer NOT NULL,
+    usual text NOT NULL,
+    spare text NOT NULL);
+COMMENT ON TABLE freshet.key_claims IS 'Internal: which entity has each surrogate key that others could share.';
+CREATE INDEX ON freshet.key_claims (hash);
+CREATE INDEX ON freshet.key_claims (name);
+SELECT pg_extension_config_dump('freshet.key_claims', 'WHERE name IN (SELECT name FROM freshet.definitions)');
+
+CREATE FUNCTION freshet.claim_key(id integer, usual text, spare text)
+RETURNS boolean IMMUTABLE STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'claim_key_wrapper';
+COMMENT ON FUNCTION freshet.claim_key IS 'Internal: whether an entity was the first to ask for this surrogate key.';
+
 CREATE TABLE freshet.authors (
     object regclass NOT NULL,
     author text NOT NULL,
@@ -386,7 +400,8 @@ BEGIN
                                CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END)
         FROM pg_class, aclexplode(relacl)
         WHERE relnamespace = 'freshet'::regnamespace AND grantee <> relowner
-          AND relname IN ('authors', 'task_skips', 'unvouched', 'wakers', 'orphans', 'dependents', 'task_states')
+          AND relname IN ('authors', 'key_claims', 'task_skips', 'unvouched', 'wakers', 'orphans', 'dependents',
+                          'task_states')
         UNION ALL
         SELECT format('CREATE OR REPLACE TRIGGER guard BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE ON %s
                        EXECUTE FUNCTION freshet.guard_catalog();

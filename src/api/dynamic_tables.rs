@@ -32,6 +32,7 @@ fn create_dynamic_table(
         let table = pipeline::create_dynamic_table(NewDynamicTable {
             name: Relation::new_name(&required_name(name)?)?,
             kind: TableKind::Query,
+            id: None,
             options: Options::default(),
             query: required_text(query, "query")?,
             target_lag: lag(&required_text(target_lag, "target_lag")?)?,

@@ -2,6 +2,7 @@
 
 use super::arguments::{call, column_names, defining_call, lag, required_name, required_relation, required_text};
 use super::raw::call::Call;
+use crate::catalog::{key_claims, version};
 use crate::error::{Error, Result};
 use crate::pg::ffi::error::or_raise;
 use crate::pg::ffi::text;
@@ -87,6 +88,11 @@ fn create_dimension(
 #[pg_extern(sql = false)]
 fn surrogate_key(fcinfo: Call<'_>) -> String {
     scd::surrogate_key(&or_raise(fcinfo.arguments_as_text()))
+}
+
+#[pg_extern(sql = false)]
+fn claim_key(id: i32, usual: &[u8], spare: &[u8]) -> bool {
+    or_raise(version::check().and_then(|()| key_claims::claim(id, &text::decode(usual), &text::decode(spare))))
 }
 
 #[pg_extern(sql = false)]

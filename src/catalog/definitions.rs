@@ -191,6 +191,7 @@ pub fn relation() -> Result<Relation> {
 
 pub fn delete(table: Relation) -> Result<()> {
     invalidation::invalidate(relation()?);
+    super::key_claims::forget(table)?;
     update("DELETE FROM freshet.definitions WHERE name = $1", &[&table])
 }
 

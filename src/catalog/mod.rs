@@ -4,6 +4,7 @@ pub mod authors;
 pub mod definitions;
 pub mod dependencies;
 pub mod formats;
+pub mod key_claims;
 pub mod logs;
 pub mod named_locks;
 pub mod own_changes;

@@ -19,6 +19,8 @@ pub struct NewDynamicTable {
     pub name: QualifiedName,
     /// `Query`, or `Dimension` where a builder wrote the query.
     pub kind: TableKind,
+    /// The id for a new table, if its query names that id.
+    pub id: Option<i32>,
     pub options: Options,
     pub query: String,
     pub target_lag: TargetLag,
@@ -37,7 +39,7 @@ pub fn define(creation: NewDynamicTable) -> Result<Definition> {
     let analysis = checked(&sql, Role::current(), &settings, creation.mode)?;
     let definition = Definition {
         table: storage::create_table(&creation.name, &analysis.columns)?,
-        id: catalog::next_id()?,
+        id: creation.id.map_or_else(catalog::next_id, Ok)?,
         kind: creation.kind,
         options: creation.options,
         query: creation.query,

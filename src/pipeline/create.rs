@@ -28,10 +28,12 @@ pub fn create_dynamic_table(creation: NewDynamicTable) -> Result<Relation> {
 /// A dimension is a dynamic table with a generated query and one more index.
 pub fn create_dimension(creation: Dimension) -> Result<Relation> {
     let existing = existing(&creation.name, TableKind::Dimension, creation.or_replace, creation.if_not_exists)?;
-    if let Existing::Kept(table) = existing {
-        return Ok(table);
-    }
-    let (dynamic_table, index) = dimension::define(creation)?;
+    let old = match &existing {
+        Existing::Kept(table) => return Ok(*table),
+        Existing::None => None,
+        Existing::Replaced(old) => Some(old.as_ref()),
+    };
+    let (dynamic_table, index) = dimension::define(creation, old)?;
     let table = create_or_replace(dynamic_table, existing)?;
     index.create_on(table)?;
     Ok(table)

@@ -1,12 +1,18 @@
 //! What histories and type 2 dimensions have in common.
 
 use super::scale::Scale;
+use super::surrogate::SurrogateKeys;
 use super::versions::Versions;
 use super::{ColumnNames, expression};
-use crate::catalog::definitions::Options;
+use crate::catalog::definitions::{Definition, Options};
 use crate::error::{Error, Result};
 use crate::options::names;
+use crate::pg::backend::identity;
+use crate::pg::transaction::lock::LockMode;
+use crate::pg::transaction::snapshot::{self, SnapshotKind};
+use crate::refresh;
 use crate::rows::hash::HASHED_COLUMNS;
+use crate::rows::workspace;
 use crate::sql::{Sql, Type, sql};
 
 /// The columns that are added to those of the source.
@@ -82,4 +88,35 @@ pub fn shown_key<'a>(parts: impl Iterator<Item = (&'a str, &'a Sql)>) -> Sql {
     let label = Sql::literal(&format!("({})=(", names.join(", ")));
     let values = values.into_iter().map(|value| sql!("coalesce(CAST({value} AS text), 'NULL')", value));
     sql!("concat({label}, {values}, ')')", label, values = Sql::join(values, ", ', ', "))
+}
+
+/// Claims the surrogate keys that a table has been given without claims, as by 0.1.0. Tells whether the table needs
+/// claims from now on and did not before.
+pub fn claim_stored_keys(definition: &Definition) -> Result<bool> {
+    let Some(versions) = Versions::of(&definition.options)? else { return Ok(false) };
+    if definition.options.find("claims_keys").is_some() {
+        return Ok(false);
+    }
+    let [version_sk, durable_sk, valid_from, ..] = Added::of(&definition.options)?.names.map(|name| Sql::name(&name));
+    let table = definition.table;
+    let columns: Vec<(Sql, Type)> =
+        table.columns().iter().map(|column| (Sql::name(&column.name), column.declared_type())).collect();
+    let typed = |name: &Sql| columns.iter().find(|(own, _)| own == name).map(|(own, of)| (own.clone(), of));
+    let entity: Option<Vec<_>> = versions.key.iter().map(typed).collect();
+    let (Some(entity), Some(start), Some(_), Some(_)) =
+        (entity, typed(&valid_from), typed(&durable_sk), typed(&version_sk))
+    else {
+        return Ok(false);
+    };
+    let keys = SurrogateKeys::new(definition.id, entity, start);
+    if !keys.need_claims() {
+        return Ok(false);
+    }
+    table.lock(LockMode::RowExclusive);
+    let query = keys.claim_stored(&sql!("{name}", name = table.name()?), &durable_sk, &version_sk);
+    let run = || {
+        snapshot::with(SnapshotKind::Latest, || workspace::with(None, |workspace| workspace.query(&query).map(drop)))
+    };
+    refresh::as_owner(definition, || identity::unforced_on(table, run))?;
+    Ok(true)
 }

@@ -127,3 +127,82 @@ def test_a_shared_key_that_is_stored_stays_and_is_reported(db):
     db.refresh("kept")
     assert db.rows("SELECT count(DISTINCT durable_sk), count(DISTINCT version_sk) FROM kept") == [(1, 4)]
     assert db.column("SELECT problem FROM freshet.check_history('kept')") == ["shared_key"] * 2
+
+
+def keys_of(db, site):
+    return set(db.column(f"SELECT unnest(ARRAY[durable_sk, version_sk]) FROM kept WHERE site = '{site}'"))
+
+
+def test_a_late_event_takes_no_surrogate_key_from_another_entity(db, bins):
+    create = bins("text")
+    db.execute(f"INSERT INTO src VALUES ('east-2', '7', '2021-01-05'); {create}")
+    first = keys_of(db, "east-2")
+    db.execute("INSERT INTO src VALUES ('east', '2-7', '2021-01-01')")
+    db.refresh("kept")
+    second = keys_of(db, "east")
+    db.execute("SELECT freshet.refresh('kept', rebuild => true)")
+    db.execute(f"{create[:-1]}, valid_to_current => 'infinity', or_replace => true)")
+    assert (keys_of(db, "east-2"), keys_of(db, "east")) == (first, second)
+    assert_own_keys(db, 2)
+
+
+@pytest.mark.parametrize("is_there_before", [False, True])
+def test_the_surrogate_keys_of_an_erased_entity_pass_to_no_other(db, bins, is_there_before):
+    db.execute(bins("text"))
+    second = "INSERT INTO src VALUES ('east', '2-7', '2021-01-01') ON CONFLICT DO NOTHING"
+    db.execute("INSERT INTO src VALUES ('east-2', '7', '2021-01-01')")
+    db.refresh("kept")
+    erased = keys_of(db, "east-2")
+    if is_there_before:
+        db.execute(second)
+        db.refresh("kept")
+    db.execute("DELETE FROM src WHERE site = 'east-2'")
+    db.refresh("kept")
+    if keys_of(db, "east-2"):
+        db.execute("DELETE FROM kept WHERE site = 'east-2'")
+    db.execute(second)
+    db.refresh("kept")
+    assert len(keys_of(db, "east") - erased) == 2
+
+
+@pytest.mark.parametrize(
+    ("of", "events"), [("text", ["('a-b', 'c')", "('a', 'b-c')"]), ("int", ["('a-', 1)", "('a', -1)"])]
+)
+def test_a_version_keeps_its_surrogate_key_when_a_like_one_arrives(db, of, events):
+    db.execute(f"""CREATE TABLE src (site text, at {of}); INSERT INTO src VALUES {events[0]};
+        SELECT freshet.create_dimension('kept', 'src', '{{site}}', '{{at}}', target_lag => 'manual')""")
+    first = db.rows("TABLE kept")
+    db.execute(f"INSERT INTO src VALUES {events[1]}")
+    db.refresh("kept")
+    assert db.rows("SELECT * FROM kept WHERE site <> 'a'") == first
+    assert_own_keys(db, 2)
+
+
+def test_keys_that_were_stored_without_claims_stay_with_their_entities(db, bins):
+    create = bins("text")
+    db.execute(f"INSERT INTO src VALUES ('east-2', '7', '2021-01-05'); {create}")
+    first = keys_of(db, "east-2")
+    # This is the catalog that 0.1.0 leaves.
+    db.execute("""ALTER TABLE freshet.key_claims DISABLE TRIGGER guard;
+        ALTER TABLE freshet.definitions DISABLE TRIGGER guard;
+        DELETE FROM freshet.key_claims;
+        UPDATE freshet.definitions SET options = array_remove(options, 'claims_keys=true')""")
+    db.execute("INSERT INTO src VALUES ('east', '2-7', '2021-01-01')")
+    db.execute(f"{create[:-1]}, or_replace => true)")
+    db.refresh("kept")
+    assert keys_of(db, "east-2") == first
+    assert_own_keys(db, 2)
+
+
+def test_claims_are_for_the_owner_and_go_with_the_table(db, bins):
+    create = bins("text")
+    db.execute(f"INSERT INTO src VALUES ('east-2', '7', '2021-01-05'); {create}")
+    number = db.value("SELECT id FROM freshet.definitions")
+    db.execute("SET ROLE pg_monitor")
+    with refused("42501"):
+        db.execute(f"SELECT freshet.claim_key({number}, 'a', 'b')")
+    db.execute("RESET ROLE")
+    assert db.value(f"SELECT freshet.claim_key({number}, 'a', 'b')")
+    assert db.value("SELECT count(*) FROM freshet.key_claims") == 1
+    db.execute("DROP TABLE kept")
+    assert db.value("SELECT count(*) FROM freshet.key_claims") == 0

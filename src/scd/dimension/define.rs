@@ -1,13 +1,14 @@
 //! A dimension is a dynamic table whose query is written here from its arguments.
 
 use super::events::Events;
-use crate::catalog::definitions::{self, Options, TableKind};
+use crate::catalog;
+use crate::catalog::definitions::{self, Definition, Options, TableKind};
 use crate::dynamic::NewDynamicTable;
 use crate::error::{Error, Result};
 use crate::options::{Initialize, RefreshMode, TargetLag};
 use crate::pg::relation::Relation;
 use crate::query::Statement;
-use crate::scd::type2::{Added, columns_named};
+use crate::scd::type2::{Added, claim_stored_keys, columns_named};
 use crate::scd::version_index::VersionIndex;
 use crate::scd::{ColumnNames, expression, source};
 use crate::sql::{QualifiedName, Sql, Type, sql};
@@ -36,7 +37,14 @@ fn invalid<T>(option: &'static str, value: impl ToString, valid: &str) -> Result
 }
 
 /// The dynamic table that the dimension is, and the index that it gets once it is filled.
-pub fn define(asked: Dimension) -> Result<(NewDynamicTable, DimensionIndex)> {
+pub fn define(asked: Dimension, old: Option<&Definition>) -> Result<(NewDynamicTable, DimensionIndex)> {
+    let id = match old {
+        Some(old) => {
+            claim_stored_keys(old)?;
+            old.id
+        }
+        None => catalog::next_id()?,
+    };
     let events = asked.events()?;
     let mut searched = names(&events, &events.key);
     let (query, options) = match asked.scd_type {
@@ -44,15 +52,17 @@ pub fn define(asked: Dimension) -> Result<(NewDynamicTable, DimensionIndex)> {
         2 => {
             let added = Added::new(&asked.column_names, asked.valid_to_current.as_deref())?;
             added.refuse_clash(CHANGELOG, names(&events, &events.shown()).iter())?;
-            let options = added.to_options(&searched);
+            let keys = events.surrogate_keys(id);
+            let options = added.to_options(&searched).with("claims_keys", keys.need_claims().then_some(true));
             searched.push(added.valid_from().clone());
-            (events.versions(&asked.tracked(&events)?, &added), options)
+            (events.versions(&asked.tracked(&events)?, &added, &keys), options)
         }
         other => return invalid("scd_type", other, "1, 2"),
     };
     let table = NewDynamicTable {
         name: asked.name,
         kind: TableKind::Dimension,
+        id: Some(id),
         options,
         query: query.to_string(),
         target_lag: asked.target_lag,

@@ -4,8 +4,7 @@
 //! It casts no event's value, since the changelog's columns may widen.
 
 use crate::query::OutputColumn;
-use crate::scd::scale::Scale;
-use crate::scd::surrogate;
+use crate::scd::surrogate::SurrogateKeys;
 use crate::scd::type2::{Added, fingerprint, shown_key};
 use crate::sql::{Sql, sql};
 
@@ -59,18 +58,12 @@ impl Events {
     }
 
     /// Type 2: a version is a run of states with the same tracked values, and has the values of the last.
-    pub fn versions(&self, tracked: &[usize], added: &Added) -> Sql {
+    pub fn versions(&self, tracked: &[usize], added: &Added, keys: &SurrogateKeys) -> Sql {
         let [version_sk, durable_sk, valid_from, valid_to, is_current] = added.names.each_ref().map(|it| Sql::name(it));
 
         let of = &self.columns[self.sequence[0]].of;
         // `coalesce` drops a domain, which might refuse the NULL.
         let until = added.valid_to(of, &sql!("since"), sql!("coalesce(next_moment, NULL)"));
-        let key: Vec<Sql> = self.key.iter().copied().map(alias).collect();
-        let version = [&key[..], &[sql!("since")]].concat();
-        let latecomers = self.latecomers();
-        let is_latecomer = latecomers.as_ref().map(|_| sql!("is_latecomer"));
-        let is_version_taken = is_latecomer.clone().into_iter().chain(self.is_version_taken(&version));
-        let is_version_taken = is_version_taken.reduce(|one, other| sql!("{one} OR {other}", one, other));
         sql!(
             "{states}, marked AS (
   SELECT *, CASE WHEN deleted THEN ''::bytea ELSE {mark} END AS mark FROM states
@@ -84,10 +77,9 @@ impl Events {
 SELECT {list},
   {version_key} AS {version_sk}, {durable_key} AS {durable_sk},
   since AS {valid_from}, {until} AS {valid_to}, next_moment IS NULL AS {is_current}
-FROM runs{latecomers} WHERE ends",
-            version_key = surrogate::spare_if(is_version_taken.as_ref(), &version),
-            durable_key = surrogate::spare_if(is_latecomer.as_ref(), &key),
-            latecomers = latecomers.unwrap_or_default(),
+FROM runs WHERE ends",
+            version_key = keys.version_key(),
+            durable_key = keys.durable_key(),
             states = self.states(sql!("next_moment IS DISTINCT FROM {it}", it = alias(self.sequence[0]))),
             mark = fingerprint(tracked.iter().copied().map(alias)),
             key = aliases(&self.key),
@@ -102,45 +94,10 @@ FROM runs{latecomers} WHERE ends",
         )
     }
 
-    /// A join that marks each entity whose usual surrogate key belongs to one with an earlier first event.
-    fn latecomers(&self) -> Option<Sql> {
-        let typed: Vec<_> = self.key.iter().map(|&index| (alias(index), &self.columns[index].of)).collect();
-        let may_be_shared = surrogate::may_be_shared(&typed)?;
-        let same_key = self.key.iter().map(|&index| {
-            let equals = self.columns[index].of.equals.clone().unwrap_or(sql!("="));
-            sql!("{part} {equals} late{index}", part = alias(index), equals, index)
-        });
-        let renamed = self.key.iter().map(|&index| sql!("{part} AS late{index}", part = alias(index), index));
-        Some(sql!(
-            " LEFT JOIN (
-  SELECT {renamed}, true AS is_latecomer FROM (
-    SELECT {key}, row_number() OVER (PARTITION BY freshet.surrogate_key({key}) ORDER BY {moment}, {key}) AS place FROM (
-      SELECT {key}, {moment}, lag({moment}) OVER (PARTITION BY {key} ORDER BY {moment}) AS earlier
-      FROM events WHERE {may_be_shared}
-    ) AS moments WHERE earlier IS NULL
-  ) AS entities WHERE place > 1
-) AS latecomers ON {same_key}",
-            renamed = Sql::list(renamed),
-            key = aliases(&self.key),
-            moment = alias(self.sequence[0]),
-            may_be_shared,
-            same_key = Sql::all(same_key)
-        ))
-    }
-
-    /// A condition for a version whose usual key could be that of another entity's version, as with the key and
-    /// start `('a-b', 'c')` and `('a', 'b-c')`. A time has a fixed form, so it cannot pass for part of a key.
-    fn is_version_taken(&self, version: &[Sql]) -> Option<Sql> {
-        let last_part = alias(*self.key.last()?);
-        match Scale::of(&self.columns[self.sequence[0]].of) {
-            Scale::Time(_) => None,
-            Scale::Number => Some(sql!("CAST({last_part} AS text) COLLATE \"C\" LIKE '%-'", last_part)),
-            Scale::Text | Scale::Other => Some(sql!(
-                "row_number() OVER (PARTITION BY {usual} ORDER BY {version}) > 1",
-                usual = surrogate::usual(version),
-                version = Sql::list(version)
-            )),
-        }
+    /// The surrogate keys of a row of `runs`.
+    pub fn surrogate_keys(&self, id: i32) -> SurrogateKeys<'_> {
+        let entity = self.key.iter().map(|&index| (alias(index), &self.columns[index].of)).collect();
+        SurrogateKeys::new(id, entity, (sql!("since"), &self.columns[self.sequence[0]].of))
     }
 
     fn outputs(&self) -> Sql {

@@ -1,6 +1,5 @@
 //! Histories: every committed state of a table's rows, read from its change log.
 
-mod clashes;
 mod define;
 mod maintain;
 mod queries;

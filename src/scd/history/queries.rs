@@ -3,7 +3,7 @@
 //! A *state* is what one transaction left of one key: a row if it is `live`, else nothing. It `replaces`
 //! a row if the transaction took one away.
 
-use crate::scd::surrogate;
+use crate::scd::surrogate::SurrogateKeys;
 use crate::scd::type2::{Added, fingerprint, shown_key};
 use crate::sql::{Sql, Type, sql};
 
@@ -32,6 +32,7 @@ pub struct Field {
 }
 
 pub struct Queries {
+    pub id: i32,
     pub table: Sql,
     pub fields: Vec<Field>,
     /// Indexes into `fields`.
@@ -50,6 +51,10 @@ impl Queries {
 
     pub fn key_fields(&self) -> impl Iterator<Item = &Field> {
         self.key.iter().map(|&index| &self.fields[index])
+    }
+
+    pub fn key_parts(&self, rows: Sql) -> Vec<Sql> {
+        self.key_fields().map(|field| sql!("{rows}.{alias}", rows, alias = field.alias)).collect()
     }
 
     pub fn keys(&self) -> Sql {
@@ -232,11 +237,10 @@ impl Queries {
 
     /// The history's columns for a row of `runs`. `kept` gives what its version holds, unless that `is_new`.
     fn row(&self, is_new: Sql, kept: impl Fn(&Field) -> Sql) -> Sql {
-        let key = self.key_parts(sql!("runs"));
-        let is_latecomer = self.is_latecomer();
-        let surrogate = |field, parts: &[Sql]| {
-            sql!("coalesce({kept}, {new})", kept = kept(field), new = surrogate::spare_if(is_latecomer.as_ref(), parts))
-        };
+        let entity = self.key_parts(sql!("runs")).into_iter().zip(self.key_fields().map(|field| &field.of));
+        let moment = Type::timestamptz();
+        let keys = SurrogateKeys::new(self.id, entity.collect(), (sql!("since"), &moment));
+        let surrogate = |field, new: Sql| sql!("coalesce({kept}, {new})", kept = kept(field), new);
         Sql::list(self.fields.iter().map(|field| {
             let value = match field.part {
                 Part::Followed { .. } => sql!("runs.{alias}", alias = field.alias),
@@ -248,8 +252,8 @@ impl Queries {
                         kept = kept(field)
                     )
                 }),
-                Part::VersionKey => surrogate(field, &[&key[..], &[sql!("since")]].concat()),
-                Part::DurableKey => surrogate(field, &key),
+                Part::VersionKey => surrogate(field, keys.version_key()),
+                Part::DurableKey => surrogate(field, keys.durable_key()),
                 Part::ValidFrom => sql!("since"),
                 Part::ValidTo => self.added.valid_to(&field.of, &sql!("since"), sql!("until")),
                 Part::IsCurrent => sql!("until IS NULL"),

@@ -3,21 +3,23 @@
 use super::queries::{Part, Queries};
 use super::shape::HistoryShape;
 use crate::capture::{Log, Unread};
-use crate::catalog::definitions::Definition;
+use crate::catalog::definitions::{self, Definition};
 use crate::catalog::own_changes;
 use crate::catalog::readers::Subscription;
 use crate::delta::Edit;
 use crate::error::{Error, Result};
 use crate::frontier::{Frontier, Position, Snapshot, Xid};
+use crate::pg::backend::identity;
 use crate::pg::backend::time::Timestamp;
-use crate::pg::backend::{identity, spi};
 use crate::pg::relation::{Column, Relation};
+use crate::pg::transaction::lock::LockMode;
 use crate::rows::row_set::RowSet;
 use crate::rows::table::Table;
 use crate::rows::workspace::{self, Workspace};
 use crate::rows::writer::RowCounts;
 use crate::scd::interference;
 use crate::scd::raw::commits::NetByCommit;
+use crate::scd::type2::claim_stored_keys;
 use crate::sql::{Sql, sql};
 use crate::{catalog, refresh};
 
@@ -44,7 +46,7 @@ pub fn replay(definition: &Definition, subscription: &Subscription, frontier: &F
         return Ok(Replayed { skipped: Some(skipped), ..Replayed::default() });
     }
     let shape = HistoryShape::of(&definition.options)?;
-    let queries = refresh::as_owner(definition, || shape.queries(definition.table, &columns))?;
+    let queries = refresh::as_owner(definition, || shape.queries(definition, &columns))?;
     let column = |name: &String| columns.iter().find(|it| it.name == *name);
     let (read, aliased): (Vec<Column>, Vec<Column>) = (queries.followed())
         .filter_map(|field| column(&field.name).map(|it| (it.clone(), it.named(field.alias.as_str()))))
@@ -115,7 +117,7 @@ pub enum ComparedRows {
 pub fn compare(definition: &Definition, source: Relation, moment: Timestamp, seen: ComparedRows) -> Result<RowCounts> {
     let shape = HistoryShape::of(&definition.options)?;
     let moment = moment.to_sql();
-    let queries = refresh::as_owner(definition, || shape.queries(definition.table, &source.stored_columns()))?;
+    let queries = refresh::as_owner(definition, || shape.queries(definition, &source.stored_columns()))?;
     let rows = queries.source_rows(&sql!("{name}", name = shape.source));
     run(definition, &queries, |mut recorder| {
         match seen {
@@ -133,6 +135,13 @@ pub fn compare(definition: &Definition, source: Relation, moment: Timestamp, see
 
 fn run<T>(definition: &Definition, queries: &Queries, work: impl Fn(Recorder) -> Result<T>) -> Result<T> {
     let table = definition.table;
+    // Only a transaction that is writing the table makes claims.
+    table.lock(LockMode::RowExclusive);
+    if claim_stored_keys(definition)? {
+        let mut stored = definitions::get(table)?;
+        stored.options = stored.options.with("claims_keys", [true]);
+        stored.save()?;
+    }
     let steps = || workspace::with(None, |workspace| work(Recorder { table, queries, workspace }));
     let tuned = || identity::with_settings(&TUNING, steps);
     let as_owner = || refresh::as_owner(definition, || identity::unforced_on(table, tuned));
@@ -170,18 +179,12 @@ impl Recorder<'_, '_> {
     /// Writes the versions for the states that are lined up.
     fn record(&mut self) -> Result<RowCounts> {
         let queries = self.queries;
-        if let Some(may_be_shared) = queries.may_be_shared() {
-            self.find_latecomers(&queries.contenders(&may_be_shared))?;
-        }
         self.replace(&self.workspace.query(&queries.open())?, &queries.versions())
     }
 
     /// Writes the first version of each row in `present`.
     fn fill(&mut self, moment: &Sql) -> Result<RowCounts> {
         let queries = self.queries;
-        if let Some(may_be_shared) = queries.may_be_shared() {
-            self.find_latecomers(&queries.first_contenders(&may_be_shared))?;
-        }
         let no_rows = self.open()?.no_rows();
         self.replace(&no_rows, &queries.first_versions(moment))
     }
@@ -191,27 +194,6 @@ impl Recorder<'_, '_> {
         let queries = self.queries;
         self.line_up(&queries.logged_states())?;
         self.replace(&self.workspace.query(&queries.open())?, &queries.overwritten())
-    }
-
-    fn find_latecomers(&mut self, contenders: &Sql) -> Result<()> {
-        self.keep("contenders", contenders)?;
-        if self.finds(&sql!("SELECT FROM contenders WHERE durable_sk IS NULL LIMIT 1"))? {
-            self.index_durable_keys()?;
-        }
-        self.keep("latecomers", &self.queries.latecomers())
-    }
-
-    /// A new key looks for its surrogate key among the stored ones.
-    fn index_durable_keys(&self) -> Result<()> {
-        let [_, column, ..] = &self.queries.added.names;
-        if self.table.indexes().iter().any(|index| index.columns[0].as_ref() == Some(column)) {
-            return Ok(());
-        }
-        spi::execute(&sql!(
-            "CREATE INDEX ON {table} ({column})",
-            table = self.queries.table,
-            column = Sql::name(column)
-        ))
     }
 
     fn replace(&mut self, old: &RowSet, versions: &Sql) -> Result<RowCounts> {

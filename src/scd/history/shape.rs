@@ -1,7 +1,7 @@
 //! What a history was asked for, and the columns that its table needs for that.
 
 use super::queries::{Field, Part, Queries};
-use crate::catalog::definitions::Options;
+use crate::catalog::definitions::{Definition, Options};
 use crate::catalog::system_catalogs;
 use crate::error::Result;
 use crate::frontier::{Era, Xid};
@@ -84,7 +84,8 @@ impl HistoryShape {
     }
 
     /// The queries that record these columns of the source. Needs the settings that they will run with.
-    pub fn queries(&self, table: Relation, followed: &[Column]) -> Result<Queries> {
+    pub fn queries(&self, definition: &Definition, followed: &[Column]) -> Result<Queries> {
+        let table = definition.table;
         const ADDED: [Part; 5] = [Part::VersionKey, Part::DurableKey, Part::ValidFrom, Part::ValidTo, Part::IsCurrent];
         let part = |name: &String| match self.added.names.iter().position(|it| it == name) {
             Some(index) => ADDED[index],
@@ -106,6 +107,7 @@ impl HistoryShape {
             return Err(broken(table, format!("its column {name} is gone from it or from its source")));
         }
         Ok(Queries {
+            id: definition.id,
             table: sql!("{name}", name = table.name()?),
             key: self.key.iter().filter_map(position).collect(),
             added: self.added.clone(),
