@@ -2,7 +2,8 @@
 
 use super::arguments::{call, defining_call, lag, required_name, required_relation, required_text};
 use super::raw::call::{Call, Record};
-use crate::catalog::definitions::{Options, TableKind};
+use crate::catalog::builder_options::Options;
+use crate::catalog::definitions::TableKind;
 use crate::dynamic::{self, NewDynamicTable};
 use crate::options::{Choice, Initialize, RefreshMode};
 use crate::pg::ffi::text;

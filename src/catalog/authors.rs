@@ -4,12 +4,13 @@
 //! if a superuser has vouched for it: by defining it, or by naming it in `ALTER ... OWNER TO`. A restore that keeps
 //! owners gives that command for every object, so it needs no record in the dump.
 
-use super::{query, update, version};
+use super::statements::{query, update};
+use super::version;
 use crate::error::{Error, Result};
 use crate::pg::backend::{identity, session};
 use crate::pg::relation::{Relation, invalidation};
 
-/// Takes the present owner for the author of a table, a stream or a task's anchor.
+/// Records the present owner as the author of a table, a stream or a task's anchor.
 pub fn note(object: Relation) -> Result<()> {
     forget(object)?;
     update(
@@ -32,13 +33,15 @@ pub fn check(object: Relation, described: impl FnOnce() -> String) -> Result<()>
     if version::check().is_err() {
         return Ok(());
     }
-    match query("SELECT remedy FROM freshet.unvouched WHERE object = $1", &[&object], |row| row.get("remedy"))?.pop() {
+    let mut remedies =
+        query("SELECT remedy FROM freshet.unvouched WHERE object = $1", &[&object], |row| row.get("remedy"))?;
+    match remedies.pop() {
         Some(remedy) => Err(Error::Unvouched { object: described(), remedy }),
         None => Ok(()),
     }
 }
 
-/// For the `ddl_command_end` event of a command that sets an owner. A restore does that before it loads freshet's
+/// Handles the `ddl_command_end` event of a command that sets an owner. A restore sets owners before it loads freshet's
 /// tables, so any relation may then turn out to be freshet's.
 pub fn after_owner_set() -> Result<()> {
     if identity::is_restricted() {
@@ -57,7 +60,7 @@ pub fn after_owner_set() -> Result<()> {
     )?;
     for object in objects {
         note(object)?;
-        // PostgreSQL announces nothing if the owner stays the same.
+        // PostgreSQL invalidates nothing if the owner stays the same.
         invalidation::invalidate(object);
     }
     Ok(())

@@ -2,9 +2,12 @@
 //!
 //! A row changes only under the table's refresh lock, or under a lock that keeps refreshes out.
 
+use super::builder_options::Options;
+use super::installation::table;
 use super::raw::by_key::{self, ColumnValue};
 use super::refreshes::Starter;
-use super::{formats, latest, query, rows_with, table, update};
+use super::statements::{latest, query, rows_with, update};
+use super::{formats, key_claims, option_pairs};
 use crate::error::{Error, Result};
 use crate::options::{Choice, RefreshMode, TargetLag, choice};
 use crate::pg::backend::spi::{self, Row};
@@ -16,55 +19,24 @@ use std::time::Duration;
 choice!(TableKind for "kind" { Query = "query", Snapshot = "snapshot", History = "history", Dimension = "dimension" });
 
 impl TableKind {
-    /// Whether its rows are a record of the past, which no query can give again.
+    /// Whether the rows of such a table are a record of the past, which no query can give again.
     pub fn keeps_history(self) -> bool {
         matches!(self, Self::Snapshot | Self::History)
     }
 }
 
-/// What a builder was asked for, each as `name=value`. A name repeats for a list.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Options(Vec<String>);
-
-impl Options {
-    pub fn with(mut self, name: &str, values: impl IntoIterator<Item = impl std::fmt::Display>) -> Self {
-        self.0.extend(values.into_iter().map(|value| format!("{name}={value}")));
-        self
-    }
-
-    /// With each value of this name replaced, in its place.
-    pub fn map(mut self, name: &str, replace: impl Fn(&str) -> Result<String>) -> Result<Self> {
-        for option in &mut self.0 {
-            if let Some(value) = option.strip_prefix(name).and_then(|rest| rest.strip_prefix('=')) {
-                *option = format!("{name}={}", replace(value)?);
-            }
-        }
-        Ok(self)
-    }
-
-    pub fn all(&self, name: &str) -> Vec<String> {
-        self.0.iter().filter_map(|it| it.strip_prefix(name)?.strip_prefix('=')).map(String::from).collect()
-    }
-
-    pub fn find(&self, name: &str) -> Option<String> {
-        self.all(name).pop()
-    }
-
-    pub fn get(&self, name: &str) -> Result<String> {
-        self.find(name).ok_or_else(|| Error::internal(format!("the catalog lacks the option {name}")))
-    }
-}
-
+/// A row of `freshet.definitions`.
 #[derive(Clone, Debug)]
 pub struct Definition {
     pub table: Relation,
     pub id: i32,
     pub kind: TableKind,
     pub options: Options,
-    /// As it was given.
+    /// The query as the user gave it.
     pub query: String,
-    /// Fully qualified. For a snapshot or a history, the query for its source's rows.
+    /// The query with every name qualified. For a snapshot or a history, this gives the source's rows.
     pub sql: Sql,
+    /// The settings that the query runs with, each as `name=value`.
     pub settings: Vec<String>,
     pub target_lag: TargetLag,
     pub requested_mode: RefreshMode,
@@ -78,13 +50,13 @@ pub struct Definition {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct CompiledInfo {
     pub fingerprint: Option<String>,
-    /// `None` if it is refreshed incrementally.
+    /// Why each refresh is full, or `None` if the table is refreshed incrementally.
     pub full_reason: Option<String>,
     /// Whether empty logs mean that the table is current.
     pub is_captured: bool,
     /// Whether rows come and go as time passes.
     pub reads_clock: bool,
-    /// The columns of its plan for which the stores provide for NULLs.
+    /// The columns of the plan in which the stores allow for NULLs.
     pub nullable: Vec<String>,
     /// [`formats::STATE`] of the release that made the stores.
     pub state_format: i32,
@@ -104,20 +76,31 @@ pub struct Progress {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct FailureState {
     pub broken: bool,
-    /// In a row.
+    /// How many refreshes in a row have failed.
     pub failures: i32,
     pub last_error: Option<String>,
     /// When the scheduler is to try next, whatever the lag.
     pub retry_at: Option<Timestamp>,
 }
 
+fn read_options(kind: TableKind, pairs: &[String]) -> Result<Options> {
+    Ok(match kind {
+        TableKind::Query => Options::None,
+        TableKind::Dimension if pairs.is_empty() => Options::None,
+        TableKind::Dimension => Options::Dimension(option_pairs::read(pairs)?),
+        TableKind::Snapshot => Options::Snapshot(option_pairs::read(pairs)?),
+        TableKind::History => Options::History(option_pairs::read(pairs)?),
+    })
+}
+
 fn definition(row: &Row) -> Result<Definition> {
+    let kind = TableKind::parse(&row.get::<String>("kind")?)?;
     let lag: Option<Duration> = row.get("lag")?;
     Ok(Definition {
         table: row.get("name")?,
         id: row.get("id")?,
-        kind: TableKind::parse(&row.get::<String>("kind")?)?,
-        options: Options(row.get("options")?),
+        kind,
+        options: read_options(kind, &row.get::<Vec<String>>("options")?)?,
         query: row.get("query")?,
         sql: Sql::trusted(row.get("sql")?),
         settings: row.get("settings")?,
@@ -152,15 +135,17 @@ pub fn find(table: Relation) -> Result<Option<Definition>> {
 }
 
 pub fn exists(table: Relation) -> Result<bool> {
-    Ok(!latest(|| rows_with("definitions", ("name", &table), |_| Ok(())))?.is_empty())
+    let rows = latest(|| rows_with("definitions", ("name", &table), |_| Ok(())))?;
+    Ok(!rows.is_empty())
 }
 
-/// As the active snapshot sees it.
+/// The definition as the active snapshot sees it.
 pub fn visible(table: Relation) -> Result<Option<Definition>> {
     Ok(rows_with("definitions", ("name", &table), definition)?.pop())
 }
 
 pub fn get(table: Relation) -> Result<Definition> {
+    // A table that has been dropped gets its own error.
     table.name()?;
     find(table)?.ok_or_else(|| Error::NotDynamicTable(table.to_string()))
 }
@@ -173,15 +158,17 @@ pub fn all() -> Result<Vec<Definition>> {
     query("SELECT * FROM freshet.definitions", &[], definition)
 }
 
-/// Whether any table has a lag to keep. Safe on the write path.
+/// Whether any table has a lag to keep. A writer may call this, since it neither waits nor takes a predicate lock.
 pub fn any_has_lag() -> Result<bool> {
-    Ok(spi::scan(relation()?, |row| row.get::<Option<Duration>>("lag"))?.iter().any(Option::is_some))
+    let lags: Vec<Option<Duration>> = spi::scan(relation()?, |row| row.get("lag"))?;
+    Ok(lags.iter().any(Option::is_some))
 }
 
-/// The tables that never fall back to a full refresh for cost. Safe on the write path.
+/// The tables that never fall back to a full refresh for cost. A writer may call this too.
 pub fn incremental_only() -> Result<Vec<Relation>> {
     let modes = spi::scan(relation()?, |row| Ok((row.get("name")?, row.get::<String>("requested_mode")?)))?;
-    Ok(modes.into_iter().filter(|(_, mode)| mode == RefreshMode::Incremental.word()).map(|(table, _)| table).collect())
+    let incremental = modes.into_iter().filter(|(_, mode)| mode == RefreshMode::Incremental.word());
+    Ok(incremental.map(|(table, _)| table).collect())
 }
 
 /// The catalog table, which is invalidated whenever the schedule may have changed.
@@ -191,7 +178,7 @@ pub fn relation() -> Result<Relation> {
 
 pub fn delete(table: Relation) -> Result<()> {
     invalidation::invalidate(relation()?);
-    super::key_claims::forget(table)?;
+    key_claims::forget(table)?;
     update("DELETE FROM freshet.definitions WHERE name = $1", &[&table])
 }
 
@@ -210,7 +197,10 @@ impl Definition {
     }
 
     pub fn save(&self) -> Result<()> {
-        let (mode, lag) = (self.requested_mode.word().to_string(), self.target_lag.text().to_string());
+        let kind = self.kind.word().to_string();
+        let mode = self.requested_mode.word().to_string();
+        let lag = self.target_lag.text().to_string();
+        let options = option_pairs::write(&self.options)?;
         update(
             "INSERT INTO freshet.definitions (name, id, query, sql, settings, target_lag, lag, requested_mode, suspended,
                  fingerprint, full_reason, is_captured, reads_clock, immutable_where, kind, options, nullable,
@@ -223,7 +213,7 @@ impl Definition {
             &[
                 &self.table, &self.id, &self.query, &self.sql.to_string(), &self.settings, &lag, &self.target_lag.duration(),
                 &mode, &self.suspended, &self.built.fingerprint, &self.built.full_reason, &self.built.is_captured,
-                &self.built.reads_clock, &self.immutable_where, &self.kind.word().to_string(), &self.options.0,
+                &self.built.reads_clock, &self.immutable_where, &kind, &options,
                 &self.built.nullable, &self.built.state_format, &formats::OPTIONS,
             ],
         )?;
@@ -231,7 +221,7 @@ impl Definition {
         self.write_progress()
     }
 
-    /// Writes nothing if there is no news.
+    /// Stores the progress, unless it is the same as before.
     pub fn set_progress(&mut self, progress: Progress) -> Result<()> {
         let before = std::mem::replace(&mut self.progress, progress);
         if before.failure_state != self.progress.failure_state {
@@ -243,12 +233,8 @@ impl Definition {
     }
 
     fn write_progress(&self) -> Result<()> {
-        let Progress {
-            data_timestamp,
-            clock,
-            stores_behind,
-            failure_state: FailureState { broken, failures, last_error, retry_at },
-        } = &self.progress;
+        let Progress { data_timestamp, clock, stores_behind, failure_state } = &self.progress;
+        let FailureState { broken, failures, last_error, retry_at } = failure_state;
         let fields: [ColumnValue; _] = [
             ("data_timestamp", data_timestamp),
             ("clock", clock),
@@ -258,6 +244,7 @@ impl Definition {
             ("last_error", last_error),
             ("retry_at", retry_at),
         ];
-        latest(|| by_key::update(relation()?, ("name", &self.table), &fields).map(drop))
+        latest(|| by_key::update(relation()?, ("name", &self.table), &fields))?;
+        Ok(())
     }
 }

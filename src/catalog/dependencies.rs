@@ -1,16 +1,18 @@
-//! What each query reads.
+//! The relations that each query reads, and the sources that were dropped and may come back.
 
 use super::definitions::{self, Definition};
+use super::installation::table;
 use super::refreshes::Starter;
-use super::{latest, query, row_security, rows_with, table, update};
+use super::statements::{latest, query, rows_with, update};
+use super::{logs, row_security};
 use crate::error::Result;
-use crate::pg::backend::spi;
+use crate::pg::backend::spi::{self, Row};
 use crate::pg::relation::Relation;
 use crate::pg::relation::dropped::Dropped;
 use crate::sql::QualifiedName;
 use std::collections::BTreeSet;
 
-/// The reader has then lost no source.
+/// Records all that the reader reads now. The reader then waits for no lost source.
 pub fn set(reader: Relation, sources: Vec<Relation>) -> Result<()> {
     forget_lost(reader)?;
     update("DELETE FROM freshet.dependencies WHERE reader = $1", &[&reader])?;
@@ -30,10 +32,10 @@ pub fn readers_of(sources: &Vec<Relation>) -> Result<Vec<(Relation, Relation)>> 
     )
 }
 
-/// The relations that anything reads. Neither waits nor takes part in serializability.
+/// The relations that anything reads. This neither waits nor takes a predicate lock.
 pub fn all_sources() -> Result<Vec<Relation>> {
     let mut sources = spi::scan(table("dependencies")?, |row| row.get("source"))?;
-    sources.extend(super::logs::all()?.iter().map(|log| log.source));
+    sources.extend(logs::all()?.iter().map(|log| log.source));
     Ok(sources)
 }
 
@@ -46,26 +48,28 @@ pub fn note_lost(source: &Dropped) -> Result<()> {
     )
 }
 
+fn lost_name(row: &Row) -> Result<QualifiedName> {
+    Ok(QualifiedName { schema: row.get("schema")?, name: row.get("name")? })
+}
+
 /// The name of each source that the reader has lost, with the columns that it had.
 pub fn lost_columns(reader: Relation) -> Result<Vec<(QualifiedName, Vec<String>)>> {
-    query("SELECT * FROM freshet.lost_sources WHERE reader = $1 AND columns <> '{}'", &[&reader], |row| {
-        Ok((QualifiedName::new(&row.get::<String>("schema")?, row.get::<String>("name")?), row.get("columns")?))
-    })
+    let sql = "SELECT * FROM freshet.lost_sources WHERE reader = $1 AND columns <> '{}'";
+    query(sql, &[&reader], |row| Ok((lost_name(row)?, row.get("columns")?)))
 }
 
 pub fn forget_lost(reader: Relation) -> Result<()> {
     update("DELETE FROM freshet.lost_sources WHERE reader = $1", &[&reader])
 }
 
-/// The tables that wait for a relation of this name. Neither waits nor takes part in serializability.
+/// The tables that wait for a relation of this name. This neither waits nor takes a predicate lock.
 pub fn waiting_for(name: &QualifiedName) -> Result<Vec<Relation>> {
-    let lost = spi::scan(table("lost_sources")?, |row| {
-        Ok((row.get("reader")?, QualifiedName::new(&row.get::<String>("schema")?, row.get::<String>("name")?)))
-    })?;
-    Ok(lost.into_iter().filter(|(_, it)| it == name).map(|(reader, _)| reader).collect())
+    let lost = spi::scan(table("lost_sources")?, |row| Ok((row.get("reader")?, lost_name(row)?)))?;
+    Ok(lost.into_iter().filter(|(_, awaited)| awaited == name).map(|(reader, _)| reader).collect())
 }
 
-/// One of these that has the name of a source that the reader lost, but neither its owner nor the reader's.
+/// One of `sources` that has the name of a source that the reader lost, and belongs neither to the owner of that
+/// source nor to the reader's.
 pub fn foreign_replacement(reader: Relation, sources: &Vec<Relation>) -> Result<Option<Relation>> {
     let found = query(
         "SELECT c.oid::regclass AS name
@@ -83,26 +87,35 @@ pub fn foreign_replacement(reader: Relation, sources: &Vec<Relation>) -> Result<
 #[derive(Clone, Copy, PartialEq)]
 pub enum UpstreamScope {
     All,
-    /// A manual table counts as a plain one.
+    /// The tables that a called refresh pulls. A manual table counts as a plain one.
     Pulled,
-    /// A suspended one does too.
+    /// The tables that a scheduled refresh pulls. A suspended table counts as a plain one too.
     Scheduled,
 }
 
+impl UpstreamScope {
+    fn includes(self, definition: &Definition) -> bool {
+        match self {
+            Self::All => true,
+            Self::Pulled => definition.is_pulled(Starter::Call),
+            Self::Scheduled => definition.is_pulled(Starter::Scheduler),
+        }
+    }
+}
+
 /// The dynamic tables that a reader reads, directly or through others.
-pub fn upstream(reader: Relation, reach: UpstreamScope) -> Result<Vec<Relation>> {
-    let is_followed = |it: Definition| match reach {
-        UpstreamScope::All => true,
-        UpstreamScope::Pulled => it.is_pulled(Starter::Call),
-        UpstreamScope::Scheduled => it.is_pulled(Starter::Scheduler),
-    };
-    let (mut found, mut open) = (BTreeSet::new(), vec![reader]);
+pub fn upstream(reader: Relation, scope: UpstreamScope) -> Result<Vec<Relation>> {
+    let mut found = BTreeSet::new();
+    let mut unvisited = vec![reader];
     latest(|| {
-        while let Some(reader) = open.pop() {
+        while let Some(reader) = unvisited.pop() {
             for source in rows_with("dependencies", ("reader", &reader), |row| row.get("source"))? {
-                if !found.contains(&source) && definitions::visible(source)?.is_some_and(is_followed) {
+                if !found.contains(&source)
+                    && let Some(definition) = definitions::visible(source)?
+                    && scope.includes(&definition)
+                {
                     found.insert(source);
-                    open.push(source);
+                    unvisited.push(source);
                 }
             }
         }

@@ -3,7 +3,7 @@
 //! The catalog's check constraints refuse a dump whose logs or options have a higher number. State of any other
 //! number is computed again.
 
-use super::query;
+use super::statements::update;
 use crate::error::Result;
 
 /// A log's table and the batches in it.
@@ -15,7 +15,8 @@ pub const OPTIONS: i32 = 1;
 /// A dynamic table's stores, and the indexes by which its rows are found.
 pub const STATE: i32 = 1;
 
-/// For the end of a command that a restore gives. A log of 0.1.0 is complete once it has its primary key.
+/// Gives restored logs this release's format. This runs after each command of a restore, and takes a log of 0.1.0 to
+/// be complete once it has its primary key.
 pub fn migrate_restored_logs() -> Result<()> {
-    query("SELECT freshet.migrate_logs()", &[], |_| Ok(())).map(drop)
+    update("SELECT freshet.migrate_logs()", &[])
 }

@@ -3,9 +3,11 @@
 //! A claim stays as long as its history or dimension does, also when the entity's rows are gone. Claims are added
 //! only by a transaction that is writing that table, and so has its refresh lock.
 
+use super::installation::table;
 use super::raw::by_key::{self, ColumnValue};
 use super::raw::committed::is_locked_here;
-use super::{latest, rows_with, table, update, version};
+use super::statements::{latest, rows_with, update};
+use super::version;
 use crate::error::{Error, Result};
 use crate::pg::backend::spi::Row;
 use crate::pg::relation::Relation;

@@ -1,6 +1,8 @@
 //! Which source has which log.
 
-use super::{formats, row_security, table, update};
+use super::installation::table;
+use super::statements::update;
+use super::{formats, row_security};
 use crate::error::Result;
 use crate::pg::backend::spi;
 use crate::pg::relation::Relation;
@@ -11,7 +13,7 @@ pub struct Entry {
     pub source: Relation,
 }
 
-/// Neither waits nor takes part in serializability, so writers and DDL can call it.
+/// Writers and DDL may call this, since it neither waits nor takes a predicate lock.
 pub fn all() -> Result<Vec<Entry>> {
     spi::scan(table("logs")?, |row| Ok(Entry { id: row.get("id")?, source: row.get("source")? }))
 }
@@ -21,14 +23,14 @@ pub fn insert(entry: Entry) -> Result<()> {
     row_security::follow(entry.source)
 }
 
-/// Gives a log another source, and keeps its subscriptions. It has no source `meanwhile`.
+/// Gives a log another source, and keeps its subscriptions. While `meanwhile` runs, the log belongs to no source.
 pub fn replace(entry: Entry, meanwhile: impl FnOnce() -> Result<()>) -> Result<()> {
     update("DELETE FROM freshet.logs WHERE id = $1", &[&entry.id])?;
     meanwhile()?;
     insert(entry)
 }
 
-/// Its subscriptions go with it.
+/// Removes a log, and the subscriptions to it, from the catalog.
 pub fn delete(id: i32) -> Result<()> {
     update(
         "WITH gone AS (DELETE FROM freshet.subscriptions WHERE log = $1) DELETE FROM freshet.logs WHERE id = $1",

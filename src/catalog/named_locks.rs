@@ -8,7 +8,8 @@ pub fn refresh(reader: Relation) -> Lock {
     Lock::Advisory { kind: 1, key: reader.id() }
 }
 
-/// Shared by new readers of the source's log. Exclusive to change the log's columns, or to remove anything from it.
+/// New readers of the source's log share this lock. Changing the log's columns, or removing anything from the log,
+/// needs it exclusively.
 pub fn log(source: Relation) -> Lock {
     Lock::Advisory { kind: 2, key: source.id() }
 }

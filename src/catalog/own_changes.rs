@@ -1,7 +1,8 @@
 //! What this transaction has done to a table. A history records only what has been committed, so it has to know.
 
+use super::installation::owner;
 use super::raw::committed::is_locked_here;
-use super::{latest, owner};
+use super::statements::latest;
 use crate::error::Result;
 use crate::pg::backend::spi;
 use crate::pg::relation::Relation;

@@ -1,7 +1,9 @@
 //! Who reads which columns of which log, and how far each has come. A reader has one frontier for all its logs.
 
+use super::installation::table;
 use super::raw::by_key::{self, ColumnValue};
-use super::{definitions, latest, logs, query, rows_with, streams, table, update};
+use super::statements::{latest, query, query_visible, rows_with, update};
+use super::{definitions, logs, streams};
 use crate::error::Result;
 use crate::frontier::Frontier;
 use crate::pg::backend::spi::{self, Row};
@@ -19,53 +21,59 @@ pub struct Subscription {
     pub outdated: Option<String>,
 }
 
-/// Neither waits nor takes part in serializability.
+/// All readers. This neither waits nor takes a predicate lock.
 pub fn all() -> Result<Vec<Relation>> {
     spi::scan(table("readers")?, |row| row.get("reader"))
 }
 
 fn visible_frontier(reader: Relation) -> Result<Option<Frontier>> {
-    let text = rows_with("readers", ("reader", &reader), |row| row.get::<Option<String>>("frontier"))?.pop().flatten();
-    text.map(|text| text.parse()).transpose()
+    let mut found: Vec<Option<String>> = rows_with("readers", ("reader", &reader), |row| row.get("frontier"))?;
+    let Some(text) = found.pop().flatten() else { return Ok(None) };
+    Ok(Some(text.parse()?))
+}
+
+/// `None` for a subscription whose log has no source just now.
+fn subscription(row: &Row) -> Result<Option<Subscription>> {
+    let reader = row.get("reader")?;
+    let id = row.get("log")?;
+    let Some(source) = rows_with("logs", ("id", &id), |log| log.get("source"))?.pop() else { return Ok(None) };
+    Ok(Some(Subscription {
+        reader,
+        log: logs::Entry { id, source },
+        columns: row.get("columns")?,
+        frontier: visible_frontier(reader)?,
+        needs_every_change: row.get("needs_every_change")?,
+        outdated: row.get("outdated")?,
+    }))
 }
 
 fn subscriptions_with(key: ColumnValue) -> Result<Vec<Subscription>> {
-    let found = rows_with("subscriptions", key, |row| {
-        let (reader, id) = (row.get("reader")?, row.get("log")?);
-        let Some(source) = rows_with("logs", ("id", &id), |log| log.get("source"))?.pop() else { return Ok(None) };
-        let log = logs::Entry { id, source };
-        Ok(Some(Subscription {
-            reader,
-            log,
-            columns: row.get("columns")?,
-            frontier: visible_frontier(reader)?,
-            needs_every_change: row.get("needs_every_change")?,
-            outdated: row.get("outdated")?,
-        }))
-    })?;
-    Ok(found.into_iter().flatten().collect())
+    Ok(rows_with("subscriptions", key, subscription)?.into_iter().flatten().collect())
 }
 
-/// In the order of their sources' OIDs.
+/// The reader's subscriptions, in the order of their sources' OIDs.
 pub fn subscriptions_of(reader: Relation) -> Result<Vec<Subscription>> {
     latest(|| visible_subscriptions_of(reader))
 }
 
-/// As the active snapshot sees them.
+/// The reader's subscriptions as the active snapshot sees them.
 pub fn visible_subscriptions_of(reader: Relation) -> Result<Vec<Subscription>> {
     let mut subscriptions = subscriptions_with(("reader", &reader))?;
-    subscriptions.sort_by_key(|it| it.log.source);
+    subscriptions.sort_by_key(|subscription| subscription.log.source);
     Ok(subscriptions)
 }
 
 /// The id in the batches that are for this stream or history alone.
 pub fn address(reader: Relation) -> Result<i32> {
-    definitions::find(reader)?.map_or_else(|| streams::get(reader).map(|it| it.id), |it| Ok(it.id))
+    match definitions::find(reader)? {
+        Some(definition) => Ok(definition.id),
+        None => Ok(streams::get(reader)?.id),
+    }
 }
 
 /// About how many rows the sources have together.
 pub fn source_rows(subscriptions: &[Subscription]) -> f64 {
-    subscriptions.iter().map(|it| it.log.source.estimated_rows()).sum()
+    subscriptions.iter().map(|subscription| subscription.log.source.estimated_rows()).sum()
 }
 
 pub fn subscriptions_to(log: i32) -> Result<Vec<Subscription>> {
@@ -80,7 +88,7 @@ pub fn subscribe(reader: Relation, log: i32, columns: Vec<String>) -> Result<()>
     )
 }
 
-/// For when the source's columns have changed.
+/// Records the columns that the reader needs after the source's columns have changed.
 pub fn set_columns(reader: Relation, log: i32, mut columns: Vec<String>) -> Result<()> {
     columns.sort();
     update("UPDATE freshet.subscriptions SET columns = $3 WHERE (reader, log) = ($1, $2)", &[&reader, &log, &columns])
@@ -95,17 +103,19 @@ pub fn outdate(reader: Relation, log: i32, reason: &str) -> Result<()> {
     )
 }
 
-/// Notes that the source has rows which older snapshots do not see as the log has them.
+/// Notes that older snapshots do not see the source's rows as the log has them. The update changes no value. It gives
+/// each subscription a new row version, which [`is_reshaped_since`] notices.
 pub fn note_reshaped(log: i32) -> Result<()> {
     update("UPDATE freshet.subscriptions SET columns = columns WHERE log = $1 AND NOT needs_every_change", &[&log])
 }
 
 /// Whether a subscription of the reader has changed since the active snapshot was taken.
 pub fn is_reshaped_since(reader: Relation) -> Result<bool> {
-    const PLACES: &str = "SELECT ctid::text FROM freshet.subscriptions WHERE reader = $1 AND NOT needs_every_change";
-    let place = |row: &Row| row.get::<String>("ctid");
-    let seen = super::query_visible(PLACES, &[&reader], place)?;
-    Ok(!query(PLACES, &[&reader], place)?.iter().all(|it| seen.contains(it)))
+    let sql = "SELECT ctid::text FROM freshet.subscriptions WHERE reader = $1 AND NOT needs_every_change";
+    let read_tid = |row: &Row| row.get::<String>("ctid");
+    let visible = query_visible(sql, &[&reader], read_tid)?;
+    let newest = query(sql, &[&reader], read_tid)?;
+    Ok(newest.iter().any(|tid| !visible.contains(tid)))
 }
 
 /// Notes that the reader cannot make up for a gap by reading its sources again.
@@ -113,13 +123,14 @@ pub fn need_every_change(reader: Relation) -> Result<()> {
     update("UPDATE freshet.subscriptions SET needs_every_change = true WHERE reader = $1", &[&reader])
 }
 
-/// Safe on the write path. Such a subscription changes only while its source is locked against `TRUNCATE`.
+/// Whether a stream or a history reads the log. A writer may call this without a snapshot, because such a subscription
+/// changes only while its source is locked against `TRUNCATE`.
 pub fn any_needs_every_change(log: i32) -> Result<bool> {
     let needs = |row: &Row| Ok(row.get::<i32>("log")? == log && row.get("needs_every_change")?);
     Ok(spi::scan(table("subscriptions")?, needs)?.contains(&true))
 }
 
-/// Whether a reader cannot, or must not, be spared many rows by a gap. Safe on the write path.
+/// Whether a reader needs the rows of a large change, so that a gap cannot stand for them. A writer may call this.
 pub fn any_insists_on_rows(log: i32) -> Result<bool> {
     let incremental = definitions::incremental_only()?;
     let insists = |row: &Row| Ok(row.get::<i32>("log")? == log && incremental.contains(&row.get("reader")?));
@@ -134,11 +145,16 @@ pub fn frontier(reader: Relation) -> Result<Option<Frontier>> {
     latest(|| visible_frontier(reader))
 }
 
-/// Needs the reader's refresh lock, or one that keeps its refreshes out.
+/// The caller holds the reader's refresh lock, or a lock that keeps its refreshes out.
 pub fn set_frontier(reader: Relation, frontier: Option<&Frontier>) -> Result<()> {
-    let (readers, text) = (table("readers")?, frontier.map(Frontier::to_string));
-    let fields: [ColumnValue; _] = [("reader", &reader), ("frontier", &text)];
-    latest(|| if by_key::update(readers, fields[0], &fields)? { Ok(()) } else { by_key::insert(readers, &fields) })
+    let readers = table("readers")?;
+    let text = frontier.map(Frontier::to_string);
+    let key: ColumnValue = ("reader", &reader);
+    let fields: [ColumnValue; _] = [key, ("frontier", &text)];
+    latest(|| {
+        let was_there = by_key::update(readers, key, &fields)?;
+        if was_there { Ok(()) } else { by_key::insert(readers, &fields) }
+    })
 }
 
 pub fn delete(reader: Relation) -> Result<()> {

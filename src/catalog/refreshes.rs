@@ -1,7 +1,8 @@
 //! The record of refreshes.
 
 use super::raw::by_key::{self, ColumnValue};
-use super::{latest, named_locks, query, settings, update};
+use super::statements::{latest, query, update};
+use super::{installation, named_locks, settings};
 use crate::error::Result;
 use crate::options::{Choice, choice};
 use crate::pg::backend::time::Timestamp;
@@ -26,20 +27,19 @@ pub enum Ending<'a> {
     UpstreamFailed(String),
 }
 
-/// Removes the table's records that are past retention, too.
+/// Adds the record of a refresh, and removes the table's records that are past retention.
 pub fn record(table: Relation, started_at: Timestamp, starter: Starter, ending: Ending) -> Result<()> {
     let (state, outcome, error) = match ending {
         Ending::Succeeded(outcome) => ("succeeded", Some(outcome), None),
         Ending::Failed(error) => ("failed", None, Some(error)),
         Ending::UpstreamFailed(error) => ("upstream_failed", None, Some(error)),
     };
-    let (refreshes, retention) = (super::table("refreshes")?, settings::history_retention());
+    let refreshes = installation::table("refreshes")?;
+    let retention = settings::history_retention();
     let oldest = latest(|| by_key::first(refreshes, ("name", &table), |row| row.get("started_at")))?;
     if oldest.is_some_and(|oldest| started_at.since(oldest) > retention) {
-        update(
-            "DELETE FROM freshet.refreshes WHERE name = $1 AND started_at < $2 - $3",
-            &[&table, &started_at, &retention],
-        )?;
+        let delete = "DELETE FROM freshet.refreshes WHERE name = $1 AND started_at < $2 - $3";
+        update(delete, &[&table, &started_at, &retention])?;
     }
     let fields: [ColumnValue; _] = [
         ("name", &table),
@@ -47,36 +47,38 @@ pub fn record(table: Relation, started_at: Timestamp, starter: Starter, ending: 
         ("duration", &Timestamp::now().since(started_at)),
         ("started_by", &starter.word().to_string()),
         ("state", &state.to_string()),
-        ("action", &outcome.map(|it| it.action.word().to_string())),
-        ("reason", &outcome.and_then(|it| it.reason.clone())),
-        ("rows_inserted", &outcome.map(|it| it.written.inserted)),
-        ("rows_deleted", &outcome.map(|it| it.written.deleted)),
-        ("data_timestamp", &outcome.map(|it| it.data_timestamp)),
+        ("action", &outcome.map(|outcome| outcome.action.word().to_string())),
+        ("reason", &outcome.and_then(|outcome| outcome.reason.clone())),
+        ("rows_inserted", &outcome.map(|outcome| outcome.written.inserted)),
+        ("rows_deleted", &outcome.map(|outcome| outcome.written.deleted)),
+        ("data_timestamp", &outcome.map(|outcome| outcome.data_timestamp)),
         ("error", &error),
     ];
     latest(|| by_key::insert(refreshes, &fields))
 }
 
-/// Removes the records of refreshes and of tasks that are past retention, but for those of what is running.
+/// Removes the records of refreshes and of tasks that are past retention, except for what is running now.
 pub fn trim() -> Result<()> {
-    let retention = settings::history_retention();
-    let trim_with = |lock: fn(Relation) -> Lock, expired: &'static str, delete: &'static str| {
-        let mut names: Vec<Relation> = query(expired, &[&retention], |row| row.get("name"))?;
-        names.retain(|&name| lock(name).try_take(LockMode::Exclusive));
-        if names.is_empty() { Ok(()) } else { update(delete, &[&names, &retention]) }
-    };
-    trim_with(
+    trim_unlocked(
         named_locks::refresh,
         "SELECT name FROM freshet.definitions d
          WHERE (SELECT min(started_at) FROM freshet.refreshes WHERE name = d.name) < now() - $1",
         "DELETE FROM freshet.refreshes WHERE name = ANY ($1) AND started_at < now() - $2",
     )?;
-    trim_with(
+    trim_unlocked(
         named_locks::task,
         "SELECT anchor AS name FROM freshet.task_definitions d
          WHERE (SELECT min(started_at) FROM freshet.task_attempts WHERE anchor = d.anchor) < now() - $1",
         "DELETE FROM freshet.task_attempts WHERE anchor = ANY ($1) AND started_at < now() - $2",
     )
+}
+
+/// `expired` finds the objects that have old records, and `delete` removes the records of those whose lock is free.
+fn trim_unlocked(lock: fn(Relation) -> Lock, expired: &'static str, delete: &'static str) -> Result<()> {
+    let retention = settings::history_retention();
+    let mut names: Vec<Relation> = query(expired, &[&retention], |row| row.get("name"))?;
+    names.retain(|&name| lock(name).try_take(LockMode::Exclusive));
+    if names.is_empty() { Ok(()) } else { update(delete, &[&names, &retention]) }
 }
 
 pub fn delete(table: Relation) -> Result<()> {

@@ -1,6 +1,6 @@
 //! The settings of `ALTER ROLE ... SET` and `ALTER DATABASE ... SET`.
 
-use super::query;
+use super::statements::query;
 use crate::error::Result;
 use crate::pg::backend::identity::Role;
 

@@ -1,14 +1,14 @@
 //! `pg_read_all_data` may read logs and stores, as a dump needs to. So they have row security, with no policy,
 //! for as long as a table whose rows they hold has it. Their owners are exempt.
 
-use super::{execute, query};
+use super::statements::{execute, query};
 use crate::error::Result;
 use crate::pg::relation::Relation;
 use crate::sql::sql;
 
-/// Sets it on the logs of this table, on its stores, and on those of the tables that read it.
+/// Turns row security on or off for the table's logs, for its stores, and for the stores of the tables that read it.
 pub fn follow(table: Relation) -> Result<()> {
-    let misfits = query(
+    let outdated = query(
         "WITH reads AS (SELECT reader, source FROM freshet.dependencies UNION SELECT name, name FROM freshet.definitions),
          kept (first, last, source) AS (
              SELECT 'log_' || id, 'log_' || id, source FROM freshet.logs WHERE source = $1
@@ -22,8 +22,9 @@ pub fn follow(table: Relation) -> Result<()> {
         &[&table],
         |row| Ok((row.get::<Relation>("name")?, row.get::<bool>("has")?)),
     )?;
-    misfits.into_iter().try_for_each(|(own, has)| {
-        let switch = if has { sql!("DISABLE") } else { sql!("ENABLE") };
-        execute(&sql!("ALTER TABLE {name} {switch} ROW LEVEL SECURITY", name = own.name()?, switch))
-    })
+    for (log_or_store, has_row_security) in outdated {
+        let switch = if has_row_security { sql!("DISABLE") } else { sql!("ENABLE") };
+        execute(&sql!("ALTER TABLE {name} {switch} ROW LEVEL SECURITY", name = log_or_store.name()?, switch))?;
+    }
+    Ok(())
 }

@@ -1,10 +1,11 @@
 //! Streams. The offset of each is its frontier as a reader.
 
-use super::{owner, query, update};
+use super::authors;
+use super::statements::{finds_row, query, query_visible, update};
 use crate::error::{Error, Result};
 use crate::frontier::Frontier;
 use crate::options::{Choice, choice};
-use crate::pg::backend::spi::{self, Row};
+use crate::pg::backend::spi::Row;
 use crate::pg::backend::time::Timestamp;
 use crate::pg::relation::Relation;
 use crate::sql::Sql;
@@ -14,14 +15,14 @@ choice!(StreamMode for "mode" { Standard = "standard", AppendOnly = "append_only
 #[derive(Clone, Debug)]
 pub struct Stream {
     pub view: Relation,
-    /// What its view calls it. A stream that starts anew gets another.
+    /// The number by which the view asks for the stream's rows. A stream that starts anew gets another number.
     pub id: i32,
     pub mode: StreamMode,
-    /// `None` for the whole row. A table of at most one row has an empty key.
+    /// The columns that identify a row, or `None` for the whole row. A table of at most one row has an empty key.
     pub key: Option<Vec<String>>,
-    /// What each column of its view shows: the source's column of that name, or one of the stream's own.
+    /// What each column of the view shows: the source's column of that name, or one of the stream's own.
     pub columns: Vec<String>,
-    /// A column of its view that cannot take its source's wider type while something depends on it.
+    /// A column of the view that cannot take its source's wider type while something depends on it.
     pub blocked: Option<String>,
 }
 
@@ -46,16 +47,17 @@ pub fn blocked() -> Result<Vec<Stream>> {
 }
 
 pub fn get(view: Relation) -> Result<Stream> {
+    // A view that has been dropped gets its own error.
     view.name()?;
     among(&vec![view])?.pop().ok_or_else(|| Error::NotStream(view.to_string()))
 }
 
 pub fn with_id(id: i32) -> Result<Stream> {
-    query("SELECT * FROM freshet.stream_definitions WHERE id = $1", &[&id], stream)?
-        .pop()
-        .ok_or(Error::NoSuchStream(id))
+    let mut found = query("SELECT * FROM freshet.stream_definitions WHERE id = $1", &[&id], stream)?;
+    found.pop().ok_or(Error::NoSuchStream(id))
 }
 
+/// The columns of the table's primary key, in the order of the table.
 pub fn primary_key(table: Relation) -> Result<Option<Vec<String>>> {
     let names = query(
         "SELECT attname::text FROM pg_constraint JOIN pg_attribute ON attrelid = conrelid AND attnum = ANY (conkey)
@@ -63,7 +65,7 @@ pub fn primary_key(table: Relation) -> Result<Option<Vec<String>>> {
         &[&table],
         |row| row.get("attname"),
     )?;
-    Ok(Some(names).filter(|names| !names.is_empty()))
+    Ok(if names.is_empty() { None } else { Some(names) })
 }
 
 /// Whether a deferrable constraint makes exactly these columns unique.
@@ -71,16 +73,16 @@ pub fn is_deferrable_key(table: Relation, key: &Vec<String>) -> Result<bool> {
     let sql = "SELECT FROM pg_constraint c JOIN pg_attribute ON attrelid = conrelid AND attnum = ANY (conkey)
                WHERE conrelid = $1 AND contype IN ('p', 'u') AND condeferrable
                GROUP BY c.oid HAVING array_agg(attname::text) @> $2 AND array_agg(attname::text) <@ $2";
-    Ok(!query(sql, &[&table, key], |_| Ok(()))?.is_empty())
+    finds_row(sql, &[&table, key])
 }
 
 /// Whether a physical standby is receiving this server's WAL. A logical subscriber is connected to a database.
 pub fn has_standby() -> Result<bool> {
     let sql = "SELECT FROM pg_stat_activity WHERE backend_type = 'walsender' AND datid IS NULL";
-    Ok(!query(sql, &[], |_| Ok(()))?.is_empty())
+    finds_row(sql, &[])
 }
 
-/// Each as `ALTER VIEW ... SET` takes it.
+/// The options of a view, each as `ALTER VIEW ... SET` takes it.
 pub fn view_options(view: Relation) -> Result<Vec<Sql>> {
     query(
         "SELECT format('%I = %L', option_name, option_value) AS quoted FROM pg_class, pg_options_to_table(reloptions)
@@ -91,11 +93,11 @@ pub fn view_options(view: Relation) -> Result<Vec<Sql>> {
 }
 
 impl Stream {
-    /// Whether its owner has asked that each reader's own rights on the source count.
+    /// Whether the stream's owner has asked that each reader's own rights on the source count.
     pub fn is_security_invoker(&self) -> Result<bool> {
         let sql = "SELECT FROM pg_class, pg_options_to_table(reloptions)
                    WHERE oid = $1 AND CASE option_name WHEN 'security_invoker' THEN option_value::boolean END";
-        Ok(!query(sql, &[&self.view], |_| Ok(()))?.is_empty())
+        finds_row(sql, &[&self.view])
     }
 
     pub fn save(&self) -> Result<()> {
@@ -107,16 +109,16 @@ impl Stream {
     }
 
     pub fn delete(&self) -> Result<()> {
-        super::authors::forget(self.view)?;
+        authors::forget(self.view)?;
         update("DELETE FROM freshet.stream_definitions WHERE name = $1", &[&self.view])
     }
 
-    /// Its offset as the active snapshot sees it. `None` if the stream is newer.
+    /// The stream's offset as the active snapshot sees it. `None` if the stream is newer than that snapshot.
     pub fn visible_offset(&self) -> Result<Option<Frontier>> {
         let sql = "SELECT frontier FROM freshet.stream_definitions JOIN freshet.readers ON reader = name WHERE id = $1";
-        let found =
-            spi::as_role(owner()?, || spi::query_visible(sql, &[&self.id], |row| row.get::<String>("frontier")));
-        found?.pop().map(|text| text.parse()).transpose()
+        let mut found: Vec<String> = query_visible(sql, &[&self.id], |row| row.get("frontier"))?;
+        let Some(text) = found.pop() else { return Ok(None) };
+        Ok(Some(text.parse()?))
     }
 
     pub fn note_consumer(&self, consumer: Option<String>, kind: Option<String>) -> Result<()> {

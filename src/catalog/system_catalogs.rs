@@ -1,11 +1,32 @@
-//! What DDL asks of PostgreSQL's own catalogs.
+//! Questions for PostgreSQL's own catalogs.
 
-use super::{query, query_visible, update};
+use super::statements::{finds_row, query, query_visible, update};
 use crate::error::Result;
 use crate::pg::backend::identity::Role;
 use crate::pg::relation::Relation;
 use crate::sql::Sql;
 use std::collections::BTreeMap;
+
+/// Whether the active snapshot sees that these relations exist.
+pub fn are_visible(relations: Vec<Relation>) -> Result<bool> {
+    let visible = query_visible("SELECT FROM pg_class WHERE oid = ANY ($1)", &[&relations], |_| Ok(()))?;
+    Ok(visible.len() == relations.len())
+}
+
+/// Whether one of these tables has been truncated or rewritten since the active snapshot, which then sees no row of it.
+pub fn any_is_rewritten_since(tables: Vec<Relation>) -> Result<bool> {
+    let sql = "SELECT FROM pg_class WHERE oid = ANY ($1) AND nullif(relfilenode, 0) <> pg_relation_filenode(oid)";
+    Ok(!query_visible(sql, &[&tables], |_| Ok(()))?.is_empty())
+}
+
+/// The tables in the extension's schema whose names match a regular expression.
+pub fn tables_matching(pattern: String) -> Result<Vec<Relation>> {
+    query(
+        "SELECT oid::regclass AS name FROM pg_class WHERE relname ~ $1 AND relnamespace = 'freshet'::regnamespace AND relkind = 'r'",
+        &[&pattern],
+        |row| row.get("name"),
+    )
+}
 
 /// The partitions of these tables on which `DETACH PARTITION ... CONCURRENTLY` has begun, and not ended, as the
 /// active snapshot sees it.
@@ -31,11 +52,11 @@ pub fn relations_holding(of: u32) -> Result<Vec<Relation>> {
 /// What a `DROP` command names.
 #[derive(Clone)]
 pub enum DropTargets {
-    /// Or views.
+    /// Tables or views.
     Tables(Vec<Relation>),
     Types(Vec<u32>),
     Collations(Vec<u32>),
-    /// With `CASCADE`.
+    /// Functions that are dropped with `CASCADE`.
     Functions(Vec<u32>),
     InSchemas(Vec<String>),
     InExtensions(Vec<String>),
@@ -44,13 +65,16 @@ pub enum DropTargets {
 
 /// The columns that lose their types, collations or generating expressions if the current user drops these, in the
 /// relations that stay.
+///
+/// In the query, `named` has the objects that the command names. `dropped` has those that the user may drop, and all
+/// that depends on them.
 pub fn columns_going_with(drop_targets: &DropTargets) -> Result<Vec<(Relation, String)>> {
     let (kind, oids, names): (&str, Vec<i64>, &[String]) = match drop_targets {
-        DropTargets::Tables(tables) => ("table", tables.iter().map(|it| it.id().into()).collect(), &[]),
+        DropTargets::Tables(tables) => ("table", tables.iter().map(|table| table.id().into()).collect(), &[]),
         DropTargets::Types(types) => ("type", numbers(types), &[]),
         DropTargets::Collations(collations) => ("collation", numbers(collations), &[]),
         DropTargets::Functions(functions) => ("function", numbers(functions), &[]),
-        DropTargets::OwnedBy(roles) => ("role", roles.iter().map(|it| it.id().into()).collect(), &[]),
+        DropTargets::OwnedBy(roles) => ("role", roles.iter().map(|role| role.id().into()).collect(), &[]),
         DropTargets::InSchemas(schemas) => ("schema", Vec::new(), schemas),
         DropTargets::InExtensions(extensions) => ("extension", Vec::new(), extensions),
     };
@@ -65,22 +89,22 @@ pub fn columns_going_with(drop_targets: &DropTargets) -> Result<Vec<(Relation, S
              UNION ALL SELECT tableoid, oid, extowner, NULL FROM pg_extension WHERE $1 = 'extension' AND extname = ANY ($3)
              UNION ALL SELECT classid, objid, refobjid, NULL FROM pg_shdepend JOIN pg_database d ON d.oid = dbid
              WHERE $1 = 'role' AND refobjid = ANY ($2::oid[]) AND deptype = 'o' AND datname = current_database()),
-         doomed (class, object) AS (
+         dropped (class, object) AS (
              SELECT class, object FROM named LEFT JOIN pg_namespace n ON n.oid = schema
              WHERE pg_has_role($4::oid, owner, 'USAGE') OR pg_has_role($4::oid, nspowner, 'USAGE')
              UNION
-             SELECT classid, objid FROM doomed, LATERAL (
+             SELECT classid, objid FROM dropped, LATERAL (
                  SELECT * FROM pg_depend WHERE (refclassid, refobjid) = (class, object) AND objsubid = 0 OFFSET 0) d
              WHERE classid IN ('pg_type'::regclass, 'pg_class'::regclass, 'pg_collation'::regclass, 'pg_extension'::regclass,
                  'pg_proc'::regclass, 'pg_attrdef'::regclass))
-         SELECT attrelid::regclass AS name, attname::text FROM doomed, LATERAL (
+         SELECT attrelid::regclass AS name, attname::text FROM dropped, LATERAL (
              SELECT * FROM pg_depend JOIN pg_attribute ON (attrelid, attnum) = (objid, objsubid)
              WHERE (refclassid, refobjid, classid) = (class, object, 'pg_class'::regclass) OFFSET 0) d
-         WHERE class IN ('pg_type'::regclass, 'pg_collation'::regclass) AND (classid, objid) NOT IN (TABLE doomed)
+         WHERE class IN ('pg_type'::regclass, 'pg_collation'::regclass) AND (classid, objid) NOT IN (TABLE dropped)
          UNION
-         SELECT attrelid, attname::text FROM doomed JOIN pg_attrdef d ON (d.tableoid, d.oid) = (class, object)
+         SELECT attrelid, attname::text FROM dropped JOIN pg_attrdef d ON (d.tableoid, d.oid) = (class, object)
          JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum)
-         WHERE attgenerated <> '' AND ('pg_class'::regclass, attrelid) NOT IN (TABLE doomed)
+         WHERE attgenerated <> '' AND ('pg_class'::regclass, attrelid) NOT IN (TABLE dropped)
              AND attrelid NOT IN (SELECT name FROM freshet.definitions) ORDER BY 1, 2",
         &[&kind.to_string(), &oids, &names.to_vec(), &i64::from(Role::current().id())],
         |row| Ok((row.get("name")?, row.get("attname")?)),
@@ -88,10 +112,10 @@ pub fn columns_going_with(drop_targets: &DropTargets) -> Result<Vec<(Relation, S
 }
 
 fn numbers(oids: &[u32]) -> Vec<i64> {
-    oids.iter().map(|&it| it.into()).collect()
+    oids.iter().map(|&oid| oid.into()).collect()
 }
 
-/// The views, functions, constraints and indexes that have an expression on a column, other than a store's locator.
+/// The views, functions, constraints and indexes that have an expression on a column, other than a store's key index.
 /// Each is described, and comes with the statement that drops it.
 pub fn expressions_on(relation: Relation, column: &String) -> Result<Vec<(String, Sql)>> {
     query(
@@ -128,15 +152,16 @@ pub fn defaults(table: Relation) -> Result<BTreeMap<String, Sql>> {
         coalesce(pg_get_expr(coalesce(adbin, typdefaultbin), attrelid), CASE WHEN attidentity <> ''
             THEN format('pg_catalog.nextval(%L)', pg_get_serial_sequence(attrelid::regclass::text, attname)) END) AS value
         WHERE attrelid = $1 AND attgenerated = '' AND value IS NOT NULL";
-    Ok(query(sql, &[&table], |row| Ok((row.get("attname")?, Sql::trusted(row.get("value")?))))?.into_iter().collect())
+    let defaults = query(sql, &[&table], |row| Ok((row.get("attname")?, Sql::trusted(row.get("value")?))))?;
+    Ok(defaults.into_iter().collect())
 }
 
-/// Whether the relation has no default, or the like, that gave its rows a value for this new column.
+/// Whether the relation has no default, or the like, that gave the existing rows a value for this new column.
 pub fn was_born_null(table: Relation, column: &String) -> Result<bool> {
     let sql = "SELECT FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
         WHERE (attrelid, attname) = ($1, $2::name) AND NOT atthasdef AND NOT atthasmissing AND NOT attnotnull
             AND typdefaultbin IS NULL";
-    Ok(!query(sql, &[&table, column], |_| Ok(()))?.is_empty())
+    finds_row(sql, &[&table, column])
 }
 
 /// Gives a view's column the type of another column, unless something depends on the type that it has. The

@@ -2,7 +2,9 @@
 //!
 //! A definition changes only under the lock on the task's name, and the rest under the lock of its runs.
 
-use super::{authors, query, settings, table, update};
+use super::installation::table;
+use super::statements::{finds_row, query, update};
+use super::{authors, settings};
 use crate::error::Result;
 use crate::pg::backend::spi::{self, Parameter, Row};
 use crate::pg::backend::time::Timestamp;
@@ -13,18 +15,18 @@ use std::time::Duration;
 
 #[derive(Clone, Debug)]
 pub struct Task {
-    /// The composite type that holds its owner and its schema.
+    /// The composite type that holds the task's owner and schema.
     pub anchor: Relation,
     pub name: QualifiedName,
     pub body: Body,
-    /// `None` while its owner has it suspended.
+    /// `None` while the owner has suspended the task.
     pub resumed_at: Option<Timestamp>,
-    /// `None` if failures have suspended it, too.
+    /// The same as `resumed_at`, but also `None` if failures have suspended the task.
     pub active_since: Option<Timestamp>,
-    /// Runs in a row since it was resumed.
+    /// How many runs in a row have failed since the task was resumed.
     pub failures: i32,
     pub is_suspended_by_failures: bool,
-    /// False if it has passed to a superuser who has not vouched for it.
+    /// False if the task has passed to a superuser who has not vouched for it.
     pub may_run: bool,
     pub last: Option<Attempt>,
     pub skipped_at: Option<Timestamp>,
@@ -40,26 +42,28 @@ pub struct Body {
     pub after: Vec<Relation>,
     pub timeout: Option<Duration>,
     pub retries: i32,
-    /// Zero for never.
+    /// Zero means that failures never suspend the task.
     pub suspend_after_failures: i32,
 }
 
 impl Body {
-    /// Whether only `execute_task` starts it.
+    /// Whether only `execute_task` starts the task.
     pub fn is_manual(&self) -> bool {
         self.schedule.is_none() && self.condition.is_none() && self.after.is_empty()
     }
 }
 
+fn last_attempt(row: &Row) -> Result<Option<Attempt>> {
+    let Some(run) = row.get::<Option<Timestamp>>("run")? else { return Ok(None) };
+    Ok(Some(Attempt {
+        run: run.moment(),
+        number: row.get("attempt")?,
+        ended_at: row.get::<Timestamp>("ended_at")?.moment(),
+        succeeded: row.get::<Option<String>>("error")?.is_none(),
+    }))
+}
+
 fn task(row: &Row) -> Result<Task> {
-    let attempt = |run: Timestamp| -> Result<Attempt> {
-        Ok(Attempt {
-            run: run.moment(),
-            number: row.get("attempt")?,
-            ended_at: row.get::<Timestamp>("ended_at")?.moment(),
-            succeeded: row.get::<Option<String>>("error")?.is_none(),
-        })
-    };
     Ok(Task {
         anchor: row.get("anchor")?,
         name: QualifiedName { schema: row.get("schema")?, name: row.get("name")? },
@@ -79,7 +83,7 @@ fn task(row: &Row) -> Result<Task> {
         is_suspended_by_failures: row.get("is_suspended_by_failures")?,
         may_run: row.get("may_run")?,
         skipped_at: row.get("skipped_at")?,
-        last: row.get::<Option<Timestamp>>("run")?.map(attempt).transpose()?,
+        last: last_attempt(row)?,
     })
 }
 
@@ -98,7 +102,7 @@ pub fn all() -> Result<Vec<Task>> {
     query("SELECT * FROM freshet.task_states", &[], task)
 }
 
-/// The anchors that the current command has dropped. For an `sql_drop` event.
+/// The anchors that the current command has dropped. This works only in an `sql_drop` event.
 pub fn dropped() -> Result<Vec<Relation>> {
     query(
         "SELECT anchor FROM pg_event_trigger_dropped_objects() JOIN freshet.task_definitions ON anchor = objid
@@ -108,28 +112,30 @@ pub fn dropped() -> Result<Vec<Relation>> {
     )
 }
 
-/// Safe on the write path.
+/// A writer may call this, since it neither waits nor takes a predicate lock.
 pub fn any_is_resumed() -> Result<bool> {
-    Ok(spi::scan(relation()?, |row| row.get::<Option<Timestamp>>("resumed_at"))?.iter().any(Option::is_some))
+    let resumed_at: Vec<Option<Timestamp>> = spi::scan(relation()?, |row| row.get("resumed_at"))?;
+    Ok(resumed_at.iter().any(Option::is_some))
 }
 
 pub fn owner_may_connect(anchor: Relation) -> Result<bool> {
     let sql = "SELECT FROM pg_class c JOIN pg_roles r ON r.oid = c.relowner
                WHERE c.oid = $1 AND rolcanlogin AND has_database_privilege(r.oid, current_database(), 'CONNECT')";
-    Ok(!query(sql, &[&anchor], |_| Ok(()))?.is_empty())
+    finds_row(sql, &[&anchor])
 }
 
-/// The catalog table, which is invalidated whenever a task's next turn may have changed.
+/// The catalog table, which is invalidated whenever a task's next attempt may have changed.
 pub fn relation() -> Result<Relation> {
     table("task_definitions")
 }
 
+/// Runs a statement after which the scheduler has to look at the tasks again.
 fn change(sql: &'static str, parameters: &[&dyn Parameter]) -> Result<()> {
     invalidation::invalidate(relation()?);
     update(sql, parameters)
 }
 
-/// A new task is suspended.
+/// Stores a new task, which starts out suspended, or gives a task another body.
 pub fn save(anchor: Relation, name: &String, body: &Body) -> Result<()> {
     let Body { sql, settings, schedule, condition, after, timeout, retries, suspend_after_failures } = body;
     change(
@@ -140,13 +146,13 @@ pub fn save(anchor: Relation, name: &String, body: &Body) -> Result<()> {
     )
 }
 
-/// Failures count from zero again.
+/// Resumes a task. Its failures count from zero again.
 pub fn resume(anchor: Relation) -> Result<()> {
     let sql = "UPDATE freshet.task_definitions SET resumed_at = $2, had_failed = false WHERE anchor = $1";
     change(sql, &[&anchor, &Timestamp::now()])
 }
 
-/// Suspends the tasks that ran after it, since they would now start with less to wait for.
+/// Removes a task. The tasks that ran after it are suspended, since they would now start with less to wait for.
 pub fn delete(anchor: Relation) -> Result<()> {
     authors::forget(anchor)?;
     change(
@@ -163,7 +169,7 @@ pub fn delete(anchor: Relation) -> Result<()> {
 }
 
 impl Task {
-    /// If failures have suspended it already, `freshet.health` goes on saying so.
+    /// If failures have suspended the task already, `freshet.health` goes on saying so.
     pub fn suspend(&self) -> Result<()> {
         let sql = "UPDATE freshet.task_definitions SET resumed_at = NULL, had_failed = $2 WHERE anchor = $1";
         change(sql, &[&self.anchor, &self.is_suspended_by_failures])
@@ -179,7 +185,8 @@ impl Task {
 
     /// Adds an attempt to the history, and removes the task's records that are past retention.
     pub fn record(&self, started_at: Timestamp, attempt: i32, error: &Option<String>) -> Result<()> {
-        let (duration, retention) = (Timestamp::now().since(started_at), settings::history_retention());
+        let duration = Timestamp::now().since(started_at);
+        let retention = settings::history_retention();
         update(
             "WITH expired AS (DELETE FROM freshet.task_attempts WHERE anchor = $1 AND started_at < $2 - $6)
              INSERT INTO freshet.task_attempts SELECT anchor, $2, $3, $4, $5 FROM freshet.task_definitions WHERE anchor = $1",
@@ -188,16 +195,17 @@ impl Task {
     }
 
     /// Records a scheduled attempt. A run counts as failed when it has no retry left.
-    pub fn end_turn(&self, turn: PendingAttempt, started_at: Timestamp, error: Option<String>) -> Result<()> {
-        self.record(started_at, turn.attempt, &error)?;
-        let is_spent = turn.attempt > self.body.retries;
-        let failures = if error.is_some() { self.failures.saturating_add(is_spent.into()) } else { 0 };
-        let (run, now) = (Timestamp::at(turn.run), Timestamp::now());
+    pub fn end_turn(&self, pending: PendingAttempt, started_at: Timestamp, error: Option<String>) -> Result<()> {
+        self.record(started_at, pending.attempt, &error)?;
+        let was_last_attempt = pending.attempt > self.body.retries;
+        let failures = if error.is_some() { self.failures.saturating_add(was_last_attempt.into()) } else { 0 };
+        let run = Timestamp::at(pending.run);
+        let now = Timestamp::now();
         change(
             "INSERT INTO freshet.task_progress
              SELECT anchor, $2, $3, $4, $5, $6, $7 FROM freshet.task_definitions WHERE anchor = $1
              ON CONFLICT (anchor) DO UPDATE SET (run, attempt, ended_at, error, failures, resumed_at) = ($2, $3, $4, $5, $6, $7)",
-            &[&self.anchor, &run, &turn.attempt, &now, &error, &failures, &self.resumed_at],
+            &[&self.anchor, &run, &pending.attempt, &now, &error, &failures, &self.resumed_at],
         )
     }
 }

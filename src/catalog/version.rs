@@ -1,7 +1,7 @@
 //! Whether this library is the one that the database's catalog was made for.
 //!
-//! It is not between installing a release and `ALTER EXTENSION freshet UPDATE`, nor afterwards in a process
-//! that loaded the old library. Only capture goes on then, since what it reads is the same in every release.
+//! The two differ between installing a release and `ALTER EXTENSION freshet UPDATE`, and afterwards in a process that
+//! has loaded the old library. Only capture goes on then, since what it reads is the same in every release.
 
 use crate::error::{Error, Result};
 use crate::pg::relation::extension;

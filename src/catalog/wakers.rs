@@ -1,6 +1,6 @@
 //! What loads the library after a restart, and so starts the scheduler. `sql/waking.sql` explains how.
 
-use super::{execute, query};
+use super::statements::{execute, finds_row, query};
 use crate::error::Result;
 use crate::pg::relation::Relation;
 use crate::sql::{QualifiedName, sql};
@@ -19,11 +19,11 @@ pub fn attach(table: Relation, id: i32) -> Result<()> {
     }
     let mut name = format!("wake_{id}");
     // A dump without data leaves names behind whose numbers are given out again.
-    while !query("SELECT FROM freshet.wakers WHERE name = $1", &[&name], |_| Ok(()))?.is_empty() {
+    while finds_row("SELECT FROM freshet.wakers WHERE name = $1", &[&name])? {
         name.push('_');
     }
-    let (name, table) = (QualifiedName::internal(name), table.name()?);
-    execute(&sql!("CREATE STATISTICS {name} ON (freshet.wake()) FROM {table}", name, table))
+    let name = QualifiedName::internal(name);
+    execute(&sql!("CREATE STATISTICS {name} ON (freshet.wake()) FROM {table}", name, table = table.name()?))
 }
 
 pub fn detach(table: Relation) -> Result<()> {
@@ -33,18 +33,18 @@ pub fn detach(table: Relation) -> Result<()> {
     Ok(())
 }
 
-/// The tables that lack one, as those from an earlier release's dump do.
+/// The tables that lack a waker, as those from an earlier release's dump do.
 pub fn unattached() -> Result<Vec<Relation>> {
     let sql =
         "SELECT name FROM freshet.definitions d WHERE NOT EXISTS (SELECT FROM freshet.wakers WHERE relation = d.name)";
     query(sql, &[], |row| row.get("name"))
 }
 
-/// The login trigger is missing after `pg_upgrade` from a version that has no such triggers.
+/// Creates the login trigger if it is missing, as it is after `pg_upgrade` from a version that has no such triggers.
 pub fn ensure_login_trigger() -> Result<()> {
     let is_missing = "SELECT WHERE current_setting('server_version_num')::integer >= 170000
                       AND NOT EXISTS (SELECT FROM pg_event_trigger WHERE evtfoid = 'freshet.wake_at_login'::regproc)";
-    if query(is_missing, &[], |_| Ok(()))?.is_empty() {
+    if !finds_row(is_missing, &[])? {
         return Ok(());
     }
     execute(&sql!(

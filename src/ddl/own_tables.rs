@@ -1,6 +1,7 @@
 //! DDL on the tables that freshet fills. What would corrupt one is refused, unless its next refresh can mend that.
 
 use super::raw::{Command, Hazard, Intent};
+use crate::catalog::builder_options::Options;
 use crate::catalog::definitions::{self, Definition, TableKind};
 use crate::catalog::{self, is_internal};
 use crate::error::{Error, Result};
@@ -140,15 +141,7 @@ pub fn check_guard(table: Relation) -> Result<()> {
 /// A dimension's options name the columns that have its keys and intervals.
 pub fn column_renamed(table: Relation, from: &str, to: &str) -> Result<()> {
     let Some(mut definition) = definitions::find(table)? else { return Ok(()) };
-    if definition.kind != TableKind::Dimension {
-        return Ok(());
-    }
-    let replacing =
-        |old: String, new: String| move |value: &str| Ok(if value == old { new.clone() } else { value.into() });
-    for option in ["valid_from", "valid_to", "added"] {
-        definition.options = definition.options.map(option, replacing(from.into(), to.into()))?;
-    }
-    let key = replacing(Sql::name(from).to_string(), Sql::name(to).to_string());
-    definition.options = definition.options.map("key", key)?;
+    let Options::Dimension(options) = &mut definition.options else { return Ok(()) };
+    options.rename_column(from, to);
     definition.save()
 }

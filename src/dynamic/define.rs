@@ -1,6 +1,7 @@
 //! Builds the definition of a new or a replaced dynamic table. `pipeline/` saves it, and fills the table.
 
-use crate::catalog::definitions::{CompiledInfo, Definition, Options, Progress, TableKind};
+use crate::catalog::builder_options::Options;
+use crate::catalog::definitions::{CompiledInfo, Definition, Progress, TableKind};
 use crate::catalog::{self, dependencies};
 use crate::error::{Error, Result};
 use crate::options::{Initialize, RefreshMode, TargetLag};

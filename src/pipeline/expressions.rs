@@ -7,10 +7,7 @@ use crate::refresh::{Renames, as_owner, bare_expression};
 use crate::sql::{Sql, sql};
 
 pub fn expressions(definition: &Definition) -> Vec<Sql> {
-    let mut typed = Vec::new();
-    for name in option_names(definition.kind) {
-        typed.extend(definition.options.all(name));
-    }
+    let mut typed: Vec<String> = definition.options.expressions().iter().map(Sql::to_string).collect();
     typed.extend(definition.immutable_where.clone());
     typed.iter().map(|text| bare_expression(text)).collect()
 }
@@ -36,9 +33,8 @@ pub fn follow_expressions(definition: &mut Definition, renames: &Renames) -> Res
     let from = from_clause(definition)?;
     let settings = definition.settings.clone();
     table.owner()?.run(&settings, || {
-        for option in option_names(definition.kind) {
-            let follow = |typed: &str| renames.expression(typed, &from, |_, name| name.clone());
-            definition.options = definition.options.clone().map(option, follow)?;
+        for option in definition.options.expressions_mut() {
+            *option = Sql::trusted(renames.expression(option.as_str(), &from, |_, name| name.clone())?);
         }
         if let Some(typed) = &definition.immutable_where {
             let own_name = |number, old: &String| table.column_name(number).unwrap_or_else(|| old.clone());
@@ -46,10 +42,6 @@ pub fn follow_expressions(definition: &mut Definition, renames: &Renames) -> Res
         }
         Ok(())
     })
-}
-
-fn option_names(kind: TableKind) -> &'static [&'static str] {
-    if kind == TableKind::Snapshot { &["key", "updated_at"] } else { &["valid_to_current"] }
 }
 
 /// What follows `FROM` in a query for the rows that the expressions are on.

@@ -110,9 +110,7 @@ pub fn compile(definition: &Definition) -> Result<Rc<Compiled>> {
     let (program, full_reason) = match (&analysis.plan, definition.requested_mode) {
         (Err(unsupported), _) => (None, Some(unsupported.0.clone())),
         _ if can_release => (None, Some("a row may cease to meet immutable_where as time passes".into())),
-        (_, RefreshMode::Full) => {
-            (None, definition.options.find("full_reason").or(Some("refresh_mode is full".into())))
-        }
+        (_, RefreshMode::Full) => (None, definition.options.full_reason().or(Some("refresh_mode is full".into()))),
         (Ok(plan), _) => {
             let side_table = |node| QualifiedName::internal(format!("store_{}_{node}", definition.id));
             (Some(Program::new(plan.clone(), &target, side_table)), None)

@@ -28,7 +28,7 @@ fn key_of_plan(definition: &Definition, analysis: &Analysis, plan: &Plan) -> Opt
         return positions(&plan.key(plan.root)?, &plan.outputs);
     }
     // A dimension has a row for each version, or in type 1 for each entity.
-    match definition.options.all("added").first() {
+    match definition.options.type2().map(|options| &options.added.version_sk) {
         Some(version_key) => Some(vec![analysis.columns.iter().position(|column| column.name == *version_key)?]),
         None => last_partition(plan),
     }

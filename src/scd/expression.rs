@@ -5,29 +5,41 @@ use crate::error::{Error, Result};
 use crate::query::Statement;
 use crate::sql::{Sql, Type, sql};
 
-/// The text as one expression on a row of the query `rows`, or else on no row, and its type. Its names
-/// are bound when it runs, under the settings of creation.
+/// Reads the text as one expression on a row of the query `rows`, or else on no row. Gives the expression and its type.
+/// The expression's names are bound when it runs, under the settings of the table's creation.
 pub fn parse(option: &'static str, text: &str, rows: Option<&Sql>) -> Result<(Sql, Type)> {
     let invalid = || Error::InvalidOption { option, value: text.into(), valid: "one SQL expression".into() };
-    let bare = SqlText::before_semicolon(text.trim_start_matches('\u{feff}')).trim();
-    let from = rows.map(|rows| sql!("FROM ({rows}) AS source", rows)).unwrap_or_default();
-    // Text that parses without the parentheses too cannot close them.
-    let parse = |open, close| match Statement::parse(&format!("SELECT {open}{bare}\n{close} {from}")) {
+    let from = match rows {
+        Some(rows) => sql!("FROM ({rows}) AS source", rows),
+        None => Sql::default(),
+    };
+    let outputs_of = |list: &str| match Statement::parse(&format!("SELECT {list} {from}")) {
+        Ok(statement) => Ok(statement.outputs()),
         Err(Error::InvalidQuery(_)) => Err(invalid()),
         Err(error) => Err(error.with_detail(format!("It is in {option}."))),
-        Ok(statement) => Ok(statement.outputs()),
     };
-    match (&parse("(", ")")?[..], parse("", "")?.len()) {
-        ([output], 1) => Ok((Sql::trusted(format!("({bare}\n)")), output.of.clone())),
+    let bare = SqlText::before_semicolon(text.trim_start_matches('\u{feff}')).trim();
+    // The line break ends a comment at the end of the text.
+    let enclosed = format!("({bare}\n)");
+    let outputs = outputs_of(&enclosed)?;
+    // Text that also parses without the parentheses cannot close them.
+    let is_one_expression = outputs_of(&format!("{bare}\n"))?.len() == 1;
+    match &outputs[..] {
+        [output] if is_one_expression => Ok((Sql::trusted(enclosed), output.of.clone())),
         _ => Err(invalid()),
     }
 }
 
-/// `valid_to_current`. A date without its quotes would be a subtraction.
+/// Reads `valid_to_current`. A date gets its quotes here, because without them it would be a subtraction.
 pub fn open_end(text: &str) -> Result<Sql> {
     let bare = text.trim();
-    let is_date = chrono::NaiveDate::parse_and_remainder(bare, "%Y-%m-%d")
-        .is_ok_and(|(_, time)| time.chars().all(|c| c.is_ascii_digit() || " :.+-TZ".contains(c)));
-    let text = if is_date || bare.eq_ignore_ascii_case("infinity") { &format!("'{bare}'") } else { text };
-    parse("valid_to_current", text, None).map(|(sql, _)| sql)
+    let needs_quotes = is_date_or_timestamp(bare) || bare.eq_ignore_ascii_case("infinity");
+    let text = if needs_quotes { &format!("'{bare}'") } else { text };
+    let (expression, _) = parse("valid_to_current", text, None)?;
+    Ok(expression)
+}
+
+fn is_date_or_timestamp(text: &str) -> bool {
+    let Ok((_, time)) = chrono::NaiveDate::parse_and_remainder(text, "%Y-%m-%d") else { return false };
+    time.chars().all(|character| character.is_ascii_digit() || " :.+-TZ".contains(character))
 }

@@ -7,9 +7,9 @@ use crate::pg::relation::Relation;
 use crate::rows::workspace::Workspace;
 use crate::sql::Sql;
 
-/// `misfits` is a query for the versions that the table does not have as they were written.
-pub fn refuse(table: Relation, workspace: &Workspace, misfits: &Sql) -> Result<()> {
-    if suspects(table)?.is_empty() || workspace.query(misfits)?.count() == 0 {
+/// Fails if `altered`, a query for the versions that the table does not have as they were written, finds one.
+pub fn refuse(table: Relation, workspace: &Workspace, altered: &Sql) -> Result<()> {
+    if suspects(table)?.is_empty() || workspace.query(altered)?.count() == 0 {
         return Ok(());
     }
     Err(blame(table)?)
@@ -20,6 +20,7 @@ pub fn blame(table: Relation) -> Result<Error> {
     Ok(Error::VersionAltered { table: table.to_string(), by: suspects(table)?.join(" or ") })
 }
 
+/// The triggers and rules that can skip or alter a write.
 fn suspects(table: Relation) -> Result<Vec<String>> {
     // The two lowest bits of `tgtype` are ROW and BEFORE.
     catalog::query(

@@ -1,27 +1,40 @@
-//! Slowly changing dimensions: three builders, and the functions that read what they build.
+//! Slowly changing dimensions: three builders of tables of versions, and the functions that read such tables.
+//! `docs/design/versions.md` explains the three.
+//!
+//! | Where | What |
+//! |---|---|
+//! | `snapshot/`, `history/`, `dimension/` | the builders |
+//! | `as_of.rs`, `check.rs` | `freshet.as_of` and `freshet.check_history` |
+//! | `source.rs`, `expression.rs`, `column_names.rs` | the arguments that the builders share |
+//! | `columns.rs`, `own_key.rs`, `interference.rs` | keeping a table that has a past whole |
+//! | `type2.rs`, `surrogate.rs`, `stored_keys.rs` | the added columns of histories and dimensions |
+//! | `version_index.rs`, `long_keys.rs` | the index on a table's key |
 
+mod as_of;
+mod check;
 mod column_names;
 mod columns;
 pub mod dimension;
 mod expression;
 pub mod history;
-mod inspect;
 mod interference;
+mod long_keys;
 mod own_key;
 #[allow(unsafe_code)]
 mod raw;
 mod scale;
 pub mod snapshot;
 mod source;
+mod stored_keys;
 mod surrogate;
 mod type2;
 mod version_index;
-mod versions;
 
+pub use as_of::as_of_query;
+pub use check::check_history;
 pub use column_names::ColumnNames;
 pub use dimension::Dimension;
 pub use history::{History, record_pending};
-pub use inspect::{as_of_query, check_history};
+pub use long_keys::with_room_for_long_keys;
 pub use own_key::check_own_key;
 pub use surrogate::surrogate_key;
-pub use version_index::with_room_for_long_keys;

@@ -4,6 +4,7 @@ use crate::sql::{Sql, Type, sql};
 
 const MICROSECONDS_IN_A_DAY: i64 = 86_400_000_000;
 
+/// The kind of type that the bounds of versions have, as far as finding a later value needs to know it.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Scale {
     /// A date or a timestamp, whose values are this many microseconds apart.
@@ -16,9 +17,11 @@ pub enum Scale {
 impl Scale {
     pub fn of(of: &Type) -> Self {
         let name = of.name.as_str().trim_start_matches("pg_catalog.");
+        if name.ends_with("[]") {
+            return Self::Other;
+        }
         let (base, modifier) = name.split_once('(').unwrap_or((name, ""));
         match base {
-            _ if name.ends_with("[]") => Self::Other,
             "date" => Self::Time(MICROSECONDS_IN_A_DAY),
             "timestamp" | "timestamptz" | "timestamp without time zone" | "timestamp with time zone" => {
                 let digits = modifier.chars().next().and_then(|digit| digit.to_digit(10)).unwrap_or(6);

@@ -17,6 +17,6 @@ pub fn query(text: &str) -> Result<Sql> {
 pub fn name(text: &str) -> Result<Option<Sql>> {
     let text = text.trim_start_matches('\u{feff}').trim().trim_end_matches(';').to_string();
     let parse = || catalog::query("SELECT parse_ident($1) AS parts", &[&text], |row| row.get::<Vec<String>>("parts"));
-    let parts = transaction::try_or_none(parse)?.and_then(|mut rows| rows.pop());
-    Ok(parts.map(|parts| Sql::join(parts.iter().map(|part| Sql::name(part)), ".")))
+    let Some(parts) = transaction::try_or_none(parse)?.unwrap_or_default().pop() else { return Ok(None) };
+    Ok(Some(Sql::join(parts.iter().map(|part| Sql::name(part)), ".")))
 }

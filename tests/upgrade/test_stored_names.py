@@ -144,6 +144,11 @@ def test_state_tables_their_columns_and_their_indexes_keep_their_names(db, shop,
     assert db.rows(STATE) == STATES[name]
 
 
+def by_option_name(definitions):
+    """Only the values of one name have an order that counts."""
+    return [(*rest, sorted(options, key=lambda pair: pair.split("=")[0])) for *rest, options in definitions]
+
+
 def test_options_keep_their_keys_and_words(server, db):
     estate.create_readers(server, db)
     db.execute("""SELECT freshet.create_snapshot('dated', 'quotes', '{id, "at + 1"}', 'timestamp', 'at',
@@ -151,7 +156,7 @@ def test_options_keep_their_keys_and_words(server, db):
         column_names => '{"dbt_scd_id": "version"}')""")
     db.execute("SELECT freshet.create_history('priced', 'goods', '{id}', '{price}', $$'infinity'$$)")
     stored = "SELECT name::text, kind, requested_mode, options FROM freshet.definitions ORDER BY id"
-    assert db.rows(stored) == OPTIONS
+    assert by_option_name(db.rows(stored)) == by_option_name(OPTIONS)
     assert db.column("SELECT mode FROM freshet.stream_definitions ORDER BY id") == ["changelog", "standard"]
 
 

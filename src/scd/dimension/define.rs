@@ -1,20 +1,23 @@
-//! A dimension is a dynamic table whose query is written here from its arguments.
+//! Checks the arguments of `create_dimension`, and turns them into those of a dynamic table.
 
 use super::events::Events;
+use super::index::DimensionIndex;
+use super::versions;
 use crate::catalog;
-use crate::catalog::definitions::{self, Definition, Options, TableKind};
+use crate::catalog::builder_options::{Options, Type2Options};
+use crate::catalog::definitions::{Definition, TableKind};
 use crate::dynamic::NewDynamicTable;
 use crate::error::{Error, Result};
 use crate::options::{Initialize, RefreshMode, TargetLag};
-use crate::pg::relation::Relation;
 use crate::query::Statement;
-use crate::scd::type2::{Added, claim_stored_keys, columns_named};
-use crate::scd::version_index::VersionIndex;
-use crate::scd::{ColumnNames, expression, source};
+use crate::scd::column_names::ColumnNames;
+use crate::scd::stored_keys::claim_stored_keys;
+use crate::scd::{expression, source, type2};
 use crate::sql::{QualifiedName, Sql, Type, sql};
 
 const CHANGELOG: &str = "the changelog";
 
+/// The arguments of `create_dimension`.
 pub struct Dimension {
     pub name: QualifiedName,
     pub changelog: String,
@@ -32,12 +35,9 @@ pub struct Dimension {
     pub if_not_exists: bool,
 }
 
-fn invalid<T>(option: &'static str, value: impl ToString, valid: &str) -> Result<T> {
-    Err(Error::InvalidOption { option, value: value.to_string(), valid: valid.into() })
-}
-
-/// The dynamic table that the dimension is, and the index that it gets once it is filled.
-pub fn define(asked: Dimension, old: Option<&Definition>) -> Result<(NewDynamicTable, DimensionIndex)> {
+/// The dynamic table that the dimension is, and the index that it gets once it is filled. `old` is the definition of
+/// the dimension that is replaced.
+pub fn define(creation: Dimension, old: Option<&Definition>) -> Result<(NewDynamicTable, DimensionIndex)> {
     let id = match old {
         Some(old) => {
             claim_stored_keys(old)?;
@@ -45,111 +45,99 @@ pub fn define(asked: Dimension, old: Option<&Definition>) -> Result<(NewDynamicT
         }
         None => catalog::next_id()?,
     };
-    let events = asked.events()?;
-    let mut searched = names(&events, &events.key);
-    let (query, options) = match asked.scd_type {
-        1 => asked.refuse_version_options().map(|()| (events.latest(), Options::default()))?,
-        2 => {
-            let added = Added::new(&asked.column_names, asked.valid_to_current.as_deref())?;
-            added.refuse_clash(CHANGELOG, names(&events, &events.shown()).iter())?;
-            let keys = events.surrogate_keys(id);
-            let options = added.to_options(&searched).with("claims_keys", keys.need_claims().then_some(true));
-            searched.push(added.valid_from().clone());
-            (events.versions(&asked.tracked(&events)?, &added, &keys), options)
-        }
+    let events = creation.events()?;
+    let (query, options) = match creation.scd_type {
+        1 => creation.type1(&events)?,
+        2 => creation.type2(&events, id)?,
         other => return invalid("scd_type", other, "1, 2"),
     };
+    let valid_from = options.versions().map(|versions| versions.valid_from.clone());
+    let index = DimensionIndex { key: events.names(&events.key), valid_from };
     let table = NewDynamicTable {
-        name: asked.name,
+        name: creation.name,
         kind: TableKind::Dimension,
         id: Some(id),
         options,
         query: query.to_string(),
-        target_lag: asked.target_lag,
+        target_lag: creation.target_lag,
         mode: RefreshMode::Auto,
         initialize: Initialize::OnCreate,
         immutable_where: None,
-        or_replace: asked.or_replace,
+        or_replace: creation.or_replace,
         if_not_exists: false,
     };
-    Ok((table, DimensionIndex { columns: searched, key_length: events.key.len() }))
-}
-
-fn names(events: &Events, indexes: &[usize]) -> Vec<String> {
-    indexes.iter().map(|&index| events.columns[index].name.clone()).collect()
-}
-
-fn positions(typed: &[String], columns: &[String]) -> Result<Vec<usize>> {
-    let found = columns_named(typed, columns, CHANGELOG)?;
-    Ok(found.iter().filter_map(|name| columns.iter().position(|it| it == name)).collect())
-}
-
-/// The index for the joins of facts to a dimension. The key is the first `key_length` of the columns.
-pub struct DimensionIndex {
-    columns: Vec<String>,
-    key_length: usize,
-}
-
-impl DimensionIndex {
-    pub fn create_on(self, table: Relation) -> Result<()> {
-        let Self { columns, key_length } = self;
-        if table.indexes().iter().any(|index| index.columns.iter().map(Option::as_ref).eq(columns.iter().map(Some))) {
-            return Ok(());
-        }
-        let columns: Vec<Sql> = columns.iter().map(|name| Sql::name(name)).collect();
-        let index = VersionIndex { table, id: definitions::get(table)?.id, key: columns[..key_length].to_vec() };
-        // A dimension that is replaced may have another key.
-        index.drop_hash_index()?;
-        index.create(&sql!("CREATE INDEX ON {table} ({columns})", table = table.name()?, columns = Sql::list(&columns)))
-    }
+    Ok((table, index))
 }
 
 impl Dimension {
+    fn type1(&self, events: &Events) -> Result<(Sql, Options)> {
+        if self.track_columns.is_some() || self.valid_to_current.is_some() || !self.column_names.0.is_empty() {
+            return invalid("scd_type", 1, "2, where track_columns, valid_to_current or column_names is given");
+        }
+        Ok((events.last_states(), Options::None))
+    }
+
+    fn type2(&self, events: &Events, id: i32) -> Result<(Sql, Options)> {
+        let (added, open_end) = type2::parse_arguments(&self.column_names, self.valid_to_current.as_deref())?;
+        type2::refuse_clash(&added, CHANGELOG, &events.names(&events.shown()))?;
+        let keys = versions::surrogate_keys(events, id);
+        let mut options = Type2Options::new(&events.names(&events.key), added, open_end);
+        options.claims_keys = keys.need_claims();
+        let query = versions::query(events, &self.tracked(events)?, &options, &keys);
+        Ok((query, Options::Dimension(options)))
+    }
+
     fn events(&self) -> Result<Events> {
         let rows = source::query(&self.changelog)?;
         let columns = Statement::parse(rows.as_str())?.outputs();
-        let all: Vec<String> = columns.iter().map(|it| it.name.clone()).collect();
-        let (key, sequence) = (positions(&self.key, &all)?, positions(&self.sequence_by, &all)?);
-        let excepted = positions(&self.except_columns, &all)?;
+        let names: Vec<String> = columns.iter().map(|column| column.name.clone()).collect();
+        let key = positions(&self.key, &names)?;
+        let sequence = positions(&self.sequence_by, &names)?;
+        let excepted = positions(&self.except_columns, &names)?;
         for (option, list) in [("key", &key), ("sequence_by", &sequence)] {
             if list.is_empty() {
                 return invalid(option, "{}", "one or more columns of the changelog");
             }
             if let Some(&index) = list.iter().find(|&&index| columns[index].of.equals.is_none()) {
-                return invalid(option, &all[index], "columns of types that can be sorted");
+                return invalid(option, &names[index], "columns of types that can be sorted");
             }
         }
         for (option, list) in [("sequence_by", &sequence), ("except_columns", &excepted)] {
             if let Some(&index) = list.iter().find(|index| key.contains(index)) {
-                return invalid(option, &all[index], "columns that are not in key");
+                return invalid(option, &names[index], "columns that are not in key");
             }
         }
-        let query = sql!("SELECT *, {deleted} FROM ({rows}) AS source", deleted = self.deleted(&rows)?, rows);
+        let query = sql!("SELECT *, {is_delete} FROM ({rows}) AS source", is_delete = self.is_delete(&rows)?, rows);
         Ok(Events { query, columns, key, sequence, excepted, ignore_nulls: self.ignore_nulls })
     }
 
-    fn deleted(&self, rows: &Sql) -> Result<Sql> {
+    /// A condition on a row of the changelog, which is never NULL.
+    fn is_delete(&self, rows: &Sql) -> Result<Sql> {
         let Some(text) = &self.delete_when else { return Ok(sql!("false")) };
-        match expression::parse("delete_when", text, Some(rows))? {
-            (condition, of) if of.name == Type::boolean().name => Ok(sql!("{condition} IS TRUE", condition)),
-            _ => invalid("delete_when", text, "a condition on the columns of the changelog, such as op = 'D'"),
+        let (condition, of) = expression::parse("delete_when", text, Some(rows))?;
+        if of.name != Type::boolean().name {
+            return invalid("delete_when", text, "a condition on the columns of the changelog, such as op = 'D'");
         }
+        Ok(sql!("{condition} IS TRUE", condition))
     }
 
     fn tracked(&self, events: &Events) -> Result<Vec<usize>> {
         let Some(typed) = &self.track_columns else { return Ok(events.payload()) };
-        let all: Vec<String> = events.columns.iter().map(|it| it.name.clone()).collect();
-        let tracked = positions(typed, &all)?;
+        let names: Vec<String> = events.columns.iter().map(|column| column.name.clone()).collect();
+        let tracked = positions(typed, &names)?;
         match tracked.iter().find(|index| events.excepted.contains(index)) {
-            Some(&index) => invalid("track_columns", &all[index], "columns that are not in except_columns"),
+            Some(&index) => invalid("track_columns", &names[index], "columns that are not in except_columns"),
             None => Ok(tracked),
         }
     }
+}
 
-    fn refuse_version_options(&self) -> Result<()> {
-        if self.track_columns.is_none() && self.valid_to_current.is_none() && self.column_names.0.is_empty() {
-            return Ok(());
-        }
-        invalid("scd_type", 1, "2, where track_columns, valid_to_current or column_names is given")
-    }
+/// The positions of the columns that an option names.
+fn positions(typed: &[String], columns: &[String]) -> Result<Vec<usize>> {
+    let found = type2::columns_named(typed, columns, CHANGELOG)?;
+    Ok(found.iter().filter_map(|name| columns.iter().position(|column| column == name)).collect())
+}
+
+fn invalid<T>(option: &'static str, value: impl ToString, valid: &str) -> Result<T> {
+    Err(Error::InvalidOption { option, value: value.to_string(), valid: valid.into() })
 }

@@ -9,9 +9,10 @@ use crate::rows::row_set::RowSet;
 use crate::rows::values::Values;
 use pgrx::pg_sys;
 
-pub struct NetByCommit(Consolidator);
+/// Adds up the weights of equal rows within each commit.
+pub struct ChangesByCommit(Consolidator);
 
-impl NetByCommit {
+impl ChangesByCommit {
     pub fn new(columns: &[Column]) -> Self {
         let column = |name: &str, of| Column {
             name: name.into(),
@@ -32,7 +33,7 @@ impl NetByCommit {
         unsafe { self.0.add(&cells, weight) }
     }
 
-    /// With the columns, `version`, `committed_at`, and a weight `w` of 1 or −1.
+    /// The rows that are left, with their columns and then `version`, `committed_at`, and a weight `w` of 1 or −1.
     pub fn into_rows(self) -> Result<RowSet> {
         self.0.into_rows()
     }

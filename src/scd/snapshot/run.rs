@@ -1,110 +1,147 @@
-//! One run of a snapshot, after the engine has brought the source's rows up to date.
+//! One run of a snapshot, after the engine has brought the store up to date.
 
-use super::rules::{HardDeletes, Rules};
-use super::statements::Statements;
-use super::{source, table};
+use super::layout::{ComparedKeys, SnapshotLayout};
+use super::{source, steps, table, writes};
+use crate::catalog::builder_options::HardDeletes;
+use crate::catalog::definitions::Definition;
 use crate::error::{Error, KeyFault, Result};
 use crate::pg::backend::{identity, spi};
-use crate::pg::relation::Relation;
+use crate::pg::relation::{Index, Relation};
 use crate::pg::transaction::snapshot;
+use crate::query::OutputColumn;
 use crate::refresh::ReadyTable;
 use crate::rows::workspace::Workspace;
 use crate::rows::writer::RowCounts;
 use crate::scd::scale::Scale;
 use crate::scd::version_index::VersionIndex;
 use crate::scd::{columns, interference};
-use crate::sql::{QualifiedName, Sql, sql};
+use crate::sql::{Sql, sql};
 
 /// `changed` is a query for the source's rows that came or went. Without it, every key is compared.
-pub fn record(prepared: &ReadyTable, workspace: &mut Workspace, changed: Option<&Sql>) -> Result<RowCounts> {
-    identity::unforced_on(prepared.definition.table, || compare_and_write(prepared, workspace, changed))
-}
-
-fn compare_and_write(prepared: &ReadyTable, workspace: &mut Workspace, changed: Option<&Sql>) -> Result<RowCounts> {
-    let (definition, outputs) = (&prepared.definition, &prepared.compiled.analysis.columns);
-    let (table, store, rules) = (definition.table, definition.result_table()?, Rules::of(&definition.options)?);
-    let (source, key) = (source::columns(outputs), source::stored_key(&rules.versions.key, outputs));
-    let has_new_columns =
-        changed.is_none() && columns::add_missing(table, &source::stored_columns(Relation::get(&store)?))?;
-    if prepared.reinstalled.is_some() {
-        index_store(&store, definition.id, &key)?;
-    }
-    snapshot::see_own_writes();
-    let statements_now =
-        || Statements::new(table, store.clone(), &rules, source.clone(), key.clone(), changed.is_some());
-    let mut statements = statements_now()?;
-    if let Some(changed) = changed {
-        workspace.add("changed_keys", workspace.query(&statements.keys_of(changed))?)?;
-    }
-    refuse_null_keys(table, workspace, &statements, &rules)?;
-    let mut written = RowCounts::default();
-    if workspace.add("steps", workspace.query(&statements.steps(has_new_columns))?)? > 0 {
-        refuse_faults(table, workspace, &statements, &[KeyFault::Repeated, KeyFault::Undated, KeyFault::SeveralOpen])?;
-        if workspace.query(&statements.key_with(KeyFault::TooEarly))?.count() > 0 {
-            make_room(table, workspace, &statements, &rules)?;
-            statements = statements_now()?;
-            workspace.add("steps", workspace.query(&statements.steps(has_new_columns))?)?;
-            refuse_faults(table, workspace, &statements, &[KeyFault::TooEarly])?;
+pub fn record(ready: &ReadyTable, workspace: &mut Workspace, changed: Option<&Sql>) -> Result<RowCounts> {
+    let definition = &ready.definition;
+    let outputs = &ready.compiled.analysis.columns;
+    let is_reinstalled = ready.reinstalled.is_some();
+    identity::unforced_on(definition.table, || {
+        let compared = match changed {
+            Some(_) => ComparedKeys::Changed,
+            None => add_new_columns(definition)?,
+        };
+        if is_reinstalled {
+            index_store(definition, outputs)?;
         }
-        written = write(workspace, &statements, &rules)?;
-        interference::refuse(table, workspace, &statements.misfits())?;
-    }
-    if prepared.reinstalled.is_some() {
-        table::ensure_index(table, definition.id, &rules)?;
-        spi::execute(&sql!("ANALYZE {table}", table = table.name()?))?;
-    }
-    Ok(written)
+        snapshot::see_own_writes();
+        let layout = SnapshotLayout::new(definition, outputs, compared)?;
+        let written = Run { table: definition.table, layout, workspace }.compare_and_write(changed)?;
+        if is_reinstalled {
+            table::ensure_index(definition.table, definition.id, &definition.options.snapshot()?.versions)?;
+            spi::execute(&sql!("ANALYZE {table}", table = definition.table.name()?))?;
+        }
+        Ok(written)
+    })
 }
 
-/// The engine has made this index already where it found the same key.
-fn index_store(store: &QualifiedName, id: i32, key: &[Sql]) -> Result<()> {
-    let is_on_key = |columns: &[Option<String>]| {
-        columns.len() == key.len()
-            && columns.iter().all(|it| it.as_ref().is_some_and(|it| key.contains(&Sql::name(it))))
-    };
-    if !Relation::find(store).is_some_and(|it| it.indexes().iter().any(|index| is_on_key(&index.columns))) {
-        let index = VersionIndex { table: Relation::get(store)?, id, key: key.to_vec() };
-        index.create(&sql!("CREATE INDEX ON {store} ({key})", store, key = Sql::list(key)))?;
-    }
-    spi::execute(&sql!("ANALYZE {store}", store))
+/// Gives the snapshot the columns that the source has gained, ahead of a run that compares every key.
+fn add_new_columns(definition: &Definition) -> Result<ComparedKeys> {
+    let store = Relation::get(&definition.result_table()?)?;
+    let has_new_columns = columns::add_missing(definition.table, &source::stored_columns(store))?;
+    Ok(if has_new_columns { ComparedKeys::AllWithNewColumns } else { ComparedKeys::All })
 }
 
-fn refuse_null_keys(table: Relation, workspace: &Workspace, statements: &Statements, rules: &Rules) -> Result<()> {
-    let part = workspace.query(&statements.null_key())?.first_text()?;
-    match part.and_then(|part| rules.versions.key.get(part.parse::<usize>().ok()?)) {
-        Some(part) => Err(Error::NullKey { table: table.to_string(), part: part.as_str().replace('\n', "") }),
-        None => Ok(()),
+/// Indexes the store on the key. The engine has done so already if it has found the same key in the query.
+fn index_store(definition: &Definition, outputs: &[OutputColumn]) -> Result<()> {
+    let name = definition.result_table()?;
+    let store = Relation::get(&name)?;
+    let key = source::stored_key(&definition.options.snapshot()?.versions.key, outputs);
+    let is_in_key = |column: &Option<String>| column.as_ref().is_some_and(|name| key.contains(&Sql::name(name)));
+    let is_on_key = |index: &Index| index.columns.len() == key.len() && index.columns.iter().all(is_in_key);
+    if !store.indexes().iter().any(is_on_key) {
+        let statement = sql!("CREATE INDEX ON {name} ({key})", name, key = Sql::list(&key));
+        VersionIndex { table: store, id: definition.id, key }.create(&statement)?;
     }
+    spi::execute(&sql!("ANALYZE {name}", name))
 }
 
-/// For a key whose last version has no value after its start: that is `infinity`, or a text that fills its column.
-fn make_room(table: Relation, workspace: &Workspace, statements: &Statements, rules: &Rules) -> Result<()> {
-    match statements.scale() {
-        Scale::Time(_) => workspace.execute(&statements.redate_infinite()).map(drop),
-        Scale::Text => table::lengthen_moments(table, rules),
-        Scale::Number | Scale::Other => Ok(()),
-    }
+struct Run<'a, 'b> {
+    table: Relation,
+    layout: SnapshotLayout<'a>,
+    workspace: &'a mut Workspace<'b>,
 }
 
-fn refuse_faults(table: Relation, workspace: &Workspace, statements: &Statements, faults: &[KeyFault]) -> Result<()> {
-    for &fault in faults {
-        if let Some(key) = workspace.query(&statements.key_with(fault))?.first_text()? {
-            return Err(Error::Unrecordable { table: table.to_string(), key, fault });
+impl Run<'_, '_> {
+    fn compare_and_write(&mut self, changed: Option<&Sql>) -> Result<RowCounts> {
+        if let Some(changed) = changed {
+            self.keep("changed_keys", &steps::keys_of(&self.layout, changed))?;
+        }
+        self.refuse_null_keys()?;
+        if self.keep("steps", &steps::query(&self.layout))? == 0 {
+            return Ok(RowCounts::default());
+        }
+        self.refuse(KeyFault::Repeated)?;
+        self.refuse(KeyFault::Undated)?;
+        self.refuse(KeyFault::SeveralOpen)?;
+        if self.key_with(KeyFault::TooEarly)?.is_some() {
+            self.make_room()?;
+            self.keep("steps", &steps::query(&self.layout))?;
+            self.refuse(KeyFault::TooEarly)?;
+        }
+        let written = self.write()?;
+        interference::refuse(self.table, self.workspace, &writes::altered_key(&self.layout))?;
+        Ok(written)
+    }
+
+    /// Keeps the query's rows under this name, and tells how many they are.
+    fn keep(&mut self, name: &str, query: &Sql) -> Result<u64> {
+        let rows = self.workspace.query(query)?;
+        self.workspace.add(name, rows)
+    }
+
+    fn refuse_null_keys(&self) -> Result<()> {
+        let Some(position) = self.workspace.query(&steps::null_key(&self.layout))?.first_text()? else { return Ok(()) };
+        let key = &self.layout.options.versions.key;
+        let Some(part) = position.parse::<usize>().ok().and_then(|position| key.get(position)) else { return Ok(()) };
+        Err(Error::NullKey { table: self.table.to_string(), part: part.as_str().replace('\n', "") })
+    }
+
+    fn key_with(&self, fault: KeyFault) -> Result<Option<String>> {
+        self.workspace.query(&steps::key_with(&self.layout, fault))?.first_text()
+    }
+
+    fn refuse(&self, fault: KeyFault) -> Result<()> {
+        match self.key_with(fault)? {
+            Some(key) => Err(Error::Unrecordable { table: self.table.to_string(), key, fault }),
+            None => Ok(()),
         }
     }
-    Ok(())
-}
 
-/// Versions are closed first, so that a unique index on the open ones holds throughout.
-fn write(workspace: &mut Workspace, statements: &Statements, rules: &Rules) -> Result<RowCounts> {
-    let records_deletes = rules.hard_deletes == HardDeletes::NewRecord;
-    if records_deletes {
-        workspace.add("deleted_versions", workspace.query(&statements.deleted_versions())?)?;
+    /// Helps a key whose last version has no value after its start, because that start is `infinity` or a text that
+    /// fills its column.
+    fn make_room(&mut self) -> Result<()> {
+        match self.layout.scale() {
+            Scale::Time(_) => {
+                self.workspace.execute(&writes::redate_infinite(&self.layout))?;
+            }
+            Scale::Text => {
+                table::lengthen_moments(self.table, self.layout.options)?;
+                self.layout.reread_bound_types(self.table)?;
+            }
+            Scale::Number | Scale::Other => {}
+        }
+        Ok(())
     }
-    let closed = workspace.execute(&statements.close())?;
-    let mut added = workspace.execute(&statements.add_versions())?;
-    if records_deletes {
-        added += workspace.execute(&statements.add_deletes())?;
+
+    /// Versions are closed first, so that a unique index on the open ones holds throughout.
+    fn write(&mut self) -> Result<RowCounts> {
+        let records_deletes = self.layout.options.hard_deletes == HardDeletes::NewRecord;
+        if records_deletes {
+            self.keep("deleted_versions", &writes::deleted_versions(&self.layout))?;
+        }
+        let closed = self.workspace.execute(&writes::close(&self.layout))?;
+        let mut added = self.workspace.execute(&writes::add_versions(&self.layout))?;
+        if records_deletes {
+            added += self.workspace.execute(&writes::add_deletes(&self.layout))?;
+        }
+        // Closing a version is an update, which counts as a delete and an insert.
+        Ok(RowCounts { inserted: added + closed, deleted: closed })
     }
-    Ok(RowCounts { inserted: added + closed, deleted: closed })
 }

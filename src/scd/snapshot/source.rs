@@ -1,13 +1,13 @@
-//! The query that the engine keeps for a snapshot: the source's columns, then each part of the key that
-//! is an expression, so that an index can find it.
+//! The query that the engine keeps for a snapshot. It has the source's columns, and then each part of the key that is
+//! an expression, so that an index can find that part.
 
-use super::rules::Rules;
+use crate::catalog::builder_options::SnapshotOptions;
 use crate::catalog::definitions::Definition;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::pg::relation::{Column, Relation};
 use crate::pg::transaction;
 use crate::query::{self, OutputColumn, Statement};
-use crate::scd::source;
+use crate::scd;
 use crate::sql::{Sql, sql};
 use std::collections::BTreeSet;
 
@@ -22,10 +22,15 @@ fn is_column(part: &Sql, outputs: &[OutputColumn]) -> bool {
     outputs.iter().any(|output| Sql::name(&output.name) == *part)
 }
 
+/// The source's rows with the computed parts of the key.
 pub fn with_key(rows: &Sql, key: &[Sql]) -> Result<Sql> {
     let outputs = Statement::parse(rows.as_str())?.outputs();
-    let computed = key.iter().enumerate().filter(|(_, part)| !is_column(part, &outputs));
-    let computed: Vec<Sql> = computed.map(|(n, part)| sql!("{part} AS {name}", part, name = key_alias(n))).collect();
+    let mut computed = Vec::new();
+    for (position, part) in key.iter().enumerate() {
+        if !is_column(part, &outputs) {
+            computed.push(sql!("{part} AS {name}", part, name = key_alias(position)));
+        }
+    }
     if computed.is_empty() {
         return Ok(rows.clone());
     }
@@ -34,7 +39,9 @@ pub fn with_key(rows: &Sql, key: &[Sql]) -> Result<Sql> {
 
 /// The columns of the store that hold the key.
 pub fn stored_key(key: &[Sql], outputs: &[OutputColumn]) -> Vec<Sql> {
-    key.iter().enumerate().map(|(n, part)| if is_column(part, outputs) { part.clone() } else { key_alias(n) }).collect()
+    let column =
+        |(position, part): (usize, &Sql)| if is_column(part, outputs) { part.clone() } else { key_alias(position) };
+    key.iter().enumerate().map(column).collect()
 }
 
 /// The source's own columns.
@@ -42,34 +49,71 @@ pub fn columns(outputs: &[OutputColumn]) -> Vec<OutputColumn> {
     outputs.iter().filter(|output| !output.name.starts_with(KEY_PREFIX)).cloned().collect()
 }
 
-/// As [`columns`], in the store.
+/// The source's own columns in the store.
 pub fn stored_columns(store: Relation) -> Vec<Column> {
     store.columns().into_iter().filter(|column| !column.name.starts_with(KEY_PREFIX)).collect()
 }
 
-/// The relations that a query names, and the names of its columns.
-pub fn shape(query: &Sql) -> Result<(BTreeSet<Relation>, Vec<String>)> {
-    let statement = Statement::parse(query.as_str())?;
-    let relations = statement.usage().reads.iter().map(|read| read.relation).collect();
-    Ok((relations, statement.outputs().into_iter().map(|output| output.name).collect()))
+pub fn column_names(query: &Sql) -> Result<Vec<String>> {
+    Ok(output_names(&Statement::parse(query.as_str())?))
 }
 
-/// The query with each `*` spelled out anew, if that gives other columns of the same relations. A source
-/// that no longer resolves keeps its query, which then fails to compile and says why.
-pub fn reshaped(definition: &Definition, rules: &Rules) -> Result<Option<Sql>> {
-    if definition.options.find("fixed_columns").is_some() {
+pub fn output_names(statement: &Statement) -> Vec<String> {
+    statement.outputs().into_iter().map(|output| output.name).collect()
+}
+
+/// The column that an expression gives in a query on these rows. Fails if the expression does not resolve.
+pub fn column_for(value: &Sql, rows: &Sql) -> Result<Column> {
+    let query = sql!("SELECT {value} FROM ({rows}) AS source", value, rows);
+    Statement::parse(query.as_str())?.columns().pop().ok_or_else(|| Error::internal("an expression has no type"))
+}
+
+/// Refuses a source that has a column with the name of one of the snapshot's own.
+pub fn refuse_clash(options: &SnapshotOptions, source: &[String]) -> Result<()> {
+    match options.own_columns().into_iter().find(|name| source.contains(name)) {
+        Some(name) => Err(Error::SnapshotColumnTaken(name.clone())),
+        None => Ok(()),
+    }
+}
+
+/// The query with each `*` spelled out anew, if that gives other columns of the same relations. A source that no longer
+/// resolves keeps its query, which then fails to compile and says why.
+pub fn with_new_columns(definition: &Definition) -> Result<Option<Sql>> {
+    let options = definition.options.snapshot()?;
+    if options.fixed_columns {
         return Ok(None);
     }
-    let spelled_out = || with_key(&source::query(&definition.query)?, &rules.versions.key);
-    let Some(query) = resolving(spelled_out)?.filter(|query| *query != definition.sql) else { return Ok(None) };
-    let (relations, names) = shape(&query)?;
-    let before = resolving(|| shape(&definition.sql))?;
-    Ok(before.is_none_or(|before| before.0 == relations && before.1 != names).then_some(query))
+    let spell_out = || with_key(&scd::source::query(&definition.query)?, &options.versions.key);
+    let Some(query) = if_resolves(spell_out)? else { return Ok(None) };
+    if query == definition.sql {
+        return Ok(None);
+    }
+    let after = Outline::of(&query)?;
+    // The old query does not resolve if a `*` has lost a column.
+    let Some(before) = if_resolves(|| Outline::of(&definition.sql))? else { return Ok(Some(query)) };
+    let has_other_columns = before.relations == after.relations && before.columns != after.columns;
+    Ok(if has_other_columns { Some(query) } else { None })
 }
 
-pub fn resolving<T>(work: impl FnOnce() -> Result<T>) -> Result<Option<T>> {
+/// The relations that a query names, and the names of its columns.
+struct Outline {
+    relations: BTreeSet<Relation>,
+    columns: Vec<String>,
+}
+
+impl Outline {
+    fn of(query: &Sql) -> Result<Self> {
+        let statement = Statement::parse(query.as_str())?;
+        let relations = statement.usage().reads.iter().map(|read| read.relation).collect();
+        Ok(Self { relations, columns: output_names(&statement) })
+    }
+}
+
+/// Runs `work` in a subtransaction. Gives `None` if a name does not resolve.
+pub fn if_resolves<T>(work: impl FnOnce() -> Result<T>) -> Result<Option<T>> {
     match transaction::in_subtransaction(work) {
+        Ok(result) => Ok(Some(result)),
         Err(error) if error.is_about_names() => Ok(None),
-        other => other.map(Some),
+        Err(error) => Err(error),
     }
 }

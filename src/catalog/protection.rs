@@ -1,0 +1,31 @@
+//! Keeps other roles away from the tables that freshet creates and writes.
+
+use super::statements::{execute, query};
+use crate::error::Result;
+use crate::pg::relation::Relation;
+use crate::sql::{Sql, sql};
+
+/// Takes back what `ALTER DEFAULT PRIVILEGES` has granted on a new table.
+pub fn make_private(table: Relation) -> Result<()> {
+    let grantees = query(
+        "SELECT DISTINCT CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END AS quoted
+         FROM pg_class, aclexplode(relacl) WHERE oid = $1 AND grantee <> relowner",
+        &[&table],
+        |row| row.get("quoted").map(Sql::trusted),
+    )?;
+    let name = table.name()?;
+    for grantee in grantees {
+        execute(&sql!("REVOKE ALL ON {name} FROM {grantee}", name, grantee))?;
+    }
+    Ok(())
+}
+
+/// Creates or mends the trigger that refuses direct writes to a dynamic table, a store or a log.
+pub fn refuse_writes_to(table: Relation) -> Result<()> {
+    execute(&sql!(
+        "CREATE OR REPLACE TRIGGER freshet_refuse_write BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE ON {name}
+         FOR EACH STATEMENT EXECUTE FUNCTION freshet.refuse_write();
+         ALTER TABLE {name} ENABLE ALWAYS TRIGGER freshet_refuse_write",
+        name = table.name()?
+    ))
+}
