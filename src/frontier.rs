@@ -97,7 +97,8 @@ impl Frontier {
         if self.reader.era != era || self.reader.xid != own {
             return Self { reader: Position { era, xid: own, ordinal: 0 }, snapshot: seen };
         }
-        // The same transaction has moved the frontier before, maybe by a later snapshot than the one that it reads under.
+        // The same transaction has moved the frontier before, maybe by a later snapshot than the one that it reads
+        // under.
         let later = if seen.includes(&self.snapshot) { seen } else { self.snapshot.clone() };
         Self { reader: self.reader, snapshot: later }
     }

@@ -1,7 +1,8 @@
 //! The user's text with edits applied.
 //!
 //! PostgreSQL reports positions in the draft, and the user needs them in the text that they wrote. So a draft remembers
-//! where each of its pieces came from. If `one` in `one two` becomes `eleven`, the offset 7 in the draft is 4 in the text.
+//! where each of its pieces came from. If `one` in `one two` becomes `eleven`, the offset 7 in the draft is 4 in the
+//! text.
 
 use std::ops::Range;
 

@@ -50,8 +50,8 @@ impl Script {
         Ok(script)
     }
 
-    /// Each statement in plain PostgreSQL. A statement's names are resolved only when the iterator reaches it, so it may
-    /// read what the caller has created by running those before it.
+    /// Each statement in plain PostgreSQL. A statement's names are resolved only when the iterator reaches it, so it
+    /// may read what the caller has created by running those before it.
     pub fn statements(&self) -> impl ExactSizeIterator<Item = Result<Sql>> {
         self.statements.iter().map(|span| {
             let translation = self.translation(span)?;

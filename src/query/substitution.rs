@@ -13,7 +13,8 @@ pub fn substituted(definition: &Sql, tables: &BTreeMap<Relation, Sql>) -> Result
         return Ok(definition.clone());
     }
     let mut statement = Statement::parse(definition.as_str())?;
-    // A view that is spelled out is no longer read with its owner's rights. So views are spelled out only if they must be.
+    // A view that is spelled out is no longer read with its owner's rights. So views are spelled out only if they must
+    // be.
     if reads_through_view(&statement, tables)? {
         statement = statement.rewritten()?;
     }

@@ -84,7 +84,8 @@ impl Search {
         self.ask(MENTIONED, &[&body, &names_in(&body), &schemas], &schemas)
     }
 
-    /// Runs one of the queries below. Each row of the answer has a `fact`, the `kind` and the `object` that it leads to, or both.
+    /// Runs one of the queries below. Each row of the answer has a `fact`, the `kind` and the `object` that it leads
+    /// to, or both.
     fn ask(&mut self, sql: &'static str, parameters: &[&dyn Parameter], schemas: &[String]) -> Result<()> {
         let read = |row: &Row| {
             let link = row.get::<Option<String>>("kind")?.zip(row.get::<Option<i64>>("object")?);

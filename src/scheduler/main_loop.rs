@@ -182,7 +182,8 @@ impl Scheduler {
     /// Tells whether the scheduler has released its lock, for lack of work.
     ///
     /// A transaction that adds work shares the lock `ANNOUNCEMENT` before it looks for a scheduler. So with that lock
-    /// taken, such a transaction has either ended and shows in the second load, or will find no scheduler and start one.
+    /// taken, such a transaction has either ended and shows in the second load, or will find no scheduler and start
+    /// one.
     fn reload_or_resign(&mut self) -> Result<bool> {
         self.reload()?;
         if self.is_needed() || !named_locks::ANNOUNCEMENT.try_take(LockMode::Exclusive) {

@@ -2,7 +2,8 @@
 //!
 //! Without preloading there is no fixed shared memory in which to note that a scheduler runs. So the scheduler holds a
 //! lock, and any backend that finds this lock free launches one. Two backends may both do so: the scheduler that does
-//! not get the lock leaves. A *launcher* is a worker without a database, which starts schedulers where no backend would.
+//! not get the lock leaves. A *launcher* is a worker without a database, which starts schedulers where no backend
+//! would.
 
 use super::constants::TICK;
 use crate::catalog::{definitions, named_locks, settings, tasks, version};

@@ -1,8 +1,8 @@
 //! When a task is due, as a pure function of the graph, each task's last attempt and the time.
 //!
 //! Tasks that run after one another form a graph. One *run* of the graph begins when its root starts, and is known by
-//! that time. In a run, each task makes one *attempt*, or more if it fails and has retries left. No list of pending work
-//! is stored: the last attempt of each task is enough to tell what comes next, also after a restart.
+//! that time. In a run, each task makes one *attempt*, or more if it fails and has retries left. No list of pending
+//! work is stored: the last attempt of each task is enough to tell what comes next, also after a restart.
 //!
 //! For example, `report` runs after `orders` and `customers`, which both run after `load`:
 //!

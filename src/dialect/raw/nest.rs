@@ -88,8 +88,8 @@ unsafe fn outer_targets(inner: &Query, outer: &Query, columns: &mut InnerColumns
                 continue;
             }
             let target = list::copy(entry);
-            // A constant stays outside. There a literal can still get its type from an `INSERT`, and `now()` is still in
-            // the outer select list. But a grouping set can turn even a constant key into NULL.
+            // A constant stays outside. There a literal can still get its type from an `INSERT`, and `now()` is still
+            // in the outer select list. But a grouping set can turn even a constant key into NULL.
             let may_become_null = ressortgroupref != 0 && !inner.groupingSets.is_null();
             if !is_constant(expr.cast()) || may_become_null {
                 (*target).expr = columns.add(expr.cast(), resname).cast();
@@ -164,8 +164,8 @@ impl InnerColumns {
         }
     }
 
-    /// Reuses a column that has this value, or adds one. Of equal columns, such as two of `random()`, an alias means the
-    /// one that was written in the same place.
+    /// Reuses a column that has this value, or adds one. Of equal columns, such as two of `random()`, an alias means
+    /// the one that was written in the same place.
     unsafe fn share(&mut self, value: *mut Node) -> *mut Node {
         // SAFETY: the nodes are valid.
         unsafe {

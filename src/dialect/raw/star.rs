@@ -8,8 +8,8 @@ use crate::pg::ffi::{compat, list, text};
 use pgrx::pg_sys::{self, ColumnRef, Node, NodeTag, ParseExprKind, ParseState, TargetEntry};
 use std::ffi::{CStr, c_int};
 
-/// The columns to leave out of the `t.*` at an offset. A bare star is written `"*".*`, because the analyzer calls no hook
-/// for a star without a table.
+/// The columns to leave out of the `t.*` at an offset. A bare star is written `"*".*`, because the analyzer calls no
+/// hook for a star without a table.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Exclusion {
     pub at: usize,

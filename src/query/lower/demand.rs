@@ -1,7 +1,7 @@
 //! Finds where the order of rows can show in the result. Only there does a plan pay for keeping it.
 //!
-//! The search goes from the outside in. In `SELECT array_agg(n) FROM (SELECT unnest(list) AS n FROM t) s`, the aggregate
-//! reads its `FROM` in order, so the subquery has to number the rows of `unnest`. With `sum(n)` it does not.
+//! The search goes from the outside in. In `SELECT array_agg(n) FROM (SELECT unnest(list) AS n FROM t) s`, the
+//! aggregate reads its `FROM` in order, so the subquery has to number the rows of `unnest`. With `sum(n)` it does not.
 
 use crate::query::syntax::{Distinct, ItemKind, Joined, Query, Scalar, ScalarKind, SetOperation, SetOperator, Test};
 use std::collections::{HashMap, HashSet};

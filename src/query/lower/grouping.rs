@@ -1,7 +1,7 @@
 //! Lowers `GROUP BY`, aggregates and `HAVING`.
 //!
-//! Grouping sets are the `UNION ALL` of a group for each set. So `GROUP BY ROLLUP (a)` is a group by `a`, and a group of
-//! all rows in which `a` is NULL.
+//! Grouping sets are the `UNION ALL` of a group for each set. So `GROUP BY ROLLUP (a)` is a group by `a`, and a group
+//! of all rows in which `a` is NULL.
 
 use super::lowering::Lowering;
 use crate::plan::{Aggregate, AggregateFunction, Col, Expr, NodeId, Op, Simple, SortKey};

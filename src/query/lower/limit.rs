@@ -1,7 +1,7 @@
 //! Lowers `LIMIT` and `OFFSET`.
 //!
-//! A constant limit is a top-k, which stores only the first rows. Anything else is a filter on the position of each row.
-//! So `LIMIT 10 OFFSET 5` is the top 15, and then those of them whose `row_number()` is over 5.
+//! A constant limit is a top-k, which stores only the first rows. Anything else is a filter on the position of each
+//! row. So `LIMIT 10 OFFSET 5` is the top 15, and then those of them whose `row_number()` is over 5.
 
 use super::lowering::Lowering;
 use super::windows::ranking_call;

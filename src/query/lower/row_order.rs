@@ -11,7 +11,8 @@ use crate::plan::{Col, SortKey};
 #[derive(Clone, Default)]
 pub struct RowOrder {
     pub keys: Vec<SortKey>,
-    /// Whether the order is only what the sort for a window or for `DISTINCT ON` left behind. The next sort undoes that.
+    /// Whether the order is only what the sort for a window or for `DISTINCT ON` left behind. The next sort undoes
+    /// that.
     pub is_incidental: bool,
     /// Whether it is known that no two rows tie.
     pub is_total: bool,

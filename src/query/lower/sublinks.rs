@@ -1,8 +1,8 @@
 //! Lowers subqueries in expressions to joins.
 //!
-//! `IN`, `ANY` and `ALL` have three results: true, false and NULL. So each is two searches: one for a row that makes the
-//! test true, and one for a row that makes it NULL. `WHERE x NOT IN (SELECT y FROM t)` keeps the rows for which both
-//! searches fail, which is two anti joins.
+//! `IN`, `ANY` and `ALL` have three results: true, false and NULL. So each is two searches: one for a row that makes
+//! the test true, and one for a row that makes it NULL. `WHERE x NOT IN (SELECT y FROM t)` keeps the rows for which
+//! both searches fail, which is two anti joins.
 
 use super::grouping::order_by;
 use super::lowering::{Lowering, Selected};
@@ -127,8 +127,8 @@ impl Lowering {
         self.with_outputs(outputs, |lowering| lowering.expr(node, value))
     }
 
-    /// For a subquery that may have several rows. Gives the values of its columns, which raise PostgreSQL's error if they
-    /// are read while there is more than one row.
+    /// For a subquery that may have several rows. Gives the values of its columns, which raise PostgreSQL's error if
+    /// they are read while there is more than one row.
     fn join_only_row(&mut self, node: &mut NodeId, rows: NodeId, columns: &[Col]) -> Vec<Expr> {
         let count = self.plan.column(Type::bigint());
         let mut aggregates = vec![Aggregate::count(count, None)];

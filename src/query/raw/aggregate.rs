@@ -78,7 +78,8 @@ impl TreeReader<'_> {
         })
     }
 
-    /// The SQL has no `FILTER`, so that its last character closes the arguments. The condition is still the last argument.
+    /// The SQL has no `FILTER`, so that its last character closes the arguments. The condition is still the last
+    /// argument.
     unsafe fn unfiltered_call_and_arguments(&mut self, call: &Aggref) -> IfSupported<(Sql, Vec<Scalar>)> {
         // The arguments before `WITHIN GROUP` are computed after the grouping, so they can refer to its keys.
         let direct = self.scalars(call.aggdirectargs)?;

@@ -32,8 +32,9 @@ impl Bound {
         Self(unsafe { text::owned(pg_sys::nodeToString(statement.as_ptr().cast())) }.unwrap_or_default().into())
     }
 
-    /// The query with the names that things have now, except for the relations in `kept`, which need not exist any more.
-    /// Also tells whether one of those relations had to have its columns put back in order, for a list of aliases.
+    /// The query with the names that things have now, except for the relations in `kept`, which need not exist any
+    /// more. Also tells whether one of those relations had to have its columns put back in order, for a list of
+    /// aliases.
     pub fn print(&self, kept: &[Spelling]) -> (Sql, bool) {
         let (statement, stand_ins) = self.with_stand_ins(kept);
         let mut printed = statement.deparse().to_string();
@@ -81,7 +82,8 @@ struct StandIn {
     columns_in_order: Option<Sql>,
 }
 
-/// Whether the alias that the text starts with has a list of columns. PostgreSQL adds one for a renamed column of `USING`.
+/// Whether the alias that the text starts with has a list of columns. PostgreSQL adds one for a renamed column of
+/// `USING`.
 fn lists_columns(text: &str) -> bool {
     let mut is_quoted = false;
     for character in text.trim_start().chars() {
@@ -94,8 +96,8 @@ fn lists_columns(text: &str) -> bool {
     false
 }
 
-/// A select list that puts each column that is read where the entry had it. `None` if the relation that now has the name
-/// has them there already.
+/// A select list that puts each column that is read where the entry had it. `None` if the relation that now has the
+/// name has them there already.
 unsafe fn columns_in_order(entry: &pg_sys::RangeTblEntry, spelling: &Spelling) -> Option<Sql> {
     let mut wanted = Vec::new();
     // SAFETY: callers pass the entry of a relation, which has a name for each column: an empty one if it was dropped.

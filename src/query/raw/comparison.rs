@@ -27,8 +27,8 @@ impl TreeReader<'_> {
         Ok(Some(ScalarKind::Compare(Box::new(Comparison { sql, order, types }), sides)))
     }
 
-    /// For `a IS NOT DISTINCT FROM b`, the further condition that their hashes are equal. An index or a hash join can use
-    /// that condition, and cannot use the first.
+    /// For `a IS NOT DISTINCT FROM b`, the further condition that their hashes are equal. An index or a hash join can
+    /// use that condition, and cannot use the first.
     pub unsafe fn same_hashes(&mut self, node: *mut Node) -> IfSupported<Option<Scalar>> {
         let Some(sides) = hashable_sides(node) else { return Ok(None) };
         let mut hashes = Vec::new();
@@ -42,8 +42,8 @@ impl TreeReader<'_> {
     }
 }
 
-/// Whether the values that are equal under the comparison's collation are also equal under the side's own. That can fail
-/// only if one of the two collations equates different strings.
+/// Whether the values that are equal under the comparison's collation are also equal under the side's own. That can
+/// fail only if one of the two collations equates different strings.
 unsafe fn groups_as_compared(side: *mut Node, compared_under: Oid) -> bool {
     let is_exact = |collation| collation == pg_sys::InvalidOid || pg_sys::get_collation_isdeterministic(collation);
     let own = pg_sys::exprCollation(side);

@@ -91,7 +91,8 @@ pub struct AggregateParts {
 /// `None` unless the function is a user's aggregate.
 pub fn aggregate_parts(function: Oid) -> Option<AggregateParts> {
     const CACHE: i32 = pg_sys::SysCacheIdentifier::AGGFNOID as i32;
-    // pgrx has no binding for `pg_aggregate`. These are `aggtransfn` to `aggmfinalfn`, then `agginitval` and `aggminitval`.
+    // pgrx has no binding for `pg_aggregate`. These are `aggtransfn` to `aggmfinalfn`, then `agginitval` and
+    // `aggminitval`.
     const FUNCTION_COLUMNS: std::ops::RangeInclusive<i16> = 4..=11;
     const STATE_COLUMNS: [i16; 2] = [21, 22];
     if is_builtin(function) {

@@ -1,8 +1,8 @@
 //! PostgreSQL's parser and analyzer, and their trees read into plain data.
 //!
-//! `statement` parses a query. `usage`, `named`, `skeleton`, `trend` and `updated_at` each answer one question about it.
-//! `reader` and the files that add methods to it turn the tree into `syntax`. `bound`, `expression` and `raw_query` help
-//! a stored query follow DDL.
+//! `statement` parses a query. `usage`, `named`, `skeleton`, `trend` and `updated_at` each answer one question about
+//! it. `reader` and the files that add methods to it turn the tree into `syntax`. `bound`, `expression` and `raw_query`
+//! help a stored query follow DDL.
 //!
 //! Where a file allows `unsafe_op_in_unsafe_fn`, all its unsafe functions have one contract: they need valid trees from
 //! the analyzer, and they cast each node by its tag or by its place in the tree.

@@ -48,7 +48,8 @@ impl<'a> RawQuery<'a> {
     /// A list of aliases goes by position. This gives the query in which each list for the relation keeps to the
     /// columns that it stood for when those were `before`, now that they are `after`.
     ///
-    /// If the columns `(x, y)` have become `(y, x)`, then `FROM t o (a, b)` becomes `FROM (SELECT x, y FROM t) o (a, b)`.
+    /// If the columns `(x, y)` have become `(y, x)`, then `FROM t o (a, b)` becomes
+    /// `FROM (SELECT x, y FROM t) o (a, b)`.
     pub fn with_aliases_kept(&self, relation: &QualifiedName, before: &[String], after: &[String]) -> Sql {
         let tokens = SqlText::new(self.sql.as_str()).tokens().unwrap_or_default();
         let reads_whole_rows = tokens.windows(2).any(|pair| pair[0].is(".") && pair[1].is("*"));

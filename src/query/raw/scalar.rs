@@ -1,8 +1,8 @@
 //! Reads expressions.
 //!
-//! freshet does not need to understand most of an expression. The parts that a plan has to compute are cut out: columns,
-//! aggregates, window calls, subqueries and the clock. A parameter takes the place of each, and PostgreSQL prints the
-//! rest. So `round(sum(amount) / 100, digits)` becomes `round($1 / 100, $2)` with two arguments.
+//! freshet does not need to understand most of an expression. The parts that a plan has to compute are cut out:
+//! columns, aggregates, window calls, subqueries and the clock. A parameter takes the place of each, and PostgreSQL
+//! prints the rest. So `round(sum(amount) / 100, digits)` becomes `round($1 / 100, $2)` with two arguments.
 #![allow(unsafe_op_in_unsafe_fn)]
 
 use super::from::record_of;

@@ -95,8 +95,8 @@ impl Statement {
         (copy, positions)
     }
 
-    /// The query in which each table that `name` has a name for is read by that name. The caller must define those names
-    /// in a `WITH`.
+    /// The query in which each table that `name` has a name for is read by that name. The caller must define those
+    /// names in a `WITH`.
     pub fn with_tables_named(&self, name: impl Fn(Relation) -> Option<String>) -> Self {
         let copy = self.copy();
         // SAFETY: the copy is a valid query, and stays fit to be printed.

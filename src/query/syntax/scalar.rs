@@ -1,6 +1,7 @@
 //! Expressions: opaque SQL around the parts that a plan has to compute.
 //!
-//! `round(sum(amount) / 100, digits)` is the SQL `round($1 / 100, $2)`, with an aggregate and a column as its arguments.
+//! `round(sum(amount) / 100, digits)` is the SQL `round($1 / 100, $2)`, with an aggregate and a column as its
+//! arguments.
 
 use super::query::Query;
 use crate::plan::{AggregateFunction, Comparison, Literal, Reach};

@@ -1,7 +1,7 @@
 //! Hands jobs to a background worker, one at a time, through a little dynamic shared memory.
 //!
-//! The sender writes a job as JSON, sets `is_pending`, and wakes the worker. The worker does the job, writes the outcome
-//! over it, clears `is_pending`, and wakes the sender. For example, `{"Refresh":16402}` comes back as
+//! The sender writes a job as JSON, sets `is_pending`, and wakes the worker. The worker does the job, writes the
+//! outcome over it, clears `is_pending`, and wakes the sender. For example, `{"Refresh":16402}` comes back as
 //! `{"Table":"Refreshed"}`.
 //!
 //! A new process loads whichever library is installed, so the worker may be of another release than the sender. The
@@ -97,8 +97,8 @@ impl<Job, Outcome> Drop for Mailbox<Job, Outcome> {
     }
 }
 
-/// The worker's end: replies to jobs until the sender closes the mailbox or is gone. `handle` is the argument with which
-/// [`Mailbox::open`] launched this worker.
+/// The worker's end: replies to jobs until the sender closes the mailbox or is gone. `handle` is the argument with
+/// which [`Mailbox::open`] launched this worker.
 pub fn serve<Job: DeserializeOwned, Outcome: Serialize>(handle: u32, mut work: impl FnMut(Job) -> Reply<Outcome>) {
     // SAFETY: only a mailbox launches a worker that comes here, and it passes the handle of its segment.
     let Some(segment) = (unsafe { Segment::attach(handle) }) else { return };
