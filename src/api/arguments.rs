@@ -11,6 +11,7 @@ use crate::pg::relation::Relation;
 use crate::pg::transaction::{self, deadlock};
 use crate::scd::ColumnNames;
 use crate::scheduler;
+use crate::sql::QualifiedName;
 use crate::task::raw::script;
 use pgrx::pg_sys::Oid;
 
@@ -18,33 +19,49 @@ pub fn required_text(argument: Option<&[u8]>, name: &'static str) -> Result<Stri
     argument.map(text::decode).ok_or(Error::NullArgument(name))
 }
 
-/// The argument `name`, if it reads as one.
+pub fn optional_text(argument: Option<&[u8]>) -> Option<String> {
+    argument.map(text::decode)
+}
+
+/// The argument `name`, if it reads as the name of a relation or a task.
 pub fn required_name(argument: Option<&[u8]>) -> Result<String> {
     let name = required_text(argument, "name")?;
     match transaction::in_subtransaction(|| Ok(script::search_for(&name))) {
         Err(error) if error.sqlstate() == "42602" => Err(Error::InvalidName(name)),
-        parsed => parsed.map(|_| name),
+        Err(error) => Err(error),
+        Ok(_) => Ok(name),
     }
+}
+
+/// The argument `name`, with the schema in which a relation of that name would be created.
+pub fn new_relation_name(argument: Option<&[u8]>) -> Result<QualifiedName> {
+    Relation::new_name(&required_name(argument)?)
 }
 
 pub fn required_relation(argument: Option<Oid>, name: &'static str) -> Result<Relation> {
     argument.map(|oid| Relation::new(oid.to_u32())).ok_or(Error::NullArgument(name))
 }
 
-pub fn lag(text: &str) -> Result<TargetLag> {
-    TargetLag::parse(text, time::parse_plain_interval)
+pub fn required_lag(argument: Option<&[u8]>) -> Result<TargetLag> {
+    TargetLag::parse(&required_text(argument, "target_lag")?, time::parse_plain_interval)
 }
 
 /// Runs a call of a user's. After a restart, any such call brings the scheduler back.
 pub fn call<T>(work: impl FnOnce() -> Result<T>) -> T {
-    boundary(|| scheduler::ensure_running_soon().and_then(|()| version::check()).and_then(|()| work()))
+    boundary(|| {
+        scheduler::ensure_running_soon()?;
+        version::check()?;
+        work()
+    })
 }
 
-/// Runs a call that may give the scheduler work.
+/// Runs a call that may give the scheduler work. After a deadlock, the call starts again.
 pub fn defining_call<T>(work: impl FnMut() -> Result<T>) -> T {
     boundary(|| {
         version::check()?;
-        deadlock::retry(work).and_then(|value| scheduler::wake().map(|()| value))
+        let value = deadlock::retry(work)?;
+        scheduler::wake()?;
+        Ok(value)
     })
 }
 

@@ -1,6 +1,6 @@
 //! The functions on dynamic tables.
 
-use super::arguments::{call, defining_call, lag, required_name, required_relation, required_text};
+use super::arguments::{call, defining_call, new_relation_name, required_lag, required_relation, required_text};
 use super::raw::call::{Call, Record};
 use crate::catalog::builder_options::Options;
 use crate::catalog::definitions::TableKind;
@@ -14,7 +14,8 @@ use pgrx::prelude::*;
 
 /// Blank text is no condition.
 fn condition(text: &[u8]) -> Option<String> {
-    Some(text::decode(text)).filter(|it| !it.trim().is_empty())
+    let condition = text::decode(text);
+    if condition.trim().is_empty() { None } else { Some(condition) }
 }
 
 #[pg_extern(sql = false)]
@@ -31,12 +32,12 @@ fn create_dynamic_table(
 ) -> Oid {
     defining_call(|| {
         let table = pipeline::create_dynamic_table(NewDynamicTable {
-            name: Relation::new_name(&required_name(name)?)?,
+            name: new_relation_name(name)?,
             kind: TableKind::Query,
             id: None,
             options: Options::default(),
             query: required_text(query, "query")?,
-            target_lag: lag(&required_text(target_lag, "target_lag")?)?,
+            target_lag: required_lag(target_lag)?,
             mode: RefreshMode::parse(&required_text(refresh_mode, "refresh_mode")?)?,
             initialize: Initialize::parse(&required_text(initialize, "initialize")?)?,
             immutable_where: immutable_where.map(condition),
@@ -51,8 +52,13 @@ fn create_dynamic_table(
 fn refresh(name: Option<Oid>, rebuild: Option<bool>, fcinfo: Call<'_>) -> Record {
     call(|| {
         let outcome = pipeline::refresh(required_relation(name, "name")?, rebuild.unwrap_or(false))?;
-        let (action, written) = (outcome.action.word().to_string(), outcome.written);
-        fcinfo.record(&[&action, &outcome.reason, &written.inserted, &written.deleted, &outcome.data_timestamp])
+        fcinfo.record(&[
+            &outcome.action.word().to_string(),
+            &outcome.reason,
+            &outcome.written.inserted,
+            &outcome.written.deleted,
+            &outcome.data_timestamp,
+        ])
     })
 }
 
@@ -64,8 +70,8 @@ fn alter_dynamic_table(
     immutable_where: Option<&[u8]>,
 ) {
     defining_call(|| {
-        let target_lag = target_lag.map(|it| lag(&text::decode(it))).transpose()?;
-        let mode = refresh_mode.map(|it| RefreshMode::parse(&text::decode(it))).transpose()?;
+        let target_lag = target_lag.map(|lag| required_lag(Some(lag))).transpose()?;
+        let mode = refresh_mode.map(|mode| RefreshMode::parse(&text::decode(mode))).transpose()?;
         pipeline::alter(required_relation(name, "name")?, target_lag, mode, immutable_where.map(condition))
     })
 }
@@ -119,18 +125,19 @@ fn create_live_view(
     if_not_exists: Option<bool>,
 ) -> Oid {
     call(|| {
-        let (name, table) =
-            (Relation::new_name(&required_name(name)?)?, required_relation(dynamic_table, "dynamic_table")?);
-        Ok(dynamic::create_live_view(&name, table, or_replace.unwrap_or(false), if_not_exists.unwrap_or(false))?
-            .id()
-            .into())
+        let name = new_relation_name(name)?;
+        let table = required_relation(dynamic_table, "dynamic_table")?;
+        let view =
+            dynamic::create_live_view(&name, table, or_replace.unwrap_or(false), if_not_exists.unwrap_or(false))?;
+        Ok(view.id().into())
     })
 }
 
 #[pg_extern(sql = false)]
 fn live_changes(table: Option<Oid>, fcinfo: Call<'_>) {
     call(|| {
-        let (table, output) = (required_relation(table, "the table")?, fcinfo.result_set()?);
+        let table = required_relation(table, "the table")?;
+        let output = fcinfo.result_set()?;
         refresh::concealing(table, || dynamic::live_changes(table, &output))
     })
 }

@@ -26,24 +26,28 @@ const CHANGED: &str = "
 thread_local! {
     /// Whether this library has failed on another version's catalog. The start of a command can fail so, before
     /// it is known what the command concerns.
-    static IS_LOST: Cell<bool> = const { Cell::new(false) };
+    static HAS_FAILED: Cell<bool> = const { Cell::new(false) };
 }
 
 /// Once another version's catalog has made `work` fail, a command that concerns freshet is refused, since its
-/// readers would miss it. Any other goes through.
+/// readers would miss it. Any other command goes through.
 pub fn event(call: Call, work: impl FnOnce(&Command) -> Result<()>) {
     boundary(|| {
         let command = call.event_trigger()?;
-        // The catalog is half made.
+        // While the extension's own script runs, the catalog is half made.
         if extension::is_in_script() {
             return Ok(());
         }
         let Err(mismatch) = version::check() else { return work(&command) };
         match transaction::in_subtransaction(|| work(&command)) {
-            Err(cause) if cause.is_about_names() || cause.sqlstate() == "XX000" => IS_LOST.set(true),
+            Err(cause) if cause.is_about_names() || cause.sqlstate() == "XX000" => HAS_FAILED.set(true),
             outcome => outcome?,
         }
-        let concerning = || catalog::query(if call.is_sql_drop() { DROPPED } else { CHANGED }, &[], |_| Ok(()));
-        if IS_LOST.get() && catalog::is_installed() && !concerning()?.is_empty() { Err(mismatch) } else { Ok(()) }
+        if !HAS_FAILED.get() || !catalog::is_installed() {
+            return Ok(());
+        }
+        let query = if call.is_sql_drop() { DROPPED } else { CHANGED };
+        let concerns_freshet = !catalog::query(query, &[], |_| Ok(()))?.is_empty();
+        if concerns_freshet { Err(mismatch) } else { Ok(()) }
     })
 }

@@ -1,6 +1,8 @@
 //! Histories, dimensions, and the functions for any table of versions.
 
-use super::arguments::{call, column_names, defining_call, lag, required_name, required_relation, required_text};
+use super::arguments::{
+    call, column_names, defining_call, new_relation_name, optional_text, required_lag, required_relation, required_text,
+};
 use super::raw::call::Call;
 use crate::catalog::{key_claims, version};
 use crate::error::{Error, Result};
@@ -13,8 +15,11 @@ use pgrx::pg_sys::Oid;
 use pgrx::prelude::*;
 use pgrx::{AnyElement, Array};
 
+/// An array of names, none of which may be NULL. `name` says in an error what an element is.
 fn names(argument: &Option<Array<&[u8]>>, name: &'static str) -> Result<Option<Vec<String>>> {
-    argument.as_ref().map(|names| names.iter().map(|it| required_text(it, name)).collect()).transpose()
+    let Some(elements) = argument else { return Ok(None) };
+    let names: Result<Vec<String>> = elements.iter().map(|element| required_text(element, name)).collect();
+    Ok(Some(names?))
 }
 
 #[pg_extern(sql = false)]
@@ -32,13 +37,13 @@ fn create_history(
 ) -> Oid {
     defining_call(|| {
         let table = pipeline::create_history(History {
-            name: Relation::new_name(&required_name(name)?)?,
+            name: new_relation_name(name)?,
             source: required_relation(source, "source")?,
             key: names(&key, "a name in key")?,
             track_columns: names(&track_columns, "a name in track_columns")?,
-            valid_to_current: valid_to_current.map(text::decode),
+            valid_to_current: optional_text(valid_to_current),
             column_names: column_names(&renames)?,
-            target_lag: lag(&required_text(target_lag, "target_lag")?)?,
+            target_lag: required_lag(target_lag)?,
             or_replace: or_replace.unwrap_or(false),
             if_not_exists: if_not_exists.unwrap_or(false),
         })?;
@@ -66,18 +71,18 @@ fn create_dimension(
 ) -> Oid {
     defining_call(|| {
         let table = pipeline::create_dimension(Dimension {
-            name: Relation::new_name(&required_name(name)?)?,
+            name: new_relation_name(name)?,
             changelog: required_text(changelog, "changelog")?,
             key: names(&key, "a name in key")?.ok_or(Error::NullArgument("key"))?,
             sequence_by: names(&sequence_by, "a name in sequence_by")?.ok_or(Error::NullArgument("sequence_by"))?,
             scd_type: scd_type.ok_or(Error::NullArgument("scd_type"))?,
-            delete_when: delete_when.map(text::decode),
+            delete_when: optional_text(delete_when),
             track_columns: names(&track_columns, "a name in track_columns")?,
             except_columns: names(&except_columns, "a name in except_columns")?.unwrap_or_default(),
             ignore_nulls: ignore_nulls.unwrap_or(false),
-            valid_to_current: valid_to_current.map(text::decode),
+            valid_to_current: optional_text(valid_to_current),
             column_names: column_names(&renames)?,
-            target_lag: lag(&required_text(target_lag, "target_lag")?)?,
+            target_lag: required_lag(target_lag)?,
             or_replace: or_replace.unwrap_or(false),
             if_not_exists: if_not_exists.unwrap_or(false),
         })?;
@@ -109,8 +114,9 @@ fn check_history(
     fcinfo: Call<'_>,
 ) {
     call(|| {
-        let (table, key) = (required_relation(name, "name")?, names(&key, "a name in key")?);
-        scd::check_history(table, key, valid_from.map(text::decode), valid_to.map(text::decode), &fcinfo.result_set()?)
+        let table = required_relation(name, "name")?;
+        let key = names(&key, "a name in key")?;
+        scd::check_history(table, key, optional_text(valid_from), optional_text(valid_to), &fcinfo.result_set()?)
     })
 }
 

@@ -15,8 +15,8 @@ use pgrx::prelude::*;
 
 #[pg_extern(sql = false)]
 fn capture(fcinfo: Call<'_>) {
-    let is_news = or_raise(fcinfo.trigger().and_then(|firing| capture::on_change(&firing)));
-    if is_news {
+    let is_first_change = or_raise(fcinfo.trigger().and_then(|firing| capture::on_change(&firing)));
+    if is_first_change {
         or_raise(scheduler::ensure_running_soon());
     }
 }
@@ -86,8 +86,10 @@ fn log_status(source: Oid, fcinfo: Call<'_>) -> Record {
 
 #[pg_extern(sql = false)]
 fn version_mismatch(fcinfo: Call<'_>) -> Record {
-    let (problem, hint) = version::check().err().map(Error::report).map(|it| (it.message, it.hint)).unzip();
-    or_raise(fcinfo.record(&[&problem, &hint.flatten()]))
+    let report = version::check().err().map(Error::report);
+    let problem = report.as_ref().map(|report| report.message.clone());
+    let hint = report.and_then(|report| report.hint);
+    or_raise(fcinfo.record(&[&problem, &hint]))
 }
 
 #[pg_extern(sql = false)]

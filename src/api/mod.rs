@@ -1,5 +1,5 @@
-//! The functions that PostgreSQL calls. Each parses its arguments and calls one function of a layer
-//! above. Their SQL declarations are in `sql/`.
+//! The functions that PostgreSQL calls. Each parses its arguments and calls one function of an earlier
+//! layer. Their SQL declarations are in `sql/`.
 
 mod arguments;
 mod consumers;

@@ -1,10 +1,8 @@
 //! The function that makes snapshots.
 
-use super::arguments::{self, defining_call, lag, required_name, required_text};
+use super::arguments::{self, defining_call, new_relation_name, optional_text, required_lag, required_text};
 use crate::error::{Error, Result};
 use crate::options::Choice;
-use crate::pg::ffi::text;
-use crate::pg::relation::Relation;
 use crate::pipeline;
 use crate::scd::snapshot::{HardDeletes, NewSnapshot, Strategy};
 use pgrx::pg_sys::Oid;
@@ -16,7 +14,7 @@ fn list(option: &'static str, texts: &Array<&[u8]>) -> Result<Vec<String>> {
     if texts.is_empty() {
         return Err(invalid("{}"));
     }
-    texts.iter().map(|it| it.map(text::decode).ok_or_else(|| invalid("NULL"))).collect()
+    texts.iter().map(|element| optional_text(element).ok_or_else(|| invalid("NULL"))).collect()
 }
 
 #[pg_extern(sql = false)]
@@ -38,16 +36,19 @@ fn create_snapshot(
 ) -> Oid {
     defining_call(|| {
         let table = pipeline::create_snapshot(NewSnapshot {
-            name: Relation::new_name(&required_name(name)?)?,
+            name: new_relation_name(name)?,
             source: required_text(source, "source")?,
             unique_key: list("unique_key", unique_key.as_ref().ok_or(Error::NullArgument("unique_key"))?)?,
             strategy: Strategy::parse(&required_text(strategy, "strategy")?)?,
-            updated_at: updated_at.map(text::decode),
-            check_cols: check_cols.as_ref().map(|it| list("check_cols", it)).transpose()?.unwrap_or_default(),
+            updated_at: optional_text(updated_at),
+            check_cols: match &check_cols {
+                Some(names) => list("check_cols", names)?,
+                None => Vec::new(),
+            },
             hard_deletes: HardDeletes::parse(&required_text(hard_deletes, "hard_deletes")?)?,
-            valid_to_current: valid_to_current.map(text::decode),
+            valid_to_current: optional_text(valid_to_current),
             column_names: arguments::column_names(&column_names)?,
-            target_lag: lag(&required_text(target_lag, "target_lag")?)?,
+            target_lag: required_lag(target_lag)?,
             adopt: adopt.unwrap_or(false),
             or_replace: or_replace.unwrap_or(false),
             if_not_exists: if_not_exists.unwrap_or(false),

@@ -1,6 +1,6 @@
 //! The functions on streams, and those that their views call.
 
-use super::arguments::{call, required_name, required_relation, required_text};
+use super::arguments::{call, new_relation_name, required_relation, required_text};
 use super::raw::call::{Call, Record};
 use crate::catalog::streams::StreamMode;
 use crate::error::{Error, Result};
@@ -34,7 +34,7 @@ fn create_stream(
 ) -> Oid {
     let create = || {
         stream::create(NewStream {
-            name: Relation::new_name(&required_name(name)?)?,
+            name: new_relation_name(name)?,
             source: required_relation(source, "source")?,
             mode: StreamMode::parse(&required_text(mode, "mode")?)?,
             key: key.as_ref().map(key_names).transpose()?,

@@ -1,6 +1,6 @@
 //! The functions on tasks.
 
-use super::arguments::{call, defining_call, required_name, required_text};
+use super::arguments::{call, defining_call, optional_text, required_name, required_text};
 use crate::catalog::tasks::Body;
 use crate::error::{Error, Result};
 use crate::pg::backend::identity;
@@ -20,12 +20,12 @@ fn count(argument: Option<i32>, option: &'static str) -> Result<i32> {
 /// A month counts as 30 days.
 fn limit(timeout: Interval) -> Result<Duration> {
     let days = i128::from(timeout.months()) * 30 + i128::from(timeout.days());
-    let micros = i64::try_from(days * 86_400_000_000 + i128::from(timeout.micros())).ok().filter(|&it| it > 0);
-    micros.map(|it| Duration::from_micros(it as u64)).ok_or_else(|| Error::InvalidOption {
-        option: "timeout",
-        value: timeout.to_string(),
-        valid: "a finite interval above zero, or NULL for no limit".into(),
-    })
+    let micros = days * 86_400_000_000 + i128::from(timeout.micros());
+    if micros <= 0 || micros > i128::from(i64::MAX) {
+        let valid = "a finite interval above zero, or NULL for no limit".into();
+        return Err(Error::InvalidOption { option: "timeout", value: timeout.to_string(), valid });
+    }
+    Ok(Duration::from_micros(micros as u64))
 }
 
 #[pg_extern(sql = false)]
@@ -49,8 +49,8 @@ fn create_task<'a>(
             body: Body {
                 sql: required_text(sql, "sql")?,
                 settings: identity::pinned_settings(),
-                schedule: schedule.map(|it| text::decode(it).trim().into()),
-                condition: condition.map(text::decode),
+                schedule: schedule.map(|schedule| text::decode(schedule).trim().into()),
+                condition: optional_text(condition),
                 after: Vec::new(),
                 timeout: timeout.map(limit).transpose()?,
                 retries: count(retries, "retries")?,

@@ -164,11 +164,15 @@ pub fn any_has_lag() -> Result<bool> {
     Ok(lags.iter().any(Option::is_some))
 }
 
-/// The tables that never fall back to a full refresh for cost. A writer may call this too.
-pub fn incremental_only() -> Result<Vec<Relation>> {
-    let modes = spi::scan(relation()?, |row| Ok((row.get("name")?, row.get::<String>("requested_mode")?)))?;
-    let incremental = modes.into_iter().filter(|(_, mode)| mode == RefreshMode::Incremental.word());
-    Ok(incremental.map(|(table, _)| table).collect())
+/// The tables whose logs must hold the rows of even the largest statement: those in mode `incremental`, and those
+/// that need the states at which their rows became immutable. A writer may call this too.
+pub fn insisting_on_rows() -> Result<Vec<Relation>> {
+    let tables = spi::scan(relation()?, |row| {
+        let is_incremental = row.get::<String>("requested_mode")? == RefreshMode::Incremental.word();
+        let has_immutable_rows = row.get::<Option<String>>("immutable_where")?.is_some();
+        if is_incremental || has_immutable_rows { row.get("name").map(Some) } else { Ok(None) }
+    })?;
+    Ok(tables.into_iter().flatten().collect())
 }
 
 /// The catalog table, which is invalidated whenever the schedule may have changed.

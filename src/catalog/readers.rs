@@ -132,8 +132,8 @@ pub fn any_needs_every_change(log: i32) -> Result<bool> {
 
 /// Whether a reader needs the rows of a large change, so that a gap cannot stand for them. A writer may call this.
 pub fn any_insists_on_rows(log: i32) -> Result<bool> {
-    let incremental = definitions::incremental_only()?;
-    let insists = |row: &Row| Ok(row.get::<i32>("log")? == log && incremental.contains(&row.get("reader")?));
+    let insisting = definitions::insisting_on_rows()?;
+    let insists = |row: &Row| Ok(row.get::<i32>("log")? == log && insisting.contains(&row.get("reader")?));
     Ok(any_needs_every_change(log)? || spi::scan(table("subscriptions")?, insists)?.contains(&true))
 }
 

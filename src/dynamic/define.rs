@@ -10,9 +10,7 @@ use crate::pg::ffi::error;
 use crate::pg::relation::Relation;
 use crate::pg::transaction;
 use crate::query::{self, Analysis};
-use crate::refresh::reshape::reshape;
-use crate::refresh::session::with_custom_settings;
-use crate::refresh::{self, storage};
+use crate::refresh::{self, reshape, storage, with_custom_settings};
 use crate::sql::{QualifiedName, Sql};
 
 /// The arguments of `create_dynamic_table`.

@@ -1,18 +1,18 @@
 //! Live views: a dynamic table's stored rows, corrected by what a refresh would write at the reader's snapshot.
+//!
+//! Say that the table holds `(monday, 10)`, and a sale of 5 is pending. The view calls `freshet.live_changes`, which
+//! runs the steps of a refresh as a preview. That gives the `ctid` of the row to remove, and the row `(monday, 15)` to
+//! add. Where a preview is not possible, the function runs the whole query, and gives its difference from the table.
 
-use crate::catalog::definitions::{self, Definition};
+use crate::catalog::definitions::{self, CompiledInfo, Definition, Progress};
 use crate::catalog::refreshes::Starter;
 use crate::catalog::{self, dependencies, readers};
 use crate::error::{Error, Result};
 use crate::pg::backend::spi;
 use crate::pg::relation::{Relation, Right};
+use crate::pg::transaction;
 use crate::pg::transaction::snapshot::{self, SnapshotKind};
-use crate::pg::transaction::{self};
-use crate::refresh::compile::compile;
-use crate::refresh::install::{ReadyTable, rebuild_reason};
-use crate::refresh::refuse_if_keeps_history;
-use crate::refresh::storage;
-use crate::refresh::table::Request;
+use crate::refresh::{self, Destination, Input, ReadyTable, storage, with_runtime};
 use crate::rows::result_set::ResultSet;
 use crate::sql::{QualifiedName, Sql, sql};
 use crate::{capture, delta, query};
@@ -24,10 +24,12 @@ pub fn create_live_view(
     or_replace: bool,
     if_not_exists: bool,
 ) -> Result<Relation> {
-    if let Some(existing) = Relation::find(name).filter(|_| !or_replace) {
+    if let Some(existing) = Relation::find(name)
+        && !or_replace
+    {
         return if if_not_exists { Ok(existing) } else { Err(Error::AlreadyExists(existing.to_string())) };
     }
-    if checked(table)?.immutable_where.is_some() {
+    if readable_definition(table)?.immutable_where.is_some() {
         return Err(Error::FrozenIsNotLive(table.to_string()));
     }
     spi::execute(&sql!("CREATE OR REPLACE VIEW {name} AS {query}", name, query = live_query(table)?))?;
@@ -48,9 +50,9 @@ fn live_query(table: Relation) -> Result<Sql> {
 }
 
 /// The definition, if the current user may see the table's rows.
-fn checked(table: Relation) -> Result<Definition> {
+fn readable_definition(table: Relation) -> Result<Definition> {
     let definition = definitions::get(table)?;
-    refuse_if_keeps_history(&definition, "a live view")?;
+    refresh::refuse_if_keeps_history(&definition, "a live view")?;
     let reads_table = table.allows(Right::Select);
     if reads_table && !table.has_row_security() {
         return Ok(definition);
@@ -71,62 +73,81 @@ fn checked(table: Relation) -> Result<Definition> {
 
 /// Gives `output` the rows that a refresh would delete and insert. Takes no lock that a refresh waits for.
 pub fn live_changes(table: Relation, output: &ResultSet) -> Result<()> {
-    let is_old = snapshot::misses_own_writes();
-    let prepared = as_seen(checked(table)?)?;
-    prepared.check_types()?;
-    if is_old || prepared.compiled.analysis.relations.iter().flat_map(|it| it.tree()).any(Relation::is_being_written) {
+    let misses_own_writes = snapshot::misses_own_writes();
+    let ready = as_seen(readable_definition(table)?)?;
+    check_types(&ready)?;
+    if misses_own_writes || ready.compiled.source_trees().into_iter().any(Relation::is_being_written) {
         // The logs do not say which of this transaction's writes the running statement sees.
-        return run_query(&prepared, pulled_upstream(&prepared)?.iter().map(|it| it.table).collect(), output);
+        let upstream = pulled_upstream(&ready)?.iter().map(|definition| definition.table).collect();
+        return run_query(&ready, upstream, output);
     }
     capture::flush();
-    snapshot::with(SnapshotKind::Query, || match transaction::in_subtransaction(|| apply_pending(&prepared, output)) {
+    snapshot::with(SnapshotKind::Query, || preview_or_run_query(&ready, output))
+}
+
+fn preview_or_run_query(ready: &ReadyTable, output: &ResultSet) -> Result<()> {
+    match transaction::in_subtransaction(|| preview(ready, output)) {
         Err(cause) if cause == Error::NoPreview || cause.is_about_data() || cause.is_missing_row() => {
             output.clear();
-            run_query(&prepared, stale_upstream(&prepared)?, output)
+            run_query(ready, stale_upstream(ready)?, output)
         }
-        done => done,
-    })
+        outcome => outcome,
+    }
 }
 
-/// Today's definition, with the progress that the active snapshot sees.
+/// The latest definition, with the progress that the active snapshot sees.
 fn as_seen(latest: Definition) -> Result<ReadyTable> {
-    let (table, compiled) = (latest.table, compile(&latest)?);
-    let seen = definitions::visible(table)?.map(|it| (it.built, it.progress)).unwrap_or_default();
-    let (definition, subscriptions) =
-        (Definition { built: seen.0, progress: seen.1, ..latest }, readers::visible_subscriptions_of(table)?);
-    let reinstalled = rebuild_reason(&definition, &compiled, &subscriptions)?;
-    Ok(ReadyTable { definition, compiled, subscriptions, reinstalled })
+    let table = latest.table;
+    let compiled = refresh::compile(&latest)?;
+    let definition = match definitions::visible(table)? {
+        Some(seen) => Definition { built: seen.built, progress: seen.progress, ..latest },
+        None => Definition { built: CompiledInfo::default(), progress: Progress::default(), ..latest },
+    };
+    let subscriptions = readers::visible_subscriptions_of(table)?;
+    let reinstalled = refresh::rebuild_reason(&definition, &compiled, &subscriptions)?;
+    Ok(ReadyTable { definition, compiled, subscriptions, reinstalled, pulled_along: Vec::new() })
 }
 
-/// The ids of the sources with changes, unless the logs cannot tell what a refresh would do.
-fn changed_sources(prepared: &ReadyTable) -> Result<Option<BTreeSet<u32>>> {
-    if prepared.reinstalled.is_some() {
+/// The live view keeps the table's columns from following the types of their sources.
+fn check_types(ready: &ReadyTable) -> Result<()> {
+    if ready.reinstalled.is_none() {
+        return Ok(());
+    }
+    let table = ready.definition.table;
+    for (column, output) in table.columns().into_iter().zip(&ready.compiled.analysis.columns) {
+        if column.declared_type() != output.of {
+            let cause = format!("its column {} has to follow its source's type, but a view uses it", column.name);
+            return Err(Error::Broken { table: table.to_string(), cause });
+        }
+    }
+    Ok(())
+}
+
+/// The ids of the sources with changes. `None` if a refresh would be full.
+fn changed_sources(ready: &ReadyTable) -> Result<Option<BTreeSet<u32>>> {
+    if ready.reinstalled.is_some() {
         return Ok(None);
     }
-    let (backlog, changed) = prepared.backlog()?;
-    let is_incremental =
-        prepared.reason_for_full(Request { starter: Starter::Call, rebuild: false }, &backlog).is_none();
-    Ok(is_incremental.then_some(changed))
+    let (backlog, changed) = ready.backlog()?;
+    if refresh::reason_for_full(ready, &backlog).is_some() { Ok(None) } else { Ok(Some(changed)) }
 }
 
-fn is_current(prepared: &ReadyTable) -> Result<bool> {
-    let is_idle =
-        changed_sources(prepared)?.is_some_and(|changed| changed.is_empty()) && !prepared.compiled.built.reads_clock;
-    Ok(is_idle && stale_upstream(prepared)?.is_empty())
+fn is_current(ready: &ReadyTable) -> Result<bool> {
+    let has_no_changes = changed_sources(ready)?.is_some_and(|changed| changed.is_empty());
+    Ok(has_no_changes && !ready.compiled.built.reads_clock && stale_upstream(ready)?.is_empty())
 }
 
-fn pulled_upstream(prepared: &ReadyTable) -> Result<Vec<Definition>> {
-    let read = definitions::among(&prepared.compiled.analysis.relations.iter().copied().collect::<Vec<_>>())?;
-    Ok(read
-        .into_iter()
-        .filter(|upstream| upstream.is_pulled(Starter::Call) && !upstream.kind.keeps_history())
-        .collect())
+/// The dynamic tables that the query reads and that a refresh would pull along.
+fn pulled_upstream(ready: &ReadyTable) -> Result<Vec<Definition>> {
+    let mut upstream = definitions::among(&ready.compiled.sources())?;
+    upstream.retain(|definition| definition.is_pulled(Starter::Call) && !definition.kind.keeps_history());
+    Ok(upstream)
 }
 
-/// The dynamic tables that the query reads and a refresh would change first.
-fn stale_upstream(prepared: &ReadyTable) -> Result<Vec<Relation>> {
+/// The dynamic tables that the query reads and that a refresh would change first.
+fn stale_upstream(ready: &ReadyTable) -> Result<Vec<Relation>> {
     let mut stale = Vec::new();
-    for upstream in pulled_upstream(prepared)? {
+    for upstream in pulled_upstream(ready)? {
         let table = upstream.table;
         if !is_current(&as_seen(upstream)?)? {
             stale.push(table);
@@ -135,29 +156,34 @@ fn stale_upstream(prepared: &ReadyTable) -> Result<Vec<Relation>> {
     Ok(stale)
 }
 
-fn apply_pending(prepared: &ReadyTable, output: &ResultSet) -> Result<()> {
-    if is_current(prepared)? {
+/// Runs the steps of an incremental refresh without writing, or else raises `NoPreview`.
+fn preview(ready: &ReadyTable, output: &ResultSet) -> Result<()> {
+    if is_current(ready)? {
         return Ok(());
     }
-    let (Some(program), Some(changed)) = (&prepared.compiled.program, changed_sources(prepared)?) else {
+    let (Some(program), Some(changed)) = (&ready.compiled.program, changed_sources(ready)?) else {
         return Err(Error::NoPreview);
     };
-    let stores = program.side_tables().filter_map(|(_, store)| Relation::find(&store.table)).collect();
-    if !stale_upstream(prepared)?.is_empty()
-        || !storage::has_key_indexes(&prepared.definition, program)
-        || !catalog::are_visible(stores)?
+    let state_tables = program.side_tables().filter_map(|(_, state)| Relation::find(&state.table)).collect();
+    if !stale_upstream(ready)?.is_empty()
+        || !storage::has_key_indexes(&ready.definition, program)
+        || !catalog::are_visible(state_tables)?
     {
         return Err(Error::NoPreview);
     }
-    prepared.run(Some(&changed), Some(output), |database| delta::refresh(program, database))
+    with_runtime(ready, Input::Changes(&changed), Destination::Preview(output), |runtime| {
+        delta::refresh(program, runtime)
+    })
 }
 
-/// The tables in `stale` are read as their own live views would be.
-fn run_query(prepared: &ReadyTable, stale: Vec<Relation>, output: &ResultSet) -> Result<()> {
-    let upstream = stale.into_iter().map(|table| Ok((table, live_query(table)?)));
-    let upstream: BTreeMap<Relation, Sql> = upstream.collect::<Result<_>>()?;
-    prepared.run(None, Some(output), |database| {
-        let query = prepared.as_rows(&query::substituted(&prepared.definition.sql, &upstream)?);
-        delta::overwrite(database, &prepared.compiled.whole, &query)
+/// Compares the table with its whole query. The tables in `stale` are read as their own live views would be.
+fn run_query(ready: &ReadyTable, stale: Vec<Relation>, output: &ResultSet) -> Result<()> {
+    let mut live_queries = BTreeMap::new();
+    for table in stale {
+        live_queries.insert(table, live_query(table)?);
+    }
+    with_runtime(ready, Input::Sources, Destination::Preview(output), |runtime| {
+        let query = ready.as_rows(&query::substituted(&ready.definition.sql, &live_queries)?);
+        delta::overwrite(runtime, &ready.compiled.whole, &query)
     })
 }

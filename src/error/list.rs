@@ -213,6 +213,11 @@ declare_errors! {
         message: "dynamic table {table} has immutable rows, which would lose their column {column}",
         hint: "Add new columns at the end, or clear immutable_where to rebuild every row.",
     }
+    FrozenAtUnknownState { table: String, cause: String } => {
+        sqlstate: "55000",
+        message: "rows of dynamic table {table} became immutable while they were changing, and their values at that moment are unknown, because {cause}",
+        hint: "Call freshet.refresh() with rebuild => true to freeze them with their present values. To prevent this, let immutable_where freeze a row only well after its last change.",
+    }
     WouldChangeFrozenRows { table: String, column: String, of: String } => {
         sqlstate: "55000",
         message: "dynamic table {table} has immutable rows whose values in column {column} do not fit the type {of}",

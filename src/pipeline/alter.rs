@@ -5,7 +5,7 @@ use super::run::Pipeline;
 use crate::catalog::definitions::Definition;
 use crate::catalog::refreshes::Starter;
 use crate::dynamic::{self, CatchUp};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::options::{RefreshMode, TargetLag};
 use crate::pg::backend::time::Timestamp;
 use crate::pg::relation::Relation;
@@ -25,8 +25,9 @@ pub fn alter(
     if changes_refreshes {
         refuse_if_keeps_history(&definition, "refresh_mode or immutable_where")?;
     }
+    let mut catch_up = CatchUp::Unneeded;
     if let Some(condition) = immutable_where {
-        let catch_up = CatchUp::for_condition(&definition, &condition);
+        catch_up = CatchUp::for_condition(&definition, &condition);
         definition = caught_up(definition, catch_up)?;
         definition.immutable_where = condition;
     }
@@ -36,22 +37,53 @@ pub fn alter(
     if let Some(mode) = mode {
         definition.requested_mode = mode;
     }
-    if changes_refreshes { dynamic::save_options(definition) } else { definition.save() }
+    if changes_refreshes { save_options(definition, catch_up) } else { definition.save() }
+}
+
+/// A new condition takes a rebuild, which skips the pending changes. So a table that has caught up for a new condition
+/// is rebuilt at once, while none are pending.
+pub fn save_options(definition: Definition, catch_up: CatchUp) -> Result<()> {
+    let table = definition.table;
+    dynamic::save_options(definition)?;
+    if catch_up == CatchUp::Required {
+        Pipeline::new(Starter::Call).refresh(table)?;
+    }
+    Ok(())
 }
 
 /// Refreshes a table that is about to be redefined, if that is needed. Gives its definition after the refresh.
 pub fn caught_up(definition: Definition, catch_up: CatchUp) -> Result<Definition> {
     let table = definition.table;
-    match catch_up {
+    let is_current = match catch_up {
         CatchUp::Unneeded => return Ok(definition),
-        CatchUp::IfPossible => {
-            transaction::try_or_none(|| Pipeline::new(Starter::Call).refresh(table))?;
-        }
         CatchUp::Required => {
             Pipeline::new(Starter::Call).refresh(table)?;
+            true
         }
+        CatchUp::IfPossible => refresh_if_possible(table)?,
+    };
+    let mut definition = lock(table)?;
+    if is_current {
+        // A refresh that finds nothing to do leaves the clock as it was. The rows that have frozen since are final too.
+        definition.progress.clock = Some(Timestamp::transaction_start());
     }
-    lock(table)
+    Ok(definition)
+}
+
+/// Tells whether the refresh succeeded. Rows in doubt are an error, because a new query would hide the doubt.
+fn refresh_if_possible(table: Relation) -> Result<bool> {
+    let mut doubt = None;
+    let outcome = transaction::try_or_none(|| {
+        let refreshed = Pipeline::new(Starter::Call).refresh(table);
+        if let Err(error @ Error::FrozenAtUnknownState { .. }) = &refreshed {
+            doubt = Some(error.clone());
+        }
+        refreshed
+    })?;
+    match doubt {
+        Some(error) => Err(error),
+        None => Ok(outcome.is_some()),
+    }
 }
 
 pub fn suspend(table: Relation) -> Result<()> {

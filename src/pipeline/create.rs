@@ -1,6 +1,6 @@
 //! The `create_*` calls. Each looks for a table of that name, has its kind build a definition, and saves and fills it.
 
-use super::alter::caught_up;
+use super::alter::{caught_up, save_options};
 use super::detach::record_committed;
 use super::locks::{check_owner, lock};
 use super::prepare::prepare;
@@ -14,8 +14,7 @@ use crate::error::{Error, Result};
 use crate::options::{Initialize, RefreshMode};
 use crate::pg::relation::Relation;
 use crate::pg::transaction;
-use crate::refresh::session::with_custom_settings;
-use crate::refresh::{compile, wrong_kind};
+use crate::refresh::{compile, with_custom_settings, wrong_kind};
 use crate::scd::snapshot::NewSnapshot;
 use crate::scd::{Dimension, History, dimension, history, snapshot};
 use crate::sql::QualifiedName;
@@ -113,7 +112,7 @@ fn replace(old: Definition, creation: NewDynamicTable) -> Result<Relation> {
     match replacement.apply(caught_up(old, catch_up)?)? {
         Replaced::Query(definition, initialize) => save_and_fill(definition, initialize),
         Replaced::Options(definition) => {
-            dynamic::save_options(definition)?;
+            save_options(definition, catch_up)?;
             Ok(table)
         }
     }

@@ -31,7 +31,7 @@ pub fn prepare(mut definition: Definition) -> Result<ReadyTable> {
     if definition.progress.failure_state.broken {
         dependencies::set(table, compiled.sources())?;
     }
-    Ok(ReadyTable { definition, compiled, subscriptions, reinstalled })
+    Ok(ReadyTable { definition, compiled, subscriptions, reinstalled, pulled_along: Vec::new() })
 }
 
 fn install(definition: &Definition, compiled: &Compiled) -> Result<()> {

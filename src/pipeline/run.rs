@@ -17,7 +17,7 @@ use crate::pg::backend::time::Timestamp;
 use crate::pg::relation::{Relation, RelationKind};
 use crate::pg::transaction::snapshot::{self, SnapshotKind};
 use crate::pg::transaction::{self, deadlock};
-use crate::refresh::{Mismatch, ReadyTable, Request, conceal, refuse_if_keeps_history};
+use crate::refresh::{Mismatch, ReadyTable, Request, compare, conceal, refuse_if_keeps_history};
 use std::collections::BTreeSet;
 
 /// How often a refresh under `READ COMMITTED` starts again because its snapshot was overtaken.
@@ -128,6 +128,9 @@ impl Pipeline {
             ready = prepare(ready.definition)?;
             ready.reinstalled = first_reason.or(ready.reinstalled);
         }
+        if ready.immutable_where().is_some() {
+            ready.pulled_along = self.tables.clone();
+        }
         self.tables.push(ready);
         Ok(())
     }
@@ -190,7 +193,7 @@ impl Pipeline {
         self.current = Some(target.definition.table);
         let request = Request { starter: self.starter, rebuild: goal == Goal::Rebuild };
         let outcome = kinds::refresh(target, request, target_timestamp)?;
-        let mismatch = if goal == Goal::Verify { target.compare()? } else { Mismatch::default() };
+        let mismatch = if goal == Goal::Verify { compare(target)? } else { Mismatch::default() };
         Ok(Finished { outcome, mismatch })
     }
 

@@ -1,7 +1,13 @@
-//! What a definition means now. Definitions are bound by name, so this is derived again whenever anything
-//! that it names has changed, and its fingerprint tells whether the stored rows still fit.
+//! What a definition means now.
+//!
+//! A definition is SQL text, so it names its sources, views and functions. Any of these can be replaced without a
+//! change to the text. So the text is compiled again whenever PostgreSQL invalidates something that it names. The
+//! *fingerprint* is a digest of all that gives the query its meaning. After `CREATE OR REPLACE VIEW` on a source, the
+//! fingerprint differs from the stored one, and the next refresh rebuilds the table. After `CREATE INDEX`, the query is
+//! compiled again too, but usually to the same fingerprint, and then the stored rows still fit.
 
 use super::row_keys::implied_key;
+use super::session::as_owner;
 use crate::catalog::definitions::{CompiledInfo, Definition};
 use crate::catalog::dependencies::{self, UpstreamScope};
 use crate::catalog::{authors, formats};
@@ -27,20 +33,16 @@ pub struct Compiled {
     pub program: Option<Program>,
     /// The table, for when it is compared with its query as a whole.
     pub whole: StateTable,
-    /// `immutable_where`.
-    pub frozen: Option<Condition>,
+    pub immutable_where: Option<Condition>,
     /// The key that follows from the query, as positions among the columns of `whole`.
     pub implied_key: Option<Vec<usize>>,
     pub built: CompiledInfo,
     pub plans: Plans,
-    stamp: CacheVersion,
-    /// What it read, with the partitions and children that those had, and the row types below it.
-    parts: Vec<Relation>,
-    input: (Sql, Vec<String>, RefreshMode, Option<String>),
-    /// As the definition had it. `built` has these and maybe more, which compile to the same.
-    nullable: Vec<String>,
-    /// As the definition had it. One that is neither this nor `built`'s comes from a backend that knows better.
-    fingerprint: Option<String>,
+    /// The definition that was compiled.
+    definition: Definition,
+    cache_version: CacheVersion,
+    /// The sources with the partitions and children that they had, and the row types below the query.
+    watched: Vec<Relation>,
 }
 
 impl Compiled {
@@ -51,113 +53,162 @@ impl Compiled {
 
     /// The sources, with the partitions and children that they have now.
     pub fn source_trees(&self) -> Vec<Relation> {
-        self.analysis.relations.iter().flat_map(|source| source.tree()).collect()
+        source_trees(&self.analysis)
     }
 
     pub fn has_gained_partition(&self) -> bool {
-        self.analysis.relations.iter().flat_map(|it| it.tree()).any(|part| !self.parts.contains(&part))
+        self.source_trees().iter().any(|part| !self.watched.contains(part))
+    }
+
+    /// Whether compiling this definition would start from the same input.
+    fn is_of(&self, definition: &Definition) -> bool {
+        let old = &self.definition;
+        let is_same_text = old.sql == definition.sql
+            && old.settings == definition.settings
+            && old.requested_mode == definition.requested_mode
+            && old.immutable_where == definition.immutable_where;
+        // The definition has what it had before, or what was compiled from that. Anything else was stored by a backend
+        // that has seen later DDL.
+        let stored = &definition.built;
+        let knows_nullable = stored.nullable == old.built.nullable || stored.nullable == self.built.nullable;
+        let knows_fingerprint =
+            stored.fingerprint == old.built.fingerprint || stored.fingerprint == self.built.fingerprint;
+        is_same_text && knows_nullable && knows_fingerprint
+    }
+
+    /// Locks the sources, and tells whether no DDL has touched anything that this was compiled from.
+    fn lock_and_check(&self) -> bool {
+        let mut relations = Vec::new();
+        for source in &self.analysis.relations {
+            relations.extend(source.lock_tree(LockMode::AccessShare));
+        }
+        relations.extend(&self.watched);
+        relations.push(self.definition.table);
+        self.cache_version.holds_for(relations)
     }
 }
 
-thread_local! {
-    /// PostgreSQL cannot be called any more when a backend's statics are dropped.
-    static CACHE: ManuallyDrop<RefCell<HashMap<Relation, Rc<Compiled>>>> = ManuallyDrop::default();
+fn source_trees(analysis: &Analysis) -> Vec<Relation> {
+    analysis.relations.iter().flat_map(|source| source.tree()).collect()
 }
 
-pub fn digest(text: &str) -> String {
-    format!("{:x}", Md5::digest(text))
+thread_local! {
+    /// The cache is never dropped, because PostgreSQL cannot be called any more when a backend's statics are.
+    static CACHE: ManuallyDrop<RefCell<HashMap<Relation, Rc<Compiled>>>> = ManuallyDrop::default();
 }
 
 /// Locks all that the query reads against DDL.
 pub fn compile(definition: &Definition) -> Result<Rc<Compiled>> {
-    let table = definition.table;
-    let input = (
-        definition.sql.clone(),
-        definition.settings.clone(),
-        definition.requested_mode,
-        definition.immutable_where.clone(),
-    );
-    let nullable = &definition.built.nullable;
-    let fits =
-        |known: &Rc<Compiled>| known.input == input && [&known.nullable, &known.built.nullable].contains(&nullable);
-    let stored = &definition.built.fingerprint;
-    let is_latest = |known: &Rc<Compiled>| [&known.fingerprint, &known.built.fingerprint].contains(&stored);
-    if let Some(known) = CACHE.with(|cache| cache.borrow().get(&table).cloned()).filter(fits).filter(is_latest) {
-        let parts: Vec<Relation> =
-            known.analysis.relations.iter().flat_map(|it| it.lock_tree(LockMode::AccessShare)).collect();
-        if known.stamp.holds_for(parts.into_iter().chain(known.parts.iter().copied()).chain([table])) {
-            return Ok(known);
-        }
+    let cached = CACHE.with(|cache| cache.borrow().get(&definition.table).cloned());
+    if let Some(cached) = cached
+        && cached.is_of(definition)
+        && cached.lock_and_check()
+    {
+        return Ok(cached);
     }
-    let (stamp, owner) = (CacheVersion::now(), table.owner()?);
-    authors::check(table, || table.described())?;
-    let read = || {
-        let analysis = query::analyze_again(&definition.sql, nullable)?;
-        let frozen =
-            definition.immutable_where.as_ref().map(|text| query::condition(table, text, &analysis.updated_at_columns));
-        Ok((frozen.transpose()?, analysis))
-    };
-    let (frozen, analysis) = transaction::in_subtransaction(|| owner.run(&definition.settings, read))
-        .map_err(|error| broken_by_names(table, error))?;
-    refuse_foreign_replacements(table, &analysis.relations.iter().copied().collect())?;
-    let target = TargetTable {
-        table: definition.result_table()?,
-        updated_at_columns: analysis.updated_at_columns.clone(),
-        has_immutable_rows: frozen.is_some(),
-    };
-    // The logs do not hold the changes that a released row has missed.
-    let can_release = frozen.as_ref().is_some_and(|condition| condition.can_release);
-    let (program, full_reason) = match (&analysis.plan, definition.requested_mode) {
-        (Err(unsupported), _) => (None, Some(unsupported.0.clone())),
-        _ if can_release => (None, Some("a row may cease to meet immutable_where as time passes".into())),
-        (_, RefreshMode::Full) => (None, definition.options.full_reason().or(Some("refresh_mode is full".into()))),
-        (Ok(plan), _) => {
-            let side_table = |node| QualifiedName::internal(format!("store_{}_{node}", definition.id));
-            (Some(Program::new(plan.clone(), &target, side_table)), None)
-        }
-    };
-    let whole = StateTable::whole(&target, analysis.columns.len());
-    let plan = program.as_ref().map(Program::printed);
-    let types: Vec<Sql> = analysis.columns.iter().map(|column| column.of.declaration()).collect();
-    let parts = [
-        plan.unwrap_or_default(),
-        frozen.as_ref().map_or(String::new(), |condition| condition.template().to_string()),
-        definition.sql.to_string(),
-        owner.name().to_string(),
-        Sql::list(types).to_string(),
-    ];
-    let facts: Vec<String> = analysis.underlying.facts.iter().cloned().collect();
-    let fingerprint = Some(digest(&[&parts[..], &analysis.context, &facts].concat().join("\0")));
-    let built = CompiledInfo {
-        fingerprint,
-        full_reason,
-        is_captured: analysis.captured.is_some() && !can_release,
-        reads_clock: analysis.plan.as_ref().is_ok_and(|plan| plan.reads_clock()),
-        nullable: analysis.plan.as_ref().map_or(Vec::new(), |plan| plan.nullable.clone()),
-        state_format: formats::STATE,
-    };
-    let row_types = analysis.underlying.row_types.iter().copied();
-    let parts = analysis.relations.iter().flat_map(|it| it.tree()).chain(row_types).collect();
-    let compiled = Rc::new(Compiled {
-        implied_key: implied_key(definition, &analysis)?,
-        analysis,
-        program,
-        whole,
-        frozen,
-        built,
-        plans: Plans::default(),
-        stamp,
-        parts,
-        input,
-        nullable: nullable.clone(),
-        fingerprint: stored.clone(),
-    });
+    let compiled = Rc::new(compile_anew(definition)?);
     CACHE.with(|cache| {
         let mut cache = cache.borrow_mut();
         cache.retain(|table, _| table.exists());
-        cache.insert(table, compiled.clone());
+        cache.insert(definition.table, compiled.clone());
     });
     Ok(compiled)
+}
+
+fn compile_anew(definition: &Definition) -> Result<Compiled> {
+    let table = definition.table;
+    let cache_version = CacheVersion::now();
+    authors::check(table, || table.described())?;
+    let (analysis, immutable_where) = transaction::in_subtransaction(|| as_owner(definition, || analyze(definition)))
+        .map_err(|error| broken_by_names(table, error))?;
+    refuse_foreign_replacements(table, &analysis.relations.iter().copied().collect())?;
+
+    let target = TargetTable {
+        table: definition.result_table()?,
+        updated_at_columns: analysis.updated_at_columns.clone(),
+        has_immutable_rows: immutable_where.is_some(),
+    };
+    // The logs do not hold the changes that a released row has missed.
+    let can_release_rows = immutable_where.as_ref().is_some_and(|condition| condition.can_release);
+    let full_reason = full_reason(definition, &analysis, can_release_rows);
+    let program = match (&analysis.plan, &full_reason) {
+        (Ok(plan), None) => {
+            let side_table = |node| QualifiedName::internal(format!("store_{}_{node}", definition.id));
+            Some(Program::new(plan.clone(), &target, side_table))
+        }
+        _ => None,
+    };
+
+    let plan = analysis.plan.as_ref().ok();
+    let built = CompiledInfo {
+        fingerprint: Some(fingerprint(definition, &analysis, program.as_ref(), immutable_where.as_ref())?),
+        full_reason,
+        is_captured: analysis.captured.is_some() && !can_release_rows,
+        reads_clock: plan.is_some_and(|plan| plan.reads_clock()),
+        nullable: plan.map(|plan| plan.nullable.clone()).unwrap_or_default(),
+        state_format: formats::STATE,
+    };
+    let mut watched = source_trees(&analysis);
+    watched.extend(&analysis.underlying.row_types);
+    Ok(Compiled {
+        implied_key: implied_key(definition, &analysis)?,
+        whole: StateTable::whole(&target, analysis.columns.len()),
+        analysis,
+        program,
+        immutable_where,
+        built,
+        plans: Plans::default(),
+        definition: definition.clone(),
+        cache_version,
+        watched,
+    })
+}
+
+fn analyze(definition: &Definition) -> Result<(Analysis, Option<Condition>)> {
+    let analysis = query::analyze_again(&definition.sql, &definition.built.nullable)?;
+    let condition = match &definition.immutable_where {
+        Some(text) => Some(query::condition(definition.table, text, &analysis.updated_at_columns)?),
+        None => None,
+    };
+    Ok((analysis, condition))
+}
+
+/// Why every refresh is full, if it is.
+fn full_reason(definition: &Definition, analysis: &Analysis, can_release_rows: bool) -> Option<String> {
+    if let Err(unsupported) = &analysis.plan {
+        return Some(unsupported.0.clone());
+    }
+    if can_release_rows {
+        return Some("a row may cease to meet immutable_where as time passes".into());
+    }
+    if definition.requested_mode == RefreshMode::Full {
+        return Some(definition.options.full_reason().unwrap_or_else(|| "refresh_mode is full".into()));
+    }
+    None
+}
+
+/// The fingerprint is stored, so a change to its parts or to their order rebuilds every table.
+fn fingerprint(
+    definition: &Definition,
+    analysis: &Analysis,
+    program: Option<&Program>,
+    immutable_where: Option<&Condition>,
+) -> Result<String> {
+    let types = Sql::list(analysis.columns.iter().map(|column| column.of.declaration()));
+    let mut parts = vec![
+        program.map(Program::printed).unwrap_or_default(),
+        immutable_where.map(|condition| condition.template().to_string()).unwrap_or_default(),
+        definition.sql.to_string(),
+        definition.table.owner()?.name().to_string(),
+        types.to_string(),
+    ];
+    parts.extend(analysis.context.iter().cloned());
+    parts.extend(analysis.underlying.facts.iter().cloned());
+    Ok(digest(&parts.join("\0")))
+}
+
+pub fn digest(text: &str) -> String {
+    format!("{:x}", Md5::digest(text))
 }
 
 /// A name or a type that no longer resolves makes the table broken.
@@ -165,7 +216,8 @@ pub fn broken_by_names(table: Relation, error: Error) -> Error {
     if error.is_about_names() { Error::Broken { table: table.to_string(), cause: error.to_string() } } else { error }
 }
 
-/// Or whoever may create a table where a source was dropped could feed the reader, and have it run their code.
+/// Refuses a source that took the name of a dropped one and has another owner. Otherwise, whoever may create a table
+/// under that name could feed the reader, and have it run their code.
 pub fn refuse_foreign_replacements(table: Relation, sources: &Vec<Relation>) -> Result<()> {
     let Some(foreign_replacement) = dependencies::foreign_replacement(table, sources)? else { return Ok(()) };
     let cause = format!(
@@ -177,7 +229,7 @@ pub fn refuse_foreign_replacements(table: Relation, sources: &Vec<Relation>) -> 
 
 /// Parses the query as its owner, who need not be allowed to read the sources.
 pub fn parse(definition: &Definition) -> Result<Statement> {
-    definition.table.owner()?.run(&definition.settings, || Statement::parse(definition.sql.as_str()))
+    as_owner(definition, || Statement::parse(definition.sql.as_str()))
 }
 
 /// What the query compiles to now, if it still compiles.

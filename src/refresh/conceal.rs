@@ -13,7 +13,7 @@ pub fn concealing<T>(table: Relation, work: impl FnOnce() -> Result<T>) -> Resul
     }
 }
 
-/// The error as the current role may see it. It keeps its SQLSTATE.
+/// The error as the current role may see it. The SQLSTATE stays.
 pub fn conceal(table: Relation, error: Error) -> Error {
     if table.owner().is_ok_and(|owner| owner.is_held()) {
         return error;

@@ -1,4 +1,7 @@
-//! Whether a refresh would do anything. The finding that it would not is kept, and is cheap to confirm.
+//! Whether a refresh would do anything.
+//!
+//! The scheduler asks this of every table several times within its lag, and an idle table must cost almost nothing. So
+//! the finding that a table is idle is kept. To confirm it, a look at the commits since the last look is enough.
 
 use super::compile::compile;
 use super::install::rebuild_reason;
@@ -14,31 +17,32 @@ use crate::pg::relation::invalidation::CacheVersion;
 use crate::pg::transaction::lock::LockMode;
 use crate::pg::transaction::snapshot;
 
-/// A table that has no work of its own, whatever those upstream have. Nothing here writes.
+/// A table that has no work of its own, whatever the tables upstream have. Nothing here writes.
 pub struct Idle {
-    stamp: CacheVersion,
-    /// All whose DDL could give it work.
+    cache_version: CacheVersion,
+    /// The relations whose DDL could give the table work.
     relations: Vec<Relation>,
     subscriptions: Vec<Subscription>,
-    /// Up to here, its logs hold nothing for it.
+    /// Up to here, the logs hold nothing for the table.
     clear_to: Frontier,
 }
 
 impl Idle {
-    /// As of the active snapshot. `None` if the table has work.
+    /// Looks under the active snapshot. Gives `None` if the table has work.
     pub fn find(table: Relation) -> Result<Option<Self>> {
-        let (stamp, definition) = (CacheVersion::now(), definitions::get(table)?);
-        let progress = &definition.progress;
+        let cache_version = CacheVersion::now();
+        let definition = definitions::get(table)?;
         if !definition.built.is_captured
             || definition.built.reads_clock
-            || progress.data_timestamp.is_none()
-            || progress.failure_state != FailureState::default()
+            || definition.progress.data_timestamp.is_none()
+            || definition.progress.failure_state != FailureState::default()
         {
             return Ok(None);
         }
         let subscriptions = readers::subscriptions_of(table)?;
-        for it in &subscriptions {
-            if it.frontier.as_ref().map_or(Ok(true), |frontier| has_pending(it, frontier))? {
+        for subscription in &subscriptions {
+            let Some(frontier) = &subscription.frontier else { return Ok(None) };
+            if has_pending(subscription, frontier)? {
                 return Ok(None);
             }
         }
@@ -47,27 +51,28 @@ impl Idle {
         if rebuild_reason(&definition, &compiled, &subscriptions)?.is_some() {
             return Ok(None);
         }
-        let parts = compiled.analysis.relations.iter().flat_map(|it| it.tree());
-        let row_types = compiled.analysis.underlying.row_types.iter().copied();
-        let relations = parts.chain(row_types).chain([table, definitions::relation()?]).collect();
+        let mut relations = compiled.source_trees();
+        relations.extend(&compiled.analysis.underlying.row_types);
+        relations.extend([table, definitions::relation()?]);
         let clear_to = Frontier::at(catalog::era()?, snapshot::active());
-        Ok(Some(Self { stamp, relations, subscriptions, clear_to }))
+        Ok(Some(Self { cache_version, relations, subscriptions, clear_to }))
     }
 
-    /// Whether that still holds under the active snapshot, which is `now`. If not, [`Self::find`] decides.
+    /// Whether the table is still idle under the active snapshot, which is `now`. If not, [`Self::find`] decides.
     ///
-    /// A change leaves a log only once the table has read it, or has given up its place, which is announced.
+    /// No change can be missed. A change leaves a log only once the table has read it, or has given up its place in
+    /// the log, and giving that up invalidates the catalog.
     pub fn confirm(&mut self, now: &Snapshot) -> Result<bool> {
         // Under an equal snapshot, nothing has committed.
         if *now != self.clear_to.snapshot {
-            for it in &self.subscriptions {
-                if has_pending(it, &self.clear_to)? {
+            for subscription in &self.subscriptions {
+                if has_pending(subscription, &self.clear_to)? {
                     return Ok(false);
                 }
             }
             self.clear_to = Frontier::at(self.clear_to.reader.era, now.clone());
         }
-        Ok(self.stamp.holds_for(self.relations.iter().copied()))
+        Ok(self.cache_version.holds_for(self.relations.iter().copied()))
     }
 }
 

@@ -1,27 +1,45 @@
 //! Brings one table up to date with its query. `docs/design/refresh.md` follows a refresh from the call to the write.
+//!
+//! | Step | Files |
+//! |---|---|
+//! | What does the query mean now? | `compile.rs`, `renames.rs` |
+//! | Do the stored rows still fit? | `install.rs`, `guard.rs`, `reshape.rs`, `storage.rs`; the result is in `ready.rs` |
+//! | Is there work, and in which mode? | `idle.rs`, `table.rs`, `mode.rs` |
+//! | Write the rows | `write.rs`, `runtime.rs`, `queries.rs`, `row_keys.rs`, `immutable/` |
+//! | As whom? | `session.rs`, `conceal.rs` |
 
+mod compare;
 pub mod compile;
 mod conceal;
 mod guard;
 mod idle;
 mod immutable;
-pub mod install;
+mod install;
 mod kind;
+mod mode;
+mod queries;
+mod ready;
 mod renames;
-pub mod reshape;
+mod reshape;
 mod row_keys;
 mod runtime;
-pub mod session;
+mod session;
 pub mod storage;
-pub mod table;
+mod table;
+mod write;
 
+pub use compare::{Mismatch, compare};
 pub use compile::{Compiled, broken_by_names, compile, parse, refuse_cycle, refuse_foreign_replacements, try_compile};
 pub use conceal::{conceal, concealing};
 pub use guard::is_guarded;
 pub use idle::{Idle, is_current_if_logs_are_empty};
-pub use install::{ReadyTable, install, rebuild_reason, start_afresh};
+pub use install::{install, rebuild_reason, start_afresh};
 pub use kind::{refuse_if_keeps_history, wrong_kind};
+pub use mode::reason_for_full;
+pub use ready::ReadyTable;
 pub use renames::{Renames, bare_expression};
-pub use runtime::as_owner;
+pub use reshape::reshape;
+pub use runtime::{Destination, Input, with_runtime};
+pub use session::{as_owner, with_custom_settings};
 pub use storage::create_result_store;
-pub use table::{Mismatch, Request};
+pub use table::Request;

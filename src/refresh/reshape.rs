@@ -2,14 +2,14 @@
 //!
 //! That refresh writes only what differs. So a row whose key stays is updated, and no foreign key cascades.
 
-use super::runtime::as_owner;
+use super::session::as_owner;
 use super::storage;
 use crate::catalog::definitions::Definition;
 use crate::error::{Error, Result};
 use crate::pg::backend::{identity, spi};
 use crate::pg::relation::{Column, Relation};
+use crate::pg::transaction;
 use crate::pg::transaction::snapshot::{self, SnapshotKind};
-use crate::pg::transaction::{self};
 use crate::query::{self, OutputColumn};
 use crate::rows::workspace;
 use crate::sql::{Sql, sql};
@@ -17,33 +17,47 @@ use crate::sql::{Sql, sql};
 /// The columns before the first with another name stay, and with them the views, indexes and comments on them.
 /// Tells whether every column that the table had, and still has, holds the values that it held.
 pub fn reshape(definition: &Definition, wanted: &[OutputColumn]) -> Result<bool> {
-    let table = definition.table;
     storage::refuse_repeats(wanted)?;
-    let present = table.columns();
+    let present = definition.table.columns();
     let kept = present.iter().zip(wanted).take_while(|(column, output)| column.name == output.name).count();
+    let dropped = &present[kept..];
+    let added = &wanted[kept..];
     let mut retyped: Vec<(&Column, &OutputColumn)> = present.iter().zip(wanted).take(kept).collect();
     retyped.retain(|(column, output)| column.declared_type() != output.of);
 
-    let immutable_where = definition.immutable_where.as_ref().filter(|_| definition.progress.data_timestamp.is_some());
+    let is_filled = definition.progress.data_timestamp.is_some();
+    let immutable_where = if is_filled { definition.immutable_where.as_ref() } else { None };
     if let Some(condition) = immutable_where {
-        if let Some(column) = present.get(kept) {
-            return Err(Error::WouldLoseFrozenRows { table: table.to_string(), column: column.name.clone() });
+        if let Some(column) = dropped.first() {
+            return Err(Error::WouldLoseFrozenRows {
+                table: definition.table.to_string(),
+                column: column.name.clone(),
+            });
         }
-        retyped.iter().try_for_each(|&(column, output)| refuse_lossy_cast(definition, condition, column, output))?;
+        for (column, output) in &retyped {
+            refuse_lossy_cast(definition, condition, column, output)?;
+        }
     }
 
-    let drops = present[kept..].iter().map(|column| sql!("DROP {name}", name = Sql::name(&column.name)));
-    let additions = wanted[kept..].iter().map(|column| sql!("ADD {column}", column = storage::declared(column)));
-    let others: Vec<Sql> = drops.chain(additions).collect();
-    let casts = retyped.iter().map(|&(_, output)| retype(output, &output.of.cast(&Sql::name(&output.name))));
-    match transaction::in_subtransaction(|| alter(definition, &casts.chain(others.clone()).collect::<Vec<_>>())) {
+    let mut drops_and_adds: Vec<Sql> =
+        dropped.iter().map(|column| sql!("DROP {name}", name = Sql::name(&column.name))).collect();
+    drops_and_adds.extend(added.iter().map(|column| sql!("ADD {column}", column = storage::declared(column))));
+    let mut all_changes: Vec<Sql> = retyped.iter().map(|(_, output)| retype_by_cast(output)).collect();
+    all_changes.extend(drops_and_adds.clone());
+    match transaction::in_subtransaction(|| alter(definition, &all_changes)) {
         Err(cause) if is_about_values(&cause) && immutable_where.is_none() => {
-            retyped.iter().try_for_each(|&(_, output)| retype_somehow(definition, output))?;
-            alter(definition, &others)?;
+            for (_, output) in &retyped {
+                retype_somehow(definition, output)?;
+            }
+            alter(definition, &drops_and_adds)?;
         }
         outcome => outcome?,
     }
-    Ok(retyped.is_empty() && kept == present.len().min(wanted.len()))
+    Ok(retyped.is_empty() && (dropped.is_empty() || added.is_empty()))
+}
+
+fn retype_by_cast(column: &OutputColumn) -> Sql {
+    retype(column, &column.of.cast(&Sql::name(&column.name)))
 }
 
 fn retype(column: &OutputColumn, value: &Sql) -> Sql {
@@ -63,10 +77,10 @@ fn is_about_values(error: &Error) -> bool {
     ["22", "23", "42846"].iter().any(|class| error.sqlstate().starts_with(class))
 }
 
-/// Keeps the column's values if it can, else the rows, else nothing.
+/// Keeps the column's values if they can be cast. Otherwise sets them to NULL, or as a last resort empties the table.
 fn retype_somehow(definition: &Definition, column: &OutputColumn) -> Result<()> {
     let without_values = [retype(column, &sql!("NULL"))];
-    for change in [&[retype(column, &column.of.cast(&Sql::name(&column.name)))], &without_values] {
+    for change in [&[retype_by_cast(column)], &without_values] {
         match transaction::in_subtransaction(|| alter(definition, change)) {
             Err(cause) if is_about_values(&cause) => {}
             outcome => return outcome,
@@ -83,13 +97,15 @@ fn retype_somehow(definition: &Definition, column: &OutputColumn) -> Result<()> 
 /// An immutable row cannot be computed again, so each of its values must come back from the new type.
 fn refuse_lossy_cast(definition: &Definition, condition: &str, column: &Column, wanted: &OutputColumn) -> Result<()> {
     let table = definition.table;
-    let (name, old_type) = (Sql::name(&column.name), column.declared_type());
+    let name = Sql::name(&column.name);
+    let old_type = column.declared_type();
     let round_trip = old_type.cast(&wanted.of.cast(&name));
     let differs = match &old_type.equals {
         Some(equals) => sql!("({round_trip} {equals} {name}) IS FALSE", round_trip, equals, name),
         None => sql!("CAST({round_trip} AS text) <> CAST({name} AS text)", round_trip, name),
     };
     let count_changed = || {
+        // If the condition no longer resolves, every row counts as immutable.
         let is_immutable = transaction::try_or_none(|| is_immutable(table, condition))?.unwrap_or(sql!("true"));
         let query = sql!(
             "SELECT FROM {table} WHERE CASE WHEN {is_immutable} THEN {differs} END LIMIT 1",

@@ -1,5 +1,9 @@
 //! The keys by which a changed row of a dynamic table is known as the same row, and is written as an update.
+//!
+//! The engine gives a changed row as a delete and an insert, such as `-(monday, 10)` and `+(monday, 15)`. Written that
+//! way, the delete would set off `ON DELETE CASCADE`. With the key `day`, the two rows pair up as one update.
 
+use super::session::as_owner;
 use crate::capture::Log;
 use crate::catalog::definitions::{Definition, TableKind};
 use crate::catalog::{readers, streams};
@@ -10,7 +14,7 @@ use crate::query::{self, Analysis};
 use crate::rows::pairing::RowKey;
 
 /// The key that follows from the query, such as the columns of its `GROUP BY`. It gives positions among the columns
-/// that are not stamps.
+/// that are compared, which leaves out those that hold `now()`.
 pub fn implied_key(definition: &Definition, analysis: &Analysis) -> Result<Option<Vec<usize>>> {
     if definition.kind.keeps_history() {
         return Ok(None);
@@ -18,7 +22,7 @@ pub fn implied_key(definition: &Definition, analysis: &Analysis) -> Result<Optio
     if let Ok(plan) = &analysis.plan {
         return Ok(key_of_plan(definition, analysis, plan));
     }
-    let lower = || definition.table.owner()?.run(&definition.settings, || query::shape(&definition.sql));
+    let lower = || as_owner(definition, || query::shape(&definition.sql));
     let plan = transaction::try_or_none(lower)?.flatten();
     Ok(plan.and_then(|plan| key_of_plan(definition, analysis, &plan)))
 }
@@ -43,8 +47,11 @@ fn last_partition(plan: &Plan) -> Option<Vec<usize>> {
             Op::Window(window) => return positions(&window.over.partition, &originals),
             Op::Map { computed, .. } => {
                 for column in &mut originals {
-                    let copy = computed.iter().find(|(target, _)| target == column);
-                    *column = copy.and_then(|(_, value)| value.as_column()).unwrap_or(*column);
+                    if let Some((_, value)) = computed.iter().find(|(target, _)| target == column)
+                        && let Some(original) = value.as_column()
+                    {
+                        *column = original;
+                    }
                 }
             }
             _ => {}
@@ -73,27 +80,34 @@ pub fn row_keys(
     }
     let position = |name: &String| names.iter().position(|column| column == name);
 
-    let mut keys: Vec<RowKey> = Vec::new();
-    let mut add = |columns: Option<Vec<usize>>, matches_nulls: bool| {
-        let Some(mut columns) = columns else { return };
-        columns.sort();
-        match keys.iter_mut().find(|key| key.columns == columns) {
-            Some(known) => known.matches_nulls |= matches_nulls,
-            None => keys.push(RowKey { columns, matches_nulls }),
-        }
-    };
+    let mut keys = Vec::new();
+    let referenced = table.referenced_indexes();
     let mut indexes = table.indexes();
     indexes.retain(|index| index.is_unique);
-    let referenced = table.referenced_indexes();
     indexes.sort_by_key(|index| (!referenced.contains(&index.relation), !index.is_primary));
     for index in indexes {
-        add(index.columns.iter().map(|name| position(name.as_ref()?)).collect(), false);
+        if let Some(columns) = index.columns.iter().map(|name| position(name.as_ref()?)).collect() {
+            add_key(&mut keys, RowKey { columns, matches_nulls: false });
+        }
     }
-    add(implied.cloned(), true);
+    if let Some(columns) = implied {
+        add_key(&mut keys, RowKey { columns: columns.clone(), matches_nulls: true });
+    }
     for key in stream_keys(definition)? {
-        add(key.iter().map(position).collect(), true);
+        if let Some(columns) = key.iter().map(position).collect() {
+            add_key(&mut keys, RowKey { columns, matches_nulls: true });
+        }
     }
     Ok(keys)
+}
+
+/// Two keys on the same columns become one.
+fn add_key(keys: &mut Vec<RowKey>, mut key: RowKey) {
+    key.columns.sort();
+    match keys.iter_mut().find(|known| known.columns == key.columns) {
+        Some(known) => known.matches_nulls |= key.matches_nulls,
+        None => keys.push(key),
+    }
 }
 
 fn stream_keys(definition: &Definition) -> Result<Vec<Vec<String>>> {

@@ -1,184 +1,223 @@
-//! Carries out the steps of a refresh in the database.
+//! Carries out the engine's steps in the database.
 
-use super::install::ReadyTable;
-use super::row_keys::row_keys;
-use super::session::in_owners_session;
-use super::{immutable, storage};
+use super::immutable::{self, ScreenOptions};
+use super::queries::Queries;
+use super::ready::ReadyTable;
+use super::session::{as_owner, in_owners_session};
+use super::storage;
 use crate::capture::Log;
-use crate::catalog::definitions::Definition;
 use crate::delta::{Edit, Rows, Runtime};
 use crate::error::{Error, Result};
 use crate::pg::backend::identity;
 use crate::pg::backend::time::Timestamp;
 use crate::physical::StateTable;
 use crate::plan::{Col, Source};
-use crate::rows::consolidate::Consolidator;
-use crate::rows::pairing::RowKey;
 use crate::rows::result_set::ResultSet;
-use crate::rows::row_set::RowSet;
 use crate::rows::workspace::{self, Workspace};
 use crate::rows::writer::RowCounts;
-use crate::sql::{QualifiedName, Sql};
+use crate::sql::{QualifiedName, Sql, sql};
 use std::collections::BTreeSet;
 
 /// Compiling a plan of many small joins takes far longer than running it.
-const PLANNING: [&str; 3] = ["jit=off", "from_collapse_limit=8", "join_collapse_limit=8"];
+const PLANNER_SETTINGS: [&str; 3] = ["jit=off", "from_collapse_limit=8", "join_collapse_limit=8"];
 
 /// With rows this dear and pages this cheap, a join searches an index for each changed row unless about
 /// a fifth of the table would be read anyway.
-const FOR_CHANGES: [&str; 5] =
+const INCREMENTAL_SETTINGS: [&str; 5] =
     ["cpu_tuple_cost=0.1", "random_page_cost=1", "seq_page_cost=1", "enable_nestloop=on", "enable_indexscan=on"];
 
+/// What the steps compute from.
+#[derive(Clone, Copy)]
+pub enum Input<'a> {
+    /// The pending changes of the sources that have these ids.
+    Changes(&'a BTreeSet<u32>),
+    /// All rows of the sources.
+    Sources,
+}
+
+/// Where the steps write to.
+#[derive(Clone, Copy)]
+pub enum Destination<'a> {
+    /// The table and its state tables.
+    Tables(ScreenOptions),
+    /// Nothing is written. The result set gets what would be written to the table.
+    Preview(&'a ResultSet),
+}
+
 pub struct PgRuntime<'a, 'b> {
-    pub(super) prepared: &'a ReadyTable,
-    pub workspace: &'a mut Workspace<'b>,
-    /// The ids of the sources that have changes.
-    changed: Option<&'a BTreeSet<u32>>,
-    /// If set, nothing is written, and this gets what would be written to the dynamic table.
-    preview: Option<&'a ResultSet>,
-    /// To the dynamic table itself.
+    ready: &'a ReadyTable,
+    input: Input<'a>,
+    destination: Destination<'a>,
+    pub queries: Queries<'a, 'b>,
+    /// What has been written to the table itself.
     pub written: RowCounts,
     /// The tables that have changed, or in a preview, would have.
     pub touched: Vec<QualifiedName>,
-    /// What to call the change to the query's rows, if it is to be kept.
+    /// The name under which to keep the change to the query's rows, if it is wanted.
     pub difference: Option<String>,
     /// Why a step has had to run the whole query.
-    pub(super) recomputed: Option<String>,
-    /// Whether the table's own policies would hide its rows from the steps that read it.
-    is_under_own_policies: bool,
+    pub recomputed: Option<String>,
+    has_screened: bool,
 }
 
-impl ReadyTable {
-    /// Runs steps as the table's owner. With `changed` they are those of an incremental refresh.
-    pub fn run<T>(
-        &self,
-        changed: Option<&BTreeSet<u32>>,
-        preview: Option<&ResultSet>,
-        steps: impl FnOnce(&mut PgRuntime) -> Result<T>,
-    ) -> Result<T> {
-        let (plans, tuning) =
-            if changed.is_some() { (Some(&self.compiled.plans), &FOR_CHANGES[..]) } else { (None, &[][..]) };
-        let is_captured = self.compiled.analysis.captured.is_some();
-        let work = |workspace: &mut Workspace| {
-            steps(&mut PgRuntime {
-                prepared: self,
-                workspace,
-                changed,
-                preview,
-                written: RowCounts::default(),
-                touched: Vec::new(),
-                difference: None,
-                recomputed: None,
-                is_under_own_policies: is_captured && self.definition.table.has_row_security(),
-            })
-        };
-        let tuned = || identity::with_settings(&[&PLANNING, tuning].concat(), || workspace::with(plans, work));
-        if is_captured { as_owner(&self.definition, tuned) } else { in_owners_session(&self.definition, tuned) }
-    }
-
-    pub(super) fn row_keys(&self) -> Result<Vec<RowKey>> {
-        row_keys(&self.definition, &self.compiled.analysis.updated_at_columns, self.compiled.implied_key.as_ref())
-    }
-}
-
-/// Runs the owner's SQL with the settings of creation, and lets it leave nothing in another role's session.
-pub fn as_owner<T>(definition: &Definition, work: impl FnOnce() -> Result<T>) -> Result<T> {
-    definition.table.owner()?.run(&definition.settings, work)
+/// The one scope in which a table's SQL runs: as its owner, with its settings, and with a workspace for the results.
+/// The snapshot is the active one.
+pub fn with_runtime<T>(
+    ready: &ReadyTable,
+    input: Input,
+    destination: Destination,
+    steps: impl FnOnce(&mut PgRuntime) -> Result<T>,
+) -> Result<T> {
+    let definition = &ready.definition;
+    let is_captured = ready.compiled.analysis.captured.is_some();
+    let (settings, cached_plans) = match input {
+        Input::Changes(_) => ([&PLANNER_SETTINGS[..], &INCREMENTAL_SETTINGS].concat(), Some(&ready.compiled.plans)),
+        Input::Sources => (PLANNER_SETTINGS.to_vec(), None),
+    };
+    let run_steps = |workspace: &mut Workspace| {
+        let is_under_own_policies = is_captured && definition.table.has_row_security();
+        steps(&mut PgRuntime {
+            ready,
+            input,
+            destination,
+            queries: Queries { definition, workspace, is_under_own_policies },
+            written: RowCounts::default(),
+            touched: Vec::new(),
+            difference: None,
+            recomputed: None,
+            has_screened: false,
+        })
+    };
+    let run = || identity::with_settings(&settings, || workspace::with(cached_plans, run_steps));
+    if is_captured { as_owner(definition, run) } else { in_owners_session(definition, run) }
 }
 
 impl PgRuntime<'_, '_> {
-    pub(super) fn keep(&mut self, name: String, rows: RowSet) -> Result<Rows> {
-        Ok(Rows { count: self.workspace.add(&name, rows)?, name })
+    /// The engine writes nothing if the net change is empty. But a row may have come, frozen and gone in it.
+    pub fn screen_empty_change(&mut self, table: &StateTable) -> Result<()> {
+        if self.has_screened || self.ready.immutable_where().is_none() {
+            return Ok(());
+        }
+        let no_rows = sql!("SELECT *, 1 AS w FROM {stored} WHERE false", stored = table.relation(sql!("stored")));
+        let change = self.queries.run("no_change", &no_rows)?;
+        self.write(None, table, Edit::Apply { change: &change, old: None })?;
+        Ok(())
     }
 
-    /// The weighted rows by which the edit would change the store.
-    pub(super) fn net_of(&mut self, name: &str, store: &StateTable, edit: Edit<&Rows>) -> Result<Rows> {
-        let edit = edit.try_map(|rows| self.workspace.get(&rows.name))?;
-        let rows = storage::open(&self.prepared.definition, store)?.consolidate(edit)?.into_rows()?;
-        self.keep(name.into(), rows)
+    /// The change to write in place of the edit, if the table has immutable rows.
+    fn screened(&mut self, table: &StateTable, edit: Edit<&Rows>) -> Result<Option<Rows>> {
+        let (Some(condition), Destination::Tables(options)) = (self.ready.immutable_where(), self.destination) else {
+            return Ok(None);
+        };
+        let screened = immutable::screen(&mut self.queries, self.ready, table, condition, edit, options)?;
+        self.has_screened = true;
+        if screened.has_read_everything {
+            self.recomputed =
+                Some("rows may have become immutable between two commits that changed the sources".into());
+        }
+        Ok(Some(screened.change))
+    }
+
+    /// Writes to the table that holds the query's rows.
+    fn write_result(&mut self, name: Option<String>, table: &StateTable, edit: Edit<&Rows>) -> Result<Option<Rows>> {
+        let screened = self.screened(table, edit)?;
+        let edit = match &screened {
+            Some(change) => Edit::Apply { change, old: edit.old() },
+            None => edit,
+        };
+        let edit = edit.try_map(|rows| self.queries.get(rows))?;
+        let mut stored = storage::open(&self.ready.definition, table)?;
+        if let Destination::Preview(output) = self.destination {
+            stored.preview(edit, output)?;
+            return Ok(None);
+        }
+        if !self.ready.definition.kind.keeps_history() {
+            stored = stored.with_row_keys(self.ready.row_keys()?);
+        }
+        let name = name.or(self.difference.clone());
+        let (written, difference) = stored.write(edit, name.is_some())?;
+        self.written = written;
+        if written != RowCounts::default() {
+            self.touched.push(table.table.clone());
+        }
+        match (name, difference) {
+            (Some(name), Some(difference)) => Ok(Some(self.queries.keep(&name, difference)?)),
+            _ => Ok(None),
+        }
+    }
+
+    fn write_state(&mut self, name: Option<String>, table: &StateTable, edit: Edit<&Rows>) -> Result<Option<Rows>> {
+        let edit = edit.try_map(|rows| self.queries.get(rows))?;
+        let stored = storage::open(&self.ready.definition, table)?;
+        let (written, difference) = match self.destination {
+            Destination::Tables(_) => stored.write(edit, name.is_some())?,
+            Destination::Preview(_) => (RowCounts::default(), Some(stored.consolidate(edit)?.into_rows()?)),
+        };
+        if written != RowCounts::default() || difference.as_ref().is_some_and(|rows| rows.count() > 0) {
+            self.touched.push(table.table.clone());
+        }
+        match (name, difference) {
+            (Some(name), Some(difference)) => Ok(Some(self.queries.keep(&name, difference)?)),
+            _ => Ok(None),
+        }
     }
 }
 
 impl Runtime for PgRuntime<'_, '_> {
     fn pending(&mut self, name: String, source: &Source, columns: &[(Col, String)]) -> Result<Rows> {
-        if !self.changed.is_some_and(|changed| changed.contains(&source.id)) {
+        let has_changes = matches!(self.input, Input::Changes(changed) if changed.contains(&source.id));
+        if !has_changes {
             return Ok(Rows { name, count: 0 });
         }
-        let subscription = self.prepared.subscriptions.iter().find(|it| it.log.source.id() == source.id);
-        let place = subscription.and_then(|it| Some((Log::from(it.log), it.frontier.as_ref()?)));
-        let (log, frontier) = place.ok_or_else(|| Error::internal(format!("{} has no log", source.name)))?;
-        let columns: Vec<_> = columns.iter().map(|(column, name)| (name.as_str(), column.to_string())).collect();
-        self.keep(name, log.net_changes(frontier, &columns)?)
+        let no_log = || Error::internal(format!("{} has no log", source.name));
+        let mut subscriptions = self.ready.subscriptions.iter();
+        let subscription = subscriptions.find(|candidate| candidate.log.source.id() == source.id).ok_or_else(no_log)?;
+        let frontier = subscription.frontier.as_ref().ok_or_else(no_log)?;
+        let aliases: Vec<_> = columns.iter().map(|(column, name)| (name.as_str(), column.to_string())).collect();
+        self.queries.keep(&name, Log::from(subscription.log).net_changes(frontier, &aliases)?)
     }
 
     fn query(&mut self, name: String, sql: &Sql) -> Result<Rows> {
+        // A preview has not written the changes that this query relies on.
         if self.is_preview() && self.touched.iter().any(|table| sql.reads(table)) {
             return Err(Error::NoPreview);
         }
-        // No policy applies to a source that is captured, so this lifts only those of the table itself.
-        let run = || self.workspace.query(sql);
-        let rows = if self.is_under_own_policies { identity::unforced(run) } else { run() };
-        self.keep(name, rows?)
+        self.queries.run(&name, sql)
     }
 
     fn consolidate(&mut self, name: String, columns: &[Col], rows: &Rows) -> Result<Rows> {
-        let (gross, rows) = (rows, self.workspace.get(&rows.name)?);
-        if !rows.has_deletes()? {
-            return Ok(gross.clone());
+        if !self.queries.get(rows)?.has_deletes()? {
+            return Ok(rows.clone());
         }
-        let net = Consolidator::new(rows.columns(columns.iter().map(Col::to_string))?, &[]);
-        net.add_all(rows, 1)?;
-        self.keep(name, net.into_rows()?)
+        self.queries.consolidate(&name, columns.iter().map(Col::to_string).collect(), rows)
     }
 
     fn is_preview(&self) -> bool {
-        self.preview.is_some()
+        matches!(self.destination, Destination::Preview(_))
     }
 
     fn last_clock(&self) -> Sql {
-        self.prepared.definition.progress.clock.unwrap_or_else(Timestamp::transaction_start).to_sql()
+        self.ready.definition.progress.clock.unwrap_or_else(Timestamp::transaction_start).to_sql()
     }
 
     fn null_patterns(&mut self, rows: &Rows, columns: usize, limit: usize) -> Result<Option<Vec<Vec<bool>>>> {
-        self.workspace.get(&rows.name)?.null_patterns(columns, limit)
+        self.queries.get(rows)?.null_patterns(columns, limit)
     }
 
-    fn fetch(&mut self, name: String, store: &StateTable, keys: Option<&Rows>) -> Result<Rows> {
-        let keys = keys.map(|it| self.workspace.get(&it.name)).transpose()?;
-        let rows = storage::open(&self.prepared.definition, store)?.fetch(keys)?;
-        self.keep(name, rows)
+    fn fetch(&mut self, name: String, table: &StateTable, keys: Option<&Rows>) -> Result<Rows> {
+        self.queries.fetch(&name, table, keys)
     }
 
-    fn complete(&mut self, name: String, store: &StateTable, rows: &Rows) -> Result<Rows> {
-        let rows = storage::open(&self.prepared.definition, store)?.complete(self.workspace.get(&rows.name)?)?;
-        self.keep(name, rows)
+    fn complete(&mut self, name: String, table: &StateTable, rows: &Rows) -> Result<Rows> {
+        let completed = storage::open(&self.ready.definition, table)?.complete(self.queries.get(rows)?)?;
+        self.queries.keep(&name, completed)
     }
 
-    fn write(&mut self, name: Option<String>, store: &StateTable, edit: Edit<&Rows>) -> Result<Option<Rows>> {
-        let prepared = self.prepared;
-        let is_result = store.table == prepared.compiled.whole.table;
-        let screened = match prepared.frozen().filter(|_| is_result) {
-            Some(condition) => Some(immutable::screen(self, store, condition, edit)?),
-            None => None,
-        };
-        let edit = screened.as_ref().map_or(edit, |change| Edit::Apply { change, old: edit.old() });
-        let edit = edit.try_map(|rows| self.workspace.get(&rows.name))?;
-        let mut table = storage::open(&prepared.definition, store)?;
-        if is_result && !prepared.definition.kind.keeps_history() && !self.is_preview() {
-            table = table.with_row_keys(prepared.row_keys()?);
+    fn write(&mut self, name: Option<String>, table: &StateTable, edit: Edit<&Rows>) -> Result<Option<Rows>> {
+        if table.table == self.ready.compiled.whole.table {
+            self.write_result(name, table, edit)
+        } else {
+            self.write_state(name, table, edit)
         }
-        let name = name.or(self.difference.clone().filter(|_| is_result));
-        let (written, difference) = match self.preview {
-            None => table.write(edit, name.is_some())?,
-            Some(output) if is_result => return table.preview(edit, output).map(|()| None),
-            Some(_) => (RowCounts::default(), Some(table.consolidate(edit)?.into_rows()?)),
-        };
-        if is_result {
-            self.written = written;
-        }
-        if written != RowCounts::default() || difference.as_ref().is_some_and(|rows| rows.count() > 0) {
-            self.touched.push(store.table.clone());
-        }
-        name.zip(difference).map(|(name, rows)| self.keep(name, rows)).transpose()
     }
 }

@@ -13,7 +13,12 @@ use crate::pg::backend::session;
 use crate::pg::relation::Relation;
 use std::collections::BTreeMap;
 
-/// For a query that may depend on more than rows and PostgreSQL's own settings.
+/// Runs the owner's SQL with the settings of creation, and lets it leave nothing in another role's session.
+pub fn as_owner<T>(definition: &Definition, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    definition.table.owner()?.run(&definition.settings, work)
+}
+
+/// As [`as_owner`], for a query that may depend on more than rows and PostgreSQL's own settings.
 pub fn in_owners_session<T>(definition: &Definition, work: impl FnOnce() -> Result<T>) -> Result<T> {
     let owner = definition.table.owner()?;
     let mut settings: Vec<String> = custom_defaults(owner)?.iter().map(assignment).collect();
@@ -28,7 +33,10 @@ pub fn with_custom_settings(table: Relation, settings: &[String]) -> Result<Vec<
         custom.extend(earlier.settings.iter().filter_map(|setting| custom_assignment(setting)));
     }
     let defaults = custom_defaults(table.owner()?)?;
-    for setting in session::custom_settings().into_iter().filter(|setting| !setting.value.is_empty()) {
+    for setting in session::custom_settings() {
+        if setting.value.is_empty() {
+            continue;
+        }
         if defaults.get(&setting.name) == Some(&setting.value) {
             custom.remove(&setting.name);
         } else {
@@ -39,7 +47,7 @@ pub fn with_custom_settings(table: Relation, settings: &[String]) -> Result<Vec<
     Ok(builtin.cloned().chain(custom.iter().map(assignment)).collect())
 }
 
-/// The custom settings of a new session of the role's. Those that only this session has are empty.
+/// The custom settings of a new session of the role's. A setting that only this session has is empty there.
 fn custom_defaults(role: Role) -> Result<BTreeMap<String, String>> {
     let known = session::custom_settings().into_iter();
     let mut defaults: BTreeMap<String, String> = known.map(|setting| (setting.name, setting.server_value)).collect();
@@ -50,7 +58,7 @@ fn custom_defaults(role: Role) -> Result<BTreeMap<String, String>> {
 /// The name and the value in `name=value`, if the name is a custom one.
 fn custom_assignment(setting: &str) -> Option<(String, String)> {
     let (name, value) = setting.split_once('=')?;
-    session::is_custom(name).then(|| (name.to_lowercase(), value.to_string()))
+    if session::is_custom(name) { Some((name.to_lowercase(), value.to_string())) } else { None }
 }
 
 fn assignment((name, value): (&String, &String)) -> String {

@@ -20,8 +20,6 @@ pub mod history;
 mod interference;
 mod long_keys;
 mod own_key;
-#[allow(unsafe_code)]
-mod raw;
 mod scale;
 pub mod snapshot;
 mod source;

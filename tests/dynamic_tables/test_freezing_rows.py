@@ -138,7 +138,7 @@ def test_a_row_that_the_clock_freezes_has_the_changes_up_to_that_moment(db):
     wait_until_closed(db, 1)
     db.execute("DELETE FROM votes WHERE n = 1")
     for mode in ["incremental", "full"]:
-        assert db.refresh(f"polls_{mode}").action == "full"
+        assert db.refresh(f"polls_{mode}").action == mode
         assert db.column(f"SELECT total FROM polls_{mode} ORDER BY poll") == [11, 111, 110]
     db.execute("DELETE FROM votes")
     assert db.work("polls_incremental") == ("incremental", 0, 1)

@@ -5,9 +5,11 @@
 //! - From a source's row to a logged one: `packer`, `provenance`, and for whole tables `table_scan`.
 //! - From a logged row to a reader's: `projection`, and `widening` for columns whose types have changed.
 //! - For streams and histories: `row_id` digests a key with `key_bytes`, and `changes` sorts by that digest.
+//! - For histories and immutable rows: `by_commit` gives the net change of each commit.
 
 mod append;
 pub mod batch;
+pub mod by_commit;
 pub mod changes;
 mod format;
 mod key_bytes;

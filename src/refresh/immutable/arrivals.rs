@@ -1,133 +1,157 @@
 //! New rows that meet the condition already.
 //!
 //! With `immutable_where => state = 'closed'`, the row `(7, 'closed')` arrives. If `(7, 'open')` leaves in the same
-//! change, an update has frozen the row, and its last version is written. If an immutable row 7 leaves, the source
-//! has edited that row, which is ignored. Otherwise the row is new. It is left out if it never was mutable, and
-//! inserted if it may have been, between two refreshes.
+//! step, an update has frozen the row, and its last version is written. If an immutable row 7 leaves, the source has
+//! edited that row, which is ignored. Otherwise the row is new. A new row is left out if it never was mutable, and
+//! inserted if it may have been in a state that freshet has not seen.
 
-use super::{Screening, image};
-use crate::capture::Log;
-use crate::delta::{Rows, Runtime};
+use super::rule::{Rule, image};
+use crate::delta::Rows;
 use crate::error::Result;
 use crate::plan::Col;
-use crate::refresh::runtime::PgRuntime;
+use crate::refresh::queries::Queries;
 use crate::sql::{Sql, sql};
 
-impl Screening<'_> {
-    /// A query for those of the immutable rows that are to be inserted, if any may be.
-    pub(super) fn admitted_arrivals(
-        &self,
-        database: &mut PgRuntime,
-        mutable: &Rows,
-        immutable: &Rows,
-    ) -> Result<Option<Sql>> {
-        let tested = self.tested_columns();
-        // No update can freeze a row if the condition reads only its key.
-        let tests_only_key = self.key.as_ref().is_some_and(|key| tested.iter().all(|column| key.contains(column)));
-        if tests_only_key || immutable.count == 0 {
+/// Which of the states that the query had since the last refresh the steps account for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum SeenStates {
+    All,
+    /// The logs show that there may have been more.
+    Some,
+    /// No log tells whether there were more.
+    Unlogged,
+}
+
+pub struct Arrivals<'a> {
+    pub rule: &'a Rule<'a>,
+    /// The whole change.
+    pub steps: &'a Rows,
+    /// The part of the change that came while its rows were mutable.
+    pub mutable: &'a Rows,
+    pub seen_states: SeenStates,
+}
+
+impl Arrivals<'_> {
+    /// A query for the immutable rows that are to be inserted, if any may be.
+    pub fn admitted(&self, queries: &mut Queries) -> Result<Option<Sql>> {
+        if !self.rule.can_update_freeze() {
             return Ok(None);
         }
-        let arrivals = database.query("arrivals".into(), &sql!("SELECT * FROM {immutable} WHERE w > 0", immutable))?;
+        let immutable = sql!(
+            "SELECT * FROM {steps} WHERE {is_immutable}",
+            steps = self.steps,
+            is_immutable = self.rule.is_immutable()
+        );
+        let immutable = queries.run("immutable_rows", &immutable)?;
+        let arrivals = sql!("SELECT *, row_number() OVER () AS arrival FROM {immutable} WHERE w > 0", immutable);
+        let arrivals = queries.run("arrivals", &arrivals)?;
         if arrivals.count == 0 {
             return Ok(None);
         }
-        let ways = match &self.key {
-            Some(key) => self.ways_with_key(database, key, &arrivals, mutable, immutable)?,
-            None => self.ways_without_key(mutable, immutable)?,
+        let reasons = match &self.rule.key {
+            Some(key) => self.reasons_with_key(queries, key, &arrivals, &immutable)?,
+            None => self.reasons_without_key(&immutable),
         };
-        // Each way is a query of its own, which the planner can make a hash join.
-        let numbered = sql!("SELECT *, row_number() OVER () AS arrival FROM {arrivals}", arrivals);
-        let numbered = database.query("numbered".into(), &numbered)?;
-        let admitted = ways.iter().map(|way| sql!("SELECT arrival FROM {numbered} AS new WHERE {way}", numbered, way));
+        // Each reason is a query of its own, which the planner can make a hash join.
+        let admitted =
+            reasons.iter().map(|reason| sql!("SELECT arrival FROM {arrivals} AS new WHERE {reason}", arrivals, reason));
+        let columns = self.rule.table.columns.iter().map(|column| sql!("{column}", column));
         Ok(Some(sql!(
-            "SELECT {columns}, w FROM {numbered} WHERE arrival IN ({admitted})",
-            columns = Sql::list(&self.store.columns),
-            numbered,
+            "SELECT {list} FROM {arrivals} WHERE arrival IN ({admitted})",
+            list = Sql::list(columns.chain([sql!("step, since, until, w")])),
+            arrivals,
             admitted = Sql::join(admitted, " UNION ALL ")
         )))
     }
 
     /// Conditions on the row `new`, any of which admits it.
-    fn ways_with_key(
+    fn reasons_with_key(
         &self,
-        database: &mut PgRuntime,
+        queries: &mut Queries,
         key: &[Col],
         arrivals: &Rows,
-        mutable: &Rows,
         immutable: &Rows,
     ) -> Result<Vec<Sql>> {
-        let mut ways = vec![loses_row_like(mutable, key)];
-        if self.timeline.commits.is_none() || self.may_hide_states()? {
-            let mut is_new = vec![sql!("NOT {is_edit}", is_edit = has_departure_like(immutable, key))];
+        // A case that is opened and closed again has its immutable row already.
+        let was_reopened = sql!(
+            "EXISTS (SELECT FROM (SELECT step, {image} AS image FROM {immutable} WHERE w < 0 AND step >= 0) AS other
+                     WHERE other.step < new.step AND other.image = {image})",
+            image = image(key),
+            immutable
+        );
+        let is_update = loses_row_like(self.mutable, key);
+        let mut reasons = vec![sql!("{is_update} AND NOT {was_reopened}", is_update, was_reopened)];
+        if self.seen_states != SeenStates::All {
+            let is_edit = has_departure_like(immutable, key);
             // The source may have purged the row at an earlier time, and now has it again.
-            if !self.is_whole {
-                is_new.push(sql!("NOT {is_stored}", is_stored = self.is_stored(database, key, arrivals)?));
-            }
-            ways.push(Sql::all(is_new));
+            let is_stored = self.is_stored(queries, key, arrivals)?;
+            reasons.push(sql!(
+                "NOT {is_edit} AND NOT {was_reopened} AND NOT {is_stored}",
+                is_edit,
+                was_reopened,
+                is_stored
+            ));
         }
-        Ok(ways)
+        Ok(reasons)
     }
 
     /// Without a key, a row is known by the columns that the condition does not read, or else by the first of them.
-    fn ways_without_key(&self, mutable: &Rows, immutable: &Rows) -> Result<Vec<Sql>> {
-        let tested = self.tested_columns();
-        let others: Vec<Col> = self.store.columns.iter().copied().filter(|column| !tested.contains(column)).collect();
-        let mut ways = vec![loses_row_like(mutable, &others)];
-        if let [first, _, ..] = others[..] {
+    fn reasons_without_key(&self, immutable: &Rows) -> Vec<Sql> {
+        let untested = self.rule.untested();
+        let mut reasons = vec![loses_row_like(self.mutable, &untested)];
+        if let [first, _, ..] = untested[..] {
+            let is_update = loses_row_like(self.mutable, &[first]);
             let is_edit = has_departure_like(immutable, &[first]);
-            ways.push(sql!("{is_update} AND NOT {is_edit}", is_update = loses_row_like(mutable, &[first]), is_edit));
+            reasons.push(sql!("{is_update} AND NOT {is_edit}", is_update, is_edit));
         }
-        let may_have_been_mutable = if self.may_hide_states()? { sql!("true") } else { loses_row_like(mutable, &[]) };
-        let is_edit = has_departure_like(immutable, &tested);
-        ways.push(sql!("{may_have_been_mutable} AND NOT {is_edit}", may_have_been_mutable, is_edit));
-        Ok(ways)
-    }
-
-    fn is_stored(&self, database: &mut PgRuntime, key: &[Col], arrivals: &Rows) -> Result<Sql> {
-        if self.store.key.len() == key.len() && key.iter().all(|column| self.store.key.contains(column)) {
-            let stored = database.fetch("namesakes".into(), self.store, Some(arrivals))?;
-            return Ok(has_row_like(&sql!("SELECT {image} AS image FROM {stored}", image = image(key), stored), key));
-        }
-        // The key is that of an index of the user's.
-        let same_key = key.iter().map(|column| sql!("stored.{column} = new.{column}", column));
-        let table = self.store.relation(sql!("stored"));
-        Ok(sql!("EXISTS (SELECT FROM {table} WHERE {same_key})", table, same_key = Sql::all(same_key)))
-    }
-
-    /// Whether the logs show that the query may have had rows, between two commits, that no refresh has seen.
-    fn may_hide_states(&self) -> Result<bool> {
-        let Some(commits) = &self.timeline.commits else { return Ok(false) };
-        if !self.timeline.is_exact {
-            return Ok(true);
-        }
-        if commits.len() < 2 {
-            return Ok(false);
-        }
-        let (Ok(plan), [source]) = (&self.prepared.compiled.analysis.plan, &self.prepared.subscriptions[..]) else {
-            return Ok(true);
+        let may_have_been_mutable = match self.seen_states {
+            SeenStates::Some => sql!("true"),
+            SeenStates::All | SeenStates::Unlogged => loses_row_like(self.mutable, &[]),
         };
-        if plan.scans().count() > 1 || plan.below(plan.root).into_iter().any(|node| plan[node].op.is_stored()) {
-            return Ok(true);
+        let is_edit = has_departure_like(immutable, &self.rule.tested);
+        reasons.push(sql!("{may_have_been_mutable} AND NOT {is_edit}", may_have_been_mutable, is_edit));
+        reasons
+    }
+
+    /// A condition on whether the table has a row with the key of `new`.
+    fn is_stored(&self, queries: &mut Queries, key: &[Col], arrivals: &Rows) -> Result<Sql> {
+        let table = self.rule.table;
+        let has_key_index = table.key.len() == key.len() && key.iter().all(|column| table.key.contains(column));
+        if has_key_index && !key.is_empty() {
+            let stored = queries.fetch("stored_arrivals", table, Some(arrivals))?;
+            return Ok(sql!(
+                "EXISTS (SELECT FROM (SELECT {image} AS image FROM {stored}) AS other WHERE other.image = {image})",
+                image = image(key),
+                stored
+            ));
         }
-        // Each row comes from one row of the source, so a hidden one comes from a row that came and went.
-        let Some(frontier) = &source.frontier else { return Ok(true) };
-        let log = Log::from(source.log);
-        let columns: Vec<(&str, String)> = source.columns.iter().map(|name| (name.as_str(), name.clone())).collect();
-        Ok(log.net_changes(frontier, &columns)?.count() < log.backlog(frontier, &source.columns)?.changes)
+        // Without freshet's index on the key, the planner chooses how to search.
+        let same_key = Sql::all(key.iter().map(|column| sql!("stored.{column} = new.{column}", column)));
+        Ok(sql!("EXISTS (SELECT FROM {stored} WHERE {same_key})", stored = table.relation(sql!("stored")), same_key))
     }
 }
 
-/// Whether more rows leave than come that are identical to `new` in these columns.
+/// Whether, in the step of `new`, more rows leave than come that are identical to `new` in these columns.
 fn loses_row_like(change: &Rows, columns: &[Col]) -> Sql {
-    let image = image(columns);
-    has_row_like(&sql!("SELECT {image} AS image FROM {change} GROUP BY 1 HAVING sum(w) < 0", image, change), columns)
+    let losses = sql!(
+        "SELECT step, {image} AS image FROM {change} GROUP BY 1, 2 HAVING sum(w) < 0",
+        image = image(columns),
+        change
+    );
+    has_row_like(&losses, columns)
 }
 
+/// Whether, in the step of `new`, a row leaves that is identical to `new` in these columns.
 fn has_departure_like(change: &Rows, columns: &[Col]) -> Sql {
-    has_row_like(&sql!("SELECT {image} AS image FROM {change} WHERE w < 0", image = image(columns), change), columns)
+    let departures = sql!("SELECT step, {image} AS image FROM {change} WHERE w < 0", image = image(columns), change);
+    has_row_like(&departures, columns)
 }
 
-/// `images` is a query with only the column `image`, so other names are those of `new`.
+/// `images` is a query with only the columns `step` and `image`, so the table's columns are those of `new`.
 fn has_row_like(images: &Sql, columns: &[Col]) -> Sql {
-    sql!("EXISTS (SELECT FROM ({images}) AS other WHERE other.image = {image})", images, image = image(columns))
+    sql!(
+        "EXISTS (SELECT FROM ({images}) AS other WHERE other.step = new.step AND other.image = {image})",
+        images,
+        image = image(columns)
+    )
 }

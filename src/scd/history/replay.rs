@@ -3,6 +3,7 @@
 use super::layout::HistoryLayout;
 use super::recorder::{Recorder, sum, with_recorder};
 use super::{repair, states};
+use crate::capture::raw::by_commit::ChangesByCommit;
 use crate::capture::{Log, Unread};
 use crate::catalog::builder_options::HistoryOptions;
 use crate::catalog::definitions::Definition;
@@ -14,7 +15,6 @@ use crate::pg::relation::{Column, Relation};
 use crate::pg::transaction::{self, snapshot};
 use crate::rows::writer::RowCounts;
 use crate::scd::columns;
-use crate::scd::raw::commits::ChangesByCommit;
 use crate::sql::sql;
 
 #[derive(Default)]

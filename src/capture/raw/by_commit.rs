@@ -1,6 +1,6 @@
 //! The net change of each committed transaction.
 
-use crate::capture::raw::changes::Origin;
+use super::changes::Origin;
 use crate::error::Result;
 use crate::pg::backend::spi::Value;
 use crate::pg::relation::Column;

@@ -1,0 +1,104 @@
+//! `immutable_where` as SQL on the table's rows.
+//!
+//! The rows of a change carry three more columns while they are screened. `step` orders them, and is the same for the
+//! rows of one commit. The change was committed at some time from `since` to `until`.
+
+use super::lineage;
+use crate::error::Result;
+use crate::pg::backend::time::Timestamp;
+use crate::physical::StateTable;
+use crate::plan::{Col, Plan};
+use crate::query::Condition;
+use crate::refresh::ready::ReadyTable;
+use crate::sql::{Sql, sql};
+
+pub struct Rule<'a> {
+    pub condition: &'a Condition,
+    pub table: &'a StateTable,
+    /// The columns of the table's best key, if it has one.
+    pub key: Option<Vec<Col>>,
+    /// The columns that the condition reads.
+    pub tested: Vec<Col>,
+}
+
+impl<'a> Rule<'a> {
+    pub fn new(ready: &ReadyTable, table: &'a StateTable, condition: &'a Condition) -> Result<Self> {
+        let best_key = ready.row_keys()?.into_iter().next();
+        let key = best_key.map(|key| key.columns.iter().map(|&position| table.columns[position]).collect());
+        let names = table.names();
+        let tested = condition.columns.iter().filter_map(|&position| names[position]).collect();
+        let mut rule = Self { condition, table, key, tested };
+        if let Ok(plan) = &ready.compiled.analysis.plan
+            && let Some(shorter) = rule.key_without_tested(plan)
+        {
+            rule.key = Some(shorter);
+        }
+        Ok(rule)
+    }
+
+    /// `GROUP BY id, state` gives the key `(id, state)`. But if `id` is the source's key, then `id` alone tells a row,
+    /// and an update of `state` leaves it the same row.
+    fn key_without_tested(&self, plan: &Plan) -> Option<Vec<Col>> {
+        let (tested, others): (Vec<Col>, Vec<Col>) =
+            self.key.as_ref()?.iter().partition(|column| self.tested.contains(column));
+        let is_decided =
+            lineage::is_decided_by(plan, &self.outputs_of(plan, &tested)?, &self.outputs_of(plan, &others)?);
+        if is_decided { Some(others) } else { None }
+    }
+
+    /// The plan's outputs that are these columns of the table.
+    pub fn outputs_of(&self, plan: &Plan, columns: &[Col]) -> Option<Vec<Col>> {
+        let position = |column: &Col| self.table.columns.iter().position(|stored| stored == column);
+        columns.iter().map(|column| plan.outputs.get(position(column)?).copied()).collect()
+    }
+
+    /// An update keeps a row's key. So it cannot freeze the row if the condition reads nothing but the key.
+    pub fn can_update_freeze(&self) -> bool {
+        match &self.key {
+            Some(key) => self.tested.iter().any(|column| !key.contains(column)),
+            None => true,
+        }
+    }
+
+    /// The columns that the condition does not read.
+    pub fn untested(&self) -> Vec<Col> {
+        self.table.columns.iter().copied().filter(|column| !self.tested.contains(column)).collect()
+    }
+
+    pub fn meets(&self, clock: &Sql) -> Sql {
+        meets(self.condition, self.table, clock)
+    }
+
+    /// Whether the clock froze the row between these two times.
+    pub fn froze_between(&self, start: &Sql, end: &Sql) -> Sql {
+        sql!("({at_end} AND NOT {at_start})", at_end = self.meets(end), at_start = self.meets(start))
+    }
+
+    /// Whether the change came while the row was mutable, or the clock has released the row since.
+    pub fn is_mutable(&self) -> Sql {
+        let now = Timestamp::transaction_start().to_sql();
+        sql!("(NOT ({at_commit} AND {now}))", at_commit = self.meets(&sql!("until")), now = self.meets(&now))
+    }
+
+    pub fn is_immutable(&self) -> Sql {
+        sql!("({before} AND NOT {is_mutable})", before = self.meets(&sql!("since")), is_mutable = self.is_mutable())
+    }
+
+    /// Whether it is unknown if the change came before or after the clock froze the row.
+    pub fn is_in_doubt(&self) -> Sql {
+        sql!("(NOT {before} AND NOT {is_mutable})", before = self.meets(&sql!("since")), is_mutable = self.is_mutable())
+    }
+}
+
+/// Whether a row of the table meets the condition when the clock shows that time. The result is never NULL.
+pub fn meets(condition: &Condition, table: &StateTable, clock: &Sql) -> Sql {
+    let value = |column: Option<Col>| column.map_or(sql!("NULL"), |column| sql!("{column}", column));
+    let values: Vec<Sql> = table.names().into_iter().map(value).collect();
+    sql!("({met} IS TRUE)", met = condition.over(&values, clock))
+}
+
+/// Bytes that are the same only for identical values. A function takes 100 arguments at most.
+pub fn image(columns: &[Col]) -> Sql {
+    let parts = columns.chunks(100).map(|part| sql!("freshet.row_image({list})", list = Sql::list(part)));
+    sql!("({parts})", parts = Sql::join(parts, " || ").or(sql!("''::bytea")))
+}

@@ -1,0 +1,46 @@
+//! Chooses between an incremental and a full refresh.
+
+use super::ready::ReadyTable;
+use crate::capture::Backlog;
+use crate::catalog::readers;
+use crate::options::RefreshMode;
+use crate::pg::relation::Relation;
+use crate::physical::Program;
+
+/// Fewer changes than this are never worth a recompute.
+const FEW_CHANGES: u64 = 10_000;
+
+/// Why the pending changes cannot, or should not, be applied. `None` also if there is nothing to do.
+pub fn reason_for_full(ready: &ReadyTable, backlog: &Backlog) -> Option<String> {
+    let built = &ready.compiled.built;
+    let stores_behind = ready.definition.progress.stores_behind;
+    if !ready.is_filled() {
+        return Some("it has never been filled".into());
+    }
+    let can_follow_clock = !built.reads_clock || (built.full_reason.is_none() && !stores_behind);
+    if ready.reinstalled.is_none() && built.is_captured && can_follow_clock && backlog.is_empty() {
+        return None;
+    }
+    if let Some(reason) = built.full_reason.as_ref().or(ready.reinstalled.as_ref()).or(backlog.gap.as_ref()) {
+        return Some(reason.clone());
+    }
+    if stores_behind {
+        return Some("the last refresh could not update its stores".into());
+    }
+    let is_recomputing_cheaper = ready.definition.requested_mode == RefreshMode::Auto
+        && backlog.changes > FEW_CHANGES
+        && backlog.changes as f64 > cost_of_recomputing(ready);
+    if is_recomputing_cheaper {
+        return Some(format!("recomputing is cheaper than applying {} changes", backlog.changes));
+    }
+    None
+}
+
+/// The cost, as a number of changes. Applying one change takes about as long as reading four source rows, or comparing
+/// one stored row.
+fn cost_of_recomputing(ready: &ReadyTable) -> f64 {
+    let state_tables = ready.compiled.program.iter().flat_map(Program::state_tables);
+    let relations = state_tables.filter_map(|state| Relation::find(&state.table));
+    let stored_rows: f64 = relations.map(Relation::estimated_rows).sum();
+    readers::source_rows(&ready.subscriptions) / 4.0 + stored_rows
+}

@@ -1,0 +1,67 @@
+//! A table that is locked, compiled and installed, so that a refresh can begin.
+
+use super::compile::Compiled;
+use super::row_keys::row_keys;
+use crate::capture::{Backlog, Log};
+use crate::catalog::definitions::Definition;
+use crate::catalog::readers::Subscription;
+use crate::error::Result;
+use crate::query::Condition;
+use crate::rows::pairing::RowKey;
+use crate::sql::{Sql, sql};
+use std::collections::BTreeSet;
+use std::rc::Rc;
+
+#[derive(Clone)]
+pub struct ReadyTable {
+    pub definition: Definition,
+    pub compiled: Rc<Compiled>,
+    /// With the frontiers that the table had before this refresh.
+    pub subscriptions: Vec<Subscription>,
+    /// Why the table was installed anew, and so must be rebuilt in this transaction.
+    pub reinstalled: Option<String>,
+    /// The tables that the pipeline refreshes before this one. Only a table with immutable rows is given them.
+    pub pulled_along: Vec<ReadyTable>,
+}
+
+impl ReadyTable {
+    /// What is pending in all the table's logs, and the ids of the sources that have any of it.
+    pub fn backlog(&self) -> Result<(Backlog, BTreeSet<u32>)> {
+        let mut total = Backlog::default();
+        let mut changed_sources = BTreeSet::new();
+        for subscription in &self.subscriptions {
+            let Some(frontier) = &subscription.frontier else { continue };
+            let backlog = Log::from(subscription.log).backlog(frontier, &subscription.columns)?;
+            if !backlog.is_empty() {
+                changed_sources.insert(subscription.log.source.id());
+            }
+            total = total.plus(backlog);
+        }
+        Ok((total, changed_sources))
+    }
+
+    /// Whether the table has had its first refresh.
+    pub fn is_filled(&self) -> bool {
+        self.definition.progress.data_timestamp.is_some()
+    }
+
+    /// The condition, if it applies to this refresh. The first refresh writes every row.
+    pub fn immutable_where(&self) -> Option<&Condition> {
+        if self.is_filled() { self.compiled.immutable_where.as_ref() } else { None }
+    }
+
+    /// A query with the table's columns, under the names that `Compiled::whole` has for them.
+    pub fn as_rows(&self, query: &Sql) -> Sql {
+        let whole = &self.compiled.whole;
+        sql!(
+            "SELECT {list} FROM ({query}) AS result{names}",
+            list = Sql::list(&whole.columns),
+            query,
+            names = whole.aliases()
+        )
+    }
+
+    pub fn row_keys(&self) -> Result<Vec<RowKey>> {
+        row_keys(&self.definition, &self.compiled.analysis.updated_at_columns, self.compiled.implied_key.as_ref())
+    }
+}

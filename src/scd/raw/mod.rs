@@ -1,3 +1,0 @@
-//! Reads what has been committed, without SQL.
-
-pub mod commits;
