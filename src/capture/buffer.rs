@@ -1,15 +1,27 @@
 //! The changes to one source that a transaction has not yet written to the log.
 //!
-//! A batch is written by whichever subtransaction is current, and is lost if that one aborts. Changes
-//! that were made outside it are therefore kept until it has committed, and wait again if it does not.
+//! A batch is written by whichever subtransaction is current, and is lost if that one aborts. Changes that were made
+//! outside that subtransaction are therefore kept until it has committed, and wait again if it does not.
+//!
+//! Example: a transaction makes the change `a`, sets a savepoint, and makes the change `b`, which fills the page. The
+//! batch `[a, b]` is written within the savepoint. After a rollback to the savepoint the batch is gone, `b` is rightly
+//! forgotten, and `a` waits to be written again.
+//!
+//! Subtransaction ids rise. So an open subtransaction contains all those with a higher id that have not aborted.
 
 use crate::pg::transaction::SubXactId;
 
 pub struct Buffer<T> {
-    /// Each with the subtransaction that made it.
+    /// The changes that have yet to be written, each with the subtransaction that made it.
     waiting: Vec<(SubXactId, T)>,
-    /// Each with the subtransaction that wrote it, then the one that made it.
-    at_risk: Vec<(SubXactId, SubXactId, T)>,
+    at_risk: Vec<AtRisk<T>>,
+}
+
+/// A change that a subtransaction has written, and that was made outside it.
+struct AtRisk<T> {
+    written_by: SubXactId,
+    made_by: SubXactId,
+    change: T,
 }
 
 impl<T> Buffer<T> {
@@ -25,29 +37,30 @@ impl<T> Buffer<T> {
         self.waiting.iter().map(|(_, change)| change)
     }
 
-    /// All that was waiting has been written by this subtransaction.
-    pub fn written(&mut self, by: SubXactId) {
-        for (made, change) in self.waiting.drain(..) {
-            if made < by {
-                self.at_risk.push((by, made, change));
+    /// Notes that this subtransaction has written all that was waiting.
+    pub fn written(&mut self, written_by: SubXactId) {
+        for (made_by, change) in self.waiting.drain(..) {
+            if made_by < written_by {
+                self.at_risk.push(AtRisk { written_by, made_by, change });
             }
         }
     }
 
-    /// Those that started after `level` and have not ended are inside it.
+    /// Notes that a subtransaction has committed. What it has written now counts as written by its parent.
     pub fn committed(&mut self, level: SubXactId, parent: SubXactId) {
-        self.at_risk.retain_mut(|(writer, made, _)| {
-            if *writer >= level {
-                *writer = parent;
+        self.at_risk.retain_mut(|entry| {
+            if entry.written_by >= level {
+                entry.written_by = parent;
             }
-            *made < *writer
+            entry.made_by < entry.written_by
         });
     }
 
+    /// Notes that a subtransaction has aborted. What it has written waits again, and what it has made is forgotten.
     pub fn aborted(&mut self, level: SubXactId) {
-        let unwritten = self.at_risk.extract_if(.., |(writer, ..)| *writer >= level);
-        self.waiting.splice(..0, unwritten.map(|(_, made, change)| (made, change)));
-        self.waiting.retain(|(made, _)| *made < level);
+        let unwritten = self.at_risk.extract_if(.., |entry| entry.written_by >= level);
+        self.waiting.splice(..0, unwritten.map(|entry| (entry.made_by, entry.change)));
+        self.waiting.retain(|(made_by, _)| *made_by < level);
     }
 }
 
@@ -55,14 +68,21 @@ impl<T> Buffer<T> {
 mod tests {
     use super::*;
 
+    fn one_change_at_each_level() -> Buffer<char> {
+        let mut buffer = Buffer::new();
+        for (level, change) in [(1, 'a'), (2, 'b'), (3, 'c')] {
+            buffer.push(level, change);
+        }
+        buffer
+    }
+
     fn waiting(buffer: &Buffer<char>) -> String {
         buffer.waiting().collect()
     }
 
     #[test]
     fn an_abort_drops_its_own_changes_and_those_of_its_committed_children() {
-        let mut buffer = Buffer::new();
-        [(1, 'a'), (2, 'b'), (3, 'c')].into_iter().for_each(|(level, change)| buffer.push(level, change));
+        let mut buffer = one_change_at_each_level();
         buffer.committed(3, 2);
         buffer.aborted(2);
         assert_eq!(waiting(&buffer), "a");
@@ -70,8 +90,7 @@ mod tests {
 
     #[test]
     fn outer_changes_wait_again_when_their_writer_aborts() {
-        let mut buffer = Buffer::new();
-        [(1, 'a'), (2, 'b'), (3, 'c')].into_iter().for_each(|(level, change)| buffer.push(level, change));
+        let mut buffer = one_change_at_each_level();
         buffer.written(3);
         buffer.committed(3, 2);
         assert_eq!(waiting(&buffer), "");

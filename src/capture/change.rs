@@ -1,4 +1,7 @@
 //! The code that goes with each logged row: what happened to it, and when within its transaction.
+//!
+//! From the lowest bit up, a code has two bits for the operation, three for the marks, and then the sequence number.
+//! Example: the delete that is a transaction's seventh change, without marks, is `HAS_MARKS | 7 << 5 | 1`.
 
 use super::raw::changes::Marks;
 use crate::frontier::{Era, Xid};
@@ -17,7 +20,7 @@ pub enum Operation {
     UpdateBefore = 3,
 }
 
-/// The halves of an update share a sequence number.
+/// A code without marks. The halves of an update share a sequence number.
 pub fn encode(sequence: i64, operation: Operation) -> i64 {
     sequence << 2 | operation as i64
 }
@@ -38,7 +41,8 @@ pub fn sequence(code: i64) -> i64 {
     if code & HAS_MARKS == 0 { code >> 2 } else { (code & !HAS_MARKS) >> 2 >> Marks::BITS }
 }
 
-/// Rises in commit order for any one row. A restore starts the WAL again, but in a later era.
+/// A transaction's version, which rises in commit order for any one row. A restore starts the WAL again, but in a
+/// later era.
 pub fn version(era: Era, lsn: i64) -> i64 {
     i64::from(era) << LSN_BITS | lsn
 }
@@ -54,6 +58,7 @@ pub struct LogPoint {
 }
 
 impl Operation {
+    /// 1 for a row that comes, and -1 for a row that goes.
     pub fn weight(self) -> i8 {
         if matches!(self, Self::Insert | Self::UpdateAfter) { 1 } else { -1 }
     }
@@ -65,8 +70,9 @@ mod tests {
 
     #[test]
     fn a_code_holds_its_sequence_and_operation() {
-        for it in [Operation::Insert, Operation::Delete, Operation::UpdateAfter, Operation::UpdateBefore] {
-            assert_eq!((sequence(encode(1 << 40, it)), operation(encode(1 << 40, it))), (1 << 40, it));
+        for encoded in [Operation::Insert, Operation::Delete, Operation::UpdateAfter, Operation::UpdateBefore] {
+            let code = encode(1 << 40, encoded);
+            assert_eq!((sequence(code), operation(code)), (1 << 40, encoded));
         }
     }
 

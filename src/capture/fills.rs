@@ -6,14 +6,16 @@
 use super::change;
 use super::log::Log;
 use super::raw::batch::Gap;
+use super::read::transaction_of;
 use super::replay::Unread;
 use super::write::{self, LogTarget};
 use crate::error::Result;
 use crate::pg::backend::time::Timestamp;
 
+/// A column that got its default in every row.
 pub struct Fill {
     pub column: String,
-    /// The version and the time of its commit. `None` if it is this transaction's.
+    /// The version and the time of that commit. `None` if the current transaction has added the column.
     pub commit: Option<(i64, Timestamp)>,
 }
 
@@ -35,15 +37,16 @@ impl Unread<'_> {
         let mut fills = Vec::new();
         self.batches_with_own(|batch| {
             let header = &batch.header;
-            let transaction = (header.position.era, header.position.xid);
+            let transaction = transaction_of(batch);
             if header.reader == Some(self.reader)
                 && let Some(column) = header.gap.as_ref().and_then(|gap| gap.column.clone())
             {
                 fills.push((transaction, Fill { column, commit: None }));
             }
+            // The commit is on a later batch of the same transaction.
             if let Some(commit) = header.commit {
                 for (_, fill) in fills.iter_mut().filter(|(noted_by, _)| *noted_by == transaction) {
-                    fill.commit = Some((change::version(transaction.0, commit.lsn), commit.at));
+                    fill.commit = Some((change::version(header.position.era, commit.lsn), commit.at));
                 }
             }
             true

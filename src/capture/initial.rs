@@ -1,12 +1,12 @@
 //! The rows that a source had when a reader began, for that reader alone.
 //!
-//! They are batches of era 0, with the reader's id for a transaction's. Every frontier has passed that era,
-//! so no other reader meets them, and trimming leaves them to their own.
+//! The rows are batches of era 0, with the reader's id in place of a transaction id. Every frontier has passed that
+//! era. So no other reader meets these batches, and trimming leaves them for their own reader to remove.
 
 use super::change::{self, Operation};
 use super::log::Log;
 use super::raw::batch::{self, Batch, Commit, Header, Packed};
-use super::raw::packer::{LARGEST_ROW, Packer, TooLarge};
+use super::raw::packer::{LARGEST_ROW, Packer};
 use super::write::{BATCH_BYTES, size};
 use crate::catalog::system_catalogs;
 use crate::error::{Error, Result};
@@ -22,34 +22,58 @@ fn position(reader: i32, ordinal: i64) -> Position {
     Position { era: 0, xid: reader as u64, ordinal }
 }
 
+/// Collects initial rows, and writes them a page at a time.
+struct InitialBatches {
+    table: Relation,
+    reader: i32,
+    commit: Commit,
+    rows: Vec<(i64, Packed)>,
+    bytes: usize,
+    sequence: i64,
+}
+
+impl InitialBatches {
+    fn add(&mut self, row: Packed) {
+        if self.bytes + size(&row) > BATCH_BYTES {
+            self.write();
+        }
+        self.bytes += size(&row);
+        self.sequence += 1;
+        self.rows.push((change::encode(self.sequence, Operation::Insert), row));
+    }
+
+    fn write(&mut self) {
+        // The codes rise, so a batch's first code serves as its ordinal.
+        let Some(&(first_code, _)) = self.rows.first() else { return };
+        let position = position(self.reader, first_code);
+        let header = Header { position, commit: Some(self.commit), gap: None, reader: Some(self.reader) };
+        batch::append(self.table, &header, self.rows.iter());
+        self.rows.clear();
+        self.bytes = 0;
+    }
+}
+
 impl Log {
     /// Copies the rows that the active snapshot sees.
     pub fn add_initial_rows(self, reader: i32) -> Result<()> {
         let _stage = activity::show(format_args!("copying the initial rows of {}", self.source));
-        let (table, commit) = (self.table()?, Some(Commit { at: Timestamp::now(), lsn: 0, caused_at: None }));
-        let write = |rows: Vec<(i64, Packed)>| {
-            let Some(&(first, _)) = rows.first() else { return };
-            let header = Header { position: position(reader, first), commit, gap: None, reader: Some(reader) };
-            batch::append(table, &header, rows.iter());
-        };
-        let (mut rows, mut bytes, mut sequence) = (Vec::new(), 0, 0);
+        let commit = Commit { at: Timestamp::now(), lsn: 0, caused_at: None };
+        let mut batches =
+            InitialBatches { table: self.table()?, reader, commit, rows: Vec::new(), bytes: 0, sequence: 0 };
         // The rows of a partition that is being detached have yet to be logged as deleted.
         let tables = system_catalogs::detaching(&self.source.tree())?.into_iter().chain([self.source]);
-        for part in tables.flat_map(Relation::leaves).collect::<BTreeSet<_>>() {
-            let copied = Packer::new(part, self.row_type()?).pack_all(Visibility::BySnapshot, |row| {
-                if bytes + size(&row) > BATCH_BYTES {
-                    write(std::mem::take(&mut rows));
-                    bytes = 0;
-                }
-                (bytes, sequence) = (bytes + size(&row), sequence + 1);
-                rows.push((change::encode(sequence, Operation::Insert), row));
-            });
-            copied.map_err(|TooLarge| Error::RowTooLarge { table: part.to_string(), megabytes: LARGEST_ROW >> 20 })?;
+        let leaves: BTreeSet<Relation> = tables.flat_map(Relation::leaves).collect();
+        for leaf in leaves {
+            let copied = Packer::new(leaf, self.row_type()?).pack_all(Visibility::BySnapshot, |row| batches.add(row));
+            if copied.is_err() {
+                return Err(Error::RowTooLarge { table: leaf.to_string(), megabytes: LARGEST_ROW >> 20 });
+            }
         }
-        write(rows);
+        batches.write();
         Ok(())
     }
 
+    /// Visits the reader's initial batches, for as long as `visit` says to go on.
     pub(super) fn initial_rows(self, reader: i32, visit: impl FnMut(&Batch) -> bool) -> Result<()> {
         batch::scan(self.table()?, &[position(reader, 0)..=position(reader, i64::MAX)], visit);
         Ok(())

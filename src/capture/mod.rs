@@ -1,4 +1,15 @@
-//! Change capture: a trigger on each source fills its log, readers follow it, and what all have passed goes.
+//! Change capture: a trigger on each source fills its log, readers follow the log, and what all have passed goes.
+//! `docs/design/capture.md` explains the method.
+//!
+//! | Files | Job |
+//! |---|---|
+//! | `log`, `install`, `attributes`, `compact` | a log's table, its triggers and its row type |
+//! | `trigger`, `write`, `buffer`, `change` | from a written row to a batch in the log |
+//! | `bulk`, `fills`, `initial` | what DDL and new streams add to a log |
+//! | `subscribe` | readers that come and go |
+//! | `read`, `replay` | reading a log: as a net change, or change by change |
+//! | `trim`, `watermark` | deleting what every reader has passed |
+//! | `raw` | the format of a log |
 
 mod attributes;
 mod buffer;
@@ -7,6 +18,7 @@ mod change;
 mod compact;
 mod fills;
 mod initial;
+mod install;
 mod log;
 #[allow(unsafe_code)]
 pub mod raw;
@@ -18,6 +30,7 @@ mod trim;
 mod watermark;
 mod write;
 
+pub use bulk::PartitionChange;
 pub use change::{LogPoint, Operation};
 pub use fills::Fill;
 pub use log::Log;

@@ -1,4 +1,4 @@
-//! Reads a log from a frontier onward, as the active snapshot sees it.
+//! Reads a log from a frontier onward, as the active snapshot sees it: how much is pending, and its net change.
 
 use super::change;
 use super::log::Log;
@@ -23,7 +23,7 @@ pub struct Backlog {
     pub changes: u64,
     /// Why the log cannot bring the reader up to date.
     pub gap: Option<String>,
-    /// When the oldest of it was committed, or what caused it upstream.
+    /// When the oldest change was committed. For a change that a refresh made, when its cause upstream was.
     pub since: Option<Timestamp>,
 }
 
@@ -41,19 +41,24 @@ impl Backlog {
     }
 }
 
-/// A gap in a column that the reader does not read is none to it.
+/// The reason of the batch's gap, unless the gap is in another column than these.
 pub(super) fn gap_in(batch: &Batch, columns: &[String]) -> Option<String> {
     let gap = batch.header.gap.as_ref()?;
-    gap.column.as_ref().is_none_or(|column| columns.contains(column)).then(|| gap.reason.clone())
+    match &gap.column {
+        Some(column) if !columns.contains(column) => None,
+        _ => Some(gap.reason.clone()),
+    }
 }
 
 impl Log {
-    /// For those who hold no lock on a reader, so that the log may be dropped under them. `None` if it was.
+    /// For a caller that holds no lock on a reader, so that the log may be dropped at any time. `None` if it was.
     pub fn read_if_exists<T>(self, read: impl FnOnce() -> Result<T>) -> Result<Option<T>> {
-        self.table().ok().and_then(|table| table.with_share_lock(read)).transpose()
+        let Ok(table) = self.table() else { return Ok(None) };
+        table.with_share_lock(read).transpose()
     }
 
-    /// Visits each transaction's batches in order, for as long as `visit` says to go on.
+    /// Visits each transaction's batches in order, for as long as `visit` says to go on. A batch that is for one reader
+    /// alone is visited only if that is `reader`.
     pub(super) fn pending_for(
         self,
         reader: Option<i32>,
@@ -64,46 +69,58 @@ impl Log {
         let scan = || {
             self.refuse_older_snapshot(table)?;
             batch::scan(table, &frontier.ahead(), |batch| {
-                let is_anothers = batch.header.reader.is_some_and(|it| Some(it) != reader);
-                is_anothers || frontier.has_passed(batch.header.position) || visit(batch)
+                let is_for_another = batch.header.reader.is_some() && batch.header.reader != reader;
+                if is_for_another || frontier.has_passed(batch.header.position) {
+                    return true;
+                }
+                visit(batch)
             });
             Ok(())
         };
         table.with_share_lock(scan).unwrap_or(Err(Error::Dropped(table.id())))
     }
 
-    /// Those that are for all readers.
+    /// Visits the pending batches that are for all readers.
     fn pending(self, frontier: &Frontier, visit: impl FnMut(&Batch) -> bool) -> Result<()> {
         self.pending_for(None, frontier, visit)
     }
 
-    /// Costs the same for any backlog.
-    pub fn has_pending(self, frontier: &Frontier, columns: &[String]) -> Result<bool> {
+    /// Whether `is_wanted` holds for a pending batch. The search stops at the first.
+    fn any_pending(self, frontier: &Frontier, is_wanted: impl Fn(&Batch) -> bool) -> Result<bool> {
         let mut found = false;
         self.pending(frontier, |batch| {
-            found = !batch.changes().is_empty() || gap_in(batch, columns).is_some();
+            found = is_wanted(batch);
             !found
         })?;
         Ok(found)
     }
 
+    /// Whether there is a change, or a gap in these columns. Costs the same for any backlog.
+    pub fn has_pending(self, frontier: &Frontier, columns: &[String]) -> Result<bool> {
+        self.any_pending(frontier, |batch| !batch.changes().is_empty() || gap_in(batch, columns).is_some())
+    }
+
     pub fn backlog(self, frontier: &Frontier, columns: &[String]) -> Result<Backlog> {
-        let (mut backlog, mut last_with_news) = (Backlog::default(), None);
+        let mut backlog = Backlog::default();
+        // A transaction's commit is on its last batch, and counts only if one of its batches concerns the reader.
+        let mut last_with_news = None;
         self.pending(frontier, |batch| {
-            let Position { era, xid, .. } = batch.header.position;
-            let own = Backlog { changes: batch.changes().len() as u64, gap: gap_in(batch, columns), since: None };
+            let mut own = Backlog { changes: batch.changes().len() as u64, gap: gap_in(batch, columns), since: None };
             if !own.is_empty() {
-                last_with_news = Some((era, xid));
+                last_with_news = Some(transaction_of(batch));
             }
-            let commit = batch.header.commit.filter(|_| last_with_news == Some((era, xid)));
-            backlog = std::mem::take(&mut backlog)
-                .plus(Backlog { since: commit.map(|it| it.caused_at.unwrap_or(it.at)), ..own });
+            if let Some(commit) = batch.header.commit
+                && last_with_news == Some(transaction_of(batch))
+            {
+                own.since = Some(commit.caused_at.unwrap_or(commit.at));
+            }
+            backlog = std::mem::take(&mut backlog).plus(own);
             true
         })?;
         Ok(backlog)
     }
 
-    /// Each pending transaction, with its commit unless it is this one.
+    /// Each pending transaction, with its commit unless it is the current transaction.
     pub fn pending_transactions(self, frontier: &Frontier) -> Result<BTreeMap<TransactionId, Option<Commit>>> {
         let mut transactions = BTreeMap::new();
         self.pending(frontier, |batch| {
@@ -137,33 +154,46 @@ impl Log {
         is_wanted: impl Fn(TransactionId) -> bool,
     ) -> Result<RowSet> {
         let available = self.source.columns();
-        let renamed = |(name, alias): &(&str, String)| {
-            let column = available.iter().find(|column| column.name == *name);
-            Ok(column.ok_or_else(|| Error::internal(format!("{} lacks the column {name}", self.source)))?.named(alias))
-        };
-        let wanted: Vec<_> = columns.iter().map(renamed).collect::<Result<_>>()?;
-        let projection =
-            Projection::new(self.row_type()?, &columns.iter().map(|(name, _)| *name).collect::<Vec<_>>(), &wanted)?;
-        let (net, weight, mut has_deletes) =
-            (Consolidator::new(wanted, &[]), |code| change::operation(code).weight(), false);
-        self.pending(frontier, |batch| {
-            has_deletes = batch.changes().into_iter().any(|code| weight(code) < 0);
-            !has_deletes
-        })?;
-        // Where nothing can cancel, the rows need no sorting.
-        let inserted = (!has_deletes).then(|| net.weighted());
-        self.pending(frontier, |batch| {
-            match &inserted {
-                _ if !is_wanted(transaction_of(batch)) => {}
-                Some(rows) => batch.copy_to(rows, &projection),
-                None => batch.add_to(&net, &projection, weight),
-            }
-            true
-        })?;
-        inserted.map_or_else(|| net.into_rows(), Ok)
+        let mut names = Vec::new();
+        let mut aliased = Vec::new();
+        for (name, alias) in columns {
+            let Some(column) = available.iter().find(|column| column.name == *name) else {
+                return Err(Error::internal(format!("{} lacks the column {name}", self.source)));
+            };
+            names.push(*name);
+            aliased.push(column.named(alias));
+        }
+        let projection = Projection::new(self.row_type()?, &names, &aliased)?;
+        let consolidator = Consolidator::new(aliased, &[]);
+        let weight = |code| change::operation(code).weight();
+
+        let removes_rows =
+            self.any_pending(frontier, |batch| batch.changes().into_iter().any(|code| weight(code) < 0))?;
+        if removes_rows {
+            self.each_batch_of(frontier, is_wanted, |batch| batch.add_to(&consolidator, &projection, weight))?;
+            return consolidator.into_rows();
+        }
+        // Nothing can cancel, so the rows need no sorting.
+        let rows = consolidator.weighted();
+        self.each_batch_of(frontier, is_wanted, |batch| batch.copy_to(&rows, &projection))?;
+        Ok(rows)
     }
 
-    /// How many changes it holds, whoever has read them.
+    fn each_batch_of(
+        self,
+        frontier: &Frontier,
+        is_wanted: impl Fn(TransactionId) -> bool,
+        mut visit: impl FnMut(&Batch),
+    ) -> Result<()> {
+        self.pending(frontier, |batch| {
+            if is_wanted(transaction_of(batch)) {
+                visit(batch);
+            }
+            true
+        })
+    }
+
+    /// How many changes the log holds, whoever has read them.
     pub fn size(self) -> Result<i64> {
         let mut changes = 0;
         batch::scan(self.table()?, &[Position::FIRST..=Position::LAST], |batch| {

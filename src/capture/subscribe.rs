@@ -1,4 +1,8 @@
-//! Readers coming and going. A log exists while it has a reader, and holds the columns that any needs.
+//! Readers that come and go. A log exists while it has a reader, and holds the columns that any reader needs.
+//!
+//! Example: one table reads `orders.amount`, so the log has that column. A second table reads `orders.region` too.
+//! Writers are locked out, the log gains that column, and the second table's frontier is set past all that was logged
+//! without it.
 
 use super::log::Log;
 use super::write::frontier_now;
@@ -15,23 +19,40 @@ use std::collections::{BTreeMap, BTreeSet};
 ///
 /// Where that changes what is captured, the source's writers wait until this transaction ends.
 pub fn subscribe(reader: Relation, wanted: &BTreeMap<Relation, BTreeSet<String>>) -> Result<()> {
-    let before = logs_of(reader)?;
-    let own = |source| before.iter().copied().find(|log| log.source == source);
-    let fitting = |source, columns| Ok(own(source).or(Log::of(source)?).filter(|log| log.captures(columns)));
+    let old_logs = logs_of(reader)?;
     // Other readers are waited for before any writer is locked out.
-    for &source in wanted.keys().chain(before.iter().map(|log| &log.source)).collect::<BTreeSet<_>>() {
-        lock_log(source, || wanted.get(&source).map_or(Ok(false), |columns| Ok(fitting(source, columns)?.is_some())))?;
+    let sources: BTreeSet<Relation> = wanted.keys().copied().chain(old_logs.iter().map(|log| log.source)).collect();
+    for source in sources {
+        lock_log(source, || match wanted.get(&source) {
+            Some(columns) => Ok(log_for(source, &old_logs)?.is_some_and(|log| log.captures(columns))),
+            None => Ok(false),
+        })?;
     }
     deadlock::in_any_order(|| {
-        let mut chosen = Vec::new();
+        let mut new_logs = Vec::new();
         for (&source, columns) in wanted {
-            let log = fitting(source, columns)?.map_or_else(|| extend(source, own(source), columns), Ok)?;
+            let log = match log_for(source, &old_logs)? {
+                Some(log) if log.captures(columns) => log,
+                _ => extend(source, &old_logs, columns)?,
+            };
             readers::subscribe(reader, log.id, columns.iter().cloned().collect())?;
-            chosen.push(log);
+            new_logs.push(log);
         }
-        before.iter().filter(|log| !chosen.contains(log)).try_for_each(|&log| unsubscribe(reader, log))
+        for &log in old_logs.iter().filter(|log| !new_logs.contains(log)) {
+            unsubscribe(reader, log)?;
+        }
+        Ok(())
     })?;
-    readers::set_frontier(reader, Some(&snapshot::with(SnapshotKind::Latest, frontier_now)?))
+    let frontier = snapshot::with(SnapshotKind::Latest, frontier_now)?;
+    readers::set_frontier(reader, Some(&frontier))
+}
+
+/// The source's log. If the source has several, the one that is among the reader's `own` logs.
+fn log_for(source: Relation, own: &[Log]) -> Result<Option<Log>> {
+    match own.iter().find(|log| log.source == source) {
+        Some(&log) => Ok(Some(log)),
+        None => Log::of(source),
+    }
 }
 
 /// Whether [`subscribe`] would find all these columns captured, and leave no source.
@@ -41,40 +62,47 @@ pub fn is_ready_for(reader: Relation, wanted: &BTreeMap<Relation, BTreeSet<Strin
     Ok(logs.len() == wanted.len() && logs.iter().all(is_fitting))
 }
 
-/// For a new reader of all columns. A trigger does not see those that are computed when they are read.
+/// For a new reader of all columns. A trigger does not see the columns that are computed when they are read.
 pub fn mention_virtual_columns(source: Relation) {
-    for column in source.columns().iter().filter(|it| it.is_virtual) {
+    for column in source.columns().iter().filter(|column| column.is_virtual) {
         let message = format!("the virtual column {} of {} is left out", column.name, source.described());
         error::notice(message, "Only stored columns are captured.".into());
     }
 }
 
-/// Shared if the log `stays` as it is: until the new frontier has committed, nothing else shows trimming that the
-/// reader is there, nor keeps the columns that it counts on from changing.
+/// Takes the log's lock: shared if the log `stays` as it is, and else exclusively. The answer may change during the
+/// wait, so it is asked under each lock.
+///
+/// Even a log that stays needs the lock. Until the new frontier has committed, nothing else shows trimming that the
+/// reader is there, or keeps the columns that it counts on from changing.
 fn lock_log(source: Relation, stays: impl Fn() -> Result<bool>) -> Result<()> {
     let lock = named_locks::log(source);
     loop {
-        for (mode, is_shared) in [(LockMode::Share, true), (LockMode::Exclusive, false)] {
-            lock.take(mode);
-            if stays()? == is_shared {
-                return Ok(());
-            }
-            lock.release(mode);
+        lock.take(LockMode::Share);
+        if stays()? {
+            return Ok(());
         }
+        lock.release(LockMode::Share);
+
+        lock.take(LockMode::Exclusive);
+        if !stays()? {
+            return Ok(());
+        }
+        lock.release(LockMode::Exclusive);
     }
 }
 
-/// Takes the locks that [`forget_reader`] needs. A log's last reader takes the triggers off its source.
+/// Takes the locks that [`forget_reader`] needs.
 pub fn lock_to_forget(reader: Relation) -> Result<()> {
     let logs = logs_of(reader)?;
-    logs.iter().for_each(|log| named_locks::log(log.source).take(LockMode::Exclusive));
+    for log in &logs {
+        named_locks::log(log.source).take(LockMode::Exclusive);
+    }
     deadlock::in_any_order(|| {
         for log in &logs {
-            log.source.lock_tree(if readers::subscriptions_to(log.id)?.len() == 1 {
-                LockMode::AccessExclusive
-            } else {
-                LockMode::AccessShare
-            });
+            // A log's last reader takes the triggers off its source.
+            let is_last = readers::subscriptions_to(log.id)?.len() == 1;
+            log.source.lock_tree(if is_last { LockMode::AccessExclusive } else { LockMode::AccessShare });
         }
         Ok(())
     })
@@ -82,54 +110,66 @@ pub fn lock_to_forget(reader: Relation) -> Result<()> {
 
 pub fn forget_reader(reader: Relation) -> Result<()> {
     lock_to_forget(reader)?;
-    logs_of(reader)?.into_iter().try_for_each(|log| unsubscribe(reader, log))?;
+    for log in logs_of(reader)? {
+        unsubscribe(reader, log)?;
+    }
     readers::delete(reader)
 }
 
 fn logs_of(reader: Relation) -> Result<Vec<Log>> {
-    Ok(readers::subscriptions_of(reader)?.into_iter().map(|it| it.log.into()).collect())
+    Ok(readers::subscriptions_of(reader)?.into_iter().map(|subscription| subscription.log.into()).collect())
 }
 
 impl Log {
     /// Whether every change to these columns is being logged.
     pub fn captures<'a>(self, columns: impl IntoIterator<Item = &'a String>) -> bool {
-        let has_all = |logged: Vec<String>| columns.into_iter().all(|name| logged.contains(name));
-        self.table().is_ok()
-            && self.watches(&self.source.lock_tree(LockMode::AccessShare))
-            && self.columns().is_ok_and(has_all)
+        if self.table().is_err() || !self.watches(&self.source.lock_tree(LockMode::AccessShare)) {
+            return false;
+        }
+        let Ok(logged) = self.columns() else { return false };
+        columns.into_iter().all(|name| logged.contains(name))
     }
 }
 
-fn extend(source: Relation, own: Option<Log>, columns: &BTreeSet<String>) -> Result<Log> {
+/// Gives the source a log that captures these columns. Locks out its writers.
+fn extend(source: Relation, own: &[Log], columns: &BTreeSet<String>) -> Result<Log> {
     let parts = source.lock_tree(LockMode::ShareRowExclusive);
-    let log = match own.or(Log::of(source)?) {
+    let log = match log_for(source, own)? {
         Some(log) if log.table().is_ok() && log.row_type().is_ok() => {
             if !log.watches(&parts) {
                 log.mark_gap("was without its capture triggers", None);
-                parts.iter().try_for_each(|&part| log.remove_triggers(part))?;
+                log.remove_triggers(&parts)?;
             }
             log
         }
-        damaged => {
-            damaged.map_or(Ok(()), Log::drop)?;
+        Some(damaged) => {
+            damaged.drop()?;
             Log::create(source)?
         }
+        None => Log::create(source)?,
     };
     log.watch(&parts)?;
+    capture_columns(log, columns)?;
+    Ok(log)
+}
+
+fn capture_columns(log: Log, columns: &BTreeSet<String>) -> Result<()> {
+    let mark_gap = |column: &str| log.mark_gap(&format!("has lost or changed its column {column}"), Some(column));
     let sound = log.columns()?;
     for column in log.retain_columns(|name| sound.contains(name))? {
-        log.mark_gap(&format!("has lost or changed its column {column}"), Some(&column));
+        mark_gap(&column);
     }
-    let missing: Vec<String> = columns.iter().filter(|name| !sound.contains(name)).cloned().collect();
-    let others = readers::subscriptions_to(log.id)?;
-    // A reader that counts on a column which had left the log would not notice once it is back.
-    for column in missing.iter().filter(|name| others.iter().any(|other| other.columns.contains(name))) {
-        log.mark_gap(&format!("has lost or changed its column {column}"), Some(column));
+    let missing: Vec<&String> = columns.iter().filter(|name| !sound.contains(name)).collect();
+    let subscriptions = readers::subscriptions_to(log.id)?;
+    for column in &missing {
+        // A reader that counts on a column which had left the log would not notice once it is back.
+        if subscriptions.iter().any(|subscription| subscription.columns.contains(column)) {
+            mark_gap(column);
+        }
     }
-    let mut added = source.columns();
-    added.retain(|column| missing.contains(&column.name));
-    log.add_columns(&added)?;
-    Ok(log)
+    let mut added = log.source.columns();
+    added.retain(|column| missing.contains(&&column.name));
+    log.add_columns(&added)
 }
 
 /// Needs the log's lock, exclusively.
@@ -145,21 +185,28 @@ fn unsubscribe(reader: Relation, log: Log) -> Result<()> {
 
 /// For the end of a call that has redefined the reader, since writers may then have to wait for the commit.
 pub fn narrow_logs_of(reader: Relation) -> Result<()> {
-    logs_of(reader)?.into_iter().try_for_each(narrow)
+    for log in logs_of(reader)? {
+        narrow(log)?;
+    }
+    Ok(())
 }
 
-/// Stops logging the columns that no reader needs. That is not worth waiting for.
+fn needed_columns(log: Log) -> Result<BTreeSet<String>> {
+    Ok(readers::subscriptions_to(log.id)?.into_iter().flat_map(|subscription| subscription.columns).collect())
+}
+
+/// Stops logging the columns that no reader needs, if the locks are free. It is not worth waiting for them.
 fn narrow(log: Log) -> Result<()> {
-    let needed =
-        || Ok(readers::subscriptions_to(log.id)?.into_iter().flat_map(|it| it.columns).collect::<BTreeSet<_>>());
-    let wanted = needed()?;
-    let has_spare = log.held_columns().iter().any(|name| !wanted.contains(name));
-    if has_spare
-        && named_locks::log(log.source).try_take(LockMode::Exclusive)
-        && log.source.tree().iter().all(|part| part.try_lock(LockMode::ShareRowExclusive))
-    {
-        let wanted = needed()?;
-        log.retain_columns(|name| wanted.contains(name))?;
+    let needed = needed_columns(log)?;
+    if log.held_columns().iter().all(|name| needed.contains(name)) {
+        return Ok(());
+    }
+    let is_locked = named_locks::log(log.source).try_take(LockMode::Exclusive)
+        && log.source.tree().iter().all(|part| part.try_lock(LockMode::ShareRowExclusive));
+    if is_locked {
+        // A reader may have come before the lock was taken.
+        let needed = needed_columns(log)?;
+        log.retain_columns(|name| needed.contains(name))?;
     }
     Ok(())
 }

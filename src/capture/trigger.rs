@@ -1,8 +1,10 @@
-//! The trigger on each source.
+//! The trigger on each source. Every written row pays for this file.
 //!
-//! It lets a valid write pass, and marks what it cannot log as a gap. The one exception is a row that is too large
-//! for the log, where a reader could not make up for it. Anyone may attach the trigger, so it believes its name
-//! only if that log's source is the firing table or a table that it is a partition of.
+//! The trigger lets a valid write pass, and marks what it cannot log as a gap. The one exception is a row that is too
+//! large for the log, where a reader could not make up for it.
+//!
+//! Anyone may attach the trigger function to a table under any name. So a trigger's name leads to a log only if that
+//! log's source is the firing table, or a table that the firing one is a partition of.
 
 use super::change::Operation;
 use super::log::Log;
@@ -16,7 +18,7 @@ use crate::error::Result;
 use crate::pg::relation::Relation;
 use crate::pg::relation::Visibility;
 use crate::pg::relation::invalidation::CacheVersion;
-use crate::pg::relation::trigger::{Firing, TriggerEvent};
+use crate::pg::relation::trigger::{Firing, Timing, TriggerEvent};
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::mem::ManuallyDrop;
@@ -24,7 +26,8 @@ use std::rc::Rc;
 
 /// Where one trigger's rows go.
 struct Route {
-    stamp: CacheVersion,
+    /// When the route was found. It holds until one of `depends_on` is invalidated.
+    found_at: CacheVersion,
     /// The firing table, the log's table and its row type.
     depends_on: [Relation; 3],
     log: Log,
@@ -33,33 +36,70 @@ struct Route {
 }
 
 thread_local! {
-    /// By trigger. PostgreSQL cannot be called any more when a backend's statics are dropped.
+    /// By the trigger's OID. The routes are never dropped with the backend's statics, because dropping a packer calls
+    /// PostgreSQL.
     static ROUTES: ManuallyDrop<RefCell<BTreeMap<u32, Rc<Route>>>> = ManuallyDrop::default();
 }
 
-fn route(firing: &Firing) -> Result<Option<Rc<Route>>> {
-    let known = ROUTES.with(|routes| routes.borrow().get(&firing.id()).cloned());
-    if let Some(route) = known.filter(|route| route.stamp.holds_for(route.depends_on)) {
-        return Ok(Some(route));
+impl Route {
+    /// `None` for a trigger that belongs to no log, or whose log has no table yet, as in the middle of a restore.
+    fn find(firing: &Firing) -> Result<Option<Self>> {
+        let found_at = CacheVersion::now();
+        let table = firing.table();
+        let name = firing.name();
+        let timing = match firing.event() {
+            Some(TriggerEvent::Truncate) => Timing::BeforeTruncate,
+            _ => Timing::AfterEachRow,
+        };
+        let Some(log) = Log::covering(table)?.into_iter().find(|log| log.trigger_name(timing) == name) else {
+            return Ok(None);
+        };
+        let (Ok(target), Ok(row_type)) = (log.target(), log.row_type()) else { return Ok(None) };
+        let packer = Packer::new(table, row_type);
+        Ok(Some(Self { found_at, depends_on: [table, target.table, row_type], log, target, packer }))
     }
-    let (stamp, table, name) = (CacheVersion::now(), firing.table(), firing.name());
-    let log = Log::covering(table)?
-        .into_iter()
-        .find(|log| log.trigger_name(firing.event() == Some(TriggerEvent::Truncate)) == name);
-    let Some((log, target, row_type)) = log.and_then(|log| Some((log, log.target().ok()?, log.row_type().ok()?)))
-    else {
-        return Ok(None);
-    };
-    let route = Rc::new(Route {
-        stamp,
-        depends_on: [table, target.table, row_type],
-        log,
-        target,
-        packer: Packer::new(table, row_type),
-    });
+
+    fn is_valid(&self) -> bool {
+        self.found_at.holds_for(self.depends_on)
+    }
+
+    fn mark_gap(&self, firing: &Firing, what_happened: &str, column: Option<&String>) {
+        let reason = format!("{} {what_happened}", firing.table().described());
+        write::append_gap(self.target, Gap { reason, column: column.cloned() });
+    }
+
+    /// `operations` are those of the firing's row and, for an update, of its new version.
+    fn log_row(&self, firing: &Firing, operations: [Operation; 2]) -> Result<bool, TooLarge> {
+        let rows = self.packer.pack(firing)?;
+        if rows[0].is_none() {
+            // The update has changed no logged column.
+            return Ok(false);
+        }
+        let change = operations.into_iter().zip(rows.into_iter().flatten());
+        Ok(match provenance(firing, self.log.source) {
+            Some(provenance) => write::append_fired(self.target, provenance, change),
+            None => write::append(self.target, Marks::default(), change),
+        })
+    }
+
+    fn log_all_as_deleted(&self) -> Result<bool, TooLarge> {
+        self.packer.pack_all(Visibility::Now, |row| {
+            write::append(self.target, Marks::default(), [(Operation::Delete, row)]);
+        })?;
+        Ok(true)
+    }
+}
+
+fn cached_route(firing: &Firing) -> Result<Option<Rc<Route>>> {
+    if let Some(known) = ROUTES.with(|routes| routes.borrow().get(&firing.id()).cloned())
+        && known.is_valid()
+    {
+        return Ok(Some(known));
+    }
+    let Some(route) = Route::find(firing)?.map(Rc::new) else { return Ok(None) };
     ROUTES.with(|routes| {
         let mut routes = routes.borrow_mut();
-        routes.retain(|_, route| route.stamp.holds_for(route.depends_on));
+        routes.retain(|_, other| other.is_valid());
         routes.insert(firing.id(), route.clone());
     });
     Ok(Some(route))
@@ -75,37 +115,29 @@ fn provenance(firing: &Firing, source: Relation) -> Option<Provenance> {
     Some(provenance)
 }
 
-/// Tells whether the scheduler should hear of it, which is so for a transaction's first change.
+/// Logs the change that the trigger fired for. Tells whether the scheduler should hear of it, which is so for a
+/// transaction's first change.
 pub fn on_change(firing: &Firing) -> Result<bool> {
-    let (Some(event), Some(route)) = (firing.event(), route(firing)?) else { return Ok(false) };
-    let gap = |what: String, column| {
-        write::append_gap(route.target, Gap { reason: format!("{} {what}", firing.table().described()), column })
-    };
+    let Some(route) = cached_route(firing)? else { return Ok(false) };
+    let Some(event) = firing.event() else { return Ok(false) };
     for column in &route.packer.unmatched {
-        gap(format!("has lost or changed its column {column}"), Some(column.clone()));
+        route.mark_gap(firing, &format!("has lost or changed its column {column}"), Some(column));
     }
-    let append = |operations: [Operation; 2]| match route.packer.pack(firing)? {
-        [None, _] => Ok(false),
-        rows => {
-            let rows = operations.into_iter().zip(rows.into_iter().flatten());
-            Ok(match provenance(firing, route.log.source) {
-                Some(provenance) => write::append_fired(route.target, provenance, rows),
-                None => write::append(route.target, Marks::default(), rows),
-            })
-        }
-    };
     let logged = match event {
-        TriggerEvent::Insert => append([Operation::Insert; 2]),
-        TriggerEvent::Delete => append([Operation::Delete; 2]),
-        TriggerEvent::Update => append([Operation::UpdateBefore, Operation::UpdateAfter]),
-        TriggerEvent::Truncate if readers::any_insists_on_rows(route.log.id)? => {
-            let delete = |row| _ = write::append(route.target, Marks::default(), [(Operation::Delete, row)]);
-            route.packer.pack_all(Visibility::Now, delete).map(|()| true)
-        }
+        TriggerEvent::Insert => route.log_row(firing, [Operation::Insert; 2]),
+        TriggerEvent::Delete => route.log_row(firing, [Operation::Delete; 2]),
+        TriggerEvent::Update => route.log_row(firing, [Operation::UpdateBefore, Operation::UpdateAfter]),
+        TriggerEvent::Truncate if readers::any_insists_on_rows(route.log.id)? => route.log_all_as_deleted(),
         TriggerEvent::Truncate => {
-            gap("was truncated".into(), None);
+            route.mark_gap(firing, "was truncated", None);
             Ok(true)
         }
     };
-    logged.or_else(|TooLarge| route.log.miss_large_row().map(|()| true))
+    match logged {
+        Ok(is_news) => Ok(is_news),
+        Err(TooLarge) => {
+            route.log.miss_large_row()?;
+            Ok(true)
+        }
+    }
 }

@@ -1,4 +1,10 @@
-//! Deletes what every reader has passed.
+//! Deletes the batches that every reader has passed.
+//!
+//! A new reader holds the log's lock in shared mode from before its snapshot until its frontier has committed.
+//! Trimming takes that lock exclusively, and only if it is free. So it never deletes what such a reader will need.
+//!
+//! Example: the log has batches of the transactions 10, 11 and 12. One reader has passed all three, and the other only
+//! 10 and 12, because 11 was still running. Trimming deletes the batches of 10 and 12.
 
 use super::log::Log;
 use super::raw::batch::{self, Batch};
@@ -8,64 +14,69 @@ use crate::catalog::readers::{self, Subscription};
 use crate::error::Result;
 use crate::frontier::{Frontier, Position, Xid};
 use crate::pg::relation::Relation;
+use crate::pg::transaction;
 use crate::pg::transaction::lock::LockMode;
 use crate::pg::transaction::snapshot::{self, SnapshotKind};
-use crate::pg::transaction::{self};
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 
+/// A larger log is not searched to see whether it is empty.
 const FEW_PAGES: u32 = 16;
 
+/// What this backend knows from its last trimming of a log.
+#[derive(Clone, Default)]
+struct LastTrim {
+    watermark: TrimWatermark,
+    xid: Option<Xid>,
+}
+
 thread_local! {
-    /// By the log's table, each with the transaction in which this backend last trimmed it.
-    static FLOORS: RefCell<BTreeMap<Relation, (TrimWatermark, Option<Xid>)>> = RefCell::default();
+    /// By the log's table.
+    static LAST_TRIMS: RefCell<BTreeMap<Relation, LastTrim>> = RefCell::default();
+}
+
+struct Trimmed {
+    watermark: TrimWatermark,
+    /// Whether a batch of the current transaction was deleted.
+    took_own_batch: bool,
 }
 
 impl Log {
-    /// Never waits: what it cannot delete now is left for the next call.
+    /// Never waits: what cannot be deleted now is left for the next call.
     pub fn trim(self) -> Result<()> {
         let lock = named_locks::log(self.source);
         if !lock.try_take(LockMode::Exclusive) {
             return Ok(());
         }
+        let table = self.table()?;
         let subscriptions = readers::subscriptions_to(self.id)?;
-        let frontiers: Vec<&Frontier> = subscriptions.iter().filter_map(|it| it.frontier.as_ref()).collect();
-        let limit = frontiers.iter().map(|it| it.limit()).min().unwrap_or(Position::LAST);
-        let (table, own, mut took_own) = (self.table()?, transaction::xid_if_any(), false);
-        let (floor, trimmer) = FLOORS.with_borrow(|floors| floors.get(&table).cloned()).unwrap_or_default();
-        let raised = snapshot::with(SnapshotKind::Latest, || {
-            let mut seen = snapshot::active();
-            seen.running.extend(own);
-            let mut search = floor.search(limit, seen);
-            batch::scan(table, &floor.ranges(limit), |batch| {
-                search.found(batch.header.position);
-                if frontiers.iter().all(|frontier| frontier.has_passed(batch.header.position)) {
-                    took_own |= Some(batch.header.position.xid) == own;
-                    batch.delete();
-                }
-                true
-            });
-            search.into_floor()
-        });
-        if let Some(slowest) = frontiers.iter().min_by_key(|it| it.limit()) {
-            snapshot::with(SnapshotKind::Latest, || trim_addressed(table, slowest, &subscriptions))?;
+        let frontiers: Vec<&Frontier> =
+            subscriptions.iter().filter_map(|subscription| subscription.frontier.as_ref()).collect();
+        let last = LAST_TRIMS.with_borrow(|trims| trims.get(&table).cloned()).unwrap_or_default();
+        let has_trimmed_before = last.xid.is_some() && last.xid == transaction::xid_if_any();
+
+        let trimmed = snapshot::with(SnapshotKind::Latest, || delete_passed(table, &last.watermark, &frontiers));
+        if let Some(slowest) = frontiers.iter().min_by_key(|frontier| frontier.limit()) {
+            snapshot::with(SnapshotKind::Latest, || delete_addressed(table, slowest, &subscriptions))?;
         }
-        // What this transaction has deleted before was not found, but comes back if it aborts.
-        let floor = if own.is_some() && own == trimmer { floor } else { raised };
-        FLOORS.with_borrow_mut(|floors| floors.insert(table, (floor, transaction::xid_if_any())));
+
+        // What this transaction has deleted before was not found now, but comes back if the transaction aborts.
+        let watermark = if has_trimmed_before { last.watermark } else { trimmed.watermark };
+        LAST_TRIMS.with_borrow_mut(|trims| trims.insert(table, LastTrim { watermark, xid: transaction::xid_if_any() }));
         // A reader that starts from now on has passed all that has committed, but not this transaction.
-        if !took_own {
+        if !trimmed.took_own_batch {
             lock.release(LockMode::Exclusive);
         }
         Ok(())
     }
 
-    /// Whether a quick look shows that it has nothing that trimming could ever delete.
+    /// Whether a quick look shows that the log has nothing that trimming could ever delete.
     pub fn is_plainly_empty(self) -> Result<bool> {
-        let (table, mut is_empty) = (self.table()?, true);
+        let table = self.table()?;
         if batch::pages(table) > FEW_PAGES {
             return Ok(false);
         }
+        let mut is_empty = true;
         batch::scan(table, &TrimWatermark::default().ranges(Position::LAST), |_| {
             is_empty = false;
             false
@@ -75,38 +86,73 @@ impl Log {
 
     /// The reader whose frontier is oldest.
     pub fn slowest_reader(self) -> Result<Option<Relation>> {
-        let placed = readers::subscriptions_to(self.id)?.into_iter().filter_map(|it| Some((it.frontier?, it.reader)));
-        Ok(placed
-            .min_by_key(|(frontier, _)| (frontier.reader.era, frontier.snapshot.xmax, frontier.reader))
-            .map(|(_, reader)| reader))
+        let mut ages = Vec::new();
+        for subscription in readers::subscriptions_to(self.id)? {
+            if let Some(frontier) = subscription.frontier {
+                ages.push(((frontier.reader.era, frontier.snapshot.xmax, frontier.reader), subscription.reader));
+            }
+        }
+        Ok(ages.into_iter().min_by_key(|(age, _)| *age).map(|(_, reader)| reader))
     }
 }
 
-/// Deletes the batches that were for one reader alone, and that it has passed. A reader with nothing to read does not
-/// move, so the `slowest` may never pass them. If it has something, they are left for when it has read that.
-fn trim_addressed(log: Relation, slowest: &Frontier, subscriptions: &[Subscription]) -> Result<()> {
-    let each_addressed = |visit: &mut dyn FnMut(i32, &Batch) -> bool| {
-        batch::scan(log, &slowest.ahead(), |batch| match batch.header.reader {
-            Some(reader) => visit(reader, batch),
-            None => batch.changes().is_empty() || slowest.has_passed(batch.header.position),
-        })
-    };
-    let (addressees, mut has_any) = (|| subscriptions.iter().filter(|it| it.needs_every_change), false);
-    if addressees().next().is_some() {
-        each_addressed(&mut |_, _| {
-            has_any = true;
-            false
-        });
+/// Deletes the batches above the watermark that all these frontiers have passed.
+fn delete_passed(table: Relation, watermark: &TrimWatermark, frontiers: &[&Frontier]) -> Trimmed {
+    let limit = frontiers.iter().map(|frontier| frontier.limit()).min().unwrap_or(Position::LAST);
+    let own_xid = transaction::xid_if_any();
+    let mut seen = snapshot::active();
+    seen.running.extend(own_xid);
+    let mut search = watermark.search(limit, seen);
+    let mut took_own_batch = false;
+    batch::scan(table, &watermark.ranges(limit), |batch| {
+        let position = batch.header.position;
+        search.found(position);
+        if frontiers.iter().all(|frontier| frontier.has_passed(position)) {
+            took_own_batch |= Some(position.xid) == own_xid;
+            batch.delete();
+        }
+        true
+    });
+    Trimmed { watermark: search.into_watermark(), took_own_batch }
+}
+
+/// Deletes the batches that were for one reader alone, and that this reader has passed. A reader with nothing to read
+/// does not move, so the `slowest` reader may never pass them.
+fn delete_addressed(table: Relation, slowest: &Frontier, subscriptions: &[Subscription]) -> Result<()> {
+    let addressees: Vec<&Subscription> =
+        subscriptions.iter().filter(|subscription| subscription.needs_every_change).collect();
+    if addressees.is_empty() {
+        return Ok(());
     }
-    for it in addressees().filter(|it| has_any && it.reader.exists()) {
-        let address = readers::address(it.reader)?;
-        each_addressed(&mut |reader, batch| {
-            let is_read = it.frontier.as_ref().is_some_and(|it| it.has_passed(batch.header.position));
-            if reader == address && is_read {
+    let mut has_any = false;
+    each_addressed(table, slowest, |_, _| {
+        has_any = true;
+        false
+    });
+    if !has_any {
+        return Ok(());
+    }
+    for subscription in addressees.into_iter().filter(|subscription| subscription.reader.exists()) {
+        let address = readers::address(subscription.reader)?;
+        each_addressed(table, slowest, |addressee, batch| {
+            if addressee != address {
+                return true;
+            }
+            let is_read = subscription.frontier.as_ref().is_some_and(|own| own.has_passed(batch.header.position));
+            if is_read {
                 batch.delete();
             }
-            reader != address || is_read
+            is_read
         });
     }
     Ok(())
+}
+
+/// Visits the batches for one reader alone that are ahead of the `slowest`, each with that reader's id. Stops at a
+/// change that the slowest reader has yet to read, because it will then move, and ordinary trimming takes the rest.
+fn each_addressed(table: Relation, slowest: &Frontier, mut visit: impl FnMut(i32, &Batch) -> bool) {
+    batch::scan(table, &slowest.ahead(), |batch| match batch.header.reader {
+        Some(addressee) => visit(addressee, batch),
+        None => batch.changes().is_empty() || slowest.has_passed(batch.header.position),
+    })
 }

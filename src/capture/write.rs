@@ -1,4 +1,10 @@
 //! Writes a transaction's changes to the logs: whenever a page is full, before they are read, and at commit.
+//!
+//! Changes wait in an *outbox* for each log, so that a bulk write costs one batch for each page and not for each row.
+//! At commit, each outbox gets a last batch that carries the commit's time and WAL position.
+//!
+//! Example: a transaction inserts 300 rows, of which 200 fill a page. The 201st row writes a batch of 200. The commit
+//! writes a batch of 100, with the commit.
 
 use super::buffer::Buffer;
 use super::change::{self, LogPoint, Operation};
@@ -16,17 +22,20 @@ use std::cell::RefCell;
 /// What fits a page beside the other columns, so that a batch is not moved out of line.
 pub const BATCH_BYTES: usize = 7900;
 
-/// A log's table, the era to write in, and the reader to write for if that is only one.
+/// Where changes are written.
 #[derive(Clone, Copy, PartialEq)]
 pub struct LogTarget {
     pub table: Relation,
     pub era: Era,
+    /// The one reader that the changes are for, if they are not for all.
     pub reader: Option<i32>,
 }
 
 struct Outbox {
     target: LogTarget,
+    /// Each row with its code.
     buffer: Buffer<(i64, Packed)>,
+    /// The size of the rows that wait.
     bytes: usize,
     /// The latest statement that has changed the source.
     last_command: u32,
@@ -43,8 +52,20 @@ struct Departure {
 }
 
 impl Outbox {
+    fn new(target: LogTarget) -> Self {
+        Self { target, buffer: Buffer::new(), bytes: 0, last_command: 0, departures: Vec::new() }
+    }
+
+    fn forget_aborted(&mut self, level: SubXactId) {
+        self.buffer.aborted(level);
+        // The statement after a rollback can have the number of the one that failed.
+        self.departures.retain(|departure| departure.level < level);
+        self.bytes = self.buffer.waiting().map(|(_, row)| size(row)).sum();
+    }
+
     /// The departure that was this statement's last change. A trigger can have kept its row from arriving.
     fn take_departure(&mut self, command: u32) -> Option<Departure> {
+        // The statements that this one's triggers ran have ended.
         while self.departures.pop_if(|departure| departure.command > command).is_some() {}
         self.departures.pop_if(|departure| departure.command == command)
     }
@@ -53,12 +74,12 @@ impl Outbox {
 #[derive(Default)]
 struct Transaction {
     outboxes: Vec<Outbox>,
-    /// Of the last batch, in any log. It does not go back when a subtransaction aborts.
+    /// The ordinal of the last batch, in any log. It does not go back when a subtransaction aborts.
     ordinal: i64,
-    /// Of the last change.
+    /// The sequence number of the last change.
     sequence: i64,
     caused_at: Option<Timestamp>,
-    /// Once set, nothing would write a change that waited.
+    /// Set when the commit begins. From then on a change is written at once, since nothing else would write it.
     commit: Option<Commit>,
 }
 
@@ -66,24 +87,22 @@ thread_local! {
     static TRANSACTION: RefCell<Transaction> = RefCell::default();
 }
 
+/// What a row takes in a batch, with its padding and its code.
 pub fn size(row: &Packed) -> usize {
     row.size().next_multiple_of(8) + size_of::<i64>()
 }
 
 impl Transaction {
+    /// The index of the target's outbox, which is made if need be.
     fn outbox(&mut self, target: LogTarget) -> usize {
-        self.outboxes.iter().position(|outbox| outbox.target == target).unwrap_or_else(|| {
-            self.outboxes.push(Outbox {
-                target,
-                buffer: Buffer::new(),
-                bytes: 0,
-                last_command: 0,
-                departures: Vec::new(),
-            });
-            self.outboxes.len() - 1
-        })
+        if let Some(index) = self.outboxes.iter().position(|outbox| outbox.target == target) {
+            return index;
+        }
+        self.outboxes.push(Outbox::new(target));
+        self.outboxes.len() - 1
     }
 
+    /// Writes what waits in an outbox as one batch, even if nothing waits.
     fn write(&mut self, index: usize, gap: Option<Gap>) {
         let outbox = &mut self.outboxes[index];
         self.ordinal += 1;
@@ -108,26 +127,33 @@ impl Transaction {
         }
     }
 
+    fn write_commit(&mut self) {
+        // Only a transaction that has logged changes needs a position of its own, which may cost a WAL record.
+        let lsn = if self.outboxes.is_empty() { transaction::wal_position() } else { wal::commit_position() };
+        self.commit = Some(Commit { at: Timestamp::now(), lsn: lsn as i64, caused_at: self.caused_at });
+        for index in 0..self.outboxes.len() {
+            self.write(index, None);
+        }
+    }
+
     fn on(&mut self, event: TransactionEvent) {
         match event {
-            TransactionEvent::Committing => {
-                let lsn = if self.outboxes.is_empty() { transaction::wal_position() } else { wal::commit_position() };
-                self.commit = Some(Commit { at: Timestamp::now(), lsn: lsn as i64, caused_at: self.caused_at });
-                (0..self.outboxes.len()).for_each(|index| self.write(index, None));
-            }
+            TransactionEvent::Committing => self.write_commit(),
             TransactionEvent::Ended => {
+                // The list keeps its memory for the next transaction.
                 self.outboxes.clear();
                 *self = Self { outboxes: std::mem::take(&mut self.outboxes), ..Self::default() };
             }
             TransactionEvent::LevelCommitted { level, parent } => {
-                self.outboxes.iter_mut().for_each(|it| it.buffer.committed(level, parent))
+                for outbox in &mut self.outboxes {
+                    outbox.buffer.committed(level, parent);
+                }
             }
-            TransactionEvent::LevelAborted { level } => self.outboxes.iter_mut().for_each(|outbox| {
-                outbox.buffer.aborted(level);
-                // The statement after a rollback can have the number of the one that failed.
-                outbox.departures.retain(|departure| departure.level < level);
-                outbox.bytes = outbox.buffer.waiting().map(|(_, row)| size(row)).sum();
-            }),
+            TransactionEvent::LevelAborted { level } => {
+                for outbox in &mut self.outboxes {
+                    outbox.forget_aborted(level);
+                }
+            }
         }
     }
 }
@@ -135,7 +161,11 @@ impl Transaction {
 pub fn init() {
     transaction::listen(|event| {
         // Only a backend that is exiting can end its transaction in the middle of a write.
-        let _ = TRANSACTION.try_with(|state| state.try_borrow_mut().map(|mut state| state.on(event)));
+        let _ = TRANSACTION.try_with(|state| {
+            if let Ok(mut state) = state.try_borrow_mut() {
+                state.on(event);
+            }
+        });
     });
 }
 
@@ -202,8 +232,11 @@ pub fn flush() {
 
 /// Notes that this transaction passes on changes that were committed at that time.
 pub fn set_source_commit_time(caused_at: Timestamp) {
-    TRANSACTION
-        .with_borrow_mut(|state| state.caused_at = Some(state.caused_at.map_or(caused_at, |it| it.min(caused_at))));
+    TRANSACTION.with_borrow_mut(|state| {
+        if state.caused_at.is_none_or(|earlier| caused_at < earlier) {
+            state.caused_at = Some(caused_at);
+        }
+    });
 }
 
 /// The earliest time that [`set_source_commit_time`] has been given in this transaction.
@@ -214,8 +247,8 @@ pub fn source_commit_time() -> Option<Timestamp> {
 /// The frontier of a reader that has read all that the active snapshot sees, this transaction's writes included.
 pub fn frontier_now() -> Result<Frontier> {
     flush();
-    let reader =
-        Position { era: catalog::era()?, xid: transaction::xid(), ordinal: TRANSACTION.with_borrow(|it| it.ordinal) };
+    let ordinal = TRANSACTION.with_borrow(|state| state.ordinal);
+    let reader = Position { era: catalog::era()?, xid: transaction::xid(), ordinal };
     Ok(Frontier { reader, snapshot: snapshot::active() })
 }
 

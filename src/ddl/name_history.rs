@@ -1,10 +1,15 @@
-//! The names that a relation and its columns have had in this transaction. The first of them that has been taken
-//! counts. If none has, the name is the one that its last holder has now, or had when it was dropped.
+//! The names that a relation and its columns have had in this transaction.
+//!
+//! A query follows a rename, unless something else takes the old name. So after each command the names are retraced
+//! from the first. The first name that has been taken counts. If none has, the query uses the name that the last
+//! holder has now, or had when it was dropped.
 //!
 //! Anything may take the name from before the transaction. A later name may be just a temporary one, through which
 //! others pass too. So only a relation that was created while the holder had that name takes it, and no column does.
+//!
+//! Example: after `orders` is renamed to `backup`, the names are `[orders, backup]` and the query reads `backup`. Then
+//! `rebuilt` is renamed to `orders`. The names are `[orders]` again, and the holder is the table that was `rebuilt`.
 
-use super::journal;
 use crate::error::Result;
 use crate::pg::relation::{Column, Relation};
 use crate::query::Spelling;
@@ -12,133 +17,182 @@ use crate::refresh::Renames;
 use crate::sql::QualifiedName;
 use std::collections::BTreeSet;
 
-#[derive(Clone)]
-pub struct NameHistory {
-    /// As the query was bound.
-    bound: Spelling,
-    holder: Relation,
-    names: Vec<QualifiedName>,
-    /// Of two that have come to one name, the first has the older claim to it.
-    columns: Vec<ColumnTrail>,
+/// A relation that was created while a source had a name that it got in this transaction. It may take that name.
+#[derive(Clone, PartialEq)]
+pub struct Successor {
+    pub name: QualifiedName,
+    pub relation: Relation,
 }
 
 #[derive(Clone)]
-struct ColumnTrail {
+pub struct NameHistory {
+    /// The relation and its columns as the query was bound to them.
+    bound: Spelling,
+    /// The relation that the query is to read.
+    holder: Relation,
+    /// Never empty. The last is the name that the query is to use.
+    names: Vec<QualifiedName>,
+    /// Of two columns that have come to one name, the first has the older claim to it.
+    columns: Vec<ColumnHistory>,
+}
+
+#[derive(Clone)]
+struct ColumnHistory {
+    /// The name that the column had when the query was bound.
     bound: String,
     holder: Option<Column>,
     names: Vec<String>,
 }
 
-/// What the first name that counts stands for. `find` gets each with its position. The names after it are forgotten.
-fn retrace<N, T>(names: &mut Vec<N>, find: impl Fn(usize, &N) -> Option<T>) -> Option<T> {
-    let (index, found) = names.iter().enumerate().find_map(|(index, name)| Some((index, find(index, name)?)))?;
-    names.truncate(index + 1);
-    Some(found)
+/// What the first name that counts stands for. The names after that one are forgotten. `find` gets each name with
+/// its position.
+fn retrace<Name, Holder>(names: &mut Vec<Name>, find: impl Fn(usize, &Name) -> Option<Holder>) -> Option<Holder> {
+    for index in 0..names.len() {
+        if let Some(holder) = find(index, &names[index]) {
+            names.truncate(index + 1);
+            return Some(holder);
+        }
+    }
+    None
 }
 
 /// As [`retrace`], for the names that `holder` has had.
-pub fn retrace_relation(names: &mut Vec<QualifiedName>, holder: Relation) -> Option<Relation> {
+pub fn retrace_relation(
+    names: &mut Vec<QualifiedName>,
+    holder: Relation,
+    successors: &[Successor],
+) -> Option<Relation> {
     let count = names.len();
     retrace(names, |index, name| {
         let found = Relation::find(name)?;
-        let is_successor = journal::read(|journal| journal.successors.contains(&(name.clone(), found)));
+        let is_successor = successors.contains(&Successor { name: name.clone(), relation: found });
         let was_dropped_as = index + 1 == count && !holder.exists();
         (index == 0 || found == holder || is_successor || was_dropped_as).then_some(found)
     })
 }
 
-fn change<N: Clone + PartialEq>(bound: &N, names: &[N]) -> Option<(N, N)> {
-    names.last().filter(|last| *last != bound).map(|last| (bound.clone(), last.clone()))
+/// The bound name and the last one, if they differ.
+fn rename<Name: Clone + PartialEq>(bound: &Name, names: &[Name]) -> Option<(Name, Name)> {
+    let last = names.last()?;
+    if last == bound { None } else { Some((bound.clone(), last.clone())) }
 }
 
-/// Since the query was bound.
-pub fn renames(trails: &[NameHistory]) -> Renames {
-    Renames {
-        relations: trails.iter().filter_map(|it| change(&it.bound.name, &it.names)).collect(),
-        columns: trails.iter().flat_map(|it| &it.columns).filter_map(|it| change(&it.bound, &it.names)).collect(),
-        ..Renames::default()
+/// The renames since the query was bound.
+pub fn renames(histories: &[NameHistory]) -> Renames {
+    let mut renames = Renames::default();
+    for history in histories {
+        renames.relations.extend(rename(&history.bound.name, &history.names));
+        for column in &history.columns {
+            renames.columns.extend(rename(&column.bound, &column.names));
+        }
     }
+    renames
 }
 
 impl NameHistory {
-    /// It goes on from the one of `earlier` that has come to this relation, if any has.
+    /// If one of the `earlier` histories has come to this relation, the new history goes on from there.
     pub fn new(bound: Spelling, earlier: &[NameHistory]) -> Self {
-        let earlier = earlier.iter().find(|it| it.holder == bound.relation);
-        let old = earlier.iter().flat_map(|it| &it.columns).map(|it| (it.holder.clone(), it.names.clone()));
-        let mut columns = Vec::<ColumnTrail>::new();
-        for (holder, names) in old.chain(bound.columns.iter().map(|it| (Some(it.clone()), vec![it.name.clone()]))) {
-            let name = names.last().filter(|name| !columns.iter().any(|it| it.bound == **name)).cloned();
-            columns.extend(name.map(|bound| ColumnTrail { bound, holder, names }));
+        let mut names = vec![bound.name.clone()];
+        let mut candidates = Vec::new();
+        if let Some(earlier) = earlier.iter().find(|history| history.holder == bound.relation) {
+            names.clone_from(&earlier.names);
+            candidates.extend(earlier.columns.iter().map(|column| (column.holder.clone(), column.names.clone())));
         }
-        let names = earlier.map_or_else(|| vec![bound.name.clone()], |it| it.names.clone());
+        candidates.extend(bound.columns.iter().map(|column| (Some(column.clone()), vec![column.name.clone()])));
+
+        let mut columns = Vec::<ColumnHistory>::new();
+        for (holder, names) in candidates {
+            if let Some(name) = names.last()
+                && !columns.iter().any(|column| column.bound == *name)
+            {
+                columns.push(ColumnHistory { bound: name.clone(), holder, names });
+            }
+        }
         Self { holder: bound.relation, bound, names, columns }
+    }
+
+    fn renames(&self) -> Renames {
+        renames(std::slice::from_ref(self))
     }
 
     /// Whether these are the relation and the columns that the query was bound to, under whatever names.
     pub fn is_bound_to(&self, read: &Spelling) -> bool {
-        let (old, new) = (&self.bound.columns, &read.columns);
-        self.bound.relation == read.relation && old.len() == new.len() && old.iter().zip(new).all(|(a, b)| a.is(b))
+        self.bound.relation == read.relation
+            && self.bound.columns.len() == read.columns.len()
+            && self.bound.columns.iter().zip(&read.columns).all(|(old, new)| old.is(new))
     }
 
     /// Whether two columns that the query was bound to are read as one, as in the middle of a trade of names, and
-    /// none is new. Binding it again could not tell them apart.
+    /// none is new. Binding the query again could not tell them apart.
     pub fn has_merged(&self, read: &Spelling) -> bool {
-        let renames = renames(std::slice::from_ref(self));
-        let names: BTreeSet<String> = self.bound.columns.iter().map(|it| renames.column(&it.name)).collect();
-        names.len() < self.bound.columns.len() && read.columns.iter().all(|it| names.contains(&it.name))
+        let renames = self.renames();
+        let names: BTreeSet<String> = self.bound.columns.iter().map(|column| renames.column(&column.name)).collect();
+        names.len() < self.bound.columns.len() && read.columns.iter().all(|column| names.contains(&column.name))
     }
 
-    /// Whether another relation has one of its names.
+    /// Whether another relation has one of the names.
     pub fn is_taken(&self) -> bool {
-        self.names.iter().filter_map(Relation::find).any(|it| it != self.holder)
+        self.names.iter().filter_map(Relation::find).any(|relation| relation != self.holder)
     }
 
-    /// The name that it has now, if it got that in this transaction.
+    /// The name that the relation has now, if it got that in this transaction.
     pub fn later_name(&self) -> Option<&QualifiedName> {
         self.names[1..].last()
     }
 
-    /// After a command.
-    pub fn advance(&mut self) -> Result<()> {
-        match retrace_relation(&mut self.names, self.holder) {
+    /// Takes in what a command has done.
+    pub fn advance(&mut self, successors: &[Successor]) -> Result<()> {
+        match retrace_relation(&mut self.names, self.holder, successors) {
             Some(holder) if holder != self.holder => {
                 self.holder = holder;
-                self.columns.iter_mut().for_each(|it| it.holder = None);
+                for column in &mut self.columns {
+                    column.holder = None;
+                }
             }
             Some(_) => {}
             None if self.holder.exists() => self.names.push(self.holder.name()?),
             None => return Ok(()),
         }
+        // A column that has just got its name has the newest claim to it, so it goes last.
         let now = self.holder.columns();
-        let renamed: Vec<ColumnTrail> = self.columns.extract_if(.., |it| it.advance(&now)).collect();
+        let renamed: Vec<ColumnHistory> = self.columns.extract_if(.., |column| column.advance(&now)).collect();
         self.columns.extend(renamed);
         Ok(())
     }
 
-    /// What the query is to call the relation that it was bound to and its columns, unless they are called so.
+    /// What the query is to call the relation and the columns that it was bound to. `None` if those are their real
+    /// names, which PostgreSQL prints by itself.
     pub fn print_as(&self) -> Option<Spelling> {
-        let (relation, renames) = (self.bound.relation, renames(std::slice::from_ref(self)));
-        let columns: Vec<Column> = self.bound.columns.iter().map(|it| it.named(&renames.column(&it.name))).collect();
-        let is_actual = relation == self.holder && relation.exists() && {
+        let relation = self.bound.relation;
+        let renames = self.renames();
+        let columns: Vec<Column> =
+            self.bound.columns.iter().map(|column| column.named(&renames.column(&column.name))).collect();
+        if relation == self.holder && relation.exists() {
             let now = relation.columns();
-            columns.iter().all(|column| now.iter().any(|it| it.is(column) && it.name == column.name))
-        };
-        (!is_actual).then_some(Spelling { relation, name: self.names.last()?.clone(), columns })
+            if columns.iter().all(|column| now.iter().any(|real| real.is(column) && real.name == column.name)) {
+                return None;
+            }
+        }
+        Some(Spelling { relation, name: self.names.last()?.clone(), columns })
     }
 }
 
-impl ColumnTrail {
-    /// Tells whether it has got a new name.
+impl ColumnHistory {
+    /// Takes in the columns that the relation has now. Tells whether this column has got a new name.
     fn advance(&mut self, now: &[Column]) -> bool {
         let count = self.names.len();
+        let is_holder = |column: &Column| self.holder.as_ref().is_some_and(|holder| holder.is(column));
         let named = retrace(&mut self.names, |index, name| {
             let found = now.iter().find(|column| column.name == *name)?;
-            let is_holder = self.holder.as_ref().is_some_and(|holder| holder.is(found));
-            (index == 0 || index + 1 == count || is_holder).then_some(found)
+            (index == 0 || index + 1 == count || is_holder(found)).then_some(found)
         });
-        let renamed = now.iter().find(|it| named.is_none() && self.holder.as_ref().is_some_and(|old| old.is(it)));
-        self.holder = named.or(renamed).cloned();
-        self.names.extend(renamed.map(|it| it.name.clone()));
-        renamed.is_some()
+        if named.is_some() {
+            self.holder = named.cloned();
+            return false;
+        }
+        self.holder = now.iter().find(|column| is_holder(column)).cloned();
+        let Some(renamed) = &self.holder else { return false };
+        self.names.push(renamed.name.clone());
+        true
     }
 }

@@ -1,5 +1,6 @@
 //! DDL on the tables that freshet fills. What would corrupt one is refused, unless its next refresh can mend that.
 
+use super::journal::Checksum;
 use super::raw::{Command, Hazard, Intent};
 use crate::catalog::builder_options::Options;
 use crate::catalog::definitions::{self, Definition, TableKind};
@@ -26,44 +27,68 @@ fn is_written_directly(table: Relation) -> bool {
     is_internal(table) && table.name().is_ok_and(|name| !name.name.starts_with("store_"))
 }
 
-/// A restore has to make again whatever was dumped.
+/// Refuses a command that would do to one of freshet's tables what only a user's own table can bear.
 pub fn refuse_hazards(command: &Command) -> Result<()> {
     for (table, hazard) in command.hazards() {
+        // A restore has to make again whatever was dumped.
         if session::is_restoring() || !table.owner()?.is_held() {
             continue;
         }
-        // An adopted snapshot may have partitions.
+        // The table may be a partition of a snapshot that was adopted.
         let definition = definitions::among(&table.lineage())?.pop();
         let (name, hint) = match &definition {
             Some(definition) => (described(definition), DETACH),
             None if is_internal(table) => (table.described(), LEAVE_OUT),
             None => continue,
         };
-        let (action, why) = match hazard {
-            Hazard::Unlogged => (format!("make {name} unlogged"), "a crash would empty it"),
-            Hazard::Child => (
-                format!("make {name} a partition or a child of another table"),
-                "commands on the parent would change it unnoticed",
-            ),
-            Hazard::Parent => (format!("inherit from {name}"), "the child's rows would count as its own"),
-            Hazard::InsteadRule if definition.is_some_and(|definition| definition.kind.keeps_history()) => {
-                (format!("create an INSTEAD rule on {name}"), "its refreshes would not record their versions")
-            }
-            // Only versions are ever written with SQL.
-            Hazard::InsteadRule => continue,
-            Hazard::RowTrigger if is_written_directly(table) => {
-                (format!("create a row trigger on {name}"), "freshet's writes would not fire it")
-            }
-            Hazard::ComputedIndex if is_written_directly(table) => (
-                format!("create a partial index or an index on an expression on {name}"),
-                "freshet's writes would not keep it",
-            ),
-            Hazard::AccessMethod if is_internal(table) => {
-                (format!("change the access method of {name}"), "freshet writes it as a heap")
-            }
-            Hazard::RowTrigger | Hazard::ComputedIndex | Hazard::AccessMethod => continue,
-        };
-        return Err(Error::WouldCorrupt { action, why, hint });
+        if is_harmful(hazard, table, definition.as_ref()) {
+            let (action, why) = explain(hazard, &name);
+            return Err(Error::WouldCorrupt { action, why, hint });
+        }
+    }
+    Ok(())
+}
+
+fn is_harmful(hazard: Hazard, table: Relation, definition: Option<&Definition>) -> bool {
+    match hazard {
+        Hazard::Unlogged | Hazard::Child | Hazard::Parent => true,
+        // A rule applies to SQL only, and only versions are ever written with SQL.
+        Hazard::InsteadRule => definition.is_some_and(|definition| definition.kind.keeps_history()),
+        Hazard::RowTrigger | Hazard::ComputedIndex => is_written_directly(table),
+        Hazard::AccessMethod => is_internal(table),
+    }
+}
+
+/// What the command would do to the table of this name, and why that would corrupt it.
+fn explain(hazard: Hazard, name: &str) -> (String, &'static str) {
+    match hazard {
+        Hazard::Unlogged => (format!("make {name} unlogged"), "a crash would empty it"),
+        Hazard::Child => (
+            format!("make {name} a partition or a child of another table"),
+            "commands on the parent would change it unnoticed",
+        ),
+        Hazard::Parent => (format!("inherit from {name}"), "the child's rows would count as its own"),
+        Hazard::InsteadRule => {
+            (format!("create an INSTEAD rule on {name}"), "its refreshes would not record their versions")
+        }
+        Hazard::RowTrigger => (format!("create a row trigger on {name}"), "freshet's writes would not fire it"),
+        Hazard::ComputedIndex => (
+            format!("create a partial index or an index on an expression on {name}"),
+            "freshet's writes would not keep it",
+        ),
+        Hazard::AccessMethod => (format!("change the access method of {name}"), "freshet writes it as a heap"),
+    }
+}
+
+/// Only freshet adds and drops the columns of a table that holds a query's rows.
+pub fn refuse_own_columns(command: &Command, table: Relation) -> Result<()> {
+    if !command.adds_or_drops_columns() || identity::is_restricted() || session::is_restoring() {
+        return Ok(());
+    }
+    for definition in definitions::among(&table.tree())? {
+        if !definition.kind.keeps_history() {
+            return Err(Error::OwnColumns(definition.table.to_string()));
+        }
     }
     Ok(())
 }
@@ -82,19 +107,22 @@ pub fn refuse_internal_columns(intent: &Intent) -> Result<()> {
     Err(Error::WouldCorrupt { action, why: "freshet keeps changes or state in them", hint: LEAVE_OUT })
 }
 
-/// A column's name, and a checksum of its values as text.
-pub type Checksum = (String, Option<String>);
-
 /// For the columns of a freshet table that the command is about to narrow or convert. The table must be locked.
 pub fn checksums(command: &Command, table: Relation) -> Result<Vec<Checksum>> {
     if command.only_adds_columns() || identity::is_restricted() || !definitions::exists(table)? {
         return Ok(Vec::new());
     }
-    let endangered = table.columns().into_iter().filter(|column| command.may_change_values_of(column));
-    endangered.map(|column| Ok((column.name.clone(), checksum(table, &column.name)?))).collect()
+    let mut checksums = Vec::new();
+    for column in table.columns() {
+        if command.may_change_values_of(&column) {
+            let sum = checksum(table, &column.name)?;
+            checksums.push(Checksum { column: column.name, sum });
+        }
+    }
+    Ok(checksums)
 }
 
-/// As the extension's owner, from whom no policy hides a row. `concat` runs no cast of a user's.
+/// Reads as the extension's owner, from whom no policy hides a row. `concat` runs no cast of a user's.
 fn checksum(table: Relation, column: &str) -> Result<Option<String>> {
     let query = sql!(
         "SELECT concat(sum(num_nulls({column})), ' ', sum(hashtextextended(concat({column}) COLLATE \"C\", 0))) FROM {table}",
@@ -105,9 +133,9 @@ fn checksum(table: Relation, column: &str) -> Result<Option<String>> {
     spi::as_role(catalog::owner()?, || snapshot::with(SnapshotKind::Latest, read))
 }
 
-/// After the command. A new type that keeps every value does no harm, and the next refresh sees to it.
+/// For after the command. A new type that keeps every value does no harm, and the next refresh sees to it.
 pub fn refuse_changed_values(table: Relation, before: &[Checksum]) -> Result<()> {
-    for (column, sum) in before {
+    for Checksum { column, sum } in before {
         let is_there = table.columns().iter().any(|now| now.name == *column);
         if is_there && checksum(table, column)? != *sum {
             let definition = definitions::get(table)?;
@@ -123,8 +151,8 @@ pub fn refuse_changed_values(table: Relation, before: &[Checksum]) -> Result<()>
     Ok(())
 }
 
-/// After a command on a table's triggers. Anyone may write to a dynamic table without its guard, so its next refresh
-/// compares it with its query.
+/// For after a command on a table's triggers. Anyone may write to a dynamic table without its guard, so its next
+/// refresh compares it with its query.
 pub fn check_guard(table: Relation) -> Result<()> {
     if session::is_restoring() {
         return Ok(());
@@ -138,8 +166,15 @@ pub fn check_guard(table: Relation) -> Result<()> {
     }
 }
 
+/// Makes the next refresh of a freshet table compare all its rows with its query. Does nothing for another table.
+pub fn forget_fingerprint(table: Relation) -> Result<()> {
+    let Some(mut definition) = definitions::find(table)? else { return Ok(()) };
+    definition.built.fingerprint = None;
+    definition.save()
+}
+
 /// A dimension's options name the columns that have its keys and intervals.
-pub fn column_renamed(table: Relation, from: &str, to: &str) -> Result<()> {
+pub fn follow_column_rename(table: Relation, from: &str, to: &str) -> Result<()> {
     let Some(mut definition) = definitions::find(table)? else { return Ok(()) };
     let Options::Dimension(options) = &mut definition.options else { return Ok(()) };
     options.rename_column(from, to);

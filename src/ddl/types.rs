@@ -1,13 +1,20 @@
-//! A type that is dropped with `CASCADE` takes along each column of that type, and each view that has one.
-//! freshet's own tables and streams get `text` in its place first. So they do without `CASCADE`, if they alone
+//! Keeps freshet's tables and streams whole when a type is dropped.
+//!
+//! A type that is dropped with `CASCADE` takes along each column of that type, and each view that has one. So the
+//! columns of freshet's own tables and streams become `text` first. They do so without `CASCADE` too, if they alone
 //! stand in the way.
+//!
+//! Example: a history has a column of the enum `mood`. Before `DROP TYPE mood CASCADE`, that column becomes `text`.
+//! The source loses its column, and the history's old versions still say `glad`.
 
+use super::locks::{self, ReaderScope};
 use super::raw::Command;
-use super::{columns, locks};
+use super::{columns, subscribers};
 use crate::capture::Log;
 use crate::catalog::definitions::{self, Definition};
+use crate::catalog::streams::{self, Stream};
 use crate::catalog::system_catalogs::{self, DropTargets};
-use crate::catalog::{self, named_locks, streams};
+use crate::catalog::{self, named_locks};
 use crate::error::{Error, Result};
 use crate::pg::backend::{session, spi};
 use crate::pg::ffi::error;
@@ -18,37 +25,25 @@ use crate::query::{Object, RawQuery};
 use crate::sql::{Sql, sql};
 use crate::{refresh, stream};
 
-pub fn before_drop(command: &Command, drop_targets: &DropTargets) -> Result<()> {
+pub fn before_drop(command: &Command, targets: &DropTargets) -> Result<()> {
     let is_restricted = command.is_restricted_drop();
-    if is_restricted && (!matches!(drop_targets, DropTargets::Types(_)) || session::is_restoring()) {
+    if is_restricted && (!matches!(targets, DropTargets::Types(_)) || session::is_restoring()) {
         return Ok(());
     }
-    let typed = system_catalogs::columns_going_with(drop_targets)?;
-    if typed.is_empty() || (is_restricted && is_in_use(drop_targets, &typed)?) {
+    let going = system_catalogs::columns_going_with(targets)?;
+    if going.is_empty() || (is_restricted && is_in_use(targets, &going)?) {
         return Ok(());
     }
-    for log in Log::among(&typed.iter().map(|(table, _)| *table).collect::<Vec<_>>())? {
-        locks::lock_with_readers(log.source, true)?;
-        columns::catch_up_histories(log)?;
-        if !definitions::exists(log.source)? {
-            let lost = log.source.columns().into_iter().filter(|it| typed.contains(&(log.source, it.name.clone())));
-            columns::before_vanishing(log, &lost.collect::<Vec<_>>())?;
-        }
+    let tables: Vec<Relation> = going.iter().map(|(table, _)| *table).collect();
+    for log in Log::among(&tables)? {
+        prepare_log(log, &going)?;
     }
-    // A history that has caught up may have gained such a column.
-    for (relation, column) in system_catalogs::columns_going_with(drop_targets)? {
+    // A history that has caught up may have gained such a column, so the catalog is asked again.
+    for (relation, column) in system_catalogs::columns_going_with(targets)? {
         if let Some(definition) = definitions::find(relation)? {
-            keep_as_text(&definition, &column)?;
+            retype_table_column(&definition, &column)?;
         } else if let Some(stream) = streams::among(&vec![relation])?.pop() {
-            relation.lock(LockMode::AccessExclusive);
-            drop_expressions_on(relation, &column)?;
-            if !stream::release_type(&stream, &column)? {
-                return Err(would_lose(
-                    relation,
-                    &column,
-                    "something depends on it, or on the stream's whole row".into(),
-                ));
-            }
+            retype_stream_column(&stream, &column)?;
         } else if let Ok(name) = relation.name()
             && name.schema == "freshet"
             && name.name.starts_with("store_")
@@ -60,51 +55,80 @@ pub fn before_drop(command: &Command, drop_targets: &DropTargets) -> Result<()> 
 }
 
 /// Whether the types are more than a leftover from sources that have moved on to others.
-fn is_in_use(drop_targets: &DropTargets, typed: &[(Relation, String)]) -> Result<bool> {
-    for (relation, column) in typed {
+fn is_in_use(targets: &DropTargets, going: &[(Relation, String)]) -> Result<bool> {
+    for (relation, column) in going {
         let is_own =
             definitions::exists(*relation)? || relation.name()?.schema == "freshet" || streams::get(*relation).is_ok();
         if !is_own || !system_catalogs::expressions_on(*relation, column)?.is_empty() {
             return Ok(true);
         }
     }
-    if let DropTargets::Types(types) = drop_targets { any_query_names(types) } else { Ok(false) }
+    match targets {
+        DropTargets::Types(types) => any_query_names(types),
+        _ => Ok(false),
+    }
 }
 
 fn any_query_names(types: &[u32]) -> Result<bool> {
     let names: Vec<_> = types.iter().filter_map(|&of| Object::ReadType(of).name()).collect();
-    Ok(definitions::all()?.iter().any(|definition| {
-        let written = RawQuery::parse(&definition.sql);
-        names.iter().any(|name| written.has_type(name))
-    }))
+    for definition in definitions::all()? {
+        let query = RawQuery::parse(&definition.sql);
+        if names.iter().any(|name| query.has_type(name)) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
-/// Where that fails, a table that can be computed again loses the column.
-fn keep_as_text(definition: &Definition, column: &String) -> Result<()> {
+fn prepare_log(log: Log, going: &[(Relation, String)]) -> Result<()> {
+    locks::lock_with_readers(log.source, ReaderScope::All)?;
+    subscribers::catch_up_histories(log)?;
+    // A source that freshet fills keeps the column, and its log follows the change to `text`.
+    if definitions::exists(log.source)? {
+        return Ok(());
+    }
+    let mut lost = log.source.columns();
+    lost.retain(|column| going.contains(&(log.source, column.name.clone())));
+    columns::before_vanishing(log, &lost)
+}
+
+/// If the column cannot become `text`, a table that can be computed again loses it. For any other, the drop is refused.
+fn retype_table_column(definition: &Definition, column: &String) -> Result<()> {
+    const FEATURE_NOT_SUPPORTED: &str = "0A000";
     let table = definition.table;
     named_locks::refresh(table).take(LockMode::Exclusive);
     drop_expressions_on(table, column)?;
-    // A cast could be a function of the type's owner.
-    let retype = sql!(
+    // `concat` is used because a cast could be a function of the type's owner.
+    let statement = sql!(
         "ALTER TABLE {name} ALTER {column} TYPE pg_catalog.text
          USING CASE pg_catalog.num_nulls({column}) WHEN 0 THEN pg_catalog.concat({column}) END",
         name = table.name()?,
         column = Sql::name(column)
     );
-    let retype = || refresh::as_owner(definition, || spi::execute(&retype));
+    let retype = || refresh::as_owner(definition, || spi::execute(&statement));
     if !definition.kind.keeps_history() && definition.immutable_where.is_none() {
-        return transaction::try_or_none(retype).map(drop);
+        transaction::try_or_none(retype)?;
+        return Ok(());
     }
-    transaction::in_subtransaction(retype).map_err(|cause| {
-        match cause.sqlstate() == "0A000" || cause.is_about_names() {
-            true => would_lose(table, column, cause.to_string()),
-            false => cause,
+    match transaction::in_subtransaction(retype) {
+        Err(cause) if cause.sqlstate() == FEATURE_NOT_SUPPORTED || cause.is_about_names() => {
+            Err(would_lose(table, column, cause.to_string()))
         }
-    })
+        outcome => outcome,
+    }
 }
 
-/// They would go with the type. Until then they keep the column from changing, or would be evaluated on the text,
-/// through a cast that the type's owner may have made.
+fn retype_stream_column(stream: &Stream, column: &String) -> Result<()> {
+    stream.view.lock(LockMode::AccessExclusive);
+    drop_expressions_on(stream.view, column)?;
+    if stream::release_type(stream, column)? {
+        return Ok(());
+    }
+    Err(would_lose(stream.view, column, "something depends on it, or on the stream's whole row".into()))
+}
+
+/// Drops the views, checks and the like that use the column, and that would go with the type. Until then they keep
+/// the column from changing, or would be evaluated on the text, through a cast that the type's owner may have made.
 fn drop_expressions_on(relation: Relation, column: &String) -> Result<()> {
     for (described, statement) in system_catalogs::expressions_on(relation, column)? {
         error::notice(format!("drop cascades to {described}"), format!("It uses column {column} of {relation}."));

@@ -3,10 +3,10 @@
 //! An offset is a row that the consuming transaction updates. So it commits, rolls back and survives a crash together
 //! with what that transaction wrote. To *acknowledge* rows is to move the offset past them.
 //!
-//! Example: `INSERT INTO copy SELECT * FROM changes` is about to start. [`on`] takes the stream's lock, fixes the rows
-//! by a new snapshot, and sets the offset to that snapshot. The statement then reads the fixed rows.
+//! Example: `INSERT INTO copy SELECT * FROM changes` is about to start. The hook takes the stream's lock, fixes the
+//! rows by a new snapshot, and sets the offset to that snapshot. The statement then reads the fixed rows.
 
-use super::raw::executor::{Execution, ExecutionStage};
+use super::raw::executor::{self, Execution, ExecutionStage};
 use super::shown::{self, EarlierRead};
 use super::state::Feed;
 use super::{nested, pin};
@@ -20,8 +20,14 @@ use crate::pg::transaction;
 use crate::pg::transaction::lock::LockMode;
 use crate::pg::transaction::snapshot::{self, SnapshotKind};
 
+pub fn init() {
+    pin::init();
+    nested::init();
+    executor::listen(|stage, execution| error::or_raise(on(stage, execution)));
+}
+
 /// Hears from the executor's hooks.
-pub fn on(stage: ExecutionStage, execution: &Execution) -> Result<()> {
+fn on(stage: ExecutionStage, execution: &Execution) -> Result<()> {
     match stage {
         ExecutionStage::MarkedStarts => before_marked_statement(execution),
         ExecutionStage::WriteStarts => {
@@ -174,10 +180,15 @@ fn check_target(execution: &Execution, stream: &Stream) -> Result<()> {
     Ok(())
 }
 
+/// Whether the current user has the right to consume the stream.
+pub fn may_consume(view: Relation) -> Result<bool> {
+    Ok(view.owner()?.is_held() || view.allows(Right::Delete))
+}
+
 /// This check comes before any lock, so that only a consumer can make another wait.
 fn check_right(stream: &Stream) -> Result<()> {
     transaction::check_writable("a statement that consumes a stream")?;
-    if stream.view.owner()?.is_held() || stream.view.allows(Right::Delete) {
+    if may_consume(stream.view)? {
         return Ok(());
     }
     Err(Error::StreamDenied {

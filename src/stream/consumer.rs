@@ -1,8 +1,9 @@
 //! Notes which table a stream's changes go to, so that dbt can tell when a second one would take a part of them.
 
+use super::consume;
 use crate::catalog::streams;
 use crate::error::{Error, Result};
-use crate::pg::relation::{Relation, Right};
+use crate::pg::relation::Relation;
 use crate::pg::transaction;
 use crate::pg::transaction::lock::LockMode;
 
@@ -10,7 +11,7 @@ use crate::pg::transaction::lock::LockMode;
 pub fn assign(view: Relation, consumer: Option<String>, kind: Option<String>) -> Result<()> {
     transaction::check_writable("assign_stream")?;
     let stream = streams::get(view)?;
-    if !view.owner()?.is_held() && !view.allows(Right::Delete) {
+    if !consume::may_consume(view)? {
         let needs = "Naming a stream's consumer needs ownership or DELETE on it.";
         return Err(Error::StreamDenied { stream: view.to_string(), needs });
     }

@@ -10,9 +10,9 @@ use crate::error::{Error, Result};
 use crate::options::names;
 use crate::pg::backend::spi;
 use crate::pg::relation::{Column, Relation, Right};
+use crate::pg::transaction;
 use crate::pg::transaction::lock::LockMode;
 use crate::pg::transaction::snapshot::{self, SnapshotKind};
-use crate::pg::transaction::{self};
 use crate::sql::{QualifiedName, sql};
 use crate::{capture, query, refresh};
 use std::collections::BTreeMap;
@@ -21,7 +21,7 @@ pub struct NewStream {
     pub name: QualifiedName,
     pub source: Relation,
     pub mode: StreamMode,
-    /// As it was typed.
+    /// The names as the caller typed them.
     pub key: Option<Vec<String>>,
     pub show_initial_rows: bool,
     pub or_replace: bool,
@@ -30,29 +30,39 @@ pub struct NewStream {
 
 pub fn create(mut creation: NewStream) -> Result<Relation> {
     transaction::check_writable("create_stream")?;
-    let old = Relation::find(&creation.name);
-    if let Some(view) = old.filter(|_| !creation.or_replace) {
+    let existing = Relation::find(&creation.name);
+    if let Some(view) = existing
+        && !creation.or_replace
+    {
         return if creation.if_not_exists { Ok(view) } else { Err(Error::AlreadyExists(view.to_string())) };
     }
     creation.source = creation.source.lock_by_name()?;
     refuse_hidden_moves(creation.mode, creation.source)?;
-    let view = old.map_or_else(|| start(&creation, None), |view| replace(view, &creation))?;
-    authors::note(view).map(|()| view)
+    let view = match existing {
+        Some(view) => replace(view, &creation)?,
+        None => start(&creation, None)?,
+    };
+    authors::note(view)?;
+    Ok(view)
 }
 
 /// A stream that can carry on keeps its offset, so that running a script again loses no change.
 fn replace(view: Relation, creation: &NewStream) -> Result<Relation> {
+    // The relation must be a stream, and the caller's, before the caller may lock it.
     streams::get(view)?;
     if !view.owner()?.is_held() {
         return Err(Error::NotOwner(format!("stream {view}")));
     }
     view.lock(LockMode::AccessExclusive);
-    let old = streams::get(view)?;
-    let old = if old.blocked.is_some() { unblock(&old)? } else { old };
+    let mut old = streams::get(view)?;
+    if old.blocked.is_some() {
+        old = unblock(&old)?;
+    }
     match Feed::sound(&old) {
         Ok(feed) if feed.log.source == creation.source => {
             let key = key(creation, &feed.columns)?;
-            Stream { mode: creation.mode, key, ..old }.save().map(|()| view)
+            Stream { mode: creation.mode, key, ..old }.save()?;
+            Ok(view)
         }
         Ok(_) => start(creation, Some(old)),
         Err(Error::Stale { .. }) => {
@@ -78,17 +88,21 @@ fn refuse_undelivered(old: &Stream, creation: &NewStream) -> Result<()> {
     })
 }
 
+/// Makes a stream that has no changes yet, in place of `old` if there is one.
 fn start(creation: &NewStream, old: Option<Stream>) -> Result<Relation> {
-    let (source, columns) = (creation.source, checked_columns(creation)?);
+    let source = creation.source;
+    let columns = checked_columns(creation)?;
     let names: Vec<String> = columns.iter().map(|column| column.name.clone()).collect();
-    let (id, key) = (catalog::next_id()?, key(creation, &names)?);
+    let id = catalog::next_id()?;
+    let key = key(creation, &names)?;
     let view = create_view(creation, id, &columns, old)?;
     let stream = Stream { view, id, mode: creation.mode, key, columns: view::names(&columns), blocked: None };
     stream.save()?;
     capture::subscribe(stream.view, &BTreeMap::from([(source, names.into_iter().collect())]))?;
     readers::need_every_change(stream.view)?;
     let feed = Feed::sound(&stream)?;
-    // Their rows will show as deleted. If they lack the triggers, PostgreSQL asks for the detach to be finished.
+    // The rows of a partition that is being detached will show as deleted, so its changes are needed until then.
+    // If it lacks the triggers, PostgreSQL asks for the detach to be finished.
     feed.log.watch(&system_catalogs::detaching(&source.tree())?)?;
     if creation.show_initial_rows {
         snapshot::with(SnapshotKind::Latest, || {
@@ -99,15 +113,18 @@ fn start(creation: &NewStream, old: Option<Stream>) -> Result<Relation> {
     Ok(stream.view)
 }
 
-/// As the current user. An old view stays where PostgreSQL allows, and with it its grants and readers.
+/// Creates the view as the current user. An old view stays where PostgreSQL allows, and with it its grants and readers.
 fn create_view(creation: &NewStream, id: i32, columns: &[Column], old: Option<Stream>) -> Result<Relation> {
-    let (name, definition) = (&creation.name, view::definition(&creation.name, id, columns));
+    /// PostgreSQL's answer when the new view's columns do not start with those of the old one.
+    const INVALID_TABLE_DEFINITION: &str = "42P16";
+    let name = &creation.name;
+    let definition = view::definition(name, id, columns);
     if let Some(old) = old {
         retire(&old)?;
         let replace = || spi::execute(&sql!("CREATE OR REPLACE {definition}", definition = &definition));
         match transaction::in_subtransaction(|| view::keeping_options(old.view, replace)) {
             Ok(()) => return Ok(old.view),
-            Err(error) if error.sqlstate() == "42P16" => {
+            Err(error) if error.sqlstate() == INVALID_TABLE_DEFINITION => {
                 capture::forget_reader(old.view)?;
                 spi::execute(&sql!("DROP VIEW {name}", name))?;
             }
@@ -120,7 +137,9 @@ fn create_view(creation: &NewStream, id: i32, columns: &[Column], old: Option<St
 
 /// The columns to follow, if the current user may follow the source and a trigger sees all its changes.
 fn checked_columns(creation: &NewStream) -> Result<Vec<Column>> {
-    let (source, stream) = (creation.source, &creation.name.name);
+    let source = creation.source;
+    let stream = &creation.name.name;
+    // A `regclass` may be a number that stands for no relation.
     source.name()?;
     let refuse = |why: String, hint| Err(Error::NotStreamable { source_name: source.described(), why, hint });
     if let Some((why, hint)) = hidden_changes(source) {
@@ -143,30 +162,46 @@ fn checked_columns(creation: &NewStream) -> Result<Vec<Column>> {
     }
 }
 
+/// The stream's key, as names among `columns`. `None` for the whole row.
 fn key(creation: &NewStream, columns: &[String]) -> Result<Option<Vec<String>>> {
     let source = creation.source;
-    let key = match (&creation.key, streams::primary_key(source)?) {
-        (Some(typed), _) => Some(typed.clone()),
-        (None, None) => inferred_key(source)?,
-        (None, primary) => primary,
-    };
-    key.map(|key| key.iter().map(|name| names::column(name, columns, &source.described())).collect()).transpose()
+    let mut key = creation.key.clone().or(streams::primary_key(source)?);
+    if key.is_none() {
+        key = inferred_key(source)?;
+    }
+    for name in key.iter_mut().flatten() {
+        *name = names::column(name, columns, &source.described())?;
+    }
+    Ok(key)
 }
 
 /// The columns that tell the rows of a dynamic table apart, if its query shows that any do.
 fn inferred_key(table: Relation) -> Result<Option<Vec<String>>> {
-    let Some(definition) = definitions::find(table)?.filter(|it| !it.kind.keeps_history()) else { return Ok(None) };
+    let Some(definition) = definitions::find(table)? else { return Ok(None) };
+    if definition.kind.keeps_history() {
+        return Ok(None);
+    }
     let analysis = refresh::as_owner(&definition, || query::analyze(&definition.sql))?;
     let Ok(plan) = analysis.plan else { return Ok(None) };
-    let unstamped =
-        table.columns().into_iter().enumerate().filter(|(index, _)| !analysis.updated_at_columns.contains(index));
-    let columns: Vec<_> = unstamped.map(|(_, column)| column).collect();
-    let name = |part| Some(columns.get(plan.outputs.iter().position(|output| output == part)?)?.name.clone());
-    Ok(plan.key(plan.root).as_ref().and_then(|key| key.iter().map(name).collect()))
+    // The plan has an output for each column of the table, but for those that hold the time of a row's last change.
+    let mut output_names = Vec::new();
+    for (index, column) in table.columns().into_iter().enumerate() {
+        if !analysis.updated_at_columns.contains(&index) {
+            output_names.push(column.name);
+        }
+    }
+    let name_of = |part| {
+        let index = plan.outputs.iter().position(|output| output == part)?;
+        output_names.get(index).cloned()
+    };
+    Ok(plan.key(plan.root).as_ref().and_then(|key| key.iter().map(name_of).collect()))
 }
 
+/// Removes what belongs to the stream's id. The view stays a reader of its log.
 fn retire(stream: &Stream) -> Result<()> {
-    if let Some(feed) = Feed::of(stream)?.filter(|feed| feed.log.table().is_ok()) {
+    if let Some(feed) = Feed::of(stream)?
+        && feed.log.table().is_ok()
+    {
         feed.log.remove_initial_rows(stream.id)?;
     }
     shown::forget(stream.id);

@@ -1,4 +1,14 @@
-//! Streams: views of a log from an offset onward, which the statements that consume them move.
+//! Streams: views of a log from an offset onward. A statement that consumes a stream moves its offset.
+//! `docs/design/streams.md` explains the method.
+//!
+//! | Files | Job |
+//! |---|---|
+//! | `define`, `view`, `consumer` | creating and dropping a stream, and its view |
+//! | `shape`, `kept` | following the source's columns |
+//! | `state` | whether a stream has rows, and whether it is stale |
+//! | `rows`, `pending`, `net`, `order`, `passing` | computing the rows of each mode |
+//! | `consume`, `pin`, `nested`, `shown` | which rows a statement consumes |
+//! | `raw` | the hooks into PostgreSQL's planner and executor |
 
 mod consume;
 mod consumer;
@@ -18,18 +28,10 @@ mod shown;
 mod state;
 mod view;
 
-pub use consume::advance;
+pub use consume::{advance, init};
 pub use consumer::assign;
 pub use define::{NewStream, create, forget};
 pub use kept::new_name as name_for_kept_values;
 pub use rows::read;
 pub use shape::{FollowStage, follow_columns, keep_pending_values, release_type, rename_column, unblock};
 pub use state::{has_data, hidden_changes, make_stale, refuse_blocked, status};
-
-pub fn init() {
-    pin::init();
-    nested::init();
-    crate::stream::raw::executor::listen(|stage, execution| {
-        crate::pg::ffi::error::or_raise(consume::on(stage, execution))
-    });
-}

@@ -2,8 +2,11 @@
 //! query that an extension such as Citus plans apart.
 //!
 //! The read itself may be what loads the library, so the start of the write around it can have gone unseen. A write
-//! therefore asks at its end which streams have been read since it started. Every write that starts after a read is
-//! seen to, so one that was not has started before them all.
+//! therefore asks at its end which streams have been read since it started. From a transaction's first read on, the
+//! start of each write is noted. So a write whose start was not noted has started before all the reads.
+//!
+//! Example: `INSERT INTO copy SELECT * FROM read_changes()`. The function's query is read number 1. The insert has no
+//! noted start, so it takes each read above 0, and consumes that stream.
 
 use super::raw::executor::{self, Execution};
 use crate::pg::transaction::{self, SubXactId, TransactionEvent};
@@ -14,12 +17,13 @@ use std::collections::BTreeMap;
 #[derive(Clone, Copy, Default)]
 struct Reads {
     last: u64,
-    /// The last one that a write has followed.
+    /// The last read after which a write has started.
     last_before_write: u64,
 }
 
 #[derive(Default)]
 struct Transaction {
+    /// How many reads the transaction has made, of all streams.
     count: u64,
     /// By subtransaction and stream.
     reads: BTreeMap<(SubXactId, i32), Reads>,
@@ -32,6 +36,12 @@ thread_local! {
 }
 
 impl Transaction {
+    /// Forgets the streams whose last read has a higher number than `start`, and gives their ids.
+    fn take_reads_after(&mut self, start: u64) -> Vec<i32> {
+        let taken = self.reads.extract_if(.., |_, reads| reads.last > start);
+        taken.map(|((_, stream), _)| stream).collect()
+    }
+
     fn on(&mut self, event: TransactionEvent) {
         match event {
             TransactionEvent::Committing => {}
@@ -53,7 +63,10 @@ impl Transaction {
 }
 
 pub fn init() {
-    transaction::listen(|event| _ = TRANSACTION.try_with(|state| state.borrow_mut().on(event)));
+    transaction::listen(|event| {
+        // A backend that is exiting may have dropped the state.
+        let _ = TRANSACTION.try_with(|state| state.borrow_mut().on(event));
+    });
 }
 
 pub fn note_read(stream: i32) {
@@ -77,8 +90,7 @@ pub fn note_start(write: &Execution) {
 pub fn take_read_by(write: &Execution) -> Vec<i32> {
     TRANSACTION.with_borrow_mut(|state| {
         let start = state.starts.get(&write.id()).copied().unwrap_or(0);
-        let taken = state.reads.extract_if(.., |_, reads| reads.last > start);
-        taken.map(|((_, stream), _)| stream).collect()
+        state.take_reads_after(start)
     })
 }
 
@@ -90,7 +102,6 @@ pub fn take_read_by_triggers(write: &Execution) -> Vec<i32> {
         for reads in state.reads.values_mut().filter(|reads| reads.last > start) {
             reads.last = reads.last_before_write;
         }
-        let taken = state.reads.extract_if(.., |_, reads| reads.last > start);
-        taken.map(|((_, stream), _)| stream).collect()
+        state.take_reads_after(start)
     })
 }

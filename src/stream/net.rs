@@ -1,8 +1,11 @@
 //! The net change of each key, from changes that come sorted by key and then by row.
 //!
-//! It adds up weights, because nested triggers can log a row's changes out of order. A key that loses one
-//! row and gains one was updated. A key that repeats has no halves to pair, so no more than three rows are
-//! ever held.
+//! The weights of identical rows are added up, because nested triggers can log a row's changes out of order. A key
+//! that loses one row and gains one was updated. A key with more rows than that has no halves to pair, so its rows are
+//! passed on at once, and no more than three rows are ever held.
+//!
+//! Example: a key's row goes from `a` to `b`, and then from `b` to `c`. The sums are -1 for `a`, 0 for `b` and 1 for
+//! `c`. That is one update from `a` to `c`.
 
 use crate::capture::Operation;
 use crate::capture::raw::changes::{LoggedChange, Origin};
@@ -11,46 +14,54 @@ pub struct Netting<Row, Emit> {
     emit: Emit,
     /// The row whose weights are being added up.
     row: Option<LoggedChange<Row>>,
-    /// The key's earlier rows whose weights did not cancel, and how many it has had.
+    /// The key's earlier rows whose weights did not cancel, unless they have been passed on.
     held: Vec<LoggedChange<Row>>,
+    /// How many rows the key has lost and gained so far.
     count: i64,
-    /// Of the key's last change, which both halves of an update show.
-    last: Option<Origin>,
+    /// The origin of the key's last change, which both halves of an update show.
+    last_origin: Option<Origin>,
 }
 
 impl<Row: PartialEq, Emit: FnMut(Operation, &LoggedChange<Row>)> Netting<Row, Emit> {
     pub fn new(emit: Emit) -> Self {
-        Self { emit, row: None, held: Vec::new(), count: 0, last: None }
+        Self { emit, row: None, held: Vec::new(), count: 0, last_origin: None }
     }
 
     pub fn add(&mut self, next: LoggedChange<Row>) {
         match &mut self.row {
-            Some(same) if same.id == next.id && same.row == next.row => {
-                same.weight += next.weight;
-                same.origin = same.origin.max(next.origin);
+            Some(current) if current.id == next.id && current.row == next.row => {
+                current.weight += next.weight;
+                current.origin = current.origin.max(next.origin);
+                return;
             }
-            _ => {
-                self.close_row(self.row.as_ref().is_some_and(|row| row.id != next.id));
-                self.row = Some(next);
-            }
+            Some(current) if current.id == next.id => self.end_row(),
+            Some(_) => self.end_key(),
+            None => {}
         }
+        self.row = Some(next);
     }
 
     pub fn finish(mut self) {
-        self.close_row(true);
+        self.end_key();
     }
 
-    fn close_row(&mut self, ends_key: bool) {
+    fn end_row(&mut self) {
         let Some(row) = self.row.take() else { return };
-        self.last = self.last.max(Some(row.origin));
+        self.last_origin = self.last_origin.max(Some(row.origin));
         self.count += row.weight.abs();
-        self.held.extend(Some(row).filter(|row| row.weight != 0));
-        if ends_key || self.count > 2 {
+        if row.weight != 0 {
+            self.held.push(row);
+        }
+        if self.count > 2 {
             self.emit_held();
         }
-        if ends_key {
-            (self.count, self.last) = (0, None);
-        }
+    }
+
+    fn end_key(&mut self) {
+        self.end_row();
+        self.emit_held();
+        self.count = 0;
+        self.last_origin = None;
     }
 
     fn emit_held(&mut self) {
@@ -63,8 +74,14 @@ impl<Row: PartialEq, Emit: FnMut(Operation, &LoggedChange<Row>)> Netting<Row, Em
                 (false, true) => Operation::Insert,
                 (false, false) => Operation::Delete,
             };
-            row.origin = self.last.filter(|_| self.count <= 2).unwrap_or(row.origin);
-            (0..row.weight.abs()).for_each(|_| (self.emit)(operation, &row));
+            if self.count <= 2
+                && let Some(last_origin) = self.last_origin
+            {
+                row.origin = last_origin;
+            }
+            for _ in 0..row.weight.abs() {
+                (self.emit)(operation, &row);
+            }
         }
     }
 }
@@ -80,7 +97,7 @@ mod tests {
     fn net(changes: &[(u8, char, i64, i64)]) -> Vec<(Operation, char, i64)> {
         let mut shown = Vec::new();
         let mut netting =
-            Netting::new(|operation, it: &LoggedChange<char>| shown.push((operation, it.row, it.origin.version)));
+            Netting::new(|operation, net: &LoggedChange<char>| shown.push((operation, net.row, net.origin.version)));
         for &(key, row, weight, version) in changes {
             let origin = Origin { version, sequence: 0, committed_at: Timestamp(0) };
             netting.add(LoggedChange { id: RowId([key; 16]), row, weight, origin });

@@ -3,6 +3,9 @@
 //! The log has them as the triggers fired, which is not always an order in which a key has one row at a time. Under
 //! a deferrable key a new row can come before the old one goes, and what a user's trigger does to a row can be
 //! logged before the change that fired it. Such changes get numbers past the end of their transaction.
+//!
+//! Example: `UPDATE seats SET id = id + 1` on the rows 1 and 2 logs change 1 as `1 -> 2`, and change 2 as `2 -> 3`. The
+//! key 2 would get its new row at number 1, and lose its old row at number 2. So the new row gets the number 3.
 
 use super::passing::Passing;
 use super::pending::Pending;
@@ -17,7 +20,7 @@ use std::collections::{HashMap, HashSet, VecDeque};
 pub struct Corrections {
     /// The deletes that turned out to be the first half of a move to another partition.
     moves: HashSet<(i64, i64)>,
-    /// The new number of each half that has one, which goes by whether it adds a row too.
+    /// The new sequence numbers. The halves of an update are told apart by whether they add a row.
     sequences: HashMap<(i64, i64, bool), i64>,
     /// The keys whose changes in a transaction are left out.
     collisions: HashSet<(RowId, i64)>,
@@ -49,7 +52,7 @@ impl Corrections {
 
         let mut passing = Passing::new(pending)?;
         sorted.drain(|id, version, steps| {
-            if passing.is_possible() && 2 * removals(steps).len() == steps.len() {
+            if passing.is_possible() && leaves_no_trace(steps) {
                 passing.note_visit(id, version);
             } else {
                 passing.note_gain(id, steps.iter().map(|step| if step.adds { 1 } else { -1 }).sum());
@@ -66,12 +69,19 @@ impl Corrections {
         self.collisions.contains(&(id, origin.version))
     }
 
+    /// The operation and the origin that the changelog shows for a logged row.
     pub fn apply(&self, operation: Operation, origin: Origin) -> (Operation, Origin) {
         let Origin { version, sequence, .. } = origin;
         let is_move = operation == Operation::Delete && self.moves.contains(&(version, sequence));
         let sequence = self.sequences.get(&(version, sequence, operation.weight() > 0)).copied().unwrap_or(sequence);
-        (if is_move { Operation::UpdateBefore } else { operation }, Origin { sequence, ..origin })
+        let operation = if is_move { Operation::UpdateBefore } else { operation };
+        (operation, Origin { sequence, ..origin })
     }
+}
+
+/// Whether each row that came went again, and no other row went.
+fn leaves_no_trace(steps: &[Step]) -> bool {
+    2 * removals(steps).len() == steps.len()
 }
 
 /// New numbers for what one transaction did to one key, from the first step on that is out of order.
@@ -81,9 +91,9 @@ fn renumber(steps: &[Step], last_sequence: &mut i64) -> Vec<(Step, i64)> {
         return renumbered;
     }
     let order = replay_order(steps);
-    let in_order = 1 + order.windows(2).take_while(|pair| pair[0] < pair[1]).count();
+    let steps_in_order = 1 + order.windows(2).take_while(|pair| pair[0] < pair[1]).count();
     let mut previous_sequence = None;
-    for &index in order.iter().skip(in_order) {
+    for &index in order.iter().skip(steps_in_order) {
         let step = steps[index];
         // The halves of an update go on sharing a number.
         if !(step.adds && previous_sequence == Some(step.sequence)) {
@@ -101,42 +111,58 @@ fn replay_order(steps: &[Step]) -> Vec<usize> {
     let mut removals = removals(steps);
     let paired: HashSet<usize> = removals.iter().flat_map(|(&added, &removed)| [added, removed]).collect();
     let unpaired = (0..steps.len()).filter(|index| !paired.contains(index));
-    let (staying, mut order): (Vec<usize>, Vec<usize>) = unpaired.partition(|&index| steps[index].adds);
-    if staying.len() > 1 || order.len() > 1 {
+    let (staying, going): (Vec<usize>, Vec<usize>) = unpaired.partition(|&index| steps[index].adds);
+    if staying.len() > 1 || going.len() > 1 {
         return (0..steps.len()).collect();
     }
-    // An update leads from one row to the next. A chain of them starts with the old row, or with an insert.
-    let is_second_half = |index: usize| index > 0 && steps[index - 1].sequence == steps[index].sequence;
-    let second_half = |index: usize| Some(index + 1).filter(|&next| next < steps.len() && is_second_half(next));
-    let after_old_row = order.first().and_then(|&index| second_half(index));
-    let inserts = (0..steps.len()).filter(|&index| !is_second_half(index));
+    // An update leads from one row to the next. A chain of updates starts with the old row, or with an insert. Any
+    // step that no chain has reached starts one last.
+    let after_old_row = going.first().and_then(|&index| second_half(steps, index));
+    let inserts = (0..steps.len()).filter(|&index| !is_second_half(steps, index));
+    let mut order = going;
     for start in after_old_row.into_iter().chain(inserts).chain(0..steps.len()) {
         let mut next = Some(start);
-        while let Some((added, removed)) = next.and_then(|added| removals.remove_entry(&added)) {
+        while let Some(added) = next
+            && let Some(removed) = removals.remove(&added)
+        {
             order.extend([added, removed]);
-            next = second_half(removed);
+            next = second_half(steps, removed);
         }
     }
     order.extend(staying);
     order
 }
 
-/// For each step that adds a row, the step that removes that row again.
+/// Whether the step is the new row of an update that kept its key.
+fn is_second_half(steps: &[Step], index: usize) -> bool {
+    index > 0 && index < steps.len() && steps[index - 1].sequence == steps[index].sequence
+}
+
+/// The index of the new row, if the step is the old row of an update that kept its key.
+fn second_half(steps: &[Step], index: usize) -> Option<usize> {
+    is_second_half(steps, index + 1).then_some(index + 1)
+}
+
+/// For each step that adds a row, the step that removes that row again. Steps go by their indexes.
 fn removals(steps: &[Step]) -> HashMap<usize, usize> {
     let mut removals = HashMap::new();
+    // By row: the steps that wait for their other half. A trigger's removal can be logged before the row came.
     let mut added = HashMap::<u64, VecDeque<usize>>::new();
     let mut removed_early = HashMap::<u64, VecDeque<usize>>::new();
     for (index, step) in steps.iter().enumerate() {
         if step.adds {
-            let early = removed_early.get_mut(&step.row).filter(|_| step.marks.is_late);
-            match early.and_then(VecDeque::pop_front) {
-                Some(removal) => _ = removals.insert(index, removal),
-                None => added.entry(step.row).or_default().push_back(index),
+            if step.marks.is_late
+                && let Some(removal) = removed_early.get_mut(&step.row).and_then(VecDeque::pop_front)
+            {
+                removals.insert(index, removal);
+            } else {
+                added.entry(step.row).or_default().push_back(index);
             }
         } else if !step.marks.removes_older_row {
-            match added.get_mut(&step.row).and_then(VecDeque::pop_front) {
-                Some(addition) => _ = removals.insert(addition, index),
-                None => removed_early.entry(step.row).or_default().push_back(index),
+            if let Some(addition) = added.get_mut(&step.row).and_then(VecDeque::pop_front) {
+                removals.insert(addition, index);
+            } else {
+                removed_early.entry(step.row).or_default().push_back(index);
             }
         }
     }

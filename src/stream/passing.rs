@@ -8,6 +8,7 @@
 //! row since the visit. So that row was there during the visit, and the visit is left out.
 
 use super::pending::Pending;
+use super::raw::probe;
 use crate::capture::raw::row_id::RowId;
 use crate::catalog::streams;
 use crate::error::Result;
@@ -72,7 +73,7 @@ impl<'a> Passing<'a> {
         pending.replay(|_, row| {
             let id = pending.key.id_of(row);
             let Some(visits) = self.visits.remove(&id) else { return Ok(()) };
-            let rows_now = spi::as_role(owner, || source.count_with_key(key, pending.columns, row))?;
+            let rows_now = spi::as_role(owner, || probe::count_with_key(source, key, pending.columns, row))?;
             for (version, gained_before) in visits.versions {
                 let gained_since = visits.gained - gained_before;
                 if rows_now > gained_since {

@@ -13,9 +13,9 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 
 #[derive(Clone)]
-pub struct Pin {
-    pub offset: Frontier,
-    pub snapshot: HeldSnapshot,
+struct Pin {
+    offset: Frontier,
+    snapshot: HeldSnapshot,
 }
 
 thread_local! {
@@ -27,7 +27,12 @@ pub fn init() {
     transaction::listen(|event| {
         let take = || PINS.try_with(RefCell::take).unwrap_or_default();
         match event {
-            TransactionEvent::Committing => take().into_values().for_each(|pin| pin.snapshot.release()),
+            TransactionEvent::Committing => {
+                for pin in take().into_values() {
+                    pin.snapshot.release();
+                }
+            }
+            // An abort has released the snapshots.
             TransactionEvent::Ended => drop(take()),
             TransactionEvent::LevelCommitted { .. } | TransactionEvent::LevelAborted { .. } => {}
         }
@@ -42,7 +47,8 @@ pub fn is_fixed(stream: &Stream) -> bool {
     find(stream).is_some()
 }
 
-/// A stream that is newer than the active snapshot has passed all that it sees.
+/// The offset as the active snapshot sees it. A stream that is newer than the snapshot has passed all that the
+/// snapshot sees, so its latest offset will do.
 fn visible_offset(stream: &Stream) -> Result<Frontier> {
     match stream.visible_offset()? {
         Some(offset) => Ok(offset),

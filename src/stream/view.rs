@@ -11,7 +11,7 @@ use crate::rows::result_set::ResultSet;
 use crate::rows::values::Values;
 use crate::sql::{QualifiedName, Sql, sql};
 
-/// In the order in which [`show`] fills them.
+/// The names and types of the stream's own columns, in the order in which [`show`] fills them.
 pub fn metadata() -> [(&'static str, Sql); 7] {
     [
         ("metadata$action", sql!("pg_catalog.text")),
@@ -32,13 +32,16 @@ pub fn show(output: &ResultSet, row: &Values, operation: Operation, id: RowId, o
         Operation::UpdateBefore => ("DELETE", "UPDATE_BEFORE"),
     };
     let is_update = action != change_type;
-    let [action, change_type, id] = [action.into(), change_type.into(), id.to_string()];
+    let action = action.to_string();
+    let change_type = change_type.to_string();
+    let id = id.to_string();
     output.push(row, &[&action, &is_update, &change_type, &id, &origin.committed_at, &origin.version, &origin.sequence])
 }
 
 /// The names of a new view's columns.
 pub fn names(columns: &[Column]) -> Vec<String> {
-    columns.iter().map(|it| it.name.as_str()).chain(metadata().map(|(name, _)| name)).map(String::from).collect()
+    let own = columns.iter().map(|column| column.name.clone());
+    own.chain(metadata().map(|(name, _)| name.to_string())).collect()
 }
 
 /// The view's columns other than the metadata, under the names that they have in the log.
@@ -56,11 +59,12 @@ pub fn is_metadata(column: &str) -> bool {
     metadata().iter().any(|(name, _)| *name == column)
 }
 
-/// What follows `CREATE` or `CREATE OR REPLACE`.
+/// The text that follows `CREATE` or `CREATE OR REPLACE` for a new stream's view.
 pub fn definition(name: &QualifiedName, id: i32, columns: &[Column]) -> Sql {
     selecting(name, id, columns, sql!("*"))
 }
 
+/// Runs `replace`, and sets the view's options again.
 /// `CREATE OR REPLACE VIEW` resets a view's options, and the owner may rely on `security_invoker`.
 pub fn keeping_options(view: Relation, replace: impl FnOnce() -> Result<()>) -> Result<()> {
     let options = streams::view_options(view)?;

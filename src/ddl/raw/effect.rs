@@ -1,9 +1,10 @@
 //! What a command has done. For `ddl_command_end`.
 
-use super::{Command, created, relation};
+use super::command::Command;
+use super::lookup;
 use crate::pg::ffi::{compat, list, text};
 use crate::pg::relation::Relation;
-use pgrx::pg_sys::{self, AlterTableType as Alter, NodeTag, ObjectType};
+use pgrx::pg_sys::{self, AlterTableType as Alter, NodeTag, ObjectType, RangeVar};
 
 pub enum Effect {
     /// Unless the column is only cast, it may now hold any values.
@@ -11,8 +12,8 @@ pub enum Effect {
         column: String,
         is_cast: bool,
     },
-    /// Rows came or went without a trigger firing, in the way that the phrase says.
-    Rows(&'static str),
+    /// Rows may come or go without a trigger firing. The phrase says why.
+    UnseenChanges(&'static str),
     Created,
     PartitionAttached(Relation),
     PartitionDetached(Relation),
@@ -23,66 +24,66 @@ pub enum Effect {
 }
 
 impl Command<'_> {
-    /// The relation that it altered or created, and how.
+    /// The relation that the command has altered or created, and how.
     pub fn changes(&self) -> Option<(Relation, Vec<Effect>)> {
-        let tree = self.0.parsetree;
-        // SAFETY: each node is cast by its tag. That of a foreign table starts with that of a table.
+        // SAFETY: the node is cast by its tag, and each name and alteration is a part of the parse tree.
         unsafe {
-            let new = |name| Some((created(name)?, vec![Effect::Created]));
-            let table = match (*tree).type_ {
-                NodeTag::T_CreateStmt | NodeTag::T_CreateForeignTableStmt => {
-                    return new((*tree.cast::<pg_sys::CreateStmt>()).relation);
-                }
-                NodeTag::T_CreateTableAsStmt => return new((*(*tree.cast::<pg_sys::CreateTableAsStmt>()).into).rel),
-                NodeTag::T_ViewStmt => return new((*tree.cast::<pg_sys::ViewStmt>()).view),
-                NodeTag::T_AlterTableStmt => {
-                    let changes = self.alterations().into_iter().filter_map(|it| change(it)).collect();
-                    return Some((relation((*tree.cast::<pg_sys::AlterTableStmt>()).relation)?, changes));
-                }
-                NodeTag::T_RenameStmt => {
-                    let rename = &*tree.cast::<pg_sys::RenameStmt>();
-                    (rename.renameType == ObjectType::OBJECT_TRIGGER).then_some(rename.relation)?
-                }
-                _ => {
-                    self.statement::<pg_sys::CreateTrigStmt>(NodeTag::T_CreateTrigStmt)
-                        .filter(|it| it.replace)?
-                        .relation
-                }
-            };
-            Some((relation(table)?, vec![Effect::Triggers]))
+            if let Some(name) = self.created_name() {
+                return Some((lookup::created(name)?, vec![Effect::Created]));
+            }
+            if let Some(alter) = self.statement::<pg_sys::AlterTableStmt>(NodeTag::T_AlterTableStmt) {
+                let effects = self.alterations().into_iter().filter_map(|alteration| effect_of(alteration)).collect();
+                return Some((lookup::existing(alter.relation)?, effects));
+            }
+            Some((lookup::existing(self.table_of_changed_trigger()?)?, vec![Effect::Triggers]))
         }
     }
 
-    pub fn alters_domain(&self) -> bool {
-        // SAFETY: a command has a parse tree.
-        unsafe { (*self.0.parsetree).type_ == NodeTag::T_AlterDomainStmt }
+    /// The name of the table or the view that the command creates.
+    fn created_name(&self) -> Option<*mut RangeVar> {
+        let tree = self.0.parsetree;
+        // SAFETY: each node is cast by its tag. The node for a foreign table starts with the one for a table.
+        unsafe {
+            match self.tag() {
+                NodeTag::T_CreateStmt | NodeTag::T_CreateForeignTableStmt => {
+                    Some((*tree.cast::<pg_sys::CreateStmt>()).relation)
+                }
+                NodeTag::T_CreateTableAsStmt => Some((*(*tree.cast::<pg_sys::CreateTableAsStmt>()).into).rel),
+                NodeTag::T_ViewStmt => Some((*tree.cast::<pg_sys::ViewStmt>()).view),
+                _ => None,
+            }
+        }
     }
 
-    /// Whether it gives a name to something that is no relation.
-    pub fn names_object(&self) -> bool {
-        use NodeTag::*;
-        // SAFETY: a command has a parse tree.
-        let tag = unsafe { (*self.0.parsetree).type_ };
-        let is_type = matches!(tag, T_CreateEnumStmt | T_CreateDomainStmt | T_CreateRangeStmt | T_AlterEnumStmt);
-        is_type || matches!(tag, T_CreateFunctionStmt | T_DefineStmt | T_CompositeTypeStmt | T_CreateSchemaStmt)
+    /// The name of the table on which the command renames or replaces a trigger.
+    fn table_of_changed_trigger(&self) -> Option<*mut RangeVar> {
+        // SAFETY: each node is cast by its tag.
+        unsafe {
+            if let Some(rename) = self.statement::<pg_sys::RenameStmt>(NodeTag::T_RenameStmt) {
+                return (rename.renameType == ObjectType::OBJECT_TRIGGER).then_some(rename.relation);
+            }
+            let trigger = self.statement::<pg_sys::CreateTrigStmt>(NodeTag::T_CreateTrigStmt)?;
+            trigger.replace.then_some(trigger.relation)
+        }
     }
 }
 
-unsafe fn change(command: &pg_sys::AlterTableCmd) -> Option<Effect> {
-    // SAFETY: callers pass a command from the parse tree, whose parts are cast by their tags.
+/// # Safety
+/// The alteration is a part of a parse tree.
+unsafe fn effect_of(alteration: &pg_sys::AlterTableCmd) -> Option<Effect> {
+    // SAFETY: the alteration's name is null or a C string, and its definition is cast by its tag.
     unsafe {
-        let partition = || list::cast::<pg_sys::PartitionCmd>(command.def, NodeTag::T_PartitionCmd);
-        Some(match command.subtype {
+        let partition =
+            || lookup::existing(list::cast::<pg_sys::PartitionCmd>(alteration.def, NodeTag::T_PartitionCmd)?.name);
+        Some(match alteration.subtype {
             kind if compat::rewrites_column(kind) => {
-                let column = text::owned(command.name)?;
-                let definition = list::cast(command.def, NodeTag::T_ColumnDef);
-                Effect::Retyped { is_cast: definition.is_some_and(|it| is_cast(it, &column)), column }
+                let column = text::owned(alteration.name)?;
+                let definition = list::cast(alteration.def, NodeTag::T_ColumnDef);
+                Effect::Retyped { is_cast: definition.is_some_and(|definition| is_cast(definition, &column)), column }
             }
-            Alter::AT_SetUnLogged => Effect::Rows("was unlogged"),
-            Alter::AT_AttachPartition => Effect::PartitionAttached(relation(partition()?.name)?),
-            Alter::AT_DetachPartition | Alter::AT_DetachPartitionFinalize => {
-                Effect::PartitionDetached(relation(partition()?.name)?)
-            }
+            Alter::AT_SetUnLogged => Effect::UnseenChanges("was unlogged"),
+            Alter::AT_AttachPartition => Effect::PartitionAttached(partition()?),
+            Alter::AT_DetachPartition | Alter::AT_DetachPartitionFinalize => Effect::PartitionDetached(partition()?),
             Alter::AT_EnableRowSecurity | Alter::AT_DisableRowSecurity => Effect::RowSecurity,
             Alter::AT_EnableTrig
             | Alter::AT_EnableReplicaTrig
@@ -96,16 +97,22 @@ unsafe fn change(command: &pg_sys::AlterTableCmd) -> Option<Effect> {
     }
 }
 
-/// Whether there is no `USING`, or one that only casts the column to its new type.
+/// Whether a change of type has no `USING`, or one that only casts the column to its new type.
+///
+/// # Safety
+/// The definition is a part of a parse tree.
 pub unsafe fn is_cast(definition: &pg_sys::ColumnDef, column: &str) -> bool {
-    // SAFETY: callers pass a part of the parse tree, whose nodes are cast by their tags.
+    let using = definition.raw_default;
+    if using.is_null() {
+        return true;
+    }
+    // SAFETY: each node is cast by its tag.
     unsafe {
-        let cast = list::cast::<pg_sys::TypeCast>(definition.raw_default, NodeTag::T_TypeCast);
-        let value = cast
-            .filter(|it| pg_sys::equal(it.typeName.cast(), definition.typeName.cast()))
-            .map_or(definition.raw_default, |it| it.arg);
-        value.is_null()
-            || list::cast::<pg_sys::ColumnRef>(value, NodeTag::T_ColumnRef)
-                .is_some_and(|it| list::strings(it.fields) == [column])
+        let value = match list::cast::<pg_sys::TypeCast>(using, NodeTag::T_TypeCast) {
+            Some(cast) if pg_sys::equal(cast.typeName.cast(), definition.typeName.cast()) => cast.arg,
+            _ => using,
+        };
+        let reference = list::cast::<pg_sys::ColumnRef>(value, NodeTag::T_ColumnRef);
+        reference.is_some_and(|reference| list::strings(reference.fields) == [column])
     }
 }

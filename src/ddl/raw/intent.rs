@@ -1,11 +1,12 @@
 //! What a command is about to do. For `ddl_command_start`.
 
-use super::{Command, created, relation};
+use super::command::Command;
+use super::lookup;
 use crate::catalog::system_catalogs::DropTargets;
 use crate::pg::backend::identity::Role;
-use crate::pg::ffi::{compat, list, text};
+use crate::pg::ffi::{list, text};
 use crate::pg::relation::Relation;
-use pgrx::pg_sys::{self, AlterTableType as Alter, Node, NodeTag, ObjectType, RangeVar};
+use pgrx::pg_sys::{self, Node, NodeTag, ObjectType, RangeVar};
 
 /// What a command does to something that exists before it runs.
 #[derive(Clone)]
@@ -24,7 +25,7 @@ pub enum Intent {
     /// Gives another name or schema to what is no relation, such as a function. The name is empty for all
     /// the members of an extension.
     Rename(String),
-    /// Changes how the values of a type read. It comes with the old name of a label or a field.
+    /// Changes how the values of a type read. `renamed` is the old name of a label or a field.
     ChangeType {
         of: u32,
         renamed: Option<String>,
@@ -34,42 +35,33 @@ pub enum Intent {
 
 impl Command<'_> {
     pub fn intent(&self) -> Option<Intent> {
-        let changes_type = |of: pg_sys::Oid, renamed| Some(Intent::ChangeType { of: of.to_u32(), renamed });
-        // SAFETY: each node is cast by its tag.
+        // SAFETY: each node is cast by its tag, and is a part of the parse tree.
         unsafe {
-            let changes_fields = |of: Relation, renamed| {
-                of.is_users().then(|| changes_type(pg_sys::get_rel_type_id(of.oid()), renamed))?
-            };
             if let Some(alter) = self.statement::<pg_sys::AlterTableStmt>(NodeTag::T_AlterTableStmt) {
-                let reshapes =
-                    |kind| matches!(kind, Alter::AT_AddColumn | Alter::AT_DropColumn) || compat::rewrites_column(kind);
-                self.alterations().iter().find(|it| reshapes(it.subtype))?;
-                let table = relation(alter.relation)?;
+                let changes_columns = self.adds_or_drops_columns() || self.retypes_columns();
+                if !changes_columns {
+                    return None;
+                }
+                let relation = lookup::existing(alter.relation)?;
                 match alter.objtype {
-                    ObjectType::OBJECT_TYPE => changes_fields(table, None),
-                    _ => Some(Intent::Reshape(table)),
+                    ObjectType::OBJECT_TYPE => change_of_fields(relation, None),
+                    _ => Some(Intent::Reshape(relation)),
                 }
             } else if let Some(rename) = self.statement::<pg_sys::RenameStmt>(NodeTag::T_RenameStmt) {
-                let (from, to) = (text::owned(rename.subname), text::owned(rename.newname)?);
-                match rename.renameType {
-                    ObjectType::OBJECT_COLUMN => {
-                        Some(Intent::RenameColumn { table: relation(rename.relation)?, from: from?, to })
-                    }
-                    ObjectType::OBJECT_ATTRIBUTE => changes_fields(relation(rename.relation)?, from),
-                    ObjectType::OBJECT_SCHEMA => from.map(Intent::RenameSchema),
-                    _ if from.is_some() => None,
-                    _ => moved(rename.relation, rename.object),
+                intent_of_rename(rename)
+            } else if let Some(alter) =
+                self.statement::<pg_sys::AlterObjectSchemaStmt>(NodeTag::T_AlterObjectSchemaStmt)
+            {
+                match alter.objectType {
+                    ObjectType::OBJECT_EXTENSION => Some(Intent::Rename(String::new())),
+                    _ => intent_of_move(alter.relation, alter.object),
                 }
-            } else if let Some(it) = self.statement::<pg_sys::AlterObjectSchemaStmt>(NodeTag::T_AlterObjectSchemaStmt) {
-                if it.objectType == ObjectType::OBJECT_EXTENSION {
-                    return Some(Intent::Rename(String::new()));
-                }
-                moved(it.relation, it.object)
             } else if let Some(alter) = self.statement::<pg_sys::AlterEnumStmt>(NodeTag::T_AlterEnumStmt) {
-                let (label, name) = (text::owned(alter.oldVal)?, pg_sys::makeTypeNameFromNameList(alter.typeName));
-                changes_type(pg_sys::LookupTypeNameOid(std::ptr::null_mut(), name, true), Some(label))
+                let label = text::owned(alter.oldVal)?;
+                let of = find_type(pg_sys::makeTypeNameFromNameList(alter.typeName));
+                Some(Intent::ChangeType { of, renamed: Some(label) })
             } else if let Some(view) = self.statement::<pg_sys::ViewStmt>(NodeTag::T_ViewStmt) {
-                view.replace.then(|| created(view.view))?.map(Intent::ReplaceView)
+                if view.replace { lookup::created(view.view).map(Intent::ReplaceView) } else { None }
             } else {
                 self.drop_targets().map(Intent::Drop)
             }
@@ -91,19 +83,19 @@ impl Command<'_> {
         // SAFETY: each node is cast by its tag, and the kind of object tells what the list holds.
         unsafe {
             if let Some(drop) = self.statement::<pg_sys::DropOwnedStmt>(NodeTag::T_DropOwnedStmt) {
-                let roles = list::pointers(drop.roles).into_iter().map(|it| Role(pg_sys::get_rolespec_oid(it, true)));
+                let roles =
+                    list::pointers(drop.roles).into_iter().map(|role| Role(pg_sys::get_rolespec_oid(role, true)));
                 return Some(DropTargets::OwnedBy(roles.collect()));
             }
             let drop = self.statement::<pg_sys::DropStmt>(NodeTag::T_DropStmt)?;
             match drop.removeType {
                 ObjectType::OBJECT_TABLE | ObjectType::OBJECT_VIEW => {
-                    let names = list::pointers(drop.objects).into_iter().map(|it| pg_sys::makeRangeVarFromNameList(it));
-                    Some(DropTargets::Tables(names.filter_map(|name| relation(name)).collect()))
+                    let names =
+                        list::pointers(drop.objects).into_iter().map(|parts| pg_sys::makeRangeVarFromNameList(parts));
+                    Some(DropTargets::Tables(names.filter_map(|name| lookup::existing(name)).collect()))
                 }
                 ObjectType::OBJECT_TYPE | ObjectType::OBJECT_DOMAIN => {
-                    let find = |name: *mut pg_sys::TypeName| {
-                        pg_sys::LookupTypeNameOid(std::ptr::null_mut(), name, true).to_u32()
-                    };
+                    let find = |name| find_type(name);
                     Some(DropTargets::Types(list::pointers(drop.objects).into_iter().map(find).collect()))
                 }
                 ObjectType::OBJECT_COLLATION => {
@@ -139,14 +131,65 @@ impl Command<'_> {
     }
 }
 
-unsafe fn moved(name: *const RangeVar, object: *mut Node) -> Option<Intent> {
-    // SAFETY: callers pass parts of the parse tree, one of which is null.
-    unsafe { relation(name).map(Intent::Move).or_else(|| bare_name(object).map(Intent::Rename)) }
+/// The OID of a type, or 0 if there is none of that name.
+///
+/// # Safety
+/// The name is a valid node.
+unsafe fn find_type(name: *mut pg_sys::TypeName) -> u32 {
+    // SAFETY: the caller promises the name.
+    unsafe { pg_sys::LookupTypeNameOid(std::ptr::null_mut(), name, true) }.to_u32()
+}
+
+/// For a command on the fields of a composite type.
+fn change_of_fields(composite: Relation, renamed: Option<String>) -> Option<Intent> {
+    if !composite.is_users() {
+        return None;
+    }
+    // SAFETY: any relation may be asked about.
+    let of = unsafe { pg_sys::get_rel_type_id(composite.oid()) }.to_u32();
+    Some(Intent::ChangeType { of, renamed })
+}
+
+/// # Safety
+/// The statement is a parse tree.
+unsafe fn intent_of_rename(rename: &pg_sys::RenameStmt) -> Option<Intent> {
+    // SAFETY: its names are null or C strings, and its nodes are null or valid.
+    unsafe {
+        let from = text::owned(rename.subname);
+        let to = text::owned(rename.newname)?;
+        match rename.renameType {
+            ObjectType::OBJECT_COLUMN => {
+                Some(Intent::RenameColumn { table: lookup::existing(rename.relation)?, from: from?, to })
+            }
+            ObjectType::OBJECT_ATTRIBUTE => change_of_fields(lookup::existing(rename.relation)?, from),
+            ObjectType::OBJECT_SCHEMA => from.map(Intent::RenameSchema),
+            // A trigger, a constraint or the like, which no query names.
+            _ if from.is_some() => None,
+            _ => intent_of_move(rename.relation, rename.object),
+        }
+    }
+}
+
+/// For a command that gives a relation or another object a new name or schema.
+///
+/// # Safety
+/// Each argument is null, or a part of a parse tree.
+unsafe fn intent_of_move(relation: *const RangeVar, object: *mut Node) -> Option<Intent> {
+    // SAFETY: the caller promises both.
+    unsafe {
+        match lookup::existing(relation) {
+            Some(relation) => Some(Intent::Move(relation)),
+            None => bare_name(object).map(Intent::Rename),
+        }
+    }
 }
 
 /// The name of an object that is no relation, without its schema.
+///
+/// # Safety
+/// The object is null, or a part of a parse tree.
 unsafe fn bare_name(object: *mut Node) -> Option<String> {
-    // SAFETY: callers pass null or a node, which is cast by its tag.
+    // SAFETY: the node is cast by its tag.
     unsafe {
         let names = match object.as_ref()?.type_ {
             NodeTag::T_ObjectWithArgs => (*object.cast::<pg_sys::ObjectWithArgs>()).objname,

@@ -1,7 +1,9 @@
-//! Tells of each marked statement that is about to run, and on request of how far each write has come.
+//! The executor's hooks. They tell a listener of each marked statement that is about to run, and on request of how
+//! far each write has come.
 //!
-//! For any other, a hook looks at a flag and at one list, which is mostly empty, and passes on. It does so without pgrx's
-//! guards, which would cost a `setjmp` and take each error through Rust; its frames have nothing to drop.
+//! Every statement of the backend passes through them. For one that is neither marked nor watched, a hook looks at a
+//! flag and at one list, which is mostly empty, and calls the next hook. It does so without pgrx's guards, which would
+//! cost a `setjmp` and take each error through Rust. That is sound because the hooks' frames have nothing to drop.
 
 use super::marker;
 use crate::pg::ffi::list;
@@ -17,14 +19,15 @@ use std::sync::atomic::{AtomicBool, Ordering};
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub enum ExecutionStage {
-    /// At times told twice for one statement.
+    /// A statement whose plan reads a stream is about to run. This may be told twice for one statement.
     MarkedStarts,
     WriteStarts,
-    /// It has computed its rows, and its `AFTER` triggers have yet to fire.
+    /// The write has computed its rows, and its `AFTER` triggers have yet to fire.
     RowsWritten,
     WriteEnds,
 }
 
+/// The listener, and the hooks that were installed before these.
 struct Hooks {
     listener: fn(ExecutionStage, &Execution),
     start: pg_sys::ExecutorStart_hook_type,
@@ -88,7 +91,9 @@ unsafe extern "C-unwind" fn on_run(
 ) {
     // SAFETY: PostgreSQL passes a query that has been started.
     unsafe {
-        let (new_table, flags) = (new_table(query), (*(*query).estate).es_top_eflags);
+        let new_table = new_table(query);
+        let flags = (*(*query).estate).es_top_eflags;
+        // Asked twice, because a read while the query runs may be what turns the watching on.
         let fills_watched_table = || !new_table.is_null() && WATCHES_WRITES.load(Ordering::Relaxed);
         if fills_watched_table() {
             tell(ExecutionStage::WriteStarts, query, new_table, flags);
@@ -133,12 +138,17 @@ unsafe extern "C-unwind" fn on_end(query: *mut QueryDesc) {
     }
 }
 
+/// # Safety
+/// The query has a plan.
 unsafe fn is_marked(query: *mut QueryDesc) -> bool {
     // SAFETY: callers pass a query that has a plan.
     unsafe { marker::marks(&*(*query).plannedstmt).next().is_some() }
 }
 
 /// Citus's plan for a `SELECT` with a write in its `WITH` shows that by the target's lock alone.
+///
+/// # Safety
+/// The query has a plan.
 unsafe fn is_watched_write(query: *mut QueryDesc) -> bool {
     if !WATCHES_WRITES.load(Ordering::Relaxed) {
         return false;
@@ -169,6 +179,10 @@ unsafe fn new_table(query: *mut QueryDesc) -> *const pg_sys::IntoClause {
     }
 }
 
+/// Calls the listener under pgrx's guard.
+///
+/// # Safety
+/// The query is running, and `new_table` is null or a part of its statement.
 #[pg_guard]
 unsafe extern "C-unwind" fn tell(
     stage: ExecutionStage,
@@ -177,7 +191,7 @@ unsafe extern "C-unwind" fn tell(
     flags: c_int,
 ) {
     let reads_nothing = flags as u32 & (pg_sys::EXEC_FLAG_EXPLAIN_ONLY | pg_sys::EXEC_FLAG_WITH_NO_DATA) != 0;
-    if let Some(hooks) = HOOKS.get().filter(|_| !reads_nothing) {
+    if !reads_nothing && let Some(hooks) = HOOKS.get() {
         (hooks.listener)(stage, &Execution { query, new_table });
     }
 }
@@ -189,6 +203,7 @@ struct IntoReceiver {
     into: *mut pg_sys::IntoClause,
 }
 
+/// A running statement. The listener only borrows it, so it cannot outlive the hook's call.
 pub struct Execution {
     query: *mut QueryDesc,
     new_table: *const pg_sys::IntoClause,
@@ -200,12 +215,13 @@ impl Execution {
         unsafe { &*(*self.query).plannedstmt }
     }
 
+    /// The ids of the streams that the plan reads.
     pub fn marks(&self) -> BTreeSet<i32> {
         // SAFETY: the plan is valid.
         unsafe { marker::marks(self.plan()) }.collect()
     }
 
-    /// No other running statement has the same.
+    /// No other running statement has the same id.
     pub fn id(&self) -> usize {
         self.query.addr()
     }
@@ -222,18 +238,21 @@ impl Execution {
     }
 
     pub fn writes_temporary_table(&self) -> bool {
-        // SAFETY: the result relations are indexes, from 1, into the range table.
+        // SAFETY: the result relations are indexes, from 1, into the range table. A new table's clause has its name.
         unsafe {
             let entries = list::items::<pg_sys::RangeTblEntry>(self.plan().rtable);
-            let targets = list::cells(self.plan().resultRelations).iter().map(|it| entries[it.int_value as usize - 1]);
-            let is_temporary =
-                |into: &pg_sys::IntoClause| pg_sys::isAnyTempNamespace(pg_sys::RangeVarGetCreationNamespace(into.rel));
-            targets.filter_map(|it| Relation::from_oid(it.relid)).any(|it| it.persistence() == Persistence::Temporary)
-                || self.new_table().is_some_and(is_temporary)
+            for result in list::cells(self.plan().resultRelations) {
+                let target = Relation::from_oid(entries[result.int_value as usize - 1].relid);
+                if target.is_some_and(|table| table.persistence() == Persistence::Temporary) {
+                    return true;
+                }
+            }
+            let Some(into) = self.new_table() else { return false };
+            pg_sys::isAnyTempNamespace(pg_sys::RangeVarGetCreationNamespace(into.rel))
         }
     }
 
-    /// Whether the client sent it outside a transaction block, so that no statement can follow before the commit.
+    /// Whether the client sent the statement outside a transaction block, so that none can follow before the commit.
     pub fn is_whole_transaction(&self) -> bool {
         // SAFETY: the active portal is null or valid, and holds a list of plans.
         unsafe {
@@ -242,11 +261,13 @@ impl Execution {
                 None => std::ptr::eq(sent, self.plan()),
             };
             !pg_sys::IsTransactionBlock()
-                && pg_sys::ActivePortal.as_ref().is_some_and(|it| list::items(it.stmts).into_iter().any(is_this))
+                && pg_sys::ActivePortal
+                    .as_ref()
+                    .is_some_and(|portal| list::items(portal.stmts).into_iter().any(is_this))
         }
     }
 
-    /// Lets it see what a statement that began now would, unless it has been started.
+    /// Lets the statement see what one that began now would, unless its executor has been started.
     pub fn renew_snapshot(&self) {
         // SAFETY: the query holds one registration of its snapshot, and whoever pushed that pops the new one.
         unsafe {

@@ -3,4 +3,4 @@
 pub mod executor;
 pub mod marker;
 pub mod notes;
-mod probe;
+pub mod probe;

@@ -1,7 +1,7 @@
 //! Small files through which sessions tell each other what no transaction can: a read-only or an aborted one
 //! writes no row, and without preloading there is no shared memory.
 //!
-//! They are in the database's folder, so they go with it. Backups and checksums skip them by their prefix.
+//! The files are in the database's folder, so they go with it. Backups and checksums skip them by their prefix.
 
 use crate::pg::ffi::text;
 use pgrx::pg_sys;

@@ -1,0 +1,23 @@
+//! Finishes a transaction's DDL when it commits, and keeps the journal in step with its savepoints.
+
+use super::{columns, journal};
+use crate::catalog;
+use crate::pg::ffi::error::or_raise;
+use crate::pg::relation::dropped;
+use crate::pg::transaction::snapshot::{self, SnapshotKind};
+use crate::pg::transaction::{self, TransactionEvent};
+
+/// Must be called after `capture::init`. The listener here then hears of a commit first, and can still log changes.
+pub fn init() {
+    dropped::listen(|relation| journal::edit(|journal| journal.dropped.push(relation)));
+    transaction::listen(|event| match event {
+        TransactionEvent::Committing if has_changed_columns() && catalog::is_installed() => {
+            or_raise(snapshot::with(SnapshotKind::Latest, columns::before_commit))
+        }
+        _ => journal::on(event),
+    });
+}
+
+fn has_changed_columns() -> bool {
+    journal::read(|journal| !journal.columns.is_empty())
+}
