@@ -153,7 +153,7 @@ mod tests {
     }
 
     #[pg_test]
-    fn emptying_a_context_spares_the_pointers_into_its_parent_and_later_ones() {
+    fn emptying_a_context_spares_outer_and_later_pointers() {
         let mut scratch = Scratch::new();
         let outer = ContextPtr::new(list::zeroed::<u8>());
         let first = scratch.run(|| ContextPtr::new(list::zeroed::<u8>()));
