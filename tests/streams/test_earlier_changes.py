@@ -15,7 +15,7 @@ BREAKS = {
     "dropped_and_added": "ALTER TABLE items DROP qty; ALTER TABLE items ADD qty date",
     "added_again_later": "BEGIN; ALTER TABLE items DROP qty; COMMIT; ALTER TABLE items ADD qty date",
     "key_dropped": "ALTER TABLE items DROP id CASCADE; ALTER TABLE items ADD other int",
-    "names_traded": """ALTER TABLE items ADD other int; COMMIT; ALTER TABLE items DROP other;
+    "name_reused": """BEGIN; ALTER TABLE items ADD other int; COMMIT; ALTER TABLE items DROP other;
         ALTER TABLE items RENAME qty TO other""",
     "triggers_disabled": "ALTER TABLE items DISABLE TRIGGER ALL; ALTER TABLE items ENABLE TRIGGER ALL",
     "unlogged": "ALTER TABLE items SET UNLOGGED; ALTER TABLE items SET LOGGED",

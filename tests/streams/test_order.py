@@ -163,7 +163,7 @@ def test_an_append_only_stream_refuses_a_partition_that_has_partitions(db):
     assert db.value("SELECT stale FROM freshet.streams")
     with refused("0A000", ["jobs", "another mode"]):
         shown(db)
-    create(db, source="jobs", or_replace=True)
+    create(db, source="jobs", key=["id"], or_replace=True)
     assert shown(db) == [(1, 1, "UPDATE_BEFORE"), (1, 30, "UPDATE_AFTER")]
 
 
