@@ -8,7 +8,8 @@ pub type Tid = u64;
 /// Stands for a row that is not stored. No row is at this position.
 pub const NO_TID: Tid = 0;
 
-/// The name of the column in which a set of rows has the `tid` of each.
+/// The name of the column in which a set of rows has the `tid` of each. A query that gives the old rows of an edit
+/// must use this name, or the write does not find them.
 pub const TID_COLUMN: &str = "place";
 
 /// # Safety
