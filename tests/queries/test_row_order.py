@@ -99,6 +99,8 @@ QUERIES = {
 
 @pytest.mark.parametrize("queries", QUERIES.values(), ids=QUERIES)
 def test_the_table_has_the_rows_that_postgresql_gives(db, queries):
+    # From 16 on, the planner may sort the input of all aggregates for the sake of one. No user can rely on that.
+    db.execute("SELECT set_config(name, 'off', false) FROM pg_settings WHERE name = 'enable_presorted_aggregate'")
     db.execute(TABLES)
     names = [db.create(f"result_{number}", query) for number, query in enumerate(queries)]
     for name in names:

@@ -115,7 +115,7 @@ def test_a_table_that_is_repacked_keeps_what_was_written_meanwhile(db, connect, 
 
 @pytest.mark.parametrize("is_repeated", [False, True])
 def test_a_cancelled_reindex_of_a_log_loses_no_change(server, db, connect, log, is_repeated):
-    server.expect_in_log("cannot reindex invalid index")
+    server.expect_in_log("reindex (of )?invalid index")
     reindex = f"REINDEX TABLE CONCURRENTLY {log}"
     cancel_before_validation(
         db, connect, reindex, lambda early: add_orders(early, 4, 1000), lambda late: add_orders(late, 1001, 2000)
@@ -127,7 +127,7 @@ def test_a_cancelled_reindex_of_a_log_loses_no_change(server, db, connect, log, 
 
 
 def test_a_cancelled_reindex_of_the_catalog_hides_no_definition(server, db, connect, followed):
-    server.expect_in_log("cannot reindex invalid index")
+    server.expect_in_log("reindex (of )?invalid index")
     reindex = "REINDEX TABLE CONCURRENTLY freshet.definitions"
     db.execute("CREATE TABLE early (n int); CREATE TABLE late (n int)")
     cancel_before_validation(

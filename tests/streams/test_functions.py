@@ -7,7 +7,8 @@ from harness.streams import ADVANCE, CONSUME, add, create, ids
 from harness.waiting import in_background
 
 FUNCTIONS = """
-    CREATE FUNCTION waiting() RETURNS SETOF int LANGUAGE plpgsql AS 'BEGIN RETURN QUERY SELECT id FROM changes; END';
+    CREATE FUNCTION waiting() RETURNS SETOF int LANGUAGE plpgsql
+        AS 'BEGIN RETURN QUERY SELECT id FROM public.changes; END';
     CREATE FUNCTION steady() RETURNS SETOF int STABLE LANGUAGE plpgsql AS 'BEGIN RETURN QUERY SELECT waiting(); END';
     CREATE FUNCTION plain() RETURNS SETOF int LANGUAGE sql AS 'SELECT id FROM changes';
     CREATE FUNCTION looping() RETURNS SETOF int LANGUAGE plpgsql AS $$
