@@ -52,3 +52,9 @@ def test_each_link_has_a_target(page):
 def test_the_readme_lists_every_page():
     readme = (ROOT / "README.md").read_text()
     assert [page for page in PAGES if page != "README.md" and f"]({page})" not in readme] == []
+
+
+@pytest.mark.parametrize("page", PAGES + OTHER_PAGES)
+def test_each_path_in_this_repository_that_a_page_names_exists(page):
+    paths = re.findall(r"`((?:src|scripts|sql|docs)/[\w./-]*)`", (ROOT / page).read_text())
+    assert [path for path in paths if "OLD" not in path and not (ROOT / path).exists()] == []
