@@ -10,7 +10,7 @@ use crate::pg::ffi::error::or_raise;
 use crate::pg::ffi::text;
 use crate::pg::relation::Relation;
 use crate::pipeline;
-use crate::scd::{self, Dimension, History};
+use crate::scd::{self, NewDimension, NewHistory};
 use pgrx::pg_sys::Oid;
 use pgrx::prelude::*;
 use pgrx::{AnyElement, Array};
@@ -36,7 +36,7 @@ fn create_history(
     if_not_exists: Option<bool>,
 ) -> Oid {
     defining_call(|| {
-        let table = pipeline::create_history(History {
+        let table = pipeline::create_history(NewHistory {
             name: new_relation_name(name)?,
             source: required_relation(source, "source")?,
             key: names(&key, "a name in key")?,
@@ -70,7 +70,7 @@ fn create_dimension(
     if_not_exists: Option<bool>,
 ) -> Oid {
     defining_call(|| {
-        let table = pipeline::create_dimension(Dimension {
+        let table = pipeline::create_dimension(NewDimension {
             name: new_relation_name(name)?,
             changelog: required_text(changelog, "changelog")?,
             key: names(&key, "a name in key")?.ok_or(Error::NullArgument("key"))?,

@@ -195,7 +195,7 @@ impl Task {
     }
 
     /// Records a scheduled attempt. A run counts as failed when it has no retry left.
-    pub fn end_turn(&self, pending: PendingAttempt, started_at: Timestamp, error: Option<String>) -> Result<()> {
+    pub fn end_attempt(&self, pending: PendingAttempt, started_at: Timestamp, error: Option<String>) -> Result<()> {
         self.record(started_at, pending.attempt, &error)?;
         let was_last_attempt = pending.attempt > self.body.retries;
         let failures = if error.is_some() { self.failures.saturating_add(was_last_attempt.into()) } else { 0 };

@@ -16,7 +16,7 @@ use crate::pg::relation::Relation;
 use crate::pg::transaction;
 use crate::refresh::{compile, with_custom_settings, wrong_kind};
 use crate::scd::snapshot::NewSnapshot;
-use crate::scd::{Dimension, History, dimension, history, snapshot};
+use crate::scd::{NewDimension, NewHistory, dimension, history, snapshot};
 use crate::sql::QualifiedName;
 
 pub fn create_dynamic_table(creation: NewDynamicTable) -> Result<Relation> {
@@ -25,7 +25,7 @@ pub fn create_dynamic_table(creation: NewDynamicTable) -> Result<Relation> {
 }
 
 /// A dimension is a dynamic table with a generated query and one more index.
-pub fn create_dimension(creation: Dimension) -> Result<Relation> {
+pub fn create_dimension(creation: NewDimension) -> Result<Relation> {
     let existing = existing(&creation.name, TableKind::Dimension, creation.or_replace, creation.if_not_exists)?;
     let old = match &existing {
         Existing::Kept(table) => return Ok(*table),
@@ -50,7 +50,7 @@ pub fn create_snapshot(creation: NewSnapshot) -> Result<Relation> {
     save_and_fill(definition, Initialize::OnCreate)
 }
 
-pub fn create_history(creation: History) -> Result<Relation> {
+pub fn create_history(creation: NewHistory) -> Result<Relation> {
     let old = match existing(&creation.name, TableKind::History, creation.or_replace, creation.if_not_exists)? {
         Existing::Kept(table) => return Ok(table),
         Existing::None => None,

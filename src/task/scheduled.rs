@@ -94,7 +94,7 @@ fn attempt(assignment: Assignment, started_at: Timestamp) -> Result<TaskVerdict>
     if !has_run {
         return skip(&task);
     }
-    task.end_turn(assignment.pending, started_at, None)?;
+    task.end_attempt(assignment.pending, started_at, None)?;
     Ok(TaskVerdict::Done)
 }
 
@@ -131,7 +131,7 @@ fn record_failure(
     let recorded = worker::transaction(|| {
         let Some(task) = assignment.task()? else { return Ok(()) };
         let cause = find_cause(&task)?;
-        task.end_turn(assignment.pending, started_at, Some(cause.to_string()))
+        task.end_attempt(assignment.pending, started_at, Some(cause.to_string()))
     });
     match recorded {
         Ok(()) => TaskVerdict::Done,

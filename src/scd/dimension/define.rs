@@ -18,7 +18,7 @@ use crate::sql::{QualifiedName, Sql, Type, sql};
 const CHANGELOG: &str = "the changelog";
 
 /// The arguments of `create_dimension`.
-pub struct Dimension {
+pub struct NewDimension {
     pub name: QualifiedName,
     pub changelog: String,
     pub key: Vec<String>,
@@ -37,7 +37,7 @@ pub struct Dimension {
 
 /// The dynamic table that the dimension is, and the index that it gets once it is filled. `old` is the definition of
 /// the dimension that is replaced.
-pub fn define(creation: Dimension, old: Option<&Definition>) -> Result<(NewDynamicTable, DimensionIndex)> {
+pub fn define(creation: NewDimension, old: Option<&Definition>) -> Result<(NewDynamicTable, DimensionIndex)> {
     let id = match old {
         Some(old) => {
             claim_stored_keys(old)?;
@@ -69,7 +69,7 @@ pub fn define(creation: Dimension, old: Option<&Definition>) -> Result<(NewDynam
     Ok((table, index))
 }
 
-impl Dimension {
+impl NewDimension {
     fn type1(&self, events: &Events) -> Result<(Sql, Options)> {
         if self.track_columns.is_some() || self.valid_to_current.is_some() || !self.column_names.0.is_empty() {
             return invalid("scd_type", 1, "2, where track_columns, valid_to_current or column_names is given");

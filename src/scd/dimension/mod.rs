@@ -8,4 +8,4 @@ mod events;
 mod index;
 mod versions;
 
-pub use define::{Dimension, define};
+pub use define::{NewDimension, define};

@@ -20,7 +20,7 @@ use crate::sql::{QualifiedName, Sql, Type, sql};
 use crate::{capture, query, refresh};
 
 /// The arguments of `create_history`.
-pub struct History {
+pub struct NewHistory {
     pub name: QualifiedName,
     pub source: Relation,
     pub key: Option<Vec<String>>,
@@ -33,7 +33,7 @@ pub struct History {
 }
 
 /// `old` is the definition of the history that is replaced, which has recorded its pending states.
-pub fn define(mut creation: History, old: Option<Definition>) -> Result<Definition> {
+pub fn define(mut creation: NewHistory, old: Option<Definition>) -> Result<Definition> {
     creation.source = creation.source.lock_by_name()?;
     let source = creation.source;
     let name = source.name()?;
@@ -95,7 +95,7 @@ fn refuse_other_key(old: &Definition, options: &HistoryOptions) -> Result<()> {
     })
 }
 
-impl History {
+impl NewHistory {
     fn options(&self, old: Option<&Definition>) -> Result<HistoryOptions> {
         let described = self.source.described();
         capture::mention_virtual_columns(self.source);

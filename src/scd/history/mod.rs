@@ -30,6 +30,6 @@ mod table;
 mod versions;
 
 pub use catch_up::{record_pending, refresh};
-pub use define::{History, define};
+pub use define::{NewHistory, define};
 pub use follow::{check_columns, follow_names, follow_source};
 pub use install::install;
