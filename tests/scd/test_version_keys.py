@@ -182,10 +182,8 @@ def test_keys_that_were_stored_without_claims_stay_with_their_entities(db, bins)
     create = bins("text")
     db.execute(f"INSERT INTO src VALUES ('east-2', '7', '2021-01-05'); {create}")
     first = keys_of(db, "east-2")
-    # This is the catalog that 0.1.0 leaves.
-    db.execute("""ALTER TABLE freshet.key_claims DISABLE TRIGGER guard;
-        ALTER TABLE freshet.definitions DISABLE TRIGGER guard;
-        DELETE FROM freshet.key_claims;
+    # As after 0.1.0, no claim stands for the stored key.
+    db.execute("""UPDATE freshet.key_claims SET usual = '';
         UPDATE freshet.definitions SET options = array_remove(options, 'claims_keys=true')""")
     db.execute("INSERT INTO src VALUES ('east', '2-7', '2021-01-01')")
     db.execute(f"{create[:-1]}, or_replace => true)")
