@@ -42,7 +42,7 @@ pub struct Definition {
     pub requested_mode: RefreshMode,
     pub immutable_where: Option<String>,
     pub suspended: bool,
-    pub built: CompiledInfo,
+    pub compiled_info: CompiledInfo,
     pub progress: Progress,
 }
 
@@ -108,7 +108,7 @@ fn definition(row: &Row) -> Result<Definition> {
         requested_mode: RefreshMode::parse(&row.get::<String>("requested_mode")?)?,
         immutable_where: row.get("immutable_where")?,
         suspended: row.get("suspended")?,
-        built: CompiledInfo {
+        compiled_info: CompiledInfo {
             fingerprint: row.get("fingerprint")?,
             full_reason: row.get("full_reason")?,
             is_captured: row.get("is_captured")?,
@@ -204,6 +204,7 @@ impl Definition {
         let kind = self.kind.word().to_string();
         let mode = self.requested_mode.word().to_string();
         let lag = self.target_lag.text().to_string();
+        let info = &self.compiled_info;
         let options = option_pairs::write(&self.options)?;
         update(
             "INSERT INTO freshet.definitions (name, id, query, sql, settings, target_lag, lag, requested_mode, suspended,
@@ -215,10 +216,10 @@ impl Definition {
                  state_format, options_format)
                  = ($3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $16, $17, $18, $19)",
             &[
-                &self.table, &self.id, &self.query, &self.sql.to_string(), &self.settings, &lag, &self.target_lag.duration(),
-                &mode, &self.suspended, &self.built.fingerprint, &self.built.full_reason, &self.built.is_captured,
-                &self.built.reads_clock, &self.immutable_where, &kind, &options,
-                &self.built.nullable, &self.built.state_format, &formats::OPTIONS,
+                &self.table, &self.id, &self.query, &self.sql.to_string(), &self.settings, &lag,
+                &self.target_lag.duration(), &mode, &self.suspended, &info.fingerprint, &info.full_reason,
+                &info.is_captured, &info.reads_clock, &self.immutable_where, &kind, &options, &info.nullable,
+                &info.state_format, &formats::OPTIONS,
             ],
         )?;
         invalidation::invalidate(relation()?);

@@ -70,7 +70,7 @@ fn bind(saved: Definition, moved: &[Relation], cause: Cause) -> Result<AffectedT
             pipeline::follow_source(&mut original)?;
         }
         let underlying = match refresh::try_compile(&original)? {
-            Some(compiled) if compiled.built.fingerprint == saved.built.fingerprint => {
+            Some(compiled) if compiled.info.fingerprint == saved.compiled_info.fingerprint => {
                 Some(compiled.analysis.underlying.facts.clone())
             }
             _ => None,

@@ -159,7 +159,7 @@ pub fn check_guard(table: Relation) -> Result<()> {
     }
     match definitions::find(table)? {
         Some(mut definition) if !refresh::is_guarded(&definition) => {
-            definition.built.fingerprint = None;
+            definition.compiled_info.fingerprint = None;
             definition.save()
         }
         _ => Ok(()),
@@ -169,7 +169,7 @@ pub fn check_guard(table: Relation) -> Result<()> {
 /// Makes the next refresh of a freshet table compare all its rows with its query. Does nothing for another table.
 pub fn forget_fingerprint(table: Relation) -> Result<()> {
     let Some(mut definition) = definitions::find(table)? else { return Ok(()) };
-    definition.built.fingerprint = None;
+    definition.compiled_info.fingerprint = None;
     definition.save()
 }
 

@@ -93,11 +93,11 @@ fn rewrite_names(mut binding: Binding, affected: &AffectedTable) -> Result<()> {
         && progress.spellings.is_empty()
         && !progress.is_retaken
         && own_columns == binding.own_columns;
-    if is_undone && next.built.fingerprint == binding.saved.built.fingerprint {
-        next.built.fingerprint = binding.original.built.fingerprint.clone();
+    if is_undone && next.compiled_info.fingerprint == binding.saved.compiled_info.fingerprint {
+        next.compiled_info.fingerprint = binding.original.compiled_info.fingerprint.clone();
     } else if is_plain_rename && let Some(underlying) = &affected.underlying {
-        next.built.fingerprint = match transaction::dry_run(|| refresh::try_compile(&next))? {
-            Some(compiled) if compiled.analysis.underlying.facts == *underlying => compiled.built.fingerprint.clone(),
+        next.compiled_info.fingerprint = match transaction::dry_run(|| refresh::try_compile(&next))? {
+            Some(compiled) if compiled.analysis.underlying.facts == *underlying => compiled.info.fingerprint.clone(),
             _ => None,
         };
     }

@@ -48,7 +48,7 @@ pub fn define(creation: NewDynamicTable) -> Result<Definition> {
         requested_mode: creation.mode,
         immutable_where: creation.immutable_where.flatten(),
         suspended: false,
-        built: CompiledInfo::default(),
+        compiled_info: CompiledInfo::default(),
         progress: Progress::default(),
     };
     mention_full_refreshes(definition.table, &analysis, creation.mode);
@@ -144,7 +144,7 @@ impl Replacement {
         mention_full_refreshes(old.table, &self.analysis, self.creation.mode);
         definition.sql = self.sql;
         definition.settings = self.settings;
-        definition.built = CompiledInfo::default();
+        definition.compiled_info = CompiledInfo::default();
 
         // Readers see the old rows until the first refresh. Rows that are neither old nor new must not be committed.
         let is_garbled = !has_old_values && old.progress.data_timestamp.is_some();
@@ -184,8 +184,8 @@ fn mention_full_refreshes(table: Relation, analysis: &Analysis, mode: RefreshMod
 /// finds another fingerprint if anything that matters has changed.
 pub fn save_options(mut definition: Definition) -> Result<()> {
     check_condition(&definition)?;
-    definition.built.full_reason = refresh::compile(&definition)?.built.full_reason.clone();
-    match (&definition.built.full_reason, definition.requested_mode) {
+    definition.compiled_info.full_reason = refresh::compile(&definition)?.info.full_reason.clone();
+    match (&definition.compiled_info.full_reason, definition.requested_mode) {
         (Some(reason), RefreshMode::Incremental) => Err(Error::NotIncremental(reason.clone())),
         _ => definition.save(),
     }

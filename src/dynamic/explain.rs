@@ -29,7 +29,7 @@ pub fn explain(table: Relation) -> Result<Vec<String>> {
     }
     let compiled = compile(&definition)?;
     let Some(program) = &compiled.program else {
-        let reason = compiled.built.full_reason.clone().unwrap_or_default();
+        let reason = compiled.info.full_reason.clone().unwrap_or_default();
         let mut lines =
             vec![format!("{table} is refreshed in full, because {reason}. It gets the rows that differ from:")];
         lines.extend(definition.sql.as_str().lines().map(String::from));

@@ -100,8 +100,8 @@ fn as_seen(latest: Definition) -> Result<ReadyTable> {
     let table = latest.table;
     let compiled = refresh::compile(&latest)?;
     let definition = match definitions::visible(table)? {
-        Some(seen) => Definition { built: seen.built, progress: seen.progress, ..latest },
-        None => Definition { built: CompiledInfo::default(), progress: Progress::default(), ..latest },
+        Some(seen) => Definition { compiled_info: seen.compiled_info, progress: seen.progress, ..latest },
+        None => Definition { compiled_info: CompiledInfo::default(), progress: Progress::default(), ..latest },
     };
     let subscriptions = readers::visible_subscriptions_of(table)?;
     let reinstalled = refresh::rebuild_reason(&definition, &compiled, &subscriptions)?;
@@ -134,7 +134,7 @@ fn changed_sources(ready: &ReadyTable) -> Result<Option<BTreeSet<u32>>> {
 
 fn is_current(ready: &ReadyTable) -> Result<bool> {
     let has_no_changes = changed_sources(ready)?.is_some_and(|changed| changed.is_empty());
-    Ok(has_no_changes && !ready.compiled.built.reads_clock && stale_upstream(ready)?.is_empty())
+    Ok(has_no_changes && !ready.compiled.info.reads_clock && stale_upstream(ready)?.is_empty())
 }
 
 /// The dynamic tables that the query reads and that a refresh would pull along.

@@ -80,7 +80,7 @@ fn complete_up_to(definition: &Definition, now: Timestamp) -> Result<Option<Time
 fn is_redefined(definition: &Definition) -> Result<bool> {
     let compile_without_waiting = || identity::with_settings(&["lock_timeout=1ms"], || compile(definition));
     match transaction::dry_run(compile_without_waiting) {
-        Ok(compiled) => Ok(compiled.built.fingerprint != definition.built.fingerprint),
+        Ok(compiled) => Ok(compiled.info.fingerprint != definition.compiled_info.fingerprint),
         Err(error) if error.is_about_locks() => Ok(false),
         Err(error) if error.is_about_circumstances() => Err(error.without_context()),
         Err(_) => Ok(true),

@@ -125,7 +125,7 @@ fn save_and_fill(mut definition: Definition, initialize: Initialize) -> Result<R
     wakers::attach(table, definition.id)?;
     dynamic::check_condition(&definition)?;
     let compiled = compile(&definition)?;
-    if let Some(reason) = &compiled.built.full_reason
+    if let Some(reason) = &compiled.info.full_reason
         && definition.requested_mode == RefreshMode::Incremental
         && !definition.kind.keeps_history()
     {

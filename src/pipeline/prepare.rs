@@ -24,8 +24,8 @@ pub fn prepare(mut definition: Definition) -> Result<ReadyTable> {
         install(&definition, &compiled)?;
         subscriptions = readers::subscriptions_of(table)?;
     }
-    if reinstalled.is_some() || definition.built != compiled.built {
-        definition.built = compiled.built.clone();
+    if reinstalled.is_some() || definition.compiled_info != compiled.info {
+        definition.compiled_info = compiled.info.clone();
         definition.save()?;
     }
     if definition.progress.failure_state.broken {

@@ -36,7 +36,7 @@ pub struct Compiled {
     pub immutable_where: Option<Condition>,
     /// The key that follows from the query, as positions among the columns of `whole`.
     pub implied_key: Option<Vec<usize>>,
-    pub built: CompiledInfo,
+    pub info: CompiledInfo,
     pub plans: Plans,
     /// The definition that was compiled.
     definition: Definition,
@@ -69,10 +69,10 @@ impl Compiled {
             && old.immutable_where == definition.immutable_where;
         // The definition has what it had before, or what was compiled from that. Anything else was stored by a backend
         // that has seen later DDL.
-        let stored = &definition.built;
-        let knows_nullable = stored.nullable == old.built.nullable || stored.nullable == self.built.nullable;
+        let stored = &definition.compiled_info;
+        let knows_nullable = stored.nullable == old.compiled_info.nullable || stored.nullable == self.info.nullable;
         let knows_fingerprint =
-            stored.fingerprint == old.built.fingerprint || stored.fingerprint == self.built.fingerprint;
+            stored.fingerprint == old.compiled_info.fingerprint || stored.fingerprint == self.info.fingerprint;
         is_same_text && knows_nullable && knows_fingerprint
     }
 
@@ -140,7 +140,7 @@ fn compile_anew(definition: &Definition) -> Result<Compiled> {
     };
 
     let plan = analysis.plan.as_ref().ok();
-    let built = CompiledInfo {
+    let info = CompiledInfo {
         fingerprint: Some(fingerprint(definition, &analysis, program.as_ref(), immutable_where.as_ref())?),
         full_reason,
         is_captured: analysis.captured.is_some() && !can_release_rows,
@@ -156,7 +156,7 @@ fn compile_anew(definition: &Definition) -> Result<Compiled> {
         analysis,
         program,
         immutable_where,
-        built,
+        info,
         plans: Plans::default(),
         definition: definition.clone(),
         cache_version,
@@ -165,7 +165,7 @@ fn compile_anew(definition: &Definition) -> Result<Compiled> {
 }
 
 fn analyze(definition: &Definition) -> Result<(Analysis, Option<Condition>)> {
-    let analysis = query::analyze_again(&definition.sql, &definition.built.nullable)?;
+    let analysis = query::analyze_again(&definition.sql, &definition.compiled_info.nullable)?;
     let condition = match &definition.immutable_where {
         Some(text) => Some(query::condition(definition.table, text, &analysis.updated_at_columns)?),
         None => None,

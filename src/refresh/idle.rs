@@ -32,8 +32,8 @@ impl Idle {
     pub fn find(table: Relation) -> Result<Option<Self>> {
         let cache_version = CacheVersion::now();
         let definition = definitions::get(table)?;
-        if !definition.built.is_captured
-            || definition.built.reads_clock
+        if !definition.compiled_info.is_captured
+            || definition.compiled_info.reads_clock
             || definition.progress.data_timestamp.is_none()
             || definition.progress.failure_state != FailureState::default()
         {
@@ -83,10 +83,10 @@ fn has_pending(subscription: &Subscription, frontier: &Frontier) -> Result<bool>
 /// Whether the table's logs alone tell if it is up to date.
 pub fn is_current_if_logs_are_empty(definition: &Definition) -> bool {
     let failure_state = &definition.progress.failure_state;
-    if definition.progress.data_timestamp.is_none() || !definition.built.is_captured || failure_state.broken {
+    if definition.progress.data_timestamp.is_none() || !definition.compiled_info.is_captured || failure_state.broken {
         return false;
     }
-    if !definition.built.reads_clock {
+    if !definition.compiled_info.reads_clock {
         return true;
     }
     // The scheduler checks a table's clock filters within its lag, and writes nothing if no row moves.

@@ -29,10 +29,10 @@ pub fn rebuild_reason(
     if let Some(reason) = guard::exposure(definition) {
         return because(reason);
     }
-    if definition.built.fingerprint != compiled.built.fingerprint {
+    if definition.compiled_info.fingerprint != compiled.info.fingerprint {
         return because("its definition, or that of something it reads, has changed");
     }
-    if definition.built.state_format != compiled.built.state_format {
+    if definition.compiled_info.state_format != compiled.info.state_format {
         return because("its state was stored by another release of freshet");
     }
     if !follows_its_sources(compiled, subscriptions) {

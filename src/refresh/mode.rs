@@ -12,16 +12,16 @@ const FEW_CHANGES: u64 = 10_000;
 
 /// Why the pending changes cannot, or should not, be applied. `None` also if there is nothing to do.
 pub fn reason_for_full(ready: &ReadyTable, backlog: &Backlog) -> Option<String> {
-    let built = &ready.compiled.built;
+    let info = &ready.compiled.info;
     let stores_behind = ready.definition.progress.stores_behind;
     if !ready.is_filled() {
         return Some("it has never been filled".into());
     }
-    let can_follow_clock = !built.reads_clock || (built.full_reason.is_none() && !stores_behind);
-    if ready.reinstalled.is_none() && built.is_captured && can_follow_clock && backlog.is_empty() {
+    let can_follow_clock = !info.reads_clock || (info.full_reason.is_none() && !stores_behind);
+    if ready.reinstalled.is_none() && info.is_captured && can_follow_clock && backlog.is_empty() {
         return None;
     }
-    if let Some(reason) = built.full_reason.as_ref().or(ready.reinstalled.as_ref()).or(backlog.gap.as_ref()) {
+    if let Some(reason) = info.full_reason.as_ref().or(ready.reinstalled.as_ref()).or(backlog.gap.as_ref()) {
         return Some(reason.clone());
     }
     if stores_behind {

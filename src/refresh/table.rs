@@ -80,7 +80,7 @@ impl ReadyTable {
 
     /// Whether the table can change though its logs hold nothing.
     fn may_change_while_quiet(&self) -> Result<bool> {
-        if self.compiled.built.reads_clock {
+        if self.compiled.info.reads_clock {
             return Ok(true);
         }
         Ok(!self.pulled_along.is_empty() && immutable::has_pending_commits(self)?)
@@ -90,7 +90,7 @@ impl ReadyTable {
     fn record_no_data(&mut self, request: Request, data_timestamp: Timestamp) -> Result<RefreshOutcome> {
         let mut progress = self.definition.progress.clone();
         progress.failure_state = FailureState::default();
-        if self.compiled.built.reads_clock && request.starter != Starter::Scheduler {
+        if self.compiled.info.reads_clock && request.starter != Starter::Scheduler {
             progress.data_timestamp = Some(data_timestamp);
         }
         self.definition.set_progress(progress)?;

@@ -140,7 +140,7 @@ fn can_replace(source: &LoggedSource, upstream: &ReadyTable, reader: &ReadyTable
     let equals_its_query = !definition.kind.keeps_history()
         && definition.immutable_where.is_none()
         && definition.progress.data_timestamp.is_some()
-        && !upstream.compiled.built.reads_clock;
+        && !upstream.compiled.info.reads_clock;
     let columns = definition.table.columns();
     let updated_at_columns = &upstream.compiled.analysis.updated_at_columns;
     let reads_updated_at = updated_at_columns.iter().any(|&position| source.columns.contains(&columns[position].name));

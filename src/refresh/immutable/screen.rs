@@ -89,7 +89,7 @@ fn period_of(ready: &ReadyTable, pending: Option<&Pending>) -> Period {
     let last_refresh = ready.definition.progress.clock.unwrap_or(now).min(now);
     let Some(pending) = pending else { return Period { first: last_refresh, last: now } };
     let mut times = pending.commit_times();
-    if ready.compiled.built.reads_clock {
+    if ready.compiled.info.reads_clock {
         times.push(now);
     }
     let within = |time: Option<&Timestamp>| time.copied().unwrap_or(now).clamp(last_refresh, now);
@@ -105,7 +105,7 @@ fn history_of(
     net_change: &Rows,
     options: ScreenOptions,
 ) -> Result<History> {
-    if ready.compiled.built.reads_clock {
+    if ready.compiled.info.reads_clock {
         return Ok(History::of_net_change(SeenStates::Some));
     }
     let has_merged_commits = pending.sources.values().any(LoggedSource::has_merged_commits);
@@ -184,7 +184,7 @@ fn cause_of_doubt(ready: &ReadyTable, pending: Option<&Pending>, options: Screen
     let Some(pending) = pending else {
         return ready.reinstalled.clone().unwrap_or_else(|| "not all changes to its sources are captured".into());
     };
-    if ready.compiled.built.reads_clock {
+    if ready.compiled.info.reads_clock {
         return "its query reads the clock".into();
     }
     if let Some(source) = pending.sources.values().find(|source| source.has_merged_commits()) {

@@ -65,7 +65,7 @@ pub fn define(mut creation: NewHistory, old: Option<Definition>) -> Result<Defin
         requested_mode: RefreshMode::Incremental,
         immutable_where: None,
         suspended: false,
-        built: CompiledInfo::default(),
+        compiled_info: CompiledInfo::default(),
         progress: Progress::default(),
     })
 }

@@ -69,7 +69,7 @@ pub fn define(creation: NewSnapshot, existing: Option<Relation>, old: Option<Def
         requested_mode: if is_indexed { RefreshMode::Auto } else { RefreshMode::Full },
         immutable_where: None,
         suspended: false,
-        built: CompiledInfo::default(),
+        compiled_info: CompiledInfo::default(),
         progress: Progress::default(),
     };
     if let Some(old) = old {
@@ -77,7 +77,7 @@ pub fn define(creation: NewSnapshot, existing: Option<Relation>, old: Option<Def
         definition.progress = old.progress;
         // Without the old fingerprint, the run compares every key under the new options.
         if has_same_arguments && old.settings == definition.settings {
-            definition.built = old.built;
+            definition.compiled_info = old.compiled_info;
         }
     }
     Ok(definition)
