@@ -22,7 +22,7 @@ pub mod row_set;
 mod search;
 pub mod sort;
 pub mod table;
-mod tid;
+pub mod tid;
 pub mod values;
 pub mod workspace;
 pub mod writer;

@@ -11,15 +11,22 @@
 //! | Austin, 1 | 10:04 | Austin, 1 from 10:05:00.000001 on |
 
 use super::layout::{Content, Field, HistoryLayout};
+use crate::rows::tid::TID_COLUMN;
 use crate::scd::surrogate::SurrogateKeys;
 use crate::scd::type2::{self, fingerprint};
 use crate::sql::{Sql, Type, sql};
+
+/// The column in which the writer looks for the `ctid` of a version that it replaces.
+fn tid_column() -> Sql {
+    Sql::name(TID_COLUMN)
+}
 
 /// The latest stored version of each key in `states`.
 pub fn latest(layout: &HistoryLayout) -> Sql {
     sql!(
         "SELECT latest.* FROM (SELECT DISTINCT {keys} FROM states) AS wanted CROSS JOIN LATERAL (
-             SELECT ctid AS stored_tid, * FROM {stored} WHERE {same} ORDER BY {valid_from} DESC LIMIT 1) AS latest",
+             SELECT ctid AS {tid}, * FROM {stored} WHERE {same} ORDER BY {valid_from} DESC LIMIT 1) AS latest",
+        tid = tid_column(),
         keys = layout.keys(),
         stored = layout.stored(),
         same = layout.same_key(),
@@ -40,11 +47,12 @@ pub fn timeline(layout: &HistoryLayout) -> Sql {
              SELECT *, is_repeated OR {is_null}
                  OR (NOT replaces AND lag(live, 1, false) OVER (PARTITION BY {keys} ORDER BY version)) AS is_faulty
              FROM (
-                 SELECT {values}, version, committed_at, live, replaces, is_repeated, NULL::tid AS stored_tid FROM states
+                 SELECT {values}, version, committed_at, live, replaces, is_repeated, NULL::tid AS {tid} FROM states
                  UNION ALL
                  SELECT {values}, -1, CASE WHEN {is_current} THEN {valid_from} ELSE {valid_to} END, {is_current},
-                     true, false, stored_tid
+                     true, false, {tid}
                  FROM latest) AS steps) AS steps",
+        tid = tid_column(),
         keys = layout.keys(),
         is_null = layout.has_null_key(),
         values = layout.values(),
@@ -71,7 +79,7 @@ pub fn of_timeline(layout: &HistoryLayout) -> Sql {
                  mark IS DISTINCT FROM lead(mark) OVER steps AS ends
              FROM marked WINDOW steps AS (PARTITION BY {keys} ORDER BY version)
          ), numbered AS (
-             SELECT *, count(*) FILTER (WHERE starts) OVER steps AS run, first_value(stored_tid) OVER steps AS first_tid
+             SELECT *, count(*) FILTER (WHERE starts) OVER steps AS run, first_value({tid}) OVER steps AS first_tid
              FROM bounded WINDOW steps AS (PARTITION BY {keys} ORDER BY version)
          ), dated AS (
              SELECT *, max(committed_at - run * interval '1 microsecond') FILTER (WHERE starts) OVER steps
@@ -80,10 +88,11 @@ pub fn of_timeline(layout: &HistoryLayout) -> Sql {
          ), runs AS (
              SELECT *, lead(since) OVER (PARTITION BY {keys} ORDER BY version) AS until FROM dated WHERE ends
          )
-         SELECT {list} FROM runs LEFT JOIN latest ON latest.stored_tid = first_tid WHERE live",
+         SELECT {list} FROM runs LEFT JOIN latest ON latest.{tid} = first_tid WHERE live",
+        tid = tid_column(),
         mark = fingerprint(tracked.map(|field| field.alias.clone())),
         keys = layout.keys(),
-        list = row(layout, sql!("run > 1 OR latest.stored_tid IS NULL"), kept)
+        list = row(layout, sql!("run > 1 OR latest.{tid} IS NULL", tid = tid_column()), kept)
     )
 }
 
