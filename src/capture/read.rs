@@ -120,11 +120,15 @@ impl Log {
         Ok(backlog)
     }
 
-    /// Each pending transaction, with its commit unless it is the current transaction.
+    /// Each transaction that has pending changes, with its commit unless it is the current transaction.
     pub fn pending_transactions(self, frontier: &Frontier) -> Result<BTreeMap<TransactionId, Option<Commit>>> {
         let mut transactions = BTreeMap::new();
         self.pending(frontier, |batch| {
-            transactions.insert(transaction_of(batch), batch.header.commit);
+            // The reader's own last refresh can have left a batch that holds nothing but the commit.
+            let transaction = transaction_of(batch);
+            if !batch.changes().is_empty() || transactions.contains_key(&transaction) {
+                transactions.insert(transaction, batch.header.commit);
+            }
             true
         })?;
         Ok(transactions)

@@ -172,7 +172,8 @@ fn preview(ready: &ReadyTable, output: &ResultSet) -> Result<()> {
         return Err(Error::NoPreview);
     }
     with_runtime(ready, Input::Changes(&changed), Destination::Preview(output), |runtime| {
-        delta::refresh(program, runtime)
+        delta::refresh(program, runtime)?;
+        runtime.screen_empty_change(program.table())
     })
 }
 

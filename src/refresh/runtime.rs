@@ -106,8 +106,11 @@ impl PgRuntime<'_, '_> {
 
     /// The change to write in place of the edit, if the table has immutable rows.
     fn screened(&mut self, table: &StateTable, edit: Edit<&Rows>) -> Result<Option<Rows>> {
-        let (Some(condition), Destination::Tables(options)) = (self.ready.immutable_where(), self.destination) else {
-            return Ok(None);
+        let Some(condition) = self.ready.immutable_where() else { return Ok(None) };
+        let options = match self.destination {
+            Destination::Tables(options) => options,
+            // A live view reads a table upstream as a refresh would leave it.
+            Destination::Preview(_) => ScreenOptions::default(),
         };
         let screened = immutable::screen(&mut self.queries, self.ready, table, condition, edit, options)?;
         self.has_screened = true;
