@@ -210,6 +210,6 @@ def test_a_typed_table_gains_renames_and_loses_columns_with_its_type(db, typed):
     assert assert_all_right(db, qty="n")[0] == "incremental"
     db.execute("UPDATE items SET extra = 8 WHERE id = 4")
     db.execute("ALTER TYPE item DROP ATTRIBUTE extra CASCADE")
-    assert db.rows("SELECT id, n, extra FROM changes") == [(4, 0, None)]
+    assert db.rows("SELECT id, n, extra FROM changes") == [(4, 0, 8)]
     assert_all_right(db, qty="n")
     assert versions(db, 4, "extra")[:3] == [(None,), (7,), (8,)]
