@@ -3,7 +3,7 @@
 import pytest
 
 from harness.connection import refused
-from harness.readers import swap
+from harness.readers import is_stale, swap
 from harness.streams import create
 
 WIDTH = 400
@@ -57,7 +57,8 @@ def test_a_stream_keeps_its_changes_through_swaps_that_lose_and_gain_columns(db)
     for _ in range(4):
         swap(db, "wide", "SELECT id, c0 FROM wide")
         swap(db, "wide", f"SELECT id, c0, {', '.join(f'NULL::smallint AS {name}' for name in COLUMNS[1:])} FROM wide")
-    assert db.rows("SELECT id, c0, c399 FROM changes") == [(1, 1, None)]
+    assert db.rows("SELECT id, c0, c399 FROM changes") == [(1, 1, 1)]
+    assert is_stale(db), "the columns came back while their old values were pending"
     db.check("narrow")
 
 
