@@ -1,16 +1,17 @@
--- Keeps an ordinary role's stored SQL from running as a superuser who merely came to own it, as one does by
--- pg_restore --no-owner or by REASSIGN OWNED.
+-- Objects on hold. pg_restore --no-owner and REASSIGN OWNED can give an ordinary role's object to a superuser. The
+-- object's stored SQL must not run with that superuser's rights until the superuser vouches for it.
 
--- Who owned a table, a stream or a task's anchor when it was last defined, or named in ALTER ... OWNER TO. A restore
--- may add two rows for one object: one by that command, and one from the dump.
+-- The author of a table, a stream or a task's anchor. That is the role that owned the object when it was last defined,
+-- or the role that ALTER ... OWNER TO last named. A restore may add two rows for one object: one by that command, and
+-- one from the dump.
 CREATE TABLE freshet.authors (
     object regclass NOT NULL,
-    author text NOT NULL,                    -- a restore may lack the role
+    author text NOT NULL,                    -- a name, because a restored database may lack the role
     is_superuser boolean NOT NULL);
 COMMENT ON TABLE freshet.authors IS 'Internal: who owned each object when it was defined or handed over.';
 CREATE INDEX ON freshet.authors (object);
 
--- A superuser's word does not hold for an object that an ordinary role has owned since.
+-- A dump leaves out a superuser's row if an ordinary role owns the object now. The superuser no longer vouches for it.
 SELECT pg_extension_config_dump('freshet.authors', $$
     WHERE object IN (SELECT name FROM freshet.definitions UNION ALL SELECT name FROM freshet.stream_definitions
                      UNION ALL SELECT anchor FROM freshet.task_definitions)

@@ -1,7 +1,7 @@
 -- freshet's own tables. Only the extension's owner has rights on them. They hold no bare OID and no
 -- column number, so that a dump carries them: a regclass is dumped as a name.
 --
--- No key is a PRIMARY KEY or NOT NULL, so that pg_repack passes these tables by. pg_repack follows writes with a row
+-- No key is a PRIMARY KEY or NOT NULL, so that pg_repack skips these tables. pg_repack follows writes with a row
 -- trigger, and freshet writes some rows without firing triggers.
 --
 -- A release only appends columns, each with a default that is right for the rows in an earlier release's dump.
@@ -13,8 +13,8 @@ DO $$ BEGIN
     END IF;
 END $$;
 
--- CREATE EXTENSION adds one row, and a restore adds those that were dumped. So their number is the era,
--- which rises with each restore.
+-- CREATE EXTENSION adds one row, and a restore adds those that were dumped. The number of rows is the era, which
+-- rises with each restore. Transaction ids can be compared only within one era.
 CREATE TABLE freshet.installations (installed_at timestamptz UNIQUE);
 COMMENT ON TABLE freshet.installations IS 'Internal: a row for CREATE EXTENSION, and one for each restore.';
 INSERT INTO freshet.installations VALUES (clock_timestamp());
@@ -22,8 +22,8 @@ INSERT INTO freshet.installations VALUES (clock_timestamp());
 CREATE SEQUENCE freshet.ids AS integer;
 COMMENT ON SEQUENCE freshet.ids IS 'Internal: numbers logs, dynamic tables, streams and tasks.';
 
--- Each has the table freshet.log_ID and the type freshet.row_ID. Writers read this without a snapshot,
--- so its rows are never updated.
+-- Each log has the table freshet.log_ID and the type freshet.row_ID. The capture trigger reads freshet.logs without a
+-- snapshot, so these rows are never updated.
 CREATE TABLE freshet.logs (
     id integer UNIQUE,
     source regclass NOT NULL,
@@ -32,14 +32,14 @@ COMMENT ON TABLE freshet.logs IS 'Internal: which source has which change log.';
 
 CREATE TABLE freshet.readers (
     reader regclass UNIQUE,
-    frontier text);                          -- NULL once it has given up its place
+    frontier text);                          -- NULL once the reader's pending changes were discarded
 COMMENT ON TABLE freshet.readers IS 'Internal: how far each reader has read.';
 
 CREATE TABLE freshet.subscriptions (
     reader regclass,
     log integer,
     columns text[] NOT NULL,
-    needs_every_change boolean NOT NULL DEFAULT false,  -- a stream or a history
+    needs_every_change boolean NOT NULL DEFAULT false,  -- true for a stream or a history
     outdated text,                           -- why the log is of no use to the reader any more
     UNIQUE (reader, log));
 COMMENT ON TABLE freshet.subscriptions IS 'Internal: the logs and columns that each reader needs.';
@@ -53,24 +53,25 @@ CREATE TABLE freshet.dependencies (
 COMMENT ON TABLE freshet.dependencies IS 'Internal: the rows behind freshet.lineage.';
 CREATE INDEX ON freshet.dependencies (source);
 
--- Sources that were dropped. Only a relation of the same owner, or of the reader's, may take the place of one.
+-- Sources that were dropped. A new relation may take a source's place only if it belongs to that source's owner,
+-- or to the reader's owner.
 CREATE TABLE freshet.lost_sources (
     reader regclass,
     schema text,
     name text,
-    owner text NOT NULL,                     -- quoted; a restore may lack the role
-    columns text[] NOT NULL DEFAULT '{}',    -- in the order that it had them in
+    owner text NOT NULL,                     -- a quoted name, because a restored database may lack the role
+    columns text[] NOT NULL DEFAULT '{}',    -- the source's columns, in their order
     UNIQUE (reader, schema, name));
 COMMENT ON TABLE freshet.lost_sources IS 'Internal: the dropped sources whose names readers wait for.';
 
--- Its stores are the tables freshet.store_ID_NODE.
+-- A row for each dynamic table, snapshot, history and dimension. A table's stores are freshet.store_ID_NODE.
 CREATE TABLE freshet.definitions (
     name regclass UNIQUE,
     id integer UNIQUE,
     kind text NOT NULL DEFAULT 'query',
-    options text[] NOT NULL DEFAULT '{}',    -- a builder's, each as name=value
-    query text NOT NULL,                     -- as it was given
-    sql text NOT NULL,                       -- fully qualified
+    options text[] NOT NULL DEFAULT '{}',    -- of a snapshot, a history or a dimension, each as name=value
+    query text NOT NULL,                     -- as the user gave it
+    sql text NOT NULL,                       -- the query with every name qualified
     settings text[] NOT NULL,
     target_lag text NOT NULL,
     lag interval,                            -- NULL for downstream and manual
@@ -79,19 +80,19 @@ CREATE TABLE freshet.definitions (
     suspended boolean NOT NULL DEFAULT false,
     -- What the query compiled to when the table was last rebuilt.
     fingerprint text,
-    full_reason text,                        -- NULL if it is refreshed incrementally
+    full_reason text,                        -- why each refresh is full; NULL if refreshes are incremental
     is_captured boolean NOT NULL DEFAULT false,
     reads_clock boolean NOT NULL DEFAULT false,
     nullable text[] NOT NULL DEFAULT '{}',   -- the plan's columns that have lacked NOT NULL
-    -- How its refreshes have gone.
+    -- The results of the table's refreshes.
     data_timestamp timestamptz,
-    clock timestamptz,                       -- now(), when the rows were last written
+    clock timestamptz,                       -- what now() was when the rows were last written
     stores_behind boolean NOT NULL DEFAULT false,
     broken boolean NOT NULL DEFAULT false,
     failures integer NOT NULL DEFAULT 0,
     last_error text,
     retry_at timestamptz,
-    -- How its options and its stores are written.
+    -- The formats of the table's options and stores. See docs/design/formats.md.
     options_format integer NOT NULL DEFAULT 1 CONSTRAINT options_need_a_newer_freshet CHECK (options_format <= 1),
     state_format integer NOT NULL DEFAULT 1);
 COMMENT ON TABLE freshet.definitions IS 'Internal: the rows behind freshet.dynamic_tables.';

@@ -1,4 +1,4 @@
--- What a library of another version may call. These keep their names and types in every release.
+-- The objects that a library of another version may use. They keep their names and types in every release.
 
 CREATE FUNCTION freshet.version_mismatch(OUT problem text, OUT hint text)
 STABLE LANGUAGE c AS 'MODULE_PATHNAME', 'version_mismatch_wrapper';

@@ -1,4 +1,4 @@
--- The functions that users call.
+-- The functions on dynamic tables and live views. Many also take a snapshot, a history or a dimension.
 
 CREATE FUNCTION freshet.create_dynamic_table(
     name text, query text, target_lag text DEFAULT '1 minute', refresh_mode text DEFAULT 'auto',

@@ -13,8 +13,9 @@ END $$;
 
 -- Locks ---------------------------------------------------------------------------------------------------------------
 
--- A write to a source uses the catalog and a log. To wait for one of those while holding another could deadlock, and
--- PostgreSQL might then cancel the write. So this takes all locks at once, or gives them all back and tries again.
+-- A write to a source uses the catalog and a log. If the update waited for one of those while it held another, the
+-- two could deadlock, and PostgreSQL might cancel the write. So this block takes all its locks at once, or releases
+-- them all and tries again.
 DO $$
 DECLARE
     own_timeout constant text := current_setting('lock_timeout');
@@ -104,7 +105,7 @@ SELECT pg_extension_config_dump('freshet.authors', $$
       AND (NOT is_superuser OR object::oid IN (
           SELECT c.oid FROM pg_catalog.pg_class c JOIN pg_catalog.pg_roles r ON r.oid = c.relowner WHERE r.rolsuper))$$);
 
--- What runs as a superuser today goes on doing so.
+-- Each object's present owner becomes its author, so the update puts no object on hold.
 INSERT INTO freshet.authors
 SELECT c.oid, r.rolname, r.rolsuper
 FROM pg_class c JOIN pg_roles r ON r.oid = c.relowner

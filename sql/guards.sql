@@ -1,4 +1,5 @@
--- Who may touch freshet's own objects, and the triggers that notice a restore. This runs after all are made.
+-- The rights and guards on freshet's own objects, and the event triggers that notice a restore or a new owner.
+-- This file runs last, when all those objects exist.
 
 CREATE FUNCTION freshet.guard_catalog()
 RETURNS trigger LANGUAGE c AS 'MODULE_PATHNAME', 'guard_catalog_wrapper';
@@ -12,7 +13,8 @@ CREATE EVENT TRIGGER freshet_note_restore ON sql_drop WHEN TAG IN ('DROP TRIGGER
 EXECUTE FUNCTION freshet.note_restore();
 ALTER EVENT TRIGGER freshet_note_restore ENABLE ALWAYS;
 
--- It shares that function, which a session that has loaded an earlier release's library can find.
+-- This trigger notes new owners, and the triggers and constraints that a restore creates. It calls note_restore too,
+-- because a session that has loaded an earlier release's library would not find a new function.
 CREATE EVENT TRIGGER freshet_note_owner ON ddl_command_end
 WHEN TAG IN ('ALTER TABLE', 'ALTER VIEW', 'ALTER TYPE', 'CREATE TRIGGER') EXECUTE FUNCTION freshet.note_restore();
 ALTER EVENT TRIGGER freshet_note_owner ENABLE ALWAYS;

@@ -23,18 +23,19 @@ CREATE FUNCTION freshet.surrogate_key(VARIADIC "any")
 RETURNS text STABLE PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'surrogate_key_wrapper';
 COMMENT ON FUNCTION freshet.surrogate_key IS 'The key that dbt_utils.generate_surrogate_key gives for these values.';
 
--- A row stays as long as its history or dimension does, so that a key never passes to another entity.
+-- The first entity to ask for a surrogate key claims it; see docs/design/versions.md. A claim stays as long as its
+-- history or dimension does, so that a key never passes to another entity.
 CREATE TABLE freshet.key_claims (
     name regclass NOT NULL,
     hash integer NOT NULL,                   -- the first four bytes of the usual key
     usual text NOT NULL,
-    spare text NOT NULL);                    -- tells the entity from all others
+    spare text NOT NULL);                    -- the entity's spare key, which no other entity has
 COMMENT ON TABLE freshet.key_claims IS 'Internal: which entity has each surrogate key that others could share.';
 CREATE INDEX ON freshet.key_claims (hash);
 CREATE INDEX ON freshet.key_claims (name);
 SELECT pg_extension_config_dump('freshet.key_claims', 'WHERE name IN (SELECT name FROM freshet.definitions)');
 
--- The answer for an entity never changes once a refresh has asked, so a refresh may count on it as on a constant.
+-- This function writes claims, and yet is IMMUTABLE: once a refresh has asked, the answer for an entity never changes.
 CREATE FUNCTION freshet.claim_key(id integer, usual text, spare text)
 RETURNS boolean IMMUTABLE STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'claim_key_wrapper';
 COMMENT ON FUNCTION freshet.claim_key IS 'Internal: whether an entity was the first to ask for this surrogate key.';

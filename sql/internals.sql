@@ -1,4 +1,4 @@
--- The functions that triggers, generated SQL and the views call.
+-- The functions that triggers, generated SQL and the views call, and the event triggers that follow DDL.
 
 CREATE FUNCTION freshet.capture()
 RETURNS trigger LANGUAGE c AS 'MODULE_PATHNAME', 'capture_wrapper';

@@ -1,7 +1,8 @@
--- Brings stored objects that are no members of the extension up to this release. The update script calls this, and so
--- does the restore of an earlier release's dump.
+-- Migrates the stored objects that are not members of the extension, such as logs, to this release. The update script
+-- runs these migrations, and so does the restore of an earlier release's dump.
 
--- A log of 0.1.0 has a primary key, by which pg_repack would copy it and miss changes. It also lacks its guard.
+-- A log of 0.1.0 has a primary key, so pg_repack would copy the log and miss changes. Such a log also lacks the trigger
+-- that refuses direct writes.
 CREATE FUNCTION freshet.migrate_logs()
 RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE

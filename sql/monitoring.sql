@@ -1,4 +1,4 @@
--- Monitoring. Each view shows a role the objects that it owns or may read, and pg_monitor all.
+-- The monitoring views. A role sees the objects that it owns or may read. Members of pg_monitor see all objects.
 
 CREATE VIEW freshet.dynamic_tables WITH (security_barrier) AS
 SELECT name, kind, owner, query, target_lag, refresh_mode, refresh_mode_reason, state, data_timestamp,
@@ -53,7 +53,7 @@ UNION ALL
 SELECT name, source FROM freshet.streams WHERE source IS NOT NULL;
 COMMENT ON VIEW freshet.lineage IS 'The tables that each dynamic table and stream reads, through views too.';
 
--- A source's owner sees the readers of other roles too, as in the error for dropping it.
+-- A source's owner sees the readers of other roles too. The error for dropping the source names them anyway.
 CREATE VIEW freshet.dependents WITH (security_barrier) AS
 WITH RECURSIVE reads (source, name) AS (
     SELECT source, reader FROM freshet.dependencies
@@ -106,7 +106,8 @@ WHERE NOT EXISTS (SELECT FROM pg_stat_activity a WHERE a.pid = held.pid AND back
 GROUP BY name;
 COMMENT ON VIEW freshet.blockers IS 'Internal: the locks to which a scheduled refresh of each table would give way.';
 
--- What a dump has brought without the rows that define it, as one without data or of some schemas does.
+-- The objects that were restored without their rows in freshet's catalog. A dump with --schema-only leaves such
+-- objects, and so does a dump of only some schemas.
 CREATE VIEW freshet.orphans AS
 SELECT object, 'table' AS kind
 FROM (SELECT relation FROM freshet.wakers
@@ -123,7 +124,8 @@ SELECT oid, 'task' FROM pg_class
 WHERE relkind = 'c' AND relname ~ '^freshet_task_[0-9]+$' AND oid NOT IN (SELECT anchor FROM freshet.task_definitions);
 COMMENT ON VIEW freshet.orphans IS 'Internal: what a restore has brought without its definition.';
 
--- A library of another version cannot tell what else is wrong, so that problem is shown alone.
+-- If the library's version is not the extension's, the view shows only that problem. Such a library cannot tell what
+-- else is wrong.
 CREATE VIEW freshet.health WITH (security_barrier) AS
 SELECT 'freshet' AS object, problem, hint FROM freshet.version_mismatch() WHERE problem IS NOT NULL
 UNION ALL SELECT * FROM (

@@ -1,4 +1,4 @@
--- Snapshots.
+-- Snapshots: tables that hold what dbt snapshot would write.
 
 CREATE FUNCTION freshet.create_snapshot(
     name text, source text, unique_key text[], strategy text DEFAULT 'check', updated_at text DEFAULT NULL,

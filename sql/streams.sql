@@ -1,4 +1,4 @@
--- Streams. Each is a view, a row here, and a reader of its source's log.
+-- Streams. Each stream is a view, a row of freshet.stream_definitions, and a reader of its source's log.
 
 CREATE TABLE freshet.stream_definitions (
     name regclass UNIQUE,
@@ -6,9 +6,9 @@ CREATE TABLE freshet.stream_definitions (
     mode text NOT NULL,
     key text[],                              -- NULL for the whole row
     columns text[] NOT NULL,                 -- what each column of the view shows
-    blocked text,                            -- one of them that a dependent keeps from taking its source's new type
+    blocked text,                            -- a column that cannot get its new type while a view uses it
     last_consumed_at timestamptz,
-    consumer text,                           -- as assign_stream was given these two
+    consumer text,                           -- this column and the next hold the arguments of assign_stream
     consumer_kind text);
 COMMENT ON TABLE freshet.stream_definitions IS 'Internal: the rows behind freshet.streams.';
 SELECT pg_extension_config_dump('freshet.stream_definitions', '');
@@ -43,7 +43,7 @@ CREATE FUNCTION freshet.mark_plan(internal)
 RETURNS internal STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'mark_plan_wrapper';
 COMMENT ON FUNCTION freshet.mark_plan IS 'Internal: the planner support of reads_stream.';
 
--- The planner would fold an IMMUTABLE call without asking its support function.
+-- This function is STABLE, because the planner would fold an IMMUTABLE call without asking its support function.
 CREATE FUNCTION freshet.reads_stream(id integer)
 RETURNS boolean STABLE STRICT SUPPORT freshet.mark_plan LANGUAGE sql AS 'SELECT true';
 COMMENT ON FUNCTION freshet.reads_stream IS 'Internal: true. Planning it notes that the statement reads a stream.';

@@ -1,7 +1,7 @@
 -- Tasks: their tables, functions and views.
 
--- An empty composite type in the task's schema, its anchor, stands for it in PostgreSQL's catalogs. The
--- anchor's owner and schema are the task's, so DROP ROLE, REASSIGN OWNED, DROP SCHEMA and dumps respect it.
+-- Each task has an anchor: an empty composite type that stands for the task in PostgreSQL's catalogs. The anchor has
+-- the task's owner and schema. So DROP ROLE, REASSIGN OWNED, DROP SCHEMA and dumps treat a task as any other object.
 CREATE TABLE freshet.task_definitions (
     anchor regclass UNIQUE,
     name text NOT NULL,                      -- without its schema
@@ -13,23 +13,24 @@ CREATE TABLE freshet.task_definitions (
     timeout interval,                        -- NULL for no limit
     retries integer NOT NULL,
     suspend_after_failures integer NOT NULL, -- 0 for never
-    resumed_at timestamptz,                  -- NULL while its owner has it suspended
-    had_failed boolean NOT NULL DEFAULT false);  -- failures had suspended it when resumed_at became NULL
+    resumed_at timestamptz,                  -- NULL for a new task, and after suspend_task or a parent's drop
+    had_failed boolean NOT NULL DEFAULT false);  -- whether failures had suspended it when resumed_at became NULL
 COMMENT ON TABLE freshet.task_definitions IS 'Internal: the rows behind freshet.tasks.';
 CREATE INDEX ON freshet.task_definitions (name);
 
--- The last scheduled attempt. Runs write only here, so they and the owner's calls never wait for one row.
+-- Each task's last scheduled attempt. Runs write this table and not task_definitions, so a run and the owner's calls
+-- never wait for the same row.
 CREATE TABLE freshet.task_progress (
     anchor regclass UNIQUE,
     run timestamptz NOT NULL,                -- when the root of the graph started
     attempt integer NOT NULL,
     ended_at timestamptz NOT NULL,
     error text,
-    failures integer NOT NULL,               -- runs in a row, which count only while the definition has
-    resumed_at timestamptz);                 -- this same time
+    failures integer NOT NULL,               -- failed runs in a row
+    resumed_at timestamptz);                 -- the failures count only while the definition has this same time
 COMMENT ON TABLE freshet.task_progress IS 'Internal: the last scheduled attempt of each task.';
 
--- The last turn that a false condition let pass, so that it is not taken after a restart.
+-- The last scheduled time at which a task's condition was false. After a restart, the task does not run for that time.
 CREATE TABLE freshet.task_skips (
     anchor regclass UNIQUE,
     skipped_at timestamptz NOT NULL);
@@ -79,7 +80,7 @@ CREATE FUNCTION freshet.next_run_at(schedule text, resumed_at timestamptz)
 RETURNS timestamptz STABLE STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'next_run_at_wrapper';
 COMMENT ON FUNCTION freshet.next_run_at IS 'Internal: the next time on a schedule.';
 
--- A message may quote a value that only the owner of the task or of the table may read.
+-- An error's message may quote a value that only the owner of the task or of the table may read.
 CREATE FUNCTION freshet.shown_error(error text, owner oid)
 RETURNS text STABLE STRICT PARALLEL SAFE LANGUAGE sql
 RETURN CASE WHEN pg_has_role(owner, 'USAGE') THEN error ELSE 'an error that only the owner may read' END;

@@ -1,7 +1,8 @@
 -- Without preloading, something has to load the library after a restart, or no scheduler starts.
 
 -- Each dynamic table, snapshot and history has a statistics object, freshet.wake_ID, on a call of this function.
--- The planner simplifies that whenever it opens the table, and so calls the support function.
+-- The planner simplifies that call whenever it opens the table. To do so it calls the support function, which loads
+-- the library.
 CREATE FUNCTION freshet.wake()
 RETURNS boolean STABLE PARALLEL SAFE SUPPORT freshet.mark_plan LANGUAGE sql AS 'SELECT true';
 COMMENT ON FUNCTION freshet.wake IS 'Internal: true. Planning it starts the scheduler.';
@@ -11,7 +12,7 @@ SELECT stxrelid::regclass AS relation, stxname::text AS name
 FROM pg_statistic_ext WHERE stxnamespace = 'freshet'::regnamespace AND starts_with(stxname, 'wake_');
 COMMENT ON VIEW freshet.wakers IS 'Internal: the statistics objects by which a query starts the scheduler.';
 
--- It is not written in C, because a library that is missing would then fail every login.
+-- This function is not written in C, because a missing library would then fail every login.
 CREATE FUNCTION freshet.wake_at_login()
 RETURNS event_trigger LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '10ms' AS $$
 BEGIN
@@ -24,7 +25,7 @@ EXCEPTION WHEN OTHERS OR query_canceled THEN
 END $$;
 COMMENT ON FUNCTION freshet.wake_at_login IS 'Internal: starts the scheduler when a client connects, and never fails.';
 
--- After pg_upgrade from a version without login triggers, the scheduler adds it.
+-- Login triggers need PostgreSQL 17. After pg_upgrade from an earlier version, the scheduler adds this trigger.
 DO $$ BEGIN
     IF current_setting('server_version_num')::integer >= 170000 THEN
         CREATE EVENT TRIGGER freshet_login ON login EXECUTE FUNCTION freshet.wake_at_login();

@@ -1,5 +1,5 @@
-//! Change capture: a trigger on each source fills its log, readers follow the log, and what all have passed goes.
-//! `docs/design/capture.md` explains the method.
+//! Change capture: a trigger on each source fills its log, readers follow the log, and trimming deletes what all
+//! readers have passed. `docs/design/capture.md` explains the method.
 //!
 //! | Files | Job |
 //! |---|---|

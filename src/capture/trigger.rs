@@ -1,7 +1,7 @@
 //! The trigger on each source. Every written row pays for this file.
 //!
 //! The trigger lets a valid write pass, and marks what it cannot log as a gap. The one exception is a row that is too
-//! large for the log, where a reader could not make up for it.
+//! large for the log: its change is refused if a stream or a history would miss it.
 //!
 //! Anyone may attach the trigger function to a table under any name. So a trigger's name leads to a log only if that
 //! log's source is the firing table, or a table that the firing one is a partition of.

@@ -14,7 +14,7 @@ pub struct Subscription {
     pub reader: Relation,
     pub log: logs::Entry,
     pub columns: Vec<String>,
-    /// `None` once the reader has given up its place.
+    /// `None` once the reader has fallen so far behind that its pending changes were discarded.
     pub frontier: Option<Frontier>,
     pub needs_every_change: bool,
     /// Why the log is of no use to the reader until it subscribes again.

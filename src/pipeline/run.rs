@@ -54,7 +54,7 @@ pub struct Pipeline {
     starter: Starter,
     /// Each table comes after those that it reads.
     tables: Vec<ReadyTable>,
-    /// The table that is being worked on, which a failure is put down to.
+    /// The table that is being worked on, to which a failure is attributed.
     pub current: Option<Relation>,
 }
 
@@ -91,7 +91,8 @@ impl Pipeline {
         let partitions = self.partitions();
         let (snapshot_kind, now) = self.choose_snapshot()?;
         let finished = snapshot::with(snapshot_kind, || self.refresh_tables(goal, now))?;
-        // Attaching waits for no reader, so the queries may have seen rows that the snapshot does not see in the log.
+        // Attaching a partition does not wait for running queries. So the queries may have seen rows that the snapshot
+        // does not see in the log.
         if self.partitions() != partitions {
             return Err(Error::ReshapedSince(target.to_string()));
         }

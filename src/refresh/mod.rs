@@ -3,7 +3,7 @@
 //! | Step | Files |
 //! |---|---|
 //! | What does the query mean now? | `compile.rs`, `renames.rs` |
-//! | Do the stored rows still fit? | `install.rs`, `guard.rs`, `reshape.rs`, `storage.rs`; the result is in `ready.rs` |
+//! | Do the stored rows still fit? | `install.rs`, `guard.rs`, `reshape.rs`, `storage/`; the result is in `ready.rs` |
 //! | Is there work, and in which mode? | `idle.rs`, `table.rs`, `mode.rs` |
 //! | Write the rows | `write.rs`, `runtime.rs`, `queries.rs`, `row_keys.rs`, `immutable/` |
 //! | As whom? | `session.rs`, `conceal.rs` |

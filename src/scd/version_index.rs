@@ -1,7 +1,7 @@
 //! The index by which a snapshot, a history or a dimension finds the versions of a key.
 //!
-//! It starts as a B-tree, which also serves as-of joins. A B-tree entry holds about 2,700 bytes. When a longer key
-//! comes, a hash index on one part of the key takes the B-tree's place. `long_keys.rs` makes that change.
+//! The index starts as a B-tree, which also serves as-of joins. A B-tree entry holds about 2,700 bytes. When a longer
+//! key comes, a hash index on one part of the key takes the B-tree's place. `long_keys.rs` makes that change.
 
 use crate::catalog;
 use crate::error::{Error, Result};

@@ -1,4 +1,4 @@
-//! When a dynamic table or a task is due. Everything here is a pure function of the time.
+//! When a dynamic table or a task is due. Everything here is a pure function of the catalog's rows and the time.
 
 pub mod attempts;
 pub mod schedule;

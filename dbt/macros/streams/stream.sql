@@ -29,7 +29,7 @@
     {% if arguments.mode == 'append_only' %}{% do freshet.refuse_seed(source) %}{% endif %}
     {% do freshet.ensure_stream(stream, source, arguments) %}
   {% elif freshet.describe(stream) %}
-    {# It is read as it stands. #}
+    {# The existing stream is read as it stands. #}
   {% elif flags.WHICH == 'run-operation' or freshet.is_running() and model.resource_type == 'operation' %}
     {% do exceptions.raise_compiler_error(
         "The stream " ~ stream ~ " does not exist, and only a model creates one. Run this first: select "
@@ -109,7 +109,7 @@
   {% elif found.stale %}
     {# Replacing it would skip what it has missed. Reading it raises the error that says what that is. #}
     {% if model.config.materialized == 'view' and not is_hook %}
-      {# It recovers if all that it waits for is to widen a column under the model's old view. #}
+      {# The stream recovers if only the model's old view keeps one of its columns from widening. #}
       {% do freshet.drop_own_view() %}
     {% elif model.config.materialized == 'incremental' and not is_hook %}
       {% do exceptions.warn("The stream " ~ stream ~ " is stale. To build " ~ model.name ~ " again from the rows of "

@@ -12,7 +12,7 @@ use std::sync::OnceLock;
 pub struct Dropped {
     pub relation: Relation,
     pub name: QualifiedName,
-    /// Its kind and name, such as `table public.orders`.
+    /// The relation's kind and name, such as `table public.orders`.
     pub described: String,
     pub owner: Role,
     pub columns: Vec<String>,

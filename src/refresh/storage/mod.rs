@@ -1,7 +1,8 @@
 //! Creates and opens the tables and indexes that a `Program` asks for.
 //!
-//! `tables` has the dynamic table and its side tables. Each has one of the `key_indexes`, by which its own rule finds
-//! rows. A side table also gets `search_indexes`, by which the operators above it do.
+//! `tables` has the dynamic table and its side tables, which the manual calls stores. Each has one of the
+//! `key_indexes`, by which its own rule finds rows. A side table also gets `search_indexes`, by which the operators
+//! above it find rows.
 
 mod key_indexes;
 mod search_indexes;

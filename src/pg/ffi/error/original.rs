@@ -8,7 +8,7 @@ use std::ffi::{CStr, CString, c_char};
 /// The function of PL/pgSQL that reports the error of a `RAISE`.
 const RAISE: &CStr = c"exec_stmt_raise";
 
-/// Its texts are in the server's encoding.
+/// An error as it was raised. Its texts are in the server's encoding.
 pub struct OriginalError {
     code: i32,
     message: Option<CString>,
