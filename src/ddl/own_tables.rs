@@ -56,6 +56,8 @@ fn is_harmful(hazard: Hazard, table: Relation, definition: Option<&Definition>) 
         Hazard::InsteadRule => definition.is_some_and(|definition| definition.kind.keeps_history()),
         Hazard::RowTrigger | Hazard::ComputedIndex => is_written_directly(table),
         Hazard::AccessMethod => is_internal(table),
+        // Versions may be corrected by hand, and so by a foreign key too.
+        Hazard::WritingForeignKey => !definition.is_some_and(|definition| definition.kind.keeps_history()),
     }
 }
 
@@ -77,6 +79,10 @@ fn explain(hazard: Hazard, name: &str) -> (String, &'static str) {
             "freshet's writes would not keep it",
         ),
         Hazard::AccessMethod => (format!("change the access method of {name}"), "freshet writes it as a heap"),
+        Hazard::WritingForeignKey => (
+            format!("give {name} a foreign key with CASCADE, SET NULL or SET DEFAULT"),
+            "only a refresh may change its rows",
+        ),
     }
 }
 

@@ -189,6 +189,11 @@ declare_errors! {
         message: "a BEFORE trigger changed or skipped a row of {table}, which must equal its query",
         hint: "Make the trigger return its row unchanged, and compute the value in the query.",
     }
+    TradedCascadingKey(table: String) => {
+        sqlstate: "55000",
+        message: "rows of {table} trade the values of a key that a foreign key follows with ON UPDATE CASCADE",
+        hint: "The cascades would leave the referring rows on the wrong row. Refer to a key whose values stay.",
+    }
     WouldDeleteReferencedRows { table: String, column: String } => {
         sqlstate: "2BP01",
         message: "column {column} of {table} cannot take its new type without deleting rows that a foreign key refers \

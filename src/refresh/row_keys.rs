@@ -81,10 +81,15 @@ pub fn row_keys(
     let position = |name: &String| names.iter().position(|column| column == name);
 
     let mut keys = Vec::new();
-    let referenced = table.referenced_indexes();
+    let mut referenced = table.referenced_indexes();
+    // `ON UPDATE CASCADE` says that a row may get another value there, so the primary key tells more.
+    let cascading = table.indexes_that_cascade_updates();
+    referenced.retain(|index| !cascading.contains(index));
     let mut indexes = table.indexes();
     indexes.retain(|index| index.is_unique);
-    indexes.sort_by_key(|index| (!referenced.contains(&index.relation), !index.is_primary));
+    indexes.sort_by_key(|index| {
+        (!referenced.contains(&index.relation), !index.is_primary, !cascading.contains(&index.relation))
+    });
     for index in indexes {
         if let Some(columns) = index.columns.iter().map(|name| position(name.as_ref()?)).collect() {
             add_key(&mut keys, RowKey { columns, matches_nulls: false });

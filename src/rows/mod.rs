@@ -7,9 +7,10 @@
 //! - Consolidating: `consolidate` adds up the weights of identical rows, with `sort`.
 //! - Reading a `table`: `fetch` reads rows by key, with `search`.
 //! - Writing a `table`: `writer` decides the writes, `pairing` finds the updates, and `modify` or `load` carries them
-//!   out.
+//!   out. `cascades` orders the updates that a foreign key follows.
 
 mod canonical;
+mod cascades;
 pub mod consolidate;
 mod fetch;
 pub mod hash;

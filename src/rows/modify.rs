@@ -7,6 +7,7 @@
 //! changes a unique column goes into the table at once, and into the indexes only after all other updates and deletes.
 //! For example, when the ranks 1 and 2 trade places, both old rows are dead before either new row is indexed.
 
+use super::cascades::{self, RowVersions};
 use super::hash::KeyColumn;
 use super::table::Table;
 use super::tid::{self, Tid};
@@ -22,8 +23,7 @@ const WRITE_GUARD: &CStr = c"freshet_refuse_write";
 
 /// An update whose new row is in the table, but not yet in its indexes.
 struct UnindexedUpdate {
-    old: Tid,
-    new: Tid,
+    versions: RowVersions,
     indexes: compat::IndexesToUpdate,
 }
 
@@ -69,7 +69,7 @@ impl<'a> Modification<'a> {
             compat::init_recheck(recheck, estate);
             pg_sys::AfterTriggerBeginQuery();
 
-            disable_write_guard(target);
+            adjust_triggers(target);
             let has_update_of_trigger = triggers_of(target).iter().any(|trigger| trigger.tgnattr > 0);
             let width = table.layout().width();
             Self {
@@ -106,7 +106,7 @@ impl<'a> Modification<'a> {
     /// # Safety
     /// The cells are of the table's columns.
     pub unsafe fn insert(&mut self, cells: &[Cell]) -> Result<()> {
-        self.index_updated_rows();
+        self.index_updated_rows()?;
         let transition_tables = self.begin_command(CmdType::CMD_INSERT);
         // SAFETY: promised by the caller.
         unsafe {
@@ -148,7 +148,7 @@ impl<'a> Modification<'a> {
             let relation = self.table.relation.as_ptr();
             pg_sys::simple_table_tuple_update(relation, &mut pointer, slot, (*self.estate).es_snapshot, &mut indexes);
 
-            let update = UnindexedUpdate { old: tid, new: tid::of_slot(slot), indexes };
+            let update = UnindexedUpdate { versions: RowVersions { old: tid, new: tid::of_slot(slot) }, indexes };
             let is_unchanged = |&(index, column): &(usize, KeyColumn)| column.identical(before[index], after[index]);
             if self.constrained.iter().all(is_unchanged) {
                 self.complete_update(&update, slot);
@@ -181,8 +181,8 @@ impl<'a> Modification<'a> {
     }
 
     /// Fires the `AFTER` triggers. Without this call, the (sub)transaction must be aborted.
-    pub fn finish(mut self) {
-        self.index_updated_rows();
+    pub fn finish(mut self) -> Result<()> {
+        self.index_updated_rows()?;
         // SAFETY: ends what `begin` began.
         unsafe {
             self.set_updated_columns(&self.ever_changed);
@@ -200,6 +200,7 @@ impl<'a> Modification<'a> {
             pg_sys::FreeExecutorState(self.estate);
         }
         snapshot::see_own_writes();
+        Ok(())
     }
 
     /// Fires the `BEFORE` statement triggers of a kind of write, the first time. Gives its transition tables.
@@ -231,24 +232,31 @@ impl<'a> Modification<'a> {
         }
     }
 
-    fn index_updated_rows(&mut self) {
-        for update in std::mem::take(&mut self.unindexed) {
-            // SAFETY: this transaction has written the row.
-            unsafe {
-                self.fetch(update.new, self.stored_slot);
-                self.complete_update(&update, self.stored_slot);
-            }
-            self.end_row();
+    fn index_updated_rows(&mut self) -> Result<()> {
+        if self.unindexed.is_empty() {
+            return Ok(());
         }
+        let updates = std::mem::take(&mut self.unindexed);
+        let versions: Vec<RowVersions> = updates.iter().map(|update| update.versions).collect();
+        // SAFETY: this transaction has written the rows, and the slots are the table's.
+        unsafe {
+            for position in cascades::order(self.table, &versions, [self.old_slot, self.stored_slot])? {
+                let update = &updates[position];
+                self.table.fetch_version(update.versions.new, self.stored_slot);
+                self.complete_update(update, self.stored_slot);
+                self.end_row();
+            }
+        }
+        Ok(())
     }
 
     /// Indexes the new row, which the slot holds, and queues its `AFTER` triggers.
     unsafe fn complete_update(&mut self, update: &UnindexedUpdate, slot: *mut TupleTableSlot) {
         let transition_tables = self.begin_command(CmdType::CMD_UPDATE);
-        let mut old = tid::item_pointer(update.old);
+        let mut old = tid::item_pointer(update.versions.old);
         // SAFETY: callers pass an update that has been made, and its new row.
         unsafe {
-            self.note_changed_columns(update.old, slot);
+            self.note_changed_columns(update.versions.old, slot);
             let deferred = compat::index_row(self.target, slot, self.estate, Some(update.indexes));
             let no_partition = null_mut();
             pg_sys::ExecARUpdateTriggers(
@@ -275,7 +283,7 @@ impl<'a> Modification<'a> {
         let mut changed = vec![false; layout.width()];
         // SAFETY: callers pass a stored row's `tid` and a row of the table.
         unsafe {
-            self.fetch(old, self.old_slot);
+            self.table.fetch_version(old, self.old_slot);
             let before = layout::from_slot(self.old_slot, 0..layout.width());
             let after = layout::from_slot(new, 0..layout.width());
             for index in (0..layout.width()).filter(|&index| !layout.attribute(index).attisdropped) {
@@ -301,20 +309,6 @@ impl<'a> Modification<'a> {
                 }
             });
         }
-    }
-
-    unsafe fn fetch(&self, tid: Tid, slot: *mut TupleTableSlot) {
-        let relation = self.table.relation.as_ptr();
-        // SAFETY: callers pass the `tid` of a row that this transaction sees or has written, and one of the slots.
-        let is_there = unsafe {
-            pg_sys::table_tuple_fetch_row_version(
-                relation,
-                &mut tid::item_pointer(tid),
-                &raw mut pg_sys::SnapshotAnyData,
-                slot,
-            )
-        };
-        assert!(is_there, "a row that was just written is missing");
     }
 
     unsafe fn check_constraints(&self, slot: *mut TupleTableSlot) {
@@ -365,17 +359,21 @@ impl<'a> Modification<'a> {
     }
 }
 
-/// The target has its own copy of the triggers, so other statements still meet the guard.
+/// Disables the guard, and makes deferred triggers fire at the end of this statement. A deferred trigger would run with
+/// the caller's rights, so PostgreSQL refuses one here. The target has its own copy of the triggers, so other
+/// statements meet them as they are.
 ///
 /// # Safety
 /// The target is open.
-unsafe fn disable_write_guard(target: *mut pg_sys::ResultRelInfo) {
+unsafe fn adjust_triggers(target: *mut pg_sys::ResultRelInfo) {
     // SAFETY: promised by the caller. A trigger's name is a C string.
     unsafe {
         for trigger in triggers_of(target) {
             if CStr::from_ptr(trigger.tgname) == WRITE_GUARD {
                 trigger.tgenabled = pg_sys::TRIGGER_DISABLED as _;
             }
+            trigger.tgdeferrable = false;
+            trigger.tginitdeferred = false;
         }
     }
 }

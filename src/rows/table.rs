@@ -75,6 +75,19 @@ impl Table {
         RowSet::with_extra(&self.columns, TID_COLUMN, pg_sys::TIDOID)
     }
 
+    /// Puts a row into the slot, whether or not the row has been replaced since.
+    ///
+    /// # Safety
+    /// The `tid` is that of a row that this transaction sees or has written, and the slot can hold the table's rows.
+    pub(super) unsafe fn fetch_version(&self, tid: Tid, slot: *mut pg_sys::TupleTableSlot) {
+        let mut pointer = tid::item_pointer(tid);
+        let any_version = &raw mut pg_sys::SnapshotAnyData;
+        // SAFETY: promised by the caller.
+        let is_there =
+            unsafe { pg_sys::table_tuple_fetch_row_version(self.relation.as_ptr(), &mut pointer, any_version, slot) };
+        assert!(is_there, "a row that was just written is missing");
+    }
+
     pub(super) fn layout(&self) -> &Layout {
         Layout::of_relation(&self.relation)
     }

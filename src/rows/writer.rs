@@ -48,7 +48,7 @@ impl Table {
                 writer.apply(Changes::of_edit(self, &consolidator, edit, difference.as_ref())?)?;
             }
         }
-        Ok((writer.finish(), difference))
+        Ok((writer.finish()?, difference))
     }
 
     /// The rows that the edit would insert and delete.
@@ -140,9 +140,9 @@ impl<'a> Writer<'a> {
         Self { table, consolidator, modification: Modification::begin(table), written: RowCounts::default() }
     }
 
-    fn finish(self) -> RowCounts {
-        self.modification.finish();
-        self.written
+    fn finish(self) -> Result<RowCounts> {
+        self.modification.finish()?;
+        Ok(self.written)
     }
 
     fn apply(&mut self, changes: Changes) -> Result<()> {

@@ -241,3 +241,48 @@ def test_replacing_with_the_same_query_applies_the_sessions_time_zone(db):
     db.execute("SET timezone = 'Asia/Tokyo'")
     db.create("days", query, or_replace=True)
     assert db.value("TABLE days") == "2001-01-02"
+
+
+@pytest.fixture
+def placed(db):
+    """A review refers to each tea's place on the menu, and notes which tea it is about."""
+    db.create("menu", "SELECT id, price AS place FROM teas")
+    db.execute("""ALTER TABLE menu ADD PRIMARY KEY (id), ADD UNIQUE (place);
+        CREATE TABLE reviews AS TABLE menu;
+        ALTER TABLE reviews ADD FOREIGN KEY (place) REFERENCES menu (place) ON UPDATE CASCADE ON DELETE CASCADE""")
+
+
+@pytest.mark.parametrize("has_second_key", [False, True])
+def test_a_cascade_follows_each_row_when_values_pass_between_rows(db, placed, has_second_key):
+    if has_second_key:
+        db.execute("CREATE TABLE stock (id int REFERENCES menu)")
+    for change in ["price + 1", "price - 2", "price + 1.00"]:
+        db.check_each([f"UPDATE teas SET price = {change}"], "menu")
+        db.assert_same("reviews", "TABLE menu")
+
+
+def test_rows_that_trade_a_cascading_key_fail_the_refresh_and_move_no_referring_row(db, placed):
+    before = db.bag("TABLE reviews")
+    db.execute("UPDATE teas SET price = 3 - price WHERE id <= 2")
+    with refused("55000", ["menu", "ON UPDATE CASCADE"]):
+        db.refresh("menu")
+    assert db.bag("TABLE reviews") == before
+
+
+def test_deferred_foreign_keys_are_checked_at_the_end_of_the_refresh(db):
+    db.create("menu", "TABLE teas")
+    db.execute("""CREATE TABLE shelves AS SELECT DISTINCT shelf FROM teas; ALTER TABLE shelves ADD PRIMARY KEY (shelf);
+        ALTER TABLE menu ADD PRIMARY KEY (id), ADD FOREIGN KEY (shelf) REFERENCES shelves INITIALLY DEFERRED;
+        CREATE TABLE reviews (id int REFERENCES menu INITIALLY DEFERRED); INSERT INTO reviews VALUES (1)""")
+    db.check_each(["DELETE FROM teas WHERE id = 2; INSERT INTO teas VALUES (201, 'shelf 1', 1)"], "menu")
+    db.execute("DELETE FROM teas WHERE id = 1")
+    with refused("23503", ["reviews"]):
+        db.refresh("menu")
+
+
+@pytest.mark.parametrize("action", ["ON DELETE CASCADE", "ON DELETE SET NULL", "ON UPDATE CASCADE"])
+def test_a_foreign_key_that_would_write_to_the_table_is_refused(db, action):
+    db.create("menu", "TABLE teas")
+    with refused("42809", ["menu", "foreign key"]):
+        db.execute(f"ALTER TABLE menu ADD FOREIGN KEY (id) REFERENCES teas {action}")
+    db.check_each(["DELETE FROM teas WHERE id = 1"], "menu")

@@ -22,6 +22,8 @@ pub enum Hazard {
     ComputedIndex,
     /// The table gets another access method than `heap`.
     AccessMethod,
+    /// The table gets a foreign key that deletes or updates the table's rows when a referenced row changes.
+    WritingForeignKey,
 }
 
 /// A hazard, with the name of the table that it concerns.
@@ -88,11 +90,27 @@ unsafe fn hazards_of_alteration(table: *mut RangeVar, alteration: &pg_sys::Alter
             Alter::AT_SetAccessMethod if text::owned(alteration.name).as_deref() != Some("heap") => {
                 vec![(table, Hazard::AccessMethod)]
             }
+            Alter::AT_AddConstraint if is_writing_foreign_key(alteration.def) => {
+                vec![(table, Hazard::WritingForeignKey)]
+            }
             Alter::AT_AddInherit => vec![(table, Hazard::Child), (alteration.def.cast(), Hazard::Parent)],
             Alter::AT_AttachPartition => vec![((*alteration.def.cast::<pg_sys::PartitionCmd>()).name, Hazard::Child)],
             _ => Vec::new(),
         }
     }
+}
+
+/// # Safety
+/// The definition is a part of a parse tree.
+unsafe fn is_writing_foreign_key(definition: *mut Node) -> bool {
+    // SAFETY: the node is cast by its tag.
+    let Some(constraint) = (unsafe { list::cast::<pg_sys::Constraint>(definition, NodeTag::T_Constraint) }) else {
+        return false;
+    };
+    let writing =
+        [pg_sys::FKCONSTR_ACTION_CASCADE, pg_sys::FKCONSTR_ACTION_SETNULL, pg_sys::FKCONSTR_ACTION_SETDEFAULT];
+    let actions = [constraint.fk_del_action as u8, constraint.fk_upd_action as u8];
+    constraint.contype == pg_sys::ConstrType::CONSTR_FOREIGN && actions.iter().any(|action| writing.contains(action))
 }
 
 /// # Safety

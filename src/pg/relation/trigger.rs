@@ -78,6 +78,14 @@ impl Relation {
         })
     }
 
+    /// The unique indexes that foreign keys refer to with `ON UPDATE CASCADE`.
+    pub fn indexes_that_cascade_updates(self) -> Vec<Self> {
+        let cascades = |trigger: &&pg_sys::Trigger| trigger.tgfoid.to_u32() == pg_sys::F_RI_FKEY_CASCADE_UPD;
+        self.with_triggers(|triggers| {
+            triggers.iter().filter(cascades).filter_map(|action| Self::from_oid(action.tgconstrindid)).collect()
+        })
+    }
+
     fn with_triggers<T>(self, read: impl FnOnce(&[pg_sys::Trigger]) -> T) -> T {
         // SAFETY: an open relation's list is null, or has `numtriggers` triggers.
         self.with(|relation| unsafe {
