@@ -431,6 +431,8 @@ GRANT SELECT ON freshet.dependents TO PUBLIC;
 
 -- Comments ------------------------------------------------------------------------------------------------------------
 
+COMMENT ON FUNCTION freshet.advance_stream IS
+    'Consumes the rows that the last read of the stream has shown, or all pending rows if nobody has read it.';
 COMMENT ON FUNCTION freshet.assign_stream IS
     'Notes the table that consumes a stream. The dbt package lets no other model read it. NULL clears the note.';
 COMMENT ON FUNCTION freshet.migrate_logs IS 'Internal: gives the logs of an earlier release this one''s index and guard.';

@@ -28,7 +28,7 @@ COMMENT ON FUNCTION freshet.stream_has_data IS 'Whether a stream may have rows. 
 CREATE FUNCTION freshet.advance_stream(stream regclass)
 RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'advance_stream_wrapper';
 COMMENT ON FUNCTION freshet.advance_stream IS
-    'Consumes the rows that this transaction has read, or else all that are pending.';
+    'Consumes the rows that the last read of the stream has shown, or all pending rows if nobody has read it.';
 
 CREATE FUNCTION freshet.assign_stream(stream regclass, consumer text, consumer_kind text DEFAULT NULL)
 RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'assign_stream_wrapper';

@@ -6,7 +6,7 @@ use super::immutable::{self, ScreenOptions};
 use super::install::losing_partition;
 use super::mode::reason_for_full;
 use super::ready::ReadyTable;
-use super::write::{Recorder, Writer, Written};
+use super::write::{AfterWrite, Writer, Written};
 use crate::capture::{self, Backlog};
 use crate::catalog::definitions::{FailureState, Progress};
 use crate::catalog::readers;
@@ -30,7 +30,7 @@ impl ReadyTable {
         &mut self,
         request: Request,
         data_timestamp: Timestamp,
-        recorder: Option<Recorder>,
+        recorder: Option<AfterWrite>,
     ) -> Result<RefreshOutcome> {
         let started_at = Timestamp::now();
         // A table never goes back in time.

@@ -23,7 +23,7 @@ use std::collections::BTreeSet;
 
 /// Runs as the owner once the query's rows are written. It gets a query for the rows that came or went, unless all
 /// were computed again.
-pub type Recorder = fn(&ReadyTable, &mut Workspace, Option<&Sql>) -> Result<RowCounts>;
+pub type AfterWrite = fn(&ReadyTable, &mut Workspace, Option<&Sql>) -> Result<RowCounts>;
 
 /// The name of the rows that came or went.
 const DIFFERENCE: &str = "difference";
@@ -50,7 +50,7 @@ impl Written {
 #[derive(Clone, Copy)]
 pub struct Writer<'a> {
     pub ready: &'a ReadyTable,
-    pub recorder: Option<Recorder>,
+    pub recorder: Option<AfterWrite>,
     pub options: ScreenOptions,
 }
 

@@ -23,12 +23,12 @@ use crate::pg::relation::{self, Column};
 use pgrx::pg_sys;
 
 /// The same for identical keys, or without a key, for identical rows.
-pub type SortKey = [u8; 8];
+pub type SortHash = [u8; 8];
 
 /// A row whose weights do not cancel.
 #[derive(Default)]
 pub struct ConsolidatedRow {
-    pub sort_key: SortKey,
+    pub sort_key: SortHash,
     pub image: Vec<u8>,
     pub weight: i64,
     /// Where its stored copies are, as far as that is known.
@@ -238,7 +238,7 @@ impl Consolidator {
 
 /// What [`Consolidator::add_record`] has put into the sort.
 struct Record<'a> {
-    sort_key: SortKey,
+    sort_key: SortHash,
     image: &'a [u8],
     weight: i8,
     tid: Tid,

@@ -117,6 +117,7 @@ impl<'a> Modification<'a> {
                     return Err(self.interference());
                 }
             }
+            self.compute_generated_columns(slot);
             self.check_constraints(slot);
             pg_sys::simple_table_tuple_insert(self.table.relation.as_ptr(), slot);
             let deferred = compat::index_row(self.target, slot, self.estate, None);
@@ -143,6 +144,7 @@ impl<'a> Modification<'a> {
                     return Err(self.interference());
                 }
             }
+            self.compute_generated_columns(slot);
             self.check_constraints(slot);
             let mut indexes = compat::IndexesToUpdate::default();
             let relation = self.table.relation.as_ptr();
@@ -308,6 +310,18 @@ impl<'a> Modification<'a> {
                     }
                 }
             });
+        }
+    }
+
+    /// A history's owner may add generated columns. An update does not say which columns it sets, so all are computed
+    /// as for an insert.
+    unsafe fn compute_generated_columns(&self, slot: *mut TupleTableSlot) {
+        // SAFETY: callers pass a row of the table.
+        unsafe {
+            let constraints = (*self.table.relation.rd_att).constr.as_ref();
+            if constraints.is_some_and(|constraints| constraints.has_generated_stored) {
+                compat::compute_generated_columns(self.target, self.estate, slot, CmdType::CMD_INSERT);
+            }
         }
     }
 

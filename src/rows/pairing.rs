@@ -4,7 +4,7 @@
 //! and foreign keys, triggers, publications and streams must see an update. Rows are sorted by a hash of the key, so
 //! both halves arrive together. Those that find no partner are tried with the table's next key.
 
-use super::consolidate::{ConsolidatedRow, Consolidator, SortKey};
+use super::consolidate::{ConsolidatedRow, Consolidator, SortHash};
 use super::hash::KeyColumn;
 use crate::error::Result;
 use crate::pg::ffi::layout::Cells;
@@ -34,7 +34,7 @@ pub(super) struct Pairing<'a> {
     /// The latest rows, whose keys have the same hash.
     group: Vec<ConsolidatedRow>,
     /// The hash of a group that was too large.
-    oversized: Option<SortKey>,
+    oversized: Option<SortHash>,
 }
 
 impl<'a> Pairing<'a> {
@@ -99,8 +99,8 @@ impl<'a> Pairing<'a> {
     }
 
     /// With a key of no columns, the consolidator sorts by the whole row, but all rows have the same key.
-    fn hash_of(&self, row: &ConsolidatedRow) -> SortKey {
-        if self.key.columns.is_empty() { SortKey::default() } else { row.sort_key }
+    fn hash_of(&self, row: &ConsolidatedRow) -> SortHash {
+        if self.key.columns.is_empty() { SortHash::default() } else { row.sort_key }
     }
 
     fn have_same_key(&self, first: &Cells, second: &Cells) -> bool {

@@ -52,7 +52,7 @@ pub fn columns_named(typed: &[String], columns: &[String], relation: &str) -> Re
 }
 
 /// Bytes that are the same only for identical values, of any types, and are never empty.
-pub fn fingerprint(values: impl Iterator<Item = Sql>) -> Sql {
+pub fn image_of(values: impl Iterator<Item = Sql>) -> Sql {
     let values: Vec<Sql> = values.collect();
     let images = values.chunks(HASHED_COLUMNS).map(|part| sql!("freshet.row_image({list})", list = Sql::list(part)));
     sql!("sha256({bytes})", bytes = Sql::join(images, " || ").or(sql!("''::bytea")))

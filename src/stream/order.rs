@@ -8,7 +8,7 @@
 //! key 2 would get its new row at number 1, and lose its old row at number 2. So the new row gets the number 3.
 
 use super::passing::Passing;
-use super::pending::Pending;
+use super::pending::PendingChanges;
 use crate::capture::Operation;
 use crate::capture::raw::changes::{Origin, SortedSteps, Step};
 use crate::capture::raw::row_id::RowId;
@@ -27,7 +27,7 @@ pub struct Corrections {
 }
 
 impl Corrections {
-    pub fn find(pending: &Pending) -> Result<Self> {
+    pub fn find(pending: &PendingChanges) -> Result<Self> {
         let mut corrections = Self::default();
         if !pending.unread.removes_rows()? {
             return Ok(corrections);

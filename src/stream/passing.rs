@@ -7,7 +7,7 @@
 //! two changes, which make a *visit* to the key 1. The table has a row with that key now, and the key has gained no
 //! row since the visit. So that row was there during the visit, and the visit is left out.
 
-use super::pending::Pending;
+use super::pending::PendingChanges;
 use super::raw::probe;
 use crate::capture::raw::row_id::RowId;
 use crate::catalog::streams;
@@ -25,14 +25,14 @@ struct Visits {
 }
 
 pub struct Passing<'a> {
-    pending: &'a Pending<'a>,
+    pending: &'a PendingChanges<'a>,
     /// `None` unless the stream's key is a deferrable constraint.
     key: Option<&'a [String]>,
     visits: HashMap<RowId, Visits>,
 }
 
 impl<'a> Passing<'a> {
-    pub fn new(pending: &'a Pending<'a>) -> Result<Self> {
+    pub fn new(pending: &'a PendingChanges<'a>) -> Result<Self> {
         // After a gap, the rows that the source has now say nothing of those that it had.
         let key = match &pending.stream.key {
             Some(key) if pending.end.is_none() && streams::is_deferrable_key(pending.unread.log.source, key)? => {

@@ -10,7 +10,7 @@ use crate::pg::relation::Column;
 use crate::rows::values::Values;
 use std::collections::HashMap;
 
-pub struct Pending<'a> {
+pub struct PendingChanges<'a> {
     pub stream: &'a Stream,
     pub unread: Unread<'a>,
     /// For a stale stream: its first gap. Later changes are left out.
@@ -23,7 +23,7 @@ pub struct Pending<'a> {
     shape: SourceColumns,
 }
 
-impl<'a> Pending<'a> {
+impl<'a> PendingChanges<'a> {
     pub fn new(stream: &'a Stream, unread: Unread<'a>, end: Option<&'a PendingGap>, columns: &'a [Column]) -> Self {
         let mut lost = Vec::new();
         for column in columns {

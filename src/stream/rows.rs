@@ -2,7 +2,7 @@
 
 use super::net::Netting;
 use super::order::Corrections;
-use super::pending::Pending;
+use super::pending::PendingChanges;
 use super::state::{self, Feed};
 use super::{nested, pin, view};
 use crate::capture::raw::changes::{Image, LoggedChange, Origin, SortedChanges};
@@ -38,7 +38,7 @@ pub fn read(id: i32, output: &ResultSet) -> Result<()> {
     nested::note_read(stream.id);
     let mut has_rows = false;
     pin::as_read(&stream, |offset| {
-        let pending = Pending::new(&stream, feed.unread(&stream, offset), feed.end.as_ref(), columns);
+        let pending = PendingChanges::new(&stream, feed.unread(&stream, offset), feed.end.as_ref(), columns);
         show_rows(&pending, &mut |row, operation, id, origin| {
             has_rows = true;
             view::show(output, row, operation, id, origin)
@@ -59,7 +59,7 @@ pub fn read(id: i32, output: &ResultSet) -> Result<()> {
 pub fn has_rows_before(stream: &Stream, unread: Unread, end: &PendingGap) -> Result<bool> {
     let columns = view::columns_as_logged(stream);
     let mut has_rows = false;
-    show_rows(&Pending::new(stream, unread, Some(end), &columns), &mut |_, _, _, _| {
+    show_rows(&PendingChanges::new(stream, unread, Some(end), &columns), &mut |_, _, _, _| {
         has_rows = true;
         Ok(())
     })?;
@@ -105,7 +105,7 @@ fn check_columns(stream: &Stream, feed: &Feed, asked: &[Column]) -> Result<()> {
     Ok(())
 }
 
-fn show_rows(pending: &Pending, show: Show) -> Result<()> {
+fn show_rows(pending: &PendingChanges, show: Show) -> Result<()> {
     match pending.stream.mode {
         StreamMode::Standard => show_net_changes(pending, show),
         StreamMode::Changelog => show_each_change(pending, show),
@@ -113,7 +113,7 @@ fn show_rows(pending: &Pending, show: Show) -> Result<()> {
     }
 }
 
-fn show_net_changes(pending: &Pending, show: Show) -> Result<()> {
+fn show_net_changes(pending: &PendingChanges, show: Show) -> Result<()> {
     let sorted = SortedChanges::new(pending.columns);
     pending.replay_for_netting(|change, row| {
         let weight = change.operation.weight().into();
@@ -123,7 +123,7 @@ fn show_net_changes(pending: &Pending, show: Show) -> Result<()> {
     each_net_change(&sorted, |operation, change| show(&change.row.values(), operation, change.id, change.origin))
 }
 
-fn show_each_change(pending: &Pending, show: Show) -> Result<()> {
+fn show_each_change(pending: &PendingChanges, show: Show) -> Result<()> {
     let corrections = Corrections::find(pending)?;
     pending.replay(|change, row| {
         let id = pending.key.id_of(row);
@@ -136,7 +136,7 @@ fn show_each_change(pending: &Pending, show: Show) -> Result<()> {
 }
 
 /// A swap pairs its rows by one key for all readers, so its changes are paired again by this stream's own identity.
-fn show_new_rows(pending: &Pending, show: Show) -> Result<()> {
+fn show_new_rows(pending: &PendingChanges, show: Show) -> Result<()> {
     let identity = identity(pending)?;
     let swapped = SortedChanges::new(pending.columns);
     pending.replay(|change, row| {
@@ -158,7 +158,7 @@ fn show_new_rows(pending: &Pending, show: Show) -> Result<()> {
 }
 
 /// What tells a new row from a changed one in a swap: a row is new if its key is, or its primary key.
-fn identity(pending: &Pending) -> Result<Key> {
+fn identity(pending: &PendingChanges) -> Result<Key> {
     let names = match (pending.stream.key.clone(), streams::primary_key(pending.unread.log.source)?) {
         (Some(key), Some(primary)) => Some([key, primary].concat()),
         (key, primary) => key.or(primary),

@@ -7,7 +7,7 @@ from harness.tasks import create, resume
 
 ITEMS = "CREATE TABLE items (id int PRIMARY KEY, name text); INSERT INTO items VALUES (1, 'tea')"
 
-SLIPS = {
+SYNTAX_MISTAKES = {
     "items": "whole statement",
     "SELECT * EXCLUDE (id) FROM items": "EXCEPT (a, b)",
     "SELECT i.* EXCEPT id FROM items i": "parentheses",
@@ -34,7 +34,7 @@ def notices(db):
 
 def test_a_slip_in_a_query_is_told_its_remedy(db):
     db.execute(ITEMS)
-    for query, remedy in SLIPS.items():
+    for query, remedy in SYNTAX_MISTAKES.items():
         with refused(naming=[remedy]):
             db.create("copied", query)
 

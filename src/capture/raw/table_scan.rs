@@ -7,7 +7,7 @@ use super::widening::Reading;
 use crate::error::Result;
 use crate::pg::ffi::layout::{self, Cells, OwnedLayout};
 use crate::pg::relation::{self, Column, Relation, Visibility};
-use crate::rows::consolidate::{Consolidator, SortKey};
+use crate::rows::consolidate::{Consolidator, SortHash};
 use crate::rows::image::{self, AlignedImage};
 use crate::rows::values::Values;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -110,7 +110,7 @@ impl SourceColumns {
     fn each_pair(&self, consolidator: &Consolidator, mut visit: impl FnMut([Option<Values>; 2])) -> Result<()> {
         // The old and the new row of one key, which wait for each other.
         let mut pair: [Option<AlignedImage>; 2] = [None, None];
-        let mut key_of_pair: Option<SortKey> = None;
+        let mut key_of_pair: Option<SortHash> = None;
         let mut emit = |pair: [Option<AlignedImage>; 2]| {
             // SAFETY: the images are of these columns, and the cells point into them.
             visit(

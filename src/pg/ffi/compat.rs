@@ -23,6 +23,12 @@ macro_rules! bind {
 bind!(inheritors = find_all_inheritors(parent: Oid, lock: c_int, parents: *mut *mut List) -> *mut List);
 bind!(grouping_sets = expand_grouping_sets(sets: *mut List, distinct: bool, limit: c_int) -> *mut List);
 bind!(parent = get_partition_parent(partition: Oid, even_if_detached: bool) -> Oid);
+bind!(compute_generated_columns = ExecComputeStoredGenerated(
+    target: *mut pg_sys::ResultRelInfo,
+    estate: *mut pg_sys::EState,
+    slot: *mut pg_sys::TupleTableSlot,
+    command: pg_sys::CmdType::Type
+));
 bind!(split_multirange = multirange_deserialize(
     range_type: *mut pg_sys::TypeCacheEntry,
     multirange: *const c_void,

@@ -3,7 +3,7 @@
 //! A group must read all its rows again when one of them changes. Running values only need the changed row.
 
 use super::distinct::without_distinct;
-use super::running_values::{Call, accumulate};
+use super::running_values::{TargetedCall, accumulate};
 use crate::plan::properties::width::MOST_SELECTED_COLUMNS;
 use crate::plan::{Aggregate, AggregateFunction, Col, Expr, NodeId, Op, Plan};
 
@@ -21,7 +21,7 @@ pub fn replace_group(plan: &mut Plan, id: NodeId) -> Option<NodeId> {
         if simple.function == AggregateFunction::Dependent {
             keys.push(aggregate.column);
         } else {
-            calls.push(Call { result: aggregate.column, simple });
+            calls.push(TargetedCall { result: aggregate.column, simple });
         }
     }
     let most = most_aggregates(&keys);
@@ -38,14 +38,14 @@ fn most_aggregates(keys: &[Col]) -> usize {
     (free_columns / COLUMNS_PER_AGGREGATE).clamp(1, MOST_AGGREGATES)
 }
 
-fn in_one_table(plan: &mut Plan, input: NodeId, keys: &[Col], mut calls: Vec<Call>) -> NodeId {
+fn in_one_table(plan: &mut Plan, input: NodeId, keys: &[Col], mut calls: Vec<TargetedCall>) -> NodeId {
     let input = without_distinct(plan, input, keys, &mut calls);
     accumulate(plan, input, keys, &calls)
 }
 
 /// Keeps at most `most` aggregates in each of several tables. A part has NULL for the aggregates of the other parts,
 /// and a plain group above puts the parts of each row together again.
-fn in_parts(plan: &mut Plan, input: NodeId, keys: &[Col], calls: &[Call], most: usize) -> NodeId {
+fn in_parts(plan: &mut Plan, input: NodeId, keys: &[Col], calls: &[TargetedCall], most: usize) -> NodeId {
     plan.share(input);
     let mut parts = Vec::new();
     for own_calls in calls.chunks(most) {

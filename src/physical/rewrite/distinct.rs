@@ -11,7 +11,7 @@
 //! distinct (city, buyer)         Oslo   7           NULL
 //! ```
 
-use super::running_values::{Call, accumulate};
+use super::running_values::{TargetedCall, accumulate};
 use crate::plan::{Col, Expr, NodeId, Op, Plan};
 use crate::sql::Type;
 use std::collections::BTreeSet;
@@ -32,12 +32,12 @@ struct Route {
 }
 
 /// Changes the calls so that none is `DISTINCT`, and gives the input that they then need.
-pub fn without_distinct(plan: &mut Plan, mut input: NodeId, keys: &[Col], calls: &mut [Call]) -> NodeId {
+pub fn without_distinct(plan: &mut Plan, mut input: NodeId, keys: &[Col], calls: &mut [TargetedCall]) -> NodeId {
     if calls.iter().all(|call| !call.simple.distinct) {
         return input;
     }
     let mut routes = Vec::new();
-    for Call { simple, .. } in calls {
+    for TargetedCall { simple, .. } in calls {
         // `count(*)` must not count the rows of the other branches, so it becomes `count(1)`.
         let (value, of) = simple.argument.take().unwrap_or((Expr::integer(1), Type::integer()));
         let argument = plan.compute(&mut input, value, &of);

@@ -12,7 +12,7 @@ use crate::sql::{Class, Sql, Type, sql};
 
 /// An aggregate call, and the column for its result.
 #[derive(Clone)]
-pub struct Call {
+pub struct TargetedCall {
     pub result: Col,
     pub simple: Simple,
 }
@@ -26,7 +26,7 @@ struct Formula {
 }
 
 /// Adds the nodes that give the keys and the results of the calls, none of which may be `DISTINCT`.
-pub fn accumulate(plan: &mut Plan, input: NodeId, keys: &[Col], calls: &[Call]) -> NodeId {
+pub fn accumulate(plan: &mut Plan, input: NodeId, keys: &[Col], calls: &[TargetedCall]) -> NodeId {
     let count = plan.column(Type::bigint());
     let operator =
         Accumulate { input, keys: keys.to_vec(), subgroup_keys: Vec::new(), count, accumulators: Vec::new() };
@@ -83,7 +83,7 @@ struct Builder<'a> {
 
 impl Builder<'_> {
     /// Adds the running values that the call needs.
-    fn formula(&mut self, Call { result, simple }: &Call) -> Formula {
+    fn formula(&mut self, TargetedCall { result, simple }: &TargetedCall) -> Formula {
         let result_type = self.plan.type_of(*result).clone();
         match (&simple.function, &simple.argument) {
             (AggregateFunction::Extreme { call, beats }, Some((value, _))) => {

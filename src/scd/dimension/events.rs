@@ -9,7 +9,7 @@
 //! The query casts no event's value, since the changelog's columns may widen.
 
 use crate::query::OutputColumn;
-use crate::scd::type2::{fingerprint, shown_key};
+use crate::scd::type2::{image_of, shown_key};
 use crate::sql::{Sql, Type, sql};
 
 /// A window's store holds its input and its results, and a table has at most 1,600 columns and one page for a row.
@@ -117,7 +117,7 @@ impl Events {
   SELECT {all}, deleted, next_moment FROM {states}
 )",
             all = aliases(&all),
-            content = fingerprint(payload.iter().copied().map(alias).chain([sql!("deleted")])),
+            content = image_of(payload.iter().copied().map(alias).chain([sql!("deleted")])),
             query = self.query,
             numbered = Sql::list((0..self.columns.len()).map(alias)),
             moment = self.moment(),

@@ -13,7 +13,7 @@
 use super::events::{Events, alias, aliases};
 use crate::catalog::builder_options::Type2Options;
 use crate::scd::surrogate::SurrogateKeys;
-use crate::scd::type2::{self, fingerprint};
+use crate::scd::type2::{self, image_of};
 use crate::sql::{Sql, sql};
 
 /// The surrogate keys of a row of `runs`, in the dimension with this id.
@@ -44,7 +44,7 @@ SELECT {list},
   since AS {valid_from}, {until} AS {valid_to}, next_moment IS NULL AS {is_current}
 FROM runs WHERE ends",
         states = events.states(is_last_of_its_moment),
-        mark = fingerprint(tracked.iter().copied().map(alias)),
+        mark = image_of(tracked.iter().copied().map(alias)),
         key = aliases(&events.key),
         moment,
         list = events.outputs(),

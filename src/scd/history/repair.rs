@@ -10,7 +10,7 @@ use super::layout::{Content, HistoryLayout};
 use super::states::changes;
 use crate::capture::Fill;
 use crate::pg::backend::time::Timestamp;
-use crate::scd::type2::fingerprint;
+use crate::scd::type2::image_of;
 use crate::sql::{Sql, sql};
 
 /// `states`, with those of each key that `timeline` finds in two rows worked out from all its rows. Such a key
@@ -52,7 +52,7 @@ pub fn repaired_states(layout: &HistoryLayout, has_gap: bool) -> Sql {
         values = layout.values(),
         is_current = layout.alias_of(Content::IsCurrent),
         is_stale = if has_gap { is_stale } else { sql!("false") },
-        image = fingerprint(layout.followed().map(|field| field.alias.clone())),
+        image = image_of(layout.followed().map(|field| field.alias.clone())),
         wanted_keys = Sql::list(layout.key_fields().map(|field| field.within(sql!("wanted")))),
         stored_values = Sql::list(layout.followed().map(|field| field.within(sql!("stored"))))
     )

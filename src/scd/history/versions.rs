@@ -13,7 +13,7 @@
 use super::layout::{Content, Field, HistoryLayout};
 use crate::rows::tid::TID_COLUMN;
 use crate::scd::surrogate::SurrogateKeys;
-use crate::scd::type2::{self, fingerprint};
+use crate::scd::type2::{self, image_of};
 use crate::sql::{Sql, Type, sql};
 
 /// The column in which the writer looks for the `ctid` of a version that it replaces.
@@ -90,7 +90,7 @@ pub fn of_timeline(layout: &HistoryLayout) -> Sql {
          )
          SELECT {list} FROM runs LEFT JOIN latest ON latest.{tid} = first_tid WHERE live",
         tid = tid_column(),
-        mark = fingerprint(tracked.map(|field| field.alias.clone())),
+        mark = image_of(tracked.map(|field| field.alias.clone())),
         keys = layout.keys(),
         list = row(layout, sql!("run > 1 OR latest.{tid} IS NULL", tid = tid_column()), kept)
     )
