@@ -21,6 +21,16 @@ pub struct Subscription {
     pub outdated: Option<String>,
 }
 
+/// The one reason for being outdated after which the log still has every pending change.
+pub const WIDENED: &str = "a column that it reads has got a wider type";
+
+impl Subscription {
+    /// Why the log lacks some of the reader's pending changes, if DDL has said so.
+    pub fn loss(&self) -> Option<&String> {
+        self.outdated.as_ref().filter(|reason| *reason != WIDENED)
+    }
+}
+
 /// All readers. This neither waits nor takes a predicate lock.
 pub fn all() -> Result<Vec<Relation>> {
     spi::scan(table("readers")?, |row| row.get("reader"))
@@ -94,12 +104,12 @@ pub fn set_columns(reader: Relation, log: i32, mut columns: Vec<String>) -> Resu
     update("UPDATE freshet.subscriptions SET columns = $3 WHERE (reader, log) = ($1, $2)", &[&reader, &log, &columns])
 }
 
-/// Makes a dynamic table's next refresh full, and a stream stale. The first reason stays.
+/// Makes a dynamic table's next refresh full, and a stream stale. The first reason stays, unless it is [`WIDENED`].
 pub fn outdate(reader: Relation, log: i32, reason: &str) -> Result<()> {
     invalidation::invalidate(definitions::relation()?);
     update(
-        "UPDATE freshet.subscriptions SET outdated = coalesce(outdated, $3) WHERE (reader, log) = ($1, $2)",
-        &[&reader, &log, &reason.to_string()],
+        "UPDATE freshet.subscriptions SET outdated = coalesce(nullif(outdated, $4), $3) WHERE (reader, log) = ($1, $2)",
+        &[&reader, &log, &reason.to_string(), &WIDENED.to_string()],
     )
 }
 

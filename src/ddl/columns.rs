@@ -70,7 +70,7 @@ pub fn adapt(log: Log, before: &[Column], keeps_values: impl Fn(&Column, &Column
             None => lose(log, old)?,
             Some(new) if old.widens_to(new) && keeps_values(old, new) => {
                 if old.declared_type() != new.declared_type() {
-                    outdate_tables(log, &new.name)?;
+                    outdate_tables(log, &new.name, readers::WIDENED)?;
                 }
                 if !old.is_stored_as(new) {
                     log.retire_column(&old.name)?;
@@ -120,10 +120,13 @@ fn column_changed(name: &str) -> String {
 }
 
 /// For a column that is gone, or has equal values of another type. A stream or a history can follow that.
-fn outdate_tables(log: Log, name: &String) -> Result<()> {
-    subscribers::outdate(log, &column_changed(name), |reader| {
-        reader.columns.contains(name) && !reader.needs_every_change
-    })
+fn outdate_tables(log: Log, name: &String, reason: &str) -> Result<()> {
+    for subscription in readers::subscriptions_to(log.id)? {
+        if subscription.columns.contains(name) && !subscription.needs_every_change {
+            readers::outdate(subscription.reader, log.id, reason)?;
+        }
+    }
+    Ok(())
 }
 
 /// For a name that stands for other values now.
@@ -140,7 +143,7 @@ fn was_lost(log: Log, name: &String) -> bool {
 }
 
 fn lose(log: Log, old: &Column) -> Result<()> {
-    outdate_tables(log, &old.name)?;
+    outdate_tables(log, &old.name, &format!("{} {}", log.source.described(), column_changed(&old.name)))?;
     subscribers::edit_columns(log, |reader| reader.columns.retain(|name| *name != old.name))?;
     log.retire_column(&old.name)?;
     let lost_at = capture::log_point_now()?;

@@ -105,7 +105,14 @@ fn as_seen(latest: Definition) -> Result<ReadyTable> {
     };
     let subscriptions = readers::visible_subscriptions_of(table)?;
     let reinstalled = refresh::rebuild_reason(&definition, &compiled, &subscriptions)?;
-    Ok(ReadyTable { definition, compiled, subscriptions, reinstalled, pulled_along: Vec::new() })
+    Ok(ReadyTable {
+        definition,
+        compiled,
+        subscriptions,
+        reinstalled,
+        former_subscriptions: Vec::new(),
+        pulled_along: Vec::new(),
+    })
 }
 
 /// The live view keeps the table's columns from following the types of their sources.

@@ -10,6 +10,8 @@ use crate::pg::transaction;
 use crate::refresh::{self, Compiled, ReadyTable, compile, rebuild_reason};
 use crate::{capture, scd};
 
+const NEWLY_CAPTURED: &str = "not all that it reads now was captured";
+
 /// The caller holds the table's refresh lock.
 pub fn prepare(mut definition: Definition) -> Result<ReadyTable> {
     let table = definition.table;
@@ -20,8 +22,10 @@ pub fn prepare(mut definition: Definition) -> Result<ReadyTable> {
     }
     let mut subscriptions = readers::subscriptions_of(table)?;
     let reinstalled = rebuild_reason(&definition, &compiled, &subscriptions)?;
+    let mut former_subscriptions = Vec::new();
     if reinstalled.is_some() {
         install(&definition, &compiled)?;
+        former_subscriptions = subscriptions;
         subscriptions = readers::subscriptions_of(table)?;
     }
     if reinstalled.is_some() || definition.compiled_info != compiled.info {
@@ -31,7 +35,7 @@ pub fn prepare(mut definition: Definition) -> Result<ReadyTable> {
     if definition.progress.failure_state.broken {
         dependencies::set(table, compiled.sources())?;
     }
-    Ok(ReadyTable { definition, compiled, subscriptions, reinstalled, pulled_along: Vec::new() })
+    Ok(ReadyTable { definition, compiled, subscriptions, reinstalled, former_subscriptions, pulled_along: Vec::new() })
 }
 
 fn install(definition: &Definition, compiled: &Compiled) -> Result<()> {
@@ -76,10 +80,16 @@ pub fn start_capture(mut definition: Definition) -> Result<bool> {
     if wanted.is_empty() || capture::is_ready_for(table, wanted)? {
         return Ok(false);
     }
-    let Some(reason) = rebuild_reason(&definition, &compiled, &readers::subscriptions_of(table)?)? else {
+    let Some(mut reason) = rebuild_reason(&definition, &compiled, &readers::subscriptions_of(table)?)? else {
         return Ok(false);
     };
+    let old_frontier = readers::frontier(table)?;
     capture::subscribe(table, wanted)?;
+    if definition.immutable_where.is_some() && old_frontier.is_some() {
+        // The pending commits can no longer be replayed, but they still show whether a row froze among them.
+        readers::set_frontier(table, old_frontier.as_ref())?;
+        reason = NEWLY_CAPTURED.into();
+    }
     dependencies::set(table, compiled.sources())?;
     for subscription in readers::subscriptions_of(table)? {
         readers::outdate(table, subscription.log.id, &reason)?;

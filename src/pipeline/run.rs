@@ -125,9 +125,9 @@ impl Pipeline {
         // A table upstream that was installed anew may have changed the types of its columns.
         if self.tables.iter().any(|added| added.reinstalled.is_some()) {
             self.current = Some(table);
-            let first_reason = ready.reinstalled;
-            ready = prepare(ready.definition)?;
-            ready.reinstalled = first_reason.or(ready.reinstalled);
+            let first = ready;
+            ready = prepare(first.definition.clone())?;
+            ready.remember(first);
         }
         if ready.immutable_where().is_some() {
             ready.pulled_along = self.tables.clone();

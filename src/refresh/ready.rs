@@ -20,11 +20,29 @@ pub struct ReadyTable {
     pub subscriptions: Vec<Subscription>,
     /// Why the table was installed anew, and so must be rebuilt in this transaction.
     pub reinstalled: Option<String>,
+    /// The subscriptions as they were before the table was installed anew. Their logs still hold the pending commits.
+    pub former_subscriptions: Vec<Subscription>,
     /// The tables that the pipeline refreshes before this one. Only a table with immutable rows is given them.
     pub pulled_along: Vec<ReadyTable>,
 }
 
 impl ReadyTable {
+    /// For a table that was prepared twice in one refresh: takes over what the `first` time has found.
+    pub fn remember(&mut self, first: Self) {
+        if first.reinstalled.is_none() {
+            return;
+        }
+        self.reinstalled = first.reinstalled;
+        let between = std::mem::replace(&mut self.former_subscriptions, first.former_subscriptions);
+        for later in between {
+            for former in &mut self.former_subscriptions {
+                if former.log.id == later.log.id && former.loss().is_none() {
+                    former.outdated.clone_from(&later.outdated);
+                }
+            }
+        }
+    }
+
     /// What is pending in all the table's logs, and the ids of the sources that have any of it.
     pub fn backlog(&self) -> Result<(Backlog, BTreeSet<u32>)> {
         let mut total = Backlog::default();

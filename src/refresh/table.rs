@@ -2,7 +2,7 @@
 //!
 //! [`ReadyTable::refresh_result`] has the steps: read the backlog, choose the mode, write, and record the progress.
 
-use super::immutable::{self, ScreenOptions};
+use super::immutable::{self, LogUse, ScreenOptions};
 use super::install::losing_partition;
 use super::mode::reason_for_full;
 use super::ready::ReadyTable;
@@ -47,7 +47,8 @@ impl ReadyTable {
         let frontier = if is_quiet { None } else { Some(capture::frontier_now()?) };
 
         let accepts_doubt = request.rebuild || request.starter == Starter::Creation;
-        let writer = Writer { ready: self, recorder, options: ScreenOptions { accepts_doubt, skips_replay: false } };
+        let writer =
+            Writer { ready: self, recorder, options: ScreenOptions { accepts_doubt, log_use: LogUse::Replay } };
         let written = match (&self.compiled.program, full_reason) {
             (Some(program), None) => writer.incremental(program, &changed_sources)?,
             (_, reason) => writer.full(reason)?,

@@ -4,7 +4,7 @@
 //! had `x = 0` between two refreshes raises an error in the change, though the query is fine. So after a data error,
 //! an incremental refresh becomes a rebuild of the state tables, and a rebuild becomes a plain run of the query.
 
-use super::immutable::ScreenOptions;
+use super::immutable::{LogUse, ScreenOptions};
 use super::ready::ReadyTable;
 use super::runtime::{Destination, Input, PgRuntime, with_runtime};
 use super::storage;
@@ -135,8 +135,13 @@ impl Writer<'_> {
         match transaction::in_subtransaction(|| self.recompute(reason.clone())) {
             // A violated constraint is about the rows that the replay has found, so skipping it would lose them.
             Err(cause) if cause.is_about_data() && !cause.sqlstate().starts_with("23") => {
-                let options = ScreenOptions { skips_replay: true, ..self.options };
-                Self { options, ..self }.recompute(reason)
+                let log_use = match self.options.log_use {
+                    LogUse::Replay => LogUse::Search,
+                    LogUse::Search => LogUse::Ignore,
+                    LogUse::Ignore => return Err(cause),
+                };
+                let options = ScreenOptions { log_use, ..self.options };
+                Self { options, ..self }.recompute_around_immutable_rows(reason)
             }
             outcome => outcome,
         }

@@ -28,6 +28,8 @@ def cases(db):
         "TABLE staged",
         "SELECT id + 0 AS id, state, score FROM cases",
         "SELECT id, state, max(score) AS score FROM cases GROUP BY id, state",
+        "SELECT id, state, score, count(amount) FROM cases LEFT JOIN fees ON case_id = id GROUP BY id",
+        "SELECT id, state, score FROM cases WHERE date '3000-01-01' + court > current_date",
     ],
 )
 @pytest.mark.parametrize("later", ["DELETE FROM cases", "UPDATE cases SET score = 2", "TRUNCATE cases"])
@@ -87,6 +89,8 @@ QUERIES = {
         "SELECT id, state, sum(amount), count(*) FROM cases LEFT JOIN fees ON case_id = id GROUP BY id, state",
         CLOSED,
     ),
+    "by_key": ("SELECT id, state, score, sum(amount) FROM cases LEFT JOIN fees ON case_id = id GROUP BY id", CLOSED),
+    "clock": ("SELECT id, state, score FROM cases WHERE date '3000-01-01' + court > now()", CLOSED),
     "threshold": ("SELECT case_id, sum(amount) AS total FROM fees GROUP BY case_id", "total > 12"),
     "latest": ("SELECT DISTINCT ON (case_id) * FROM fees ORDER BY case_id, amount DESC", "amount > 7"),
     "unsliced": ("SELECT count(*) AS fees FROM fees", "fees > 9"),
@@ -156,16 +160,18 @@ def test_the_clock_freezes_a_row_in_time_though_the_changes_come_through_another
     def create():
         db.create("staged", "TABLE votes", target_lag="downstream")
         db.create("polls", POLLS.format("staged"), immutable_where="closes < now()")
+        recent = POLLS.format("votes WHERE closes > now() - interval '1 day'")
+        db.create("recent_polls", recent, immutable_where="closes < now()")
 
     vote_close_and_purge(db, create)
-    assert db.work("polls") == ("incremental", 1, 1)
-    assert db.value("SELECT total FROM polls") == 11
+    for name in ["polls", "recent_polls"]:
+        assert db.work(name) == ("incremental", 1, 1)
+        assert db.value(f"SELECT total FROM {name}") == 11
 
 
 def test_a_refresh_that_cannot_know_the_values_of_a_frozen_row_is_refused(db):
     causes = {
         "merged": (POLLS.format("staged"), "staged"),
-        "recent": (POLLS.format("votes WHERE closes > now() - interval '1 day'"), "clock"),
         "uncaptured": (POLLS.format("all_votes()"), "captured"),
     }
 

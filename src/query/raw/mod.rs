@@ -2,7 +2,7 @@
 //!
 //! `statement` parses a query. `usage`, `named`, `skeleton`, `trend` and `updated_at` each answer one question about
 //! it. `reader` and the files that add methods to it turn the tree into `syntax`. `bound`, `expression` and `raw_query`
-//! help a stored query follow DDL.
+//! help a stored query follow DDL. `dependents` lets a grouped query read a CTE in place of a table.
 //!
 //! Where a file allows `unsafe_op_in_unsafe_fn`, all its unsafe functions have one contract: they need valid trees from
 //! the analyzer, and they cast each node by its tag or by its place in the tree.
@@ -12,6 +12,7 @@ mod arithmetic;
 mod bound;
 mod clock;
 mod comparison;
+mod dependents;
 mod expression;
 mod from;
 mod function;

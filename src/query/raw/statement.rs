@@ -1,5 +1,6 @@
 //! One `SELECT` statement, parsed and analyzed.
 
+use super::dependents;
 use super::reader::TreeReader;
 use super::updated_at;
 use super::usage::QueryUsage;
@@ -100,6 +101,8 @@ impl Statement {
     pub fn with_tables_named(&self, name: impl Fn(Relation) -> Option<String>) -> Self {
         let copy = self.copy();
         // SAFETY: the copy is a valid query, and stays fit to be printed.
+        unsafe { dependents::add_to_groups(copy.as_ptr()) };
+        // SAFETY: the same holds here.
         for entry in unsafe { tree::entries(copy.as_ptr()) } {
             if entry.rtekind == pg_sys::RTEKind::RTE_SUBQUERY && entry.alias.is_null() {
                 // The subquery that stands for a view has no alias, and must be printed with one.

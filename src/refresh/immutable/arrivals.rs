@@ -10,6 +10,7 @@ use crate::delta::Rows;
 use crate::error::Result;
 use crate::plan::Col;
 use crate::refresh::queries::Queries;
+use crate::refresh::storage;
 use crate::sql::{Sql, sql};
 
 /// Which of the states that the query had since the last refresh the steps account for.
@@ -116,8 +117,9 @@ impl Arrivals<'_> {
     /// A condition on whether the table has a row with the key of `new`.
     fn is_stored(&self, queries: &mut Queries, key: &[Col], arrivals: &Rows) -> Result<Sql> {
         let table = self.rule.table;
-        let has_key_index = table.key.len() == key.len() && key.iter().all(|column| table.key.contains(column));
-        if has_key_index && !key.is_empty() {
+        let is_stored_key = table.key.len() == key.len() && key.iter().all(|column| table.key.contains(column));
+        // A rebuild creates a missing index only after it has written the rows.
+        if is_stored_key && !key.is_empty() && storage::find_key_index(queries.definition, table).is_some() {
             let stored = queries.fetch("stored_arrivals", table, Some(arrivals))?;
             return Ok(sql!(
                 "EXISTS (SELECT FROM (SELECT {image} AS image FROM {stored}) AS other WHERE other.image = {image})",

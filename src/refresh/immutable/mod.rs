@@ -11,9 +11,11 @@
 //! | `pending.rs` | The pending commits, also those behind the tables upstream. |
 //! | `lineage.rs`, `slicing.rs` | Which source rows can affect which of the table's rows. |
 //! | `source.rs`, `replay.rs` | What each commit did to the rows that may have frozen. |
+//! | `evidence.rs` | Whether a row froze and changed again in commits that cannot be replayed. |
 //! | `arrivals.rs` | Whether a row that meets the condition is the last version of a mutable row, or a late insert. |
 
 mod arrivals;
+mod evidence;
 mod lineage;
 mod pending;
 mod replay;
@@ -24,4 +26,4 @@ mod source;
 
 pub use pending::has_pending_commits;
 pub use rule::meets;
-pub use screen::{ScreenOptions, screen};
+pub use screen::{LogUse, ScreenOptions, screen};

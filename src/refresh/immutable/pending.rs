@@ -3,16 +3,21 @@
 //! A refresh of a table upstream merges many commits into one. Say that `polls` reads `staged`, and `staged` reads
 //! `votes`. A vote at 11:59 and a purge at 12:01 reach the log of `staged` as one change. But the pipeline has not yet
 //! trimmed the log of `votes`. So `staged` is replaced by its query, and the commits are read from the log of `votes`.
+//!
+//! A table that was installed anew has new subscriptions, which begin now. Its logs are trimmed only after the refresh,
+//! so its pending commits are read from the frontier that it had before.
 
 use crate::capture::raw::batch::Commit;
 use crate::capture::{self, Log, TransactionId};
 use crate::catalog::definitions;
+use crate::catalog::readers::Subscription;
 use crate::error::Result;
 use crate::frontier::Frontier;
 use crate::pg::backend::time::Timestamp;
 use crate::pg::relation::Relation;
 use crate::plan::Col;
 use crate::query;
+use crate::refresh::install::losing_partition;
 use crate::refresh::ready::ReadyTable;
 use crate::sql::{Sql, sql};
 use std::collections::{BTreeMap, BTreeSet};
@@ -20,6 +25,7 @@ use std::collections::{BTreeMap, BTreeSet};
 pub struct Pending {
     /// The table's query, with tables upstream replaced by their own queries where that is possible.
     pub query: Sql,
+    pub reads_clock: bool,
     /// The tables that `query` reads.
     pub sources: BTreeMap<Relation, LoggedSource>,
 }
@@ -34,6 +40,8 @@ pub struct LoggedSource {
     pub transactions: BTreeMap<TransactionId, Option<Commit>>,
     /// If this transaction has refreshed the source: when the oldest change that it passed on was committed.
     pub own_cause: Option<Timestamp>,
+    /// Why the log lacks some of the pending changes, or some of their values.
+    pub loss: Option<String>,
 }
 
 impl LoggedSource {
@@ -54,7 +62,7 @@ impl LoggedSource {
 }
 
 impl Pending {
-    /// `None` if the logs do not hold all that has changed.
+    /// `None` if the sources are not captured.
     pub fn read(ready: &ReadyTable) -> Result<Option<Self>> {
         Self::read_through(ready, &ready.pulled_along)
     }
@@ -62,19 +70,27 @@ impl Pending {
     fn read_through(ready: &ReadyTable, pulled_along: &[ReadyTable]) -> Result<Option<Self>> {
         let Some(mut sources) = logged_sources(ready)? else { return Ok(None) };
         let mut queries = BTreeMap::new();
+        let mut reads_clock = ready.compiled.info.reads_clock;
         for upstream in pulled_along {
             let table = upstream.definition.table;
             if !sources.get(&table).is_some_and(|source| can_replace(source, upstream, ready)) {
                 continue;
             }
             let Some(inner) = Self::read_through(upstream, pulled_along)? else { continue };
-            if inner.agrees_with(&sources) && inner.sources.values().any(LoggedSource::has_changed) {
+            let has_changed = inner.sources.values().any(LoggedSource::has_changed);
+            if has_changed && inner.loss().is_none() && inner.agrees_with(&sources) {
+                reads_clock |= inner.reads_clock;
                 sources.remove(&table);
                 add_sources(&mut sources, inner.sources);
                 queries.insert(table, under_column_names(table, &inner.query));
             }
         }
-        Ok(Some(Self { query: query::substituted(&ready.definition.sql, &queries)?, sources }))
+        Ok(Some(Self { query: query::substituted(&ready.definition.sql, &queries)?, reads_clock, sources }))
+    }
+
+    /// Why the logs do not hold all that has changed.
+    pub fn loss(&self) -> Option<&String> {
+        self.sources.values().find_map(|source| source.loss.as_ref())
     }
 
     /// Whether each source that the others have too has the same commits pending there.
@@ -112,13 +128,18 @@ pub fn has_pending_commits(ready: &ReadyTable) -> Result<bool> {
 }
 
 fn logged_sources(ready: &ReadyTable) -> Result<Option<BTreeMap<Relation, LoggedSource>>> {
-    if ready.compiled.analysis.captured.is_none() || ready.reinstalled.is_some() || ready.backlog()?.0.gap.is_some() {
+    if ready.compiled.analysis.captured.is_none() {
         return Ok(None);
     }
     let mut sources = BTreeMap::new();
     for subscription in &ready.subscriptions {
-        let Some(frontier) = subscription.frontier.clone() else { return Ok(None) };
+        let former = ready.former_subscriptions.iter().find(|former| former.log.id == subscription.log.id);
+        let Some(frontier) = former.unwrap_or(subscription).frontier.clone() else { return Ok(None) };
         let log = Log::from(subscription.log);
+        let mut loss = log.backlog(&frontier, &subscription.columns)?.gap;
+        if ready.reinstalled.is_some() && loss.is_none() {
+            loss = loss_at_install(subscription, former)?;
+        }
         let transactions = log.pending_transactions(&frontier)?;
         let is_refreshed_here = transactions.values().any(Option::is_none) && definitions::exists(log.source)?;
         let source = LoggedSource {
@@ -128,10 +149,23 @@ fn logged_sources(ready: &ReadyTable) -> Result<Option<BTreeMap<Relation, Logged
             columns: subscription.columns.iter().cloned().collect(),
             transactions,
             own_cause: if is_refreshed_here { capture::source_commit_time() } else { None },
+            loss,
         };
         sources.insert(log.source, source);
     }
     Ok(Some(sources))
+}
+
+/// Why the log that the `former` subscription followed lacks something that the new one needs.
+fn loss_at_install(new: &Subscription, former: Option<&Subscription>) -> Result<Option<String>> {
+    if let Some(reason) = former.and_then(Subscription::loss) {
+        return Ok(Some(reason.clone()));
+    }
+    let has_columns = former.is_some_and(|former| new.columns.iter().all(|name| former.columns.contains(name)));
+    if !has_columns {
+        return Ok(Some(format!("not all that it now reads of {} was captured", new.log.source.described())));
+    }
+    Ok(losing_partition(std::slice::from_ref(new))?.map(|(_, reason)| reason))
 }
 
 /// Whether the query of `upstream`, run by `reader`, gives every state of `source` that `reader` has yet to see.
@@ -139,8 +173,7 @@ fn can_replace(source: &LoggedSource, upstream: &ReadyTable, reader: &ReadyTable
     let definition = &upstream.definition;
     let equals_its_query = !definition.kind.keeps_history()
         && definition.immutable_where.is_none()
-        && definition.progress.data_timestamp.is_some()
-        && !upstream.compiled.info.reads_clock;
+        && definition.progress.data_timestamp.is_some();
     let columns = definition.table.columns();
     let updated_at_columns = &upstream.compiled.analysis.updated_at_columns;
     let reads_updated_at = updated_at_columns.iter().any(|&position| source.columns.contains(&columns[position].name));
@@ -159,6 +192,7 @@ fn add_sources(sources: &mut BTreeMap<Relation, LoggedSource>, added: BTreeMap<R
     for (table, mut source) in added {
         if let Some(known) = sources.remove(&table) {
             source.columns.extend(known.columns);
+            source.loss = source.loss.or(known.loss);
         }
         sources.insert(table, source);
     }

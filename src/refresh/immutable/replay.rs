@@ -40,7 +40,7 @@ pub struct Period {
 }
 
 pub struct Replay<'a> {
-    rule: &'a Rule<'a>,
+    pub(super) rule: &'a Rule<'a>,
     pending: &'a Pending,
     period: Period,
     /// The sources that have changed or are sliced.
@@ -58,9 +58,8 @@ pub struct Replay<'a> {
 }
 
 impl<'a> Replay<'a> {
-    /// `plan` is that of `pending.query`, if it has one. Gives `None` if the query cannot be run on earlier rows. That
-    /// is so if it relies on a source's primary key to leave a column out of `GROUP BY`.
-    pub fn new(rule: &'a Rule, pending: &'a Pending, plan: Option<&Plan>, period: Period) -> Result<Option<Self>> {
+    /// `plan` is that of `pending.query`, if it has one.
+    pub fn new(rule: &'a Rule, pending: &'a Pending, plan: Option<&Plan>, period: Period) -> Self {
         let origins = plan.and_then(|plan| origins_of_tested(rule, pending, plan));
         let slicing = plan.and_then(|plan| best_slicing(rule, pending, plan, origins.as_deref()));
         let mut sources = Vec::new();
@@ -74,17 +73,10 @@ impl<'a> Replay<'a> {
                 sources.push(ReplayedSource { logged, columns: Col::numbered(logged.columns.len()), slice });
             }
         }
-        let mut stand_ins = BTreeMap::new();
-        for source in &sources {
-            stand_ins.insert(source.table(), sql!("TABLE {name}", name = source.table().name()?));
-        }
-        if !query::is_valid(&query::substituted(&pending.query, &stand_ins)?)? {
-            return Ok(None);
-        }
         let slice_column = slicing.as_ref().map(|slicing| slicing.column);
         let logged_columns: Vec<_> = pending.sources.values().map(|source| &source.columns).collect();
         let tag = digest(&format!("{} {slice_column:?} {logged_columns:?}", pending.query));
-        Ok(Some(Self {
+        Self {
             rule,
             pending,
             period,
@@ -94,7 +86,17 @@ impl<'a> Replay<'a> {
             origins,
             combines_rows: plan.is_some_and(combines_rows),
             tag: Sql::trusted(format!("/* {tag} */")),
-        }))
+        }
+    }
+
+    /// Whether the query can be run on earlier rows. Those have no primary key, so it cannot if it relies on one to
+    /// leave a column such as `json` out of `GROUP BY`.
+    pub fn is_possible(&self) -> Result<bool> {
+        let mut stand_ins = BTreeMap::new();
+        for source in &self.sources {
+            stand_ins.insert(source.table(), sql!("TABLE {name}", name = source.table().name()?));
+        }
+        query::is_valid(&query::substituted(&self.pending.query, &stand_ins)?)
     }
 
     /// Whether the query is run on all rows of the sources.
@@ -104,10 +106,7 @@ impl<'a> Replay<'a> {
 
     /// The changes of the suspect slices, with `step`, `since`, `until` and `w`. `None` if there is no suspect.
     pub fn history(&self, queries: &mut Queries, net_change: &Rows) -> Result<Option<Rows>> {
-        for source in &self.sources {
-            let changes = source.read_log(queries)?;
-            self.query(queries, source.changes().as_str(), changes)?;
-        }
+        self.read_logs(queries)?;
         self.query(queries, "touches", self.touches())?;
         let suspects = self.find_suspects(queries, net_change)?;
         if suspects.count == 0 {
@@ -123,7 +122,16 @@ impl<'a> Replay<'a> {
         Ok(Some(history))
     }
 
-    fn query(&self, queries: &mut Queries, name: &str, query: Sql) -> Result<Rows> {
+    /// Makes the rows that [`ReplayedSource::changes`] names.
+    pub(super) fn read_logs(&self, queries: &mut Queries) -> Result<()> {
+        for source in &self.sources {
+            let changes = source.read_log(queries)?;
+            self.query(queries, source.changes().as_str(), changes)?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn query(&self, queries: &mut Queries, name: &str, query: Sql) -> Result<Rows> {
         queries.run(name, &sql!("{tag} {query}", tag = self.tag, query))
     }
 
@@ -219,7 +227,7 @@ impl<'a> Replay<'a> {
     }
 
     /// The sources from whose rows the tested columns are computed, each with the values of those columns.
-    fn sliced_origins(&self) -> Vec<(&ReplayedSource<'a>, &[Sql])> {
+    pub(super) fn sliced_origins(&self) -> Vec<(&ReplayedSource<'a>, &[Sql])> {
         let mut found = Vec::new();
         for (table, tested) in self.origins.iter().flatten() {
             let source = self.sources.iter().find(|source| source.table() == *table && source.slice.is_some());
@@ -236,12 +244,12 @@ impl<'a> Replay<'a> {
         sql!("SELECT {list} FROM {rows}", list = Sql::list(named.chain(slice)), rows)
     }
 
-    fn slice_of_output(&self) -> Sql {
+    pub(super) fn slice_of_output(&self) -> Sql {
         self.slice_column.map_or(sql!("true"), |column| sql!("{column}", column))
     }
 
     /// A condition on whether the value names one of the slices. An index on the value serves it unless one is NULL.
-    fn is_among(&self, queries: &mut Queries, value: &Sql, slices: &Rows) -> Result<Sql> {
+    pub(super) fn is_among(&self, queries: &mut Queries, value: &Sql, slices: &Rows) -> Result<Sql> {
         let equals_one =
             sql!("({value}) {equals} ANY (SELECT slice FROM {slices})", value, equals = self.equals, slices);
         let nulls = sql!("SELECT FROM {slices} WHERE pg_catalog.num_nulls(slice) = 1", slices);

@@ -28,22 +28,28 @@ impl<'a> Rule<'a> {
         let names = table.names();
         let tested = condition.columns.iter().filter_map(|&position| names[position]).collect();
         let mut rule = Self { condition, table, key, tested };
-        if let Ok(plan) = &ready.compiled.analysis.plan
-            && let Some(shorter) = rule.key_without_tested(plan)
-        {
-            rule.key = Some(shorter);
+        if let Ok(plan) = &ready.compiled.analysis.plan {
+            rule.key = rule.shortened_key(plan);
         }
         Ok(rule)
     }
 
-    /// `GROUP BY id, state` gives the key `(id, state)`. But if `id` is the source's key, then `id` alone tells a row,
-    /// and an update of `state` leaves it the same row.
-    fn key_without_tested(&self, plan: &Plan) -> Option<Vec<Col>> {
-        let (tested, others): (Vec<Col>, Vec<Col>) =
-            self.key.as_ref()?.iter().partition(|column| self.tested.contains(column));
-        let is_decided =
-            lineage::is_decided_by(plan, &self.outputs_of(plan, &tested)?, &self.outputs_of(plan, &others)?);
-        if is_decided { Some(others) } else { None }
+    /// `GROUP BY id, state, score` gives a key of three columns. But if `id` is the source's key, then `id` alone tells
+    /// a row, and an update of the others leaves it the same row. The tested columns are the first to be left out.
+    fn shortened_key(&self, plan: &Plan) -> Option<Vec<Col>> {
+        let mut key = self.key.clone()?;
+        let mut candidates = key.clone();
+        candidates.sort_by_key(|column| !self.tested.contains(column));
+        for candidate in candidates {
+            let others: Vec<Col> = key.iter().copied().filter(|&column| column != candidate).collect();
+            if let Some(dependent) = self.outputs_of(plan, &[candidate])
+                && let Some(deciding) = self.outputs_of(plan, &others)
+                && lineage::is_decided_by(plan, &dependent, &deciding)
+            {
+                key = others;
+            }
+        }
+        Some(key)
     }
 
     /// The plan's outputs that are these columns of the table.

@@ -1,6 +1,7 @@
 //! Turns the change to a query's rows into the change to a table with immutable rows.
 
 use super::arrivals::{Arrivals, SeenStates};
+use super::evidence::has_lost_freezing;
 use super::pending::{LoggedSource, Pending};
 use super::replay::{Period, Replay};
 use super::rule::{Rule, image};
@@ -14,10 +15,19 @@ use crate::refresh::queries::Queries;
 use crate::refresh::ready::ReadyTable;
 use crate::sql::{Sql, sql};
 
+/// What is done with the pending commits. Each use is the fallback for a data error in the one before.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum LogUse {
+    #[default]
+    Replay,
+    /// The query is not run on them. They are only searched for a row that would be lost.
+    Search,
+    Ignore,
+}
+
 #[derive(Clone, Copy, Default)]
 pub struct ScreenOptions {
-    /// Set after the query has raised an error on an earlier state of the sources.
-    pub skips_replay: bool,
+    pub log_use: LogUse,
     /// Whether a row in doubt takes its present values. Otherwise the refresh is refused.
     pub accepts_doubt: bool,
 }
@@ -67,8 +77,7 @@ pub fn screen(
     let mut mutable = sql!("SELECT * FROM {steps} WHERE {is_mutable}", steps, is_mutable = rule.is_mutable());
     if has_rows_in_doubt(queries, &rule, &steps)? {
         if !options.accepts_doubt {
-            let cause = cause_of_doubt(ready, pending.as_ref(), options);
-            return Err(Error::FrozenAtUnknownState { table: ready.definition.table.to_string(), cause });
+            return Err(refusal(&rule, ready, pending.as_ref(), options));
         }
         mutable = sql!("{mutable} UNION ALL {in_doubt}", mutable, in_doubt = in_doubt_without_purges(&rule, &steps));
     }
@@ -87,9 +96,11 @@ pub fn screen(
 fn period_of(ready: &ReadyTable, pending: Option<&Pending>) -> Period {
     let now = Timestamp::transaction_start();
     let last_refresh = ready.definition.progress.clock.unwrap_or(now).min(now);
-    let Some(pending) = pending else { return Period { first: last_refresh, last: now } };
+    let Some(pending) = pending.filter(|pending| pending.loss().is_none()) else {
+        return Period { first: last_refresh, last: now };
+    };
     let mut times = pending.commit_times();
-    if ready.compiled.info.reads_clock {
+    if pending.reads_clock {
         times.push(now);
     }
     let within = |time: Option<&Timestamp>| time.copied().unwrap_or(now).clamp(last_refresh, now);
@@ -105,26 +116,38 @@ fn history_of(
     net_change: &Rows,
     options: ScreenOptions,
 ) -> Result<History> {
-    if ready.compiled.info.reads_clock {
-        return Ok(History::of_net_change(SeenStates::Some));
-    }
-    let has_merged_commits = pending.sources.values().any(LoggedSource::has_merged_commits);
-    let seen_states = if has_merged_commits { SeenStates::Some } else { SeenStates::All };
+    let seen_states = seen_states(ready, pending);
     let can_rows_freeze = rule.can_update_freeze() || rule.condition.reads_clock;
-    if !can_rows_freeze || pending.transaction_count() < 2 {
+    let has_loss = pending.loss().is_some();
+    let steps = pending.transaction_count() + usize::from(has_loss);
+    if !can_rows_freeze || steps < 2 {
         return Ok(History::of_net_change(seen_states));
     }
-    // A released row has missed changes, so the table is not what the query gave before the first commit.
-    if options.skips_replay || rule.condition.can_release {
-        return Ok(History::of_net_change(SeenStates::Some));
-    }
     let plan = plan_of(ready, pending, rule)?;
-    let Some(replay) = Replay::new(rule, pending, plan.as_ref(), period)? else {
-        return Ok(History::of_net_change(SeenStates::Some));
-    };
-    let changes = replay.history(queries, net_change)?;
-    let has_read_everything = changes.is_some() && replay.reads_everything();
-    Ok(History { changes, seen_states, has_read_everything })
+    let replay = Replay::new(rule, pending, plan.as_ref(), period);
+    // A released row has missed changes, so the table is not what the query gave before the first commit.
+    if options.log_use == LogUse::Replay && !has_loss && !rule.condition.can_release && replay.is_possible()? {
+        let changes = replay.history(queries, net_change)?;
+        let has_read_everything = changes.is_some() && replay.reads_everything();
+        return Ok(History { changes, seen_states, has_read_everything });
+    }
+    let is_searched = options.log_use != LogUse::Ignore && !options.accepts_doubt && rule.can_update_freeze();
+    if is_searched && has_lost_freezing(&replay, queries, net_change)? {
+        return Err(refusal(rule, ready, Some(pending), options));
+    }
+    Ok(History::of_net_change(if seen_states == SeenStates::All { SeenStates::Some } else { seen_states }))
+}
+
+/// The states that a replay of the pending commits accounts for.
+fn seen_states(ready: &ReadyTable, pending: &Pending) -> SeenStates {
+    // A table that was installed anew may have a query that gives rows which no commit has brought.
+    if ready.reinstalled.is_some() || pending.loss().is_some() {
+        SeenStates::Unlogged
+    } else if pending.reads_clock || pending.sources.values().any(LoggedSource::has_merged_commits) {
+        SeenStates::Some
+    } else {
+        SeenStates::All
+    }
 }
 
 fn plan_of(ready: &ReadyTable, pending: &Pending, rule: &Rule) -> Result<Option<Plan>> {
@@ -180,20 +203,31 @@ fn has_rows_in_doubt(queries: &mut Queries, rule: &Rule, steps: &Rows) -> Result
     Ok(queries.run("in_doubt", &any)?.count > 0)
 }
 
-fn cause_of_doubt(ready: &ReadyTable, pending: Option<&Pending>, options: ScreenOptions) -> String {
-    let Some(pending) = pending else {
-        return ready.reinstalled.clone().unwrap_or_else(|| "not all changes to its sources are captured".into());
+fn refusal(rule: &Rule, ready: &ReadyTable, pending: Option<&Pending>, options: ScreenOptions) -> Error {
+    let cause = match pending {
+        Some(pending) => cause_of_doubt(rule, ready, pending, options),
+        None => "not all changes to its sources are captured".into(),
     };
-    if ready.compiled.info.reads_clock {
-        return "its query reads the clock".into();
+    Error::FrozenAtUnknownState { table: ready.definition.table.to_string(), cause }
+}
+
+fn cause_of_doubt(rule: &Rule, ready: &ReadyTable, pending: &Pending, options: ScreenOptions) -> String {
+    if let Some(loss) = pending.loss() {
+        return loss.clone();
+    }
+    if rule.condition.can_release {
+        return "a row may cease to meet immutable_where as time passes".into();
+    }
+    if options.log_use != LogUse::Replay {
+        return "its query raises an error on the sources as they were then".into();
     }
     if let Some(source) = pending.sources.values().find(|source| source.has_merged_commits()) {
         return format!("a refresh of {} has merged the changes", source.log.source);
     }
-    if options.skips_replay {
-        return "its query raises an error on the sources as they were then".into();
+    if pending.reads_clock {
+        return "its query reads the clock".into();
     }
-    "its query cannot be run on the sources as they were then".into()
+    ready.reinstalled.clone().unwrap_or_else(|| "its query cannot be run on the sources as they were then".into())
 }
 
 /// A query for the changes in doubt, without those that make a row vanish.

@@ -32,7 +32,7 @@ fn index_name(definition: &Definition, state: &StateTable) -> QualifiedName {
 }
 
 /// An invalid index does not count. A cancelled `DROP INDEX CONCURRENTLY` leaves one, and it may lack rows.
-pub(super) fn find_key_index(definition: &Definition, state: &StateTable) -> Option<Relation> {
+pub fn find_key_index(definition: &Definition, state: &StateTable) -> Option<Relation> {
     Relation::find(&index_name(definition, state)).filter(|index| index.is_valid_index())
 }
 

@@ -8,7 +8,7 @@ mod key_indexes;
 mod search_indexes;
 mod tables;
 
-pub use key_indexes::{drop_key_indexes, ensure_key_indexes, has_key_indexes};
+pub use key_indexes::{drop_key_indexes, ensure_key_indexes, find_key_index, has_key_indexes};
 pub use search_indexes::index_side_tables;
 pub use tables::{
     clear, create_result_store, create_side_tables, create_table, declared, drop_side_tables, has_side_tables, open,
