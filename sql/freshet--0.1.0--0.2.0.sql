@@ -82,17 +82,23 @@ SELECT pg_extension_config_dump('freshet.task_skips', 'WHERE anchor IN (SELECT a
 
 CREATE TABLE freshet.key_claims (
     name regclass NOT NULL,
-    hash integer NOT NULL,
-    usual text NOT NULL,
-    spare text NOT NULL);
+    key_hash integer NOT NULL,
+    holder_hash integer NOT NULL,
+    key text NOT NULL,
+    holder text NOT NULL);
 COMMENT ON TABLE freshet.key_claims IS 'Internal: which entity has each surrogate key that others could share.';
-CREATE INDEX ON freshet.key_claims (hash);
+CREATE INDEX ON freshet.key_claims (key_hash);
+CREATE INDEX ON freshet.key_claims (holder_hash);
 CREATE INDEX ON freshet.key_claims (name);
 SELECT pg_extension_config_dump('freshet.key_claims', 'WHERE name IN (SELECT name FROM freshet.definitions)');
 
-CREATE FUNCTION freshet.claim_key(id integer, usual text, spare text)
-RETURNS boolean IMMUTABLE STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'claim_key_wrapper';
-COMMENT ON FUNCTION freshet.claim_key IS 'Internal: whether an entity was the first to ask for this surrogate key.';
+CREATE FUNCTION freshet.claim_key(id integer, usual text, spare text, folded text)
+RETURNS text IMMUTABLE STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'claim_key_wrapper';
+COMMENT ON FUNCTION freshet.claim_key IS 'Internal: the surrogate key that an entity got when it first asked.';
+
+CREATE FUNCTION freshet.first_label(id integer, part integer, label text)
+RETURNS text IMMUTABLE STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'first_label_wrapper';
+COMMENT ON FUNCTION freshet.first_label IS 'Internal: the label that a value of an enum had before any rename.';
 
 CREATE TABLE freshet.authors (
     object regclass NOT NULL,

@@ -27,18 +27,24 @@ COMMENT ON FUNCTION freshet.surrogate_key IS 'The key that dbt_utils.generate_su
 -- history or dimension does, so that a key never passes to another entity.
 CREATE TABLE freshet.key_claims (
     name regclass NOT NULL,
-    hash integer NOT NULL,                   -- the first four bytes of the usual key
-    usual text NOT NULL,
-    spare text NOT NULL);                    -- the entity's spare key, which no other entity has
+    key_hash integer NOT NULL,               -- the first four bytes of key
+    holder_hash integer NOT NULL,            -- the first four bytes of holder
+    key text NOT NULL,
+    holder text NOT NULL);                   -- an MD5 that tells the entity from all others
 COMMENT ON TABLE freshet.key_claims IS 'Internal: which entity has each surrogate key that others could share.';
-CREATE INDEX ON freshet.key_claims (hash);
+CREATE INDEX ON freshet.key_claims (key_hash);
+CREATE INDEX ON freshet.key_claims (holder_hash);
 CREATE INDEX ON freshet.key_claims (name);
 SELECT pg_extension_config_dump('freshet.key_claims', 'WHERE name IN (SELECT name FROM freshet.definitions)');
 
 -- This function writes claims, and yet is IMMUTABLE: once a refresh has asked, the answer for an entity never changes.
-CREATE FUNCTION freshet.claim_key(id integer, usual text, spare text)
-RETURNS boolean IMMUTABLE STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'claim_key_wrapper';
-COMMENT ON FUNCTION freshet.claim_key IS 'Internal: whether an entity was the first to ask for this surrogate key.';
+CREATE FUNCTION freshet.claim_key(id integer, usual text, spare text, folded text)
+RETURNS text IMMUTABLE STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'claim_key_wrapper';
+COMMENT ON FUNCTION freshet.claim_key IS 'Internal: the surrogate key that an entity got when it first asked.';
+
+CREATE FUNCTION freshet.first_label(id integer, part integer, label text)
+RETURNS text IMMUTABLE STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'first_label_wrapper';
+COMMENT ON FUNCTION freshet.first_label IS 'Internal: the label that a value of an enum had before any rename.';
 
 CREATE FUNCTION freshet.as_of_query(regclass, type_name text)
 RETURNS text STABLE STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'as_of_query_wrapper';

@@ -96,8 +96,16 @@ fn surrogate_key(fcinfo: Call<'_>) -> String {
 }
 
 #[pg_extern(sql = false)]
-fn claim_key(id: i32, usual: &[u8], spare: &[u8]) -> bool {
-    or_raise(version::check().and_then(|()| key_claims::claim(id, &text::decode(usual), &text::decode(spare))))
+fn claim_key(id: i32, usual: &[u8], spare: &[u8], folded: &[u8]) -> Vec<u8> {
+    or_raise(version::check());
+    let key = key_claims::claim(id, &text::decode(usual), &text::decode(spare), &text::decode(folded));
+    text::encode(&or_raise(key))
+}
+
+#[pg_extern(sql = false)]
+fn first_label(id: i32, position: i32, label: &[u8]) -> Vec<u8> {
+    or_raise(version::check());
+    text::encode(&or_raise(key_claims::first_label(id, position, &text::decode(label))))
 }
 
 #[pg_extern(sql = false)]

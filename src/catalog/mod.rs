@@ -1,7 +1,7 @@
 //! freshet's own tables as typed rows. Statements run as the extension's owner, on all that has committed.
 //!
 //! Most files are named after a table in `sql/`. `statements.rs` has the ways in which they all read and write, and
-//! `system_catalogs.rs` has the questions for PostgreSQL's own tables.
+//! `system_catalogs.rs` and `scalar_types.rs` have the questions for PostgreSQL's own tables.
 
 pub mod authors;
 pub mod builder_options;
@@ -23,6 +23,7 @@ pub mod refreshes;
 pub mod restore;
 pub mod role_settings;
 pub mod row_security;
+pub mod scalar_types;
 pub mod settings;
 mod statements;
 pub mod streams;

@@ -9,7 +9,7 @@ use crate::capture::Log;
 use crate::catalog::{self, definitions, dependencies, readers, row_security, system_catalogs};
 use crate::error::Result;
 use crate::pg::relation::{Relation, invalidation};
-use crate::pipeline;
+use crate::{pipeline, scd};
 
 /// The event trigger on `ddl_command_end`.
 pub fn after_command(command: &Command) -> Result<()> {
@@ -69,6 +69,9 @@ fn follow_intent(command: &Command, started: &Started, effects: &[Effect]) -> Re
             renames::follow_retaken_names(NamedObject::Any)
         }
         Intent::ChangeType { of, .. } => {
+            if let Some((old, new)) = command.renamed_label() {
+                scd::follow_label(of, &old, &new)?;
+            }
             renames::apply(&started.affected)?;
             outdate_readers_of_type(of)
         }

@@ -433,6 +433,11 @@ declare_errors! {
         message: "cannot keep a history of {source_name}: {why}",
         hint: hint,
     }
+    NoSurrogateKey { column: String, why: String } => {
+        sqlstate: "0A000",
+        message: "cannot make surrogate keys of column {column}: {why}",
+        hint: "Change the setting if one is named. Otherwise use a column that identifies the value as text.",
+    }
     AddedColumnTaken { relation: String, column: String } => {
         sqlstate: "42701",
         message: "{relation} has a column {column}, and each version gets one of that name",

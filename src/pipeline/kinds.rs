@@ -10,7 +10,7 @@ use crate::pg::backend::activity;
 use crate::pg::backend::time::Timestamp;
 use crate::query::OutputColumn;
 use crate::refresh::{self, Compiled, ReadyTable, Renames, Request};
-use crate::scd::{self, history, snapshot};
+use crate::scd::{self, dimension, history, snapshot};
 
 /// Makes `sql` fit the columns that the source has now, and saves it, before it is compiled.
 pub fn follow_source(definition: &mut Definition) -> Result<()> {
@@ -42,7 +42,11 @@ pub fn check_columns(definition: &Definition, columns: &[OutputColumn]) -> Resul
 /// Makes the table's columns, state tables and subscriptions fit its query, at creation and before each rebuild.
 pub fn install(definition: &Definition, compiled: &Compiled) -> Result<()> {
     match definition.kind {
-        TableKind::Query | TableKind::Dimension => refresh::install(definition, compiled),
+        TableKind::Query => refresh::install(definition, compiled),
+        TableKind::Dimension => {
+            dimension::check_key_types(definition, &compiled.analysis.columns)?;
+            refresh::install(definition, compiled)
+        }
         TableKind::Snapshot => snapshot::install(definition, compiled),
         TableKind::History => history::install(definition, compiled),
     }

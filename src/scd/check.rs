@@ -129,6 +129,9 @@ fn problems(spans: &Sql, key_parts: usize) -> Sql {
              SELECT min(key) AS key, durable_sk, count(*) OVER (PARTITION BY durable_sk) AS sharers
              FROM spans WHERE durable_sk IS NOT NULL GROUP BY {key}, durable_sk
          ) AS entities WHERE sharers > 1
+         UNION ALL
+         SELECT 'split_key', min(key), format('The key has %s surrogate keys.', count(DISTINCT durable_sk)) FROM spans
+         GROUP BY {key} HAVING count(DISTINCT durable_sk) > 1
          ORDER BY 2, 1, 3",
         shown,
         spans,

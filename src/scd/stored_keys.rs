@@ -3,6 +3,7 @@
 //! 0.1.0 made no claims. A history needs none either until a column of its key becomes text.
 
 use super::columns;
+use super::key_part::{KeyedTable, Spellings};
 use super::surrogate::SurrogateKeys;
 use super::type2::added_names;
 use crate::catalog::builder_options::Type2Options;
@@ -23,7 +24,9 @@ pub fn claim_stored_keys(definition: &Definition) -> Result<bool> {
     let Some((entity, start)) = key_columns(options, &table.columns()) else { return Ok(false) };
     let entity = entity.iter().map(|(name, of)| (name.clone(), of)).collect();
     let [version_sk, durable_sk, valid_from, ..] = added_names(options);
-    let keys = SurrogateKeys::new(definition.id, entity, (valid_from, &start));
+    let keyed = KeyedTable { id: definition.id, settings: &definition.settings };
+    let spellings = if definition.kind.keeps_history() { Spellings::Ignored } else { Spellings::Merged };
+    let keys = SurrogateKeys::new(&keyed, entity, (valid_from, &start), spellings)?;
     if !keys.need_claims() {
         return Ok(false);
     }

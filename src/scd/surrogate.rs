@@ -6,9 +6,11 @@
 //! The first entity that a refresh meets claims the usual key in `freshet.key_claims`, and every other entity gets its
 //! spare key. If `('east-2', '7')` comes first, `('east', '2-7')` has its spare key for good: also if it gets an
 //! earlier event, and also after the first entity is erased. Values whose text can be split in only one way, such as
-//! `('east', '7')`, need no claim.
+//! `('east', '7')`, need no claim, unless `key_part.rs` finds that their text does not identify them.
 
+use super::key_part::{KeyPart, KeyedTable, Spellings};
 use super::scale::Scale;
+use crate::error::Result;
 use crate::sql::{Sql, Type, sql};
 use md5::{Digest, Md5};
 
@@ -20,44 +22,62 @@ pub fn surrogate_key(parts: &[Option<Vec<u8>>]) -> String {
     format!("{:x}", Md5::digest(parts.join(&b'-')))
 }
 
-fn usual(parts: &[Sql]) -> Sql {
-    sql!("freshet.surrogate_key({parts})", parts = Sql::list(parts))
-}
-
 /// Hashes a text without a dash, so the result is no usual key of several parts. Each part has a fixed length in that
 /// text, so no other values have this key.
-fn spare(parts: &[Sql]) -> Sql {
-    let hashes = parts.iter().map(|part| sql!("freshet.surrogate_key({part})", part));
+fn hash_of_hashes<'a>(values: impl Iterator<Item = &'a Sql>) -> Sql {
+    let hashes = values.map(|value| sql!("freshet.surrogate_key({value})", value));
     sql!("freshet.surrogate_key({text})", text = Sql::join(hashes, " || "))
 }
 
-/// Expressions whose values a surrogate key is made of, each with its type.
-struct KeyParts<'a>(Vec<(Sql, &'a Type)>);
+/// The parts that one surrogate key is made of.
+struct KeyParts(Vec<KeyPart>);
 
-impl KeyParts<'_> {
-    fn values(&self) -> Vec<Sql> {
-        self.0.iter().map(|(value, _)| value.clone()).collect()
+impl KeyParts {
+    fn usual(&self) -> Sql {
+        sql!("freshet.surrogate_key({values})", values = Sql::list(self.0.iter().map(|part| &part.value)))
     }
 
-    fn may_be_shared(&self) -> bool {
-        self.has_ambiguous_dash().is_some()
+    fn spare(&self) -> Sql {
+        hash_of_hashes(self.0.iter().map(|part| &part.exact))
     }
 
-    /// A condition that holds if other values have claimed the usual key in the table with this id.
-    fn is_taken(&self, id: i32) -> Option<Sql> {
-        let values = self.values();
-        Some(sql!(
-            "CASE WHEN {is_ambiguous} THEN NOT freshet.claim_key({id}, {usual}, {spare}) END",
-            is_ambiguous = self.has_ambiguous_dash()?,
+    /// A name that is the same for all the ways to spell these strings, and that is no spare key of theirs.
+    fn folded(&self) -> Sql {
+        if self.0.iter().all(|part| part.folded.is_none()) {
+            return sql!("''");
+        }
+        let values = self.0.iter().map(|part| part.folded.as_ref().unwrap_or(&part.exact));
+        sql!("freshet.surrogate_key('folded', {hash})", hash = hash_of_hashes(values))
+    }
+
+    /// The key that these values have claimed in the table with this id.
+    fn claimed(&self, id: i32) -> Sql {
+        let usual = self.usual();
+        sql!(
+            "freshet.claim_key({id}, {usual}, {spare}, {folded})",
             id,
-            usual = usual(&values),
-            spare = spare(&values)
-        ))
+            usual,
+            spare = self.spare(),
+            folded = self.folded()
+        )
+    }
+
+    /// A condition that holds for the values that must claim their key. `None` if the types rule that out.
+    fn needs_claim(&self) -> Option<Sql> {
+        let mut conditions: Vec<Sql> = self.0.iter().filter_map(|part| part.needs_claim.clone()).collect();
+        conditions.extend(self.has_ambiguous_dash());
+        if conditions.is_empty() { None } else { Some(Sql::join(conditions, " OR ")) }
+    }
+
+    fn key(&self, id: i32) -> Sql {
+        let usual = self.usual();
+        let Some(needs_claim) = self.needs_claim() else { return usual };
+        sql!("CASE WHEN {needs_claim} THEN {claimed} ELSE {usual} END", needs_claim, claimed = self.claimed(id), usual)
     }
 
     /// A condition that holds wherever other values could have the same usual key. `None` if the types rule that out.
     fn has_ambiguous_dash(&self) -> Option<Sql> {
-        let free_parts = self.0.iter().filter(|(_, of)| !has_fixed_form(of)).count();
+        let free_parts = self.0.iter().filter(|part| !part.has_fixed_form).count();
         if self.0.len() == 1 || free_parts == 0 {
             return None;
         }
@@ -68,64 +88,85 @@ impl KeyParts<'_> {
             // The text has one dash more than those between the parts.
             "%-".repeat(self.0.len()) + "%"
         };
-        let texts = self.0.iter().map(|(value, _)| sql!("CAST({value} AS text) COLLATE \"C\"", value));
+        let texts = self.0.iter().map(|part| sql!("CAST({value} AS text) COLLATE \"C\"", value = part.value));
         let text = Sql::join(texts, " || '-' || ");
         Some(sql!("({text}) LIKE {pattern}", text, pattern = Sql::literal(&pattern)))
     }
 }
 
-/// Whether it is plain where the text of such a value begins and ends.
-fn has_fixed_form(of: &Type) -> bool {
-    matches!(Scale::of(of), Scale::Time(_) | Scale::Number)
-        || ["pg_catalog.uuid", "boolean"].contains(&of.name.as_str())
-}
-
 /// The SQL for the two surrogate keys of a version.
-pub struct SurrogateKeys<'a> {
+pub struct SurrogateKeys {
     /// The id of the table's definition.
     id: i32,
-    entity: KeyParts<'a>,
+    entity: KeyParts,
     /// The entity's parts, and then the version's start.
-    version: KeyParts<'a>,
-    starts_at_time: bool,
+    version: KeyParts,
+    /// Whether a version has its usual key whenever its entity has, and so needs no claim of its own. That holds if
+    /// dashes are the only danger and the start is a time, which cannot pass for part of an entity's key.
+    version_follows_entity: bool,
 }
 
-impl<'a> SurrogateKeys<'a> {
-    pub fn new(id: i32, entity: Vec<(Sql, &'a Type)>, start: (Sql, &'a Type)) -> Self {
-        let starts_at_time = Scale::of(start.1).is_time();
+impl SurrogateKeys {
+    pub fn new(table: &KeyedTable, key: Vec<(Sql, &Type)>, start: (Sql, &Type), spellings: Spellings) -> Result<Self> {
+        let mut entity = Vec::new();
+        for (value, of) in key {
+            entity.push(KeyPart::new(table, entity.len() as i32, value, of, spellings)?);
+        }
+        let (since, start_type) = start;
         let mut version = entity.clone();
-        version.push(start);
-        Self { id, entity: KeyParts(entity), version: KeyParts(version), starts_at_time }
+        version.push(KeyPart::new(table, entity.len() as i32, since, start_type, Spellings::Ignored)?);
+        let version_follows_entity =
+            Scale::of(start_type).is_time() && version.iter().all(|part| part.needs_claim.is_none());
+        Ok(Self { id: table.id, entity: KeyParts(entity), version: KeyParts(version), version_follows_entity })
     }
 
-    /// The parts on which it depends whether a version has its usual key. A time cannot pass for part of an entity's
-    /// key, so a version that starts at a time has its usual key whenever its entity has.
-    fn claimed_for_version(&self) -> &KeyParts<'a> {
-        if self.starts_at_time { &self.entity } else { &self.version }
+    /// Refuses a type that cannot be given sound keys. The names are those of the key's columns and then of the start.
+    pub fn refuse_faults(&self, names: &[String]) -> Result<()> {
+        for (part, name) in self.version.0.iter().zip(names) {
+            part.refuse_fault(name)?;
+        }
+        Ok(())
     }
 
-    /// Whether the types let two entities or two versions have one usual key.
+    /// The parts on whose claim a version's key depends.
+    fn claimed_for_version(&self) -> &KeyParts {
+        if self.version_follows_entity { &self.entity } else { &self.version }
+    }
+
     pub fn need_claims(&self) -> bool {
-        self.entity.may_be_shared() || self.claimed_for_version().may_be_shared()
+        self.entity.needs_claim().is_some() || self.claimed_for_version().needs_claim().is_some()
     }
 
     pub fn durable_key(&self) -> Sql {
-        spare_if(self.entity.is_taken(self.id), &self.entity.values())
+        self.entity.key(self.id)
     }
 
     pub fn version_key(&self) -> Sql {
-        spare_if(self.claimed_for_version().is_taken(self.id), &self.version.values())
+        if !self.version_follows_entity {
+            return self.version.key(self.id);
+        }
+        let usual = self.version.usual();
+        let Some(needs_claim) = self.entity.needs_claim() else { return usual };
+        sql!(
+            "CASE WHEN CASE WHEN {needs_claim} THEN {claimed} <> {entitys_usual} COLLATE \"C\" END
+             THEN {spare} ELSE {usual} END",
+            needs_claim,
+            claimed = self.entity.claimed(self.id),
+            entitys_usual = self.entity.usual(),
+            spare = self.version.spare(),
+            usual
+        )
     }
 
     /// A query that claims the usual keys which are stored in these columns of `rows`. 0.1.0 made no claims.
     pub fn claim_stored(&self, rows: &Sql, durable_sk: &Sql, version_sk: &Sql) -> Sql {
         let claim = |stored: &Sql, parts: &KeyParts, claimed: &KeyParts| {
-            let is_taken = claimed.is_taken(self.id).unwrap_or(sql!("false"));
+            let usual = parts.usual();
             sql!(
-                "count(CASE WHEN {stored} = {usual} THEN {is_taken} END)",
+                "count(CASE WHEN {stored} = {usual} COLLATE \"C\" THEN {key} END)",
                 stored,
-                usual = usual(&parts.values()),
-                is_taken
+                usual,
+                key = claimed.key(self.id)
             )
         };
         sql!(
@@ -135,10 +176,4 @@ impl<'a> SurrogateKeys<'a> {
             rows
         )
     }
-}
-
-/// The spare key where the condition holds, and else the usual one.
-fn spare_if(condition: Option<Sql>, parts: &[Sql]) -> Sql {
-    let Some(condition) = condition else { return usual(parts) };
-    sql!("CASE WHEN {condition} THEN {spare} ELSE {usual} END", condition, spare = spare(parts), usual = usual(parts))
 }

@@ -183,7 +183,7 @@ def test_keys_that_were_stored_without_claims_stay_with_their_entities(db, bins)
     db.execute(f"INSERT INTO src VALUES ('east-2', '7', '2021-01-05'); {create}")
     first = keys_of(db, "east-2")
     # As after 0.1.0, no claim stands for the stored key.
-    db.execute("""UPDATE freshet.key_claims SET usual = '';
+    db.execute("""UPDATE freshet.key_claims SET key = '', holder = '';
         UPDATE freshet.definitions SET options = array_remove(options, 'claims_keys=true')""")
     db.execute("INSERT INTO src VALUES ('east', '2-7', '2021-01-01')")
     db.execute(f"{create[:-1]}, or_replace => true)")
@@ -198,9 +198,11 @@ def test_claims_are_for_the_owner_and_go_with_the_table(db, bins):
     number = db.value("SELECT id FROM freshet.definitions")
     db.execute("SET ROLE pg_monitor")
     with refused("42501"):
-        db.execute(f"SELECT freshet.claim_key({number}, 'a', 'b')")
+        db.execute(f"SELECT freshet.claim_key({number}, 'a', 'b', '')")
+    with refused("42501"):
+        db.execute(f"SELECT freshet.first_label({number}, 0, 'a')")
     db.execute("RESET ROLE")
-    assert db.value(f"SELECT freshet.claim_key({number}, 'a', 'b')")
+    assert db.value(f"SELECT freshet.claim_key({number}, 'a', 'b', '')") == "a"
     assert db.value("SELECT count(*) FROM freshet.key_claims") == 1
     db.execute("DROP TABLE kept")
     assert db.value("SELECT count(*) FROM freshet.key_claims") == 0

@@ -68,6 +68,15 @@ impl Command<'_> {
         }
     }
 
+    /// The old and the new label, if the command renames a value of an enum.
+    pub fn renamed_label(&self) -> Option<(String, String)> {
+        // SAFETY: the tag is that of the statement's type, and each label is null or a C string.
+        unsafe {
+            let alter = self.statement::<pg_sys::AlterEnumStmt>(NodeTag::T_AlterEnumStmt)?;
+            Some((text::owned(alter.oldVal)?, text::owned(alter.newVal)?))
+        }
+    }
+
     /// What `ALTER TYPE` does to a table that was created `OF` the type.
     pub fn intent_for_typed(&self, table: Relation) -> Option<Intent> {
         // SAFETY: the node is cast by its tag, and its names are C strings.

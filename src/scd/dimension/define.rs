@@ -9,8 +9,11 @@ use crate::catalog::definitions::{Definition, TableKind};
 use crate::dynamic::NewDynamicTable;
 use crate::error::{Error, Result};
 use crate::options::{Initialize, RefreshMode, TargetLag};
+use crate::pg::backend::identity;
 use crate::query::Statement;
 use crate::scd::column_names::ColumnNames;
+use crate::scd::key_part::KeyedTable;
+use crate::scd::scale::Scale;
 use crate::scd::stored_keys::claim_stored_keys;
 use crate::scd::{expression, source, type2};
 use crate::sql::{QualifiedName, Sql, Type, sql};
@@ -48,7 +51,13 @@ pub fn define(creation: NewDimension, old: Option<&Definition>) -> Result<(NewDy
     let events = creation.events()?;
     let (query, options) = match creation.scd_type {
         1 => creation.type1(&events)?,
-        2 => creation.type2(&events, id)?,
+        2 => {
+            let table = KeyedTable { id, settings: &identity::pinned_settings() };
+            if let Some(old) = old {
+                refuse_other_date_style(old, &table, &events)?;
+            }
+            creation.type2(&events, &table)?
+        }
         other => return invalid("scd_type", other, "1, 2"),
     };
     let valid_from = options.versions().map(|versions| versions.valid_from.clone());
@@ -69,6 +78,19 @@ pub fn define(creation: NewDimension, old: Option<&Definition>) -> Result<(NewDy
     Ok((table, index))
 }
 
+/// `01/02/2026` is another day under another `DateStyle`, so its key would pass to another entity.
+fn refuse_other_date_style(old: &Definition, new: &KeyedTable, events: &Events) -> Result<()> {
+    let before = KeyedTable { id: old.id, settings: &old.settings };
+    if old.options.type2().is_none() || before.local_date_style() == new.local_date_style() {
+        return Ok(());
+    }
+    let mut key = events.key.iter().map(|&index| &events.columns[index]);
+    let Some(column) = key.find(|column| Scale::of(&column.of).is_time()) else { return Ok(()) };
+    let style = before.local_date_style().unwrap_or("ISO");
+    let why = format!("the stored keys were made under the DateStyle \"{style}\"");
+    Err(Error::NoSurrogateKey { column: column.name.clone(), why })
+}
+
 impl NewDimension {
     fn type1(&self, events: &Events) -> Result<(Sql, Options)> {
         if self.track_columns.is_some() || self.valid_to_current.is_some() || !self.column_names.0.is_empty() {
@@ -77,10 +99,10 @@ impl NewDimension {
         Ok((events.last_states(), Options::None))
     }
 
-    fn type2(&self, events: &Events, id: i32) -> Result<(Sql, Options)> {
+    fn type2(&self, events: &Events, table: &KeyedTable) -> Result<(Sql, Options)> {
         let (added, open_end) = type2::parse_arguments(&self.column_names, self.valid_to_current.as_deref())?;
         type2::refuse_clash(&added, CHANGELOG, &events.names(&events.shown()))?;
-        let keys = versions::surrogate_keys(events, id);
+        let keys = versions::surrogate_keys(events, table)?;
         let mut options = Type2Options::new(&events.names(&events.key), added, open_end);
         options.claims_keys = keys.need_claims();
         let query = versions::query(events, &self.tracked(events)?, &options, &keys);

@@ -58,7 +58,7 @@ impl Events {
     }
 
     /// The columns that tell one event from another.
-    fn identity(&self) -> Vec<usize> {
+    pub fn identity(&self) -> Vec<usize> {
         [&self.key[..], &self.sequence].concat()
     }
 

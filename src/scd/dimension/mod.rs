@@ -7,6 +7,8 @@
 mod define;
 mod events;
 mod index;
+mod retype;
 mod versions;
 
 pub use define::{NewDimension, define};
+pub use retype::check_key_types;

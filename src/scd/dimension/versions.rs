@@ -12,14 +12,18 @@
 
 use super::events::{Events, alias, aliases};
 use crate::catalog::builder_options::Type2Options;
+use crate::error::Result;
+use crate::scd::key_part::{KeyedTable, Spellings};
 use crate::scd::surrogate::SurrogateKeys;
 use crate::scd::type2::{self, image_of};
 use crate::sql::{Sql, sql};
 
-/// The surrogate keys of a row of `runs`, in the dimension with this id.
-pub fn surrogate_keys(events: &Events, id: i32) -> SurrogateKeys<'_> {
+/// The surrogate keys of a row of `runs`.
+pub fn surrogate_keys(events: &Events, table: &KeyedTable) -> Result<SurrogateKeys> {
     let entity = events.key.iter().map(|&index| (alias(index), &events.columns[index].of)).collect();
-    SurrogateKeys::new(id, entity, (sql!("since"), events.moment_type()))
+    let keys = SurrogateKeys::new(table, entity, (sql!("since"), events.moment_type()), Spellings::Merged)?;
+    keys.refuse_faults(&events.names(&events.identity()))?;
+    Ok(keys)
 }
 
 /// A version has the values of the last state of its run.

@@ -15,6 +15,7 @@ use crate::pg::transaction::snapshot::{self, SnapshotKind};
 use crate::rows::workspace;
 use crate::scd::column_names::ColumnNames;
 use crate::scd::columns;
+use crate::scd::key_part::{KeyPart, KeyedTable, Spellings};
 use crate::scd::type2::{self, columns_named};
 use crate::sql::{QualifiedName, Sql, Type, sql};
 use crate::{capture, query, refresh};
@@ -53,14 +54,17 @@ pub fn define(mut creation: NewHistory, old: Option<Definition>) -> Result<Defin
         // The settings stay, because the surrogate keys that are stored depend on them.
         return Ok(Definition { options: Options::History(options), query, sql, target_lag, ..old });
     }
+    let id = catalog::next_id()?;
+    let settings = identity::pinned_settings();
+    refuse_unsound_key(&KeyedTable { id, settings: &settings }, source, &options.key_columns)?;
     Ok(Definition {
         table: table::create(&creation.name, source, &options.type2)?,
-        id: catalog::next_id()?,
+        id,
         kind: TableKind::History,
         options: Options::History(options),
         query,
         sql,
-        settings: identity::pinned_settings(),
+        settings,
         target_lag,
         requested_mode: RefreshMode::Incremental,
         immutable_where: None,
@@ -68,6 +72,15 @@ pub fn define(mut creation: NewHistory, old: Option<Definition>) -> Result<Defin
         compiled_info: CompiledInfo::default(),
         progress: Progress::default(),
     })
+}
+
+fn refuse_unsound_key(table: &KeyedTable, source: Relation, key: &[String]) -> Result<()> {
+    for (position, name) in (0..).zip(key) {
+        if let Some(of) = columns::type_of(source, name) {
+            KeyPart::new(table, position, Sql::name(name), &of, Spellings::Ignored)?.refuse_fault(name)?;
+        }
+    }
+    Ok(())
 }
 
 fn refuse_past_end(open_end: &Sql) -> Result<()> {

@@ -8,6 +8,8 @@ use crate::error::Result;
 use crate::pg::relation::Column;
 use crate::refresh;
 use crate::scd::columns::{self, broken};
+use crate::scd::key_part::{KeyedTable, Spellings};
+use crate::scd::surrogate::SurrogateKeys;
 use crate::sql::{Sql, Type, sql};
 use std::collections::BTreeMap;
 
@@ -57,6 +59,8 @@ pub struct HistoryLayout {
     /// Indexes into `fields`.
     key: Vec<usize>,
     pub versions: Versions,
+    /// The keys of a row of `runs`.
+    pub surrogate_keys: SurrogateKeys,
 }
 
 impl HistoryLayout {
@@ -73,9 +77,14 @@ impl HistoryLayout {
         for name in options.type2.added.names() {
             position(name)?;
         }
+        let key: Vec<usize> = options.key_columns.iter().map(position).collect::<Result<_>>()?;
+        let entity = key.iter().map(|&index| (fields[index].within(sql!("runs")), &fields[index].of)).collect();
+        let keyed = KeyedTable { id: definition.id, settings: &definition.settings };
+        let start = (sql!("since"), &Type::timestamptz());
         Ok(Self {
             id: definition.id,
-            key: options.key_columns.iter().map(position).collect::<Result<_>>()?,
+            surrogate_keys: SurrogateKeys::new(&keyed, entity, start, Spellings::Ignored)?,
+            key,
             table: sql!("{name}", name = table.name()?),
             versions: options.type2.versions.clone(),
             fields,

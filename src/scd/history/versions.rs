@@ -12,9 +12,8 @@
 
 use super::layout::{Content, Field, HistoryLayout};
 use crate::rows::tid::TID_COLUMN;
-use crate::scd::surrogate::SurrogateKeys;
 use crate::scd::type2::{self, image_of};
-use crate::sql::{Sql, Type, sql};
+use crate::sql::{Sql, sql};
 
 /// The column in which the writer looks for the `ctid` of a version that it replaces.
 fn tid_column() -> Sql {
@@ -67,8 +66,7 @@ pub fn timeline(layout: &HistoryLayout) -> Sql {
 pub fn of_timeline(layout: &HistoryLayout) -> Sql {
     let tracked = layout.fields.iter().filter(|field| field.content == Content::Followed { is_tracked: true });
     let kept = |field: &Field| match field.content {
-        // All versions of a key have the durable key of its first.
-        Content::DurableKey => sql!("latest.{alias}", alias = field.alias),
+        Content::DurableKey => first_durable_key(layout, field),
         _ => sql!("CASE WHEN run = 1 THEN latest.{alias} END", alias = field.alias),
     };
     sql!(
@@ -93,6 +91,21 @@ pub fn of_timeline(layout: &HistoryLayout) -> Sql {
         mark = image_of(tracked.map(|field| field.alias.clone())),
         keys = layout.keys(),
         list = row(layout, sql!("run > 1 OR latest.{tid} IS NULL", tid = tid_column()), kept)
+    )
+}
+
+/// All versions of a key have the durable key of its first. That version is stored, or else is among the `runs`, where
+/// it may spell the key in another way than the later ones.
+fn first_durable_key(layout: &HistoryLayout, field: &Field) -> Sql {
+    let stored = field.within(sql!("latest"));
+    if layout.key_fields().all(|part| part.of.equal_is_identical) {
+        return stored;
+    }
+    sql!(
+        "first_value(coalesce({stored}, {new})) OVER (PARTITION BY {keys} ORDER BY run)",
+        stored,
+        new = layout.surrogate_keys.durable_key(),
+        keys = Sql::list(layout.key_fields().map(|part| part.within(sql!("runs"))))
     )
 }
 
@@ -123,9 +136,7 @@ pub fn altered(layout: &HistoryLayout) -> Sql {
 /// The history's columns for a row of `runs`. `kept` gives the value that the stored version has in a column, or NULL
 /// where the condition `is_new` holds.
 fn row(layout: &HistoryLayout, is_new: Sql, kept: impl Fn(&Field) -> Sql) -> Sql {
-    let entity = layout.key_fields().map(|field| (field.within(sql!("runs")), &field.of)).collect();
-    let moment = Type::timestamptz();
-    let keys = SurrogateKeys::new(layout.id, entity, (sql!("since"), &moment));
+    let keys = &layout.surrogate_keys;
     let value = |field: &Field| match field.content {
         Content::Followed { .. } => field.within(sql!("runs")),
         Content::Kept => match &field.default {
