@@ -431,7 +431,8 @@ END $$;
 SELECT freshet.migrate_logs();
 
 GRANT EXECUTE ON FUNCTION
-    freshet.assign_stream, freshet.migrate_logs, freshet.shown_error, freshet.wake, freshet.wake_at_login
+    freshet.assign_stream, freshet.claim_key, freshet.first_label, freshet.migrate_logs, freshet.shown_error,
+    freshet.wake, freshet.wake_at_login
 TO PUBLIC;
 GRANT SELECT ON freshet.dependents TO PUBLIC;
 
