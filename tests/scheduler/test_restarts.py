@@ -84,7 +84,7 @@ def test_a_login_succeeds_without_the_library_and_beside_a_lock(server, db, conn
         assert connect().value("SELECT 1") == 1
     db.execute("UPDATE pg_proc SET probin = 'missing' WHERE oid = 'freshet.scheduler_status'::regproc")
     assert connect().value("SELECT 1") == 1
-    assert 'could not access file "missing"' in server.log.read_text()
+    assert 'could not access file "missing"' in server.log.read_text(errors="replace")
 
 
 def test_the_scheduler_adds_the_login_trigger_that_pg_upgrade_did_not_bring(db, has_logins):
