@@ -20,6 +20,10 @@ pub fn set(reader: Relation, sources: Vec<Relation>) -> Result<()> {
     row_security::follow(reader)
 }
 
+pub fn sources_of(reader: Relation) -> Result<Vec<Relation>> {
+    query("SELECT source FROM freshet.dependencies WHERE reader = $1", &[&reader], |row| row.get("source"))
+}
+
 /// The tables and streams that read any of these, each with its source, in the order of their OIDs.
 pub fn readers_of(sources: &Vec<Relation>) -> Result<Vec<(Relation, Relation)>> {
     query(

@@ -6,9 +6,9 @@
 
 use super::clauses::weighted;
 use super::current;
-use super::runtime::{Edit, Rows, Runtime};
+use super::runtime::{Edit, Rows, Runtime, Served};
 use crate::error::Result;
-use crate::physical::Program;
+use crate::physical::{Arranged, Lookups, Program, Search};
 use crate::plan::{Col, NodeId, Plan};
 use crate::sql::{Sql, sql};
 use std::collections::HashMap;
@@ -34,12 +34,25 @@ pub struct RuleContext<'a> {
     pub runtime: &'a mut dyn Runtime,
     /// The change of each node whose rule has run.
     changes: HashMap<NodeId, NodeChange>,
+    arranged: Arranged,
+    /// The lookups that have been served so far.
+    lookups: Lookups,
+    has_long_scan: bool,
     last_number: usize,
 }
 
 impl<'a> RuleContext<'a> {
-    pub fn new(program: &'a Program, runtime: &'a mut dyn Runtime) -> Self {
-        Self { program, plan: &program.plan, runtime, changes: HashMap::new(), last_number: 0 }
+    pub fn new(program: &'a Program, runtime: &'a mut dyn Runtime) -> Result<Self> {
+        Ok(Self {
+            program,
+            plan: &program.plan,
+            arranged: runtime.arranged(program)?,
+            runtime,
+            changes: HashMap::new(),
+            lookups: Lookups::default(),
+            has_long_scan: false,
+            last_number: 0,
+        })
     }
 
     pub fn set_change(&mut self, id: NodeId, change: NodeChange) {
@@ -78,7 +91,44 @@ impl<'a> RuleContext<'a> {
 
     /// A query for the node's rows after the change.
     pub fn current(&self, id: NodeId) -> Sql {
-        current::rows(self.program, id)
+        current::rows(self.program, &self.arranged, id)
+    }
+
+    /// As [`Self::current`], once the planner has what it needs to make this search by index.
+    pub fn searched(&mut self, search: &Search) -> Result<Sql> {
+        for lookup in self.lookups.follow(self.plan, &self.arranged, search) {
+            match self.runtime.serve(self.program, &self.arranged, &lookup)? {
+                Served::Directly => {}
+                Served::ByLongScan => self.has_long_scan = true,
+                Served::ByNewArrangement => {
+                    // The searches that have passed through the node now end in its table, which lacks their indexes.
+                    self.arranged.insert(lookup.search.node);
+                    self.lookups = Lookups::default();
+                    return self.searched(search);
+                }
+            }
+        }
+        Ok(self.current(search.node))
+    }
+
+    /// Whether a search so far has got no index. Making it once for each of many rows would then be slow.
+    pub fn has_long_scan(&self) -> bool {
+        self.has_long_scan
+    }
+
+    /// Whether the node's SQL joins more tables than the planner orders at once.
+    pub fn is_large(&self, id: NodeId) -> bool {
+        self.program[id].is_large && !self.arranged.contains(&id)
+    }
+
+    /// Writes the node's change to its arrangement, if it has one.
+    pub fn update_arrangement(&mut self, id: NodeId) -> Result<()> {
+        if self.arranged.contains(&id)
+            && let Some(change) = self.compute_change(id)?
+        {
+            self.runtime.write(None, &self.program.arrangements[&id], Edit::Apply { change: &change, old: None })?;
+        }
+        Ok(())
     }
 
     /// Runs a query, and holds its rows under the name.

@@ -4,15 +4,16 @@ use super::context::{NodeChange, RuleContext};
 use super::operators::{accumulate, arrange, clock, group, join, linear, neighbours, outer, scan, top_k, window};
 use super::runtime::{Edit, Runtime};
 use crate::error::Result;
-use crate::physical::{Method, Program, StateTable};
+use crate::physical::{Method, Program, Search, StateTable};
 use crate::plan::NodeId;
 
 /// Brings every state table, and the dynamic table, up to date with the pending changes.
 pub fn refresh(program: &Program, runtime: &mut dyn Runtime) -> Result<()> {
-    let mut context = RuleContext::new(program, runtime);
+    let mut context = RuleContext::new(program, runtime)?;
     for (id, operator) in program.operators() {
         let change = apply_rule(&mut context, id, &operator.method)?;
         context.set_change(id, change);
+        context.update_arrangement(id)?;
         if operator.has_several_readers {
             context.compute_change(id)?;
         }
@@ -29,15 +30,16 @@ fn apply_rule(context: &mut RuleContext, id: NodeId, method: &Method) -> Result<
         Method::ReadLog { source, names } => scan::refresh(context, id, source, names),
         Method::RowByRow { input } => Ok(linear::refresh(context, id, *input)),
         Method::Union { inputs } => Ok(linear::refresh_union(context, id, inputs)),
-        Method::ClockFilter { input } | Method::ClockRecompute { input } => clock::refresh(context, id, *input),
+        Method::ClockFilter { moved_past, .. } => clock::refresh(context, id, moved_past),
+        Method::ClockRecompute { input } => clock::refresh(context, id, &Search::by(*input, &[])),
         Method::InnerJoin(search) => join::refresh(context, id, search),
-        Method::OuterJoin(search, counting) => outer::refresh(context, id, search, *counting),
+        Method::OuterJoin(search) => outer::refresh(context, id, search),
         Method::RecomputeGroups { input, aggregates } => group::refresh(context, id, input, aggregates),
-        Method::Accumulate { accumulate, input, reread, shows_only_keys } => {
-            let change = accumulate::refresh(context, id, accumulate, input, *reread)?;
+        Method::Accumulate { accumulate, input, extremes, shows_only_keys } => {
+            let change = accumulate::refresh(context, id, accumulate, input, extremes)?;
             if *shows_only_keys { accumulate::keys_that_came_or_went(context, id, change) } else { Ok(change) }
         }
-        Method::TopK { top, input } => top_k::refresh(context, id, top, input),
+        Method::TopK { top, first_rows } => top_k::refresh(context, id, top, first_rows),
         Method::RecomputePartitions(window) => window::refresh(context, id, window),
         Method::RecomputeNeighbours(window, near) => neighbours::refresh(context, id, window, *near),
         Method::Arrange { input } => arrange::refresh(context, id, *input),

@@ -1,23 +1,34 @@
 //! A refresh as text: each operator with its cost, then the steps that are taken when every source has changed.
 
 use super::engine::refresh;
-use super::runtime::{Edit, Rows, Runtime};
+use super::runtime::{Edit, Rows, Runtime, Served};
 use crate::error::Result;
-use crate::physical::{Program, StateTable};
+use crate::physical::{Arranged, Lookup, Lookups, Program, StateTable};
 use crate::plan::{Col, Source};
 use crate::sql::{Sql, sql};
 
-pub fn explain(program: &Program) -> Result<Vec<String>> {
+/// `way_of` tells in words how a lookup finds its rows.
+pub fn explain(
+    program: &Program,
+    arranged: &Arranged,
+    way_of: impl Fn(&Lookup) -> Result<String>,
+) -> Result<Vec<String>> {
     let mut lines = vec!["Operators:".to_string()];
+    let mut lookups = Lookups::default();
     for (id, operator) in program.operators() {
         lines.push(format!("  {}", program.describe(id)));
         lines.push(format!("      {}", operator.cost));
-        if let Some(state) = program.find_state(id) {
+        for search in operator.method.searches() {
+            for lookup in lookups.follow(&program.plan, arranged, search) {
+                lines.push(format!("      searches {}: {}", lookup.search.describe(), way_of(&lookup)?));
+            }
+        }
+        if let Some(state) = program.table_of(arranged, id) {
             lines.push(format!("      stored in {}", state.table));
         }
     }
     lines.push("Steps, when every source has changed:".into());
-    let mut transcript = Transcript { lines };
+    let mut transcript = Transcript { lines, arranged: arranged.clone() };
     refresh(program, &mut transcript)?;
     Ok(transcript.lines)
 }
@@ -26,6 +37,7 @@ pub fn explain(program: &Program) -> Result<Vec<String>> {
 /// stops early.
 struct Transcript {
     lines: Vec<String>,
+    arranged: Arranged,
 }
 
 impl Transcript {
@@ -56,6 +68,14 @@ impl Runtime for Transcript {
 
     fn last_clock(&self) -> Sql {
         sql!("last_clock")
+    }
+
+    fn arranged(&mut self, _: &Program) -> Result<Arranged> {
+        Ok(self.arranged.clone())
+    }
+
+    fn serve(&mut self, _: &Program, _: &Arranged, _: &Lookup) -> Result<Served> {
+        Ok(Served::Directly)
     }
 
     fn null_patterns(&mut self, _: &Rows, columns: usize, _: usize) -> Result<Option<Vec<Vec<bool>>>> {

@@ -4,13 +4,19 @@ use super::clauses::{as_input, both_equal, both_null, same_key, subquery, union_
 use super::context::RuleContext;
 use super::plain;
 use super::runtime::Rows;
-use crate::error::Result;
-use crate::physical::{KeyedAccess, KeyedInput};
-use crate::plan::{Col, NodeId, Plan};
+use crate::error::{Error, Result};
+use crate::physical::{KeyedAccess, KeyedInput, Search};
+use crate::plan::{Col, NodeId, Plan, SortKey};
 use crate::sql::{Sql, sql};
 
 /// Past this many combinations of NULL keys, one slower branch serves them all.
 const MOST_BRANCHES: usize = 16;
+
+/// That slower branch would scan its input for each key, so searches for each key get more branches.
+const MOST_BRANCHES_FOR_EACH_KEY: usize = 256;
+
+/// A preview that has no index scans for this many keys. For more, running the whole query is cheaper.
+const MOST_SCANS: u64 = 8;
 
 /// The planner weighs each equality of a join against the others, which takes minutes for a thousand. So it is shown
 /// only as many as an index can have columns.
@@ -34,11 +40,87 @@ fn distinct_keys(context: &mut RuleContext, name: String, keys: &[Col], query: &
 
 /// The current rows of the input that have one of the `wanted` keys, as an item of `FROM`.
 pub fn input_rows(context: &mut RuleContext, input: &KeyedInput, wanted: &Rows) -> Result<Sql> {
-    let query = match input.access {
+    let query = match &input.access {
         KeyedAccess::Fetch => fetch_rows(context, input, wanted)?,
-        KeyedAccess::Join => join_rows(context, input, wanted)?,
+        KeyedAccess::Join(search) => {
+            let rows = context.searched(search)?;
+            join_rows(context, input, wanted, &rows)?
+        }
     };
     Ok(as_input(&query))
+}
+
+/// As [`input_rows`], for a case so rare that it is not worth an index.
+pub fn input_rows_for_once(context: &mut RuleContext, input: &KeyedInput, wanted: &Rows) -> Result<Sql> {
+    let rows = context.current(input.node);
+    Ok(as_input(&join_rows(context, input, wanted, &rows)?))
+}
+
+/// What the search for one key is made of. It can read that key's row under the name `wanted`.
+pub struct KeyRows<'a> {
+    /// The searched node's rows, as the item `input`.
+    pub from: &'a Sql,
+    /// The condition that a row of `input` has the key.
+    pub same_key: Sql,
+    search: &'a Search,
+    null_columns: Vec<Col>,
+}
+
+impl KeyRows<'_> {
+    /// The list for `ORDER BY`. The planner does not take a column that is NULL for a constant, so it finds the order
+    /// in an index only if such columns come first.
+    pub fn order_by(&self, order: &[SortKey]) -> Sql {
+        let direction = if self.search.is_backward(order) { sql!("DESC") } else { sql!("ASC") };
+        let mut keys: Vec<Sql> =
+            self.null_columns.iter().map(|column| sql!("input.{column} {direction}", column, direction)).collect();
+        for key in order {
+            keys.push(key.template().fill(|_| sql!("input.{column}", column = key.column)));
+        }
+        Sql::list(keys)
+    }
+}
+
+/// A query that runs `select` for each of the `wanted` rows, whose first columns are those that the search is given.
+/// NULL matches NULL, as in `GROUP BY`.
+pub fn for_each_key(
+    context: &mut RuleContext,
+    search: &Search,
+    wanted: &Rows,
+    select: impl Fn(&KeyRows) -> Sql,
+) -> Result<Sql> {
+    let from = &as_input(&context.searched(search)?);
+    if context.has_long_scan() && context.runtime.is_preview() && wanted.count > MOST_SCANS {
+        return Err(Error::NoPreview);
+    }
+    let keys = &search.equal;
+    let branch = |same_key: Sql, null_columns: Vec<Col>, is_in_branch: Sql| {
+        let found = subquery(&select(&KeyRows { from, same_key, search, null_columns }), sql!("found"));
+        sql!(
+            "SELECT found.* FROM {wanted} AS wanted\nCROSS JOIN LATERAL {found}\nWHERE {is_in_branch}",
+            wanted,
+            found,
+            is_in_branch
+        )
+    };
+    let patterns = context.runtime.null_patterns(wanted, keys.len(), MOST_BRANCHES_FOR_EACH_KEY)?;
+    let Some(patterns) = patterns.filter(|patterns| !patterns.is_empty()) else {
+        return Ok(branch(same_key(context.plan, keys), Vec::new(), sql!("true")));
+    };
+    let mut branches = Vec::new();
+    for is_null in &patterns {
+        let mut null_columns = Vec::new();
+        let mut tests = Vec::new();
+        for (&key, &is_null) in keys.iter().zip(is_null) {
+            if is_null {
+                null_columns.push(key);
+                tests.push(sql!("wanted.{key} IS NOT DISTINCT FROM NULL", key));
+            } else {
+                tests.push(sql!("wanted.{key} IS DISTINCT FROM NULL", key));
+            }
+        }
+        branches.push(branch(same_key_with_nulls(context.plan, keys, is_null), null_columns, Sql::all(tests)));
+    }
+    Ok(union_all(branches))
 }
 
 fn fetch_rows(context: &mut RuleContext, input: &KeyedInput, wanted: &Rows) -> Result<Sql> {
@@ -64,13 +146,13 @@ fn fetch_rows(context: &mut RuleContext, input: &KeyedInput, wanted: &Rows) -> R
 
 /// A condition that lets NULLs match can use neither an index on the keys nor a hash of them. So each combination of
 /// NULLs in the wanted keys gets a branch of its own: `(1, 2)` is found by two equalities, and `(1, NULL)` by one.
-fn join_rows(context: &mut RuleContext, input: &KeyedInput, wanted: &Rows) -> Result<Sql> {
+fn join_rows(context: &mut RuleContext, input: &KeyedInput, wanted: &Rows, rows: &Sql) -> Result<Sql> {
     let plan = context.plan;
     let conditions: Vec<Sql> = match context.runtime.null_patterns(wanted, input.keys.len(), MOST_BRANCHES)? {
         Some(patterns) => patterns.iter().map(|is_null| same_key_with_nulls(plan, &input.keys, is_null)).collect(),
         None => vec![same_key(plan, &input.keys)],
     };
-    let rows = as_input(&context.current(input.node));
+    let rows = as_input(rows);
     let branch = |on: Sql| sql!("SELECT input.* FROM {wanted} AS wanted\nJOIN {rows} ON {on}", wanted, rows, on);
     Ok(union_all(conditions.into_iter().map(branch)))
 }

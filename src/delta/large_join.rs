@@ -12,7 +12,7 @@ use super::clauses::as_input;
 use super::context::RuleContext;
 use super::plain;
 use crate::error::Result;
-use crate::physical::{JoinSearch, Method};
+use crate::physical::{JoinSearch, Method, Search};
 use crate::plan::{Col, Expr, JoinKind, NodeId, Plan};
 use crate::sql::Sql;
 
@@ -48,23 +48,24 @@ impl<'a> Probe<'a> {
 /// A query for current rows of the left side, among them all that match the rows of the query `right`.
 pub fn left_rows_for(context: &mut RuleContext, search: &JoinSearch, right: &Sql) -> Result<Sql> {
     let probe = Probe::from_side(context.plan, search, search.join.right, right);
-    rows_for(context, search.join.left, &probe)
+    rows_for(context, &search.in_left, &probe)
 }
 
 /// A query for current rows of the right side, among them all that match the rows of the query `left`.
 pub fn right_rows_for(context: &mut RuleContext, search: &JoinSearch, left: &Sql) -> Result<Sql> {
     let probe = Probe::from_side(context.plan, search, search.join.left, left);
-    rows_for(context, search.join.right, &probe)
+    rows_for(context, &search.in_right, &probe)
 }
 
 /// A side that is not large is given whole, and the planner searches it.
-fn rows_for(context: &mut RuleContext, side: NodeId, probe: &Probe) -> Result<Sql> {
-    if context.program[side].is_large { matching(context, side, probe) } else { Ok(context.current(side)) }
+fn rows_for(context: &mut RuleContext, in_side: &Search, probe: &Probe) -> Result<Sql> {
+    let whole = context.searched(in_side)?;
+    if context.is_large(in_side.node) { matching(context, in_side.node, probe) } else { Ok(whole) }
 }
 
 /// A query for some of the node's rows, among them all that match the probe.
 fn matching(context: &mut RuleContext, id: NodeId, probe: &Probe) -> Result<Sql> {
-    if context.program[id].is_large
+    if context.is_large(id)
         && let Some(query) = matching_by_inputs(context, id, probe)?
     {
         return Ok(query);
@@ -77,12 +78,12 @@ fn matching(context: &mut RuleContext, id: NodeId, probe: &Probe) -> Result<Sql>
 fn matching_by_inputs(context: &mut RuleContext, id: NodeId, probe: &Probe) -> Result<Option<Sql>> {
     let node = &context.plan[id];
     match &context.program[id].method {
-        Method::RowByRow { input } | Method::ClockFilter { input } | Method::ClockRecompute { input } => {
+        Method::RowByRow { input } | Method::ClockFilter { input, .. } | Method::ClockRecompute { input } => {
             let Some(probe) = probe.moved_into(context.plan, *input, node.op.computed()) else { return Ok(None) };
             let rows = matching(context, *input, &probe)?;
             Ok(Some(plain::row_by_row(node, &as_input(&rows), None)))
         }
-        Method::InnerJoin(search) | Method::OuterJoin(search, _) => matching_in_join(context, id, search, probe),
+        Method::InnerJoin(search) | Method::OuterJoin(search) => matching_in_join(context, id, search, probe),
         _ => Ok(None),
     }
 }

@@ -6,7 +6,7 @@
 //! From the bottom up:
 //!
 //! - `runtime` is all that the engine needs from the database.
-//! - `clauses`, `plain` and `current` write SQL that has nothing to do with changes.
+//! - `clauses`, `plain`, `current` and `probe` write SQL that has nothing to do with changes.
 //! - `context` is what a rule is given. `keyed` and `large_join` find the unchanged rows that a rule asks for.
 //! - `operators/` has the rule of each method.
 //! - `engine` calls the rules in order, and `explain` records that as text. `recompute` needs no rules.
@@ -20,13 +20,15 @@ mod keyed;
 mod large_join;
 mod operators;
 mod plain;
+mod probe;
 mod recompute;
 mod runtime;
 
 pub use engine::refresh;
 pub use explain::explain;
-pub use recompute::{both_sides, overwrite, rebuild};
-pub use runtime::{Edit, Rows, Runtime};
+pub use probe::probe;
+pub use recompute::{both_sides, from_state, overwrite, rebuild};
+pub use runtime::{Edit, Rows, Runtime, Served};
 
 #[cfg(test)]
 mod tests;

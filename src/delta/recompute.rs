@@ -3,18 +3,24 @@
 use super::current;
 use super::runtime::{Edit, Rows, Runtime};
 use crate::error::Result;
-use crate::physical::{Program, StateTable};
+use crate::physical::{Arranged, Program, StateTable};
+use crate::plan::NodeId;
 use crate::sql::Sql;
 
 /// Computes every state table and the dynamic table, each from the tables before it.
 pub fn rebuild(program: &Program, runtime: &mut dyn Runtime) -> Result<()> {
     for (id, state) in program.states() {
-        overwrite(runtime, state, &current::computed(program, id))?;
+        overwrite(runtime, state, &from_state(program, id))?;
     }
     if let Some(table) = &program.separate_result {
-        overwrite(runtime, table, &current::rows(program, program.plan.root))?;
+        overwrite(runtime, table, &current::rows(program, &Arranged::new(), program.plan.root))?;
     }
     Ok(())
+}
+
+/// A query that computes a node from the sources and the state tables below it. It reads no arrangement.
+pub fn from_state(program: &Program, id: NodeId) -> Sql {
+    current::computed(program, &Arranged::new(), id)
 }
 
 /// Makes the table hold the rows of the query.

@@ -1,7 +1,7 @@
 //! What the rules need from the database. `refresh/` carries that out, and `explain.rs` only writes it down.
 
 use crate::error::Result;
-use crate::physical::StateTable;
+use crate::physical::{Arranged, Lookup, Program, StateTable};
 use crate::plan::{Col, Source};
 use crate::sql::{Fragment, Sql, sql};
 use std::fmt;
@@ -57,6 +57,17 @@ impl<T> Edit<T> {
     }
 }
 
+/// How a lookup finds its rows.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Served {
+    /// By an index, or by a scan of very few rows.
+    Directly,
+    /// Its node has just got an arrangement, which holds the node's rows after the change.
+    ByNewArrangement,
+    /// By a scan that grows with the table. A preview, for one, can build nothing.
+    ByLongScan,
+}
+
 /// Each method that gives rows takes the name to give them.
 pub trait Runtime {
     /// The pending change of some columns of a source, without the rows that cancel.
@@ -72,6 +83,12 @@ pub trait Runtime {
 
     /// The clock of the last refresh, as SQL.
     fn last_clock(&self) -> Sql;
+
+    /// The nodes that have an arrangement.
+    fn arranged(&mut self, program: &Program) -> Result<Arranged>;
+
+    /// Builds the index or the arrangement that the lookup needs, if it needs one.
+    fn serve(&mut self, program: &Program, arranged: &Arranged, lookup: &Lookup) -> Result<Served>;
 
     /// Each combination of NULLs that the rows have in their first `columns`, unless there are more than `limit`.
     fn null_patterns(&mut self, rows: &Rows, columns: usize, limit: usize) -> Result<Option<Vec<Vec<bool>>>>;

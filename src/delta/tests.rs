@@ -1,7 +1,7 @@
 //! Snapshots of optimized plans and of their delta SQL. `INSTA_UPDATE=always cargo test` rewrites them.
 
 use super::explain;
-use crate::physical::{self, Program, TargetTable};
+use crate::physical::{self, Arranged, Program, TargetTable};
 use crate::plan::*;
 use crate::sql::{Class, QualifiedName, Sql, Type, sql};
 
@@ -12,8 +12,7 @@ fn scan<const N: usize>(plan: &mut Plan, table: &str, names: [&str; N]) -> (Node
     let source = Source {
         id: table.len() as u32,
         name: QualifiedName::new("shop", table),
-        keys: vec![vec![key.clone()]],
-        indexed: vec![key],
+        keys: vec![vec![key]],
         not_null: Vec::new(),
     };
     let names = columns.into_iter().zip(names.map(String::from)).collect();
@@ -48,7 +47,8 @@ fn explained(mut plan: Plan, root: NodeId, outputs: &[Col]) -> String {
         has_immutable_rows: false,
     };
     let program = Program::new(plan, &target, |node| QualifiedName::internal(format!("store_{node}")));
-    format!("Key: {}\n{}", Sql::list(&program.table().key), explain(&program).unwrap().join("\n"))
+    let lines = explain(&program, &Arranged::new(), |_| Ok("by an index".into())).unwrap();
+    format!("Key: {}\n{}", Sql::list(&program.table().key), lines.join("\n"))
 }
 
 fn orders_with_customers(kind: JoinKind) -> String {

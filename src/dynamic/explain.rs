@@ -1,14 +1,15 @@
 //! Tells a user how a query is, or would be, refreshed.
 
 use super::define::checked;
-use super::index_advice::missing_indexes;
 use crate::catalog::definitions::{self, TableKind};
 use crate::catalog::visibility::is_visible;
 use crate::error::{Error, Result};
 use crate::options::RefreshMode;
 use crate::pg::backend::identity::{self, Role};
 use crate::pg::relation::Relation;
+use crate::physical::{Arranged, Lookup};
 use crate::refresh::compile::compile;
+use crate::refresh::{as_owner, searches};
 use crate::{delta, query};
 
 /// Why the query would be refreshed in full, if it would.
@@ -36,11 +37,14 @@ pub fn explain(table: Relation) -> Result<Vec<String>> {
         return Ok(lines);
     };
     let mut lines = vec![format!("{table} is refreshed incrementally.")];
-    let indexes = missing_indexes(&definition, program)?;
-    if !indexes.is_empty() {
-        lines.push("A refresh may scan a source for lack of these indexes:".into());
-        lines.extend(indexes);
-    }
-    lines.extend(delta::explain(program)?);
+    let is_installed = definition.compiled_info.fingerprint == compiled.info.fingerprint;
+    let arranged = if is_installed { searches::readable_arrangements(&definition, program) } else { Arranged::new() };
+    let way_of = |lookup: &Lookup| {
+        if !is_installed {
+            return Ok("in a way that is chosen once the table has been rebuilt".into());
+        }
+        as_owner(&definition, || searches::describe_way(&definition, program, &arranged, lookup))
+    };
+    lines.extend(delta::explain(program, &arranged, way_of)?);
     Ok(lines)
 }

@@ -2,10 +2,8 @@
 
 mod define;
 mod explain;
-mod index_advice;
 mod live;
 
 pub use define::{CatchUp, NewDynamicTable, Replaced, Replacement, check_condition, define, save_options};
 pub use explain::{explain, explain_query};
-pub use index_advice::advise_indexes;
 pub use live::{create_live_view, live_changes};

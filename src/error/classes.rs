@@ -19,6 +19,11 @@ impl Error {
         ])
     }
 
+    /// Whether a value or a row was too long, for example for an entry of a B-tree.
+    pub fn is_past_limit(&self) -> bool {
+        self.sqlstate() == "54000"
+    }
+
     /// Whether the error would have ended any other query as well.
     pub fn is_about_circumstances(&self) -> bool {
         let classes = [

@@ -1,6 +1,6 @@
 //! What each method reads, in the words that `freshet.explain` prints.
 
-use super::method::{Method, Reread};
+use super::method::Method;
 
 pub fn of(method: &Method) -> &'static str {
     match method {
@@ -9,7 +9,7 @@ pub fn of(method: &Method) -> &'static str {
         Method::RowByRow { .. } | Method::Union { .. } => "reads the changed rows only",
         Method::ClockFilter { .. } => "reads the changed rows, and those that the clock has moved past",
         Method::ClockRecompute { .. } => "is computed for the last clock and for this one",
-        Method::InnerJoin(search) | Method::OuterJoin(search, _) if search.equalities.is_empty() => {
+        Method::InnerJoin(search) | Method::OuterJoin(search) if search.in_right.reads_everything() => {
             "compares each side's changed rows with the whole other side"
         }
         Method::InnerJoin(_) => "looks up each side's changed rows in the other side",
@@ -20,14 +20,14 @@ pub fn of(method: &Method) -> &'static str {
             "recomputes the aggregates from all input rows"
         }
         Method::RecomputeGroups { .. } => "recomputes the aggregates of each changed group from its input rows",
-        Method::Accumulate { reread: Reread::Never | Reread::IfNotFinite, .. } => {
+        Method::Accumulate { extremes, .. } if extremes.is_empty() => {
             "adds the changed rows to stored aggregates, and reads a group only if a NaN or an infinity left"
         }
-        Method::Accumulate { reread: Reread::IfExtremeLeft, .. } => {
-            "adds the changed rows to stored aggregates, and reads a group only if its extreme left"
+        Method::Accumulate { .. } => {
+            "adds the changed rows to stored aggregates, and looks up the next extreme if one left"
         }
         Method::TopK { .. } => {
-            "compares the changed rows with the stored ones, and reads a partition only if one of those left"
+            "compares the changed rows with the stored ones, and looks up the first rows again if one of those left"
         }
         Method::RecomputePartitions(_) => "recomputes each changed partition from its stored rows",
         Method::RecomputeNeighbours(..) => "recomputes the stored neighbours of changed rows",

@@ -1,127 +1,226 @@
-//! The searches that a refresh makes in sources and state tables, each of which wants an index.
+//! Follows a search down the plan, to the places where an index or an arrangement can serve it.
 //!
-//! Some rules read unchanged rows of an input, and find them by values. Such a search is followed down the plan to
-//! the tables that it ends in. For example, a join on `lower(name) = word` searches its left input by a column `c5`.
-//! That input is a map with `c5 := lower(c2)` over a scan, so the lookup is in the scanned table, by `lower(c2)`.
+//! A search in a join starts in the side that has the searched columns, and goes on in the other side by the join's
+//! own keys. So a search of `sales JOIN shops` by `buyer` comes down to two lookups: `sales` by `buyer`, and `shops`
+//! by `id`.
+//!
+//! A search is not followed below filters and maps over one table. An arrangement there holds only the rows that pass,
+//! and the values that are computed from them.
 
-use crate::plan::{Col, Expr, Join, NodeId, Op, Plan};
+use super::search::{Search, Within};
+use crate::plan::{Col, Expr, Join, JoinKind, NodeId, Op, Plan};
+use std::collections::{BTreeMap, BTreeSet};
 
-/// A search is not followed through a map if its value would then be this many bytes of SQL. Inlining can double the
-/// value at each map, and nobody would index such an expression.
-const LONGEST_VALUE: usize = 1000;
+/// The nodes without state whose rows are in an arrangement.
+pub type Arranged = BTreeSet<NodeId>;
 
-/// A search for a node's rows by some values. An index on any one of the values will serve.
+/// A search that cannot be taken apart any further.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Lookup {
-    pub node: NodeId,
-    pub values: Vec<Expr>,
+    /// Its node is stored, or is the one to arrange.
+    pub search: Search,
+    /// The same search in the one table that the node reads, if that table has all the searched columns.
+    pub in_table: Option<Search>,
 }
 
-impl Lookup {
-    /// The values that are plain columns.
-    pub fn columns(&self) -> Vec<Col> {
-        self.values.iter().filter_map(Expr::as_column).collect()
-    }
+/// Gives each lookup once, however many searches lead to it.
+#[derive(Default)]
+pub struct Lookups {
+    visited: BTreeMap<NodeId, Vec<Search>>,
 }
 
-/// Every lookup that a refresh of the plan may make in a scan or a stored node.
-pub fn in_tables(plan: &Plan) -> Vec<Lookup> {
-    let searches = plan.below(plan.root).into_iter().flat_map(|id| in_inputs(plan, &plan[id].op));
-    follow_down(plan, searches.collect())
-}
-
-/// The operator's searches for unchanged rows of its inputs. A search without values reads the whole input.
-pub fn in_inputs(plan: &Plan, op: &Op) -> Vec<Lookup> {
-    match op {
-        Op::Join(join) => in_sides(plan, join).into(),
-        Op::Group { input, keys, .. } => by_keys(plan, *input, keys),
-        Op::TopK(top) => by_keys(plan, top.input, &top.over.partition),
-        Op::Accumulate(accumulate) if accumulate.has_extreme() => by_keys(plan, accumulate.input, &accumulate.keys),
-        Op::Filter { input, conditions } if op.reads_clock() => {
-            let compared = conditions.iter().filter_map(Expr::as_clock_bound).map(|(value, _)| value.clone());
-            vec![Lookup { node: *input, values: compared.collect() }]
+impl Lookups {
+    /// The lookups of the search that no earlier search has had.
+    pub fn follow(&mut self, plan: &Plan, arranged: &Arranged, search: &Search) -> Vec<Lookup> {
+        let mut found = Vec::new();
+        let mut unvisited = vec![search.clone()];
+        while let Some(search) = unvisited.pop() {
+            let search = without_constants(plan, search);
+            let visited = self.visited.entry(search.node).or_default();
+            if search.reads_everything() || visited.contains(&search) {
+                continue;
+            }
+            visited.push(search.clone());
+            match in_inputs(plan, arranged, &search) {
+                Some(searches) => unvisited.extend(searches.into_iter().rev()),
+                None => found.push(Lookup { in_table: in_table(plan, arranged, &search), search }),
+            }
         }
-        _ => Vec::new(),
+        found
     }
 }
 
-/// The search in the left side, and the search in the right side.
-fn in_sides(plan: &Plan, join: &Join) -> [Lookup; 2] {
-    let mut left = Lookup { node: join.left, values: Vec::new() };
-    let mut right = Lookup { node: join.right, values: Vec::new() };
+/// The search in the left side of a join, and the search in its right side.
+pub fn in_sides(plan: &Plan, join: &Join) -> [Search; 2] {
+    let mut left = Search::by(join.left, &[]);
+    let mut right = Search::by(join.right, &[]);
     for (left_value, right_value) in plan.equated(join) {
-        left.values.push(left_value.clone());
-        right.values.push(right_value.clone());
+        add_column(&mut left.equal, left_value);
+        add_column(&mut right.equal, right_value);
     }
+    left.within = bounded_column(plan, join, &left, join.right);
+    right.within = bounded_column(plan, join, &right, join.left);
     [left, right]
 }
 
-fn by_keys(plan: &Plan, input: NodeId, keys: &[Col]) -> Vec<Lookup> {
-    // An input that is stored under the same keys is read through its key index.
-    if plan[input].op.partition() == Some(keys) {
-        return Vec::new();
+fn add_column(columns: &mut Vec<Col>, value: &Expr) {
+    if let Some(column) = value.as_column()
+        && !columns.contains(&column)
+    {
+        columns.push(column);
     }
-    vec![Lookup { node: input, values: keys.iter().map(Expr::from).collect() }]
 }
 
-/// Whether the right rows that match one left row can be found without scanning any table.
-pub fn is_right_side_indexed(plan: &Plan, join: &Join) -> bool {
-    let [_, in_right_side] = in_sides(plan, join);
-    let first = follow_down(plan, vec![in_right_side]);
-    let further = follow_down(plan, in_joins_within(plan, join.right));
-    !first.is_empty() && first.iter().chain(&further).all(|lookup| has_index(plan, lookup))
+/// The column of one side that the most conditions compare with the `other` side. Two bounds leave fewer rows than one.
+fn bounded_column(plan: &Plan, join: &Join, side: &Search, other: NodeId) -> Within {
+    let mut bounded = Vec::new();
+    for condition in &join.on {
+        let Expr::Compare(_, values) = condition else { continue };
+        for (value, bound) in [(&values[0], &values[1]), (&values[1], &values[0])] {
+            if plan.is_value_of(value, side.node) && plan.is_value_of(bound, other) {
+                bounded.extend(value.as_column().filter(|column| !side.equal.contains(column)));
+            }
+        }
+    }
+    let bounds_on = |column: Col| bounded.iter().filter(|&&other| other == column).count();
+    // Of several columns with as many bounds, `max_by_key` gives the last.
+    match bounded.iter().rev().max_by_key(|&&column| bounds_on(column)) {
+        Some(&column) => Within::Range(column),
+        None => Within::All,
+    }
 }
 
-/// The searches of the joins that the SQL for the node's current rows has in it.
-fn in_joins_within(plan: &Plan, top: NodeId) -> Vec<Lookup> {
-    let mut searches = Vec::new();
+/// A branch of a union may have a constant for a searched column, which narrows nothing.
+fn without_constants(plan: &Plan, mut search: Search) -> Search {
+    let computed = plan[search.node].op.computed();
+    search.equal.retain(|column| column.definition_in(computed).is_none_or(Expr::reads_row));
+    search
+}
+
+/// The searches in the node's inputs that together make this search. `None` if the search ends at the node.
+fn in_inputs(plan: &Plan, arranged: &Arranged, search: &Search) -> Option<Vec<Search>> {
+    let op = &plan[search.node].op;
+    if arranged.contains(&search.node) || op.is_stored() {
+        return None;
+    }
+    let only_renames = matches!(op, Op::Map { computed, .. } if computed.iter().all(is_copy));
+    if only_renames {
+        return Some(vec![in_only_input(plan, search)?]);
+    }
+    // The first rows of a join need not come from the first rows of any table.
+    if matches!(search.within, Within::First(_)) {
+        return None;
+    }
+    match op {
+        Op::Join(join) => in_join(plan, join, search),
+        Op::Union { inputs } => Some(inputs.iter().map(|&node| Search { node, ..search.clone() }).collect()),
+        _ if reads_one_table(plan, arranged, search.node) => None,
+        _ => Some(vec![in_only_input(plan, search)?]),
+    }
+}
+
+fn is_copy((_, value): &(Col, Expr)) -> bool {
+    value.as_column().is_some()
+}
+
+/// Whether the node is filters and maps over a source, a state table or an arrangement.
+fn reads_one_table(plan: &Plan, arranged: &Arranged, id: NodeId) -> bool {
+    match &plan[id].op {
+        _ if is_table(plan, arranged, id) => true,
+        Op::Filter { input, .. } | Op::Map { input, .. } => reads_one_table(plan, arranged, *input),
+        _ => false,
+    }
+}
+
+fn is_table(plan: &Plan, arranged: &Arranged, id: NodeId) -> bool {
+    let op = &plan[id].op;
+    arranged.contains(&id) || op.is_stored() || matches!(op, Op::Scan { .. })
+}
+
+/// The search in the input of a filter, a map or an expansion. `None` if the node computes a searched column.
+fn in_only_input(plan: &Plan, search: &Search) -> Option<Search> {
+    let op = &plan[search.node].op;
+    let (Op::Filter { input, .. } | Op::Map { input, .. } | Op::Expand { input, .. }) = *op else { return None };
+    let original = |column: Col| match column.definition_in(op.computed()) {
+        Some(value) => value.as_column(),
+        None => Some(column).filter(|column| plan[input].columns.contains(column)),
+    };
+    if search.columns().into_iter().any(|column| original(column).is_none()) {
+        return None;
+    }
+    Some(search.moved(input, |column| original(column).unwrap_or(column)))
+}
+
+fn in_table(plan: &Plan, arranged: &Arranged, search: &Search) -> Option<Search> {
+    if !reads_one_table(plan, arranged, search.node) {
+        return None;
+    }
+    let mut search = search.clone();
+    while !is_table(plan, arranged, search.node) {
+        search = in_only_input(plan, &search)?;
+    }
+    Some(search)
+}
+
+/// Each side that has a given column is a place to start from. Which is the better only the planner knows.
+fn in_join(plan: &Plan, join: &Join, search: &Search) -> Option<Vec<Search>> {
+    let equal = with_equated_columns(plan, join, &search.equal);
+    let mut starts = vec![part_in(plan, join.left, &equal, &search.within)];
+    if matches!(join.kind, JoinKind::Inner | JoinKind::Left) {
+        starts.push(part_in(plan, join.right, &equal, &search.within));
+    }
+    // A range is worth starting from only where no value is given.
+    let has_values = starts.iter().any(|start| !start.equal.is_empty());
+    starts.retain(|start| if has_values { !start.equal.is_empty() } else { !start.reads_everything() });
+    if starts.is_empty() {
+        return None;
+    }
+
+    let mut searches = starts.clone();
+    for onward in in_sides(plan, join) {
+        let is_reached = starts.iter().any(|start| start.node != onward.node);
+        let is_covered = |start: &Search| {
+            start.node == onward.node && onward.columns().iter().all(|column| start.equal.contains(column))
+        };
+        if is_reached && !starts.iter().any(is_covered) {
+            searches.push(onward);
+        }
+    }
+    Some(searches)
+}
+
+/// A column that the join equates with a given one is given too.
+fn with_equated_columns(plan: &Plan, join: &Join, given: &[Col]) -> Vec<Col> {
+    let mut columns = given.to_vec();
+    for (left, right) in plan.equated(join) {
+        for (one, other) in [(left, right), (right, left)] {
+            if one.as_column().is_some_and(|column| given.contains(&column)) {
+                add_column(&mut columns, other);
+            }
+        }
+    }
+    columns
+}
+
+fn part_in(plan: &Plan, node: NodeId, equal: &[Col], within: &Within) -> Search {
+    let columns = &plan[node].columns;
+    let equal = equal.iter().copied().filter(|column| columns.contains(column)).collect();
+    let within = match within {
+        Within::Range(column) if columns.contains(column) => within.clone(),
+        _ => Within::All,
+    };
+    Search { node, equal, within }
+}
+
+/// The sources, stored nodes and arranged nodes that the SQL for a node's current rows reads.
+pub fn tables_under(plan: &Plan, arranged: &Arranged, top: NodeId) -> BTreeSet<NodeId> {
+    let mut visited = BTreeSet::new();
     let mut unvisited = vec![top];
     while let Some(id) = unvisited.pop() {
-        let op = &plan[id].op;
-        if let Op::Join(join) = op {
-            searches.extend(in_sides(plan, join));
-        }
-        if !op.is_stored() {
-            unvisited.extend(op.inputs());
+        if visited.insert(id) && !is_table(plan, arranged, id) {
+            unvisited.extend(plan[id].op.inputs());
         }
     }
-    searches
-}
-
-/// Only indexes on plain columns count. A state table gets those that it needs.
-fn has_index(plan: &Plan, lookup: &Lookup) -> bool {
-    let columns = lookup.columns();
-    match &plan[lookup.node].op {
-        Op::Scan { source, names } => {
-            names.iter().any(|(column, name)| columns.contains(column) && source.indexed.contains(name))
-        }
-        _ => !columns.is_empty(),
-    }
-}
-
-/// Follows searches down to the scans and stored nodes that they end in.
-fn follow_down(plan: &Plan, mut searches: Vec<Lookup>) -> Vec<Lookup> {
-    let mut found = Vec::new();
-    while let Some(mut search) = searches.pop() {
-        search.values.retain(|value| plan.is_value_of(value, search.node));
-        if search.values.is_empty() {
-            continue;
-        }
-        match &plan[search.node].op {
-            op if op.is_stored() || matches!(op, Op::Scan { .. }) => {
-                if !found.contains(&search) {
-                    found.push(search);
-                }
-            }
-            Op::Map { input, computed } => {
-                let inlined = search.values.iter().map(|value| value.inline(computed));
-                let values = inlined.filter(|value| value.to_sql().as_str().len() < LONGEST_VALUE).collect();
-                searches.push(Lookup { node: *input, values });
-            }
-            op => searches.extend(op.inputs().into_iter().map(|node| Lookup { node, values: search.values.clone() })),
-        }
-    }
-    // The searches were taken from the end of their list.
-    found.reverse();
-    found
+    visited.retain(|&id| is_table(plan, arranged, id));
+    visited
 }

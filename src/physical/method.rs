@@ -1,9 +1,10 @@
 //! Chooses the method by which each operator is refreshed. Each method has one rule in `delta/operators/`.
 
 use super::lookups;
+use super::search::{Search, Within};
 use super::state_table::{WIDEST_KEY, state_key};
 use crate::plan::{
-    Accumulate, Aggregate, Col, Expr, Join, JoinKind, Merge, NodeId, Op, Plan, Reach, Source, TopK, Window,
+    Accumulate, Aggregate, Col, Expr, Join, JoinKind, Merge, NodeId, Op, Plan, Reach, SortKey, Source, TopK, Window,
 };
 use crate::sql::Class;
 
@@ -17,7 +18,7 @@ pub enum Method {
     /// Applies a filter, a map or an expansion to the changed rows.
     RowByRow { input: NodeId },
     /// Filters the changed rows, and finds the rows that the clock has moved past.
-    ClockFilter { input: NodeId },
+    ClockFilter { input: NodeId, moved_past: Search },
     /// Computes a map or an expansion over all its input, for the last clock and for this one.
     ClockRecompute { input: NodeId },
     /// Puts the changes of its inputs together.
@@ -25,19 +26,19 @@ pub enum Method {
     /// Joins each side's changed rows to the other side.
     InnerJoin(JoinSearch),
     /// A left, semi, anti or mark join also finds the left rows that gained their first match or lost their last.
-    OuterJoin(JoinSearch, MatchCounting),
+    OuterJoin(JoinSearch),
     /// Computes each changed group again from its input rows.
     RecomputeGroups { input: KeyedInput, aggregates: Vec<Aggregate> },
     /// Adds the changed rows to running values.
     Accumulate {
         accumulate: Accumulate,
         input: KeyedInput,
-        reread: Reread,
+        extremes: Vec<ExtremeSearch>,
         /// Whether its readers see only keys. For them, a group that merely grows or shrinks has not changed.
         shows_only_keys: bool,
     },
     /// Compares the changed rows with the stored first rows of their partitions.
-    TopK { top: TopK, input: KeyedInput },
+    TopK { top: TopK, first_rows: Search },
     /// Computes a window again over the stored rows of each changed partition.
     RecomputePartitions(Window),
     /// Computes `lead` and `lag` again over the stored rows near each changed row.
@@ -52,15 +53,8 @@ pub struct JoinSearch {
     pub join: Join,
     /// The conditions that equate a left value with a right value. Without any, a search reads the whole side.
     pub equalities: Vec<Expr>,
-}
-
-/// How an outer join counts the matches that some left rows now have.
-#[derive(Clone, Copy, Debug)]
-pub enum MatchCounting {
-    /// One search by index for each row, which stops as soon as it has found enough.
-    SearchForEachRow,
-    /// One join for all the rows. Without an index, that scans the right side only once.
-    JoinOnce,
+    pub in_left: Search,
+    pub in_right: Search,
 }
 
 /// The input of an operator that reads it by key.
@@ -72,22 +66,22 @@ pub struct KeyedInput {
 }
 
 /// How the rows that have some keys are found.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub enum KeyedAccess {
     /// The input is stored under these very keys, so its rows are fetched without SQL.
     Fetch,
     /// The keys are joined to the SQL for the input's current rows.
-    Join,
+    Join(Search),
 }
 
-/// When running values cannot be merged, so that their group is computed again from its input.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Reread {
-    Never,
-    /// A NaN or an infinity has left a sum.
-    IfNotFinite,
-    /// The group's extreme may have left, or a NaN or an infinity has.
-    IfExtremeLeft,
+/// How a group's next `min` or `max` is found, once the row with that value has left.
+#[derive(Clone, Debug)]
+pub struct ExtremeSearch {
+    /// The running value.
+    pub column: Col,
+    /// The input's column, in the order that has the extreme first.
+    pub best_first: SortKey,
+    pub search: Search,
 }
 
 /// How the stored rows near a changed row are found.
@@ -106,7 +100,9 @@ impl Method {
         match node.op.clone() {
             Op::Unit => Self::Constant,
             Op::Scan { source, names } => Self::ReadLog { source, names },
-            Op::Filter { input, .. } if node.op.reads_clock() => Self::ClockFilter { input },
+            Op::Filter { input, .. } if node.op.reads_clock() => {
+                Self::ClockFilter { input, moved_past: clock_search(input, node.op.expressions()) }
+            }
             Op::Map { input, .. } | Op::Expand { input, .. } if node.op.reads_clock() => Self::ClockRecompute { input },
             Op::Filter { input, .. } | Op::Map { input, .. } | Op::Expand { input, .. } => Self::RowByRow { input },
             Op::Union { inputs } => Self::Union { inputs },
@@ -116,11 +112,14 @@ impl Method {
             }
             Op::Accumulate(accumulate) => Self::Accumulate {
                 input: keyed_input(plan, accumulate.input, accumulate.grouping()),
-                reread: reread(&accumulate),
+                extremes: extreme_searches(&accumulate),
                 shows_only_keys: accumulate.accumulators.is_empty() && !node.columns.contains(&accumulate.count),
                 accumulate,
             },
-            Op::TopK(top) => Self::TopK { input: keyed_input(plan, top.input, top.over.partition.clone()), top },
+            Op::TopK(top) => {
+                let within = Within::First(top.over.order.clone());
+                Self::TopK { first_rows: Search { node: top.input, equal: top.over.partition.clone(), within }, top }
+            }
             Op::Window(window) => match neighbours(plan, &window) {
                 Some(neighbours) => Self::RecomputeNeighbours(window, neighbours),
                 None => Self::RecomputePartitions(window),
@@ -128,34 +127,61 @@ impl Method {
             Op::Arrange { input } => Self::Arrange { input },
         }
     }
+
+    /// Every search that the method's rule may make.
+    pub fn searches(&self) -> Vec<&Search> {
+        match self {
+            Self::ClockFilter { moved_past, .. } => vec![moved_past],
+            Self::InnerJoin(join) | Self::OuterJoin(join) => vec![&join.in_left, &join.in_right],
+            Self::RecomputeGroups { input, .. } => match &input.access {
+                KeyedAccess::Fetch => Vec::new(),
+                KeyedAccess::Join(search) => vec![search],
+            },
+            Self::Accumulate { extremes, .. } => extremes.iter().map(|extreme| &extreme.search).collect(),
+            Self::TopK { first_rows, .. } => vec![first_rows],
+            Self::Constant
+            | Self::ReadLog { .. }
+            | Self::RowByRow { .. }
+            | Self::ClockRecompute { .. }
+            | Self::Union { .. }
+            | Self::RecomputePartitions(_)
+            | Self::RecomputeNeighbours(..)
+            | Self::Arrange { .. } => Vec::new(),
+        }
+    }
+}
+
+fn clock_search(input: NodeId, conditions: Vec<&Expr>) -> Search {
+    let compared = conditions.into_iter().find_map(|condition| condition.as_clock_bound()?.0.as_column());
+    Search { node: input, equal: Vec::new(), within: compared.map_or(Within::All, Within::Range) }
 }
 
 fn for_join(plan: &Plan, join: Join) -> Method {
-    let search = JoinSearch { equalities: plan.equalities(&join), join };
-    if search.join.kind == JoinKind::Inner {
-        Method::InnerJoin(search)
-    } else if lookups::is_right_side_indexed(plan, &search.join) {
-        Method::OuterJoin(search, MatchCounting::SearchForEachRow)
-    } else {
-        Method::OuterJoin(search, MatchCounting::JoinOnce)
-    }
+    let [in_left, in_right] = lookups::in_sides(plan, &join);
+    let search = JoinSearch { equalities: plan.equalities(&join), join, in_left, in_right };
+    if search.join.kind == JoinKind::Inner { Method::InnerJoin(search) } else { Method::OuterJoin(search) }
 }
 
 fn keyed_input(plan: &Plan, node: NodeId, keys: Vec<Col>) -> KeyedInput {
     let is_stored_by_keys = plan[node].op.is_stored() && state_key(plan, node) == keys;
-    let access = if is_stored_by_keys { KeyedAccess::Fetch } else { KeyedAccess::Join };
+    let access = if is_stored_by_keys { KeyedAccess::Fetch } else { KeyedAccess::Join(Search::by(node, &keys)) };
     KeyedInput { node, keys, access }
 }
 
-fn reread(accumulate: &Accumulate) -> Reread {
-    let mut merges = accumulate.accumulators.iter().map(|accumulator| &accumulator.merge);
-    if accumulate.has_extreme() {
-        Reread::IfExtremeLeft
-    } else if merges.any(|merge| matches!(merge, Merge::Add { finite: Some(_) })) {
-        Reread::IfNotFinite
-    } else {
-        Reread::Never
+fn extreme_searches(accumulate: &Accumulate) -> Vec<ExtremeSearch> {
+    let mut extremes = Vec::new();
+    for accumulator in &accumulate.accumulators {
+        let Merge::Extreme { beats } = &accumulator.merge else { continue };
+        // `search_columns.rs` has made the argument a column.
+        for argument in accumulator.call.columns() {
+            // NULLs stand where a plain index has them, so that such an index serves.
+            let best_first = SortKey { column: argument, operator: beats.clone(), nulls_first: beats.as_str() == ">" };
+            let within = Within::First(vec![best_first.clone()]);
+            let search = Search { node: accumulate.input, equal: accumulate.grouping(), within };
+            extremes.push(ExtremeSearch { column: accumulator.column, best_first, search });
+        }
     }
+    extremes
 }
 
 /// Neighbours are enough if the window has only `lead` and `lag`, and a B-tree can hold its first sort key.

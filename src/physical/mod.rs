@@ -8,13 +8,13 @@ mod lookups;
 mod method;
 mod program;
 mod rewrite;
-mod search_index;
+mod search;
 mod state_table;
 mod tables_read;
 
-pub use lookups::Lookup;
-pub use method::{JoinSearch, KeyedAccess, KeyedInput, MatchCounting, Method, Neighbours, Reread};
+pub use lookups::{Arranged, Lookup, Lookups, tables_under};
+pub use method::{ExtremeSearch, JoinSearch, KeyedAccess, KeyedInput, Method, Neighbours};
 pub use program::Program;
 pub use rewrite::optimize;
-pub use search_index::{SearchIndex, SearchKey};
+pub use search::Search;
 pub use state_table::{KeyIndex, StateTable, TargetTable, column_aliases};

@@ -1,12 +1,11 @@
 //! A plan together with every decision on how it is maintained.
 
 use super::cost;
-use super::lookups::{self, Lookup};
+use super::lookups::{Arranged, Lookup, Lookups};
 use super::method::{Method, Neighbours};
-use super::search_index::SearchIndex;
 use super::state_table::{StateTable, TargetTable, state_key};
 use super::tables_read::{is_one_table, tables_read};
-use crate::plan::{NodeId, Op, Plan};
+use crate::plan::{NodeId, Plan};
 use crate::sql::QualifiedName;
 use std::collections::BTreeMap;
 use std::ops::Index;
@@ -23,8 +22,10 @@ pub struct Program {
     states: BTreeMap<NodeId, StateTable>,
     /// The dynamic table, where it cannot be the root's state table.
     pub separate_result: Option<StateTable>,
-    /// The searches that a refresh may make in the sources.
-    pub source_lookups: Vec<Lookup>,
+    /// All that the rules' searches come down to.
+    pub lookups: Vec<Lookup>,
+    /// The table that a node without state gets, if one of those lookups ever needs it.
+    pub arrangements: BTreeMap<NodeId, StateTable>,
 }
 
 /// What has been decided for one node.
@@ -33,8 +34,6 @@ pub struct Operator {
     pub method: Method,
     /// What a refresh of the node reads, in words.
     pub cost: &'static str,
-    /// The indexes by which the operators above search the node's state table.
-    pub search_indexes: Vec<SearchIndex>,
     /// Whether several operators read the node's change. The change is then computed once, ahead of them.
     pub has_several_readers: bool,
     /// Whether the node joins more tables than the planner orders at once. A search in it is then made step by step.
@@ -44,10 +43,8 @@ pub struct Operator {
 }
 
 impl Program {
-    /// The plan must have been through [`super::optimize`]. `side_table` names the state table of a stored node.
+    /// The plan must have been through [`super::optimize`]. `side_table` names a node's table.
     pub fn new(plan: Plan, target: &TargetTable, side_table: impl Fn(NodeId) -> QualifiedName) -> Self {
-        let (source_lookups, state_lookups): (Vec<Lookup>, Vec<Lookup>) =
-            lookups::in_tables(&plan).into_iter().partition(|lookup| matches!(plan[lookup.node].op, Op::Scan { .. }));
         let readers = plan.readers();
         let mut operators = BTreeMap::new();
         let mut states = BTreeMap::new();
@@ -56,11 +53,9 @@ impl Program {
             if plan[id].op.is_stored() {
                 states.insert(id, state_table(&plan, id, &method, side_table(id)));
             }
-            let own_lookups = state_lookups.iter().filter(|lookup| lookup.node == id);
             let operator = Operator {
                 cost: cost::of(&method),
                 method,
-                search_indexes: own_lookups.map(|lookup| SearchIndex::choose(&plan, lookup)).collect(),
                 has_several_readers: readers[id] > 1,
                 is_large: tables_read(&plan, id) > MOST_TABLES_PLANNED,
                 is_one_table: is_one_table(&plan, id),
@@ -68,7 +63,17 @@ impl Program {
             operators.insert(id, operator);
         }
         let separate_result = place_result(&plan, target, states.get_mut(&plan.root));
-        Self { plan, operators, states, separate_result, source_lookups }
+        let lookups = all_lookups(&plan, &operators);
+        let mut arrangements = BTreeMap::new();
+        for Lookup { search, .. } in &lookups {
+            if !states.contains_key(&search.node)
+                && !arrangements.contains_key(&search.node)
+                && let Some(table) = StateTable::arrangement(&plan, side_table(search.node), search)
+            {
+                arrangements.insert(search.node, table);
+            }
+        }
+        Self { plan, operators, states, separate_result, lookups, arrangements }
     }
 
     /// Every node with its decisions, inputs first.
@@ -89,6 +94,11 @@ impl Program {
     /// The state table of a node that is known to be stored.
     pub fn state(&self, id: NodeId) -> &StateTable {
         &self.states[&id]
+    }
+
+    /// The table that holds the node's rows, if the node is stored or arranged.
+    pub fn table_of(&self, arranged: &Arranged, id: NodeId) -> Option<&StateTable> {
+        if arranged.contains(&id) { self.arrangements.get(&id) } else { self.find_state(id) }
     }
 
     /// The dynamic table itself.
@@ -130,6 +140,12 @@ impl Index<NodeId> for Program {
     fn index(&self, id: NodeId) -> &Operator {
         &self.operators[&id]
     }
+}
+
+fn all_lookups(plan: &Plan, operators: &BTreeMap<NodeId, Operator>) -> Vec<Lookup> {
+    let mut lookups = Lookups::default();
+    let searches = operators.values().flat_map(|operator| operator.method.searches());
+    searches.flat_map(|search| lookups.follow(plan, &Arranged::new(), search)).collect()
 }
 
 /// A stored operator keeps all its columns, also those that no reader sees.

@@ -1,7 +1,9 @@
 //! A table that holds an operator's output or a query's result, and the index by which its rows are found.
 
+use super::search::Search;
+use crate::plan::properties::width::MOST_STORED_COLUMNS;
 use crate::plan::{Col, NodeId, Plan};
-use crate::sql::{Fragment, QualifiedName, Sql, sql};
+use crate::sql::{Class, Fragment, QualifiedName, Sql, sql};
 
 /// The most bytes of a key that is indexed as it is. A B-tree entry holds about 2,700.
 pub(super) const WIDEST_KEY: usize = 2000;
@@ -75,6 +77,23 @@ impl StateTable {
     pub(super) fn new(plan: &Plan, table: QualifiedName, columns: Vec<Col>, key: Vec<Col>) -> Self {
         let key_index = KeyIndex::choose(plan, &key);
         Self { table, columns, updated_at_columns: Vec::new(), key, key_index, ordered_by: None }
+    }
+
+    /// The table for the rows of a searched node. `None` if no table can hold them.
+    pub(super) fn arrangement(plan: &Plan, table: QualifiedName, search: &Search) -> Option<Self> {
+        let columns = plan[search.node].columns.clone();
+        let has_record = columns.iter().any(|&column| plan.type_of(column).class == Class::Pseudo);
+        if has_record || columns.len() > MOST_STORED_COLUMNS {
+            return None;
+        }
+        // A key that begins with the searched columns lets one index serve the search and the deletes.
+        let identity = plan.key(search.node).unwrap_or_else(|| columns.clone());
+        let mut key = search.columns();
+        key.extend(identity.iter().filter(|column| !search.columns().contains(column)));
+        if KeyIndex::choose(plan, &key) != KeyIndex::Columns {
+            key = identity;
+        }
+        Some(Self::new(plan, table, columns, key))
     }
 
     /// The dynamic table, of this many columns, for when it is only read and written as a whole.

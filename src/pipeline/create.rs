@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 use crate::options::{Initialize, RefreshMode};
 use crate::pg::relation::Relation;
 use crate::pg::transaction;
-use crate::refresh::{compile, with_custom_settings, wrong_kind};
+use crate::refresh::{compile, searches, with_custom_settings, wrong_kind};
 use crate::scd::snapshot::NewSnapshot;
 use crate::scd::{NewDimension, NewHistory, dimension, history, snapshot};
 use crate::sql::QualifiedName;
@@ -135,7 +135,7 @@ fn save_and_fill(mut definition: Definition, initialize: Initialize) -> Result<R
         definition.settings = with_custom_settings(table, &definition.settings)?;
     }
     definition.save()?;
-    dynamic::advise_indexes(&definition)?;
+    let former_sources = dependencies::sources_of(table)?;
     // With the dependencies known, the pipeline locks the tables upstream before any source.
     dependencies::set(table, compile(&definition)?.sources())?;
     match initialize {
@@ -147,5 +147,8 @@ fn save_and_fill(mut definition: Definition, initialize: Initialize) -> Result<R
         }
     }
     capture::narrow_logs_of(table)?;
+    for indexed in former_sources.into_iter().chain([table]) {
+        searches::drop_unused_search_indexes(indexed)?;
+    }
     Ok(table)
 }

@@ -13,7 +13,7 @@ use crate::pg::relation::Relation;
 use crate::pg::transaction;
 use crate::pg::transaction::lock::LockMode;
 use crate::pg::transaction::snapshot::{self, SnapshotKind};
-use crate::refresh::{Request, storage};
+use crate::refresh::{Request, searches, storage};
 use crate::sql::sql;
 
 /// Turns the table into a plain one. Its readers carry on, because they capture it as they would any table.
@@ -25,6 +25,7 @@ pub fn detach(table: Relation) -> Result<()> {
     }
     catalog::execute(&sql!("DROP TRIGGER IF EXISTS freshet_refuse_write ON {name}", name = table.name()?))?;
     storage::drop_key_indexes(&definition, table)?;
+    searches::drop_search_indexes(table)?;
     forget(&definition)
 }
 
@@ -34,7 +35,11 @@ pub fn forget(definition: &Definition) -> Result<()> {
     refreshes::delete(definition.table)?;
     authors::forget(definition.table)?;
     wakers::detach(definition.table)?;
+    let sources = dependencies::sources_of(definition.table)?;
     dependencies::set(definition.table, Vec::new())?;
+    for source in sources {
+        searches::drop_unused_search_indexes(source)?;
+    }
     storage::drop_side_tables(definition.id)?;
     capture::forget_reader(definition.table)
 }

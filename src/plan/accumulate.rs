@@ -21,11 +21,6 @@ impl Accumulate {
     pub fn grouping(&self) -> Vec<Col> {
         [&self.keys[..], &self.subgroup_keys].concat()
     }
-
-    /// Whether it keeps a `min`, a `max` or their like.
-    pub fn has_extreme(&self) -> bool {
-        self.accumulators.iter().any(|accumulator| matches!(accumulator.merge, Merge::Extreme { .. }))
-    }
 }
 
 /// A running value of a group.

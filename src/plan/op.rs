@@ -59,8 +59,6 @@ pub struct Source {
     pub name: QualifiedName,
     /// The table's unique keys. They only choose how rows are found.
     pub keys: Vec<Vec<String>>,
-    /// The first column of each index. These too only choose how rows are found.
-    pub indexed: Vec<String>,
     /// The `NOT NULL` columns. A plan that counts on one differs once the constraint is dropped, so its dynamic table
     /// is then rebuilt.
     pub not_null: Vec<String>,

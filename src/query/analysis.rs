@@ -27,7 +27,6 @@ pub struct Analysis {
     /// The definitions of the views and functions that give the query its meaning.
     pub context: Vec<String>,
     pub underlying: Underlying,
-    pub calls_only_builtins: bool,
 }
 
 /// The query as freshet stores it: fully qualified, with each `*` spelled out.
@@ -75,7 +74,6 @@ pub fn analyze_again(definition: &Sql, nullable: &[String]) -> Result<Analysis> 
         plan,
         columns: statement.outputs(),
         updated_at_columns,
-        calls_only_builtins: usage.functions.iter().all(|function| function.is_builtin),
         underlying: underlying::of(&statement.named_objects())?,
     })
 }

@@ -17,5 +17,5 @@ mod underlying;
 pub use analysis::{Analysis, analyze, analyze_again, define};
 pub use condition::{Condition, condition};
 pub use raw::{Bound, BoundExpression, Object, OutputColumn, RawQuery, Spelling, Statement};
-pub use shape::{is_immutable, is_valid, shape};
+pub use shape::{is_valid, shape};
 pub use substitution::{relations_under, substituted};

@@ -1,7 +1,7 @@
 //! Questions about a query that is not going to be run.
 
 use super::lower::lower;
-use super::raw::{Statement, Volatility};
+use super::raw::Statement;
 use crate::error::Result;
 use crate::pg::transaction;
 use crate::plan::Plan;
@@ -18,13 +18,4 @@ pub fn shape(definition: &Sql) -> Result<Option<Plan>> {
 /// Whether PostgreSQL accepts the query.
 pub fn is_valid(query: &Sql) -> Result<bool> {
     Ok(transaction::try_or_none(|| Statement::parse(query.as_str()))?.is_some())
-}
-
-/// Whether a query calls nothing that an index could not.
-pub fn is_immutable(query: &Sql) -> Result<bool> {
-    let usage = Statement::parse(query.as_str())?.usage();
-    if usage.reads_clock || usage.has_sublinks {
-        return Ok(false);
-    }
-    Ok(usage.functions.iter().all(|function| matches!(function.volatility, Volatility::Immutable)))
 }

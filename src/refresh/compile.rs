@@ -6,6 +6,7 @@
 //! fingerprint differs from the stored one, and the next refresh rebuilds the table. After `CREATE INDEX`, the query is
 //! compiled again too, but usually to the same fingerprint, and then the stored rows still fit.
 
+use super::indexed_lookups::IndexedLookups;
 use super::row_keys::implied_key;
 use super::session::as_owner;
 use crate::catalog::definitions::{CompiledInfo, Definition};
@@ -38,6 +39,7 @@ pub struct Compiled {
     pub implied_key: Option<Vec<usize>>,
     pub info: CompiledInfo,
     pub plans: Plans,
+    pub indexed_lookups: IndexedLookups,
     /// The definition that was compiled.
     definition: Definition,
     cache_version: CacheVersion,
@@ -158,6 +160,7 @@ fn compile_anew(definition: &Definition) -> Result<Compiled> {
         immutable_where,
         info,
         plans: Plans::default(),
+        indexed_lookups: IndexedLookups::default(),
         definition: definition.clone(),
         cache_version,
         watched,

@@ -6,6 +6,7 @@
 //! | Do the stored rows still fit? | `install.rs`, `guard.rs`, `reshape.rs`, `storage/`; the result is in `ready.rs` |
 //! | Is there work, and in which mode? | `idle.rs`, `table.rs`, `mode.rs` |
 //! | Write the rows | `write.rs`, `runtime.rs`, `queries.rs`, `row_keys.rs`, `immutable/` |
+//! | Find unchanged rows | `searches/`, `indexed_lookups.rs` |
 //! | As whom? | `session.rs`, `conceal.rs` |
 
 mod compare;
@@ -14,6 +15,7 @@ mod conceal;
 mod guard;
 mod idle;
 mod immutable;
+mod indexed_lookups;
 mod install;
 mod kind;
 mod mode;
@@ -23,6 +25,7 @@ mod renames;
 mod reshape;
 mod row_keys;
 mod runtime;
+pub mod searches;
 mod session;
 pub mod storage;
 mod table;

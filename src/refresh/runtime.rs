@@ -4,13 +4,13 @@ use super::immutable::{self, ScreenOptions};
 use super::queries::Queries;
 use super::ready::ReadyTable;
 use super::session::{as_owner, in_owners_session};
-use super::storage;
+use super::{searches, storage};
 use crate::capture::Log;
-use crate::delta::{Edit, Rows, Runtime};
+use crate::delta::{Edit, Rows, Runtime, Served};
 use crate::error::{Error, Result};
 use crate::pg::backend::identity;
 use crate::pg::backend::time::Timestamp;
-use crate::physical::StateTable;
+use crate::physical::{Arranged, Lookup, Program, StateTable};
 use crate::plan::{Col, Source};
 use crate::rows::result_set::ResultSet;
 use crate::rows::workspace::{self, Workspace};
@@ -201,6 +201,26 @@ impl Runtime for PgRuntime<'_, '_> {
 
     fn last_clock(&self) -> Sql {
         self.ready.definition.progress.clock.unwrap_or_else(Timestamp::transaction_start).to_sql()
+    }
+
+    fn arranged(&mut self, program: &Program) -> Result<Arranged> {
+        if self.is_preview() {
+            return Ok(searches::readable_arrangements(&self.ready.definition, program));
+        }
+        let arranged = searches::find_arrangements(program);
+        for id in &arranged {
+            storage::ensure_key_index(&self.ready.definition, &program.arrangements[id])?;
+        }
+        Ok(arranged)
+    }
+
+    fn serve(&mut self, program: &Program, arranged: &Arranged, lookup: &Lookup) -> Result<Served> {
+        let served = searches::serve(self.ready, program, arranged, lookup, !self.is_preview())?;
+        if served == Served::ByNewArrangement {
+            // The arrangement has the rows for this refresh's clock, so the refresh must record that clock.
+            self.touched.push(program.arrangements[&lookup.search.node].table.clone());
+        }
+        Ok(served)
     }
 
     fn null_patterns(&mut self, rows: &Rows, columns: usize, limit: usize) -> Result<Option<Vec<Vec<bool>>>> {

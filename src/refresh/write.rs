@@ -7,13 +7,14 @@
 use super::immutable::{LogUse, ScreenOptions};
 use super::ready::ReadyTable;
 use super::runtime::{Destination, Input, PgRuntime, with_runtime};
-use super::storage;
+use super::{searches, storage};
 use crate::catalog;
 use crate::catalog::refreshes::Action;
 use crate::delta;
 use crate::error::{Error, Result};
 use crate::pg::backend::activity;
 use crate::pg::ffi::error;
+use crate::pg::relation::Relation;
 use crate::pg::transaction;
 use crate::physical::Program;
 use crate::rows::workspace::Workspace;
@@ -58,6 +59,7 @@ impl Writer<'_> {
     pub fn incremental(self, program: &Program, changed_sources: &BTreeSet<u32>) -> Result<Written> {
         let table = self.ready.definition.table;
         storage::ensure_key_indexes(&self.ready.definition, program)?;
+        searches::drop_needless_arrangements(self.ready, program)?;
         let applied = transaction::in_subtransaction(|| {
             self.run(Input::Changes(changed_sources), |runtime| self.apply_changes(program, runtime))
         });
@@ -160,8 +162,11 @@ impl Writer<'_> {
         let Some(program) = &self.ready.compiled.program else {
             return Ok(Written::in_full(reason, self.run_query()?));
         };
-        match transaction::in_subtransaction(|| self.rebuild_state(program)) {
+        match self.in_spite_of_search_indexes(|| self.rebuild_state(program)) {
             Ok(counts) => {
+                for id in searches::find_arrangements(program) {
+                    searches::rebuild_arrangement(definition, program, id)?;
+                }
                 self.index(program)?;
                 Ok(Written::in_full(reason, counts))
             }
@@ -172,6 +177,21 @@ impl Writer<'_> {
             }
             Err(cause) => Err(cause),
         }
+    }
+
+    /// Writes in a subtransaction. A search index must not stop that by refusing a long value, so it is dropped.
+    fn in_spite_of_search_indexes(self, write: impl Fn() -> Result<RowCounts>) -> Result<RowCounts> {
+        let outcome = transaction::in_subtransaction(&write);
+        if !outcome.as_ref().is_err_and(Error::is_past_limit) {
+            return outcome;
+        }
+        let compiled = &self.ready.compiled;
+        let state_tables = compiled.program.iter().flat_map(Program::state_tables);
+        let mut has_dropped_any = false;
+        for table in state_tables.chain([&compiled.whole]).filter_map(|state| Relation::find(&state.table)) {
+            has_dropped_any |= searches::drop_search_indexes(table)?;
+        }
+        if has_dropped_any { transaction::in_subtransaction(&write) } else { outcome }
     }
 
     /// Computes every state table, and the table, from the sources.
@@ -185,7 +205,9 @@ impl Writer<'_> {
     fn index(self, program: &Program) -> Result<()> {
         let _stage = activity::show(format_args!("indexing {}", self.ready.definition.table));
         storage::ensure_key_indexes(&self.ready.definition, program)?;
-        storage::index_side_tables(program, self.ready.compiled.analysis.calls_only_builtins)?;
+        for (_, state) in program.side_tables() {
+            catalog::execute(&sql!("ANALYZE {table}", table = state.table))?;
+        }
         if !self.ready.is_filled() {
             catalog::execute(&sql!("ANALYZE {table}", table = program.table().table))?;
         }
@@ -195,9 +217,10 @@ impl Writer<'_> {
     /// Writes the table straight from its query.
     fn run_query(self) -> Result<RowCounts> {
         let query = self.ready.as_rows(&self.ready.definition.sql);
-        self.run(Input::Sources, |runtime| {
+        let overwrite = |runtime: &mut PgRuntime| {
             delta::overwrite(runtime, &self.ready.compiled.whole, &query)?;
             Ok(runtime.written)
-        })
+        };
+        self.in_spite_of_search_indexes(|| self.run(Input::Sources, overwrite))
     }
 }

@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness.cost import rows_read, suggested_indexes
+from harness.cost import rows_read, rows_read_again
 
 FEW = 300
 
@@ -114,9 +114,9 @@ def sales(db):
         ANALYZE shops, sales""")
 
 
-SALES_CHANGE = """INSERT INTO sales VALUES (9000, 950, 'shop 950', 1); DELETE FROM sales WHERE shop = 7;
-    UPDATE sales SET amount = 0 WHERE id = 20; UPDATE shops SET area = 9 WHERE shop = 30;
-    DELETE FROM shops WHERE shop = 40; INSERT INTO shops VALUES (5000, 'Shop 0', 0)"""
+SALES_CHANGE = """INSERT INTO sales VALUES (900:n, 95:n, 'shop 95:n', 1); DELETE FROM sales WHERE shop = 1:n;
+    UPDATE sales SET amount = 0 WHERE id = 2:n; UPDATE shops SET area = 9 WHERE shop = 3:n;
+    DELETE FROM shops WHERE shop = 4:n; INSERT INTO shops VALUES (500:n, 'Shop :n', 0)"""
 JOINS = {
     "left": "SELECT p.*, s.id FROM shops p LEFT JOIN sales s USING (shop)",
     "full": "SELECT shop, area, id FROM shops FULL JOIN sales USING (shop)",
@@ -156,37 +156,20 @@ JOINS = {
 }
 
 
-def test_joins_and_subqueries_follow_the_change_given_the_suggested_indexes(db, sales):
+def test_joins_and_subqueries_follow_the_change_without_an_index(db, sales):
     read = {}
     for name, query in JOINS.items():
         with db.transaction(force_rollback=True):
             db.create("result", query)
-            for index in suggested_indexes(db):
-                db.execute(index)
-            db.execute("ANALYZE shops, sales")
-            assert suggested_indexes(db) == [], name
-            read[name] = rows_read(db, SALES_CHANGE)
+            read[name] = rows_read_again(db, SALES_CHANGE)
     assert over(FEW, read) == {}
 
 
-def test_creation_gives_notice_of_a_missing_index_and_only_then(db, sales):
-    notices = []
-    db.add_notice_handler(lambda notice: notices.append(f"{notice.message_primary} {notice.message_detail}"))
-    db.create("counts", "SELECT shop, count(*) FROM sales GROUP BY shop")
-    assert notices == []
-    db.create("result", JOINS["left"])
-    (notice,) = notices
-    indexes = suggested_indexes(db)
-    assert len(indexes) == 2
-    for index in indexes:
-        assert index in notice
-        db.execute(index)
-    db.create("again", JOINS["left"])
-    assert notices == [notice]
-
-
-@pytest.mark.parametrize("index", ["(shop) WHERE amount < 0", "(amount, shop)", "USING brin (shop)"])
-def test_an_index_that_cannot_serve_the_search_does_not_count(db, sales, index):
-    db.execute(f"CREATE INDEX ON shops (shop); CREATE INDEX ON sales {index}")
-    db.create("result", JOINS["left"])
-    assert suggested_indexes(db) == ["CREATE INDEX ON public.sales (shop)"]
+def test_the_next_first_row_or_extreme_is_found_without_reading_its_group(db, events):
+    queries = LATEST | SUMMARIES
+    for name, query in queries.items():
+        db.create(f'"{name}"', db.value("SELECT freshet.translate(%s)", [query]))
+    for number in (1, 2):
+        db.execute(f"DELETE FROM events WHERE seq IN ({number}, {1201 - number})")
+        read = {name: rows_read(db, "SELECT", None, f'"{name}"') for name in queries}
+    assert over(FEW, read) == {}

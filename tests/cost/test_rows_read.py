@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness.cost import rows_read, suggested_indexes
+from harness.cost import rows_read
 
 SOURCES = ["sales", "shops", "products"]
 FEW = 1000  # Of 30,000 sales and 5,000 each of shops and products.
@@ -79,15 +79,4 @@ def test_the_backlog_of_a_slow_reader_costs_a_quick_one_nothing(db, sales):
     for first in range(40000, 43000, 100):
         db.execute(f"INSERT INTO sales (id, amount) SELECT generate_series({first}, {first + 99}), 1")
     db.refresh("result")
-    assert rows_read(db, CHANGE) < FEW
-
-
-@pytest.mark.parametrize("name", ["max", "join", "star"])
-def test_the_indexes_that_explain_suggests_are_enough(db, sales, name):
-    db.create("result", QUERIES[name])
-    indexes = suggested_indexes(db)
-    assert indexes
-    for index in indexes:
-        db.execute(index)
-    assert suggested_indexes(db) == []
     assert rows_read(db, CHANGE) < FEW

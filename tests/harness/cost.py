@@ -1,6 +1,5 @@
-"""What a statement reads, and the indexes that would make it less."""
+"""What a statement reads, and what freshet has built to make it less."""
 
-import re
 from contextlib import contextmanager
 from types import SimpleNamespace
 
@@ -28,6 +27,17 @@ def rows_read(db, change, tables=None, name="result"):
     return read.rows
 
 
-def suggested_indexes(db, name="result"):
-    explanation = "\n".join(db.column("SELECT freshet.explain(%s::regclass)", [name]))
-    return re.findall(r"CREATE INDEX [^;\n]*\)", explanation)
+def rows_read_again(db, change, tables=None, name="result"):
+    """As `rows_read`, after a refresh that has built what such a change needs. `:n` is 1, and then 2."""
+    rows_read(db, change.replace(":n", "1"), tables, name)
+    return rows_read(db, change.replace(":n", "2"), tables, name)
+
+
+def stores(db):
+    return db.column(r"SELECT oid::regclass::text FROM pg_class WHERE relname ~ '^store_\d+_\d+$' ORDER BY 1")
+
+
+def search_indexes(db, table):
+    return db.column(
+        "SELECT indexdef FROM pg_indexes WHERE tablename = %s AND starts_with(indexname, 'freshet_by_')", [table]
+    )

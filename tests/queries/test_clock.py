@@ -3,7 +3,7 @@
 import pytest
 
 from harness.connection import refused
-from harness.cost import counting, suggested_indexes
+from harness.cost import counting
 
 
 @pytest.fixture
@@ -161,20 +161,17 @@ INDEXABLE = [
 ]
 
 
-def test_with_the_suggested_indexes_a_clock_filter_reads_only_the_rows_that_cross_it(db, visits):
+def test_a_clock_filter_reads_only_the_rows_that_cross_it(db, visits):
     db.execute("""SET max_parallel_workers_per_gather = 0; CREATE TABLE old AS
         SELECT id, now() - interval '30 minutes' - id * interval '1 hour' AS at FROM generate_series(1, 2000) id""")
     for query in INDEXABLE:
         db.create("result", query)
-        for index in suggested_indexes(db):
-            db.execute(index)
+        db.refresh("result")
         db.execute("ANALYZE old; INSERT INTO old VALUES (0, now())")
         with counting(db) as read:
             assert db.refresh("result").action == "incremental"
         assert read.rows < 500, query
         db.execute("DROP TABLE result")
-        for index in db.column("SELECT indexname FROM pg_indexes WHERE tablename = 'old'"):
-            db.execute(f"DROP INDEX {index}")
 
 
 STAMPED = {

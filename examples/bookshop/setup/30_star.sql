@@ -22,14 +22,6 @@ SELECT freshet.create_dynamic_table('fact_sales', $$
     WHERE o.status <> 'cancelled'
 $$, target_lag => '1 second');
 
--- A refresh looks up the rows that join a changed row, so each side of a join needs an index on its
--- key. The primary keys serve fact_sales, and these serve the reports.
-CREATE INDEX ON dim_customer (customer_id);
-CREATE INDEX ON dim_book (book_id);
-CREATE INDEX ON fact_sales (customer_id);
-CREATE INDEX ON fact_sales (book_id);
-ANALYZE dim_customer, dim_book, fact_sales;
-
 SELECT freshet.create_dynamic_table('sales_by_genre', $$
     SELECT b.genre, sum(f.quantity) AS copies, sum(f.amount) AS revenue
     FROM fact_sales f JOIN dim_book b USING (book_id)

@@ -7,8 +7,6 @@
 SELECT freshet.create_history('customer_history', 'customers',
     track_columns => '{country,is_trade}', target_lag => '1 second');
 
-CREATE INDEX ON orders (customer_id);
-
 SELECT freshet.create_dynamic_table('fact_orders', $$
     SELECT o.order_id, o.ordered_at, c.version_sk AS customer_sk, c.is_trade AS was_trade
     FROM orders o

@@ -5,18 +5,20 @@
 //! min, max:    new = the better of S and γ(inserted), if that beats γ(deleted)
 //! ```
 //!
-//! The input is read only for a key whose extreme may have left, or from whose sum a NaN or an infinity has left.
+//! The input is searched only for a key whose extreme may have left. It is read only for a key from whose sum a NaN or
+//! an infinity has left.
 //!
 //! Take a group with a sum of 30 and a maximum of 20, into which a 5 comes. If a 10 goes, the sum becomes 25, and the
-//! maximum stays, because 20 beats 10. If a 20 goes, the group is marked `unsure` and computed again from its rows.
+//! maximum stays, because 20 beats 10. If a 20 goes, the next maximum is looked up.
 
+use super::extremes;
 use crate::delta::clauses::{as_input, subquery, union_all};
 use crate::delta::context::{NodeChange, RuleContext};
 use crate::delta::runtime::{Edit, Rows};
 use crate::delta::{keyed, plain};
 use crate::error::Result;
-use crate::physical::{KeyedInput, Reread};
-use crate::plan::{Accumulate, Accumulator, Merge, NodeId, Plan};
+use crate::physical::{ExtremeSearch, KeyedInput};
+use crate::plan::{Accumulate, Accumulator, Col, Merge, NodeId, Plan};
 use crate::sql::{Sql, sql};
 
 pub fn refresh(
@@ -24,7 +26,7 @@ pub fn refresh(
     id: NodeId,
     accumulate: &Accumulate,
     input: &KeyedInput,
-    reread: Reread,
+    extremes: &[ExtremeSearch],
 ) -> Result<NodeChange> {
     let Some(change) = context.change(input.node) else { return Ok(NodeChange::None) };
     let partial = context.query(format!("partial_{id}"), &partial_values(accumulate, &change))?;
@@ -33,8 +35,8 @@ pub fn refresh(
     }
     let old = context.runtime.complete(format!("old_{id}"), context.program.state(id), &partial)?;
     let mut new = context.query(format!("merged_{id}"), &merged_groups(context.plan, accumulate, &old))?;
-    if reread != Reread::Never {
-        new = reread_unsure_groups(context, id, accumulate, input, new)?;
+    if accumulate.accumulators.iter().any(|accumulator| merged_value(accumulator).unsure_if.is_some()) {
+        new = settle_unsure_groups(context, id, accumulate, input, extremes, new)?;
     }
     context.write(id, Edit::Replace { old: &old, new: &new })
 }
@@ -58,18 +60,24 @@ fn partial_values(accumulate: &Accumulate, change: &Sql) -> Sql {
 }
 
 /// A query for the changed groups that still have rows. `old` has their partial values beside their stored ones.
+/// The column `c7_left` says whether the value `c7` may be wrong, and `unsure` whether any value may be.
 fn merged_groups(plan: &Plan, accumulate: &Accumulate, old: &Rows) -> Sql {
     let count = sql!("coalesce({count}, 0) + growth", count = accumulate.count);
     let mut list: Vec<Sql> = accumulate.grouping().iter().map(|column| column.to_sql()).collect();
     list.push(sql!("{count} AS {column}", count, column = accumulate.count));
     let mut doubts = Vec::new();
+    let mut flags = Vec::new();
     for accumulator in &accumulate.accumulators {
         let MergedValue { value, unsure_if } = merged_value(accumulator);
         let value = plan.type_of(accumulator.column).cast(&value);
         list.push(sql!("{value} AS {column}", value, column = accumulator.column));
-        doubts.extend(unsure_if);
+        if let Some(unsure_if) = unsure_if {
+            flags.push(sql!("{unsure_if} AS {column}_left", unsure_if, column = accumulator.column));
+            doubts.push(unsure_if);
+        }
     }
     if !doubts.is_empty() {
+        list.extend(flags);
         list.push(sql!("{doubts} AS unsure", doubts = Sql::join(doubts, " OR ")));
     }
     // A group that loses more rows than it has shows that the state is wrong, and raises an error.
@@ -106,21 +114,47 @@ fn merged_value(accumulator: &Accumulator) -> MergedValue {
     }
 }
 
-/// The merged groups, with those that are marked `unsure` computed again from the input.
-fn reread_unsure_groups(
+/// The merged groups, with the right values in those that are marked `unsure`.
+fn settle_unsure_groups(
     context: &mut RuleContext,
     id: NodeId,
     accumulate: &Accumulate,
     input: &KeyedInput,
+    extremes: &[ExtremeSearch],
     merged: Rows,
 ) -> Result<Rows> {
-    let Some(unsure) = keyed::unsure_keys(context, id, &input.keys, &merged)? else { return Ok(merged) };
-    let rows = keyed::input_rows(context, input, &unsure)?;
-    let recomputed = subquery(&plain::accumulate(context.plan, accumulate, &rows), sql!("recomputed"));
-    let list = Sql::list(&context.program.state(id).columns);
-    let groups = union_all([
+    let mut columns: Vec<Sql> = context.plan.available(&context.plan[id].op).into_iter().map(Col::to_sql).collect();
+    let list = Sql::list(&columns);
+    let mut sums_in_doubt = Vec::new();
+    for accumulator in &accumulate.accumulators {
+        let flag = sql!("{column}_left", column = accumulator.column);
+        match accumulator.merge {
+            Merge::Extreme { .. } => columns.push(flag),
+            Merge::Add { finite: Some(_) } => sums_in_doubt.push(flag),
+            Merge::Add { finite: None } => {}
+        }
+    }
+    let unsure = sql!(
+        "SELECT {columns}, {has_bad_sum} AS has_bad_sum FROM {merged} WHERE unsure",
+        columns = Sql::list(&columns),
+        has_bad_sum = Sql::join(sums_in_doubt, " OR ").or(sql!("false")),
+        merged
+    );
+    let Some(mut unsure) = context.query(format!("unsure_{id}"), &unsure)?.unless_empty() else { return Ok(merged) };
+    columns.push(sql!("has_bad_sum"));
+    for extreme in extremes {
+        unsure = extremes::look_up(context, extreme, &columns, unsure)?;
+    }
+
+    let mut parts = vec![
         sql!("SELECT {list} FROM {merged} WHERE NOT unsure", list, merged),
-        sql!("SELECT {list} FROM {recomputed}", list, recomputed),
-    ]);
-    context.query(format!("new_{id}"), &groups)
+        sql!("SELECT {list} FROM {unsure} WHERE NOT has_bad_sum", list, unsure),
+    ];
+    let bad_sums = sql!("SELECT * FROM {unsure} WHERE has_bad_sum", unsure);
+    if let Some(groups) = context.query(format!("bad_sums_{id}"), &bad_sums)?.unless_empty() {
+        let rows = keyed::input_rows_for_once(context, input, &groups)?;
+        let recomputed = subquery(&plain::accumulate(context.plan, accumulate, &rows), sql!("recomputed"));
+        parts.push(sql!("SELECT {list} FROM {recomputed}", list, recomputed));
+    }
+    context.query(format!("new_{id}"), &union_all(parts))
 }

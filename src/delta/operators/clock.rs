@@ -14,17 +14,18 @@ use crate::delta::clauses::{as_input, union_all};
 use crate::delta::context::{NodeChange, RuleContext};
 use crate::delta::plain;
 use crate::error::Result;
+use crate::physical::Search;
 use crate::plan::{Expr, Node, NodeId, Op};
 use crate::sql::{Sql, sql};
 
-pub fn refresh(context: &mut RuleContext, id: NodeId, input: NodeId) -> Result<NodeChange> {
+pub fn refresh(context: &mut RuleContext, id: NodeId, moved_past: &Search) -> Result<NodeChange> {
     let now = &context.plan[id];
     let before = &at_clock(now, context.runtime.last_clock());
     let mut terms = Vec::new();
-    if let Some(change) = context.change(input) {
+    if let Some(change) = context.change(moved_past.node) {
         terms.push(plain::row_by_row(before, &as_input(&change), Some(sql!("w"))));
     }
-    let rows = as_input(&context.current(input));
+    let rows = as_input(&context.searched(moved_past)?);
     for gained in only_in(now, before) {
         terms.push(plain::row_by_row(&gained, &rows, Some(sql!("1 AS w"))));
     }

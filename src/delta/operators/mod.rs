@@ -4,6 +4,7 @@
 pub mod accumulate;
 pub mod arrange;
 pub mod clock;
+mod extremes;
 pub mod group;
 pub mod join;
 pub mod linear;

@@ -17,7 +17,7 @@ use crate::delta::context::{NodeChange, RuleContext};
 use crate::delta::runtime::Rows;
 use crate::delta::{large_join, plain};
 use crate::error::Result;
-use crate::physical::{JoinSearch, MatchCounting};
+use crate::physical::JoinSearch;
 use crate::plan::{Col, Join, JoinKind, NodeId, Plan};
 use crate::sql::{Sql, sql};
 
@@ -34,25 +34,19 @@ struct OuterJoin<'a> {
     id: NodeId,
     join: &'a Join,
     search: &'a JoinSearch,
-    counting: MatchCounting,
 }
 
-pub fn refresh(
-    context: &mut RuleContext,
-    id: NodeId,
-    search: &JoinSearch,
-    counting: MatchCounting,
-) -> Result<NodeChange> {
+pub fn refresh(context: &mut RuleContext, id: NodeId, search: &JoinSearch) -> Result<NodeChange> {
     let join = &search.join;
     context.compute_change(join.right)?;
     // The left change is read a second time to find A₀, and by the second term of a mark join.
     if context.has_change(join.right) || matches!(join.kind, JoinKind::Mark(_)) {
         context.compute_change(join.left)?;
     }
-    let outer = OuterJoin { plan: context.plan, id, join, search, counting };
+    let outer = OuterJoin { plan: context.plan, id, join, search };
     let mut terms = Vec::new();
     if let Some(left_change) = context.change(join.left) {
-        terms.extend(outer.terms_for_left_change(&left_change, &context.current(join.right)));
+        terms.extend(outer.terms_for_left_change(&left_change, &context.searched(&search.in_right)?));
     }
     if let Some(right_change) = context.change(join.right) {
         terms.extend(outer.terms_for_right_change(context, &right_change)?);
@@ -129,7 +123,9 @@ impl OuterJoin<'_> {
     /// The shifted rows that gained their first match, and with their weights negated, those that lost their last.
     fn flipped_rows(&self, context: &mut RuleContext, shifted: &Rows) -> Result<Option<Rows>> {
         let list = weighted(&self.plan[self.join.left].columns, sql!("CASE WHEN d > 0 THEN w ELSE -w END AS w"));
-        let counts = self.join_to_counts(shifted, &context.current(self.join.right));
+        let right = context.searched(&self.search.in_right)?;
+        let has_index = !self.search.in_right.reads_everything() && !context.has_long_scan();
+        let counts = if has_index { self.count_for_each_row(&right) } else { self.count_by_join(shifted, &right) };
         let query = sql!(
             "SELECT {list} FROM {shifted}\n{counts}\nWHERE coalesce(n, 0) = greatest(d, 0)",
             list,
@@ -139,24 +135,22 @@ impl OuterJoin<'_> {
         Ok(context.query(format!("flipped_{}", self.id), &query)?.unless_empty())
     }
 
-    /// The join clause that gives each shifted row the number of its matches in the column `n`.
-    fn join_to_counts(&self, shifted: &Rows, right: &Sql) -> Sql {
-        match self.counting {
-            MatchCounting::SearchForEachRow => {
-                // One match more than the change brought settles the question, however many matches there are.
-                let matches = sql!(
-                    "SELECT FROM {right} WHERE {on}\nLIMIT greatest(d, 0) + 1",
-                    right = subquery(right, sql!("b")),
-                    on = Sql::all(&self.join.on)
-                );
-                let matches = subquery(&matches, sql!("matches"));
-                sql!("CROSS JOIN LATERAL (SELECT count(*) AS n FROM {matches}) AS counts", matches)
-            }
-            MatchCounting::JoinOnce => {
-                let counts = self.over_matches(sql!("count(*) AS n"), &shifted.as_query(), right);
-                sql!("LEFT JOIN {counts} USING (id)", counts = subquery(&counts, sql!("counts")))
-            }
-        }
+    /// The join clause that gives each shifted row the number of its matches in the column `n`. One match more than
+    /// the change brought settles the question, however many matches there are.
+    fn count_for_each_row(&self, right: &Sql) -> Sql {
+        let matches = sql!(
+            "SELECT FROM {right} WHERE {on}\nLIMIT greatest(d, 0) + 1",
+            right = subquery(right, sql!("b")),
+            on = Sql::all(&self.join.on)
+        );
+        let matches = subquery(&matches, sql!("matches"));
+        sql!("CROSS JOIN LATERAL (SELECT count(*) AS n FROM {matches}) AS counts", matches)
+    }
+
+    /// As [`Self::count_for_each_row`], for a right side that must be scanned. One join scans it only once.
+    fn count_by_join(&self, shifted: &Rows, right: &Sql) -> Sql {
+        let counts = self.over_matches(sql!("count(*) AS n"), &shifted.as_query(), right);
+        sql!("LEFT JOIN {counts} USING (id)", counts = subquery(&counts, sql!("counts")))
     }
 
     /// A query for an aggregate over the matches of each numbered left row.

@@ -154,6 +154,17 @@ pub fn execute(sql: &Sql) -> Result<()> {
     connected(|| checked(unsafe { pg_sys::SPI_execute(text::palloc(sql.as_str()), false, 0) }))
 }
 
+/// The planner's plan for a query, as JSON.
+pub fn explain(query: &Sql) -> Result<String> {
+    let statement = format!("EXPLAIN (FORMAT JSON) {query}");
+    // SAFETY: the text is a C string, and `EXPLAIN` gives one row of one value in this format.
+    connected(|| unsafe {
+        checked(pg_sys::SPI_execute(text::palloc(&statement), false, 0))?;
+        let table = &*pg_sys::SPI_tuptable;
+        Ok(text::owned(pg_sys::SPI_getvalue(*table.vals, table.tupdesc, 1)).unwrap_or_default())
+    })
+}
+
 /// Runs `work` as a role, with a search path on which only PostgreSQL's own names can be found.
 pub fn as_role<T>(role: Role, work: impl FnOnce() -> T) -> T {
     role.run(&["search_path=pg_catalog, pg_temp"], work)

@@ -214,6 +214,13 @@ impl Relation {
         rows
     }
 
+    /// How many pages a scan would read, partitions included.
+    pub fn pages(self) -> u64 {
+        // SAFETY: the relation is an open table.
+        let count = |table| unsafe { pg_sys::RelationGetNumberOfBlocksInFork(table, pg_sys::ForkNumber::MAIN_FORKNUM) };
+        self.leaves().into_iter().map(|leaf| u64::from(leaf.with_pointer(count))).sum()
+    }
+
     /// The size on disk, with indexes and the TOAST table.
     pub fn bytes(self) -> i64 {
         // SAFETY: `pg_total_relation_size` takes an OID and gives a bigint or NULL.

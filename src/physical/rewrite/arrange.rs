@@ -8,7 +8,7 @@
 //! - Computed columns build on each other. The planner puts a column's expression wherever the column is read, so
 //!   with `b := a + a` and `c := b + b`, `c` holds the expression of `a` four times.
 
-use crate::physical::lookups;
+use crate::physical::Method;
 use crate::physical::tables_read::{is_one_table, tables_read};
 use crate::plan::rewrite::rebuild_with_originals;
 use crate::plan::{Col, NodeId, Op, Plan};
@@ -69,7 +69,7 @@ fn searched_nodes(plan: &Plan) -> BTreeSet<NodeId> {
     let mut searched = BTreeSet::new();
     for id in plan.below(plan.root).into_iter().rev() {
         let op = &plan[id].op;
-        searched.extend(lookups::in_inputs(plan, op).into_iter().map(|lookup| lookup.node));
+        searched.extend(Method::choose(plan, id).searches().into_iter().map(|search| search.node));
         if searched.contains(&id) && !op.is_stored() {
             searched.extend(op.inputs());
         }

@@ -1,12 +1,14 @@
 //! The rewrites that decide what a plan stores.
 //!
 //! `accumulate` replaces groups with running values, with the help of `distinct` and `running_values`. `arrange`
-//! stores the nodes that PostgreSQL could not search. `optimize` runs all rewrites in order.
+//! stores the nodes that PostgreSQL could not search. `search_columns` computes the values that rules search by.
+//! `optimize` runs all rewrites in order.
 
 mod accumulate;
 mod arrange;
 mod distinct;
 mod optimize;
 mod running_values;
+mod search_columns;
 
 pub use optimize::optimize;

@@ -139,12 +139,11 @@ unsafe fn item_index(reference: *mut Node) -> usize {
 /// What a plan needs to know of a table.
 unsafe fn source(table: Relation) -> IfSupported<Source> {
     // A column of an index is `None` if it is an expression. Such an index gives no key.
-    let indexed = table.indexes().into_iter().filter_map(|index| index.columns.into_iter().next()?).collect();
     let unique_indexes = table.indexes().into_iter().filter(|index| index.is_unique);
     let keys = unique_indexes.filter_map(|index| index.columns.into_iter().collect()).collect();
     let name = table.name().map_err(|error| Unsupported(error.to_string()))?;
     let not_null = table.with(|opened| compat::not_null_columns(opened.rd_att));
-    Ok(Source { id: table.id(), name, keys, indexed, not_null })
+    Ok(Source { id: table.id(), name, keys, not_null })
 }
 
 /// A `record` whose fields have these names, and the parameters as their values.

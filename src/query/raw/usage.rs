@@ -17,7 +17,6 @@ pub struct QueryUsage {
     pub obstacle: Option<String>,
     pub locks_rows: bool,
     pub reads_clock: bool,
-    pub has_sublinks: bool,
 }
 
 pub struct Read {
@@ -62,7 +61,6 @@ impl QueryUsage {
         // SAFETY: callers pass a valid node, which is cast by its tag.
         unsafe {
             if let Some(query) = list::cast::<pg_sys::Query>(node, NodeTag::T_Query) {
-                self.has_sublinks |= query.hasSubLinks;
                 self.locks_rows |= !query.rowMarks.is_null();
                 self.note_reads(query);
                 self.note_obstacles_in_from(query);

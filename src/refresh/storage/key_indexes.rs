@@ -16,7 +16,7 @@ use crate::sql::{QualifiedName, Sql, sql};
 const HASH_LENGTH: usize = 8;
 
 /// The end of an index's name, from a text that says what the index is on.
-pub(super) fn name_hash(text: &str) -> String {
+fn name_hash(text: &str) -> String {
     digest(text)[..HASH_LENGTH].into()
 }
 
@@ -36,7 +36,7 @@ pub fn find_key_index(definition: &Definition, state: &StateTable) -> Option<Rel
     Relation::find(&index_name(definition, state)).filter(|index| index.is_valid_index())
 }
 
-fn lacks_key_index(definition: &Definition, state: &StateTable) -> bool {
+pub fn lacks_key_index(definition: &Definition, state: &StateTable) -> bool {
     state.needs_key_index() && find_key_index(definition, state).is_none()
 }
 
@@ -47,9 +47,14 @@ pub fn has_key_indexes(definition: &Definition, program: &Program) -> bool {
 /// Creates the key indexes that are missing.
 pub fn ensure_key_indexes(definition: &Definition, program: &Program) -> Result<()> {
     for state in program.state_tables() {
-        if lacks_key_index(definition, state) {
-            replace_key_index(definition, state)?;
-        }
+        ensure_key_index(definition, state)?;
+    }
+    Ok(())
+}
+
+pub fn ensure_key_index(definition: &Definition, state: &StateTable) -> Result<()> {
+    if lacks_key_index(definition, state) {
+        replace_key_index(definition, state)?;
     }
     Ok(())
 }

@@ -1,16 +1,15 @@
 //! Creates and opens the tables and indexes that a `Program` asks for.
 //!
 //! `tables` has the dynamic table and its side tables, which the manual calls stores. Each has one of the
-//! `key_indexes`, by which its own rule finds rows. A side table also gets `search_indexes`, by which the operators
-//! above it find rows.
+//! `key_indexes`, by which its own rule finds rows.
 
 mod key_indexes;
-mod search_indexes;
 mod tables;
 
-pub use key_indexes::{drop_key_indexes, ensure_key_indexes, find_key_index, has_key_indexes};
-pub use search_indexes::index_side_tables;
+pub use key_indexes::{
+    drop_key_indexes, ensure_key_index, ensure_key_indexes, find_key_index, has_key_indexes, lacks_key_index,
+};
 pub use tables::{
-    clear, create_result_store, create_side_tables, create_table, declared, drop_side_tables, has_side_tables, open,
-    refuse_repeats,
+    clear, create_result_store, create_side_table_for, create_side_tables, create_table, declared, drop_side_tables,
+    has_side_tables, open, refuse_repeats,
 };

@@ -43,10 +43,15 @@ pub fn refuse_repeats(columns: &[OutputColumn]) -> Result<()> {
 }
 
 pub fn create_side_tables(definition: &Definition, program: &Program) -> Result<()> {
-    let declared = |&column: &Col| sql!("{column} {of}", column, of = program.plan.type_of(column).declaration());
     for (_, state) in program.side_tables() {
-        create_side_table(definition, &state.table, Sql::list(state.columns.iter().map(declared)))?;
+        create_side_table_for(definition, program, state)?;
     }
+    Ok(())
+}
+
+pub fn create_side_table_for(definition: &Definition, program: &Program, state: &StateTable) -> Result<()> {
+    let declared = |&column: &Col| sql!("{column} {of}", column, of = program.plan.type_of(column).declaration());
+    create_side_table(definition, &state.table, Sql::list(state.columns.iter().map(declared)))?;
     Ok(())
 }
 

@@ -81,8 +81,15 @@ def empty(_random, table):
     return f"DELETE FROM {table}"
 
 
+def padding(table):
+    """Leaves some pages of dead rows, so that the table is searched by an index or in an arrangement."""
+    values = ["n" if type_ == Type.INT else VALUES[type_][0] for type_ in COLUMNS[table].values()]
+    return f"INSERT INTO {table} SELECT {commas(values)} FROM generate_series(1, 800) n; DELETE FROM {table}"
+
+
 def initial_rows(random):
-    return "; ".join(insert(random, table, ROWS) for table in COLUMNS)
+    padded = [padding(table) for table in COLUMNS if random.random() < 0.6]
+    return "; ".join(padded + [insert(random, table, ROWS) for table in COLUMNS])
 
 
 def random_change(random):
