@@ -100,7 +100,7 @@ impl Runtime for Transcript {
             Edit::Replace { old, new } => format!("{new} minus {old}"),
             Edit::Apply { change, .. } => change.to_string(),
         };
-        let name = name.unwrap_or("result".into());
+        let name = name.unwrap_or("write".into());
         Ok(Some(self.step(name, format!("{change}, written to {}", state.table))))
     }
 }

@@ -35,6 +35,10 @@ impl IndexedLookups {
         known.iter().any(|(known, version)| known == lookup && version.holds_for(known.tables.iter().copied()))
     }
 
+    pub fn clear(&self) {
+        self.known.take();
+    }
+
     pub fn add(&self, lookup: IndexedLookup, version: CacheVersion) {
         let mut known = self.known.borrow_mut();
         known.retain(|(known, _)| known.search != lookup.search);

@@ -58,6 +58,7 @@ pub struct PgRuntime<'a, 'b> {
     /// Why a step has had to run the whole query.
     pub recomputed: Option<String>,
     has_screened: bool,
+    early_use: searches::EarlyUse,
 }
 
 /// The one scope in which a table's SQL runs: as its owner, with its settings, and with a workspace for the results.
@@ -86,6 +87,7 @@ pub fn with_runtime<T>(
             difference: None,
             recomputed: None,
             has_screened: false,
+            early_use: searches::EarlyUse::new(&ready.compiled),
         })
     };
     let run = || identity::with_settings(&settings, || workspace::with(cached_plans, run_steps));
@@ -215,7 +217,8 @@ impl Runtime for PgRuntime<'_, '_> {
     }
 
     fn serve(&mut self, program: &Program, arranged: &Arranged, lookup: &Lookup) -> Result<Served> {
-        let served = searches::serve(self.ready, program, arranged, lookup, !self.is_preview())?;
+        let early_use = if self.is_preview() { None } else { Some(&mut self.early_use) };
+        let served = searches::serve(self.ready, program, arranged, lookup, early_use)?;
         if served == Served::ByNewArrangement {
             // The arrangement has the rows for this refresh's clock, so the refresh must record that clock.
             self.touched.push(program.arrangements[&lookup.search.node].table.clone());

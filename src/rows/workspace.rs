@@ -51,6 +51,12 @@ type PlanKey = (Sql, Vec<Option<u32>>);
 #[derive(Default)]
 pub struct Plans(RefCell<HashMap<PlanKey, Rc<KeptPlan>>>);
 
+impl Plans {
+    pub fn clear(&self) {
+        self.0.take();
+    }
+}
+
 pub struct Workspace<'a> {
     row_sets: BTreeMap<String, RowSet>,
     /// Without a cache, each query is planned anew, and may run in parallel.

@@ -144,7 +144,7 @@ def test_an_arrangement_is_as_private_as_its_source(db):
 
 
 def test_readers_share_an_index_on_a_dynamic_table_until_the_last_is_gone(db):
-    db.create("staged", "SELECT id, buyer, email FROM sales")
+    db.create("staged", "SELECT id, buyer, email FROM sales", target_lag="downstream")
     for name in ("result", "other"):
         db.create(name, JOIN.replace("sales", "staged"))
         assert rows_read_again(db, PROMOTION, name=name) < FEW
@@ -159,7 +159,7 @@ def test_readers_share_an_index_on_a_dynamic_table_until_the_last_is_gone(db):
 
 @pytest.mark.parametrize("source", ["sales", "staged"])
 def test_a_value_too_long_for_an_index_stops_no_refresh(db, source):
-    db.create("staged", "SELECT id, email FROM sales")
+    db.create("staged", "SELECT id, email FROM sales", target_lag="downstream")
     db.create("result", f"SELECT s.id, tier FROM {source} s JOIN buyers b ON lower(b.email) = s.email")
     rows_read_again(db, PROMOTION)
     db.execute(f"UPDATE sales SET email = {LONG_TEXT} WHERE id = 77")
@@ -176,3 +176,17 @@ def test_an_older_snapshot_reads_a_live_view_without_a_newer_arrangement(db, con
     rows_read(db, "SELECT")
     assert len(stores(db)) == 1
     assert reader.value("SELECT count(*) FROM live WHERE tier = 9") == 5
+
+
+def test_a_new_index_is_used_at_once_even_beside_an_older_transaction(db, connect):
+    db.create("staged", "SELECT id, buyer, price FROM sales", target_lag="downstream")
+    db.create("result", "SELECT buyer, max(price) FROM staged GROUP BY 1")
+    # With room in each page, an update leaves its older version out of a new index.
+    db.execute("ALTER TABLE staged SET (fillfactor = 40)")
+    db.execute("VACUUM FULL staged")
+    older = connect()
+    older.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT txid_current()")
+    one_scan = 5000
+    assert rows_read(db, "UPDATE sales SET price = 0 WHERE id > 4950") < one_scan + 1000
+    assert rows_read(db, "UPDATE sales SET price = 0 WHERE id = 4900") < FEW
+    assert older.value("SELECT count(*) FROM staged WHERE buyer = 999 AND price = 4999") == 1

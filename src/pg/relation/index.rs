@@ -3,7 +3,7 @@
 use super::class::Relation;
 use super::column::Column;
 use crate::pg::ffi::list;
-use pgrx::pg_sys;
+use pgrx::{PgRelation, pg_sys};
 
 pub struct Index {
     pub relation: Relation,
@@ -11,6 +11,31 @@ pub struct Index {
     pub columns: Vec<Option<String>>,
     pub is_unique: bool,
     pub is_primary: bool,
+}
+
+/// While this lives, this backend's planner uses an index that it would still hold back.
+///
+/// An index that is built on a recently updated table lacks the rows' older versions. So the planner holds it back
+/// until every transaction that was running at the time has ended, also from snapshots that see no such version.
+pub struct ReleasedIndex(PgRelation);
+
+impl ReleasedIndex {
+    /// `None` if the index is not held back. All queries meanwhile must see what had been written when it was built.
+    pub fn new(index: Relation) -> Option<Self> {
+        // SAFETY: an open index has its row of `pg_index`, of which the cache holds this backend's own copy.
+        unsafe {
+            let index = PgRelation::with_lock(index.oid(), pg_sys::AccessShareLock as i32);
+            let was_held_back = std::mem::replace(&mut (*(*index.as_ptr()).rd_index).indcheckxmin, false);
+            was_held_back.then(|| Self(index))
+        }
+    }
+}
+
+impl Drop for ReleasedIndex {
+    fn drop(&mut self) {
+        // SAFETY: the index is still open.
+        unsafe { (*(*self.0.as_ptr()).rd_index).indcheckxmin = true }
+    }
 }
 
 impl Relation {

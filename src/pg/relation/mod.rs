@@ -18,6 +18,6 @@ mod widening;
 
 pub use class::{Persistence, Relation, RelationKind};
 pub use column::{Column, MOST_ATTRIBUTES, columns_of, layout_of};
-pub use index::Index;
+pub use index::{Index, ReleasedIndex};
 pub use rights::Right;
 pub use scan::Visibility;

@@ -120,7 +120,8 @@ fn is_needless(program: &Program, arranged: &Arranged, id: NodeId) -> Result<boo
             if lookup.in_table.as_ref().is_none_or(|in_table| in_table.node != id) {
                 continue;
             }
-            let has_own_index = SearchIndex::for_lookup(program, arranged, &lookup).is_some_and(|index| index.exists());
+            let has_own_index =
+                SearchIndex::for_lookup(program, arranged, &lookup).and_then(|index| index.find()).is_some();
             let has_key_index = lookup.in_table.as_ref().is_some_and(|search| key.starts_with(&search.columns()));
             let probe = delta::probe(program, &others, &lookup.search);
             if planner::share_of_allowance(&probe)? <= CLEARLY_ENOUGH {

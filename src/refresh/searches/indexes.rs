@@ -11,6 +11,7 @@ use crate::error::Result;
 use crate::pg::relation::Relation;
 use crate::pg::transaction;
 use crate::pg::transaction::lock::LockMode;
+use crate::pg::transaction::snapshot;
 use crate::physical::{Arranged, Lookup, Program};
 use crate::plan::{Op, SortKey};
 use crate::refresh::compile::{digest, try_compile};
@@ -67,8 +68,8 @@ impl SearchIndex {
         index.name().is_ok_and(|name| name.name.starts_with(&self.name_start()))
     }
 
-    pub fn exists(&self) -> bool {
-        search_indexes(self.table).into_iter().any(|index| self.is(index))
+    pub fn find(&self) -> Option<Relation> {
+        search_indexes(self.table).into_iter().find(|&index| self.is(index))
     }
 
     /// Tells whether the table could get an index. Not every type has a B-tree or a hash.
@@ -81,7 +82,10 @@ impl SearchIndex {
                 definition
             );
             match transaction::in_subtransaction(|| catalog::execute(&statement)) {
-                Ok(()) => return Ok(true),
+                Ok(()) => {
+                    snapshot::see_own_writes();
+                    return Ok(true);
+                }
                 Err(cause) if cause.is_about_circumstances() => return Err(cause),
                 Err(_) => {}
             }

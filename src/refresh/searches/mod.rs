@@ -1,15 +1,18 @@
 //! Gives each lookup of a refresh an index, when the refresh first needs it. `docs/design/searches.md` has the method.
 //!
 //! `planner` asks whether an index that exists will do. `way` chooses what to build if none does. `indexes` and
-//! `arrangements` build, find and drop those. `serve` is the step that a refresh takes.
+//! `arrangements` build, find and drop those. `early_use` lets the planner use a new index. `serve` is the step that a
+//! refresh takes.
 
 mod arrangements;
+mod early_use;
 mod indexes;
 mod planner;
 mod serve;
 mod way;
 
 pub use arrangements::{drop_needless_arrangements, find_arrangements, readable_arrangements, rebuild_arrangement};
+pub use early_use::EarlyUse;
 pub use indexes::{drop_search_indexes, drop_unused_search_indexes};
 pub use serve::serve;
 pub use way::describe_way;

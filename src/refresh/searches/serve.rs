@@ -1,6 +1,7 @@
 //! Builds what a lookup needs, in the middle of the refresh that needs it.
 
 use super::arrangements;
+use super::early_use::EarlyUse;
 use super::way::{self, Way};
 use crate::delta::Served;
 use crate::error::Result;
@@ -9,13 +10,13 @@ use crate::physical::{Arranged, Lookup, Program};
 use crate::refresh::indexed_lookups::IndexedLookup;
 use crate::refresh::ready::ReadyTable;
 
-/// Must run as the table's owner. A preview passes `false` for `may_build`.
+/// Must run as the table's owner. A preview has no `early_use`, and builds nothing.
 pub fn serve(
     ready: &ReadyTable,
     program: &Program,
     arranged: &Arranged,
     lookup: &Lookup,
-    may_build: bool,
+    early_use: Option<&mut EarlyUse>,
 ) -> Result<Served> {
     let tables = way::tables_of(program, arranged, lookup);
     let indexed = IndexedLookup::new(&lookup.search, &tables);
@@ -23,16 +24,21 @@ pub fn serve(
         return Ok(Served::Directly);
     }
     let cache_version = CacheVersion::now();
-    match way::choose(&ready.definition, program, arranged, lookup)? {
-        Way::ShortScan => Ok(Served::Directly),
-        Way::ExistingIndex => {
+    let is_indexed = match (way::choose(&ready.definition, program, arranged, lookup)?, early_use) {
+        (Way::ShortScan, _) => true,
+        (Way::ExistingIndex, _) => {
             ready.compiled.indexed_lookups.add(indexed, cache_version);
-            Ok(Served::Directly)
+            true
         }
-        Way::NewIndex(index) if may_build && index.create()? => Ok(Served::Directly),
-        Way::NewArrangement if may_build && arrangements::create(ready, program, lookup.search.node)? => {
-            Ok(Served::ByNewArrangement)
+        (Way::OwnIndex(index), Some(early_use)) => early_use.allow(&index)?,
+        (Way::NewIndex(index), Some(early_use)) => index.create()? && early_use.allow(&index)?,
+        (Way::NewArrangement, Some(_)) => {
+            if arrangements::create(ready, program, lookup.search.node)? {
+                return Ok(Served::ByNewArrangement);
+            }
+            false
         }
-        Way::NewIndex(_) | Way::NewArrangement | Way::LongScan => Ok(Served::ByLongScan),
-    }
+        (Way::LongScan, _) | (_, None) => false,
+    };
+    Ok(if is_indexed { Served::Directly } else { Served::ByLongScan })
 }

@@ -15,6 +15,9 @@ const FEW_PAGES: u64 = 2;
 pub enum Way {
     ShortScan,
     ExistingIndex,
+    /// An index that was made for this lookup, though the planner holds it back, or a long value has kept it from
+    /// having all the columns.
+    OwnIndex(SearchIndex),
     /// An index on a state table, on an arrangement or on a dynamic table upstream.
     NewIndex(SearchIndex),
     NewArrangement,
@@ -34,13 +37,9 @@ pub fn tables_of(program: &Program, arranged: &Arranged, lookup: &Lookup) -> Vec
     tables
 }
 
-pub fn are_small(tables: &[Relation]) -> bool {
-    tables.iter().all(|table| table.pages() <= FEW_PAGES)
-}
-
 /// Must run as the table's owner.
 pub fn choose(definition: &Definition, program: &Program, arranged: &Arranged, lookup: &Lookup) -> Result<Way> {
-    if are_small(&tables_of(program, arranged, lookup)) {
+    if tables_of(program, arranged, lookup).iter().all(|table| table.pages() <= FEW_PAGES) {
         return Ok(Way::ShortScan);
     }
     if planner::share_of_allowance(&delta::probe(program, arranged, &lookup.search))? <= 1.0 {
@@ -49,8 +48,7 @@ pub fn choose(definition: &Definition, program: &Program, arranged: &Arranged, l
     if let Some(index) = SearchIndex::for_lookup(program, arranged, lookup)
         && may_index(definition, program, arranged, lookup, index.table)?
     {
-        // The planner does not use an index in the transaction that made it, if the table has older row versions.
-        return Ok(if index.exists() { Way::ExistingIndex } else { Way::NewIndex(index) });
+        return Ok(if index.find().is_some() { Way::OwnIndex(index) } else { Way::NewIndex(index) });
     }
     let node = lookup.search.node;
     let can_be_arranged = program.arrangements.contains_key(&node) && !arranged.contains(&node);
@@ -82,7 +80,7 @@ pub fn describe_way(
 ) -> Result<String> {
     Ok(match choose(definition, program, arranged, lookup)? {
         Way::ShortScan => "by a scan, while the table is small".into(),
-        Way::ExistingIndex => "by an index".into(),
+        Way::ExistingIndex | Way::OwnIndex(_) => "by an index".into(),
         Way::NewIndex(index) => format!("by an index on {}, which is made when it is first needed", index.table),
         Way::NewArrangement => "in an indexed copy of the rows, which is made when it is first needed".into(),
         Way::LongScan => "by a scan, because no table can hold the rows".into(),
