@@ -14,6 +14,8 @@ mod frontier;
 
 mod timing;
 
+mod totals;
+
 mod plan;
 
 mod physical;

@@ -1,6 +1,7 @@
 //! The functions that PostgreSQL calls. Each parses its arguments and calls one function of an earlier
 //! layer. Their SQL declarations are in `sql/`.
 
+mod aggregates;
 mod arguments;
 mod consumers;
 mod dynamic_tables;
@@ -16,6 +17,7 @@ mod translate;
 pgrx::extension_sql_file!("../../sql/catalog.sql", name = "catalog", bootstrap);
 pgrx::extension_sql_file!("../../sql/dynamic_tables.sql", name = "dynamic_tables");
 pgrx::extension_sql_file!("../../sql/internals.sql", name = "internals");
+pgrx::extension_sql_file!("../../sql/aggregates.sql", name = "aggregates");
 pgrx::extension_sql_file!("../../sql/histories.sql", name = "histories");
 pgrx::extension_sql_file!("../../sql/migrations.sql", name = "migrations");
 pgrx::extension_sql_file!("../../sql/authors.sql", name = "authors");

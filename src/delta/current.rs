@@ -33,6 +33,7 @@ pub fn computed(program: &Program, arranged: &Arranged, id: NodeId) -> Sql {
         }
         Method::RecomputeGroups { input, aggregates } => plain::group(&input.keys, aggregates, &from(input.node)),
         Method::Accumulate { accumulate, .. } => plain::accumulate(plan, accumulate, &from(accumulate.input)),
+        Method::Positions(positions, _) => plain::positions(positions, &from(positions.input)),
         Method::TopK { top, .. } => plain::top_k(plan, top, &from(top.input)),
         Method::RecomputePartitions(window) => plain::window(plan, window, &from(window.input)),
         Method::RecomputeNeighbours(window, _) => plain::window_of_neighbours(plan, window, &from(window.input)),

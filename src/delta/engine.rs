@@ -1,7 +1,9 @@
 //! Walks a program from its sources to its result, and calls the rule of each operator's method.
 
 use super::context::{NodeChange, RuleContext};
-use super::operators::{accumulate, arrange, clock, group, join, linear, neighbours, outer, scan, top_k, window};
+use super::operators::{
+    accumulate, arrange, clock, group, join, linear, neighbours, outer, positions, scan, top_k, window,
+};
 use super::runtime::{Edit, Runtime};
 use crate::error::Result;
 use crate::physical::{Method, Program, Search, StateTable};
@@ -39,6 +41,7 @@ fn apply_rule(context: &mut RuleContext, id: NodeId, method: &Method) -> Result<
             let change = accumulate::refresh(context, id, accumulate, input, extremes)?;
             if *shows_only_keys { accumulate::keys_that_came_or_went(context, id, change) } else { Ok(change) }
         }
+        Method::Positions(operator, search) => positions::refresh(context, id, operator, search),
         Method::TopK { top, first_rows } => top_k::refresh(context, id, top, first_rows),
         Method::RecomputePartitions(window) => window::refresh(context, id, window),
         Method::RecomputeNeighbours(window, near) => neighbours::refresh(context, id, window, *near),

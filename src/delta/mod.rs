@@ -27,7 +27,7 @@ mod runtime;
 pub use engine::refresh;
 pub use explain::explain;
 pub use probe::probe;
-pub use recompute::{both_sides, from_state, overwrite, rebuild};
+pub use recompute::{both_sides, from_state, overwrite, rebuild, result_from_sources};
 pub use runtime::{Edit, Rows, Runtime, Served};
 
 #[cfg(test)]

@@ -6,7 +6,8 @@
 use super::clauses::{columns_and, grouping, subquery};
 use crate::physical::column_aliases;
 use crate::plan::{
-    Accumulate, Aggregate, Col, Expr, Join, JoinKind, Node, Op, Plan, Ranking, SortKey, Source, TopK, Window,
+    Accumulate, Aggregate, Col, Expr, Join, JoinKind, Node, Op, Over, Plan, Positions, Ranking, SortKey, Source, TopK,
+    Window,
 };
 use crate::sql::{Sql, sql};
 
@@ -87,6 +88,37 @@ pub fn accumulate(plan: &Plan, accumulate: &Accumulate, from: &Sql) -> Sql {
 pub fn per_group(keys: &[Col], values: Vec<Sql>, from: &Sql) -> Sql {
     let list = columns_and(keys, values);
     sql!("SELECT {list} FROM {from}\nGROUP BY {keys} HAVING count(*) > 0", list, from, keys = grouping(keys))
+}
+
+/// A row of counted values covers the ranks up to its running count. Rows that tie have the same values before them.
+pub fn positions(positions: &Positions, from: &Sql) -> Sql {
+    let Positions { value, count, number, total, before, .. } = positions;
+    let over = Over { partition: positions.keys.clone(), order: vec![SortKey::ascending(*value)] };
+    let sum = |frame: Sql| sql!("CAST(sum({count}) OVER (ordered {frame}) AS bigint)", count, frame);
+    let counts = [
+        sql!("{sum} AS {total}", sum = sum(sql!("ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING")), total),
+        sql!("{sum} AS last_rank", sum = sum(sql!("ROWS UNBOUNDED PRECEDING"))),
+        sql!(
+            "coalesce({sum}, 0) AS {before}",
+            sum = sum(sql!("GROUPS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING")),
+            before
+        ),
+    ];
+    let counted = sql!(
+        "SELECT {list} FROM {from}\nWINDOW ordered AS ({over})",
+        list = columns_and(&[&positions.keys[..], &[*value, *count]].concat(), counts),
+        from,
+        over = over.to_sql(None)
+    );
+    sql!(
+        "SELECT {list} FROM {counted}\nJOIN generate_series(1, {ranks}) AS {number} ON {rank} BETWEEN last_rank - {count} + 1 AND last_rank",
+        list = Sql::list(positions.columns()),
+        counted = subquery(&counted, sql!("counted")),
+        ranks = positions.ranks.len(),
+        number,
+        rank = positions.rank(),
+        count
+    )
 }
 
 pub fn top_k(plan: &Plan, top: &TopK, from: &Sql) -> Sql {

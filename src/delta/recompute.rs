@@ -1,11 +1,12 @@
 //! Computes a table again from its sources. Only the rows that differ are written, so its readers see a small change.
 
+use super::clauses::as_input;
 use super::current;
 use super::runtime::{Edit, Rows, Runtime};
 use crate::error::Result;
 use crate::physical::{Arranged, Program, StateTable};
-use crate::plan::NodeId;
-use crate::sql::Sql;
+use crate::plan::{Col, NodeId};
+use crate::sql::{Sql, sql};
 
 /// Computes every state table and the dynamic table, each from the tables before it.
 pub fn rebuild(program: &Program, runtime: &mut dyn Runtime) -> Result<()> {
@@ -21,6 +22,22 @@ pub fn rebuild(program: &Program, runtime: &mut dyn Runtime) -> Result<()> {
 /// A query that computes a node from the sources and the state tables below it. It reads no arrangement.
 pub fn from_state(program: &Program, id: NodeId) -> Sql {
     current::computed(program, &Arranged::new(), id)
+}
+
+/// Computes the side tables, and gives a query for the rows that the dynamic table would then get. The columns are
+/// numbered from 1.
+pub fn result_from_sources(program: &Program, runtime: &mut dyn Runtime) -> Result<Sql> {
+    for (id, state) in program.side_tables() {
+        overwrite(runtime, state, &from_state(program, id))?;
+    }
+    let plan = &program.plan;
+    let root = match program.separate_result {
+        Some(_) => current::rows(program, &Arranged::new(), plan.root),
+        None => from_state(program, plan.root),
+    };
+    let numbered = plan.outputs.iter().zip(Col::numbered(plan.outputs.len()));
+    let list = Sql::list(numbered.map(|(output, name)| sql!("{output} AS {name}", output, name)));
+    Ok(sql!("SELECT {list} FROM {root}", list, root = as_input(&root)))
 }
 
 /// Makes the table hold the rows of the query.

@@ -25,6 +25,7 @@ fn simple(plan: &mut Plan, function: AggregateFunction, argument: Col, of: Type)
         column: plan.column(of),
         call: Expr::new(sql!("f($1)"), [argument]),
         simple: Some(simple),
+        parts: None,
         direct: Vec::new(),
     }
 }

@@ -104,6 +104,10 @@ declare_errors! {
         sqlstate: "21000",
         message: "more than one row returned by a subquery used as an expression",
     }
+    FloatOverflow => {
+        sqlstate: "22003",
+        message: "value out of range: overflow",
+    }
 
     // ---- QUALIFY and * EXCEPT ----
 

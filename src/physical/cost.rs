@@ -26,6 +26,7 @@ pub fn of(method: &Method) -> &'static str {
         Method::Accumulate { .. } => {
             "adds the changed rows to stored aggregates, and looks up the next extreme if one left"
         }
+        Method::Positions(..) => "moves each stored position, past at most as many values as have changed",
         Method::TopK { .. } => {
             "compares the changed rows with the stored ones, and looks up the first rows again if one of those left"
         }

@@ -4,7 +4,8 @@ use super::lookups;
 use super::search::{Search, Within};
 use super::state_table::{WIDEST_KEY, state_key};
 use crate::plan::{
-    Accumulate, Aggregate, Col, Expr, Join, JoinKind, Merge, NodeId, Op, Plan, Reach, SortKey, Source, TopK, Window,
+    Accumulate, Aggregate, Col, Expr, Join, JoinKind, Merge, NodeId, Op, Plan, Positions, Reach, SortKey, Source, TopK,
+    Window,
 };
 use crate::sql::Class;
 
@@ -37,6 +38,8 @@ pub enum Method {
         /// Whether its readers see only keys. For them, a group that merely grows or shrinks has not changed.
         shows_only_keys: bool,
     },
+    /// Moves each stored position by the change, along the counted values.
+    Positions(Positions, Search),
     /// Compares the changed rows with the stored first rows of their partitions.
     TopK { top: TopK, first_rows: Search },
     /// Computes a window again over the stored rows of each changed partition.
@@ -116,6 +119,11 @@ impl Method {
                 shows_only_keys: accumulate.accumulators.is_empty() && !node.columns.contains(&accumulate.count),
                 accumulate,
             },
+            Op::Positions(positions) => {
+                let within = Within::First(vec![SortKey::ascending(positions.value)]);
+                let search = Search { node: positions.input, equal: positions.keys.clone(), within };
+                Self::Positions(positions, search)
+            }
             Op::TopK(top) => {
                 let within = Within::First(top.over.order.clone());
                 Self::TopK { first_rows: Search { node: top.input, equal: top.over.partition.clone(), within }, top }
@@ -138,6 +146,7 @@ impl Method {
                 KeyedAccess::Join(search) => vec![search],
             },
             Self::Accumulate { extremes, .. } => extremes.iter().map(|extreme| &extreme.search).collect(),
+            Self::Positions(_, search) => vec![search],
             Self::TopK { first_rows, .. } => vec![first_rows],
             Self::Constant
             | Self::ReadLog { .. }

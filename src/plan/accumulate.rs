@@ -8,8 +8,7 @@ use crate::sql::Sql;
 pub struct Accumulate {
     pub input: NodeId,
     pub keys: Vec<Col>,
-    /// These split a group whose rows could not be added up and later taken apart again, such as numbers of
-    /// different scales.
+    /// These split a group whose keys are equal but not identical, such as `1.0` and `1.00`.
     pub subgroup_keys: Vec<Col>,
     /// The column that holds the number of input rows.
     pub count: Col,
@@ -20,6 +19,11 @@ impl Accumulate {
     /// The keys, then the subgroup keys.
     pub fn grouping(&self) -> Vec<Col> {
         [&self.keys[..], &self.subgroup_keys].concat()
+    }
+
+    /// Whether it keeps an exact sum of floats, where PostgreSQL rounds after each row.
+    pub fn adds_floats(&self) -> bool {
+        self.accumulators.iter().any(|accumulator| accumulator.merge == Merge::Totals { of_floats: true })
     }
 }
 
@@ -38,6 +42,8 @@ pub enum Merge {
     /// By adding and subtracting. If the type has a NaN or an infinity, which cannot be subtracted again, `finite`
     /// tests that `$1` is neither.
     Add { finite: Option<Sql> },
+    /// By adding and subtracting totals, which `src/totals/` describes.
+    Totals { of_floats: bool },
     /// By keeping the better value. The operator `beats` is `<` for a minimum and `>` for a maximum.
     Extreme { beats: Sql },
 }

@@ -1,6 +1,6 @@
 //! The aggregate calls of a `GROUP BY`.
 
-use super::{Col, Expr};
+use super::{CallParts, Col, Expr};
 use crate::sql::{Sql, Type, sql};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -10,6 +10,8 @@ pub struct Aggregate {
     pub call: Expr,
     /// The call taken apart, if its result can be kept up to date without reading the group's rows.
     pub simple: Option<Simple>,
+    /// What is known of a call that is not simple.
+    pub parts: Option<CallParts>,
     /// The columns in the direct arguments of an ordered-set aggregate. Each has one value in a group, and
     /// PostgreSQL wants it in `GROUP BY`.
     pub direct: Vec<Col>,
@@ -41,7 +43,7 @@ impl Aggregate {
 
     /// A call whose result can only be had from all the rows of its group.
     pub fn opaque(column: Col, call: Expr) -> Self {
-        Self { column, call, simple: None, direct: Vec::new() }
+        Self { column, call, simple: None, parts: None, direct: Vec::new() }
     }
 }
 
@@ -49,7 +51,8 @@ impl Aggregate {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Simple {
     pub function: AggregateFunction,
-    /// The argument is NULL for the rows that `FILTER` leaves out. `count(*)` has none.
+    /// The argument is NULL for the rows that `FILTER` leaves out. `count(*)` has none. The two arguments of
+    /// `corr(y, x)` and its like are one `point`.
     pub argument: Option<(Expr, Type)>,
     pub distinct: bool,
     /// Whether the argument is known to be NULL only where a column in it is.
@@ -67,6 +70,18 @@ pub enum AggregateFunction {
     Count,
     Sum,
     Average,
+    /// The variance of exact numbers, or its root, the standard deviation.
+    Variance {
+        is_of_sample: bool,
+        is_root: bool,
+    },
+    /// An aggregate that follows from totals, which `src/totals/` describes. `call` gives the totals of the argument
+    /// `$1`, and `result` gives the result from the totals `$1`.
+    Totals {
+        call: Sql,
+        result: Sql,
+        of_floats: bool,
+    },
     /// A column that the keys decide.
     Dependent,
     /// `min`, `max` and their like. For a maximum, `call` is `max($1)` and the operator `beats` is `>`.

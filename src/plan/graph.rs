@@ -78,6 +78,7 @@ impl Plan {
             Op::Group { keys, aggregates, .. } => {
                 keys.iter().copied().chain(aggregates.iter().map(|aggregate| aggregate.column)).collect()
             }
+            Op::Positions(positions) => positions.columns(),
             Op::Accumulate(accumulate) => {
                 let mut columns = accumulate.grouping();
                 columns.push(accumulate.count);

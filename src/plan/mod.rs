@@ -6,10 +6,12 @@
 mod accumulate;
 mod aggregate;
 mod build;
+mod call_parts;
 mod expr;
 mod graph;
 mod numbers;
 mod op;
+mod positions;
 mod print;
 pub mod properties;
 pub mod rewrite;
@@ -17,8 +19,10 @@ mod window;
 
 pub use accumulate::{Accumulate, Accumulator, Merge};
 pub use aggregate::{Aggregate, AggregateFunction, Simple};
+pub use call_parts::{CallKind, CallParts, Percentile, SortedArgument};
 pub use expr::{Comparison, Expr, Literal, Order};
 pub use graph::{Node, Plan};
 pub use numbers::{Col, NodeId};
 pub use op::{Join, JoinKind, Op, Source};
+pub use positions::Positions;
 pub use window::{Over, Ranking, Reach, SortKey, TopK, Window, WindowCall};

@@ -1,6 +1,6 @@
 //! The operators that all SQL is lowered to.
 
-use super::{Accumulate, Aggregate, Col, Expr, NodeId, TopK, Window};
+use super::{Accumulate, Aggregate, Col, Expr, NodeId, Positions, TopK, Window};
 use crate::sql::QualifiedName;
 use std::collections::BTreeSet;
 
@@ -43,6 +43,7 @@ pub enum Op {
         aggregates: Vec<Aggregate>,
     },
     Accumulate(Accumulate),
+    Positions(Positions),
     Window(Window),
     TopK(TopK),
     /// Passes on its input's rows, and keeps them in a table.
@@ -95,6 +96,7 @@ impl Op {
             | Self::Expand { input, .. }
             | Self::Group { input, .. }
             | Self::Accumulate(Accumulate { input, .. })
+            | Self::Positions(Positions { input, .. })
             | Self::Window(Window { input, .. })
             | Self::TopK(TopK { input, .. })
             | Self::Arrange { input } => vec![*input],
@@ -111,6 +113,7 @@ impl Op {
             | Self::Expand { input, .. }
             | Self::Group { input, .. }
             | Self::Accumulate(Accumulate { input, .. })
+            | Self::Positions(Positions { input, .. })
             | Self::Window(Window { input, .. })
             | Self::TopK(TopK { input, .. })
             | Self::Arrange { input } => vec![input],
@@ -164,6 +167,7 @@ impl Op {
             Self::Accumulate(Accumulate { accumulators, .. }) => {
                 accumulators.iter().map(|accumulator| &accumulator.call).collect()
             }
+            Self::Positions(_) => Vec::new(),
             Self::Window(window) => window.calls.iter().map(|function| &function.call).chain([&window.frame]).collect(),
         }
     }
@@ -182,6 +186,9 @@ impl Op {
         match self {
             Self::Group { keys, .. } => read.extend(keys),
             Self::Accumulate(accumulate) => read.extend(accumulate.grouping()),
+            Self::Positions(positions) => {
+                read.extend(positions.keys.iter().chain([&positions.value, &positions.count]))
+            }
             Self::Window(window) => {
                 read.extend(window.over.columns());
                 read.extend(window.ties.iter().map(|key| key.column));
@@ -200,7 +207,12 @@ impl Op {
     pub fn is_stored(&self) -> bool {
         matches!(
             self,
-            Self::Group { .. } | Self::Accumulate(_) | Self::Window(_) | Self::TopK(_) | Self::Arrange { .. }
+            Self::Group { .. }
+                | Self::Accumulate(_)
+                | Self::Positions(_)
+                | Self::Window(_)
+                | Self::TopK(_)
+                | Self::Arrange { .. }
         )
     }
 
@@ -208,6 +220,7 @@ impl Op {
     pub fn partition(&self) -> Option<&[Col]> {
         match self {
             Self::Group { keys, .. } | Self::Accumulate(Accumulate { keys, .. }) => Some(keys),
+            Self::Positions(positions) => Some(&positions.keys),
             Self::Window(Window { over, .. }) | Self::TopK(TopK { over, .. }) => Some(&over.partition),
             _ => None,
         }

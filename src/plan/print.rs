@@ -8,7 +8,7 @@
 //! The text is part of a dynamic table's fingerprint, so a change to any word here recomputes every table that has it.
 //! For that reason `Accumulate` is printed as `tally`, and `Arrange` as `store`.
 
-use super::{Accumulate, Col, Expr, Join, JoinKind, NodeId, Op, Plan, SortKey, TopK, Window};
+use super::{Accumulate, Col, Expr, Join, JoinKind, NodeId, Op, Plan, Positions, SortKey, TopK, Window};
 use crate::sql::{Fragment, Sql, sql};
 
 impl Plan {
@@ -50,6 +50,7 @@ fn describe_operator(op: &Op, remark: &str) -> String {
             let subgroup_keys = Sql::list(subgroup_keys);
             format!("tally #{input} by ({keys}) and ({subgroup_keys}) counted in {count} [{calls}]")
         }
+        Op::Positions(positions) => describe_positions(positions),
         Op::Window(window) => describe_window(window, remark),
         Op::TopK(TopK { input, over, ranking, count }) => {
             format!("top #{input} where {} over ({}) <= {count}", ranking.call(), over.to_sql(None))
@@ -75,6 +76,15 @@ fn describe_join(join: &Join) -> String {
         JoinKind::Mark(mark) => format!("{mark} := mark"),
     };
     format!("{kind} join #{} #{} on {}", join.left, join.right, Sql::all(&join.on))
+}
+
+fn describe_positions(positions: &Positions) -> String {
+    let Positions { input, value, count, number, total, before, .. } = positions;
+    let keys = Sql::list(&positions.keys);
+    let ranks = Sql::list(&positions.ranks).fill(|_| total.to_sql());
+    format!(
+        "positions #{input} by ({keys}) of {value} counted in {count} [{number} := one of ({ranks}) after {before}]"
+    )
 }
 
 fn describe_window(window: &Window, remark: &str) -> String {

@@ -52,7 +52,12 @@ impl Type {
         Self { width: None, ..Self::builtin(sql!("pg_catalog.text"), Class::Other, 0) }
     }
 
-    /// The type of `freshet.row_image()`.
+    pub fn point() -> Self {
+        let builtin = Self::builtin(sql!("point"), Class::Other, 0);
+        Self { equals: None, equal_is_identical: false, width: None, ..builtin }
+    }
+
+    /// The type of `freshet.row_image()`, and of totals.
     pub fn image() -> Self {
         Self { width: None, ..Self::builtin(sql!("bytea"), Class::Other, 0) }
     }

@@ -15,7 +15,7 @@ import pytest
 from queries.generator import GROUPS, tables
 from queries.generator.builder import random_query
 
-ENABLED_GROUPS = "core,wide"
+ENABLED_GROUPS = "core,wide,statistics"
 
 SEED = os.environ.get("FRESHET_SEED", "1")
 QUERIES = int(os.environ.get("FRESHET_QUERIES", "100"))

@@ -3,3 +3,4 @@
 pub mod call;
 mod cast;
 pub mod json;
+pub mod totals_state;

@@ -104,6 +104,10 @@ fn merged_value(accumulator: &Accumulator) -> MergedValue {
             let unsure = sql!("({went} IS NOT NULL AND NOT {finite})", went, finite = finite.fill(|_| went.clone()));
             MergedValue { value: sql!("CASE WHEN NOT {unsure} THEN {sum} END", unsure, sum), unsure_if: Some(unsure) }
         }
+        Merge::Totals { .. } => {
+            let grown = sql!("freshet.add_totals(coalesce({stored}, ''), {came})", stored, came);
+            MergedValue { value: sql!("freshet.subtract_totals({grown}, {went})", grown, went), unsure_if: None }
+        }
         Merge::Extreme { beats } => {
             let is_better = sql!("{stored} IS NOT DISTINCT FROM NULL OR {came} {beats} {stored}", stored, came, beats);
             let best = sql!("CASE WHEN {is_better} THEN {came} ELSE {stored} END", is_better, came, stored);
@@ -131,7 +135,7 @@ fn settle_unsure_groups(
         match accumulator.merge {
             Merge::Extreme { .. } => columns.push(flag),
             Merge::Add { finite: Some(_) } => sums_in_doubt.push(flag),
-            Merge::Add { finite: None } => {}
+            Merge::Add { finite: None } | Merge::Totals { .. } => {}
         }
     }
     let unsure = sql!(

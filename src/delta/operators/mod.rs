@@ -10,6 +10,7 @@ pub mod join;
 pub mod linear;
 pub mod neighbours;
 pub mod outer;
+pub mod positions;
 pub mod scan;
 pub mod top_k;
 pub mod window;

@@ -1,41 +1,44 @@
-//! Replaces a `GROUP BY` with running values, if every one of its aggregates allows that.
+//! Replaces simple aggregates with running values.
 //!
 //! A group must read all its rows again when one of them changes. Running values only need the changed row.
 
 use super::distinct::without_distinct;
-use super::running_values::{TargetedCall, accumulate};
+use super::running_values::{TargetedCall, accumulate, most_running_values};
 use crate::plan::properties::width::MOST_SELECTED_COLUMNS;
 use crate::plan::{Aggregate, AggregateFunction, Col, Expr, NodeId, Op, Plan};
 
-/// With two running values for each, a stored row of this many aggregates still fits a page.
-const MOST_AGGREGATES: usize = 200;
+/// A stored row of this many running values still fits a page.
+const MOST_RUNNING_VALUES: usize = 400;
 
-/// A sum has a subgroup key and two running values, and each of those two takes three columns while it is merged.
-const COLUMNS_PER_AGGREGATE: usize = 7;
+/// While it is merged, a running value has beside it the values that came and went, and a flag.
+const COLUMNS_PER_VALUE: usize = 4;
 
-pub fn replace_group(plan: &mut Plan, id: NodeId) -> Option<NodeId> {
-    let Op::Group { input, mut keys, aggregates } = plan[id].op.clone() else { return None };
+/// Adds the nodes that give the keys and the results of those aggregates that are simple.
+pub fn with_running_values(plan: &mut Plan, input: NodeId, keys: &[Col], aggregates: &[Aggregate]) -> NodeId {
+    let mut keys = keys.to_vec();
     let mut calls = Vec::new();
     for aggregate in aggregates {
-        let simple = aggregate.simple?;
+        let Some(simple) = aggregate.simple.clone() else { continue };
         if simple.function == AggregateFunction::Dependent {
             keys.push(aggregate.column);
         } else {
             calls.push(TargetedCall { result: aggregate.column, simple });
         }
     }
-    let most = most_aggregates(&keys);
+    let most = most_aggregates(&keys, &calls);
     if calls.len() > most {
-        return Some(in_parts(plan, input, &keys, &calls, most));
+        return in_parts(plan, input, &keys, &calls, most);
     }
-    Some(in_one_table(plan, input, &keys, calls))
+    in_one_table(plan, input, &keys, calls)
 }
 
-/// How many aggregates one state table can hold beside these keys.
-fn most_aggregates(keys: &[Col]) -> usize {
+/// How many of these calls one state table can hold beside these keys.
+fn most_aggregates(keys: &[Col], calls: &[TargetedCall]) -> usize {
     // The row count and the image of the keys take a column each.
     let free_columns = MOST_SELECTED_COLUMNS.saturating_sub(keys.len() + 2);
-    (free_columns / COLUMNS_PER_AGGREGATE).clamp(1, MOST_AGGREGATES)
+    let most_values = (free_columns / COLUMNS_PER_VALUE).min(MOST_RUNNING_VALUES);
+    let values_per_call = calls.iter().map(|call| most_running_values(&call.simple)).max();
+    (most_values / values_per_call.unwrap_or(1)).max(1)
 }
 
 fn in_one_table(plan: &mut Plan, input: NodeId, keys: &[Col], mut calls: Vec<TargetedCall>) -> NodeId {

@@ -1,12 +1,12 @@
 //! The order of all rewrites.
 
-use super::{accumulate, arrange, search_columns};
+use super::{arrange, groups, search_columns};
 use crate::plan::{Plan, rewrite};
 
 /// Turns a plan as it was lowered into the plan that is maintained.
 pub fn optimize(plan: &mut Plan) {
     rewrite::simplify(plan);
-    rewrite::rebuild(plan, accumulate::replace_group);
+    rewrite::rebuild(plan, groups::replace_group);
     rewrite::prune(plan);
     rewrite::rebuild(plan, search_columns::compute_values);
     arrange::add_where_needed(plan);

@@ -3,9 +3,11 @@
 //! `avg(amount)` keeps `sum(amount)` and `count(amount)`, and a map above divides one by the other. Nothing is kept
 //! that can be inferred: where `amount` is never NULL, the group's row count serves as `count(amount)`.
 //!
-//! Adding and subtracting is exact only among like values. `1.5 + 0.25 - 0.25` gives `1.50`, with a digit too many.
-//! And the key `1.0` must not outlive its last row in a group with `1.00`. So such rows are kept apart in subgroups,
-//! and a plain group above adds up the few subgroups of each key.
+//! `1.5 + 0.25 - 0.25` gives `1.50`, with a digit too many. So unless the types fix the scale, a sum of `numeric` also
+//! counts its values by their scale, and is rounded to the largest.
+//!
+//! The key `1.0` must not outlive its last row in a group with `1.00`. So such rows are kept apart in subgroups, and a
+//! plain group above adds up the few subgroups of each key.
 
 use crate::plan::{Accumulate, Accumulator, Aggregate, AggregateFunction, Col, Expr, Merge, NodeId, Op, Plan, Simple};
 use crate::sql::{Class, Sql, Type, sql};
@@ -27,11 +29,8 @@ struct Formula {
 
 /// Adds the nodes that give the keys and the results of the calls, none of which may be `DISTINCT`.
 pub fn accumulate(plan: &mut Plan, input: NodeId, keys: &[Col], calls: &[TargetedCall]) -> NodeId {
-    let count = plan.column(Type::bigint());
-    let operator =
-        Accumulate { input, keys: keys.to_vec(), subgroup_keys: Vec::new(), count, accumulators: Vec::new() };
+    let operator = counting(plan, input, keys);
     let mut builder = Builder { plan, operator };
-    builder.split_by_spelling_of_keys();
     let formulas: Vec<(Col, Formula)> = calls.iter().map(|call| (call.result, builder.formula(call))).collect();
 
     let Builder { plan, operator } = builder;
@@ -41,6 +40,25 @@ pub fn accumulate(plan: &mut Plan, input: NodeId, keys: &[Col], calls: &[Targete
     } else {
         finish_with_map(plan, operator, formulas)
     }
+}
+
+/// An operator that counts the rows of each key, and keeps apart those whose keys are equal but not identical.
+pub fn counting(plan: &mut Plan, mut input: NodeId, keys: &[Col]) -> Accumulate {
+    let count = plan.column(Type::bigint());
+    let mut with_spellings = keys.to_vec();
+    with_spellings.retain(|&key| !plan.type_of(key).equal_is_identical);
+    let mut subgroup_keys = Vec::new();
+    if !with_spellings.is_empty() {
+        subgroup_keys.push(plan.compute(&mut input, Expr::image(&with_spellings), &Type::image()));
+    }
+    Accumulate { input, keys: keys.to_vec(), subgroup_keys, count, accumulators: Vec::new() }
+}
+
+/// The most running values that the call adds to a state table.
+pub fn most_running_values(call: &Simple) -> usize {
+    let counts_scales = call.argument.as_ref().is_some_and(|(_, of)| has_several_scales(of));
+    let has_squares = matches!(call.function, AggregateFunction::Variance { .. });
+    2 + usize::from(counts_scales) + usize::from(has_squares)
 }
 
 fn finish_with_group(plan: &mut Plan, operator: Accumulate, formulas: Vec<(Col, Formula)>) -> NodeId {
@@ -75,7 +93,7 @@ fn take_number_of_result(running_value: &mut Col, computed: &mut Vec<(Col, Expr)
     *running_value = result;
 }
 
-/// An `Accumulate` that is still getting its running values and subgroup keys.
+/// An `Accumulate` that is still getting its running values.
 struct Builder<'a> {
     plan: &'a mut Plan,
     operator: Accumulate,
@@ -86,6 +104,10 @@ impl Builder<'_> {
     fn formula(&mut self, TargetedCall { result, simple }: &TargetedCall) -> Formula {
         let result_type = self.plan.type_of(*result).clone();
         match (&simple.function, &simple.argument) {
+            (AggregateFunction::Extreme { call, beats }, Some((value, _))) if result_type == Type::boolean() => {
+                let of_one_row = self.boolean_extreme(simple, value, beats);
+                Formula { of_many_rows: Expr::new(call.clone(), [of_one_row.clone()]), of_one_row }
+            }
             (AggregateFunction::Extreme { call, beats }, Some((value, _))) => {
                 let merge = Merge::Extreme { beats: beats.clone() };
                 let best = self.running_value(Expr::new(call.clone(), [value.clone()]), merge, result_type);
@@ -103,6 +125,27 @@ impl Builder<'_> {
                 Formula {
                     of_one_row: Expr::new(sql!("($1 / $2)"), sum_and_count.clone()),
                     of_many_rows: Expr::new(sql!("(sum($1) / sum($2))"), sum_and_count),
+                }
+            }
+            (&AggregateFunction::Variance { is_of_sample, is_root }, Some((value, of))) => {
+                let count = self.count(simple);
+                let sum = self.sum(value, of, count, result_type.clone());
+                let sums = [count.into(), sum, self.sum_of_squares(value, of, result_type).into()];
+                let mut formula =
+                    sql!("freshet.numeric_variance($1, $2, $3, $1 - {lost})", lost = i32::from(is_of_sample));
+                if is_root {
+                    formula = sql!("freshet.numeric_deviation({formula})", formula);
+                }
+                let added_up = sums.clone().map(|sum| Expr::new(sql!("sum($1)"), [sum]));
+                Formula { of_one_row: Expr::new(formula.clone(), sums), of_many_rows: Expr::new(formula, added_up) }
+            }
+            (AggregateFunction::Totals { call, result, of_floats }, Some((value, _))) => {
+                let totals = self.totals(Expr::new(call.clone(), [value.clone()]), *of_floats);
+                let added_up = Expr::new(sql!("freshet.sum_totals($1)"), [totals]);
+                let formula = result_type.cast(result);
+                Formula {
+                    of_one_row: Expr::new(formula.clone(), [totals]),
+                    of_many_rows: Expr::new(formula, [added_up]),
                 }
             }
             // Only a count can lack an argument, and a dependent column has become a key.
@@ -126,15 +169,36 @@ impl Builder<'_> {
 
     /// The sum of one stored row's values, which is NULL if `count` says that it has none.
     fn sum(&mut self, value: &Expr, value_type: &Type, count: Col, sum_type: Type) -> Expr {
-        if value_type.class == Class::Numeric && !value_type.equal_is_identical {
-            self.split_by(Expr::new(sql!("scale($1)"), [value.clone()]), &Type::integer());
-        }
         let merge = Merge::Add { finite: test_for_finite(value_type) };
-        let sum = self.running_value(Expr::new(sql!("sum($1)"), [value.clone()]), merge, sum_type);
-        if count == self.operator.count {
-            return sum.into();
+        let mut sum: Expr = self.running_value(Expr::new(sql!("sum($1)"), [value.clone()]), merge, sum_type).into();
+        if has_several_scales(value_type) {
+            let scales = self.totals(Expr::new(sql!("freshet.scale_totals(scale($1))"), [value.clone()]), false);
+            sum = Expr::new(sql!("round($1, freshet.largest_scale($2))"), [sum, scales.into()]);
         }
-        Expr::new(sql!("CASE WHEN $1 > 0 THEN $2 END"), [count, sum])
+        if count == self.operator.count {
+            return sum;
+        }
+        Expr::new(sql!("CASE WHEN $1 > 0 THEN $2 END"), [count.into(), sum])
+    }
+
+    fn sum_of_squares(&mut self, value: &Expr, value_type: &Type, sum_type: Type) -> Col {
+        let fits_bigint = value_type.width.is_some_and(|bytes| bytes <= size_of::<i32>());
+        let wider = if fits_bigint { sql!("bigint") } else { sql!("numeric") };
+        let call = Expr::new(sql!("sum(CAST($1 AS {wider}) * $1)", wider), [value.clone()]);
+        self.running_value(call, Merge::Add { finite: test_for_finite(value_type) }, sum_type)
+    }
+
+    /// `bool_or` or `bool_and` of one stored row's values. A count of the true ones never needs the group's rows.
+    fn boolean_extreme(&mut self, call: &Simple, value: &Expr, beats: &Sql) -> Expr {
+        let count = self.count(call);
+        let count_if_true = Expr::new(sql!("count(CASE WHEN $1 THEN 1 END)"), [value.clone()]);
+        let true_count = self.running_value(count_if_true, Merge::Add { finite: None }, Type::bigint());
+        let test = if beats.as_str() == ">" { sql!("$2 > 0") } else { sql!("$2 = $1") };
+        Expr::new(sql!("CASE WHEN $1 > 0 THEN {test} END", test), [count, true_count])
+    }
+
+    fn totals(&mut self, call: Expr, of_floats: bool) -> Col {
+        self.running_value(call, Merge::Totals { of_floats }, Type::image())
     }
 
     /// The column that holds the running value of `call`. Aggregates that need the same value share it.
@@ -148,23 +212,10 @@ impl Builder<'_> {
         self.operator.accumulators.push(Accumulator { column, call, merge });
         column
     }
+}
 
-    /// Keeps apart the rows whose keys are equal but not identical.
-    fn split_by_spelling_of_keys(&mut self) {
-        let mut keys = self.operator.keys.clone();
-        keys.retain(|&key| !self.plan.type_of(key).equal_is_identical);
-        if !keys.is_empty() {
-            self.split_by(Expr::image(&keys), &Type::image());
-        }
-    }
-
-    /// Makes `value` a subgroup key.
-    fn split_by(&mut self, value: Expr, of: &Type) {
-        let column = self.plan.compute(&mut self.operator.input, value, of);
-        if !self.operator.subgroup_keys.contains(&column) {
-            self.operator.subgroup_keys.push(column);
-        }
-    }
+fn has_several_scales(of: &Type) -> bool {
+    of.class == Class::Numeric && !of.equal_is_identical
 }
 
 /// The test that `$1` is neither NaN nor an infinity, for a type that has those.

@@ -112,6 +112,7 @@ impl Plan {
                 Some(Expr::new(sql!("coalesce($1, 0)"), [aggregate.column]))
             }
             Some(_) => None,
+            None if aggregate.parts.as_ref().is_some_and(|parts| parts.is_null_without_rows) => None,
             // Only PostgreSQL knows what any other aggregate gives, so that is called on no rows.
             None => {
                 let call_on_nulls = aggregate.call.replace(&|part| Some(Expr::null(self.type_of(part.as_column()?))));

@@ -73,6 +73,7 @@ impl Plan {
             Op::Join(join) => self.join_keys(join, &known[&join.left], &known[&join.right]),
             Op::Group { keys, .. } => vec![keys.iter().copied().collect()],
             Op::Accumulate(accumulate) => vec![accumulate.grouping().into_iter().collect()],
+            Op::Positions(positions) => vec![positions.keys.iter().copied().chain([positions.number]).collect()],
             Op::Expand { .. } | Op::Union { .. } => Vec::new(),
         }
     }

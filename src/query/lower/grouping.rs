@@ -4,7 +4,9 @@
 //! of all rows in which `a` is NULL.
 
 use super::lowering::Lowering;
-use crate::plan::{Aggregate, AggregateFunction, Col, Expr, NodeId, Op, Simple, SortKey};
+use crate::plan::{
+    Aggregate, AggregateFunction, CallKind, CallParts, Col, Expr, NodeId, Op, Simple, SortKey, SortedArgument,
+};
 use crate::query::syntax::{AggregateCall, Grouping, IfSupported, ScalarKind, unsupported};
 use crate::sql::{Class, Sql, Type, sql};
 use std::collections::BTreeSet;
@@ -105,19 +107,33 @@ impl Lowering {
         let mut arguments = self.exprs(input, &call.arguments)?;
         let simple = as_simple(call, &arguments);
         let order = &self.scope().order;
-        let sorted = if !call.takes_order || simple.is_some() {
-            Sql::default()
+        let (start, incoming) = if !call.takes_order || simple.is_some() {
+            (Sql::default(), Vec::new())
         } else if call.sorted_by.is_empty() {
-            order_by(&order.keys, &mut arguments)
+            (sql!(" ORDER BY"), order.keys.clone())
         } else {
             // The incoming order decides only among the rows that tie in the aggregate's own `ORDER BY`.
             let mut decided = keys.to_vec();
-            decided.extend(call.sorted_by.iter().filter_map(|&index| arguments[index].as_column()));
-            sort_clause(sql!(","), &order.ties(&decided), &mut arguments)
+            decided.extend(call.sorted_by.iter().filter_map(|key| arguments[key.index].as_column()));
+            (sql!(","), order.ties(&decided))
         };
+        let sorted = sort_clause(start, &incoming, &mut arguments);
         let sql = sql!("{start}{sorted}{end}", start = call.before_order, sorted, end = call.after_order);
+        let parts = if simple.is_some() { None } else { Some(self.call_parts(call, &incoming)) };
         let column = self.plan.column(call.of.clone());
-        Ok(Aggregate { column, call: Expr::Sql(sql, arguments), simple, direct: Vec::new() })
+        Ok(Aggregate { column, call: Expr::Sql(sql, arguments), simple, parts, direct: Vec::new() })
+    }
+
+    /// The keys of the `incoming` order are the last arguments.
+    fn call_parts(&self, call: &AggregateCall, incoming: &[SortKey]) -> CallParts {
+        let mut types: Vec<Type> = call.arguments.iter().map(|argument| argument.of.clone()).collect();
+        let filter = call.filtered.then(|| types.len() - 1);
+        let mut order = call.sorted_by.clone();
+        for SortKey { column, operator, nulls_first } in incoming {
+            order.push(SortedArgument { index: types.len(), operator: operator.clone(), nulls_first: *nulls_first });
+            types.push(self.plan.type_of(*column).clone());
+        }
+        CallParts { kind: call.kind.clone(), types, order, filter, is_null_without_rows: call.is_null_without_rows }
     }
 }
 
@@ -133,17 +149,26 @@ fn grouping_mask(arguments: &[usize], set: &[usize]) -> i64 {
 /// The aggregate in the form in which it can be kept as a running value, if it has one.
 fn as_simple(call: &AggregateCall, arguments: &[Expr]) -> Option<Simple> {
     let function = call.function.clone()?;
+    if call.kind == CallKind::CountDistinctRows {
+        return None;
+    }
     let types = call.arguments.iter().map(|argument| argument.of.clone());
     let mut typed: Vec<(Expr, Type)> = arguments.iter().cloned().zip(types).collect();
     let filter = if call.filtered { typed.pop() } else { None };
-    let mut argument = typed.into_iter().next();
+    let mut argument = match &typed[..] {
+        // A point is NULL if either argument is, and `corr` and its like skip such rows.
+        [(y, _), (x, _)] if call.sorted_by.is_empty() => {
+            Some((Expr::new(sql!("point($1, $2)"), [x.clone(), y.clone()]), Type::point()))
+        }
+        _ => typed.first().cloned(),
+    };
     // These aggregates skip NULLs, so a `FILTER` becomes a `CASE` in the argument. `count(*)` gets the argument 1.
     if let Some((condition, _)) = filter {
         let (value, of) = argument.unwrap_or((Expr::integer(1), Type::integer()));
         argument = Some((Expr::new(sql!("CASE WHEN $1 THEN $2 END"), [condition, value]), of));
     }
     // `DISTINCT` needs the values stored.
-    let is_storable = argument.as_ref().is_some_and(|(_, of)| of.class != Class::Pseudo);
+    let is_storable = argument.as_ref().is_some_and(|(_, of)| of.class != Class::Pseudo && of.equals.is_some());
     if call.distinct && !is_storable {
         return None;
     }

@@ -1,12 +1,13 @@
 //! Reads aggregate calls.
 #![allow(unsafe_op_in_unsafe_fn)]
 
+use super::aggregate_kinds::{call_kind, distinct_row, is_null_without_rows, running_function};
 use super::arithmetic;
 use super::function::builtin_name;
 use super::reader::{TreeReader, position_of, target_index};
 use crate::pg::ffi::list;
-use crate::pg::relation::types::type_of;
-use crate::plan::AggregateFunction;
+use crate::pg::relation::types::{operator, type_of};
+use crate::plan::SortedArgument;
 use crate::query::syntax::{AggregateCall, IfSupported, Scalar, ScalarKind};
 use crate::sql::{Sql, sql};
 use pgrx::pg_sys::{self, Aggref, Node};
@@ -52,6 +53,7 @@ impl TreeReader<'_> {
         let function = running_function(call);
         let mut is_strict = false;
         if function.is_some()
+            && list::oids(call.aggargtypes).len() == 1
             && let Some(first) = list::items::<pg_sys::TargetEntry>(call.args).first()
         {
             arguments[0].of.equal_is_identical |= arithmetic::has_one_scale(first.expr.cast());
@@ -61,12 +63,11 @@ impl TreeReader<'_> {
         let distinct = !call.aggdistinct.is_null();
         let has_within_group = call.aggkind as u8 != b'n';
         let takes_order = !distinct && !call.aggstar && !has_within_group;
-        let sort_keys = list::items::<pg_sys::SortGroupClause>(call.aggorder);
         Ok(AggregateCall {
             before_order,
             after_order,
             takes_order,
-            sorted_by: sort_keys.iter().map(|key| target_index(call.args, key.tleSortGroupRef)).collect(),
+            sorted_by: sorted_arguments(call),
             follows_order: takes_order && !ignores_order(call.aggfnoid),
             arguments,
             direct_arguments: list::cells(call.aggdirectargs).len(),
@@ -75,6 +76,8 @@ impl TreeReader<'_> {
             distinct,
             is_strict,
             function,
+            kind: call_kind(call),
+            is_null_without_rows: is_null_without_rows(call),
         })
     }
 
@@ -86,7 +89,13 @@ impl TreeReader<'_> {
         let group_keys = std::mem::take(&mut self.level().group_keys);
         let unfiltered = list::zeroed::<Aggref>();
         *unfiltered = Aggref { aggfilter: std::ptr::null_mut(), ..*call };
-        let (sql, mut arguments) = self.call(unfiltered.cast())?;
+        let (sql, mut arguments) = match distinct_row(call) {
+            Some(row) => {
+                let fields = self.scalars(row.args)?;
+                (sql!("count(DISTINCT ROW({list}))", list = Sql::parameters(1..=fields.len())), fields)
+            }
+            None => self.call(unfiltered.cast())?,
+        };
         if !call.aggfilter.is_null() {
             arguments.push(self.scalar(call.aggfilter.cast())?);
         }
@@ -104,24 +113,12 @@ pub fn ignores_order(aggregate: pg_sys::Oid) -> bool {
     NAMES.contains(&name.as_str()) || FAMILIES.iter().any(|family| name.starts_with(family))
 }
 
-/// The function of an aggregate that can be kept as a running value.
-unsafe fn running_function(call: &Aggref) -> Option<AggregateFunction> {
-    use pg_sys::{INT2OID, INT4OID, INT8OID, INTERVALOID, MONEYOID, NUMERICOID};
-    let name = builtin_name(call.aggfnoid)?;
-    let argument = list::oids(call.aggargtypes).first().copied();
-    // A literal of unknown type, as in `count('x')`, cannot be a column.
-    if argument == Some(pg_sys::UNKNOWNOID) {
-        return None;
+unsafe fn sorted_arguments(call: &Aggref) -> Vec<SortedArgument> {
+    let direct_arguments = list::cells(call.aggdirectargs).len();
+    let mut keys = Vec::new();
+    for key in list::items::<pg_sys::SortGroupClause>(call.aggorder) {
+        let index = direct_arguments + target_index(call.args, key.tleSortGroupRef);
+        keys.push(SortedArgument { index, operator: operator(key.sortop), nulls_first: key.nulls_first });
     }
-    let is_exact = matches!(argument, Some(INT2OID | INT4OID | INT8OID | NUMERICOID | INTERVALOID | MONEYOID));
-    let extreme =
-        |beats| AggregateFunction::Extreme { call: sql!("{name}($1)", name = Sql::trusted(name.clone())), beats };
-    match name.as_str() {
-        "count" => Some(AggregateFunction::Count),
-        "sum" if is_exact => Some(AggregateFunction::Sum),
-        "avg" if is_exact => Some(AggregateFunction::Average),
-        "min" | "bool_and" | "every" => Some(extreme(sql!("<"))),
-        "max" | "bool_or" => Some(extreme(sql!(">"))),
-        _ => None,
-    }
+    keys
 }

@@ -25,6 +25,14 @@ pub unsafe fn has_one_scale(node: *mut Node) -> bool {
     operands(node).is_some_and(|operands| operands.into_iter().all(|operand| has_one_scale(operand)))
 }
 
+/// Whether the expression is PostgreSQL's own cast of a column of numbers to `float8`, which keeps their order.
+pub unsafe fn casts_column_to_float(node: *mut Node) -> bool {
+    use pg_sys::{F_FLOAT8_FLOAT4, F_FLOAT8_INT2, F_FLOAT8_INT4, F_FLOAT8_INT8, F_FLOAT8_NUMERIC};
+    let Some(call) = list::cast::<pg_sys::FuncExpr>(node, NodeTag::T_FuncExpr) else { return false };
+    let casts = [F_FLOAT8_INT2, F_FLOAT8_INT4, F_FLOAT8_INT8, F_FLOAT8_FLOAT4, F_FLOAT8_NUMERIC];
+    casts.contains(&call.funcid.to_u32()) && (*list::pointers::<Node>(call.args)[0]).type_ == NodeTag::T_Var
+}
+
 unsafe fn is_number(node: *mut Node) -> bool {
     matches!(pg_sys::getBaseType(pg_sys::exprType(node)), INT2OID | INT4OID | INT8OID | NUMERICOID)
 }

@@ -8,6 +8,7 @@
 //! the analyzer, and they cast each node by its tag or by its place in the tree.
 
 mod aggregate;
+mod aggregate_kinds;
 mod arithmetic;
 mod bound;
 mod clock;

@@ -4,7 +4,7 @@
 //! arguments.
 
 use super::query::Query;
-use crate::plan::{AggregateFunction, Comparison, Literal, Reach};
+use crate::plan::{AggregateFunction, CallKind, Comparison, Literal, Reach, SortedArgument};
 use crate::sql::{Sql, Type};
 use std::rc::Rc;
 
@@ -84,8 +84,8 @@ pub struct AggregateCall {
     pub after_order: Sql,
     /// Whether the call could have an `ORDER BY`, or more keys in the one that it has.
     pub takes_order: bool,
-    /// The keys of its own `ORDER BY`, as indexes into the arguments.
-    pub sorted_by: Vec<usize>,
+    /// The keys of its own `ORDER BY`.
+    pub sorted_by: Vec<SortedArgument>,
     /// Whether the result can depend on the order in which it gets its rows.
     pub follows_order: bool,
     /// The condition of a `FILTER` is the last argument.
@@ -99,6 +99,9 @@ pub struct AggregateCall {
     pub is_strict: bool,
     /// Set for the aggregates that can be kept as running values.
     pub function: Option<AggregateFunction>,
+    pub kind: CallKind,
+    /// Whether the result for no rows is known to be NULL.
+    pub is_null_without_rows: bool,
 }
 
 impl Scalar {

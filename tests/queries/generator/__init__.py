@@ -5,10 +5,11 @@ one right result as text, whatever the order of its tables' rows. Operators keep
 
 - Equal values are identical: every numeric has two decimals, and a value of another scale becomes text.
 - What depends on order (LIMIT, row_number, string_agg) sorts by everything that it lets through.
-- No expression raises an error, and no float is summed.
+- No expression raises an error, and floats are summed only where no order of adding them rounds.
 """
 
 from queries.generator.core import CORE
+from queries.generator.statistics import STATISTICS
 from queries.generator.wide import WIDE
 
-GROUPS = {"core": CORE, "wide": WIDE}
+GROUPS = {"core": CORE, "wide": WIDE, "statistics": STATISTICS}
