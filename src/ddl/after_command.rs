@@ -10,6 +10,7 @@ use crate::catalog::{self, definitions, dependencies, readers, row_security, sys
 use crate::error::Result;
 use crate::pg::relation::{Relation, invalidation};
 use crate::{pipeline, scd};
+use std::collections::BTreeSet;
 
 /// The event trigger on `ddl_command_end`.
 pub fn after_command(command: &Command) -> Result<()> {
@@ -155,8 +156,14 @@ fn review(readers: &[Relation]) -> Result<()> {
 fn follow_taken_name(relation: Relation) -> Result<()> {
     swap::move_logs()?;
     renames::follow_retaken_names(NamedObject::Relation)?;
-    let waiting = dependencies::waiting_for(&relation.name()?)?;
-    locks::review_unless_busy(&waiting, |_| true)
+    let name = relation.name()?;
+    // In the body of a function, the relation may now hide a source in a later schema of the search path.
+    for source in BTreeSet::from_iter(dependencies::all_sources()?) {
+        if source.name().is_ok_and(|own| own.name == name.name && own.schema != name.schema) {
+            invalidation::invalidate(source);
+        }
+    }
+    locks::review_unless_busy(&dependencies::waiting_for(&name)?, |_| true)
 }
 
 /// No row has changed with the type, but what a query makes of its values may have.

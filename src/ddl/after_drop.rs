@@ -4,7 +4,7 @@
 //! So PostgreSQL carries out the drop, and an error here undoes it.
 
 use super::raw::Command;
-use super::{journal, locks, partitions};
+use super::{journal, locks, partitions, renames};
 use crate::capture::Log;
 use crate::catalog::{self, definitions, dependencies, streams};
 use crate::error::{Error, Result};
@@ -147,15 +147,28 @@ fn forget_readers(relations: &Vec<Relation>) -> Result<()> {
 }
 
 /// For the readers that a dropped source leaves behind. Without `CASCADE`, the drop is refused instead.
+///
+/// PostgreSQL lets a table be dropped that only the text of a function names. So a reader whose own query still parses
+/// does not hold up the drop.
 fn break_readers(command: &Command, source: &Dropped, readers: &[Relation]) -> Result<()> {
+    let mut through_functions = Vec::new();
+    let mut direct = Vec::new();
+    for definition in definitions::among(readers)? {
+        if renames::parses(&definition)? { through_functions.push(definition) } else { direct.push(definition) }
+    }
     if command.is_restricted_drop() {
-        refuse_if_read(source.described.clone(), readers)?;
+        let mut needing = readers.to_vec();
+        needing.retain(|reader| !through_functions.iter().any(|definition| definition.table == *reader));
+        refuse_if_read(source.described.clone(), &needing)?;
     }
     dependencies::note_lost(source)?;
-    for definition in definitions::among(readers)? {
+    for definition in direct {
         let cause = format!("{} was dropped", source.described);
         let error = Error::Broken { table: definition.table.to_string(), cause };
         pipeline::mark_broken(definition, &error)?;
+    }
+    for definition in through_functions {
+        pipeline::review(definition)?;
     }
     Ok(())
 }

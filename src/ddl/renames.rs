@@ -144,7 +144,7 @@ fn print(binding: &Binding, spellings: &[Spelling]) -> Result<(Sql, bool)> {
     transaction::dry_run(|| Ok(binding.query.print(spellings)))
 }
 
-fn parses(definition: &Definition) -> Result<bool> {
+pub fn parses(definition: &Definition) -> Result<bool> {
     let statement = transaction::try_or_none(|| transaction::dry_run(|| refresh::parse(definition)))?;
     Ok(statement.is_some())
 }

@@ -21,9 +21,16 @@ enum Resolution {
     Unknown,
 }
 
+/// Whether the names in the bodies of SQL functions are looked up too.
+#[derive(Clone, Copy, PartialEq)]
+enum Bodies {
+    Inlined,
+    Ignored,
+}
+
 /// Records what the table reads now, or that it is broken.
 pub fn review(mut definition: Definition) -> Result<()> {
-    match resolve(&definition)? {
+    match resolve(&definition, Bodies::Inlined)? {
         Resolution::Unknown => Ok(()),
         Resolution::Broken(error) => mark_broken(definition, &error),
         Resolution::Reads(relations) => {
@@ -38,9 +45,9 @@ pub fn review(mut definition: Definition) -> Result<()> {
     }
 }
 
-/// Why the table is broken now, if it is.
+/// Why the table is broken now, if it is. A name that only the body of a function has does not count.
 pub fn breakage(definition: &Definition) -> Result<Option<Error>> {
-    match resolve(definition)? {
+    match resolve(definition, Bodies::Ignored)? {
         Resolution::Broken(error) => Ok(Some(error)),
         Resolution::Reads(_) | Resolution::Unknown => Ok(None),
     }
@@ -66,9 +73,9 @@ pub fn follow_names(definition: &mut Definition, renames: &Renames) -> Result<Ve
 }
 
 /// Changes nothing.
-fn resolve(definition: &Definition) -> Result<Resolution> {
+fn resolve(definition: &Definition, bodies: Bodies) -> Result<Resolution> {
     let resolution = transaction::try_or_none(|| {
-        let relations = transaction::dry_run(|| read_relations(definition.clone()));
+        let relations = transaction::dry_run(|| read_relations(definition.clone(), bodies));
         match relations.map_err(|error| broken_by_names(definition.table, error)) {
             Ok(relations) => Ok(Resolution::Reads(relations)),
             Err(error @ Error::Broken { .. }) => Ok(Resolution::Broken(error)),
@@ -78,12 +85,15 @@ fn resolve(definition: &Definition) -> Result<Resolution> {
     Ok(resolution.unwrap_or(Resolution::Unknown))
 }
 
-fn read_relations(mut definition: Definition) -> Result<Vec<Relation>> {
+fn read_relations(mut definition: Definition, bodies: Bodies) -> Result<Vec<Relation>> {
     follow_source(&mut definition)?;
     let statement = refresh::parse(&definition)?;
     kinds::check_columns(&definition, &statement.outputs())?;
     let rewritten = as_owner(&definition, || statement.rewritten())?;
-    let relations = rewritten.usage().reads.iter().map(|read| read.relation).collect();
+    let mut relations: Vec<Relation> = rewritten.usage().relations().collect();
+    if bodies == Bodies::Inlined {
+        relations.extend(as_owner(&definition, || rewritten.inlined())?.statement.usage().relations());
+    }
     refuse_foreign_replacements(definition.table, &relations)?;
     Ok(relations)
 }

@@ -2,7 +2,7 @@
 
 use super::lower::lower;
 use super::obstacles;
-use super::raw::{CalledFunction, OutputColumn, QueryUsage, Statement};
+use super::raw::{CalledFunction, Inlined, OutputColumn, QueryUsage, Statement};
 use super::syntax::{IfSupported, Unsupported};
 use super::underlying::{self, Underlying};
 use crate::catalog::streams;
@@ -16,7 +16,7 @@ use std::collections::{BTreeMap, BTreeSet};
 type ColumnsByTable = BTreeMap<Relation, BTreeSet<String>>;
 
 pub struct Analysis {
-    /// The tables and views that the query reads, through views too.
+    /// The tables and views that the query reads, through views and SQL functions too.
     pub relations: BTreeSet<Relation>,
     /// The columns whose changes decide the result. `None` if the result can change while none of them does.
     pub captured: Option<ColumnsByTable>,
@@ -27,6 +27,8 @@ pub struct Analysis {
     /// The definitions of the views and functions that give the query its meaning.
     pub context: Vec<String>,
     pub underlying: Underlying,
+    /// Whether the bodies of SQL functions are part of the query, so that its tables may depend on the search path.
+    pub has_inlined_functions: bool,
 }
 
 /// The query as freshet stores it: fully qualified, with each `*` spelled out.
@@ -51,11 +53,13 @@ pub fn analyze(definition: &Sql) -> Result<Analysis> {
 /// Like [`analyze`], given the [`Plan::nullable`] of an earlier time.
 pub fn analyze_again(definition: &Sql, nullable: &[String]) -> Result<Analysis> {
     let (statement, updated_at_columns) = Statement::parse(definition.as_str())?.without_updated_at_columns();
-    let statement = statement.rewritten()?;
+    let written = statement.rewritten()?;
+    let written_usage = written.usage();
+    check_sources(&written_usage)?;
+    let Inlined { statement, definitions, resolved_bodies, refusal } = written.inlined()?;
     let usage = statement.usage();
-    check_sources(&usage)?;
 
-    let obstacle = obstacles::in_sources(&usage).or_else(|| obstacles::in_expressions(&usage));
+    let obstacle = obstacles::in_sources(&usage).or(refusal).or_else(|| obstacles::in_expressions(&usage));
     let plan = match &obstacle {
         Some(reason) => Err(Unsupported(reason.clone())),
         None => statement.syntax()?.and_then(|query| lower(&query, &updated_at_columns, nullable)),
@@ -66,15 +70,18 @@ pub fn analyze_again(definition: &Sql, nullable: &[String]) -> Result<Analysis> 
         Err(_) if obstacle.is_none() && !usage.reads_clock => Some(mentioned_columns(&usage)),
         Err(_) => None,
     };
-    let relations = usage.relations().collect();
+    let relations = written_usage.relations().chain(usage.relations()).collect();
+    let mut underlying = underlying::of(&statement.named_objects())?;
+    underlying.facts.extend(resolved_bodies);
     Ok(Analysis {
-        context: context(&relations, &usage.functions),
+        has_inlined_functions: !definitions.is_empty(),
+        context: context(&relations, &usage.functions, definitions),
         relations,
         captured,
         plan,
-        columns: statement.outputs(),
+        columns: written.outputs(),
         updated_at_columns,
-        underlying: underlying::of(&statement.named_objects())?,
+        underlying,
     })
 }
 
@@ -110,10 +117,11 @@ fn mentioned_columns(usage: &QueryUsage) -> ColumnsByTable {
     columns
 }
 
-fn context(relations: &BTreeSet<Relation>, functions: &[CalledFunction]) -> Vec<String> {
+fn context(relations: &BTreeSet<Relation>, functions: &[CalledFunction], inlined: BTreeSet<String>) -> Vec<String> {
     let views = relations.iter().filter(|relation| relation.kind() == RelationKind::View);
     let mut definitions: Vec<String> = views.map(|view| view.view_definition()).collect();
     definitions.extend(functions.iter().filter_map(CalledFunction::definition));
+    definitions.extend(inlined);
     definitions.sort();
     definitions
 }

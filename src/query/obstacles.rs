@@ -38,7 +38,7 @@ fn hidden_changes(read: &Read) -> Option<String> {
         return Some(format!("row security applies to {name}"));
     }
     if !relation.is_readable(&read.columns) {
-        return Some(format!("a view reads {name}, which the owner may not read"));
+        return Some(format!("a view or a function reads {name}, which the owner may not read"));
     }
     if !relation.allows(Right::Trigger) {
         return Some(format!("the owner lacks the TRIGGER privilege on {name}"));

@@ -11,7 +11,7 @@ use crate::sql::Sql;
 /// plan is good for inferring keys, and must never be run.
 pub fn shape(definition: &Sql) -> Result<Option<Plan>> {
     let (statement, updated_at_columns) = Statement::parse(definition.as_str())?.without_updated_at_columns();
-    let query = statement.rewritten()?.syntax()?;
+    let query = statement.rewritten()?.inlined()?.statement.syntax()?;
     Ok(query.and_then(|query| lower(&query, &updated_at_columns, &[])).ok())
 }
 

@@ -1,5 +1,7 @@
 //! What lies below the functions and types that a query names, and can change its result though no row changes.
 //!
+//! A function that has been inlined is no longer named, since its body is part of the query.
+//!
 //! PostgreSQL records what a function uses only if its body is in standard SQL. Any other body is text, so each
 //! function, operator and type that it could mean counts. One too many costs a full refresh at most.
 //!

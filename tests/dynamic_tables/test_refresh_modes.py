@@ -39,7 +39,8 @@ NOT_INCREMENTAL = [
     ),
     (
         "largest",
-        "CREATE FUNCTION largest() RETURNS int STABLE LANGUAGE sql AS 'SELECT max(amount) FROM public.orders'",
+        """CREATE FUNCTION largest() RETURNS int STABLE LANGUAGE plpgsql
+            AS 'BEGIN RETURN max(amount) FROM public.orders; END'""",
         "SELECT region, largest() AS top FROM regions",
         "UPDATE orders SET amount = 99",
     ),

@@ -60,6 +60,11 @@ bind!(multirange_of = make_multirange(
     count: i32,
     ranges: *mut *mut pg_sys::RangeType
 ) -> *mut c_void);
+bind!(parameters_of_function = prepare_sql_fn_parse_info(
+    function: pg_sys::HeapTuple,
+    call: *mut Node,
+    collation: Oid
+) -> *mut c_void);
 
 /// Any id past those of PostgreSQL's own timers asks for a free one.
 pub const ANY_FREE_TIMER: c_int = 1000;
@@ -70,6 +75,7 @@ pub type SignalHandler = unsafe extern "C-unwind" fn(c_int);
 unsafe extern "C-unwind" {
     #[cfg_attr(feature = "pg18", link_name = "pqsignal_be")]
     pub fn pqsignal(signal: c_int, handler: SignalHandler);
+    pub fn sql_fn_parser_setup(state: *mut pg_sys::ParseState, parameters: *mut c_void);
     pub fn die(signal: c_int);
     pub fn SignalHandlerForConfigReload(signal: c_int);
     pub fn StatementCancelHandler(signal: c_int);
@@ -166,6 +172,16 @@ pub unsafe fn may_use_schema(schema: Oid) -> bool {
     result == pg_sys::AclResult::ACLCHECK_OK
 }
 
+/// Whether the current user may call the function.
+pub unsafe fn may_execute(function: Oid) -> bool {
+    #[cfg(feature = "pg15")]
+    let result = pg_sys::pg_proc_aclcheck(function, pg_sys::GetUserId(), pg_sys::ACL_EXECUTE);
+    #[cfg(not(feature = "pg15"))]
+    let result =
+        pg_sys::object_aclcheck(pg_sys::ProcedureRelationId, function, pg_sys::GetUserId(), pg_sys::ACL_EXECUTE as _);
+    result == pg_sys::AclResult::ACLCHECK_OK
+}
+
 pub type Mutator = unsafe extern "C-unwind" fn(*mut Node, *mut c_void) -> *mut Node;
 
 pub unsafe fn mutate_children(node: *mut Node, mutator: Mutator, context: *mut c_void) -> *mut Node {
@@ -175,6 +191,15 @@ pub unsafe fn mutate_children(node: *mut Node, mutator: Mutator, context: *mut c
     return pg_sys::expression_tree_mutator(node, Some(mutator), context);
     #[cfg(not(feature = "pg15"))]
     return pg_sys::expression_tree_mutator_impl(node, Some(mutator), context);
+}
+
+pub unsafe fn mutate_query(query: *mut pg_sys::Query, mutator: Mutator, context: *mut c_void) -> *mut pg_sys::Query {
+    #[cfg(feature = "pg15")]
+    let mutator = std::mem::transmute::<Mutator, unsafe extern "C-unwind" fn() -> *mut Node>(mutator);
+    #[cfg(feature = "pg15")]
+    return pg_sys::query_tree_mutator(query, Some(mutator), context, 0);
+    #[cfg(not(feature = "pg15"))]
+    return pg_sys::query_tree_mutator_impl(query, Some(mutator), context, 0);
 }
 
 /// The relations that one query level reads: each with its columns, and the role whose rights count.

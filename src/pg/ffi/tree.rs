@@ -60,6 +60,37 @@ pub unsafe fn copy_children(node: *mut Node, mut change: Change) -> *mut Node {
     unsafe { compat::mutate_children(node, copy_step, (&raw mut change).cast()) }
 }
 
+/// Works like [`copy`], in subqueries too. `change` is also told how many queries the walk has entered.
+pub unsafe fn copy_levels(node: *mut Node, change: &mut dyn FnMut(*mut Node, i32) -> Option<*mut Node>) -> *mut Node {
+    struct Walk<'a> {
+        change: &'a mut dyn FnMut(*mut Node, i32) -> Option<*mut Node>,
+        depth: i32,
+    }
+    #[pg_guard]
+    unsafe extern "C-unwind" fn step(node: *mut Node, context: *mut c_void) -> *mut Node {
+        let walk = context.cast::<Walk>();
+        // SAFETY: the context is the walk below, and PostgreSQL passes valid nodes.
+        unsafe {
+            if node.is_null() {
+                return node;
+            }
+            if let Some(replacement) = ((*walk).change)(node, (*walk).depth) {
+                return replacement;
+            }
+            if (*node).type_ != NodeTag::T_Query {
+                return compat::mutate_children(node, step, context);
+            }
+            (*walk).depth += 1;
+            let copy = compat::mutate_query(node.cast(), step, context);
+            (*walk).depth -= 1;
+            copy.cast()
+        }
+    }
+    let mut walk = Walk { change, depth: 0 };
+    // SAFETY: the closure outlives the walk.
+    unsafe { pg_guard_ffi_boundary(|| step(node, (&raw mut walk).cast())) }
+}
+
 /// The operand, if the node is a `NOT`.
 pub unsafe fn negated(node: *mut Node) -> Option<*mut Node> {
     // SAFETY: the node is cast by its tag, and `NOT` has one operand.

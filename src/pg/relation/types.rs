@@ -88,7 +88,7 @@ fn width(base: &TypeCacheEntry, modifier: Option<usize>) -> Option<usize> {
 }
 
 /// The collation's name, qualified whatever the search path.
-fn collation_name(collation: Oid) -> Sql {
+pub fn collation_name(collation: Oid) -> Sql {
     // SAFETY: a collation that does not exist is an error, and the others give a quoted C string.
     let name = || unsafe { trusted(pg_sys::generate_collation_name(collation)) };
     settings::with_settings(&["search_path=pg_catalog"], name)

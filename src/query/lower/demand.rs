@@ -54,6 +54,9 @@ impl Demands {
     fn visit_query(&mut self, query: &Query, is_read_in_order: bool) {
         let demand = Demand::new(query, is_read_in_order);
         self.by_query.insert(query, demand);
+        for argument in &query.arguments {
+            self.visit_scalar(argument);
+        }
         let level = self.ordered_ctes.len();
         self.ordered_ctes.push(HashSet::new());
         match &query.set_operation {

@@ -59,7 +59,7 @@ impl Lowering {
         let item = &query.items[index];
         let mut selected = match &item.kind {
             ItemKind::Table(source, columns) => self.scan(source, columns),
-            ItemKind::Subquery(subquery) => self.query(subquery)?,
+            ItemKind::Subquery(subquery) => self.subquery_in_from(subquery)?,
             ItemKind::Cte { name, levels_up } => match self.outer_scope(*levels_up).ctes.get(name).cloned() {
                 Some(cte) => self.renamed(cte),
                 None => return unsupported("a recursive CTE"),

@@ -39,6 +39,8 @@ pub struct QueryScope {
     pub keeps_order: bool,
     /// The columns of the subquery whose test is being lowered.
     pub outputs: Vec<Expr>,
+    /// The arguments of the subquery that is being lowered, if it has taken the place of a call.
+    pub arguments: Vec<Expr>,
 }
 
 /// A method that takes `node: &mut NodeId` may put operators on top of that node, and leaves the new top there.

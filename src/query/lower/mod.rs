@@ -7,6 +7,7 @@
 //! Columns and nodes are numbered in the order in which they are made here. Those numbers are in the fingerprint and
 //! in the names of state tables, so a change of that order makes users' tables recompute.
 
+mod arguments;
 mod demand;
 mod distinct;
 mod from;

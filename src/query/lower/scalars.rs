@@ -22,6 +22,7 @@ impl Lowering {
             ScalarKind::Grouping { levels_up, index } => self.outer_scope(*levels_up).grouping_calls[*index].into(),
             ScalarKind::Window(index) => self.scope().window_calls[*index].into(),
             ScalarKind::Output(index) => self.scope().outputs[*index].clone(),
+            ScalarKind::Argument { levels_up, index } => self.argument(*levels_up, *index)?,
             ScalarKind::Literal(literal) => Expr::Literal(literal.clone()),
             ScalarKind::Clock => Expr::Clock,
             ScalarKind::Not(inner) => Expr::new(sql!("(NOT $1)"), [self.expr(node, inner)?]),

@@ -84,7 +84,7 @@ impl Lowering {
     }
 
     fn searches(&mut self, node: &mut NodeId, link: &Sublink) -> IfSupported<Searches> {
-        let Selected { node: rows, columns, .. } = self.query(&link.query)?;
+        let Selected { node: rows, columns, .. } = self.subquery(node, &link.query)?;
         let Test::Any(conditions) = &link.test else {
             return Ok(Searches { for_true: Search { rows, on: Vec::new() }, for_null: None });
         };
@@ -115,7 +115,7 @@ impl Lowering {
     }
 
     fn single_row(&mut self, node: &mut NodeId, link: &Sublink, value: &Scalar) -> IfSupported<Expr> {
-        let Selected { node: rows, columns, .. } = self.query(&link.query)?;
+        let Selected { node: rows, columns, .. } = self.subquery(node, &link.query)?;
         let mut outputs: Vec<Expr> = columns.iter().map(Expr::from).collect();
         if self.plan.has_one_row(rows) {
             *node = self.plan.apply(*node, rows, JoinKind::Inner, Vec::new());
@@ -152,7 +152,7 @@ impl Lowering {
     }
 
     fn array(&mut self, node: &mut NodeId, link: &Sublink, of: &Type) -> IfSupported<Expr> {
-        let Selected { node: rows, columns, order } = self.query(&link.query)?;
+        let Selected { node: rows, columns, order } = self.subquery(node, &link.query)?;
         let mut arguments = vec![columns[0].into()];
         let call = sql!("array_agg($1{sorted})", sorted = order_by(&order.keys, &mut arguments));
         let array = Aggregate::opaque(self.plan.column(of.clone()), Expr::new(call, arguments));

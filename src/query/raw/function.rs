@@ -6,7 +6,7 @@ use pgrx::pg_sys::{self, Node, Oid};
 use std::ffi::c_void;
 
 pub struct CalledFunction {
-    oid: Oid,
+    pub(super) oid: Oid,
     pub name: String,
     pub volatility: Volatility,
     pub is_builtin: bool,

@@ -52,6 +52,7 @@ impl<'a> TreeReader<'a> {
         for (index, kind) in item_kinds.into_iter().enumerate() {
             query.items.push(self.finish_item(index, kind)?);
         }
+        query.arguments = self.level().arguments.drain(..).map(|(_, argument)| argument).collect();
         self.levels.pop();
         Ok(query)
     }

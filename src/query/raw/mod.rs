@@ -2,21 +2,25 @@
 //!
 //! `statement` parses a query. `usage`, `named`, `skeleton`, `trend` and `updated_at` each answer one question about
 //! it. `reader` and the files that add methods to it turn the tree into `syntax`. `bound`, `expression` and `raw_query`
-//! help a stored query follow DDL. `dependents` lets a grouped query read a CTE in place of a table.
+//! help a stored query follow DDL. `dependents` lets a grouped query read a CTE in place of a table. `inlining` replaces
+//! calls of SQL functions by their bodies, with `sql_function`, `call_graph`, `stand_in` and `argument`.
 //!
 //! Where a file allows `unsafe_op_in_unsafe_fn`, all its unsafe functions have one contract: they need valid trees from
 //! the analyzer, and they cast each node by its tag or by its place in the tree.
 
 mod aggregate;
 mod aggregate_kinds;
+mod argument;
 mod arithmetic;
 mod bound;
+mod call_graph;
 mod clock;
 mod comparison;
 mod dependents;
 mod expression;
 mod from;
 mod function;
+mod inlining;
 mod level;
 mod literal;
 mod named;
@@ -25,6 +29,8 @@ mod raw_query;
 mod reader;
 mod scalar;
 mod skeleton;
+mod sql_function;
+mod stand_in;
 mod statement;
 mod sublink;
 mod trend;
@@ -35,6 +41,7 @@ mod window;
 pub use bound::{Bound, Spelling};
 pub use expression::BoundExpression;
 pub use function::{CalledFunction, Volatility};
+pub use inlining::Inlined;
 pub use named::{Object, search_path};
 pub use raw_query::RawQuery;
 pub use statement::{OutputColumn, Statement};

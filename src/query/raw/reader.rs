@@ -1,6 +1,6 @@
 //! The state while PostgreSQL's tree is read into `syntax`: what has been found so far in each query around the node.
 
-use crate::query::syntax::{AggregateCall, WindowFunction};
+use crate::query::syntax::{AggregateCall, Scalar, WindowFunction};
 use crate::sql::Type;
 use pgrx::pg_sys::{self, Node, RangeTblEntry};
 use std::collections::HashMap;
@@ -28,6 +28,8 @@ pub struct QueryLevel<'a> {
     pub fields: HashMap<usize, Vec<usize>>,
     pub windows: Vec<&'a pg_sys::WindowClause>,
     pub window_calls: Vec<(*mut Node, WindowFunction)>,
+    /// The arguments that have been met, if the query has taken the place of a call.
+    pub arguments: Vec<(*mut Node, Scalar)>,
 }
 
 impl<'a> TreeReader<'a> {

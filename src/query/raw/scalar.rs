@@ -136,6 +136,7 @@ impl TreeReader<'_> {
             NodeTag::T_WindowFunc => Some(self.window_call(node)?),
             NodeTag::T_SubLink => Some(self.sublink(node)?),
             NodeTag::T_Param => Some(ScalarKind::Output((*node.cast::<pg_sys::Param>()).paramid as usize - 1)),
+            NodeTag::T_CoalesceExpr => self.marked_argument(node)?,
             NodeTag::T_BoolExpr => self.negated_sublink(node)?,
             _ => self.clock(node)?,
         })

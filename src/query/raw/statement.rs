@@ -13,6 +13,7 @@ use crate::pg::transaction;
 use crate::query::syntax::{IfSupported, Query, Unsupported};
 use crate::sql::{Sql, Type};
 use pgrx::pg_sys::{self, NodeTag};
+use std::ffi::c_char;
 use std::ptr::{null, null_mut};
 
 /// Under these, constants print in a form that reads back the same under any settings.
@@ -40,6 +41,20 @@ impl Statement {
     }
 
     pub fn parse(sql: &str) -> Result<Self> {
+        // SAFETY: that function is PostgreSQL's analyzer, here for a statement without parameters.
+        unsafe {
+            Self::parse_with(sql, |statement, source| {
+                pg_sys::parse_analyze_fixedparams(statement, source, null(), 0, null_mut())
+            })
+        }
+    }
+
+    /// # Safety
+    /// `analyze` gives a valid query for a parsed statement and its text.
+    pub(super) unsafe fn parse_with(
+        sql: &str,
+        analyze: impl Fn(*mut pg_sys::RawStmt, *const c_char) -> *mut pg_sys::Query,
+    ) -> Result<Self> {
         let refuse = |why: &str| Err(Error::InvalidQuery(why.into()));
         let source = match sql.strip_prefix('\u{feff}') {
             // A space in place of the byte order mark keeps the positions of errors as they are.
@@ -56,9 +71,7 @@ impl Statement {
                 [_] => return refuse("must be a SELECT"),
                 _ => return refuse("must be a single statement"),
             };
-            let query = error::with_position(sql, || {
-                pg_sys::parse_analyze_fixedparams(statement, source, null(), 0, null_mut())
-            })?;
+            let query = error::with_position(sql, || analyze(statement, source))?;
             if (*query).hasModifyingCTE {
                 return refuse("cannot change data in WITH");
             }
@@ -83,9 +96,15 @@ impl Statement {
 
     /// The query as SQL, with every name qualified.
     pub fn deparse(&self) -> Sql {
-        let settings = [&PORTABLE[..], &["search_path=pg_catalog", "quote_all_identifiers=off"]].concat();
         // SAFETY: the copy is a valid query.
-        identity::with_settings(&settings, || unsafe { print::print_mended(self.copy().as_ptr()) })
+        with_qualified_names(|| unsafe { print::print_mended(self.copy().as_ptr()) })
+    }
+
+    /// As [`Self::deparse`], for a query that may have parameters. The text need not read back the same.
+    pub(super) fn printed_roughly(&self) -> String {
+        // SAFETY: the copy is a valid query, and the result is a C string.
+        with_qualified_names(|| unsafe { text::owned(pg_sys::pg_get_querydef(self.copy().as_ptr(), false)) })
+            .unwrap_or_default()
     }
 
     /// The query with a NULL for each output that is a bare `now()`, and the positions of those outputs.
@@ -116,7 +135,7 @@ impl Statement {
         copy
     }
 
-    fn copy(&self) -> Self {
+    pub(super) fn copy(&self) -> Self {
         // SAFETY: the query is valid.
         unsafe { Self::from_raw(list::copy(self.as_ptr())) }
     }
@@ -152,6 +171,11 @@ impl Statement {
             other => other,
         }
     }
+}
+
+fn with_qualified_names<T>(print: impl FnOnce() -> T) -> T {
+    let settings = [&PORTABLE[..], &["search_path=pg_catalog", "quote_all_identifiers=off"]].concat();
+    identity::with_settings(&settings, print)
 }
 
 #[cfg(any(test, feature = "pg_test"))]

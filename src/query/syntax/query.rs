@@ -25,6 +25,8 @@ pub struct Query {
     pub distinct: Option<Distinct>,
     pub order: Vec<SortBy>,
     pub limit: Option<Limit>,
+    /// For a subquery that has taken the place of a call: values of the query around it, which it refers to by index.
+    pub arguments: Vec<Scalar>,
 }
 
 /// A key of `ORDER BY`, `PARTITION BY` or `DISTINCT ON`.

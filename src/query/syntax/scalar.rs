@@ -40,6 +40,11 @@ pub enum ScalarKind {
     },
     /// An index into the query's window calls.
     Window(usize),
+    /// An index into the arguments of a subquery around this scalar. The query so many levels up computes those.
+    Argument {
+        levels_up: usize,
+        index: usize,
+    },
     Clock,
     Not(Box<Scalar>),
     Sublink(Rc<Sublink>),

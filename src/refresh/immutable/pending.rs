@@ -19,6 +19,7 @@ use crate::plan::Col;
 use crate::query;
 use crate::refresh::install::losing_partition;
 use crate::refresh::ready::ReadyTable;
+use crate::refresh::session::as_owner;
 use crate::sql::{Sql, sql};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -85,7 +86,8 @@ impl Pending {
                 queries.insert(table, under_column_names(table, &inner.query));
             }
         }
-        Ok(Some(Self { query: query::substituted(&ready.definition.sql, &queries)?, reads_clock, sources }))
+        let query = as_owner(&ready.definition, || query::substituted(&ready.definition.sql, &queries))?;
+        Ok(Some(Self { query, reads_clock, sources }))
     }
 
     /// Why the logs do not hold all that has changed.
@@ -177,9 +179,11 @@ fn can_replace(source: &LoggedSource, upstream: &ReadyTable, reader: &ReadyTable
     let columns = definition.table.columns();
     let updated_at_columns = &upstream.compiled.analysis.updated_at_columns;
     let reads_updated_at = updated_at_columns.iter().any(|&position| source.columns.contains(&columns[position].name));
-    // The stored query has qualified names, so it does not depend on the search path.
+    // The stored query has qualified names, so only the bodies of its functions depend on the search path.
+    let matters =
+        |setting: &&String| upstream.compiled.analysis.has_inlined_functions || !setting.starts_with("search_path=");
     let settings = |table: &ReadyTable| -> Vec<String> {
-        table.definition.settings.iter().filter(|setting| !setting.starts_with("search_path=")).cloned().collect()
+        table.definition.settings.iter().filter(matters).cloned().collect()
     };
     let runs_alike =
         definition.table.owner() == reader.definition.table.owner() && settings(upstream) == settings(reader);
