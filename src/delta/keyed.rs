@@ -1,6 +1,6 @@
 //! The steps that keyed operators share: finding the keys that changed, and the input rows that have those keys.
 
-use super::clauses::{as_input, both_equal, both_null, same_key, subquery, union_all, weighted};
+use super::clauses::{as_input, both_equal, both_null, same_key, subquery, union_all};
 use super::context::RuleContext;
 use super::plain;
 use super::runtime::Rows;
@@ -126,21 +126,7 @@ pub fn for_each_key(
 fn fetch_rows(context: &mut RuleContext, input: &KeyedInput, wanted: &Rows) -> Result<Sql> {
     let columns = &context.plan[input.node].columns;
     let state = context.program.state(input.node);
-    let mut rows = context.runtime.fetch(format!("input_of_{wanted}"), state, Some(wanted))?;
-    // A preview has not written the input's change to its table, so the change is added here.
-    if context.runtime.is_preview()
-        && let Some(change) = context.change(input.node)
-    {
-        let stored = sql!("SELECT {list} FROM {rows}", list = weighted(columns, sql!("1 AS w")), rows);
-        let unwritten = sql!(
-            "SELECT input.* FROM {wanted} AS wanted JOIN {change} ON {on}",
-            wanted,
-            change = as_input(&change),
-            on = same_key(context.plan, &input.keys)
-        );
-        rows =
-            context.query_consolidated(format!("new_input_of_{wanted}"), columns, &union_all([stored, unwritten]))?;
-    }
+    let rows = context.runtime.fetch(format!("input_of_{wanted}"), state, Some(wanted))?;
     Ok(sql!("SELECT {list} FROM {rows}", list = Sql::list(columns), rows))
 }
 

@@ -3,17 +3,20 @@
 //! Say that the table holds `(monday, 10)`, and a sale of 5 is pending. The view calls `freshet.live_changes`, which
 //! runs the steps of a refresh as a preview. That gives the `ctid` of the row to remove, and the row `(monday, 15)` to
 //! add. Where a preview is not possible, the function runs the whole query, and gives its difference from the table.
+//! `docs/design/live-views.md` explains the method.
 
 use crate::catalog::definitions::{self, CompiledInfo, Definition, Progress};
 use crate::catalog::refreshes::Starter;
 use crate::catalog::{self, dependencies, readers};
 use crate::error::{Error, Result};
 use crate::pg::backend::spi;
+use crate::pg::ffi::error;
 use crate::pg::relation::{Relation, Right};
 use crate::pg::transaction;
 use crate::pg::transaction::snapshot::{self, SnapshotKind};
 use crate::refresh::{self, Destination, Input, ReadyTable, storage, with_runtime};
 use crate::rows::result_set::ResultSet;
+use crate::rows::shared_results;
 use crate::sql::{QualifiedName, Sql, sql};
 use crate::{capture, delta, query};
 use std::collections::{BTreeMap, BTreeSet};
@@ -82,14 +85,21 @@ pub fn live_changes(table: Relation, output: &ResultSet) -> Result<()> {
         return run_query(&ready, upstream, output);
     }
     capture::flush();
-    snapshot::with(SnapshotKind::Query, || preview_or_run_query(&ready, output))
+    snapshot::with(SnapshotKind::Query, || shared_results::once(table, output, || preview_or_run_query(&ready, output)))
 }
 
 fn preview_or_run_query(ready: &ReadyTable, output: &ResultSet) -> Result<()> {
-    match transaction::in_subtransaction(|| preview(ready, output)) {
+    let stale = stale_upstream(ready, &mut Verdicts::new())?;
+    if stale.is_empty() && !has_own_work(ready)? {
+        return Ok(());
+    }
+    match transaction::in_subtransaction(|| preview(ready, &stale, output)) {
         Err(cause) if cause == Error::NoPreview || cause.is_about_data() || cause.is_missing_row() => {
+            let table = ready.definition.table;
+            let cause = refresh::conceal(table, cause);
+            error::debug(format!("a live view of {table} runs its whole query: {cause}"));
             output.clear();
-            run_query(ready, stale_upstream(ready)?, output)
+            run_query(ready, stale, output)
         }
         outcome => outcome,
     }
@@ -139,9 +149,10 @@ fn changed_sources(ready: &ReadyTable) -> Result<Option<BTreeSet<u32>>> {
     if refresh::reason_for_full(ready, &backlog).is_some() { Ok(None) } else { Ok(Some(changed)) }
 }
 
-fn is_current(ready: &ReadyTable) -> Result<bool> {
+/// Whether a refresh could change the table even if the tables upstream stayed as they are.
+fn has_own_work(ready: &ReadyTable) -> Result<bool> {
     let has_no_changes = changed_sources(ready)?.is_some_and(|changed| changed.is_empty());
-    Ok(has_no_changes && !ready.compiled.info.reads_clock && stale_upstream(ready)?.is_empty())
+    Ok(!has_no_changes || ready.compiled.info.reads_clock)
 }
 
 /// The dynamic tables that the query reads and that a refresh would pull along.
@@ -151,34 +162,50 @@ fn pulled_upstream(ready: &ReadyTable) -> Result<Vec<Definition>> {
     Ok(upstream)
 }
 
-/// The dynamic tables that the query reads and that a refresh would change first.
-fn stale_upstream(ready: &ReadyTable) -> Result<Vec<Relation>> {
+/// Whether each table is stale. There is no verdict yet for those whose own tables upstream are being looked at.
+type Verdicts = BTreeMap<Relation, Option<bool>>;
+
+/// The dynamic tables that the query reads and that a refresh may change first.
+fn stale_upstream(ready: &ReadyTable, verdicts: &mut Verdicts) -> Result<Vec<Relation>> {
     let mut stale = Vec::new();
     for upstream in pulled_upstream(ready)? {
         let table = upstream.table;
-        if !is_current(&as_seen(upstream)?)? {
+        if is_stale(upstream, verdicts)? {
             stale.push(table);
         }
     }
     Ok(stale)
 }
 
-/// Runs the steps of an incremental refresh without writing, or else raises `NoPreview`.
-fn preview(ready: &ReadyTable, output: &ResultSet) -> Result<()> {
-    if is_current(ready)? {
-        return Ok(());
+fn is_stale(definition: Definition, verdicts: &mut Verdicts) -> Result<bool> {
+    let table = definition.table;
+    if let Some(known) = verdicts.get(&table) {
+        return known.ok_or_else(|| Error::Cycle(table.to_string()));
     }
+    verdicts.insert(table, None);
+    let ready = as_seen(definition)?;
+    let verdict = !stale_upstream(&ready, verdicts)?.is_empty() || has_own_work(&ready)?;
+    verdicts.insert(table, Some(verdict));
+    Ok(verdict)
+}
+
+/// Runs the steps of an incremental refresh without writing, or else raises `NoPreview`.
+fn preview(ready: &ReadyTable, stale: &[Relation], output: &ResultSet) -> Result<()> {
     let (Some(program), Some(changed)) = (&ready.compiled.program, changed_sources(ready)?) else {
         return Err(Error::NoPreview);
     };
     let state_tables = program.side_tables().filter_map(|(_, state)| Relation::find(&state.table)).collect();
-    if !stale_upstream(ready)?.is_empty()
+    // Immutable rows are judged commit by commit, and the preview of a table upstream has no commits.
+    let needs_commits_upstream = ready.immutable_where().is_some() && !stale.is_empty();
+    if needs_commits_upstream
+        || ready.definition.progress.stores_behind
         || !storage::has_key_indexes(&ready.definition, program)
         || !catalog::are_visible(state_tables)?
     {
         return Err(Error::NoPreview);
     }
     with_runtime(ready, Input::Changes(&changed), Destination::Preview(output), |runtime| {
+        runtime.preview_upstream(stale)?;
         delta::refresh(program, runtime)?;
         runtime.screen_empty_change(program.table())
     })

@@ -252,7 +252,7 @@ declare_errors! {
     }
     NoPreview => {
         sqlstate: "55000",
-        message: "a step of a preview reads a store that an earlier one would have written",
+        message: "its refresh would be full, or the pending changes are too many",
     }
 
     // ---- Capture and DDL ----

@@ -156,7 +156,7 @@ impl StateTable {
 
     /// The table as an item of `FROM`, with the plan's names for its columns.
     pub fn relation(&self, alias: Sql) -> Sql {
-        sql!("ONLY {table} AS {alias}{names}", table = Sql::table(&self.table), alias, names = self.aliases())
+        sql!("ONLY {table} AS {alias}{names}", table = self.table, alias, names = self.aliases())
     }
 
     /// The list of column aliases that gives the table's columns the plan's names.

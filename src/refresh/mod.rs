@@ -6,6 +6,7 @@
 //! | Do the stored rows still fit? | `install.rs`, `guard.rs`, `reshape.rs`, `storage/`; the result is in `ready.rs` |
 //! | Is there work, and in which mode? | `idle.rs`, `table.rs`, `mode.rs` |
 //! | Write the rows | `write.rs`, `runtime.rs`, `queries.rs`, `row_keys.rs`, `immutable/` |
+//! | Or only work them out, for a live view | `preview.rs` |
 //! | Find unchanged rows | `searches/`, `indexed_lookups.rs` |
 //! | As whom? | `session.rs`, `conceal.rs` |
 
@@ -19,6 +20,7 @@ mod indexed_lookups;
 mod install;
 mod kind;
 mod mode;
+mod preview;
 mod queries;
 mod ready;
 mod renames;

@@ -1,6 +1,7 @@
 //! Carries out the engine's steps in the database.
 
 use super::immutable::{self, ScreenOptions};
+use super::preview::Preview;
 use super::queries::Queries;
 use super::ready::ReadyTable;
 use super::session::{as_owner, in_owners_session};
@@ -10,6 +11,7 @@ use crate::delta::{Edit, Rows, Runtime, Served};
 use crate::error::{Error, Result};
 use crate::pg::backend::identity;
 use crate::pg::backend::time::Timestamp;
+use crate::pg::relation::Relation;
 use crate::physical::{Arranged, Lookup, Program, StateTable};
 use crate::plan::{Col, Source};
 use crate::rows::result_set::ResultSet;
@@ -51,7 +53,7 @@ pub struct PgRuntime<'a, 'b> {
     pub queries: Queries<'a, 'b>,
     /// What has been written to the table itself.
     pub written: RowCounts,
-    /// The tables that have changed, or in a preview, would have.
+    /// The tables that have changed.
     pub touched: Vec<QualifiedName>,
     /// The name under which to keep the change to the query's rows, if it is wanted.
     pub difference: Option<String>,
@@ -59,6 +61,7 @@ pub struct PgRuntime<'a, 'b> {
     pub recomputed: Option<String>,
     has_screened: bool,
     early_use: searches::EarlyUse,
+    preview: Preview,
 }
 
 /// The one scope in which a table's SQL runs: as its owner, with its settings, and with a workspace for the results.
@@ -77,7 +80,7 @@ pub fn with_runtime<T>(
     };
     let run_steps = |workspace: &mut Workspace| {
         let is_under_own_policies = is_captured && definition.table.has_row_security();
-        steps(&mut PgRuntime {
+        let mut runtime = PgRuntime {
             ready,
             input,
             destination,
@@ -88,7 +91,13 @@ pub fn with_runtime<T>(
             recomputed: None,
             has_screened: false,
             early_use: searches::EarlyUse::new(&ready.compiled),
-        })
+            preview: Preview::default(),
+        };
+        let value = steps(&mut runtime)?;
+        if let Destination::Preview(output) = destination {
+            runtime.preview.report(definition, &ready.compiled.whole.table, output)?;
+        }
+        Ok(value)
     };
     let run = || identity::with_settings(&settings, || workspace::with(cached_plans, run_steps));
     if is_captured { as_owner(definition, run) } else { in_owners_session(definition, run) }
@@ -103,6 +112,16 @@ impl PgRuntime<'_, '_> {
         let no_rows = sql!("SELECT *, 1 AS w FROM {stored} WHERE false", stored = table.relation(sql!("stored")));
         let change = self.queries.run("no_change", &no_rows)?;
         self.write(None, table, Edit::Apply { change: &change, old: None })?;
+        Ok(())
+    }
+
+    /// Makes a preview read these dynamic tables as their own refreshes would leave them.
+    pub fn preview_upstream(&mut self, tables: &[Relation]) -> Result<()> {
+        for subscription in &self.ready.subscriptions {
+            if tables.contains(&subscription.log.source) {
+                self.preview.add_upstream(&mut self.queries, subscription)?;
+            }
+        }
         Ok(())
     }
 
@@ -130,12 +149,11 @@ impl PgRuntime<'_, '_> {
             Some(change) => Edit::Apply { change, old: edit.old() },
             None => edit,
         };
+        if self.is_preview() {
+            return self.preview.write(&mut self.queries, name, table, edit);
+        }
         let edit = edit.try_map(|rows| self.queries.get(rows))?;
         let mut stored = storage::open(&self.ready.definition, table)?;
-        if let Destination::Preview(output) = self.destination {
-            stored.preview(edit, output)?;
-            return Ok(None);
-        }
         if !self.ready.definition.kind.keeps_history() {
             stored = stored.with_row_keys(self.ready.row_keys()?);
         }
@@ -152,13 +170,12 @@ impl PgRuntime<'_, '_> {
     }
 
     fn write_state(&mut self, name: Option<String>, table: &StateTable, edit: Edit<&Rows>) -> Result<Option<Rows>> {
+        if self.is_preview() {
+            return self.preview.write(&mut self.queries, name, table, edit);
+        }
         let edit = edit.try_map(|rows| self.queries.get(rows))?;
-        let stored = storage::open(&self.ready.definition, table)?;
-        let (written, difference) = match self.destination {
-            Destination::Tables(_) => stored.write(edit, name.is_some())?,
-            Destination::Preview(_) => (RowCounts::default(), Some(stored.consolidate(edit)?.into_rows()?)),
-        };
-        if written != RowCounts::default() || difference.as_ref().is_some_and(|rows| rows.count() > 0) {
+        let (written, difference) = storage::open(&self.ready.definition, table)?.write(edit, name.is_some())?;
+        if written != RowCounts::default() {
             self.touched.push(table.table.clone());
         }
         match (name, difference) {
@@ -171,7 +188,8 @@ impl PgRuntime<'_, '_> {
 impl Runtime for PgRuntime<'_, '_> {
     fn pending(&mut self, name: String, source: &Source, columns: &[(Col, String)]) -> Result<Rows> {
         let has_changes = matches!(self.input, Input::Changes(changed) if changed.contains(&source.id));
-        if !has_changes {
+        let table = Relation::new(source.id);
+        if !has_changes && !self.preview.has_change_of(table) {
             return Ok(Rows { name, count: 0 });
         }
         let no_log = || Error::internal(format!("{} has no log", source.name));
@@ -179,15 +197,13 @@ impl Runtime for PgRuntime<'_, '_> {
         let subscription = subscriptions.find(|candidate| candidate.log.source.id() == source.id).ok_or_else(no_log)?;
         let frontier = subscription.frontier.as_ref().ok_or_else(no_log)?;
         let aliases: Vec<_> = columns.iter().map(|(column, name)| (name.as_str(), column.to_string())).collect();
-        self.queries.keep(&name, Log::from(subscription.log).net_changes(frontier, &aliases)?)
+        let logged = self.queries.keep(&name, Log::from(subscription.log).net_changes(frontier, &aliases)?)?;
+        self.preview.with_upstream_change(&mut self.queries, table, columns, logged)
     }
 
     fn query(&mut self, name: String, sql: &Sql) -> Result<Rows> {
-        // A preview has not written the changes that this query relies on.
-        if self.is_preview() && self.touched.iter().any(|table| sql.reads(table)) {
-            return Err(Error::NoPreview);
-        }
-        self.queries.run(&name, sql)
+        let sql = self.preview.corrected(&mut self.queries, &self.ready.subscriptions, sql)?;
+        self.queries.run(&name, &sql)
     }
 
     fn consolidate(&mut self, name: String, columns: &[Col], rows: &Rows) -> Result<Rows> {
@@ -231,11 +247,13 @@ impl Runtime for PgRuntime<'_, '_> {
     }
 
     fn fetch(&mut self, name: String, table: &StateTable, keys: Option<&Rows>) -> Result<Rows> {
-        self.queries.fetch(&name, table, keys)
+        let keys = keys.map(|keys| self.queries.get(keys)).transpose()?;
+        let rows = self.preview.open(&self.ready.definition, table)?.fetch(keys)?;
+        self.queries.keep(&name, rows)
     }
 
     fn complete(&mut self, name: String, table: &StateTable, rows: &Rows) -> Result<Rows> {
-        let completed = storage::open(&self.ready.definition, table)?.complete(self.queries.get(rows)?)?;
+        let completed = self.preview.open(&self.ready.definition, table)?.complete(self.queries.get(rows)?)?;
         self.queries.keep(&name, completed)
     }
 

@@ -4,7 +4,7 @@ use super::hash::KeyColumn;
 use super::row_set::RowSet;
 use super::search::IndexSearch;
 use super::table::Table;
-use super::tid::{self, TID_COLUMN, Tid};
+use super::tid::{TID_COLUMN, Tid};
 use crate::error::Result;
 use crate::pg::ffi::layout::{self, Cell, Cells};
 use pgrx::pg_sys;
@@ -15,7 +15,7 @@ impl Table {
         let rows = self.no_rows();
         let keep = |cells: Cells, tid: Tid| {
             // SAFETY: the cells are of the table's columns.
-            unsafe { push_with_tid(&rows, cells, tid) };
+            unsafe { rows.push_with_tid(cells, tid) };
             true
         };
         match keys {
@@ -62,7 +62,7 @@ impl Table {
             search.find(&layout::pick(given, &key_in_rows), |stored, tid| {
                 is_found = is_match(&stored, given);
                 if is_found {
-                    push_with_tid(&completed, given.iter().copied().chain(layout::pick(&stored, &missing)), tid);
+                    completed.push_with_tid(given.iter().copied().chain(layout::pick(&stored, &missing)), tid);
                 }
                 !is_found
             });
@@ -74,12 +74,4 @@ impl Table {
         })?;
         Ok(completed)
     }
-}
-
-/// # Safety
-/// The set has the columns of the cells, and then a `tid`.
-unsafe fn push_with_tid(rows: &RowSet, cells: impl IntoIterator<Item = Cell>, tid: Tid) {
-    let mut pointer = tid::item_pointer(tid);
-    // SAFETY: promised by the caller.
-    unsafe { rows.push(cells.into_iter().chain([Some((&raw mut pointer).into())])) }
 }

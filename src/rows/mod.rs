@@ -3,11 +3,11 @@
 //!
 //! - Comparing: `image` tells identical rows, after `canonical` has given each value one form. `hash` tells equal keys.
 //! - Collecting: `values` is one row, `row_set` is many, and `result_set` is a function's result. `workspace` runs
-//!   queries over row sets.
+//!   queries over row sets. `shared_results` keeps a result for the other calls that need it.
 //! - Consolidating: `consolidate` adds up the weights of identical rows, with `sort`.
 //! - Reading a `table`: `fetch` reads rows by key, with `search`.
 //! - Writing a `table`: `writer` decides the writes, `pairing` finds the updates, and `modify` or `load` carries them
-//!   out. `cascades` orders the updates that a foreign key follows.
+//!   out. `cascades` orders the updates that a foreign key follows. A preview writes to an `overlay` instead.
 
 mod canonical;
 mod cascades;
@@ -17,10 +17,12 @@ pub mod hash;
 pub mod image;
 mod load;
 mod modify;
+pub mod overlay;
 pub mod pairing;
 pub mod result_set;
 pub mod row_set;
 mod search;
+pub mod shared_results;
 pub mod sort;
 pub mod table;
 pub mod tid;

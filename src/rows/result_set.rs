@@ -80,6 +80,27 @@ impl ResultSet {
         unsafe { pg_sys::tuplestore_putvalues(store, self.layout.as_ptr(), values.as_mut_ptr(), nulls.as_mut_ptr()) }
     }
 
+    /// An empty set with the result's columns.
+    pub(super) fn no_rows(&self) -> RowSet {
+        RowSet::new(self.layout.copy())
+    }
+
+    /// Adds the rows so far to a set that [`Self::no_rows`] has made.
+    pub(super) fn copy_into(&self, rows: &RowSet) {
+        assert!(rows.layout().types().eq(self.layout.types()), "a result is copied to other columns");
+        let store = self.store.get();
+        // SAFETY: the slot and both stores have the same layout.
+        unsafe {
+            let slot = pg_sys::MakeSingleTupleTableSlot(self.layout.as_ptr(), &raw const pg_sys::TTSOpsMinimalTuple);
+            while pg_sys::tuplestore_gettupleslot(store, true, false, slot) {
+                pg_sys::check_for_interrupts!();
+                pg_sys::tuplestore_puttupleslot(rows.store(), slot);
+            }
+            pg_sys::ExecDropSingleTupleTableSlot(slot);
+            pg_sys::tuplestore_rescan(store);
+        }
+    }
+
     /// Forgets the rows so far.
     pub fn clear(&self) {
         // SAFETY: the store is valid.

@@ -1,6 +1,7 @@
 //! Rows in a tuplestore, which spills to disk past `work_mem`.
 
 use super::canonical::Form;
+use super::tid::{self, Tid};
 use crate::error::{Error, Result};
 use crate::pg::backend::spi::Value;
 use crate::pg::ffi::layout::{self, Cell, Layout, OwnedLayout};
@@ -85,6 +86,14 @@ impl RowSet {
             pg_sys::check_for_interrupts!();
             pg_sys::tuplestore_putvalues(self.store(), self.layout.as_ptr(), values.as_mut_ptr(), nulls.as_mut_ptr())
         }
+    }
+
+    /// # Safety
+    /// The set has the columns of the cells, and then a `tid`.
+    pub(super) unsafe fn push_with_tid(&self, cells: impl IntoIterator<Item = Cell>, place: Tid) {
+        let mut pointer = tid::item_pointer(place);
+        // SAFETY: promised by the caller.
+        unsafe { self.push(cells.into_iter().chain([Some((&raw mut pointer).into())])) }
     }
 
     /// What `visit` allocates is freed after each row. `visit` gets each value in its canonical form, so a row is

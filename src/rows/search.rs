@@ -113,6 +113,10 @@ impl<'a> IndexSearch<'a> {
         }
         // SAFETY: promised by the caller, and each row is visited while the slot holds it.
         unsafe {
+            let visit_if_wanted = |new: Cells, place: Tid| !self.has_key(&new, key) || visit(new, place);
+            if self.table.overlay.as_ref().is_some_and(|overlay| !overlay.find(key, visit_if_wanted)) {
+                return;
+            }
             if self.is_hashed {
                 let hash = hash::of_key(self.key_columns.iter().copied().zip(key.iter().copied()));
                 self.restart(&[Some(hash.into())]);
@@ -122,7 +126,7 @@ impl<'a> IndexSearch<'a> {
             while self.advance() {
                 pg_sys::check_for_interrupts!();
                 let stored = layout::from_slot(self.slot, self.table.slot_indexes());
-                if self.is_hashed && !self.has_key(&stored, key) {
+                if self.table.is_hidden(tid::of_slot(self.slot)) || (self.is_hashed && !self.has_key(&stored, key)) {
                     continue;
                 }
                 if !visit(stored, tid::of_slot(self.slot)) {

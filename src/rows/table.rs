@@ -1,6 +1,8 @@
 //! A table that freshet keeps: a state table, or the table that holds a result.
 
+use super::overlay::{Overlay, OverlayIndex};
 use super::pairing::RowKey;
+use super::result_set::ResultSet;
 use super::row_set::RowSet;
 use super::tid::{self, TID_COLUMN, Tid};
 use crate::error::{Error, Result};
@@ -28,6 +30,8 @@ pub struct Table {
     pub(super) row_keys: Option<Vec<RowKey>>,
     /// Whether a `BEFORE` trigger may change a row that is being written.
     pub(super) lets_triggers_edit: bool,
+    /// What a preview would have written. Searches and scans see it.
+    pub(super) overlay: Option<OverlayIndex>,
 }
 
 impl Table {
@@ -53,7 +57,16 @@ impl Table {
             }
         }
         let key = key.iter().filter_map(|name| columns.iter().position(|column| column.name == *name)).collect();
-        Ok(Self { relation, columns, updated_at_attributes, key, index, row_keys: None, lets_triggers_edit: false })
+        Ok(Self {
+            relation,
+            columns,
+            updated_at_attributes,
+            key,
+            index,
+            row_keys: None,
+            lets_triggers_edit: false,
+            overlay: None,
+        })
     }
 
     /// For a table that users can watch: a row is written as an update only if it keeps one of these keys.
@@ -64,6 +77,37 @@ impl Table {
     /// For a table that need not equal a query.
     pub fn letting_triggers_edit(self) -> Self {
         Self { lets_triggers_edit: true, ..self }
+    }
+
+    /// For a preview: the table as it would be after the writes in the overlay.
+    pub fn with_overlay(self, overlay: &Overlay) -> Result<Self> {
+        self.check_overlay(overlay);
+        Ok(Self { overlay: Some(OverlayIndex::new(overlay, &self.key)?), ..self })
+    }
+
+    pub fn empty_overlay(&self) -> Overlay {
+        Overlay::new(&self.columns)
+    }
+
+    /// Gives `output` the `tid` of each row that the overlay deletes, and each row that it inserts.
+    pub fn report(&self, overlay: &Overlay, output: &ResultSet) -> Result<()> {
+        self.check_overlay(overlay);
+        // SAFETY: an open relation has its row of `pg_class`.
+        let row_type = unsafe { (*self.relation.rd_rel).reltype };
+        if !output.columns().iter().map(|column| column.of.0).eq([pg_sys::TIDOID, row_type]) {
+            return Err(Error::NotThroughView);
+        }
+        // SAFETY: the output has a `tid` and the table's row type, and the overlay has the table's columns.
+        unsafe { overlay.report(output, |cells| (*self.layout().form(self.stored_form(cells))).t_data.into()) }
+    }
+
+    pub(super) fn check_overlay(&self, overlay: &Overlay) {
+        assert!(overlay.is_for(&self.columns), "an overlay has other columns than its table");
+    }
+
+    /// Whether a preview would have deleted this stored row.
+    pub(super) fn is_hidden(&self, place: Tid) -> bool {
+        self.overlay.as_ref().is_some_and(|overlay| overlay.hides(place))
     }
 
     pub fn id(&self) -> Relation {
@@ -131,12 +175,18 @@ impl Table {
 
     /// Visits all rows, for as long as `visit` returns true. What it allocates is freed after each row.
     pub(super) fn scan(&self, mut visit: impl FnMut(Cells, Tid) -> bool) {
+        if self.overlay.as_ref().is_some_and(|overlay| !overlay.scan(&mut visit)) {
+            return;
+        }
         let mut scratch = Scratch::new();
         // SAFETY: each row is visited while the slot holds it, and all that is opened is closed.
         unsafe {
             let slot = pg_sys::table_slot_create(self.relation.as_ptr(), null_mut());
             let scan = pg_sys::table_beginscan(self.relation.as_ptr(), snapshot::active_pointer(), 0, null_mut());
             while pg_sys::table_scan_getnextslot(scan, ForwardScanDirection, slot) {
+                if self.is_hidden(tid::of_slot(slot)) {
+                    continue;
+                }
                 let goes_on = scratch.run(|| visit(layout::from_slot(slot, self.slot_indexes()), tid::of_slot(slot)));
                 if !goes_on {
                     break;

@@ -141,12 +141,16 @@ impl Workspace<'_> {
     }
 
     fn plan_key(&self, sql: &Sql) -> PlanKey {
-        let mut magnitudes = Vec::new();
-        for (name, rows) in &self.row_sets {
-            if sql.as_str().contains(name.as_str()) {
-                magnitudes.push(rows.count().checked_ilog10());
-            }
-        }
-        (sql.clone(), magnitudes)
+        (sql.clone(), self.sizes_in(sql).map(u64::checked_ilog10).collect())
+    }
+
+    /// The size of the largest set of rows that the query names.
+    pub fn most_rows_read_by(&self, sql: &Sql) -> u64 {
+        self.sizes_in(sql).max().unwrap_or(0)
+    }
+
+    fn sizes_in(&self, sql: &Sql) -> impl Iterator<Item = u64> {
+        let named = self.row_sets.iter().filter(|(name, _)| sql.as_str().contains(name.as_str()));
+        named.map(|(_, rows)| rows.count())
     }
 }

@@ -9,18 +9,16 @@
 
 use super::consolidate::{ConsolidatedRow, Consolidator};
 use super::modify::Modification;
+use super::overlay::Overlay;
 use super::pairing::{Paired, Pairing, RowKey};
-use super::result_set::ResultSet;
 use super::row_set::RowSet;
 use super::search::IndexSearch;
 use super::table::Table;
-use super::tid;
 use crate::delta::Edit;
 use crate::error::{Error, Result};
 use crate::pg::ffi::layout;
 use crate::pg::ffi::memory::Scratch;
 use crate::pg::transaction::lock::LockMode;
-use pgrx::pg_sys;
 
 /// An update counts as one of each.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -58,26 +56,27 @@ impl Table {
         Ok(consolidator)
     }
 
-    /// What [`Self::write`] would do: the `tid` of each row that it would delete, and each row that it would insert.
-    pub fn preview(&self, edit: Edit<&RowSet>, output: &ResultSet) -> Result<()> {
-        // SAFETY: an open relation has its row of `pg_class`.
-        let row_type = unsafe { (*self.relation.rd_rel).reltype };
-        if !output.columns().iter().map(|column| column.of.0).eq([pg_sys::TIDOID, row_type]) {
-            return Err(Error::NotThroughView);
-        }
+    /// As [`Self::write`], but to the overlay. An edit without old rows needs the table [`Self::with_overlay`].
+    pub fn preview(
+        &self,
+        edit: Edit<&RowSet>,
+        overlay: &mut Overlay,
+        wants_difference: bool,
+    ) -> Result<Option<RowSet>> {
+        self.check_overlay(overlay);
         let consolidator = self.consolidate(edit)?;
-        // SAFETY: the output has a `tid` and the table's row type, and the rows come out of the consolidator.
-        Changes::of_edit(self, &consolidator, edit, None)?.for_each(|row| unsafe {
-            for &tid in &row.tids {
-                let mut pointer = tid::item_pointer(tid);
-                output.push_cells([Some((&raw mut pointer).into()), None]);
+        let difference = wants_difference.then(|| consolidator.weighted());
+        Changes::of_edit(self, &consolidator, edit, difference.as_ref())?.for_each(|row| {
+            for &place in &row.tids {
+                overlay.delete(place);
             }
-            let tuple = self.layout().form(self.stored_form(&consolidator.cells_of(row)));
             for _ in 0..row.weight {
-                output.push_cells([None, Some((*tuple).t_data.into())]);
+                // SAFETY: the row comes out of the consolidator, which has the overlay's columns.
+                unsafe { overlay.insert(&consolidator.cells_of(row), row.image.len()) };
             }
             Ok(())
-        })
+        })?;
+        Ok(difference)
     }
 }
 

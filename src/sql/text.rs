@@ -1,36 +1,18 @@
 //! SQL text. It is built only from text in the source code, quoted names, literals and other SQL, so
 //! nothing that a user names or types can become syntax.
 
-use std::collections::BTreeSet;
 use std::fmt;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Sql {
     text: Box<str>,
-    /// The tables that were named through [`Sql::table`], here or in any SQL that this was built from.
-    tables: Box<[QualifiedName]>,
 }
 
 /// What [`sql!`] accepts between braces. Strings are left out on purpose.
-pub trait Fragment: fmt::Display {
-    /// The tables that SQL reads by having this fragment in it.
-    fn tables(&self) -> &[QualifiedName] {
-        &[]
-    }
-}
+pub trait Fragment: fmt::Display {}
 
-impl Fragment for Sql {
-    fn tables(&self) -> &[QualifiedName] {
-        &self.tables
-    }
-}
-
-impl<T: Fragment> Fragment for &T {
-    fn tables(&self) -> &[QualifiedName] {
-        T::tables(self)
-    }
-}
-
+impl Fragment for Sql {}
+impl<T: Fragment> Fragment for &T {}
 impl Fragment for QualifiedName {}
 impl Fragment for i32 {}
 impl Fragment for i64 {}
@@ -52,27 +34,42 @@ pub(crate) use sql;
 impl Sql {
     /// For text that PostgreSQL itself wrote.
     pub fn trusted(text: String) -> Self {
-        Self { text: text.into(), tables: Box::default() }
+        Self { text: text.into() }
     }
 
-    /// For [`sql!`], which has printed the fragments into the text.
-    pub fn composed(text: String, fragments: &[&dyn Fragment]) -> Self {
-        Self::reading(text, fragments.iter().flat_map(|fragment| fragment.tables()))
+    /// For [`sql!`], which has printed the fragments into the text. They are passed only to have their types checked.
+    pub fn composed(text: String, _: &[&dyn Fragment]) -> Self {
+        Self::trusted(text)
     }
 
-    fn reading<'a>(text: String, tables: impl Iterator<Item = &'a QualifiedName>) -> Self {
-        let distinct: BTreeSet<&QualifiedName> = tables.collect();
-        Self { text: text.into(), tables: distinct.into_iter().cloned().collect() }
-    }
-
-    /// The name of a table. All SQL that is built from the result [`Self::reads`] that table.
-    pub fn table(name: &QualifiedName) -> Self {
-        Self::reading(name.to_string(), [name].into_iter())
-    }
-
-    /// Whether any part of this SQL was made by [`Self::table`] from this name.
+    /// Whether the text has the table's name, outside literals.
     pub fn reads(&self, table: &QualifiedName) -> bool {
-        self.tables.contains(table)
+        !self.mentions(&table.to_string()).is_empty()
+    }
+
+    /// The text with `replacement` wherever it [`Self::reads`] the table.
+    pub fn with_table_replaced(&self, table: &QualifiedName, replacement: &Sql) -> Self {
+        let name = table.to_string();
+        let mut text = self.text.to_string();
+        for start in self.mentions(&name).into_iter().rev() {
+            text.replace_range(start..start + name.len(), replacement.as_str());
+        }
+        Self::trusted(text)
+    }
+
+    /// The offsets at which the text has this quoted name. Next to another quote, it is only a part of a longer name.
+    fn mentions(&self, name: &str) -> Vec<usize> {
+        let mut found = Vec::new();
+        let mut offset = 0;
+        for (character, is_outside) in self.characters() {
+            let (before, rest) = self.text.split_at(offset);
+            let after = if is_outside { rest.strip_prefix(name) } else { None };
+            if after.is_some_and(|after| !before.ends_with('"') && !after.starts_with('"')) {
+                found.push(offset);
+            }
+            offset += character.len_utf8();
+        }
+        found
     }
 
     pub fn name(name: &str) -> Self {
@@ -95,9 +92,8 @@ impl Sql {
     }
 
     pub fn join<T: Fragment>(items: impl IntoIterator<Item = T>, separator: &'static str) -> Self {
-        let items: Vec<T> = items.into_iter().collect();
-        let texts: Vec<String> = items.iter().map(T::to_string).collect();
-        Self::reading(texts.join(separator), items.iter().flat_map(T::tables))
+        let texts: Vec<String> = items.into_iter().map(|item| item.to_string()).collect();
+        Self::trusted(texts.join(separator))
     }
 
     /// The conjunction, which is `true` for no conditions.
@@ -131,7 +127,6 @@ impl Sql {
     /// Replaces each parameter `$n` with `value(n - 1)`.
     pub fn fill(&self, mut value: impl FnMut(usize) -> Sql) -> Self {
         let mut text = String::with_capacity(self.text.len());
-        let mut tables = self.tables.to_vec();
         let mut characters = self.characters().peekable();
         while let Some((character, is_outside)) = characters.next() {
             let mut number = 0;
@@ -143,12 +138,10 @@ impl Sql {
             if number == 0 {
                 text.push(character);
             } else {
-                let value = value(number - 1);
-                text.push_str(&value.text);
-                tables.extend(value.tables);
+                text.push_str(&value(number - 1).text);
             }
         }
-        Self::reading(text, tables.iter())
+        Self::trusted(text)
     }
 
     /// The lines of the text, indented by the depth of their parentheses.
@@ -226,13 +219,13 @@ mod tests {
     }
 
     #[test]
-    fn sql_knows_the_tables_of_its_parts() {
-        let [read, mentioned] = ["read", "mentioned"].map(QualifiedName::internal);
-        let branch = sql!("TABLE {table}", table = Sql::table(&read));
-        let label = Sql::literal(&mentioned.to_string());
-        let query = sql!("SELECT {label} FROM ($1) AS rows", label).fill(|_| Sql::join([&branch, &branch], " UNION "));
-        assert!(query.reads(&read));
-        assert!(!query.reads(&mentioned));
+    fn a_table_is_replaced_only_where_it_is_named() {
+        let [read, longer] = ["t", "t\"x"].map(QualifiedName::internal);
+        let label = Sql::literal(&read.to_string());
+        let others = sql!("SELECT {label} FROM {longer}", label, longer);
+        assert!(!others.reads(&read));
+        let query = sql!("{others}, {read} a, ONLY {read} b", others, read);
+        assert_eq!(query.with_table_replaced(&read, &sql!("other")), sql!("{others}, other a, ONLY other b", others));
     }
 
     #[test]

@@ -13,7 +13,7 @@ RAISE = "UPDATE rates SET rate = rate + 1"
 
 
 def function(body=f"LANGUAGE sql AS '{READ}'", label="STABLE"):
-    return f"CREATE OR REPLACE FUNCTION rate_of(wanted text) RETURNS int {label} {body}"
+    return f"CREATE OR REPLACE FUNCTION public.rate_of(wanted text) RETURNS int {label} {body}"
 
 
 @pytest.fixture(autouse=True)

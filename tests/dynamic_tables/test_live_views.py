@@ -143,6 +143,27 @@ def test_changes_that_are_pending_upstream_show(db, source):
     db.assert_same("live", wanted)
 
 
+def test_a_table_upstream_shows_its_logged_and_its_pending_changes_together(db):
+    db.create("bottom", "SELECT id, region, amount, now() AS at FROM orders", target_lag="downstream")
+    create(db, "SELECT region, max(amount), count(at) FROM regions LEFT JOIN bottom USING (region) GROUP BY region")
+    add_order(db, 4, amount=50)
+    db.refresh("bottom")
+    db.execute("DELETE FROM orders WHERE id IN (2, 4); INSERT INTO regions VALUES ('east')")
+    add_order(db, 5, "east")
+    db.assert_same(
+        "live", "SELECT region, max(amount), count(id) FROM regions LEFT JOIN orders USING (region) GROUP BY region"
+    )
+
+
+def test_tables_that_have_come_to_read_each_other_are_refused(db):
+    db.execute("CREATE VIEW staged AS SELECT id FROM orders")
+    db.create("bottom", "TABLE staged", target_lag="downstream")
+    create(db, "TABLE bottom", target_lag="downstream")
+    db.execute("CREATE OR REPLACE VIEW staged AS TABLE live_table")
+    with refused(naming=["itself"]):
+        db.execute("TABLE live")
+
+
 def test_a_manual_table_upstream_is_read_as_it_stands(db, totals):
     create(db, "SELECT sum(total) FROM totals")
     add_order(db, 4)

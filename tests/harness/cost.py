@@ -17,6 +17,24 @@ def counting(db, tables=None):
         read.rows = db.value(COUNTER, [tables]) - before
 
 
+@contextmanager
+def whole_query_runs(db):
+    """Gives a list, which gets a message for each live view that runs its whole query within the block."""
+    causes = []
+
+    def note(notice):
+        if "runs its whole query" in notice.message_primary:
+            causes.append(notice.message_primary)
+
+    db.add_notice_handler(note)
+    try:
+        with db.transaction():
+            db.execute("SET LOCAL client_min_messages = debug1")
+            yield causes
+    finally:
+        db.remove_notice_handler(note)
+
+
 def rows_read(db, change, tables=None, name="result"):
     """How many rows the table's refresh after the change reads."""
     db.execute(change)

@@ -1,4 +1,4 @@
-"""Random queries stay equal to their dynamic tables through random changes.
+"""Random queries stay equal to their dynamic tables through random changes. So do their live views.
 
 FRESHET_SEED      the seed (default: 1)
 FRESHET_QUERIES   how many queries (default: 100), in batches that each have a database and a seed of their own
@@ -12,6 +12,8 @@ from random import Random
 import psycopg
 import pytest
 
+from harness.connection import sample
+from harness.cost import whole_query_runs
 from queries.generator import GROUPS, tables
 from queries.generator.builder import random_query
 
@@ -35,6 +37,7 @@ def create(db, query):
     for view in query.views:
         db.execute(view)
     db.create(query.name, query.sql)
+    db.execute("SELECT freshet.create_live_view(%s, %s)", [f"{query.name}_live", query.name])
     return db.difference(query.name)
 
 
@@ -43,6 +46,18 @@ def refresh(db, query):
     if done.action not in ("incremental", "no_data"):
         return f"the action was {done.action}: {done.reason}"
     return db.difference(query.name)
+
+
+def read_live_then_refresh(db, query):
+    """The query itself would see the tables upstream as they stand, so it is compared after the refresh."""
+    with whole_query_runs(db) as causes:
+        live = db.bag(f"TABLE {query.name}_live")
+    if fault := refresh(db, query):
+        return fault
+    if live != (refreshed := db.bag(f"TABLE {query.name}")):
+        return f"the live view lacked {sample(refreshed - live)} and had too many of {sample(live - refreshed)}"
+    # The whole query hides an error of the preview. It may only run where it is cheaper.
+    return "; ".join(cause for cause in causes if "the pending changes are too many" not in cause) or None
 
 
 def fault_of(step, db, query):
@@ -75,7 +90,7 @@ def test_a_random_query_equals_its_table_after_every_round_of_changes(db, reques
         for query in queries:
             # Skipping some refreshes leaves the readers of one log at different places.
             if random.random() < 0.8 or number == ROUNDS:
-                attempt(refresh, query, f"in round {number}")
+                attempt(read_live_then_refresh if random.random() < 0.4 else refresh, query, f"in round {number}")
 
     settings = f"FRESHET_SEED={SEED} FRESHET_QUERIES={QUERIES} FRESHET_GROUPS={GROUP_NAMES}"
     if faults:

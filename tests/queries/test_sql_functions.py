@@ -151,4 +151,4 @@ def test_a_row_freezes_at_the_commit_that_changed_a_table_in_a_body(db):
     db.execute("UPDATE customers SET tier = 5 WHERE id = 2")
     db.execute("UPDATE customers SET tier = 6 WHERE id = 2")
     db.refresh("result")
-    assert db.value("SELECT tier FROM result WHERE id = 3") == 5
+    assert db.column("SELECT tier FROM result WHERE id = 3 ORDER BY tier") == [5, 6]

@@ -71,7 +71,8 @@ impl SqlCall {
     /// `SELECT` that neither changes nor locks rows.
     pub unsafe fn body(&self) -> Result<Option<Statement>> {
         // The temporary schema would otherwise come first, and differs from session to session.
-        let settings: Vec<String> = self.search_path.iter().map(|path| format!("search_path={path}, pg_temp")).collect();
+        let settings: Vec<String> =
+            self.search_path.iter().map(|path| format!("search_path={path}, pg_temp")).collect();
         let body = if self.has_text_body {
             identity::with_settings(&settings, || self.parse_text_body())
         } else {
@@ -95,7 +96,8 @@ impl SqlCall {
 
     /// `RETURN` is stored as a query, and `BEGIN ATOMIC` as a list that holds the list of its statements.
     unsafe fn standard_body(&self) -> Result<Statement> {
-        let stored = with_catalog_row(self.function(), |row| String::read(column(row, pg_sys::Anum_pg_proc_prosqlbody)));
+        let stored =
+            with_catalog_row(self.function(), |row| String::read(column(row, pg_sys::Anum_pg_proc_prosqlbody)));
         let mut node: *mut Node = pg_sys::stringToNode(text::palloc(&stored.unwrap_or_default())).cast();
         while let Some(statements) = list::cast::<pg_sys::List>(node, NodeTag::T_List)
             && let [only] = list::pointers::<Node>(statements)[..]

@@ -81,7 +81,9 @@ impl<'a> StandIn<'a> {
             sql!("({rows}{limit})", rows = self.select(self.value()?), limit = self.first_row_only())
         };
         match self.strictness() {
-            Some(test) => Some(sql!("CASE WHEN {test} THEN {value} ELSE {null} END", test, value, null = result_type.null())),
+            Some(test) => {
+                Some(sql!("CASE WHEN {test} THEN {value} ELSE {null} END", test, value, null = result_type.null()))
+            }
             None => Some(value),
         }
     }
@@ -128,7 +130,9 @@ impl<'a> StandIn<'a> {
         };
         let Some(fields) = fields else { return Some(vec![(1, self.whole_value()?)]) };
         let values = match self.whole_value() {
-            Some(row) => fields.iter().map(|field| sql!("({row}).{name}", row, name = Sql::name(&field.name))).collect(),
+            Some(row) => {
+                fields.iter().map(|field| sql!("({row}).{name}", row, name = Sql::name(&field.name))).collect()
+            }
             None => self.field_values(&fields)?,
         };
         Some(fields.iter().map(|field| field.number).zip(values).collect())
@@ -232,7 +236,8 @@ impl<'a> StandIn<'a> {
     /// The tree of the text, with the body in it. The parameter after those of the arguments has the type of the body's
     /// first column.
     unsafe fn analyze(&self, text: &Sql) -> Result<*mut Query> {
-        let mut types: Vec<Oid> = self.call.arguments().into_iter().map(|argument| pg_sys::exprType(argument)).collect();
+        let mut types: Vec<Oid> =
+            self.call.arguments().into_iter().map(|argument| pg_sys::exprType(argument)).collect();
         types.extend(self.body_types.first().map(|(of, ..)| *of));
         let wrapper = Statement::parse_with(text.as_str(), |statement, source| {
             pg_sys::parse_analyze_fixedparams(statement, source, types.as_ptr(), types.len() as i32, null_mut())
@@ -285,7 +290,8 @@ unsafe fn has_exactly_one_row(query: &Query) -> bool {
 unsafe fn reads_whole_row(query: *mut Query, of: Oid) -> bool {
     let mut is_read = false;
     tree::walk(query.cast(), &mut |node| {
-        is_read |= list::cast::<pg_sys::Var>(node, NodeTag::T_Var).is_some_and(|var| var.varattno == 0 && var.vartype == of);
+        is_read |=
+            list::cast::<pg_sys::Var>(node, NodeTag::T_Var).is_some_and(|var| var.varattno == 0 && var.vartype == of);
     });
     is_read
 }

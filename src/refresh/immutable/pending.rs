@@ -182,9 +182,8 @@ fn can_replace(source: &LoggedSource, upstream: &ReadyTable, reader: &ReadyTable
     // The stored query has qualified names, so only the bodies of its functions depend on the search path.
     let matters =
         |setting: &&String| upstream.compiled.analysis.has_inlined_functions || !setting.starts_with("search_path=");
-    let settings = |table: &ReadyTable| -> Vec<String> {
-        table.definition.settings.iter().filter(matters).cloned().collect()
-    };
+    let settings =
+        |table: &ReadyTable| -> Vec<String> { table.definition.settings.iter().filter(matters).cloned().collect() };
     let runs_alike =
         definition.table.owner() == reader.definition.table.owner() && settings(upstream) == settings(reader);
     // An earlier refresh of the table upstream has merged commits that its logs no longer hold.

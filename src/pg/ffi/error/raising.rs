@@ -25,6 +25,12 @@ pub fn notice(message: String, detail: String) {
     send(report, PgLogLevel::NOTICE);
 }
 
+/// Shows under `client_min_messages = debug1`.
+pub fn debug(message: String) {
+    let report = Report { sqlstate: "00000".into(), message, ..Report::default() };
+    send(report, PgLogLevel::DEBUG1);
+}
+
 /// Writes to the server's log.
 pub fn log(message: String) {
     let report = Report { sqlstate: "00000".into(), message, ..Report::default() };

@@ -1,5 +1,7 @@
-"""The rest of SELECT: outer joins, subqueries, LATERAL, sets, windows and limits."""
+"""The rest of SELECT: outer joins, subqueries, LATERAL, sets, windows, limits, functions and tables upstream."""
 
-from queries.generator.wide import lateral, limits, outer_joins, sets, subqueries, windows
+from queries.generator.wide import functions, lateral, limits, outer_joins, pipelines, sets, subqueries, windows
 
-WIDE = [operator for module in (outer_joins, subqueries, lateral, sets, windows, limits) for operator in module.GROUP]
+MODULES = (outer_joins, subqueries, lateral, sets, windows, limits, functions, pipelines)
+
+WIDE = [operator for module in MODULES for operator in module.GROUP]
