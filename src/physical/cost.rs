@@ -16,6 +16,9 @@ pub fn of(method: &Method) -> &'static str {
         Method::OuterJoin(..) => {
             "looks up each side's changed rows in the other, and checks who gained or lost its last match"
         }
+        Method::RecomputeGroups { input, .. } if input.has_few_rows_per_key => {
+            "puts each changed group together from its few stored rows"
+        }
         Method::RecomputeGroups { input, .. } if input.keys.is_empty() => {
             "recomputes the aggregates from all input rows"
         }

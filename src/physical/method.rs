@@ -66,6 +66,8 @@ pub struct KeyedInput {
     pub node: NodeId,
     pub keys: Vec<Col>,
     pub access: KeyedAccess,
+    /// Whether each key has only a few rows there, however many it has in the sources.
+    pub has_few_rows_per_key: bool,
 }
 
 /// How the rows that have some keys are found.
@@ -174,7 +176,18 @@ fn for_join(plan: &Plan, join: Join) -> Method {
 fn keyed_input(plan: &Plan, node: NodeId, keys: Vec<Col>) -> KeyedInput {
     let is_stored_by_keys = plan[node].op.is_stored() && state_key(plan, node) == keys;
     let access = if is_stored_by_keys { KeyedAccess::Fetch } else { KeyedAccess::Join(Search::by(node, &keys)) };
-    KeyedInput { node, keys, access }
+    KeyedInput { has_few_rows_per_key: has_few_rows_per_key(plan, node, &keys), node, keys, access }
+}
+
+fn has_few_rows_per_key(plan: &Plan, id: NodeId, keys: &[Col]) -> bool {
+    let op = &plan[id].op;
+    match op {
+        Op::Map { .. } | Op::Union { .. } => {
+            op.inputs().into_iter().all(|input| has_few_rows_per_key(plan, input, keys))
+        }
+        Op::Group { .. } | Op::Accumulate(_) | Op::Positions(_) | Op::TopK(_) => op.partition() == Some(keys),
+        _ => false,
+    }
 }
 
 fn extreme_searches(accumulate: &Accumulate) -> Vec<ExtremeSearch> {

@@ -9,6 +9,7 @@ use super::exact::{DIGIT_BITS, Exact};
 use super::list::{Adder, Slot, Totals};
 use super::unknown_aggregate;
 use crate::error::{Error, Result};
+use std::ops::RangeInclusive;
 
 const ROWS: Slot = Slot { part: 0, place: 0 };
 const NEGATIVE_ZEROS: Slot = Slot { part: 0, place: 1 };
@@ -31,6 +32,9 @@ const NAN: i16 = 0;
 const INFINITY: i16 = 1;
 
 const MANTISSA_BITS: i32 = f64::MANTISSA_DIGITS as i32;
+
+/// The product of any two floats lies within these places.
+const PLACES: RangeInclusive<i16> = -68..=64;
 
 /// The number `mantissa * 2 ^ exponent`.
 #[derive(Clone, Copy)]
@@ -193,7 +197,9 @@ fn centered(totals: &Totals, a: Variable, b: Variable) -> Result<f64> {
 }
 
 fn exact(totals: &Totals, part: u8) -> Exact {
-    Exact::new(totals.part(part).map(|(place, amount)| (place.into(), amount)))
+    // Anyone may pass made-up totals, and multiplying thousands of digits could not be cancelled.
+    let amounts = totals.part(part).filter(|(place, _)| PLACES.contains(place));
+    Exact::new(amounts.map(|(place, amount)| (place.into(), amount)))
 }
 
 fn finite(value: f64) -> Result<f64> {

@@ -54,3 +54,17 @@ def test_the_first_element_is_found_through_a_view_and_a_cte(db):
 def test_a_list_is_not_read_again_when_only_the_sum_beside_it_changes(db):
     db.create("result", "SELECT shop, sum(price), md5(string_agg(status, '' ORDER BY id)) FROM sales GROUP BY shop")
     assert rows_read(db, "UPDATE sales SET price = price + 1 WHERE id < 9") < FEW
+
+
+def test_a_large_change_to_many_medians_reads_in_proportion_to_itself(db):
+    db.create("result", "SELECT id % 500, percentile_cont(0.5) WITHIN GROUP (ORDER BY price) FROM sales GROUP BY 1")
+    rows_read(db, change(0))
+    assert rows_read(db, "UPDATE sales SET price = price + 3000 WHERE id <= 1500") < 10 * 1500
+
+
+def test_explain_says_that_the_parts_of_a_group_are_few(db):
+    db.create("result", f"SELECT shop, {CALLS['median']}, sum(weight) FROM sales GROUP BY shop")
+    explanation = "\n".join(db.column("SELECT freshet.explain('result')"))
+    assert "moves each stored position" in explanation
+    assert "from its few stored rows" in explanation
+    assert "from its input rows" not in explanation

@@ -188,6 +188,51 @@ def test_the_parts_of_a_group_come_together_for_any_key(db, aggregates):
     db.check_each(changes, "spelled", "sets")
 
 
+@pytest.mark.parametrize(
+    ("type_", "value"),
+    [
+        ("positive", "id % 5 + 1"),
+        ("mood", "(enum_range(NULL::mood))[id % 3 + 1]"),
+        ("some_mood", "(enum_range(NULL::mood))[id % 3 + 1]"),
+        ("varchar(3)", "id % 7"),
+        ("char(3)", "id % 7"),
+        ('text COLLATE "und-x-icu"', "(ARRAY['a', 'B', 'c', 'D'])[id % 4 + 1]"),
+        ("text", "(SELECT string_agg(md5((id % 4 * 999 + n)::text), '') FROM generate_series(1, 200) n)"),
+        ("pair", "ROW(nullif(id % 3, 0), nullif(id % 2, 0))::pair"),
+        ("timestamptz(0)", "to_timestamp(id % 9)"),
+    ],
+)
+def test_the_parts_of_a_group_keep_the_type_and_the_collation_of_their_values(db, type_, value):
+    if "icu" in type_ and not db.rows("SELECT FROM pg_collation WHERE collname = 'und-x-icu'"):
+        pytest.skip("PostgreSQL is built without ICU")
+    db.execute(f"""CREATE DOMAIN positive AS int NOT NULL CHECK (VALUE > 0); CREATE TYPE pair AS (a int, b int);
+        CREATE TYPE mood AS ENUM ('sad', 'calm', 'glad'); CREATE DOMAIN some_mood AS mood;
+        CREATE TABLE t (id int, v {type_})""")
+    calls = [
+        "percentile_disc(0.4) WITHIN GROUP (ORDER BY v) FILTER (WHERE id > 3)",
+        "percentile_disc(ARRAY[0, 0.8]) WITHIN GROUP (ORDER BY v DESC)",
+        "mode() WITHIN GROUP (ORDER BY v) FILTER (WHERE id > 3)",
+        "array_agg(DISTINCT v)",
+        "array_agg(DISTINCT v) FILTER (WHERE id > 3)",
+        "(array_agg(v ORDER BY v DESC) FILTER (WHERE id > 3))[1]",
+        "(array_agg(v ORDER BY id))[2]",
+    ]
+    names = [f"result_{number}" for number in range(len(calls))]
+    for name, call in zip(names, calls, strict=True):
+        db.create(name, f"SELECT id % 2 AS k, count(*), {call} FROM t GROUP BY 1")
+    inserts = [f"INSERT INTO t SELECT id, {value} FROM generate_series({ids}) id" for ids in ("1, 4", "5, 20")]
+    db.check_each([*inserts, "DELETE FROM t WHERE id % 3 = 0 OR id > 13"], *names)
+
+
+def test_immutable_rows_of_a_split_group_stay(db):
+    db.execute("CREATE TABLE t AS SELECT id % 2 AS k, id::float8 AS v FROM generate_series(1, 6) id")
+    query = "SELECT k, sum(v), percentile_cont(0.5) WITHIN GROUP (ORDER BY v) AS median FROM t GROUP BY k"
+    db.create("result", query, immutable_where="k = 0")
+    db.execute("DELETE FROM t WHERE v < 3")
+    assert db.refresh("result").action == "incremental"
+    assert db.rows("TABLE result ORDER BY k") == [(0, 12, 4), (1, 8, 4)]
+
+
 def test_a_key_of_a_split_group_does_not_outlive_its_rows(db):
     db.execute("CREATE TABLE t (k numeric, v int NOT NULL); INSERT INTO t VALUES (1.0, 1), (1.00, 2), (1.000, 3)")
     calls = "percentile_disc(0) WITHIN GROUP (ORDER BY v), (array_agg(v ORDER BY v))[1], array_agg(DISTINCT v) AS list"
