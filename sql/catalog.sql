@@ -30,6 +30,13 @@ CREATE TABLE freshet.logs (
     format integer NOT NULL DEFAULT 1 CONSTRAINT log_needs_a_newer_freshet CHECK (format <= 1));
 COMMENT ON TABLE freshet.logs IS 'Internal: which source has which change log.';
 
+-- No batch that a watermark has passed is left in its log. Watermarks only save work, so they are not dumped.
+CREATE TABLE freshet.watermarks (
+    log regclass NOT NULL,
+    frontier text NOT NULL);
+COMMENT ON TABLE freshet.watermarks IS 'Internal: how far each change log is known to be empty.';
+CREATE INDEX ON freshet.watermarks (log);
+
 CREATE TABLE freshet.readers (
     reader regclass UNIQUE,
     frontier text);                          -- NULL once the reader's pending changes were discarded

@@ -75,6 +75,12 @@ ALTER TABLE freshet.definitions
 ALTER TABLE freshet.stream_definitions ADD consumer text, ADD consumer_kind text;
 ALTER TABLE freshet.task_definitions ADD had_failed boolean NOT NULL DEFAULT false;
 
+CREATE TABLE freshet.watermarks (
+    log regclass NOT NULL,
+    frontier text NOT NULL);
+COMMENT ON TABLE freshet.watermarks IS 'Internal: how far each change log is known to be empty.';
+CREATE INDEX ON freshet.watermarks (log);
+
 CREATE TABLE freshet.task_skips (
     anchor regclass UNIQUE,
     skipped_at timestamptz NOT NULL);
@@ -496,7 +502,7 @@ BEGIN
         FROM pg_class, aclexplode(relacl)
         WHERE relnamespace = 'freshet'::regnamespace AND grantee <> relowner
           AND relname IN ('authors', 'key_claims', 'task_skips', 'unvouched', 'wakers', 'orphans', 'dependents',
-                          'task_states')
+                          'task_states', 'watermarks')
         UNION ALL
         SELECT format('CREATE OR REPLACE TRIGGER guard BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE ON %s
                        EXECUTE FUNCTION freshet.guard_catalog();

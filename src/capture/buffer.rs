@@ -33,7 +33,7 @@ impl<T> Buffer<T> {
         self.waiting.push((level, change));
     }
 
-    pub fn waiting(&self) -> impl Iterator<Item = &T> + Clone {
+    pub fn waiting(&self) -> impl Iterator<Item = &T> {
         self.waiting.iter().map(|(_, change)| change)
     }
 

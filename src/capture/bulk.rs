@@ -169,17 +169,20 @@ impl Log {
         let names: Vec<&str> = columns.iter().map(|column| column.name.as_str()).collect();
         let projection = Projection::new(self.row_type()?, &names, &columns)?;
         let mut copies = HashMap::new();
+        let mut outcome = Ok(());
         snapshot::with(SnapshotKind::Latest, || {
             unread.batches_with_own(|batch| {
-                for (code, row) in batch.rows(&projection) {
+                outcome = batch.each_row(&projection, |code, row| {
                     if change::operation(code).weight() > 0 {
-                        let hash = shape.hash(&shape.without(&row, |name| filled.contains(name)));
+                        let hash = shape.hash(&shape.without(row, |name| filled.contains(name)));
                         *copies.entry(hash).or_default() += 1;
                     }
-                }
-                copies.len() <= MOST_REMEMBERED
+                    Ok(())
+                });
+                outcome.is_ok() && copies.len() <= MOST_REMEMBERED
             })
         })?;
+        outcome?;
         Ok(match copies.len() {
             0 => None,
             1..=MOST_REMEMBERED => Some(Awaited::Some(copies)),

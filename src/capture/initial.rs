@@ -7,7 +7,7 @@ use super::change::{self, Operation};
 use super::log::Log;
 use super::raw::batch::{self, Batch, Commit, Header, Packed};
 use super::raw::packer::{LARGEST_ROW, Packer};
-use super::write::{BATCH_BYTES, size};
+use super::write::BATCH_BYTES;
 use crate::catalog::system_catalogs;
 use crate::error::{Error, Result};
 use crate::frontier::Position;
@@ -34,10 +34,10 @@ struct InitialBatches {
 
 impl InitialBatches {
     fn add(&mut self, row: Packed) {
-        if self.bytes + size(&row) > BATCH_BYTES {
+        if self.bytes + row.size() > BATCH_BYTES {
             self.write();
         }
-        self.bytes += size(&row);
+        self.bytes += row.size();
         self.sequence += 1;
         self.rows.push((change::encode(self.sequence, Operation::Insert), row));
     }

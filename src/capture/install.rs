@@ -2,7 +2,7 @@
 
 use super::log::Log;
 use super::raw::batch;
-use crate::catalog::{self, logs, system_catalogs};
+use crate::catalog::{self, logs, system_catalogs, watermarks};
 use crate::error::Result;
 use crate::pg::relation::trigger::Timing;
 use crate::pg::relation::{Relation, RelationKind};
@@ -44,7 +44,13 @@ impl Log {
             parts.extend(leaving.tree());
         }
         self.remove_triggers(&parts)?;
-        self.drop_storage()
+        let table = self.table();
+        self.drop_storage()?;
+        // Dropping the table has waited for every trimming, so none saves a watermark after this.
+        match table {
+            Ok(table) => watermarks::forget(table),
+            Err(_) => Ok(()),
+        }
     }
 
     pub fn drop_storage(self) -> Result<()> {

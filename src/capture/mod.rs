@@ -5,6 +5,7 @@
 //! |---|---|
 //! | `log`, `install`, `attributes`, `compact` | a log's table, its triggers and its row type |
 //! | `trigger`, `write`, `buffer`, `change` | from a written row to a batch in the log |
+//! | `large_values` | the large values that updates leave as they are |
 //! | `bulk`, `fills`, `initial` | what DDL and new streams add to a log |
 //! | `subscribe` | readers that come and go |
 //! | `read`, `replay` | reading a log: as a net change, or change by change |
@@ -19,6 +20,7 @@ mod compact;
 mod fills;
 mod initial;
 mod install;
+mod large_values;
 mod log;
 #[allow(unsafe_code)]
 pub mod raw;
@@ -36,6 +38,8 @@ pub use fills::Fill;
 pub use log::Log;
 pub use read::{Backlog, TransactionId};
 pub use replay::{PendingGap, ReplayedChange, Unread};
-pub use subscribe::{forget_reader, is_ready_for, lock_to_forget, mention_virtual_columns, narrow_logs_of, subscribe};
+pub use subscribe::{
+    forget_reader, forget_readers, is_ready_for, lock_to_forget, mention_virtual_columns, narrow_logs_of, subscribe,
+};
 pub use trigger::on_change;
 pub use write::{flush, frontier_now, init, log_point_now, set_source_commit_time, source_commit_time};

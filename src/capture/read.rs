@@ -97,7 +97,7 @@ impl Log {
 
     /// Whether there is a change, or a gap in these columns. Costs the same for any backlog.
     pub fn has_pending(self, frontier: &Frontier, columns: &[String]) -> Result<bool> {
-        self.any_pending(frontier, |batch| !batch.changes().is_empty() || gap_in(batch, columns).is_some())
+        self.any_pending(frontier, |batch| batch.has_changes() || gap_in(batch, columns).is_some())
     }
 
     pub fn backlog(self, frontier: &Frontier, columns: &[String]) -> Result<Backlog> {
@@ -105,7 +105,7 @@ impl Log {
         // A transaction's commit is on its last batch, and counts only if one of its batches concerns the reader.
         let mut last_with_news = None;
         self.pending(frontier, |batch| {
-            let mut own = Backlog { changes: batch.changes().len() as u64, gap: gap_in(batch, columns), since: None };
+            let mut own = Backlog { changes: batch.changes().count() as u64, gap: gap_in(batch, columns), since: None };
             if !own.is_empty() {
                 last_with_news = Some(transaction_of(batch));
             }
@@ -126,7 +126,7 @@ impl Log {
         self.pending(frontier, |batch| {
             // The reader's own last refresh can have left a batch that holds nothing but the commit.
             let transaction = transaction_of(batch);
-            if !batch.changes().is_empty() || transactions.contains_key(&transaction) {
+            if batch.has_changes() || transactions.contains_key(&transaction) {
                 transactions.insert(transaction, batch.header.commit);
             }
             true
@@ -169,12 +169,11 @@ impl Log {
         }
         let projection = Projection::new(self.row_type()?, &names, &aliased)?;
         let consolidator = Consolidator::new(aliased, &[]);
-        let weight = |code| change::operation(code).weight();
 
-        let removes_rows =
-            self.any_pending(frontier, |batch| batch.changes().into_iter().any(|code| weight(code) < 0))?;
+        let is_removal = |code| change::operation(code).weight() < 0;
+        let removes_rows = self.any_pending(frontier, |batch| batch.changes().any(is_removal))?;
         if removes_rows {
-            self.each_batch_of(frontier, is_wanted, |batch| batch.add_to(&consolidator, &projection, weight))?;
+            self.each_batch_of(frontier, is_wanted, |batch| batch.add_to(&consolidator, &projection))?;
             return consolidator.into_rows();
         }
         // Nothing can cancel, so the rows need no sorting.
@@ -187,21 +186,23 @@ impl Log {
         self,
         frontier: &Frontier,
         is_wanted: impl Fn(TransactionId) -> bool,
-        mut visit: impl FnMut(&Batch),
+        mut visit: impl FnMut(&Batch) -> Result<()>,
     ) -> Result<()> {
+        let mut outcome = Ok(());
         self.pending(frontier, |batch| {
             if is_wanted(transaction_of(batch)) {
-                visit(batch);
+                outcome = visit(batch);
             }
-            true
-        })
+            outcome.is_ok()
+        })?;
+        outcome
     }
 
     /// How many changes the log holds, whoever has read them.
     pub fn size(self) -> Result<i64> {
         let mut changes = 0;
         batch::scan(self.table()?, &[Position::FIRST..=Position::LAST], |batch| {
-            changes += batch.changes().len() as i64;
+            changes += batch.changes().count() as i64;
             true
         });
         Ok(changes)

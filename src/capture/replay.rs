@@ -96,7 +96,7 @@ impl Unread<'_> {
     pub fn has_changes_with_own(&self) -> Result<bool> {
         let mut found = false;
         self.batches_with_own(|batch| {
-            found = !batch.changes().is_empty();
+            found = batch.has_changes();
             !found
         })?;
         Ok(found)
@@ -109,13 +109,13 @@ impl Unread<'_> {
             searched += 1;
             searched > SEARCHED_BATCHES
                 || gap_in(batch, columns).is_some()
-                || batch.changes().into_iter().any(|code| is_wanted(change::operation(code), change::marks(code)))
+                || batch.changes().any(|code| is_wanted(change::operation(code), change::marks(code)))
         })
     }
 
     /// Whether there is anything but inserts.
     pub fn removes_rows(&self) -> Result<bool> {
-        self.any_batch(|batch| batch.changes().into_iter().any(|code| change::operation(code) != Operation::Insert))
+        self.any_batch(|batch| batch.changes().any(|code| change::operation(code) != Operation::Insert))
     }
 
     /// The gaps that concern a reader of these columns, in the order of their commits.
@@ -203,16 +203,15 @@ impl Unread<'_> {
             if end.is_some_and(|gap| !gap.follows(position, version)) {
                 return Ok(());
             }
-            for (code, row) in batch.rows(projection) {
+            batch.each_row(projection, |code, row| {
                 let change = ReplayedChange {
                     operation: change::operation(code),
                     origin: Origin { version, sequence: change::sequence(code), committed_at: commit.at },
                     marks: change::marks(code),
                     xid: position.xid,
                 };
-                visit(change, &row)?;
-            }
-            Ok(())
+                visit(change, row)
+            })
         };
         let mut outcome = Ok(());
         self.batches(|batch| {

@@ -40,6 +40,7 @@ pub fn subscribe(reader: Relation, wanted: &BTreeMap<Relation, BTreeSet<String>>
         }
         for &log in old_logs.iter().filter(|log| !new_logs.contains(log)) {
             unsubscribe(reader, log)?;
+            log.trim_if_exists()?;
         }
         Ok(())
     })?;
@@ -101,7 +102,7 @@ pub fn lock_to_forget(reader: Relation) -> Result<()> {
     deadlock::in_any_order(|| {
         for log in &logs {
             // A log's last reader takes the triggers off its source.
-            let is_last = readers::subscriptions_to(log.id)?.len() == 1;
+            let is_last = !readers::has_other_reader(log.id, reader)?;
             log.source.lock_tree(if is_last { LockMode::AccessExclusive } else { LockMode::AccessShare });
         }
         Ok(())
@@ -109,11 +110,24 @@ pub fn lock_to_forget(reader: Relation) -> Result<()> {
 }
 
 pub fn forget_reader(reader: Relation) -> Result<()> {
-    lock_to_forget(reader)?;
-    for log in logs_of(reader)? {
-        unsubscribe(reader, log)?;
+    forget_readers(&[reader])
+}
+
+/// Trims each log once, since trimming looks at all the readers that are left.
+pub fn forget_readers(forgotten: &[Relation]) -> Result<()> {
+    let mut logs = BTreeSet::new();
+    for &reader in forgotten {
+        lock_to_forget(reader)?;
+        for log in logs_of(reader)? {
+            unsubscribe(reader, log)?;
+            logs.insert(log);
+        }
+        readers::delete(reader)?;
     }
-    readers::delete(reader)
+    for log in logs {
+        log.trim_if_exists()?;
+    }
+    Ok(())
 }
 
 fn logs_of(reader: Relation) -> Result<Vec<Log>> {
@@ -121,6 +135,11 @@ fn logs_of(reader: Relation) -> Result<Vec<Log>> {
 }
 
 impl Log {
+    /// The log may have gone with its last reader, or its table may be going in the same command.
+    fn trim_if_exists(self) -> Result<()> {
+        if self.table().is_ok() { self.trim() } else { Ok(()) }
+    }
+
     /// Whether every change to these columns is being logged.
     pub fn captures<'a>(self, columns: impl IntoIterator<Item = &'a String>) -> bool {
         if self.table().is_err() || !self.watches(&self.source.lock_tree(LockMode::AccessShare)) {
@@ -175,12 +194,7 @@ fn capture_columns(log: Log, columns: &BTreeSet<String>) -> Result<()> {
 /// Needs the log's lock, exclusively.
 fn unsubscribe(reader: Relation, log: Log) -> Result<()> {
     readers::unsubscribe(reader, log.id)?;
-    if readers::subscriptions_to(log.id)?.is_empty() {
-        return log.drop();
-    }
-    narrow(log)?;
-    // The log's table may be going in the same command.
-    if log.table().is_ok() { log.trim() } else { Ok(()) }
+    if readers::has_other_reader(log.id, reader)? { narrow(log) } else { log.drop() }
 }
 
 /// For the end of a call that has redefined the reader, since writers may then have to wait for the commit.
@@ -191,22 +205,16 @@ pub fn narrow_logs_of(reader: Relation) -> Result<()> {
     Ok(())
 }
 
-fn needed_columns(log: Log) -> Result<BTreeSet<String>> {
-    Ok(readers::subscriptions_to(log.id)?.into_iter().flat_map(|subscription| subscription.columns).collect())
-}
-
 /// Stops logging the columns that no reader needs, if the locks are free. It is not worth waiting for them.
 fn narrow(log: Log) -> Result<()> {
-    let needed = needed_columns(log)?;
-    if log.held_columns().iter().all(|name| needed.contains(name)) {
+    if readers::unneeded(log.id, log.held_columns())?.is_empty() {
         return Ok(());
     }
     let is_locked = named_locks::log(log.source).try_take(LockMode::Exclusive)
         && log.source.tree().iter().all(|part| part.try_lock(LockMode::ShareRowExclusive));
     if is_locked {
         // A reader may have come before the lock was taken.
-        let needed = needed_columns(log)?;
-        log.retain_columns(|name| needed.contains(name))?;
+        log.remove_columns(&readers::unneeded(log.id, log.held_columns())?)?;
     }
     Ok(())
 }

@@ -7,6 +7,7 @@
 //! log's source is the firing table, or a table that the firing one is a partition of.
 
 use super::change::Operation;
+use super::large_values;
 use super::log::Log;
 use super::raw::batch::Gap;
 use super::raw::changes::Marks;
@@ -70,7 +71,7 @@ impl Route {
 
     /// `operations` are those of the firing's row and, for an update, of its new version.
     fn log_row(&self, firing: &Firing, operations: [Operation; 2]) -> Result<bool, TooLarge> {
-        let rows = self.packer.pack(firing)?;
+        let rows = self.packer.pack(firing, |value| large_values::keep_apart(self.target, value))?;
         if rows[0].is_none() {
             // The update has changed no logged column.
             return Ok(false);

@@ -15,7 +15,7 @@ const START: Position = Position { era: 1, ..Position::FIRST };
 
 /// No batch that this frontier has passed is left, and none can come. The default has passed nothing.
 #[derive(Clone, Default)]
-pub struct TrimWatermark(Option<Frontier>);
+pub struct TrimWatermark(pub Option<Frontier>);
 
 impl TrimWatermark {
     /// Where there may be batches, up to `limit`.

@@ -60,7 +60,7 @@ impl Outbox {
         self.buffer.aborted(level);
         // The statement after a rollback can have the number of the one that failed.
         self.departures.retain(|departure| departure.level < level);
-        self.bytes = self.buffer.waiting().map(|(_, row)| size(row)).sum();
+        self.bytes = self.buffer.waiting().map(|(_, row)| row.size()).sum();
     }
 
     /// The departure that was this statement's last change. A trigger can have kept its row from arriving.
@@ -87,11 +87,6 @@ thread_local! {
     static TRANSACTION: RefCell<Transaction> = RefCell::default();
 }
 
-/// What a row takes in a batch, with its padding and its code.
-pub fn size(row: &Packed) -> usize {
-    row.size().next_multiple_of(8) + size_of::<i64>()
-}
-
 impl Transaction {
     /// The index of the target's outbox, which is made if need be.
     fn outbox(&mut self, target: LogTarget) -> usize {
@@ -114,13 +109,14 @@ impl Transaction {
     }
 
     fn push(&mut self, index: usize, sequence: i64, marks: Marks, rows: impl IntoIterator<Item = (Operation, Packed)>) {
+        let level = transaction::level();
         for (operation, row) in rows {
-            if self.outboxes[index].bytes > 0 && self.outboxes[index].bytes + size(&row) > BATCH_BYTES {
+            if self.outboxes[index].bytes > 0 && self.outboxes[index].bytes + row.size() > BATCH_BYTES {
                 self.write(index, None);
             }
             let outbox = &mut self.outboxes[index];
-            outbox.bytes += size(&row);
-            outbox.buffer.push(transaction::level(), (change::encode_marked(sequence, marks, operation), row));
+            outbox.bytes += row.size();
+            outbox.buffer.push(level, (change::encode_marked(sequence, marks, operation), row));
         }
         if self.commit.is_some() {
             self.write(index, None);

@@ -6,7 +6,7 @@ use super::builder_options::Options;
 use super::installation::table;
 use super::raw::by_key::{self, ColumnValue};
 use super::refreshes::Starter;
-use super::statements::{latest, query, rows_with, update};
+use super::statements::{latest, query, row_with, update};
 use super::{formats, key_claims, option_pairs};
 use crate::error::{Error, Result};
 use crate::options::{Choice, RefreshMode, TargetLag, choice};
@@ -135,13 +135,13 @@ pub fn find(table: Relation) -> Result<Option<Definition>> {
 }
 
 pub fn exists(table: Relation) -> Result<bool> {
-    let rows = latest(|| rows_with("definitions", ("name", &table), |_| Ok(())))?;
-    Ok(!rows.is_empty())
+    let row = latest(|| row_with("definitions", ("name", &table), |_| Ok(())))?;
+    Ok(row.is_some())
 }
 
 /// The definition as the active snapshot sees it.
 pub fn visible(table: Relation) -> Result<Option<Definition>> {
-    Ok(rows_with("definitions", ("name", &table), definition)?.pop())
+    row_with("definitions", ("name", &table), definition)
 }
 
 pub fn get(table: Relation) -> Result<Definition> {

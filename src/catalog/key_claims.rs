@@ -9,7 +9,7 @@
 use super::installation::table;
 use super::raw::by_key::{self, ColumnValue};
 use super::raw::committed::is_locked_here;
-use super::statements::{latest, rows_with, update};
+use super::statements::{latest, row_with, rows_with, update};
 use super::version;
 use crate::error::{Error, Result};
 use crate::pg::backend::spi::Row;
@@ -173,8 +173,8 @@ fn md5(text: &str) -> String {
 
 /// Only the owner may ask about claims, since an answer tells whether the table has had an entity.
 fn owned_table(id: i32) -> Result<Relation> {
-    let mut found: Vec<Relation> = rows_with("definitions", ("id", &id), |row| row.get("name"))?;
-    let table = found.pop().ok_or_else(|| Error::NotDynamicTable(format!("number {id}")))?;
+    let found: Option<Relation> = row_with("definitions", ("id", &id), |row| row.get("name"))?;
+    let table = found.ok_or_else(|| Error::NotDynamicTable(format!("number {id}")))?;
     if !table.owner()?.is_held() {
         return Err(Error::NotOwner(table.described()));
     }

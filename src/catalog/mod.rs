@@ -32,6 +32,7 @@ pub mod tasks;
 pub mod version;
 pub mod visibility;
 pub mod wakers;
+pub mod watermarks;
 
 pub use ids::next_id;
 pub use installation::{era, is_installed, is_internal, owner, table};

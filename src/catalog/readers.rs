@@ -2,7 +2,7 @@
 
 use super::installation::table;
 use super::raw::by_key::{self, ColumnValue};
-use super::statements::{latest, query, query_visible, rows_with, update};
+use super::statements::{latest, query, query_visible, row_with, rows_with, update};
 use super::{definitions, logs, streams};
 use crate::error::Result;
 use crate::frontier::Frontier;
@@ -37,8 +37,8 @@ pub fn all() -> Result<Vec<Relation>> {
 }
 
 fn visible_frontier(reader: Relation) -> Result<Option<Frontier>> {
-    let mut found: Vec<Option<String>> = rows_with("readers", ("reader", &reader), |row| row.get("frontier"))?;
-    let Some(text) = found.pop().flatten() else { return Ok(None) };
+    let found: Option<Option<String>> = row_with("readers", ("reader", &reader), |row| row.get("frontier"))?;
+    let Some(text) = found.flatten() else { return Ok(None) };
     Ok(Some(text.parse()?))
 }
 
@@ -46,7 +46,7 @@ fn visible_frontier(reader: Relation) -> Result<Option<Frontier>> {
 fn subscription(row: &Row) -> Result<Option<Subscription>> {
     let reader = row.get("reader")?;
     let id = row.get("log")?;
-    let Some(source) = rows_with("logs", ("id", &id), |log| log.get("source"))?.pop() else { return Ok(None) };
+    let Some(source) = row_with("logs", ("id", &id), |log| log.get("source"))? else { return Ok(None) };
     Ok(Some(Subscription {
         reader,
         log: logs::Entry { id, source },
@@ -88,6 +88,30 @@ pub fn source_rows(subscriptions: &[Subscription]) -> f64 {
 
 pub fn subscriptions_to(log: i32) -> Result<Vec<Subscription>> {
     latest(|| subscriptions_with(("log", &log)))
+}
+
+/// Whether anyone but `reader` reads the log. The cost does not grow with the number of readers.
+pub fn has_other_reader(log: i32, reader: Relation) -> Result<bool> {
+    let mut found = false;
+    latest(|| {
+        by_key::each(table("subscriptions")?, ("log", &log), |row| {
+            found = row.get::<Relation>("reader")? != reader;
+            Ok(!found)
+        })
+    })?;
+    Ok(found)
+}
+
+/// Those of these columns that no reader of the log needs. The search stops once each has a reader.
+pub fn unneeded(log: i32, mut columns: Vec<String>) -> Result<Vec<String>> {
+    latest(|| {
+        by_key::each(table("subscriptions")?, ("log", &log), |row| {
+            let needed: Vec<String> = row.get("columns")?;
+            columns.retain(|column| !needed.contains(column));
+            Ok(!columns.is_empty())
+        })
+    })?;
+    Ok(columns)
 }
 
 pub fn subscribe(reader: Relation, log: i32, columns: Vec<String>) -> Result<()> {

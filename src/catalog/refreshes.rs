@@ -5,6 +5,7 @@ use super::statements::{latest, query, update};
 use super::{installation, named_locks, settings};
 use crate::error::Result;
 use crate::options::{Choice, choice};
+use crate::pg::backend::spi::Row;
 use crate::pg::backend::time::Timestamp;
 use crate::pg::relation::Relation;
 use crate::pg::transaction::lock::{Lock, LockMode};
@@ -12,6 +13,9 @@ use crate::rows::writer::RowCounts;
 
 choice!(Action for "action" { Initialize = "initialize", Incremental = "incremental", Full = "full", NoData = "no_data" });
 choice!(Starter for "started_by" { Creation = "creation", Call = "call", Scheduler = "scheduler" });
+
+/// A refresh may leave a record for this fraction of the retention longer.
+const STEPS_IN_RETENTION: u32 = 100;
 
 #[derive(Clone, Debug)]
 pub struct RefreshOutcome {
@@ -35,12 +39,7 @@ pub fn record(table: Relation, started_at: Timestamp, starter: Starter, ending: 
         Ending::UpstreamFailed(error) => ("upstream_failed", None, Some(error)),
     };
     let refreshes = installation::table("refreshes")?;
-    let retention = settings::history_retention();
-    let oldest = latest(|| by_key::first(refreshes, ("name", &table), |row| row.get("started_at")))?;
-    if oldest.is_some_and(|oldest| started_at.since(oldest) > retention) {
-        let delete = "DELETE FROM freshet.refreshes WHERE name = $1 AND started_at < $2 - $3";
-        update(delete, &[&table, &started_at, &retention])?;
-    }
+    remove_expired(refreshes, table, started_at)?;
     let fields: [ColumnValue; _] = [
         ("name", &table),
         ("started_at", &started_at),
@@ -55,6 +54,24 @@ pub fn record(table: Relation, started_at: Timestamp, starter: Starter, ending: 
         ("error", &error),
     ];
     latest(|| by_key::insert(refreshes, &fields))
+}
+
+/// Finding the oldest record means passing the deleted ones that an old snapshot keeps. So only the first refresh in
+/// each step of time looks for it.
+fn remove_expired(refreshes: Relation, table: Relation, now: Timestamp) -> Result<()> {
+    let retention = settings::history_retention();
+    let step = (retention / STEPS_IN_RETENTION).as_micros().max(1) as i64;
+    let started_at = |row: &Row| row.get::<Timestamp>("started_at");
+    let newest = latest(|| by_key::last(refreshes, ("name", &table), started_at))?;
+    if newest.is_none_or(|newest| newest.0 / step == now.0 / step) {
+        return Ok(());
+    }
+    let oldest = latest(|| by_key::first(refreshes, ("name", &table), started_at))?;
+    if oldest.is_some_and(|oldest| now.since(oldest) > retention) {
+        let delete = "DELETE FROM freshet.refreshes WHERE name = $1 AND started_at < $2 - $3";
+        update(delete, &[&table, &now, &retention])?;
+    }
+    Ok(())
 }
 
 /// Removes the records of refreshes and of tasks that are past retention, except for what is running now.

@@ -9,14 +9,16 @@ use crate::sql::sql;
 /// Turns row security on or off for the table's logs, for its stores, and for the stores of the tables that read it.
 pub fn follow(table: Relation) -> Result<()> {
     let outdated = query(
-        "WITH reads AS (SELECT reader, source FROM freshet.dependencies UNION SELECT name, name FROM freshet.definitions),
-         kept (first, last, source) AS (
+        "WITH kept (first, last, source) AS (
              SELECT 'log_' || id, 'log_' || id, source FROM freshet.logs WHERE source = $1
              UNION ALL
-             SELECT 'store_' || id, 'store_' || id || '_~', source FROM freshet.definitions JOIN reads ON reader = name
-             WHERE name IN (SELECT reader FROM reads WHERE source = $1))
+             SELECT 'store_' || id, 'store_' || id || '_~', source
+             FROM (SELECT reader FROM freshet.dependencies WHERE source = $1 UNION SELECT $1) AS concerned,
+                 LATERAL (SELECT id, name FROM freshet.definitions WHERE name = reader OFFSET 0) AS definition,
+                 LATERAL (SELECT source FROM freshet.dependencies WHERE reader = name UNION SELECT name) AS reads)
          SELECT own.oid::regclass AS name, own.relrowsecurity AS has
-         FROM kept JOIN pg_class s ON s.oid = source JOIN pg_class own ON own.relname BETWEEN first::name AND last::name
+         FROM kept, LATERAL (SELECT * FROM pg_class WHERE oid = source OFFSET 0) AS s,
+             LATERAL (SELECT * FROM pg_class WHERE relname BETWEEN first::name AND last::name OFFSET 0) AS own
          WHERE own.relnamespace = 'freshet'::regnamespace AND own.relkind = 'r' AND own.relname ~ ('^' || first || '(_|$)')
          GROUP BY 1, 2 HAVING bool_or(s.relrowsecurity) <> own.relrowsecurity ORDER BY 1",
         &[&table],

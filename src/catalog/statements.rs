@@ -44,6 +44,11 @@ pub fn rows_with<T>(name: &str, key: ColumnValue, read: impl FnMut(&Row) -> Resu
     by_key::find(table(name)?, key, read)
 }
 
+/// Like [`rows_with`], for a unique key. The cost does not grow with the row's dead versions.
+pub fn row_with<T>(name: &str, key: ColumnValue, read: impl FnMut(&Row) -> Result<T>) -> Result<Option<T>> {
+    by_key::last(table(name)?, key, read)
+}
+
 /// Runs `work` under a snapshot of all that has committed.
 pub fn latest<T>(work: impl FnOnce() -> T) -> T {
     snapshot::with(SnapshotKind::Latest, work)

@@ -19,11 +19,15 @@ pub fn any_is_rewritten_since(tables: Vec<Relation>) -> Result<bool> {
     Ok(!query_visible(sql, &[&tables], |_| Ok(()))?.is_empty())
 }
 
-/// The tables in the extension's schema whose names match a regular expression.
+/// The tables in the extension's schema whose names match a regular expression. The letters, digits and underscores
+/// after the expression's `^` must begin every match, since the index is searched for them.
 pub fn tables_matching(pattern: String) -> Result<Vec<Relation>> {
+    let is_literal = |character: &char| character.is_ascii_alphanumeric() || *character == '_';
+    let prefix: String = pattern.chars().skip(1).take_while(is_literal).collect();
     query(
-        "SELECT oid::regclass AS name FROM pg_class WHERE relname ~ $1 AND relnamespace = 'freshet'::regnamespace AND relkind = 'r'",
-        &[&pattern],
+        "SELECT oid::regclass AS name FROM pg_class WHERE relname BETWEEN $2::name AND ($2 || '~')::name
+             AND relname ~ $1 AND relnamespace = 'freshet'::regnamespace AND relkind = 'r'",
+        &[&pattern, &prefix],
         |row| row.get("name"),
     )
 }

@@ -5,7 +5,7 @@
 
 use super::raw::Command;
 use super::{journal, locks, partitions, renames};
-use crate::capture::Log;
+use crate::capture::{self, Log};
 use crate::catalog::{self, definitions, dependencies, streams};
 use crate::error::{Error, Result};
 use crate::pg::backend::{identity, session};
@@ -136,13 +136,16 @@ fn forget_readers(relations: &Vec<Relation>) -> Result<()> {
         return Ok(());
     }
     deadlock::retry(|| {
+        let mut readers = Vec::new();
         for definition in &tables {
             pipeline::forget(definition)?;
+            readers.push(definition.table);
         }
         for dropped in &streams {
-            stream::forget(dropped)?;
+            stream::retire(dropped)?;
+            readers.push(dropped.view);
         }
-        Ok(())
+        capture::forget_readers(&readers)
     })
 }
 

@@ -4,7 +4,7 @@
 
 use super::binding::{AffectedTable, Binding, Cause};
 use super::name_history::NameHistory;
-use super::{journal, locks};
+use super::{bound_queries, locks};
 use crate::catalog::definitions::{self, Definition};
 use crate::catalog::named_locks;
 use crate::error::Result;
@@ -62,7 +62,7 @@ fn words(text: &str) -> BTreeSet<String> {
 /// Puts a binding for the definition in the journal.
 fn bind(saved: Definition, moved: &[Relation], cause: Cause) -> Result<AffectedTable> {
     let table = saved.table;
-    let known = journal::read(|journal| journal.bindings.get(&table).filter(|known| known.is_of(&saved)).cloned());
+    let known = bound_queries::get(table).filter(|known| known.is_of(&saved));
     let (mut binding, underlying) = transaction::dry_run(|| {
         let mut original = saved.clone();
         // Following the source's columns saves them, which only the holder of the refresh lock may.
@@ -78,7 +78,7 @@ fn bind(saved: Definition, moved: &[Relation], cause: Cause) -> Result<AffectedT
         Ok((choose_binding(original, &saved, known)?, underlying))
     })?;
     binding.vacated.extend(moved.iter().filter_map(|relation| relation.name().ok()));
-    journal::edit(|journal| journal.bindings.insert(table, binding));
+    bound_queries::set(table, Some(binding));
     Ok(AffectedTable { table, underlying, cause })
 }
 

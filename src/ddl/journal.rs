@@ -2,9 +2,9 @@
 //!
 //! A swap or a change of type takes several commands, and only the last shows what the first ones meant. So each
 //! command leaves notes here. Rolling back to a savepoint rolls the notes back too: a subtransaction that writes gets
-//! its own copy of the journal, which replaces its parent's if it commits.
+//! its own copy of the journal, which replaces its parent's if it commits. The bindings are in `bound_queries.rs`.
 
-use super::binding::{AffectedTable, Binding};
+use super::binding::AffectedTable;
 use super::name_history::Successor;
 use super::raw::Intent;
 use crate::capture::{Log, LogPoint};
@@ -23,8 +23,6 @@ pub struct Journal {
     pub dropped: Vec<Dropped>,
     /// Partitions that are about to be dropped, and whose rows are logged as deleted.
     pub emptied: Vec<Relation>,
-    /// By the table whose query is bound.
-    pub bindings: BTreeMap<Relation, Binding>,
     /// By log: the names that its source has given up, from the first.
     pub former_names: BTreeMap<i32, Vec<QualifiedName>>,
     pub successors: Vec<Successor>,

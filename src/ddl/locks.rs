@@ -4,7 +4,7 @@
 //! source while it waits for a reader, or the two would deadlock.
 
 use crate::catalog::definitions::{self, Definition};
-use crate::catalog::{dependencies, named_locks, readers, streams};
+use crate::catalog::{self, dependencies, named_locks, readers, streams};
 use crate::error::{Error, Result};
 use crate::pg::backend::identity;
 use crate::pg::relation::{Relation, RelationKind};
@@ -115,6 +115,10 @@ pub fn lock_with_readers(source: Relation, scope: ReaderScope) -> Result<()> {
 /// Takes all the locks for dropping those of these relations that are the current user's readers. Once `DROP` itself
 /// has locked a relation, it cannot give way in a deadlock.
 pub fn before_dropping(relations: &[Relation]) -> Result<()> {
+    // Each reader that is dropped drops its stores, and that must not cost a look at all readers.
+    if relations.iter().all(|&relation| catalog::is_internal(relation)) {
+        return Ok(());
+    }
     let mut dropped = readers::all()?;
     dropped.retain(|reader| relations.contains(reader) && is_owned(*reader));
     dropped.sort();

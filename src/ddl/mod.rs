@@ -6,7 +6,7 @@
 //! | `before_command`, `after_command`, `transaction_end` | the entry points, which decide what a command concerns |
 //! | `before_drop`, `after_drop`, `types` | drops: what must be saved first, what is refused, and what is forgotten |
 //! | `columns`, `new_values` | the columns of a log, and the values that DDL gives to a column |
-//! | `bind`, `binding`, `name_history`, `renames` | renames in the queries of definitions |
+//! | `bind`, `binding`, `bound_queries`, `name_history`, `renames` | renames in the queries of definitions |
 //! | `swap`, `partitions` | DDL that amounts to changes of rows |
 //! | `own_tables` | DDL on the tables that freshet fills |
 //! | `journal`, `locks`, `subscribers` | what the others share |
@@ -18,6 +18,7 @@ mod before_command;
 mod before_drop;
 mod bind;
 mod binding;
+mod bound_queries;
 mod columns;
 mod journal;
 mod locks;

@@ -1,8 +1,8 @@
 //! Prints each bound query again after a command, and saves it under the new names. See `binding.rs`.
 
 use super::binding::{AffectedTable, Binding, Cause, is_spelled_alike};
-use super::journal;
 use super::name_history::NameHistory;
+use super::{bound_queries, journal};
 use crate::catalog::definitions::{self, Definition};
 use crate::catalog::{self, named_locks};
 use crate::error::Result;
@@ -27,8 +27,8 @@ pub enum NamedObject {
 pub fn follow_retaken_names(named: NamedObject) -> Result<()> {
     let may_be_retaken =
         |binding: &&Binding| (named == NamedObject::Any && binding.has_changed()) || binding.has_retaken_name();
-    let tables: Vec<Relation> = journal::read(|journal| {
-        journal.bindings.values().filter(may_be_retaken).map(|binding| binding.saved.table).collect()
+    let tables: Vec<Relation> = bound_queries::read(|bindings| {
+        bindings.values().filter(may_be_retaken).map(|binding| binding.saved.table).collect()
     });
     apply_to(&tables)
 }
@@ -43,19 +43,13 @@ pub fn apply_to(tables: &[Relation]) -> Result<()> {
 /// Updates the queries of those tables that are bound. A query that cannot follow stays as it is.
 pub fn apply(tables: &[AffectedTable]) -> Result<()> {
     for affected in tables {
-        let Some(binding) = take_binding(affected.table) else { continue };
+        let Some(binding) = bound_queries::get(affected.table) else { continue };
+        bound_queries::set(affected.table, None);
         if definitions::find(affected.table)?.is_some_and(|stored| binding.is_of(&stored)) {
             transaction::try_or_none(|| rewrite_names(binding, affected))?;
         }
     }
     Ok(())
-}
-
-fn take_binding(table: Relation) -> Option<Binding> {
-    if !journal::read(|journal| journal.bindings.contains_key(&table)) {
-        return None;
-    }
-    journal::edit(|journal| journal.bindings.remove(&table))
 }
 
 /// What the commands since the binding mean for its query.
@@ -105,7 +99,7 @@ fn rewrite_names(mut binding: Binding, affected: &AffectedTable) -> Result<()> {
 
     // These statements fire the event triggers again, so the journal must be up to date before they run.
     let statements = rename_own_columns(table, &mut binding.own_columns, own_columns)?;
-    journal::edit(|journal| journal.bindings.insert(table, Binding { saved: next, ..binding }));
+    bound_queries::set(table, Some(Binding { saved: next, ..binding }));
     for statement in &statements {
         catalog::execute(statement)?;
     }

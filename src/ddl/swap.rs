@@ -7,7 +7,7 @@
 use super::binding::Binding;
 use super::locks::{self, ReaderScope};
 use super::name_history::{self, Successor};
-use super::{columns, journal, subscribers};
+use super::{bound_queries, columns, journal, subscribers};
 use crate::capture::Log;
 use crate::catalog::{readers, streams};
 use crate::error::Result;
@@ -29,7 +29,7 @@ pub fn note_former_names(sources: &[Relation]) -> Result<()> {
 /// A relation that has just been created may be meant to take the place of a source that has been renamed.
 pub fn note_successor(created: Relation) -> Result<()> {
     let mut names: Vec<QualifiedName> =
-        journal::read(|journal| journal.bindings.values().flat_map(Binding::later_names).collect());
+        bound_queries::read(|bindings| bindings.values().flat_map(Binding::later_names).collect());
     let renamed_logs: Vec<i32> = journal::read(|journal| {
         journal.former_names.iter().filter(|(_, names)| !names.is_empty()).map(|(&log, _)| log).collect()
     });

@@ -1,6 +1,6 @@
 //! Finishes a transaction's DDL when it commits, and keeps the journal in step with its savepoints.
 
-use super::{columns, journal};
+use super::{bound_queries, columns, journal};
 use crate::catalog;
 use crate::pg::ffi::error::or_raise;
 use crate::pg::relation::dropped;
@@ -14,7 +14,10 @@ pub fn init() {
         TransactionEvent::Committing if has_changed_columns() && catalog::is_installed() => {
             or_raise(snapshot::with(SnapshotKind::Latest, columns::before_commit))
         }
-        _ => journal::on(event),
+        _ => {
+            bound_queries::on(&event);
+            journal::on(event);
+        }
     });
 }
 

@@ -26,10 +26,11 @@ pub fn detach(table: Relation) -> Result<()> {
     catalog::execute(&sql!("DROP TRIGGER IF EXISTS freshet_refuse_write ON {name}", name = table.name()?))?;
     storage::drop_key_indexes(&definition, table)?;
     searches::drop_search_indexes(table)?;
-    forget(&definition)
+    forget(&definition)?;
+    capture::forget_reader(table)
 }
 
-/// Removes all that freshet kept for a table. The table itself may be gone.
+/// Removes all that freshet kept for a table, but for its place in the logs. The table itself may be gone.
 pub fn forget(definition: &Definition) -> Result<()> {
     definitions::delete(definition.table)?;
     refreshes::delete(definition.table)?;
@@ -40,8 +41,7 @@ pub fn forget(definition: &Definition) -> Result<()> {
     for source in sources {
         searches::drop_unused_search_indexes(source)?;
     }
-    storage::drop_side_tables(definition.id)?;
-    capture::forget_reader(definition.table)
+    storage::drop_side_tables(definition.id)
 }
 
 /// For a history that is about to lose its log. Most states are recorded while writers go on, and the last ones

@@ -3,8 +3,9 @@
 //! The rows of a dynamic table or a dimension are those of a query, so `refresh/` does all the work. A snapshot or a
 //! history keeps past rows, and has its own code in `scd/`.
 
+use super::statistics;
 use crate::catalog::definitions::{Definition, TableKind};
-use crate::catalog::refreshes::RefreshOutcome;
+use crate::catalog::refreshes::{Action, RefreshOutcome};
 use crate::error::Result;
 use crate::pg::backend::activity;
 use crate::pg::backend::time::Timestamp;
@@ -56,7 +57,7 @@ pub fn install(definition: &Definition, compiled: &Compiled) -> Result<()> {
 pub fn refresh(table: &mut ReadyTable, request: Request, data_timestamp: Timestamp) -> Result<RefreshOutcome> {
     let verb = if table.definition.progress.data_timestamp.is_some() { "refreshing" } else { "filling" };
     let _stage = activity::show(format_args!("{verb} {}", table.definition.table));
-    match table.definition.kind {
+    let outcome = match table.definition.kind {
         TableKind::Query => table.refresh_result(request, data_timestamp, None),
         TableKind::Dimension => {
             let definition = table.definition.clone();
@@ -64,5 +65,9 @@ pub fn refresh(table: &mut ReadyTable, request: Request, data_timestamp: Timesta
         }
         TableKind::Snapshot => snapshot::refresh(table, request, data_timestamp),
         TableKind::History => history::refresh(table, request, data_timestamp),
+    }?;
+    if outcome.action != Action::NoData {
+        statistics::analyze_outgrown(table)?;
     }
+    Ok(outcome)
 }

@@ -15,6 +15,7 @@ mod prepare;
 mod review;
 mod run;
 mod scheduled;
+mod statistics;
 
 pub use alter::{alter, resume, suspend};
 pub use create::{create_dimension, create_dynamic_table, create_history, create_snapshot};

@@ -111,8 +111,11 @@ pub fn compile(definition: &Definition) -> Result<Rc<Compiled>> {
     let compiled = Rc::new(compile_anew(definition)?);
     CACHE.with(|cache| {
         let mut cache = cache.borrow_mut();
-        cache.retain(|table, _| table.exists());
-        cache.insert(definition.table, compiled.clone());
+        let is_new = cache.insert(definition.table, compiled.clone()).is_none();
+        // DDL compiles all the readers of a source, so looking for dropped tables each time would take quadratic time.
+        if is_new && cache.len().is_power_of_two() {
+            cache.retain(|table, _| table.exists());
+        }
     });
     Ok(compiled)
 }

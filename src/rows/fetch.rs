@@ -59,7 +59,7 @@ impl Table {
         // SAFETY: `positions` has compared the key's types, and each row that is pushed has the columns listed above.
         rows.for_each(|given| unsafe {
             let mut is_found = false;
-            search.find(&layout::pick(given, &key_in_rows), |stored, tid| {
+            search.find_newest_first(&layout::pick(given, &key_in_rows), |stored, tid| {
                 is_found = is_match(&stored, given);
                 if is_found {
                     completed.push_with_tid(given.iter().copied().chain(layout::pick(&stored, &missing)), tid);

@@ -12,7 +12,8 @@ use super::hash::KeyColumn;
 use super::table::Table;
 use super::tid::{self, Tid};
 use crate::error::{Error, Result};
-use crate::pg::ffi::layout::{self, Cell};
+use crate::pg::ffi::layout::{self, Cell, Cells};
+use crate::pg::ffi::toast::ToastPointer;
 use crate::pg::ffi::{compat, list, memory};
 use crate::pg::transaction::snapshot;
 use pgrx::pg_sys::{self, CmdType, TupleTableSlot};
@@ -20,6 +21,9 @@ use std::ffi::CStr;
 use std::ptr::null_mut;
 
 const WRITE_GUARD: &CStr = c"freshet_refuse_write";
+
+/// A value of fewer bytes is seldom stored out of line, and costs little to store again.
+const LARGE_VALUE: usize = 1000;
 
 /// An update whose new row is in the table, but not yet in its indexes.
 struct UnindexedUpdate {
@@ -136,7 +140,7 @@ impl<'a> Modification<'a> {
         let mut pointer = tid::item_pointer(tid);
         // SAFETY: promised by the caller.
         unsafe {
-            let slot = self.table.put(self.new_slot, after);
+            let slot = self.table.put(self.new_slot, &self.with_stored_large_values(tid, before, after));
             if self.has_trigger(|triggers| triggers.trig_update_before_row) {
                 self.note_changed_columns(tid, slot);
                 let proceeds = compat::before_row_update(self.estate, self.recheck, self.target, &mut pointer, slot);
@@ -203,6 +207,30 @@ impl<'a> Modification<'a> {
         }
         snapshot::see_own_writes();
         Ok(())
+    }
+
+    /// The cells `after`, with the stored row's pointer for each large value that the update leaves as it is. PostgreSQL
+    /// then does not store that value again, and capture sees that it has not changed.
+    unsafe fn with_stored_large_values(&self, tid: Tid, before: &[Cell], after: &[Cell]) -> Cells {
+        let mut cells = Cells::from_slice(after);
+        // SAFETY: callers pass a visible row that has the cells `before`. Only values of variable length are measured,
+        // and the slot keeps its page pinned until another row is put into it.
+        unsafe {
+            for (position, column) in self.table.columns.iter().enumerate() {
+                let Some(value) = after[position] else { continue };
+                let is_large = self.table.layout().has_variable_length(column.index())
+                    && pgrx::varsize_any(value.cast_mut_ptr()) >= LARGE_VALUE;
+                if !is_large || !KeyColumn::of(column).identical(before[position], after[position]) {
+                    continue;
+                }
+                self.table.fetch_version(tid, self.old_slot);
+                let stored = layout::from_slot(self.old_slot, [column.index()])[0];
+                if stored.is_some_and(|stored| ToastPointer::of(stored).is_some()) {
+                    cells[position] = stored;
+                }
+            }
+        }
+        cells
     }
 
     /// Fires the `BEFORE` statement triggers of a kind of write, the first time. Gives its transition tables.

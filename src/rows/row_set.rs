@@ -1,17 +1,33 @@
 //! Rows in a tuplestore, which spills to disk past `work_mem`.
+//!
+//! A refresh keeps many sets until it ends, all in one memory context. So a new set also spills once that context has
+//! grown to twice `work_mem`. For example, of ten sets of `work_mem` each, two stay in memory and eight go to disk.
 
 use super::canonical::Form;
 use super::tid::{self, Tid};
 use crate::error::{Error, Result};
 use crate::pg::backend::spi::Value;
 use crate::pg::ffi::layout::{self, Cell, Layout, OwnedLayout};
-use crate::pg::ffi::memory::{ContextPtr, Scratch};
+use crate::pg::ffi::memory::{self, ContextPtr, Scratch};
 use crate::pg::relation::{self, Column};
 use pgrx::pg_sys::{self, Oid};
 use std::collections::BTreeSet;
 
 /// The name of the column that holds +1 or −1.
 pub const WEIGHT: &str = "w";
+
+/// What a set may always keep in memory, so that a small one never needs a file.
+const LEAST_KILOBYTES: usize = 64;
+
+/// How many kilobytes a set may keep in the current memory context.
+fn kilobytes_left() -> usize {
+    let with_children = true;
+    // SAFETY: the current context exists, and a backend has one thread.
+    let (taken, work_mem) = unsafe {
+        (pg_sys::MemoryContextMemAllocated(memory::current_context(), with_children) / 1024, pg_sys::work_mem as usize)
+    };
+    (2 * work_mem).saturating_sub(taken).min(work_mem).max(LEAST_KILOBYTES)
+}
 
 /// The rows are in the memory context in which the set was made, and its files belong to the (sub)transaction of
 /// that time.
@@ -23,7 +39,7 @@ pub struct RowSet {
 impl RowSet {
     pub(super) fn new(layout: OwnedLayout) -> Self {
         // SAFETY: making a store only allocates.
-        let store = unsafe { pg_sys::tuplestore_begin_heap(false, false, pg_sys::work_mem) };
+        let store = unsafe { pg_sys::tuplestore_begin_heap(false, false, kilobytes_left() as i32) };
         Self { store: ContextPtr::new(store), layout }
     }
 

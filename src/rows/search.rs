@@ -2,6 +2,9 @@
 //!
 //! The index is a B-tree on the key's columns, or on `freshet.key_hash()` of them where a key could be too long for a
 //! B-tree. Other keys can have the same hash, so each row that a hash leads to is compared with the wanted key.
+//!
+//! A search that wants only some of a key's rows starts at the end of the table, where the newest versions mostly are.
+//! It then reads none of the dead versions that an old snapshot keeps of a row that is often updated.
 
 use super::canonical::Form;
 use super::consolidate::{ConsolidatedRow, Consolidator};
@@ -9,10 +12,12 @@ use super::hash::{self, KeyColumn};
 use super::table::Table;
 use super::tid::{self, Tid};
 use crate::error::{Error, Result};
+use crate::pg::ffi::compat;
 use crate::pg::ffi::layout::{self, Cell, Cells};
-use crate::pg::ffi::{compat, memory};
+use crate::pg::ffi::memory::{self, Scratch};
 use crate::pg::transaction::snapshot;
-use pgrx::pg_sys::{self, ScanDirection::ForwardScanDirection};
+use pgrx::pg_sys::ScanDirection::{BackwardScanDirection, ForwardScanDirection};
+use pgrx::pg_sys::{self, ScanDirection};
 use std::ptr::null_mut;
 
 /// An open scan of a table's index. It does not leave the function that makes it.
@@ -89,7 +94,7 @@ impl<'a> IndexSearch<'a> {
         // SAFETY: promised by the caller.
         unsafe {
             let key = layout::pick(&consolidator.cells_of(row), &self.table.key);
-            self.find(&key, |stored, tid| note_if_identical(row, stored, tid));
+            self.find_newest_first(&key, |stored, tid| note_if_identical(row, stored, tid));
         }
         if row.tids.len() < wanted && self.can_miss_rows() {
             row.tids.clear();
@@ -107,10 +112,53 @@ impl<'a> IndexSearch<'a> {
     ///
     /// # Safety
     /// The cells are of the key's columns.
-    pub unsafe fn find(&mut self, key: &[Cell], mut visit: impl FnMut(Cells, Tid) -> bool) {
+    pub unsafe fn find(&mut self, key: &[Cell], visit: impl FnMut(Cells, Tid) -> bool) {
         if self.scan.is_null() {
             return self.table.scan(visit);
         }
+        // SAFETY: promised by the caller.
+        unsafe { self.search_index(ForwardScanDirection, key, visit) }
+    }
+
+    /// Works like [`Self::find`], in the other order.
+    ///
+    /// # Safety
+    /// The cells are of the key's columns.
+    pub unsafe fn find_newest_first(&mut self, key: &[Cell], visit: impl FnMut(Cells, Tid) -> bool) {
+        if !self.scan.is_null() {
+            // SAFETY: promised by the caller.
+            unsafe { self.search_index(BackwardScanDirection, key, visit) }
+        } else if self.table.overlay.is_some() {
+            self.table.scan(visit);
+        } else {
+            self.scan_backward(visit);
+        }
+    }
+
+    /// Visits all stored rows from the table's end, for as long as `visit` returns true.
+    fn scan_backward(&mut self, mut visit: impl FnMut(Cells, Tid) -> bool) {
+        let mut scratch = Scratch::new();
+        // SAFETY: the table is open, each row is visited while the slot holds it, and the scan is ended.
+        unsafe {
+            let scan = pg_sys::table_beginscan(self.table.relation.as_ptr(), snapshot::active_pointer(), 0, null_mut());
+            let mut goes_on = true;
+            while goes_on && pg_sys::table_scan_getnextslot(scan, BackwardScanDirection, self.slot) {
+                let stored = layout::from_slot(self.slot, self.table.slot_indexes());
+                goes_on = scratch.run(|| visit(stored, tid::of_slot(self.slot)));
+            }
+            pg_sys::ExecClearTuple(self.slot);
+            pg_sys::table_endscan(scan);
+        }
+    }
+
+    /// # Safety
+    /// The scan has begun, and the cells are of the key's columns.
+    unsafe fn search_index(
+        &mut self,
+        direction: ScanDirection::Type,
+        key: &[Cell],
+        mut visit: impl FnMut(Cells, Tid) -> bool,
+    ) {
         // SAFETY: promised by the caller, and each row is visited while the slot holds it.
         unsafe {
             let visit_if_wanted = |new: Cells, place: Tid| !self.has_key(&new, key) || visit(new, place);
@@ -123,7 +171,7 @@ impl<'a> IndexSearch<'a> {
             } else {
                 self.restart(key);
             }
-            while self.advance() {
+            while self.advance(direction) {
                 pg_sys::check_for_interrupts!();
                 let stored = layout::from_slot(self.slot, self.table.slot_indexes());
                 if self.table.is_hidden(tid::of_slot(self.slot)) || (self.is_hashed && !self.has_key(&stored, key)) {
@@ -148,13 +196,9 @@ impl<'a> IndexSearch<'a> {
     }
 
     /// Puts the next row into the slot, and tells whether there was one.
-    unsafe fn advance(&mut self) -> bool {
+    unsafe fn advance(&mut self, direction: ScanDirection::Type) -> bool {
         // SAFETY: callers have restarted the scan.
-        unsafe {
-            memory::allocating_in(self.context, || {
-                pg_sys::index_getnext_slot(self.scan, ForwardScanDirection, self.slot)
-            })
-        }
+        unsafe { memory::allocating_in(self.context, || pg_sys::index_getnext_slot(self.scan, direction, self.slot)) }
     }
 
     unsafe fn has_key(&self, stored: &[Cell], key: &[Cell]) -> bool {

@@ -3,17 +3,21 @@
 //! A result is registered with SPI under a name, as a trigger's transition table is, so the planner knows its size.
 //! Plans are kept between refreshes. The best plan depends on those sizes, so a query has one plan for each order of
 //! magnitude: a change of 20 rows reuses the plan for 70 rows, and a change of 2,000 rows gets its own.
+//!
+//! The best plan depends on the sizes of the tables too, and PostgreSQL plans again only when they are analyzed. So a
+//! plan is also given up once one of its tables has doubled or halved.
 
 use super::row_set::RowSet;
 use crate::error::{Error, Result};
 use crate::pg::backend::spi;
 use crate::pg::ffi::layout::Layout;
 use crate::pg::ffi::{compat, list, memory, text};
+use crate::pg::relation::Relation;
 use crate::pg::transaction::snapshot;
 use crate::sql::Sql;
 use pgrx::pg_sys;
 use std::cell::RefCell;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ptr::{null, null_mut};
 use std::rc::Rc;
 
@@ -33,6 +37,16 @@ impl KeptPlan {
             Ok(Rc::new(Self(plan)))
         }
     }
+
+    /// The tables that the statement reads or writes.
+    fn tables(&self) -> BTreeSet<Relation> {
+        // SAFETY: the plan has one source, which lists its relations by their OIDs.
+        let relations = unsafe {
+            let source = list::items::<pg_sys::CachedPlanSource>(pg_sys::SPI_plan_get_plan_sources(self.0))[0];
+            list::oids(source.relationOids)
+        };
+        relations.into_iter().filter_map(Relation::from_oid).collect()
+    }
 }
 
 impl Drop for KeptPlan {
@@ -47,9 +61,32 @@ impl Drop for KeptPlan {
 /// A query's text, and the order of magnitude of each set of rows that it reads.
 type PlanKey = (Sql, Vec<Option<u32>>);
 
+struct CachedPlan {
+    plan: Rc<KeptPlan>,
+    /// How many pages each of its tables had when it was made.
+    sizes: Vec<(Relation, u64)>,
+}
+
+impl CachedPlan {
+    fn new(plan: Rc<KeptPlan>) -> Self {
+        let sizes = plan.tables().into_iter().filter_map(|table| Some((table, pages_of(table)?))).collect();
+        Self { plan, sizes }
+    }
+
+    fn fits_its_tables(&self) -> bool {
+        let is_similar = |then: u64, now: u64| then == now || then.max(now) / 2 < then.min(now);
+        self.sizes.iter().all(|&(table, then)| pages_of(table).is_some_and(|now| is_similar(then, now)))
+    }
+}
+
+/// `None` if the table has been dropped.
+fn pages_of(table: Relation) -> Option<u64> {
+    table.with_share_lock(|| table.pages())
+}
+
 /// A cache of plans.
 #[derive(Default)]
-pub struct Plans(RefCell<HashMap<PlanKey, Rc<KeptPlan>>>);
+pub struct Plans(RefCell<HashMap<PlanKey, CachedPlan>>);
 
 impl Plans {
     pub fn clear(&self) {
@@ -129,14 +166,17 @@ impl Workspace<'_> {
     fn plan(&self, sql: &Sql) -> Result<Rc<KeptPlan>> {
         let Some(Plans(plans)) = self.plans else { return KeptPlan::prepare(sql, pg_sys::CURSOR_OPT_PARALLEL_OK) };
         let key = self.plan_key(sql);
-        if let Some(plan) = plans.borrow().get(&key) {
-            return Ok(plan.clone());
+        if let Some(cached) = plans.borrow().get(&key)
+            && cached.fits_its_tables()
+        {
+            return Ok(cached.plan.clone());
         }
         let plan = KeptPlan::prepare(sql, 0)?;
         if plans.borrow().len() >= MOST_PLANS {
             plans.take();
         }
-        plans.borrow_mut().insert(key, plan.clone());
+        let cached = CachedPlan::new(plan.clone());
+        plans.borrow_mut().insert(key, cached);
         Ok(plan)
     }
 

@@ -198,7 +198,7 @@ fn inferred_key(table: Relation) -> Result<Option<Vec<String>>> {
 }
 
 /// Removes what belongs to the stream's id. The view stays a reader of its log.
-fn retire(stream: &Stream) -> Result<()> {
+pub fn retire(stream: &Stream) -> Result<()> {
     if let Some(feed) = Feed::of(stream)?
         && feed.log.table().is_ok()
     {
@@ -206,10 +206,4 @@ fn retire(stream: &Stream) -> Result<()> {
     }
     shown::forget(stream.id);
     stream.delete()
-}
-
-/// Removes all that was kept for a stream whose view has been dropped.
-pub fn forget(stream: &Stream) -> Result<()> {
-    retire(stream)?;
-    capture::forget_reader(stream.view)
 }

@@ -30,7 +30,7 @@ mod view;
 
 pub use consume::{advance, init};
 pub use consumer::assign;
-pub use define::{NewStream, create, forget};
+pub use define::{NewStream, create, retire};
 pub use kept::new_name as name_for_kept_values;
 pub use rows::read;
 pub use shape::{FollowStage, follow_columns, keep_pending_values, release_type, rename_column, unblock};

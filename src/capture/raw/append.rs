@@ -1,15 +1,40 @@
 //! Adds a batch to a log. Every captured transaction pays for this.
 
 use super::format::{CHANGES, Header, ROWS, is_position_index};
-use super::packer::Packed;
+use super::packed::Packed;
 use crate::pg::ffi::layout::{self, Layout};
 use crate::pg::ffi::{list, unguarded};
 use crate::pg::relation::Relation;
 use pgrx::pg_sys::{self, Datum};
+use smallvec::SmallVec;
+
+/// The elements of an array. Those of a small transaction stay off the heap.
+type Elements = SmallVec<[Datum; 8]>;
 
 /// Each change is a code of the caller's, and a row that was packed for this log. Does nothing if the log has been
 /// dropped.
-pub fn append<'a>(log: Relation, header: &Header, changes: impl Iterator<Item = &'a (i64, Packed)> + Clone) {
+pub fn append<'a>(log: Relation, header: &Header, changes: impl Iterator<Item = &'a (i64, Packed)>) {
+    let (count, _) = changes.size_hint();
+    let mut words = Elements::with_capacity(count);
+    let mut rows = Elements::with_capacity(count);
+    for (code, row) in changes {
+        words.push((*code).into());
+        for key in &row.left_out {
+            words.extend(key.to_words().map(Datum::from));
+        }
+        rows.push(row.datum());
+    }
+    append_arrays(log, header, &mut words, &mut rows);
+}
+
+/// Adds a batch that has no rows, and these numbers in place of codes.
+pub fn append_numbers(log: Relation, header: &Header, numbers: &[i64]) {
+    let mut words: Elements = numbers.iter().map(|&number| number.into()).collect();
+    append_arrays(log, header, &mut words, &mut []);
+}
+
+/// The words are of type `bigint`, and the rows were packed for this log.
+fn append_arrays(log: Relation, header: &Header, words: &mut [Datum], rows: &mut [Datum]) {
     // SAFETY: any OID may be tried.
     let table = unsafe { pg_sys::try_relation_open(log.oid(), pg_sys::RowExclusiveLock as i32) };
     if table.is_null() {
@@ -21,21 +46,17 @@ pub fn append<'a>(log: Relation, header: &Header, changes: impl Iterator<Item = 
     let header_cells = header.to_cells();
     let (mut values, mut nulls) =
         layout::split((0..layout.width()).map(|index| header_cells.get(index).copied().flatten()));
-    // This holds the codes first, and then the rows.
-    let mut elements: Vec<Datum> = changes.clone().map(|(code, _)| (*code).into()).collect();
-    let count = elements.len() as i32;
+    let word_count = words.len() as i32;
+    let row_count = rows.len() as i32;
     let alignment = pg_sys::TYPALIGN_DOUBLE as _;
 
     // SAFETY: the table has the columns of a log, the rows were packed as its row type, and the closure owns nothing
     // that has to be dropped.
     unsafe {
         pg_sys::ffi::pg_guard_ffi_boundary(|| {
-            let codes = unguarded::construct_array(elements.as_mut_ptr(), count, pg_sys::INT8OID, 8, true, alignment);
-            for (element, (_, row)) in elements.iter_mut().zip(changes) {
-                *element = row.datum();
-            }
+            let codes = unguarded::construct_array(words.as_mut_ptr(), word_count, pg_sys::INT8OID, 8, true, alignment);
             let row_type = unguarded::get_element_type(array_type);
-            let rows = unguarded::construct_array(elements.as_mut_ptr(), count, row_type, -1, false, alignment);
+            let rows = unguarded::construct_array(rows.as_mut_ptr(), row_count, row_type, -1, false, alignment);
             for (index, array) in [(CHANGES, codes), (ROWS, rows)] {
                 values[index] = array.into();
                 nulls[index] = false;

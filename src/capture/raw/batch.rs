@@ -6,9 +6,9 @@
 //! For example, transaction 750 updates one order. Its only batch has the position (era 1, xid 750, ordinal 1), the
 //! time of the commit, two codes, and the order's row from before and after the update.
 
-pub use super::append::append;
-pub use super::format::{Commit, Gap, Header, column_definitions};
-pub use super::packer::Packed;
+pub use super::append::{append, append_numbers};
+pub use super::format::{Commit, Gap, Header, ValueKey, column_definitions};
+pub use super::packed::Packed;
 pub use super::projection::Projection;
-pub use super::scan::{pages, scan};
+pub use super::scan::{find_now, scan};
 pub use super::stored::Batch;

@@ -38,6 +38,49 @@ pub unsafe fn is_position_index(index: pg_sys::Relation) -> bool {
     }
 }
 
+/// Which of the large values that a log keeps apart a row has left out. `large_values.rs` chooses the key.
+///
+/// In the column `changes`, a row's code is followed by two words for each such key. Only those words are negative.
+#[derive(Clone, Copy, PartialEq)]
+pub struct ValueKey {
+    pub period: u32,
+    pub toast_table: u32,
+    pub id: u64,
+}
+
+impl ValueKey {
+    pub(super) fn to_words(self) -> [i64; 2] {
+        [!(self.group() as i64), !(self.id as i64)]
+    }
+
+    pub(super) fn from_words([group, id]: [i64; 2]) -> Self {
+        Self { period: (!group >> 32) as u32, toast_table: !group as u32, id: !id as u64 }
+    }
+
+    fn group(self) -> u64 {
+        u64::from(self.period) << 32 | u64::from(self.toast_table)
+    }
+
+    /// Where the value's note is, for the changes of this era. That is before every frontier.
+    pub fn note(self, era: Era) -> Position {
+        Position { era: Era::MIN + era, xid: self.group(), ordinal: 2 * self.id as i64 }
+    }
+
+    /// Where the value itself is.
+    pub fn copy(self, era: Era) -> Position {
+        Self::copy_after(self.note(era))
+    }
+
+    pub fn copy_after(note: Position) -> Position {
+        Position { ordinal: note.ordinal + 1, ..note }
+    }
+
+    /// The era of the changes that a note is for. `None` for the position of a copy.
+    pub fn era_of_note(position: Position) -> Option<Era> {
+        if position.ordinal % 2 == 0 { Some(position.era - Era::MIN) } else { None }
+    }
+}
+
 /// A transaction's commit. It is noted on the last batch in each log that the transaction wrote to.
 #[derive(Clone, Copy)]
 pub struct Commit {

@@ -3,11 +3,14 @@
 //! A log keeps only the columns that its readers use, as a value of its own row type. For example, a log of `id` and
 //! `total` packs the row `(7, 'open', 9.50)` as `(7, 9.50)`. An update that only changes the status is not logged.
 
+use super::format::ValueKey;
+use super::packed::Packed;
 use super::widening::SUPERSEDED_PREFIX;
-use crate::pg::ffi::layout::{Cell, Layout, OwnedLayout};
+use crate::pg::ffi::layout::{Cell, Cells, Layout, OwnedLayout};
+use crate::pg::ffi::toast::{self, ToastPointer};
 use crate::pg::relation::trigger::{Firing, TriggerEvent};
 use crate::pg::relation::{Relation, Visibility};
-use pgrx::pg_sys::{self, HeapTuple, TupleTableSlot};
+use pgrx::pg_sys::{self, Datum, TupleTableSlot};
 
 /// A row is logged as one value, which holds 1 GB at most.
 pub const LARGEST_ROW: usize = 1000 << 20;
@@ -15,18 +18,28 @@ pub const LARGEST_ROW: usize = 1000 << 20;
 /// A changed row is over [`LARGEST_ROW`].
 pub struct TooLarge;
 
-/// A row as a value of a log's row type, with nothing stored out of line.
-#[derive(PartialEq)]
-pub struct Packed(Vec<u8>);
+/// A value that is stored out of line, and that an update has left as it was.
+pub struct UnchangedValue<'a> {
+    pub pointer: ToastPointer,
+    row_type: &'a Layout,
+    attribute: usize,
+    datum: Datum,
+}
 
-impl Packed {
-    pub fn size(&self) -> usize {
-        self.0.len()
+impl UnchangedValue<'_> {
+    /// The OID of the log's row type, and the index of the attribute that the value belongs in.
+    pub fn place(&self) -> [i64; 2] {
+        [self.row_type.row_type().to_u32().into(), self.attribute as i64]
     }
 
-    /// The datum lives as long as this value.
-    pub(super) fn datum(&self) -> pg_sys::Datum {
-        self.0.as_ptr().into()
+    /// A row that has this value, and NULL in all other attributes.
+    pub fn as_row(&self) -> Packed {
+        let mut cells = Cells::from_elem(None, self.row_type.width());
+        // SAFETY: the datum is of the attribute's type, which has a variable length, and its row is still there.
+        unsafe {
+            cells[self.attribute] = Some(toast::fetched(self.datum));
+            Packed::new(self.row_type, cells)
+        }
     }
 }
 
@@ -61,24 +74,32 @@ impl Packer {
     }
 
     /// The row that the trigger fires for, and for an update its new version too. An update that leaves the logged
-    /// columns as they were gives neither.
-    pub fn pack(&self, firing: &Firing) -> Result<[Option<Packed>; 2], TooLarge> {
+    /// columns as they were gives neither. Both its rows leave out each value for which `keep_apart` gives a key.
+    pub fn pack(
+        &self,
+        firing: &Firing,
+        keep_apart: impl Fn(&UnchangedValue) -> Option<ValueKey>,
+    ) -> Result<[Option<Packed>; 2], TooLarge> {
         assert_eq!(firing.table(), self.table);
         let data = firing.data();
         // SAFETY: a row trigger has the first slot, and that of an update has the second too. Both are of this table.
         unsafe {
             match firing.event() {
                 Some(TriggerEvent::Insert | TriggerEvent::Delete) => {
-                    let row = self.form(data.tg_trigslot);
-                    Ok([Some(self.flatten(row)?), None])
+                    Ok([Some(self.pack_slot(data.tg_trigslot)?), None])
                 }
                 Some(TriggerEvent::Update) => {
-                    let old = self.form(data.tg_trigslot);
-                    let new = self.form(data.tg_newslot);
-                    if bytes(old) == bytes(new) {
+                    let old = Packed::new(&self.row_type, self.cells(data.tg_trigslot));
+                    let new = Packed::new(&self.row_type, self.cells(data.tg_newslot));
+                    if old.bytes() == new.bytes() {
                         return Ok([None, None]);
                     }
-                    Ok([Some(self.flatten(old)?), Some(self.flatten(new)?)])
+                    if !old.has_value_out_of_line() && !new.has_value_out_of_line() {
+                        return Ok([Some(old), Some(new)]);
+                    }
+                    let old = self.cells(data.tg_trigslot).collect();
+                    let new = self.cells(data.tg_newslot).collect();
+                    Ok(self.pack_large_update(old, new, keep_apart)?.map(Some))
                 }
                 Some(TriggerEvent::Truncate) | None => Ok([None, None]),
             }
@@ -89,43 +110,84 @@ impl Packer {
     pub fn pack_all(&self, visibility: Visibility, mut visit: impl FnMut(Packed)) -> Result<(), TooLarge> {
         self.table.each_row(visibility, |slot| {
             // SAFETY: the slot holds a row of this table.
-            visit(unsafe { self.flatten(self.form(slot)) }?);
+            visit(unsafe { self.pack_slot(slot) }?);
             Ok(())
         })
     }
 
     /// # Safety
     /// There is a cell of the right type for each attribute of the row type.
-    pub(super) unsafe fn pack_cells(&self, cells: impl IntoIterator<Item = Cell>) -> Result<Packed, TooLarge> {
+    pub(super) unsafe fn pack_cells(&self, cells: Cells) -> Result<Packed, TooLarge> {
         // SAFETY: promised by the caller.
-        unsafe { self.flatten(self.row_type.form(cells)) }
+        unsafe {
+            check_size(&self.row_type, &cells)?;
+            Ok(self.pack_fetched(cells))
+        }
     }
 
-    /// A tuple of the row type, whose large values may still be stored out of line.
-    unsafe fn form(&self, slot: *mut TupleTableSlot) -> HeapTuple {
+    unsafe fn pack_slot(&self, slot: *mut TupleTableSlot) -> Result<Packed, TooLarge> {
+        // SAFETY: callers pass a slot with a stored row of this table.
+        unsafe {
+            let row = Packed::new(&self.row_type, self.cells(slot));
+            if row.has_value_out_of_line() { self.pack_cells(self.cells(slot).collect()) } else { Ok(row) }
+        }
+    }
+
+    unsafe fn pack_large_update(
+        &self,
+        mut old: Cells,
+        mut new: Cells,
+        keep_apart: impl Fn(&UnchangedValue) -> Option<ValueKey>,
+    ) -> Result<[Packed; 2], TooLarge> {
+        let row_type: &Layout = &self.row_type;
+        let mut left_out = Vec::new();
+        // SAFETY: callers pass cells of the row type. Only a value of variable length is asked for its pointer.
+        unsafe {
+            check_size(row_type, &old)?;
+            check_size(row_type, &new)?;
+            for attribute in (0..row_type.width()).filter(|&attribute| row_type.has_variable_length(attribute)) {
+                if let (Some(datum), Some(later)) = (old[attribute], new[attribute])
+                    && let Some(pointer) = ToastPointer::of(datum)
+                    && ToastPointer::of(later) == Some(pointer)
+                    && let Some(key) = keep_apart(&UnchangedValue { pointer, row_type, attribute, datum })
+                {
+                    left_out.push(key);
+                    old[attribute] = None;
+                    new[attribute] = None;
+                }
+            }
+            let mut rows = [self.pack_fetched(old), self.pack_fetched(new)];
+            for row in &mut rows {
+                row.left_out = left_out.as_slice().into();
+            }
+            Ok(rows)
+        }
+    }
+
+    /// A cell for each attribute of the row type. Large values may still be stored out of line.
+    unsafe fn cells(&self, slot: *mut TupleTableSlot) -> impl Iterator<Item = Cell> {
         // SAFETY: callers pass a slot of this table, whose matched columns have the row type's types.
         unsafe {
             if i32::from((*slot).tts_nvalid) < self.needed_columns {
                 pg_sys::slot_getsomeattrs_int(slot, self.needed_columns);
             }
-            self.row_type.form(self.indexes.iter().map(|index| match *index {
+            self.indexes.iter().map(move |index| match *index {
                 Some(index) if !*(*slot).tts_isnull.add(index) => Some(*(*slot).tts_values.add(index)),
                 _ => None,
-            }))
+            })
         }
     }
 
     /// Brings in the values that are stored out of line, which may be vacuumed away before they are read.
-    unsafe fn flatten(&self, tuple: HeapTuple) -> Result<Packed, TooLarge> {
-        // SAFETY: callers pass a tuple of the row type, which is then a valid value of that type too.
+    unsafe fn pack_fetched(&self, mut cells: Cells) -> Packed {
+        // SAFETY: callers pass cells of the row type.
         unsafe {
-            if (*(*tuple).t_data).t_infomask & pg_sys::HEAP_HASEXTERNAL as u16 == 0 {
-                return Ok(Packed(bytes(tuple).to_vec()));
+            for (index, cell) in cells.iter_mut().enumerate() {
+                if self.row_type.has_variable_length(index) {
+                    *cell = cell.map(|value| toast::fetched(value));
+                }
             }
-            check_size(&self.row_type, &self.row_type.deform((*tuple).t_data))?;
-            let flat =
-                pg_sys::heap_copy_tuple_as_datum(tuple, self.row_type.as_ptr()).cast_mut_ptr::<pg_sys::varlena>();
-            Ok(Packed(std::slice::from_raw_parts(flat.cast(), pgrx::varsize_any(flat)).to_vec()))
+            Packed::new(&self.row_type, cells)
         }
     }
 }
@@ -137,16 +199,12 @@ impl Packer {
 pub(super) unsafe fn check_size(layout: &Layout, cells: &[Cell]) -> Result<(), TooLarge> {
     let mut size = 0;
     for (index, cell) in cells.iter().enumerate() {
-        let has_variable_length = layout.attribute(index).attlen == -1;
-        if has_variable_length && let Some(value) = *cell {
+        if layout.has_variable_length(index)
+            && let Some(value) = *cell
+        {
             // SAFETY: promised by the caller.
             size += unsafe { pg_sys::toast_raw_datum_size(value) };
         }
     }
     if size > LARGEST_ROW { Err(TooLarge) } else { Ok(()) }
-}
-
-unsafe fn bytes<'a>(tuple: HeapTuple) -> &'a [u8] {
-    // SAFETY: callers pass a tuple, which has `t_len` bytes.
-    unsafe { std::slice::from_raw_parts((*tuple).t_data.cast(), (*tuple).t_len as usize) }
 }

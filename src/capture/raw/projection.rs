@@ -2,8 +2,9 @@
 
 use super::widening::Reading;
 use crate::error::{Error, Result};
-use crate::pg::ffi::layout::OwnedLayout;
+use crate::pg::ffi::layout::{Cell, Cells, OwnedLayout};
 use crate::pg::relation::{Column, Relation};
+use crate::rows::image;
 use crate::rows::values::Values;
 use pgrx::pg_sys::{Datum, Oid};
 
@@ -49,13 +50,40 @@ impl Projection {
         &self.columns
     }
 
+    /// A cell for each attribute of the row type. The cells live as long as the row.
+    ///
     /// # Safety
-    /// The row is a detoasted value of the row type. The row and the current memory context outlive the result.
-    pub(super) unsafe fn read(&self, row: Datum) -> Values<'_> {
+    /// The row is a detoasted value of the row type.
+    pub(super) unsafe fn deform(&self, row: Datum) -> Cells {
+        // SAFETY: promised by the caller.
+        unsafe { self.layout.deform(row.cast_mut_ptr()) }
+    }
+
+    /// # Safety
+    /// The cells are of the row type. Their memory and the current memory context outlive the result.
+    pub(super) unsafe fn read(&self, stored: &[Cell]) -> Values<'_> {
         // SAFETY: promised by the caller. Each reading gives a value of its column's type.
-        unsafe {
-            let stored = self.layout.deform(row.cast_mut_ptr());
-            Values::new(self.readings.iter().map(|reading| reading.of(&stored)).collect(), &self.columns)
-        }
+        unsafe { Values::new(self.readings.iter().map(|reading| reading.of(stored)).collect(), &self.columns) }
+    }
+
+    /// Whether one of the columns is NULL in these cells of the row type, and could be a value that was left out.
+    pub(super) fn may_lack_large_value(&self, stored: &[Cell]) -> bool {
+        self.readings.iter().any(|reading| {
+            reading.attributes().all(|index| stored[index].is_none())
+                && reading.attributes().any(|index| self.layout.has_variable_length(index))
+        })
+    }
+
+    /// Whether two rows are identical in the attributes that are read.
+    ///
+    /// # Safety
+    /// The cells are of the row type.
+    pub(super) unsafe fn reads_same(&self, first: &[Cell], second: &[Cell]) -> bool {
+        self.readings.iter().flat_map(Reading::attributes).all(|index| {
+            let attribute = self.layout.attribute(index);
+            // SAFETY: promised by the caller.
+            let bytes = |value| unsafe { image::bytes(value, attribute.attlen, attribute.attbyval) };
+            first[index].map(bytes) == second[index].map(bytes)
+        })
     }
 }

@@ -3,20 +3,18 @@
 use super::format::is_position_index;
 use super::stored::Batch;
 use crate::frontier::Position;
+use crate::pg::ffi::list;
 use crate::pg::ffi::memory::Scratch;
-use crate::pg::ffi::{list, systable};
+use crate::pg::ffi::systable::{self, End};
 use crate::pg::relation::Relation;
 use crate::pg::transaction::snapshot;
 use pgrx::pg_sys::{self, HeapTuple, ScanKeyData};
 use std::ops::RangeInclusive;
 
-/// The size of the log table itself, in use or not.
-pub fn pages(log: Relation) -> u32 {
-    // SAFETY: the relation is an open table.
-    log.with_pointer(|table| unsafe {
-        pg_sys::RelationGetNumberOfBlocksInFork(table, pg_sys::ForkNumber::MAIN_FORKNUM)
-    })
-}
+/// The numbers of a position's columns.
+const ERA: i16 = 1;
+const XID: i16 = 2;
+const ORDINAL: i16 = 3;
 
 /// Visits, in order, the batches in the ranges that the active snapshot sees, for as long as `visit` returns true. What
 /// `visit` allocates is freed after each batch. The relation must be a log.
@@ -46,6 +44,41 @@ pub fn scan(log: Relation, ranges: &[RangeInclusive<Position>], mut visit: impl 
             }
         }
     })
+}
+
+/// Reads the batch at a position, if it has been committed or is this transaction's own, and if the log still exists.
+/// This takes neither a snapshot nor a predicate lock. The relation must be a log.
+pub fn find_now<T>(log: Relation, position: Position, read: impl FnMut(&Batch) -> T) -> Option<T> {
+    // SAFETY: the table is an open log.
+    let search = |table| unsafe { find(table, &raw mut pg_sys::SnapshotSelfData, position, read) };
+    log.with_share_lock(|| log.with_pointer(search)).flatten()
+}
+
+/// Reads the batch at a position, if the snapshot sees one.
+///
+/// # Safety
+/// The table is an open log, and the snapshot is valid.
+pub(super) unsafe fn find<T>(
+    table: pg_sys::Relation,
+    snapshot: pg_sys::Snapshot,
+    position: Position,
+    mut read: impl FnMut(&Batch) -> T,
+) -> Option<T> {
+    let equal = pg_sys::BTEqualStrategyNumber;
+    let mut keys = [
+        systable::key(ERA, equal, pg_sys::F_INT4EQ, position.era.into()),
+        systable::key(XID, equal, pg_sys::F_XID8EQ, position.xid.into()),
+        systable::key(ORDINAL, equal, pg_sys::F_INT8EQ, position.ordinal.into()),
+    ];
+    let mut found = None;
+    // SAFETY: promised by the caller. The keys are on the position, and the batch is read before the scan moves on.
+    unsafe {
+        systable::each_tuple_from(End::Last, table, position_index(table), snapshot, &mut keys, |tuple| {
+            found = Batch::new(table, tuple).map(|batch| read(&batch));
+            false
+        });
+    }
+    found
 }
 
 /// A cancelled `REINDEX CONCURRENTLY` leaves an invalid index beside the one to use. A half restored log has none.
@@ -95,8 +128,6 @@ unsafe fn each_tuple_sorted(
 /// the eras between, and the start of its last.
 fn scan_keys(range: &RangeInclusive<Position>) -> Vec<Vec<ScanKeyData>> {
     use pg_sys::*;
-    const ERA: i16 = 1;
-    const XID: i16 = 2;
 
     let first = range.start();
     let last = range.end();

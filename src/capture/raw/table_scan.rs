@@ -2,7 +2,8 @@
 //!
 //! No SQL runs here, so no policy hides a row and no user's code runs.
 
-use super::packer::{Packed, Packer, TooLarge, check_size};
+use super::packed::Packed;
+use super::packer::{Packer, TooLarge, check_size};
 use super::widening::Reading;
 use crate::error::Result;
 use crate::pg::ffi::layout::{self, Cells, OwnedLayout};
@@ -71,7 +72,7 @@ impl SourceColumns {
         move |row| {
             let cells = row.cells_as(&self.columns);
             // SAFETY: the types have been compared.
-            unsafe { packer.pack_cells(positions.iter().map(|&position| cells[position?])) }
+            unsafe { packer.pack_cells(positions.iter().map(|&position| cells[position?]).collect()) }
         }
     }
 

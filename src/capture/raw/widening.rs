@@ -100,6 +100,11 @@ impl Reading {
         Self { attributes, modifier }
     }
 
+    /// The indexes of the cells that it reads.
+    pub fn attributes(&self) -> impl Iterator<Item = usize> {
+        self.attributes.iter().map(|(index, _)| *index)
+    }
+
     /// # Safety
     /// The cells are of the row type or the table that the reading was made for.
     pub unsafe fn of(&self, cells: &[Cell]) -> Cell {

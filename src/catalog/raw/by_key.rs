@@ -5,8 +5,9 @@
 use crate::error::{Error, Result};
 use crate::pg::backend::spi::{Parameter, Row};
 use crate::pg::ffi::layout::{self, Layout};
-use crate::pg::ffi::list;
 use crate::pg::ffi::memory::Scratch;
+use crate::pg::ffi::systable::{self, End};
+use crate::pg::ffi::{compat, list};
 use crate::pg::relation::Relation;
 use crate::pg::transaction::lock::LockMode;
 use crate::pg::transaction::snapshot;
@@ -46,52 +47,69 @@ fn index_led_by(table: &PgRelation, column: i16) -> Option<pg_sys::Oid> {
     }
 }
 
-/// Reads at most `limit` of the rows that have this key.
-fn search<T>(
-    table: &PgRelation,
-    key: ColumnValue,
-    limit: usize,
-    mut read: impl FnMut(&Row) -> Result<T>,
-) -> Result<Vec<T>> {
-    let (position, value) = locate(table, key)?;
-    assert!([pg_sys::INT4OID, pg_sys::REGCLASSOID].contains(&Layout::of_relation(table).attribute(position).atttypid));
-    let value = value.unwrap_or(pg_sys::Datum::null());
-    let column = position as i16 + 1;
-    let index = index_led_by(table, column);
-    let mut scan_key = pg_sys::ScanKeyData::default();
-    // SAFETY: the key is four bytes that are equal only if identical, and each row is read before the scan moves on.
-    unsafe {
-        pg_sys::ScanKeyInit(
-            &mut scan_key,
-            column,
-            pg_sys::BTEqualStrategyNumber as u16,
-            pg_sys::F_INT4EQ.into(),
-            value,
-        );
-        let snapshot = pg_sys::GetActiveSnapshot();
-        let scan = pg_sys::systable_beginscan(
-            table.as_ptr(),
-            index.unwrap_or_default(),
-            index.is_some(),
-            snapshot,
-            1,
-            &mut scan_key,
-        );
-        let tuples = std::iter::repeat_with(|| pg_sys::systable_getnext(scan)).take_while(|tuple| !tuple.is_null());
-        let rows = tuples.take(limit).map(|tuple| read(&Row::new(tuple, table.rd_att))).collect();
-        pg_sys::systable_endscan(scan);
-        rows
-    }
+/// Visits the rows that have this key, from one end of the index, for as long as `visit` says to go on.
+fn search(table: &PgRelation, key: ColumnValue, end: End, mut visit: impl FnMut(&Row) -> Result<bool>) -> Result<()> {
+    Scratch::new().run(|| {
+        let (position, value) = locate(table, key)?;
+        let key_type = Layout::of_relation(table).attribute(position).atttypid;
+        assert!([pg_sys::INT4OID, pg_sys::REGCLASSOID].contains(&key_type));
+        let value = value.unwrap_or(pg_sys::Datum::null());
+        let column = position as i16 + 1;
+        let index = index_led_by(table, column);
+        let mut keys = [systable::key(column, pg_sys::BTEqualStrategyNumber, pg_sys::F_INT4EQ, value)];
+        let mut outcome = Ok(true);
+        // SAFETY: the key is four bytes that are equal only if identical, and each row is read before the scan moves
+        // on.
+        unsafe {
+            systable::each_tuple_from(end, table.as_ptr(), index, pg_sys::GetActiveSnapshot(), &mut keys, |tuple| {
+                outcome = visit(&Row::new(tuple, table.rd_att));
+                matches!(outcome, Ok(true))
+            });
+        }
+        outcome?;
+        Ok(())
+    })
 }
 
-/// Reads the rows that have this key. The key is an `integer` or a `regclass` that leads an index.
-pub fn find<T>(table: Relation, key: ColumnValue, read: impl FnMut(&Row) -> Result<T>) -> Result<Vec<T>> {
-    Scratch::new().run(|| search(&open(table, LockMode::AccessShare), key, usize::MAX, read))
+/// Reads the row with this key that is nearest to one end of the index.
+fn one<T>(
+    table: &PgRelation,
+    key: ColumnValue,
+    end: End,
+    mut read: impl FnMut(&Row) -> Result<T>,
+) -> Result<Option<T>> {
+    let mut found = None;
+    search(table, key, end, |row| {
+        found = Some(read(row)?);
+        Ok(false)
+    })?;
+    Ok(found)
+}
+
+/// Visits the rows that have this key, for as long as `visit` says to go on. The key is an `integer` or a `regclass`
+/// that leads an index.
+pub fn each(table: Relation, key: ColumnValue, visit: impl FnMut(&Row) -> Result<bool>) -> Result<()> {
+    search(&open(table, LockMode::AccessShare), key, End::First, visit)
+}
+
+/// Like [`each`], and reads all the rows.
+pub fn find<T>(table: Relation, key: ColumnValue, mut read: impl FnMut(&Row) -> Result<T>) -> Result<Vec<T>> {
+    let mut rows = Vec::new();
+    each(table, key, |row| {
+        rows.push(read(row)?);
+        Ok(true)
+    })?;
+    Ok(rows)
 }
 
 /// Like [`find`], but reads only the row that the index has first.
 pub fn first<T>(table: Relation, key: ColumnValue, read: impl FnMut(&Row) -> Result<T>) -> Result<Option<T>> {
-    Ok(Scratch::new().run(|| search(&open(table, LockMode::AccessShare), key, 1, read))?.pop())
+    one(&open(table, LockMode::AccessShare), key, End::First, read)
+}
+
+/// Like [`find`], but reads only the row that the index has last. For a unique key, this passes by the dead versions.
+pub fn last<T>(table: Relation, key: ColumnValue, read: impl FnMut(&Row) -> Result<T>) -> Result<Option<T>> {
+    one(&open(table, LockMode::AccessShare), key, End::Last, read)
 }
 
 /// The row with these fields in place of its own.
@@ -106,19 +124,72 @@ fn with_fields(table: &PgRelation, mut cells: layout::Cells, fields: &[ColumnVal
 }
 
 /// Sets these fields in the row with this key, and tells whether there is such a row. The caller holds a lock that
-/// keeps others from changing the row.
+/// keeps others from changing the row. The fields change no key.
 pub fn update(table: Relation, key: ColumnValue, fields: &[ColumnValue]) -> Result<bool> {
     let table = open(table, LockMode::RowExclusive);
     // SAFETY: each row is a visible one of this table, and its new version is made of its own cells.
     let replace = |row: &Row| unsafe {
         let tuple = with_fields(&table, Layout::of_relation(&table).deform((*row.tuple()).t_data), fields)?;
-        let mut tid = (*row.tuple()).t_self;
-        pg_sys::CatalogTupleUpdate(table.as_ptr(), &raw mut tid, tuple);
+        replace_keeping_keys(&table, (*row.tuple()).t_self, tuple);
         Ok(())
     };
-    let changed = Scratch::new().run(|| search(&table, key, 1, replace))?;
+    let changed = one(&table, key, End::Last, replace)?;
     snapshot::see_own_writes();
-    Ok(!changed.is_empty())
+    Ok(changed.is_some())
+}
+
+/// Works like `CatalogTupleUpdate`, without the check of unique keys. That check reads every dead version of the row.
+///
+/// # Safety
+/// The table is open for writing, and has only plain indexes. The tuple is made for it, with the keys of the visible row
+/// at `tid`.
+unsafe fn replace_keeping_keys(table: &PgRelation, mut tid: pg_sys::ItemPointerData, tuple: pg_sys::HeapTuple) {
+    let mut values = [pg_sys::Datum::null(); pg_sys::INDEX_MAX_KEYS as usize];
+    let mut nulls = [false; pg_sys::INDEX_MAX_KEYS as usize];
+    let mut update = compat::IndexesToUpdate::default();
+    // SAFETY: promised by the caller. The arrays have room for any index, and all that is opened is closed.
+    unsafe {
+        let slot = pg_sys::MakeSingleTupleTableSlot(table.rd_att, &raw const pg_sys::TTSOpsHeapTuple);
+        pg_sys::ExecStoreHeapTuple(tuple, slot, false);
+        pg_sys::simple_table_tuple_update(table.as_ptr(), &mut tid, slot, pg_sys::GetActiveSnapshot(), &mut update);
+        if update != compat::IndexesToUpdate::default() {
+            let indexes = pg_sys::CatalogOpenIndexes(table.as_ptr());
+            for position in 0..(*indexes).ri_NumIndices as usize {
+                let info = *(*indexes).ri_IndexRelationInfo.add(position);
+                if !(*info).ii_ReadyForInserts || !compat::needs_entry(update, &*info) {
+                    continue;
+                }
+                pg_sys::FormIndexDatum(info, slot, std::ptr::null_mut(), values.as_mut_ptr(), nulls.as_mut_ptr());
+                pg_sys::index_insert(
+                    *(*indexes).ri_IndexRelationDescs.add(position),
+                    values.as_mut_ptr(),
+                    nulls.as_mut_ptr(),
+                    &raw mut (*slot).tts_tid,
+                    table.as_ptr(),
+                    pg_sys::IndexUniqueCheck::UNIQUE_CHECK_NO,
+                    false,
+                    info,
+                );
+            }
+            pg_sys::CatalogCloseIndexes(indexes);
+        }
+        pg_sys::ExecDropSingleTupleTableSlot(slot);
+    }
+}
+
+/// Deletes the row that [`last`] would read. Gives false, and does not wait, if another transaction has changed it.
+pub fn delete_unless_busy(table: Relation, key: ColumnValue) -> Result<bool> {
+    let table = open(table, LockMode::RowExclusive);
+    let no_crosscheck = std::ptr::null_mut();
+    let waits = false;
+    let mut failure = pg_sys::TM_FailureData::default();
+    // SAFETY: the row is a visible one of this table.
+    let outcome = one(&table, key, End::Last, |row| unsafe {
+        let command = pg_sys::GetCurrentCommandId(true);
+        let tid = &raw mut (*row.tuple()).t_self;
+        Ok(pg_sys::heap_delete(table.as_ptr(), tid, command, no_crosscheck, waits, &mut failure, false))
+    })?;
+    Ok(outcome.is_none_or(|outcome| outcome == pg_sys::TM_Result::TM_Ok))
 }
 
 /// Adds a row with these fields. Its other columns are NULL.

@@ -298,6 +298,18 @@ pub type IndexesToUpdate = bool;
 #[cfg(not(feature = "pg15"))]
 pub type IndexesToUpdate = pg_sys::TU_UpdateIndexes::Type;
 
+/// Whether this index needs an entry for the new version of a row.
+#[cfg(feature = "pg15")]
+pub fn needs_entry(update: IndexesToUpdate, _: &pg_sys::IndexInfo) -> bool {
+    update
+}
+
+#[cfg(not(feature = "pg15"))]
+pub fn needs_entry(update: IndexesToUpdate, index: &pg_sys::IndexInfo) -> bool {
+    use pg_sys::TU_UpdateIndexes::{TU_All, TU_Summarizing};
+    update == TU_All || (update == TU_Summarizing && index.ii_Summarizing)
+}
+
 /// Indexes an inserted row, or an updated one. Gives the deferrable constraints that must be checked again.
 pub unsafe fn index_row(
     target: *mut pg_sys::ResultRelInfo,

@@ -59,6 +59,10 @@ impl Layout {
         unsafe { compat::attribute(self.0, index) }
     }
 
+    pub fn has_variable_length(&self, index: usize) -> bool {
+        self.attribute(index).attlen == -1
+    }
+
     /// The type of each attribute.
     pub fn types(&self) -> impl Iterator<Item = Oid> {
         (0..self.width()).map(|index| self.attribute(index).atttypid)

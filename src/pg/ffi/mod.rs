@@ -9,5 +9,6 @@ pub mod memory;
 pub mod print;
 pub mod systable;
 pub mod text;
+pub mod toast;
 pub mod tree;
 pub mod unguarded;

@@ -33,6 +33,31 @@ pub unsafe fn each_tuple(
     index: Option<Oid>,
     snapshot: pg_sys::Snapshot,
     keys: &mut [ScanKeyData],
+    visit: impl FnMut(HeapTuple) -> bool,
+) -> bool {
+    // SAFETY: promised by the caller.
+    unsafe { each_tuple_from(End::First, table, index, snapshot, keys, visit) }
+}
+
+/// The end of an index at which a scan starts.
+#[derive(Clone, Copy, PartialEq)]
+pub enum End {
+    First,
+    /// An index has the versions of one row in the order of the table, so the newest is mostly the last. A scan that
+    /// starts here finds it without reading the dead versions that an old snapshot keeps.
+    Last,
+}
+
+/// Works like [`each_tuple`], from one end of the index. Without an index, the tuples come in no order.
+///
+/// # Safety
+/// As for [`each_tuple`].
+pub unsafe fn each_tuple_from(
+    end: End,
+    table: pg_sys::Relation,
+    index: Option<Oid>,
+    snapshot: pg_sys::Snapshot,
+    keys: &mut [ScanKeyData],
     mut visit: impl FnMut(HeapTuple) -> bool,
 ) -> bool {
     let count = keys.len() as i32;
@@ -46,9 +71,14 @@ pub unsafe fn each_tuple(
             count,
             keys.as_mut_ptr(),
         );
+        let goes_backward = end == End::Last && !(*scan).irel.is_null();
         let mut goes_on = true;
         while goes_on {
-            let tuple = pg_sys::systable_getnext(scan);
+            let tuple = if goes_backward {
+                pg_sys::systable_getnext_ordered(scan, pg_sys::ScanDirection::BackwardScanDirection)
+            } else {
+                pg_sys::systable_getnext(scan)
+            };
             if tuple.is_null() {
                 break;
             }

@@ -221,6 +221,12 @@ impl Relation {
         self.leaves().into_iter().map(|leaf| u64::from(leaf.with_pointer(count))).sum()
     }
 
+    /// Whether the table has grown by this factor since it was last analyzed, vacuumed or indexed.
+    pub fn has_outgrown_statistics(self, factor: u64) -> bool {
+        let known = self.class(|class| class.relpages).unwrap_or(0).max(1) as u64;
+        self.kind() == RelationKind::Table && self.pages() >= factor * known
+    }
+
     /// The size on disk, with indexes and the TOAST table.
     pub fn bytes(self) -> i64 {
         // SAFETY: `pg_total_relation_size` takes an OID and gives a bigint or NULL.

@@ -28,6 +28,8 @@ pub enum Lock {
 pub enum LockMode {
     AccessShare = pg_sys::AccessShareLock as isize,
     RowExclusive = pg_sys::RowExclusiveLock as isize,
+    /// Keeps out `VACUUM`, `ANALYZE` and most DDL.
+    ShareUpdateExclusive = pg_sys::ShareUpdateExclusiveLock as isize,
     Share = pg_sys::ShareLock as isize,
     /// Keeps out writers, and other holders of this mode.
     ShareRowExclusive = pg_sys::ShareRowExclusiveLock as isize,

@@ -1,0 +1,36 @@
+"""A refresh does not read the dead rows that an old snapshot keeps of earlier refreshes."""
+
+import pytest
+
+PAGES = """SELECT sum(pg_stat_get_xact_blocks_fetched(oid)) FROM pg_class
+    WHERE relkind = 'r' AND (relnamespace = 'freshet'::regnamespace OR relname = 'result')"""
+ADD = "INSERT INTO pings (kind, note) VALUES (1, repeat('x', 300))"
+
+
+def pages_of_refresh(db):
+    db.execute(ADD)
+    with db.transaction():
+        before = db.value(PAGES)
+        assert db.refresh("result").action == "incremental"
+        return db.value(PAGES) - before
+
+
+@pytest.mark.parametrize(
+    "query",
+    ["TABLE pings", "SELECT kind, count(*), max(note) FROM pings GROUP BY kind"],
+    ids=["rows", "hot_group"],
+)
+def test_a_refresh_reads_no_more_pages_after_many_others(db, connect, query):
+    db.execute("CREATE TABLE pings (id serial PRIMARY KEY, kind int, note text)")
+    db.create("result", query)
+    connect().execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+    pages = []
+    for refreshes in 40, 500:
+        db.execute(f"""DO $$ BEGIN FOR i IN 1..{refreshes} LOOP
+            {ADD}; PERFORM freshet.refresh('result'); COMMIT; END LOOP; END $$""")
+        in_new_session = pages_of_refresh(connect())
+        pages.append((in_new_session, max(pages_of_refresh(db) for _ in range(25))))
+    early, late = pages
+    assert late[0] < early[0] + 15
+    assert late[1] < early[1] + 15
+    db.assert_same("result")
