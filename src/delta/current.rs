@@ -3,7 +3,7 @@
 //! The SQL is plain enough for the planner to flatten, so a join with a few changed rows becomes a few index searches.
 
 use super::clauses::{as_input, columns_and, subquery, union_all};
-use super::plain;
+use super::{nearest, plain};
 use crate::physical::{Arranged, Method, Program};
 use crate::plan::{Col, NodeId, Op};
 use crate::sql::{Sql, sql};
@@ -30,6 +30,10 @@ pub fn computed(program: &Program, arranged: &Arranged, id: NodeId) -> Sql {
         Method::InnerJoin(search) | Method::OuterJoin(search) => {
             let join = &search.join;
             plain::join(&node.columns, join, &rows(program, arranged, join.left), &rows(program, arranged, join.right))
+        }
+        Method::AsOf(search) => {
+            let [left, right] = [search.as_of.left, search.as_of.right].map(|side| rows(program, arranged, side));
+            nearest::by_merge(plan, &search.as_of, &node.columns, None, &left, &right)
         }
         Method::RecomputeGroups { input, aggregates } => plain::group(&input.keys, aggregates, &from(input.node)),
         Method::Accumulate { accumulate, .. } => plain::accumulate(plan, accumulate, &from(accumulate.input)),

@@ -2,7 +2,7 @@
 
 use super::context::{NodeChange, RuleContext};
 use super::operators::{
-    accumulate, arrange, clock, group, join, linear, neighbours, outer, positions, scan, top_k, window,
+    accumulate, arrange, as_of, clock, group, join, linear, neighbours, outer, positions, scan, top_k, window,
 };
 use super::runtime::{Edit, Runtime};
 use crate::error::Result;
@@ -36,6 +36,7 @@ fn apply_rule(context: &mut RuleContext, id: NodeId, method: &Method) -> Result<
         Method::ClockRecompute { input } => clock::refresh(context, id, &Search::by(*input, &[])),
         Method::InnerJoin(search) => join::refresh(context, id, search),
         Method::OuterJoin(search) => outer::refresh(context, id, search),
+        Method::AsOf(search) => as_of::refresh(context, id, search),
         Method::RecomputeGroups { input, aggregates } => group::refresh(context, id, input, aggregates),
         Method::Accumulate { accumulate, input, extremes, shows_only_keys } => {
             let change = accumulate::refresh(context, id, accumulate, input, extremes)?;

@@ -48,13 +48,13 @@ impl<'a> Probe<'a> {
 /// A query for current rows of the left side, among them all that match the rows of the query `right`.
 pub fn left_rows_for(context: &mut RuleContext, search: &JoinSearch, right: &Sql) -> Result<Sql> {
     let probe = Probe::from_side(context.plan, search, search.join.right, right);
-    rows_for(context, &search.in_left, &probe)
+    rows_for(context, &search.in_left.search, &probe)
 }
 
 /// A query for current rows of the right side, among them all that match the rows of the query `left`.
 pub fn right_rows_for(context: &mut RuleContext, search: &JoinSearch, left: &Sql) -> Result<Sql> {
     let probe = Probe::from_side(context.plan, search, search.join.left, left);
-    rows_for(context, &search.in_right, &probe)
+    rows_for(context, &search.in_right.search, &probe)
 }
 
 /// A side that is not large is given whole, and the planner searches it.

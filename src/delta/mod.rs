@@ -8,16 +8,20 @@
 //! - `runtime` is all that the engine needs from the database.
 //! - `clauses`, `plain`, `current` and `probe` write SQL that has nothing to do with changes.
 //! - `context` is what a rule is given. `keyed` and `large_join` find the unchanged rows that a rule asks for.
+//! - `band`, `existence` and `nearest` are parts of the rules for joins.
 //! - `operators/` has the rule of each method.
 //! - `engine` calls the rules in order, and `explain` records that as text. `recompute` needs no rules.
 
+mod band;
 mod clauses;
 mod context;
 mod current;
 mod engine;
+mod existence;
 mod explain;
 mod keyed;
 mod large_join;
+mod nearest;
 mod operators;
 mod plain;
 mod probe;

@@ -2,8 +2,8 @@
 
 use super::clauses::as_input;
 use super::current;
-use crate::physical::{Arranged, Program, Search};
-use crate::plan::SortKey;
+use crate::physical::{Arranged, Program, Search, Within};
+use crate::plan::{Col, SortKey};
 use crate::sql::{Sql, sql};
 
 /// The query is never run. Its values are subqueries, so that the planner takes them for typical ones.
@@ -14,10 +14,21 @@ pub fn probe(program: &Program, arranged: &Arranged, search: &Search) -> Sql {
         let equals = of.equals.clone().unwrap_or(sql!("="));
         conditions.push(sql!("{column} {equals} (SELECT {value})", column, equals, value = of.null()));
     }
+    let mut order = search.order();
+    if let Within::Overlap(period) = search.within {
+        let typical = |column: &Col| sql!("(SELECT {value})", value = program.plan.type_of(*column).null());
+        let given: Vec<Sql> = search.equal.iter().map(typical).collect();
+        conditions.extend(period.index_conditions(
+            &search.equal,
+            &given,
+            &typical(&period.start),
+            &typical(&period.end),
+        ));
+        order.clear();
+    }
     let rows = as_input(&current::rows(program, arranged, search.node));
     let query = sql!("SELECT * FROM {rows} WHERE {conditions}", rows, conditions = Sql::all(conditions));
     // An index that gives the first row of an order also gives a range of it.
-    let order = search.order();
     if order.is_empty() {
         return query;
     }

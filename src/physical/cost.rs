@@ -1,6 +1,8 @@
 //! What each method reads, in the words that `freshet.explain` prints.
 
+use super::join_search::{Band, JoinSearch};
 use super::method::Method;
+use crate::plan::JoinKind;
 
 pub fn of(method: &Method) -> &'static str {
     match method {
@@ -9,12 +11,10 @@ pub fn of(method: &Method) -> &'static str {
         Method::RowByRow { .. } | Method::Union { .. } => "reads the changed rows only",
         Method::ClockFilter { .. } => "reads the changed rows, and those that the clock has moved past",
         Method::ClockRecompute { .. } => "is computed for the last clock and for this one",
-        Method::InnerJoin(search) | Method::OuterJoin(search) if search.in_right.reads_everything() => {
-            "compares each side's changed rows with the whole other side"
-        }
-        Method::InnerJoin(_) => "looks up each side's changed rows in the other side",
-        Method::OuterJoin(..) => {
-            "looks up each side's changed rows in the other, and checks who gained or lost its last match"
+        Method::InnerJoin(search) | Method::OuterJoin(search) => of_join(search),
+        Method::AsOf(_) => {
+            "looks up the nearest right row of each changed left row, and the left rows up to the next right row \
+             of each changed right row"
         }
         Method::RecomputeGroups { input, .. } if input.has_few_rows_per_key => {
             "puts each changed group together from its few stored rows"
@@ -36,5 +36,21 @@ pub fn of(method: &Method) -> &'static str {
         Method::RecomputePartitions(_) => "recomputes each changed partition from its stored rows",
         Method::RecomputeNeighbours(..) => "recomputes the stored neighbours of changed rows",
         Method::Arrange { .. } => "writes the changed rows",
+    }
+}
+
+fn of_join(search: &JoinSearch) -> &'static str {
+    let sides = [&search.in_left, &search.in_right];
+    let is_inner = search.join.kind == JoinKind::Inner;
+    if sides.iter().all(|side| side.search.reads_everything()) {
+        "compares each side's changed rows with the whole other side, so one changed row can change many"
+    } else if search.existence.is_some() {
+        "looks up the changed rows in the right side, and the left rows of a value only if it came or went there"
+    } else if sides.iter().any(|side| side.band.as_ref().is_some_and(Band::has_hidden_bound)) {
+        "looks up each side's changed rows in the other, and where only a bound moves, the rows that it has passed"
+    } else if is_inner {
+        "looks up each side's changed rows in the other side"
+    } else {
+        "looks up each side's changed rows in the other, and checks who gained or lost its last match"
     }
 }

@@ -92,6 +92,10 @@ fn bounded_column(plan: &Plan, join: &Join, side: &Search, other: NodeId) -> Wit
 
 /// A branch of a union may have a constant for a searched column, which narrows nothing.
 fn without_constants(plan: &Plan, mut search: Search) -> Search {
+    // The index of periods has one hash of all the given columns.
+    if matches!(search.within, Within::Overlap(_)) {
+        return search;
+    }
     let computed = plan[search.node].op.computed();
     search.equal.retain(|column| column.definition_in(computed).is_none_or(Expr::reads_row));
     search
@@ -107,8 +111,8 @@ fn in_inputs(plan: &Plan, arranged: &Arranged, search: &Search) -> Option<Vec<Se
     if only_renames {
         return Some(vec![in_only_input(plan, search)?]);
     }
-    // The first rows of a join need not come from the first rows of any table.
-    if matches!(search.within, Within::First(_)) {
+    // The first rows of a join need not come from the first rows of any table. A period's index needs all its columns.
+    if matches!(search.within, Within::First(_) | Within::Overlap(_)) {
         return None;
     }
     match op {

@@ -1,10 +1,10 @@
 //! Chooses the method by which each operator is refreshed. Each method has one rule in `delta/operators/`.
 
-use super::lookups;
+use super::join_search::{AsOfSearch, JoinSearch};
 use super::search::{Search, Within};
 use super::state_table::{WIDEST_KEY, state_key};
 use crate::plan::{
-    Accumulate, Aggregate, Col, Expr, Join, JoinKind, Merge, NodeId, Op, Plan, Positions, Reach, SortKey, Source, TopK,
+    Accumulate, Aggregate, Col, Expr, JoinKind, Merge, NodeId, Op, Plan, Positions, Reach, SortKey, Source, TopK,
     Window,
 };
 use crate::sql::Class;
@@ -28,6 +28,8 @@ pub enum Method {
     InnerJoin(JoinSearch),
     /// A left, semi, anti or mark join also finds the left rows that gained their first match or lost their last.
     OuterJoin(JoinSearch),
+    /// Finds the nearest right row of each changed left row, and the left rows that a changed right row is nearest to.
+    AsOf(AsOfSearch),
     /// Computes each changed group again from its input rows.
     RecomputeGroups { input: KeyedInput, aggregates: Vec<Aggregate> },
     /// Adds the changed rows to running values.
@@ -48,16 +50,6 @@ pub enum Method {
     RecomputeNeighbours(Window, Neighbours),
     /// Writes its input's change to a table.
     Arrange { input: NodeId },
-}
-
-/// A join, and what each side is searched by.
-#[derive(Clone, Debug)]
-pub struct JoinSearch {
-    pub join: Join,
-    /// The conditions that equate a left value with a right value. Without any, a search reads the whole side.
-    pub equalities: Vec<Expr>,
-    pub in_left: Search,
-    pub in_right: Search,
 }
 
 /// The input of an operator that reads it by key.
@@ -111,7 +103,9 @@ impl Method {
             Op::Map { input, .. } | Op::Expand { input, .. } if node.op.reads_clock() => Self::ClockRecompute { input },
             Op::Filter { input, .. } | Op::Map { input, .. } | Op::Expand { input, .. } => Self::RowByRow { input },
             Op::Union { inputs } => Self::Union { inputs },
-            Op::Join(join) => for_join(plan, join),
+            Op::Join(join) if join.kind == JoinKind::Inner => Self::InnerJoin(JoinSearch::new(plan, id, join)),
+            Op::Join(join) => Self::OuterJoin(JoinSearch::new(plan, id, join)),
+            Op::AsOf(as_of) => Self::AsOf(AsOfSearch::new(as_of)),
             Op::Group { input, keys, aggregates } => {
                 Self::RecomputeGroups { input: keyed_input(plan, input, keys), aggregates }
             }
@@ -142,7 +136,8 @@ impl Method {
     pub fn searches(&self) -> Vec<&Search> {
         match self {
             Self::ClockFilter { moved_past, .. } => vec![moved_past],
-            Self::InnerJoin(join) | Self::OuterJoin(join) => vec![&join.in_left, &join.in_right],
+            Self::InnerJoin(join) | Self::OuterJoin(join) => vec![&join.in_left.search, &join.in_right.search],
+            Self::AsOf(join) => vec![&join.in_left, &join.in_right],
             Self::RecomputeGroups { input, .. } => match &input.access {
                 KeyedAccess::Fetch => Vec::new(),
                 KeyedAccess::Join(search) => vec![search],
@@ -165,12 +160,6 @@ impl Method {
 fn clock_search(input: NodeId, conditions: Vec<&Expr>) -> Search {
     let compared = conditions.into_iter().find_map(|condition| condition.as_clock_bound()?.0.as_column());
     Search { node: input, equal: Vec::new(), within: compared.map_or(Within::All, Within::Range) }
-}
-
-fn for_join(plan: &Plan, join: Join) -> Method {
-    let [in_left, in_right] = lookups::in_sides(plan, &join);
-    let search = JoinSearch { equalities: plan.equalities(&join), join, in_left, in_right };
-    if search.join.kind == JoinKind::Inner { Method::InnerJoin(search) } else { Method::OuterJoin(search) }
 }
 
 fn keyed_input(plan: &Plan, node: NodeId, keys: Vec<Col>) -> KeyedInput {

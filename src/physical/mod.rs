@@ -4,17 +4,20 @@
 //! decision as data. `delta/`, `refresh/storage/` and `explain` only read the `Program`.
 
 mod cost;
+mod join_search;
 mod lookups;
 mod method;
+mod period;
 mod program;
 mod rewrite;
 mod search;
 mod state_table;
 mod tables_read;
 
+pub use join_search::{AsOfSearch, Band, Bound, Existence, JoinSearch, SideSearch};
 pub use lookups::{Arranged, Lookup, Lookups, tables_under};
-pub use method::{ExtremeSearch, JoinSearch, KeyedAccess, KeyedInput, Method, Neighbours};
+pub use method::{ExtremeSearch, KeyedAccess, KeyedInput, Method, Neighbours};
 pub use program::Program;
 pub use rewrite::optimize;
-pub use search::Search;
+pub use search::{Search, Within};
 pub use state_table::{KeyIndex, StateTable, TargetTable, column_aliases};

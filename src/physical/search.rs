@@ -3,6 +3,7 @@
 //! A rule only says what it looks for: "the rows that have these values, in this order". Whether an index of the
 //! user's, an index of freshet's or an arrangement serves that is settled when a refresh first makes the search.
 
+use super::period::Period;
 use crate::plan::{Col, NodeId, SortKey};
 use crate::sql::{Sql, sql};
 
@@ -25,6 +26,8 @@ pub enum Within {
     Range(Col),
     /// The first few rows in this order or in its exact reverse, from the start or from some value on.
     First(Vec<SortKey>),
+    /// The rows whose period meets a given one.
+    Overlap(Period),
 }
 
 impl Search {
@@ -47,6 +50,7 @@ impl Search {
         let within = match &self.within {
             Within::All => Within::All,
             Within::Range(column) => Within::Range(number(*column)),
+            Within::Overlap(period) => Within::Overlap(period.moved(&number)),
             Within::First(keys) => {
                 Within::First(keys.iter().map(|key| SortKey { column: number(key.column), ..key.clone() }).collect())
             }
@@ -60,6 +64,7 @@ impl Search {
         let mut keys = match &self.within {
             Within::All => Vec::new(),
             Within::Range(column) => vec![SortKey::ascending(*column)],
+            Within::Overlap(period) => vec![SortKey::ascending(period.start), SortKey::ascending(period.end)],
             Within::First(keys) => keys.iter().take_while(|key| key.direction().is_some()).cloned().collect(),
         };
         keys.retain(|key| !self.equal.contains(&key.column));
@@ -94,6 +99,7 @@ impl Search {
         match &self.within {
             Within::All => {}
             Within::Range(column) => text += &format!(" within a range of {column}"),
+            Within::Overlap(period) => text += &format!(" for a period from {} to {}", period.start, period.end),
             Within::First(keys) => text += &format!(" in order of ({})", Sql::list(keys.iter().map(|key| key.column))),
         }
         text

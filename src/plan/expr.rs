@@ -77,6 +77,27 @@ impl Order {
             Self::Greater => Self::Less,
         }
     }
+
+    /// Whether this is `>` or `>=`.
+    pub fn is_greater(self) -> bool {
+        matches!(self, Self::Greater | Self::GreaterOrEqual)
+    }
+
+    /// Whether this is `<` or `>`.
+    pub fn is_strict(self) -> bool {
+        matches!(self, Self::Less | Self::Greater)
+    }
+
+    /// The operator, for a type whose operators come with PostgreSQL.
+    pub fn operator(self) -> Sql {
+        match self {
+            Self::Less => sql!("<"),
+            Self::LessOrEqual => sql!("<="),
+            Self::Equal => sql!("="),
+            Self::GreaterOrEqual => sql!(">="),
+            Self::Greater => sql!(">"),
+        }
+    }
 }
 
 /// Making expressions.
@@ -170,7 +191,7 @@ impl Expr {
 
 /// What an expression reads.
 impl Expr {
-    fn arguments(&self) -> &[Expr] {
+    pub fn arguments(&self) -> &[Expr] {
         match self {
             Self::Sql(_, arguments) | Self::Compare(_, arguments) => arguments,
             Self::Col(_) | Self::Clock | Self::Literal(_) => &[],

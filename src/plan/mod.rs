@@ -5,6 +5,7 @@
 
 mod accumulate;
 mod aggregate;
+mod as_of;
 mod build;
 mod call_parts;
 mod expr;
@@ -19,6 +20,7 @@ mod window;
 
 pub use accumulate::{Accumulate, Accumulator, Merge};
 pub use aggregate::{Aggregate, AggregateFunction, Simple};
+pub use as_of::AsOf;
 pub use call_parts::{CallKind, CallParts, Percentile, SortedArgument};
 pub use expr::{Comparison, Expr, Literal, Order};
 pub use graph::{Node, Plan};

@@ -1,6 +1,6 @@
 //! The operators that all SQL is lowered to.
 
-use super::{Accumulate, Aggregate, Col, Expr, NodeId, Positions, TopK, Window};
+use super::{Accumulate, Aggregate, AsOf, Col, Expr, NodeId, Positions, TopK, Window};
 use crate::sql::QualifiedName;
 use std::collections::BTreeSet;
 
@@ -32,6 +32,7 @@ pub enum Op {
         optional: Option<Vec<Expr>>,
     },
     Join(Join),
+    AsOf(AsOf),
     /// `UNION ALL`. Every input has the node's columns.
     Union {
         inputs: Vec<NodeId>,
@@ -90,6 +91,7 @@ impl Op {
         match self {
             Self::Unit | Self::Scan { .. } => Vec::new(),
             Self::Join(join) => vec![join.left, join.right],
+            Self::AsOf(as_of) => vec![as_of.left, as_of.right],
             Self::Union { inputs } => inputs.clone(),
             Self::Filter { input, .. }
             | Self::Map { input, .. }
@@ -107,6 +109,7 @@ impl Op {
         match self {
             Self::Unit | Self::Scan { .. } => Vec::new(),
             Self::Join(join) => vec![&mut join.left, &mut join.right],
+            Self::AsOf(as_of) => vec![&mut as_of.left, &mut as_of.right],
             Self::Union { inputs } => inputs.iter_mut().collect(),
             Self::Filter { input, .. }
             | Self::Map { input, .. }
@@ -160,6 +163,7 @@ impl Op {
     pub fn expressions(&self) -> Vec<&Expr> {
         match self {
             Self::Unit | Self::Scan { .. } | Self::Union { .. } | Self::Arrange { .. } | Self::TopK(_) => Vec::new(),
+            Self::AsOf(_) => Vec::new(),
             Self::Filter { conditions, .. } | Self::Join(Join { on: conditions, .. }) => conditions.iter().collect(),
             Self::Map { computed, .. } => computed.iter().map(|(_, value)| value).collect(),
             Self::Expand { item, optional, .. } => optional.iter().flatten().chain([item]).collect(),
@@ -194,6 +198,7 @@ impl Op {
                 read.extend(window.ties.iter().map(|key| key.column));
             }
             Self::TopK(top) => read.extend(top.over.columns()),
+            Self::AsOf(as_of) => read.extend(as_of.columns_read()),
             _ => {}
         }
         read

@@ -8,7 +8,7 @@
 //! The text is part of a dynamic table's fingerprint, so a change to any word here recomputes every table that has it.
 //! For that reason `Accumulate` is printed as `tally`, and `Arrange` as `store`.
 
-use super::{Accumulate, Col, Expr, Join, JoinKind, NodeId, Op, Plan, Positions, SortKey, TopK, Window};
+use super::{Accumulate, AsOf, Col, Expr, Join, JoinKind, NodeId, Op, Plan, Positions, SortKey, TopK, Window};
 use crate::sql::{Fragment, Sql, sql};
 
 impl Plan {
@@ -39,6 +39,7 @@ fn describe_operator(op: &Op, remark: &str) -> String {
         }
         Op::Expand { input, item, added, optional } => describe_expand(*input, item, added, optional.as_deref()),
         Op::Join(join) => describe_join(join),
+        Op::AsOf(as_of) => describe_as_of(as_of),
         Op::Union { inputs } => format!("union #{}", Sql::join(inputs, " #")),
         Op::Group { input, keys, aggregates } => {
             let calls = definitions(aggregates.iter().map(|aggregate| (aggregate.column, &aggregate.call)));
@@ -76,6 +77,17 @@ fn describe_join(join: &Join) -> String {
         JoinKind::Mark(mark) => format!("{mark} := mark"),
     };
     format!("{kind} join #{} #{} on {}", join.left, join.right, Sql::all(&join.on))
+}
+
+fn describe_as_of(as_of: &AsOf) -> String {
+    let AsOf { left, right, keys, left_time, order, right_time, ties } = as_of;
+    let mut on: Vec<Sql> = keys.iter().map(|(left, right)| sql!("({left} = {right})", left, right)).collect();
+    on.push(sql!("({left_time} {operator} {right_time})", left_time, operator = order.operator(), right_time));
+    let mut line = format!("as-of join #{left} #{right} on {}", Sql::all(on));
+    if !ties.is_empty() {
+        line += &format!(" with ties by ({})", Sql::list(ties.iter().map(SortKey::to_sql)));
+    }
+    line
 }
 
 fn describe_positions(positions: &Positions) -> String {

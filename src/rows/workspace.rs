@@ -58,8 +58,8 @@ impl Drop for KeptPlan {
     }
 }
 
-/// A query's text, and the order of magnitude of each set of rows that it reads.
-type PlanKey = (Sql, Vec<Option<u32>>);
+/// A query's text, the order of magnitude of each set of rows that it reads, and the types of those rows.
+type PlanKey = (Sql, Vec<Option<u32>>, Vec<(pg_sys::Oid, i32)>);
 
 struct CachedPlan {
     plan: Rc<KeptPlan>,
@@ -181,7 +181,7 @@ impl Workspace<'_> {
     }
 
     fn plan_key(&self, sql: &Sql) -> PlanKey {
-        (sql.clone(), self.sizes_in(sql).map(u64::checked_ilog10).collect())
+        (sql.clone(), self.sizes_in(sql).map(u64::checked_ilog10).collect(), self.types_in(sql))
     }
 
     /// The size of the largest set of rows that the query names.
@@ -192,5 +192,15 @@ impl Workspace<'_> {
     fn sizes_in(&self, sql: &Sql) -> impl Iterator<Item = u64> {
         let named = self.row_sets.iter().filter(|(name, _)| sql.as_str().contains(name.as_str()));
         named.map(|(_, rows)| rows.count())
+    }
+
+    /// Rows of one name can come from several queries, of which one gives a `numeric(6, 2)` and another a `numeric`.
+    fn types_in(&self, sql: &Sql) -> Vec<(pg_sys::Oid, i32)> {
+        let mut types = Vec::new();
+        for (_, rows) in self.row_sets.iter().filter(|(name, _)| sql.as_str().contains(name.as_str())) {
+            let attributes = (0..rows.layout().width()).map(|index| rows.layout().attribute(index));
+            types.extend(attributes.map(|attribute| (attribute.atttypid, attribute.atttypmod)));
+        }
+        types
     }
 }

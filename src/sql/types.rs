@@ -8,6 +8,7 @@ pub struct Type {
     pub name: Sql,
     pub collation: Option<Sql>,
     pub class: Class,
+    pub family: Family,
     /// The operator by which values are grouped, if they can be.
     pub equals: Option<Sql>,
     /// Whether equal values are identical too. `1.0` and `1.00` are not.
@@ -27,9 +28,24 @@ pub enum Class {
     Other,
 }
 
+/// Types whose values lie on one line, such as `smallint` and `bigint`. A domain has the family of its base type.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Family {
+    Integer,
+    Numeric,
+    Float,
+    Date,
+    Timestamp,
+    TimestampTz,
+    Text,
+    Other,
+}
+
 impl Type {
     fn builtin(name: Sql, class: Class, width: usize) -> Self {
-        Self { name, collation: None, class, equals: Some(sql!("=")), equal_is_identical: true, width: Some(width) }
+        let equals = Some(sql!("="));
+        let family = Family::Other;
+        Self { name, collation: None, class, family, equals, equal_is_identical: true, width: Some(width) }
     }
 
     pub fn boolean() -> Self {
@@ -37,19 +53,19 @@ impl Type {
     }
 
     pub fn bigint() -> Self {
-        Self::builtin(sql!("bigint"), Class::Other, 8)
+        Self { family: Family::Integer, ..Self::builtin(sql!("bigint"), Class::Other, 8) }
     }
 
     pub fn integer() -> Self {
-        Self::builtin(sql!("integer"), Class::Other, 4)
+        Self { family: Family::Integer, ..Self::builtin(sql!("integer"), Class::Other, 4) }
     }
 
     pub fn timestamptz() -> Self {
-        Self::builtin(sql!("timestamptz"), Class::Other, 8)
+        Self { family: Family::TimestampTz, ..Self::builtin(sql!("timestamptz"), Class::Other, 8) }
     }
 
     pub fn text() -> Self {
-        Self { width: None, ..Self::builtin(sql!("pg_catalog.text"), Class::Other, 0) }
+        Self { family: Family::Text, width: None, ..Self::builtin(sql!("pg_catalog.text"), Class::Other, 0) }
     }
 
     pub fn point() -> Self {
@@ -60,6 +76,24 @@ impl Type {
     /// The type of `freshet.row_image()`, and of totals.
     pub fn image() -> Self {
         Self { width: None, ..Self::builtin(sql!("bytea"), Class::Other, 0) }
+    }
+
+    /// Whether values of the two types can be sorted together, into an order that agrees with each type's own and with
+    /// comparisons between them. A `timestamp` and a `timestamptz` cannot, because of the hour that summer time skips.
+    pub fn sorts_with(&self, other: &Self) -> bool {
+        if self.collation != other.collation || self.class == Class::Pseudo {
+            return false;
+        }
+        match (self.family, other.family) {
+            (Family::Other, Family::Other) => self.name_up_to_modifier() == other.name_up_to_modifier(),
+            (Family::Date, Family::Timestamp | Family::TimestampTz) => true,
+            (Family::Timestamp | Family::TimestampTz, Family::Date) => true,
+            (own, others) => own == others,
+        }
+    }
+
+    fn name_up_to_modifier(&self) -> &str {
+        self.name.as_str().split('(').next().unwrap_or_default()
     }
 
     /// The type as a column definition has it.

@@ -17,7 +17,7 @@ from harness.cost import whole_query_runs
 from queries.generator import GROUPS, tables
 from queries.generator.builder import random_query
 
-ENABLED_GROUPS = "core,wide,statistics"
+ENABLED_GROUPS = "core,wide,statistics,joins"
 
 SEED = os.environ.get("FRESHET_SEED", "1")
 QUERIES = int(os.environ.get("FRESHET_QUERIES", "100"))

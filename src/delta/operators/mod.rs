@@ -3,6 +3,7 @@
 
 pub mod accumulate;
 pub mod arrange;
+pub mod as_of;
 pub mod clock;
 mod extremes;
 pub mod group;

@@ -2,7 +2,7 @@
 
 use crate::pg::backend::settings;
 use crate::pg::ffi::text;
-use crate::sql::{Class, Sql, Type, sql};
+use crate::sql::{Class, Family, Sql, Type, sql};
 use pgrx::pg_sys::{self, Node, Oid, TypeCacheEntry};
 
 /// Whether the object comes with PostgreSQL.
@@ -33,6 +33,7 @@ pub fn describe_type((declared, modifier, collation): (Oid, i32, Oid)) -> Type {
             name: trusted(pg_sys::format_type_extended(declared, modifier, format)),
             collation: has_own_collation.then(|| collation_name(collation)),
             class: class(declared, cached),
+            family: family(base),
             equals: has_equality.then(|| operator(cached.eq_opr)),
             equal_is_identical: equal_is_identical(cached, limit, is_deterministic),
             width: width(cached, limit),
@@ -56,6 +57,19 @@ fn class(declared: Oid, base: &TypeCacheEntry) -> Class {
         pg_sys::INTERVALOID => Class::Interval,
         _ if base.typtype as u8 == pg_sys::TYPTYPE_PSEUDO => Class::Pseudo,
         _ => Class::Other,
+    }
+}
+
+fn family(base: Oid) -> Family {
+    match base {
+        pg_sys::INT2OID | pg_sys::INT4OID | pg_sys::INT8OID => Family::Integer,
+        pg_sys::NUMERICOID => Family::Numeric,
+        pg_sys::FLOAT4OID | pg_sys::FLOAT8OID => Family::Float,
+        pg_sys::DATEOID => Family::Date,
+        pg_sys::TIMESTAMPOID => Family::Timestamp,
+        pg_sys::TIMESTAMPTZOID => Family::TimestampTz,
+        pg_sys::TEXTOID | pg_sys::VARCHAROID => Family::Text,
+        _ => Family::Other,
     }
 }
 

@@ -103,6 +103,11 @@ impl Plan {
                 let left = self.per_binding(left, bindings);
                 self.join(left, right, kind, on)
             }
+            // The right side of an as-of join reads no outer column.
+            Op::AsOf(mut as_of) => {
+                as_of.left = self.per_binding(as_of.left, bindings);
+                self.add(Op::AsOf(as_of))
+            }
             // A group passes on only the binding's image, so the binding's columns are joined back on.
             Op::Group { input, mut keys, aggregates } => {
                 let read_by_aggregates = bindings.columns.clone();

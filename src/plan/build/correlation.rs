@@ -1,11 +1,12 @@
 //! Joins to an input that reads columns of the outer rows, as subqueries and `LATERAL` do.
 //!
 //! No rule can refresh such an input, because its rows differ for each outer row. So [`Plan::apply`] makes it
-//! independent, by the first of three methods that works:
+//! independent, by the first of four methods that works:
 //!
 //! 1. The input's top operator moves above the join, where it can see the outer row. This file does that.
 //! 2. The input's conditions on the outer row move up into the join. See `hoist.rs`.
-//! 3. The input is computed for each distinct value of the outer columns. See `bindings.rs`.
+//! 3. The input picks the row that is nearest to a value of the outer row, and becomes an as-of join. See `nearest.rs`.
+//! 4. The input is computed for each distinct value of the outer columns. See `bindings.rs`.
 //!
 //! For example, `customers, LATERAL (SELECT amount * rate FROM orders WHERE buyer = id)` has a map over a filter as
 //! its input. Both move up, and leave a map over the plain join `customers JOIN orders ON buyer = id`.
@@ -31,7 +32,21 @@ impl Plan {
             on.extend(hoisted.conditions);
             return self.join(outer, hoisted.node, kind, on);
         }
+        if let Some(node) = self.apply_nearest(outer, inner, kind, &on) {
+            return node;
+        }
         self.apply_per_binding(outer, inner, kind, on)
+    }
+
+    /// Joins each outer row to the aggregates of its rows in `inner`, and drops the outer rows that have none there.
+    /// Gives `None` unless `inner` is correlated by equalities alone.
+    pub fn apply_to_groups(&mut self, outer: NodeId, inner: NodeId) -> Option<NodeId> {
+        let outer_columns = self[outer].columns.clone();
+        if !self.depends_on(inner, &outer_columns) {
+            return None;
+        }
+        let hoisted = self.hoist_single_group(inner, &outer_columns)?;
+        Some(self.join(outer, hoisted.node, JoinKind::Inner, hoisted.conditions))
     }
 
     /// The join with the top operator of `inner` moved above it, if that keeps its meaning.

@@ -28,10 +28,25 @@ impl Plan {
             Op::Group { keys, .. } if keys.is_empty() => None,
             Op::Group { .. } | Op::Window(_) | Op::TopK(_) => self.hoist_keyed(id, outer),
             Op::Join(join) if join.kind != JoinKind::Inner && self.depends_on(join.right, outer) => None,
+            Op::AsOf(_) => self.hoist_unchanged(id, outer),
             Op::Union { .. } | Op::Arrange { .. } | Op::Accumulate(_) | Op::Positions(_) => None,
             Op::Unit | Op::Scan { .. } | Op::Filter { .. } | Op::Map { .. } | Op::Expand { .. } | Op::Join(_) => {
                 self.hoist_unchanged(id, outer)
             }
+        }
+    }
+
+    /// Hoists through maps over a group without keys. The group then lacks its row for no input.
+    pub(super) fn hoist_single_group(&mut self, id: NodeId, outer: &[Col]) -> Option<Hoisted> {
+        let op = self[id].op.clone();
+        match op {
+            _ if self.is_shared(id) || reads_any(&op, outer) => None,
+            Op::Map { input, computed } => {
+                let Hoisted { node, conditions } = self.hoist_single_group(input, outer)?;
+                Some(Hoisted { node: self.map(node, computed), conditions })
+            }
+            Op::Group { .. } => self.hoist_keyed(id, outer),
+            _ => None,
         }
     }
 

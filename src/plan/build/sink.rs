@@ -30,6 +30,7 @@ impl Plan {
                 own.append(conditions);
             }
             Op::Join(join) => self.sink_into_join(join, conditions),
+            Op::AsOf(as_of) => as_of.left = self.filter_own(as_of.left, conditions),
             Op::Map { input, computed } => *input = self.sink_below_map(*input, computed, conditions),
             _ => self.sink_into_inputs(&mut node, conditions),
         }

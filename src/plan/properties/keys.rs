@@ -61,6 +61,7 @@ impl Plan {
             Op::Unit => vec![Key::new()],
             Op::Scan { source, names } => scan_keys(source, names),
             Op::Filter { input, .. } | Op::Arrange { input } => known[input].clone(),
+            Op::AsOf(as_of) => known[&as_of.left].clone(),
             Op::Window(window) => known[&window.input].clone(),
             Op::TopK(top) => {
                 let mut keys = known[&top.input].clone();

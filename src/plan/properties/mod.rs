@@ -1,8 +1,11 @@
 //! The methods of `Plan` that infer facts about a node's rows.
 
+mod comparisons;
 mod elements;
 mod equalities;
 mod free_columns;
 mod keys;
 mod nulls;
 pub mod width;
+
+pub use comparisons::Compared;

@@ -35,6 +35,7 @@ impl Plan {
                     vec![*input]
                 }
                 Op::Join(join) if join.kind != JoinKind::Inner => vec![join.left],
+                Op::AsOf(as_of) => vec![as_of.left],
                 Op::Union { .. } | Op::Group { .. } | Op::Accumulate(_) => return false,
                 op => op.inputs(),
             };

@@ -8,10 +8,10 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 /// A tree of inner joins, taken apart.
-#[derive(Default)]
-struct Flattened {
-    inputs: Vec<NodeId>,
-    conditions: Vec<Expr>,
+#[derive(Clone, Default)]
+pub struct Flattened {
+    pub inputs: Vec<NodeId>,
+    pub conditions: Vec<Expr>,
 }
 
 /// What joins an input to those before it, from the worst to the best.
@@ -23,13 +23,16 @@ enum Link {
 }
 
 pub fn reorder(plan: &mut Plan, id: NodeId) -> Option<NodeId> {
+    let joins = inner_joins(plan, id)?;
+    (joins.inputs.len() > 2).then(|| connect(plan, joins))
+}
+
+/// The node taken apart, if it is an inner join whose inputs can be joined in any order.
+pub fn inner_joins(plan: &Plan, id: NodeId) -> Option<Flattened> {
     let Op::Join(Join { kind: JoinKind::Inner, .. }) = plan[id].op else { return None };
     let mut joins = Flattened::default();
     flatten(plan, id, &mut joins);
-    if joins.inputs.len() <= 2 || repeats_a_column(plan, &joins.inputs) {
-        return None;
-    }
-    Some(connect(plan, joins))
+    (!repeats_a_column(plan, &joins.inputs)).then_some(joins)
 }
 
 fn flatten(plan: &Plan, id: NodeId, joins: &mut Flattened) {
@@ -53,7 +56,7 @@ fn repeats_a_column(plan: &Plan, inputs: &[NodeId]) -> bool {
 }
 
 /// Starts with the first input, and each time joins the earliest of the others that has the best link.
-fn connect(plan: &mut Plan, Flattened { mut inputs, mut conditions }: Flattened) -> NodeId {
+pub fn connect(plan: &mut Plan, Flattened { mut inputs, mut conditions }: Flattened) -> NodeId {
     let mut left = inputs.remove(0);
     loop {
         let link_to = |right: NodeId| link(&conditions, &joined_columns(plan, left, right));

@@ -3,12 +3,18 @@
 //! `simplify` runs them in order, and `walk` applies a rule to every node. The rewrites that choose an operator's
 //! state are in `physical/rewrite/`.
 
+mod bound_flag;
 mod extreme_join;
+mod extreme_match;
 mod join_order;
+mod nearest_pair;
+mod partial_aggregates;
 mod prune;
 mod simplify;
 mod top_k;
+mod totals;
 mod walk;
+mod wanted_groups;
 
 pub use prune::prune;
 pub use simplify::simplify;

@@ -1,6 +1,8 @@
 //! The order of the rewrites.
 
-use super::{extreme_join, join_order, prune, rebuild, top_k};
+use super::{
+    bound_flag, extreme_join, extreme_match, join_order, nearest_pair, prune, rebuild, top_k, totals, wanted_groups,
+};
 use crate::plan::Plan;
 
 /// Each rule looks for operators that are directly above each other. Pruning first takes unused ones from between.
@@ -8,6 +10,11 @@ pub fn simplify(plan: &mut Plan) {
     prune(plan);
     rebuild(plan, top_k::replace_ranking);
     rebuild(plan, extreme_join::replace_join);
+    rebuild(plan, nearest_pair::replace_join);
     prune(plan);
+    rebuild(plan, extreme_match::replace_right_side);
+    rebuild(plan, bound_flag::replace_product);
     rebuild(plan, join_order::reorder);
+    rebuild(plan, wanted_groups::restrict);
+    rebuild(plan, totals::replace_group);
 }

@@ -36,10 +36,23 @@ impl Lowering {
     }
 
     /// A condition with a subquery filters the right rows, which makes them depend on the left row.
-    fn outer_join(&mut self, left: NodeId, mut right: NodeId, kind: JoinKind, on: &[Scalar]) -> IfSupported<NodeId> {
+    fn outer_join(
+        &mut self,
+        mut left: NodeId,
+        mut right: NodeId,
+        kind: JoinKind,
+        on: &[Scalar],
+    ) -> IfSupported<NodeId> {
         let (with_subquery, plain): (Vec<Scalar>, Vec<Scalar>) = on.iter().cloned().partition(Scalar::has_sublink);
-        let on = self.exprs(&mut right, &plain)?;
-        let right = self.filter(right, &with_subquery)?;
+        let mut on = self.exprs(&mut right, &plain)?;
+        let mut filters = Vec::new();
+        for condition in with_subquery {
+            match self.equality_with_nearest(&mut left, right, &on, &condition)? {
+                Some(equality) => on.push(equality),
+                None => filters.push(condition),
+            }
+        }
+        let right = self.filter(right, &filters)?;
         Ok(self.plan.apply(left, right, kind, on))
     }
 

@@ -14,6 +14,7 @@ mod from;
 mod grouping;
 mod limit;
 mod lowering;
+mod nearest_row;
 mod order_keys;
 mod restrictions;
 mod row_order;

@@ -7,7 +7,7 @@
 use super::grouping::order_by;
 use super::lowering::{Lowering, Selected};
 use crate::plan::{Aggregate, Col, Expr, JoinKind, NodeId, Op, Ranking, TopK};
-use crate::query::syntax::{IfSupported, Scalar, ScalarKind, Sublink, Test};
+use crate::query::syntax::{IfSupported, Query, Scalar, ScalarKind, Sublink, Test};
 use crate::sql::{Sql, Type, sql};
 
 /// A subquery that is asked whether it has a row that meets some conditions.
@@ -64,7 +64,7 @@ impl Lowering {
     /// The value of a subquery in an expression, which has the type `of`.
     pub fn sublink(&mut self, node: &mut NodeId, link: &Sublink, of: &Type) -> IfSupported<Expr> {
         match &link.test {
-            Test::Single(value) => self.single_row(node, link, value),
+            Test::Single(value) => self.single_row(node, &link.query, value, link.is_required),
             Test::Array => self.array(node, link, of),
             Test::Exists | Test::Any(_) => {
                 let Searches { for_true, for_null } = self.searches(node, link)?;
@@ -114,11 +114,19 @@ impl Lowering {
         Search { rows, on: vec![Expr::new(sql!("(({all}) IS NULL)", all), on.to_vec())] }
     }
 
-    fn single_row(&mut self, node: &mut NodeId, link: &Sublink, value: &Scalar) -> IfSupported<Expr> {
-        let Selected { node: rows, columns, .. } = self.subquery(node, &link.query)?;
+    /// A value of the subquery's only row. See [`Sublink::is_required`] for the last argument.
+    pub fn single_row(
+        &mut self,
+        node: &mut NodeId,
+        query: &Query,
+        value: &Scalar,
+        is_required: bool,
+    ) -> IfSupported<Expr> {
+        let Selected { node: rows, columns, .. } = self.subquery(node, query)?;
         let mut outputs: Vec<Expr> = columns.iter().map(Expr::from).collect();
         if self.plan.has_one_row(rows) {
-            *node = self.plan.apply(*node, rows, JoinKind::Inner, Vec::new());
+            let to_groups = if is_required { self.plan.apply_to_groups(*node, rows) } else { None };
+            *node = to_groups.unwrap_or_else(|| self.plan.apply(*node, rows, JoinKind::Inner, Vec::new()));
         } else if self.has_at_most_one_row(rows) {
             *node = self.plan.apply(*node, rows, JoinKind::Left, Vec::new());
         } else {

@@ -27,6 +27,18 @@ impl TreeReader<'_> {
         Ok(Some(ScalarKind::Compare(Box::new(Comparison { sql, order, types }), sides)))
     }
 
+    /// The node, if it tests whether a column is above or below a value from a subquery or from another item of `FROM`.
+    /// Such a test stays visible within an expression, so that `plan/rewrite/bound_flag.rs` finds it.
+    pub unsafe fn comparison_with_bound(&mut self, node: *mut Node) -> IfSupported<Option<Scalar>> {
+        let Some(call) = list::cast::<pg_sys::OpExpr>(node, NodeTag::T_OpExpr) else { return Ok(None) };
+        let [left, right] = list::pointers::<Node>(call.args)[..] else { return Ok(None) };
+        let order = order(call.opno, [left, right].map(|side| pg_sys::exprType(side)));
+        if order.is_none_or(|order| order == Order::Equal) || !(is_bounded(left, right) || is_bounded(right, left)) {
+            return Ok(None);
+        }
+        Ok(self.comparison(node)?.map(|kind| Scalar { kind, of: Type::boolean() }))
+    }
+
     /// For `a IS NOT DISTINCT FROM b`, the further condition that their hashes are equal. An index or a hash join can
     /// use that condition, and cannot use the first.
     pub unsafe fn same_hashes(&mut self, node: *mut Node) -> IfSupported<Option<Scalar>> {
@@ -40,6 +52,19 @@ impl TreeReader<'_> {
             Comparison { sql: sql!("($1 = $2)"), order: Order::Equal, types: [Type::integer(), Type::integer()] };
         Ok(Some(Scalar { kind: ScalarKind::Compare(Box::new(equal), hashes), of: Type::boolean() }))
     }
+}
+
+/// Whether `value` is a column, and `bound` has a subquery or reads another item of `FROM`.
+unsafe fn is_bounded(value: *mut Node, bound: *mut Node) -> bool {
+    let value = pg_sys::strip_implicit_coercions(value);
+    let Some(column) = list::cast::<pg_sys::Var>(value, NodeTag::T_Var) else { return false };
+    let mut is_from_elsewhere = false;
+    tree::walk(bound, &mut |part| {
+        is_from_elsewhere |= (*part).type_ == NodeTag::T_SubLink;
+        is_from_elsewhere |=
+            list::cast::<pg_sys::Var>(part, NodeTag::T_Var).is_some_and(|other| other.varno != column.varno);
+    });
+    is_from_elsewhere
 }
 
 /// Whether the values that are equal under the comparison's collation are also equal under the side's own. That can

@@ -21,14 +21,14 @@ impl TreeReader<'_> {
             for part in list::pointers(from.fromlist) {
                 parts.push(self.joined(part)?);
             }
-            return Ok(Joined::Inner(parts, self.conditions(from.quals)?));
+            return Ok(Joined::Inner(parts, self.filter(from.quals)?));
         }
         let Some(join) = list::cast::<pg_sys::JoinExpr>(node, NodeTag::T_JoinExpr) else {
             return Ok(Joined::Item(item_index(node)));
         };
         let left = self.joined(join.larg)?;
         let right = self.joined(join.rarg)?;
-        let on = self.conditions(join.quals)?;
+        let on = self.filter(join.quals)?;
         Ok(match join.jointype {
             JoinType::JOIN_INNER => Joined::Inner(vec![left, right], on),
             JoinType::JOIN_RIGHT => Joined::Outer { sides: Box::new([right, left]), full: false, on },

@@ -117,7 +117,7 @@ impl<'a> TreeReader<'a> {
         keys: Vec<Scalar>,
         key_references: &[u32],
     ) -> IfSupported<Grouping> {
-        let having = self.conditions(tree.havingQual)?;
+        let having = self.filter(tree.havingQual)?;
         let key_indexes = |references: *mut pg_sys::List| {
             list::cells(references)
                 .iter()

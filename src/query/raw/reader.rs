@@ -9,6 +9,8 @@ use std::collections::HashMap;
 pub struct TreeReader<'a> {
     /// Innermost last.
     pub levels: Vec<QueryLevel<'a>>,
+    /// The scalar subqueries that drop the outer row when they have no input. See `strict.rs`.
+    pub required_subqueries: Vec<*mut Node>,
 }
 
 #[derive(Default)]

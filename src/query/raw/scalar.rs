@@ -80,7 +80,10 @@ impl TreeReader<'_> {
 
     /// The node's SQL, with a parameter in the place of each part that the plan computes.
     pub unsafe fn opaque(&mut self, node: *mut Node) -> IfSupported<(Sql, Vec<Scalar>)> {
-        self.template(node, |reader, part| Ok(reader.computed(part)?.map(|kind| Scalar { kind, of: type_of(part) })))
+        self.template(node, |reader, part| match reader.computed(part)? {
+            Some(kind) => Ok(Some(Scalar { kind, of: type_of(part) })),
+            None => reader.comparison_with_bound(part),
+        })
     }
 
     /// The node's SQL, with a parameter in the place of each of its arguments.

@@ -34,7 +34,9 @@ impl TreeReader<'_> {
             SubLinkType::ARRAY_SUBLINK => Test::Array,
             _ => Test::Single(Scalar { kind: ScalarKind::Output(0), of: type_of(node) }),
         };
-        let kind = ScalarKind::Sublink(Rc::new(Sublink { query: self.query(&*link.subselect.cast())?, test }));
+        let is_required = self.required_subqueries.contains(&link.subselect);
+        let query = self.query(&*link.subselect.cast())?;
+        let kind = ScalarKind::Sublink(Rc::new(Sublink { query, test, is_required }));
         Ok(if link.subLinkType == SubLinkType::ALL_SUBLINK { not(kind) } else { kind })
     }
 

@@ -58,6 +58,8 @@ pub enum ScalarKind {
 pub struct Sublink {
     pub query: Query,
     pub test: Test,
+    /// Whether this is an aggregate in a condition that drops the outer row if there is nothing to aggregate.
+    pub is_required: bool,
 }
 
 #[derive(Debug)]

@@ -6,7 +6,7 @@
 //! computed from those few rows. The column `state` is a copy of `orders.state`, so no row of the slice can have been
 //! closed unless one of those orders was.
 
-use crate::plan::{Col, Expr, Join, JoinKind, NodeId, Op, Plan, Source};
+use crate::plan::{AsOf, Col, Expr, Join, JoinKind, NodeId, Op, Plan, Source};
 use std::collections::BTreeMap;
 
 /// A scan of a source, with some values of the query as expressions on the scan's columns.
@@ -43,7 +43,8 @@ pub fn origins<'a>(plan: &'a Plan, columns: &[Col]) -> Option<Vec<ScanValues<'a>
             }
             Op::Join(join) if has_values(join.left) => open.push((join.left, values)),
             Op::Join(join) if join.kind == JoinKind::Inner && has_values(join.right) => open.push((join.right, values)),
-            Op::Join(_) | Op::Unit => return None,
+            Op::AsOf(as_of) if has_values(as_of.left) => open.push((as_of.left, values)),
+            Op::Join(_) | Op::AsOf(_) | Op::Unit => return None,
             op => {
                 for input in op.inputs() {
                     if !has_values(input) {
@@ -90,6 +91,7 @@ pub fn slice_values(plan: &Plan, column: Col, rename: impl Fn(u32, &str) -> Opti
             }
             Op::Map { input, computed } => open.push((*input, value.map(|value| value.inline(computed)))),
             Op::Join(join) => open.extend(through_join(plan, join, value)),
+            Op::AsOf(as_of) => open.extend(through_as_of(plan, as_of, value)),
             op => {
                 // A group, a window or a top-k mixes rows unless they differ in one of its keys.
                 let is_key =
@@ -120,4 +122,12 @@ fn through_join(plan: &Plan, join: &Join, value: Option<Expr>) -> [(NodeId, Opti
     } else {
         [(join.left, None), (join.right, None)]
     }
+}
+
+/// A key of the left side slices the right side too.
+fn through_as_of(plan: &Plan, as_of: &AsOf, value: Option<Expr>) -> [(NodeId, Option<Expr>); 2] {
+    let column = value.as_ref().and_then(Expr::as_column);
+    let key =
+        as_of.keys.iter().find(|&&(left, right)| column == Some(left) && plan.type_of(left) == plan.type_of(right));
+    [(as_of.right, key.map(|(_, right)| right.into())), (as_of.left, value)]
 }

@@ -65,5 +65,7 @@ fn slicing_by(rule: &Rule, pending: &Pending, plan: &Plan, column: Col) -> Optio
 
 /// Whether a change to one source row can bring another source row's values into the table.
 pub fn combines_rows(plan: &Plan) -> bool {
-    plan.below(plan.root).into_iter().any(|node| matches!(plan[node].op, Op::Join(_) | Op::Window(_) | Op::TopK(_)))
+    plan.below(plan.root)
+        .into_iter()
+        .any(|node| matches!(plan[node].op, Op::Join(_) | Op::AsOf(_) | Op::Window(_) | Op::TopK(_)))
 }

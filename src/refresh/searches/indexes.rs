@@ -12,8 +12,8 @@ use crate::pg::relation::Relation;
 use crate::pg::transaction;
 use crate::pg::transaction::lock::LockMode;
 use crate::pg::transaction::snapshot;
-use crate::physical::{Arranged, Lookup, Program};
-use crate::plan::{Op, SortKey};
+use crate::physical::{Arranged, Lookup, Program, Within};
+use crate::plan::{Col, Op, SortKey};
 use crate::refresh::compile::{digest, try_compile};
 use crate::sql::{Sql, sql};
 
@@ -32,6 +32,8 @@ pub struct SearchIndex {
     keys: Vec<(usize, SortKey)>,
     /// How many of the keys the search has values for.
     given: usize,
+    /// The expressions of a GiST index that takes the B-tree's place. `$1` is the table's first column.
+    ranges: Option<Sql>,
 }
 
 impl SearchIndex {
@@ -55,13 +57,23 @@ impl SearchIndex {
             table
         };
         let given = keys.iter().filter(|(_, key)| search.equal.contains(&key.column)).count();
-        Some(Self { table, keys, given })
+        let mut ranges = None;
+        if let Within::Overlap(period) = search.within {
+            let numbers: Vec<(Col, usize)> = keys.iter().map(|(position, key)| (key.column, position + 1)).collect();
+            let columns = search.equal.iter().chain([&period.start, &period.end]);
+            if columns.into_iter().any(|column| column.definition_in(&numbers).is_none()) {
+                return None;
+            }
+            let parameter = |column: Col| Sql::parameters(column.definition_in(&numbers).copied());
+            ranges = Some(Sql::list(period.index_expressions(&search.equal, parameter)));
+        }
+        Some(Self { table, keys, given, ranges })
     }
 
     /// The start of the index's name, which stays right through renames and dumps.
     fn name_start(&self) -> String {
         let keys = self.keys.iter().map(|(position, key)| key.template().fill(|_| sql!("{position}", position)));
-        format!("{PREFIX}{}_", &digest(Sql::list(keys).as_str())[..HASH_LENGTH])
+        format!("{PREFIX}{}_", &digest(Sql::list(keys.chain(self.ranges.clone())).as_str())[..HASH_LENGTH])
     }
 
     fn is(&self, index: Relation) -> bool {
@@ -97,6 +109,9 @@ impl SearchIndex {
     fn definitions(&self) -> Vec<Sql> {
         let columns = self.table.columns();
         let name = |position: usize| Sql::name(&columns[position].name);
+        if let Some(ranges) = &self.ranges {
+            return vec![sql!("USING gist ({list})", list = ranges.fill(name))];
+        }
         let b_tree = |keys: &[&(usize, SortKey)]| {
             let list = Sql::list(keys.iter().map(|(position, key)| key.template().fill(|_| name(*position))));
             sql!("({list})", list)

@@ -9,7 +9,8 @@ one right result as text, whatever the order of its tables' rows. Operators keep
 """
 
 from queries.generator.core import CORE
+from queries.generator.joins import JOINS
 from queries.generator.statistics import STATISTICS
 from queries.generator.wide import WIDE
 
-GROUPS = {"core": CORE, "wide": WIDE, "statistics": STATISTICS}
+GROUPS = {"core": CORE, "wide": WIDE, "statistics": STATISTICS, "joins": JOINS}
