@@ -116,6 +116,10 @@ impl<'a> RuleContext<'a> {
         self.has_long_scan
     }
 
+    pub fn is_arranged(&self, id: NodeId) -> bool {
+        self.arranged.contains(&id)
+    }
+
     /// Whether the node's SQL joins more tables than the planner orders at once.
     pub fn is_large(&self, id: NodeId) -> bool {
         self.program[id].is_large && !self.arranged.contains(&id)

@@ -4,7 +4,7 @@
 
 use super::clauses::{as_input, columns_and, subquery, union_all};
 use super::{nearest, plain};
-use crate::physical::{Arranged, Method, Program};
+use crate::physical::{Arranged, ClockUse, Method, Program};
 use crate::plan::{Col, NodeId, Op};
 use crate::sql::{Sql, sql};
 
@@ -23,7 +23,7 @@ pub fn computed(program: &Program, arranged: &Arranged, id: NodeId) -> Sql {
     match &program[id].method {
         Method::Constant => sql!("SELECT"),
         Method::ReadLog { source, names } => plain::scan(source, names),
-        Method::RowByRow { input } | Method::ClockFilter { input, .. } | Method::ClockRecompute { input } => {
+        Method::RowByRow { input } | Method::FollowClock(ClockUse { input, .. }) => {
             plain::row_by_row(node, &from(*input), None)
         }
         Method::Union { inputs } => union(program, arranged, &node.columns, inputs),

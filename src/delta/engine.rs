@@ -6,7 +6,7 @@ use super::operators::{
 };
 use super::runtime::{Edit, Runtime};
 use crate::error::Result;
-use crate::physical::{Method, Program, Search, StateTable};
+use crate::physical::{Method, Program, StateTable};
 use crate::plan::NodeId;
 
 /// Brings every state table, and the dynamic table, up to date with the pending changes.
@@ -32,8 +32,7 @@ fn apply_rule(context: &mut RuleContext, id: NodeId, method: &Method) -> Result<
         Method::ReadLog { source, names } => scan::refresh(context, id, source, names),
         Method::RowByRow { input } => Ok(linear::refresh(context, id, *input)),
         Method::Union { inputs } => Ok(linear::refresh_union(context, id, inputs)),
-        Method::ClockFilter { moved_past, .. } => clock::refresh(context, id, moved_past),
-        Method::ClockRecompute { input } => clock::refresh(context, id, &Search::by(*input, &[])),
+        Method::FollowClock(reads) => clock::refresh(context, id, reads),
         Method::InnerJoin(search) => join::refresh(context, id, search),
         Method::OuterJoin(search) => outer::refresh(context, id, search),
         Method::AsOf(search) => as_of::refresh(context, id, search),

@@ -19,6 +19,12 @@ pub fn explain(
         lines.push(format!("  {}", program.describe(id)));
         lines.push(format!("      {}", operator.cost));
         for search in operator.method.searches() {
+            if search.node > program.plan.root {
+                lines.push(format!(
+                    "      the rows that the clock has yet to pass are {}",
+                    program.describe(search.node)
+                ));
+            }
             for lookup in lookups.follow(&program.plan, arranged, search) {
                 lines.push(format!("      searches {}: {}", lookup.search.describe(), way_of(&lookup)?));
             }

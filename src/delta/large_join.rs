@@ -12,7 +12,7 @@ use super::clauses::as_input;
 use super::context::RuleContext;
 use super::plain;
 use crate::error::Result;
-use crate::physical::{JoinSearch, Method, Search};
+use crate::physical::{ClockUse, JoinSearch, Method, Search};
 use crate::plan::{Col, Expr, JoinKind, NodeId, Plan};
 use crate::sql::Sql;
 
@@ -78,7 +78,7 @@ fn matching(context: &mut RuleContext, id: NodeId, probe: &Probe) -> Result<Sql>
 fn matching_by_inputs(context: &mut RuleContext, id: NodeId, probe: &Probe) -> Result<Option<Sql>> {
     let node = &context.plan[id];
     match &context.program[id].method {
-        Method::RowByRow { input } | Method::ClockFilter { input, .. } | Method::ClockRecompute { input } => {
+        Method::RowByRow { input } | Method::FollowClock(ClockUse { input, .. }) => {
             let Some(probe) = probe.moved_into(context.plan, *input, node.op.computed()) else { return Ok(None) };
             let rows = matching(context, *input, &probe)?;
             Ok(Some(plain::row_by_row(node, &as_input(&rows), None)))

@@ -26,7 +26,10 @@ pub fn probe(program: &Program, arranged: &Arranged, search: &Search) -> Sql {
         ));
         order.clear();
     }
-    let rows = as_input(&current::rows(program, arranged, search.node));
+    // Until the rows ahead of the clock have an arrangement, a range of them is read from their input.
+    let is_read_from_input = search.node > program.plan.root && !arranged.contains(&search.node);
+    let node = if is_read_from_input { program.plan[search.node].op.inputs()[0] } else { search.node };
+    let rows = as_input(&current::rows(program, arranged, node));
     let query = sql!("SELECT * FROM {rows} WHERE {conditions}", rows, conditions = Sql::all(conditions));
     // An index that gives the first row of an order also gives a range of it.
     if order.is_empty() {

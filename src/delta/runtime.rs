@@ -84,6 +84,9 @@ pub trait Runtime {
     /// The clock of the last refresh, as SQL.
     fn last_clock(&self) -> Sql;
 
+    /// Makes this refresh's clock the last clock of the next refresh, even if this one writes nothing else.
+    fn record_clock(&mut self) {}
+
     /// The nodes that have an arrangement.
     fn arranged(&mut self, program: &Program) -> Result<Arranged>;
 

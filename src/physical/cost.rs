@@ -9,8 +9,7 @@ pub fn of(method: &Method) -> &'static str {
         Method::Constant => "never changes",
         Method::ReadLog { .. } => "reads the pending changes from the log",
         Method::RowByRow { .. } | Method::Union { .. } => "reads the changed rows only",
-        Method::ClockFilter { .. } => "reads the changed rows, and those that the clock has moved past",
-        Method::ClockRecompute { .. } => "is computed for the last clock and for this one",
+        Method::FollowClock(clock) => clock.cost(),
         Method::InnerJoin(search) | Method::OuterJoin(search) => of_join(search),
         Method::AsOf(_) => {
             "looks up the nearest right row of each changed left row, and the left rows up to the next right row \

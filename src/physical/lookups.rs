@@ -107,6 +107,10 @@ fn in_inputs(plan: &Plan, arranged: &Arranged, search: &Search) -> Option<Vec<Se
     if arranged.contains(&search.node) || op.is_stored() {
         return None;
     }
+    // A node after the root has the few rows that are ahead of the clock, and its inputs have all the others too.
+    if search.node > plan.root {
+        return None;
+    }
     let only_renames = matches!(op, Op::Map { computed, .. } if computed.iter().all(is_copy));
     if only_renames {
         return Some(vec![in_only_input(plan, search)?]);

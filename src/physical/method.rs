@@ -1,11 +1,11 @@
 //! Chooses the method by which each operator is refreshed. Each method has one rule in `delta/operators/`.
 
+use super::clock::ClockUse;
 use super::join_search::{AsOfSearch, JoinSearch};
 use super::search::{Search, Within};
 use super::state_table::{WIDEST_KEY, state_key};
 use crate::plan::{
-    Accumulate, Aggregate, Col, Expr, JoinKind, Merge, NodeId, Op, Plan, Positions, Reach, SortKey, Source, TopK,
-    Window,
+    Accumulate, Aggregate, Col, JoinKind, Merge, NodeId, Op, Plan, Positions, Reach, SortKey, Source, TopK, Window,
 };
 use crate::sql::Class;
 
@@ -18,10 +18,8 @@ pub enum Method {
     ReadLog { source: Source, names: Vec<(Col, String)> },
     /// Applies a filter, a map or an expansion to the changed rows.
     RowByRow { input: NodeId },
-    /// Filters the changed rows, and finds the rows that the clock has moved past.
-    ClockFilter { input: NodeId, moved_past: Search },
-    /// Computes a map or an expansion over all its input, for the last clock and for this one.
-    ClockRecompute { input: NodeId },
+    /// Applies a filter, a map or an expansion to the changed rows, and to those that the clock has changed.
+    FollowClock(ClockUse),
     /// Puts the changes of its inputs together.
     Union { inputs: Vec<NodeId> },
     /// Joins each side's changed rows to the other side.
@@ -97,10 +95,9 @@ impl Method {
         match node.op.clone() {
             Op::Unit => Self::Constant,
             Op::Scan { source, names } => Self::ReadLog { source, names },
-            Op::Filter { input, .. } if node.op.reads_clock() => {
-                Self::ClockFilter { input, moved_past: clock_search(input, node.op.expressions()) }
+            Op::Filter { input, .. } | Op::Map { input, .. } | Op::Expand { input, .. } if node.op.reads_clock() => {
+                Self::FollowClock(ClockUse::of(&node.op, input))
             }
-            Op::Map { input, .. } | Op::Expand { input, .. } if node.op.reads_clock() => Self::ClockRecompute { input },
             Op::Filter { input, .. } | Op::Map { input, .. } | Op::Expand { input, .. } => Self::RowByRow { input },
             Op::Union { inputs } => Self::Union { inputs },
             Op::Join(join) if join.kind == JoinKind::Inner => Self::InnerJoin(JoinSearch::new(plan, id, join)),
@@ -135,7 +132,7 @@ impl Method {
     /// Every search that the method's rule may make.
     pub fn searches(&self) -> Vec<&Search> {
         match self {
-            Self::ClockFilter { moved_past, .. } => vec![moved_past],
+            Self::FollowClock(clock) => clock.searches.iter().collect(),
             Self::InnerJoin(join) | Self::OuterJoin(join) => vec![&join.in_left.search, &join.in_right.search],
             Self::AsOf(join) => vec![&join.in_left, &join.in_right],
             Self::RecomputeGroups { input, .. } => match &input.access {
@@ -148,18 +145,12 @@ impl Method {
             Self::Constant
             | Self::ReadLog { .. }
             | Self::RowByRow { .. }
-            | Self::ClockRecompute { .. }
             | Self::Union { .. }
             | Self::RecomputePartitions(_)
             | Self::RecomputeNeighbours(..)
             | Self::Arrange { .. } => Vec::new(),
         }
     }
-}
-
-fn clock_search(input: NodeId, conditions: Vec<&Expr>) -> Search {
-    let compared = conditions.into_iter().find_map(|condition| condition.as_clock_bound()?.0.as_column());
-    Search { node: input, equal: Vec::new(), within: compared.map_or(Within::All, Within::Range) }
 }
 
 fn keyed_input(plan: &Plan, node: NodeId, keys: Vec<Col>) -> KeyedInput {

@@ -3,6 +3,7 @@
 //! `rewrite/` first changes the plan so that the right operators have state. `Program::new` then records every other
 //! decision as data. `delta/`, `refresh/storage/` and `explain` only read the `Program`.
 
+mod clock;
 mod cost;
 mod join_search;
 mod lookups;
@@ -14,6 +15,7 @@ mod search;
 mod state_table;
 mod tables_read;
 
+pub use clock::ClockUse;
 pub use join_search::{AsOfSearch, Band, Bound, Existence, JoinSearch, SideSearch};
 pub use lookups::{Arranged, Lookup, Lookups, tables_under};
 pub use method::{ExtremeSearch, KeyedAccess, KeyedInput, Method, Neighbours};

@@ -42,25 +42,35 @@ pub struct Operator {
     pub is_one_table: bool,
 }
 
+impl Operator {
+    fn new(plan: &Plan, id: NodeId, method: Method, readers: usize) -> Self {
+        Self {
+            cost: cost::of(&method),
+            method,
+            has_several_readers: readers > 1,
+            is_large: tables_read(plan, id) > MOST_TABLES_PLANNED,
+            is_one_table: is_one_table(plan, id),
+        }
+    }
+}
+
 impl Program {
     /// The plan must have been through [`super::optimize`]. `side_table` names a node's table.
-    pub fn new(plan: Plan, target: &TargetTable, side_table: impl Fn(NodeId) -> QualifiedName) -> Self {
+    pub fn new(mut plan: Plan, target: &TargetTable, side_table: impl Fn(NodeId) -> QualifiedName) -> Self {
         let readers = plan.readers();
         let mut operators = BTreeMap::new();
         let mut states = BTreeMap::new();
         for id in plan.below(plan.root) {
-            let method = Method::choose(&plan, id);
+            let mut method = Method::choose(&plan, id);
             if plan[id].op.is_stored() {
                 states.insert(id, state_table(&plan, id, &method, side_table(id)));
             }
-            let operator = Operator {
-                cost: cost::of(&method),
-                method,
-                has_several_readers: readers[id] > 1,
-                is_large: tables_read(&plan, id) > MOST_TABLES_PLANNED,
-                is_one_table: is_one_table(&plan, id),
-            };
-            operators.insert(id, operator);
+            if let Method::FollowClock(clock) = &mut method {
+                for ahead in clock.add_searches(&mut plan) {
+                    operators.insert(ahead, Operator::new(&plan, ahead, Method::RowByRow { input: clock.input }, 0));
+                }
+            }
+            operators.insert(id, Operator::new(&plan, id, method, readers[id]));
         }
         let separate_result = place_result(&plan, target, states.get_mut(&plan.root));
         let lookups = all_lookups(&plan, &operators);
@@ -76,9 +86,9 @@ impl Program {
         Self { plan, operators, states, separate_result, lookups, arrangements }
     }
 
-    /// Every node with its decisions, inputs first.
+    /// Every node up to the root with its decisions, inputs first.
     pub fn operators(&self) -> impl Iterator<Item = (NodeId, &Operator)> {
-        self.operators.iter().map(|(&id, operator)| (id, operator))
+        self.operators.range(..=self.plan.root).map(|(&id, operator)| (id, operator))
     }
 
     /// Every stored node with its state table, inputs first.

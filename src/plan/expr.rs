@@ -4,7 +4,7 @@
 //! `lower($1)` with the argument `c2`. A plan only looks into comparisons, which decide how rows are joined and
 //! found, and into a few constants.
 
-use super::Col;
+use super::{ClockValue, Col};
 use crate::sql::{Fragment, Sql, Type, sql};
 use std::collections::BTreeSet;
 use std::fmt;
@@ -15,8 +15,10 @@ const MOST_ARGUMENTS: usize = 100;
 #[derive(Clone, Debug, PartialEq)]
 pub enum Expr {
     Col(Col),
-    /// The start of the refreshing transaction.
-    Clock,
+    Clock(Box<ClockValue>),
+    /// A test as the query has it, and then comparisons with the clock that are never evaluated. The test changes for
+    /// a row only when the sides of one of those meet, as `now() - at < '1 hour'` does when `at = now() - '1 hour'`.
+    ClockTest(Vec<Expr>),
     Literal(Literal),
     /// SQL whose parameters `$1`, `$2` and so on stand for the arguments.
     Sql(Sql, Vec<Expr>),
@@ -175,13 +177,6 @@ impl Expr {
         }
     }
 
-    /// If this compares a row's value with a bound that only the clock moves: the value, then the bound.
-    pub fn as_clock_bound(&self) -> Option<(&Expr, &Expr)> {
-        let Self::Compare(_, sides) = self else { return None };
-        let both_ways = [(&sides[0], &sides[1]), (&sides[1], &sides[0])];
-        both_ways.into_iter().find(|(value, bound)| !value.reads_clock() && bound.reads_clock() && !bound.reads_row())
-    }
-
     /// Whether this compares one of the columns itself, and so is never true where they are all NULL.
     pub fn rejects_null_in(&self, columns: &[Col]) -> bool {
         let Self::Compare(_, sides) = self else { return false };
@@ -193,8 +188,8 @@ impl Expr {
 impl Expr {
     pub fn arguments(&self) -> &[Expr] {
         match self {
-            Self::Sql(_, arguments) | Self::Compare(_, arguments) => arguments,
-            Self::Col(_) | Self::Clock | Self::Literal(_) => &[],
+            Self::Sql(_, arguments) | Self::Compare(_, arguments) | Self::ClockTest(arguments) => arguments,
+            Self::Col(_) | Self::Clock(_) | Self::Literal(_) => &[],
         }
     }
 
@@ -222,7 +217,7 @@ impl Expr {
     }
 
     pub fn reads_clock(&self) -> bool {
-        *self == Self::Clock || self.arguments().iter().any(Expr::reads_clock)
+        matches!(self, Self::Clock(_)) || self.arguments().iter().any(Expr::reads_clock)
     }
 
     /// Whether it reads any column at all.
@@ -250,7 +245,8 @@ impl Expr {
         match self {
             Self::Sql(sql, _) => Self::Sql(sql.clone(), arguments),
             Self::Compare(comparison, _) => Self::Compare(comparison.clone(), arguments),
-            Self::Col(_) | Self::Clock | Self::Literal(_) => self.clone(),
+            Self::ClockTest(_) => Self::ClockTest(arguments),
+            Self::Col(_) | Self::Clock(_) | Self::Literal(_) => self.clone(),
         }
     }
 
@@ -259,10 +255,19 @@ impl Expr {
         self.replace(&|part| part.as_column()?.definition_in(definitions).cloned())
     }
 
+    /// Puts a fixed time in the place of the clock.
+    pub fn at_time(&self, time: &Sql) -> Expr {
+        self.replace(&|part| match part {
+            Self::Clock(value) => Some(Self::constant(value.at(time))),
+            _ => None,
+        })
+    }
+
     pub fn to_sql(&self) -> Sql {
         match self {
             Self::Col(column) => column.to_sql(),
-            Self::Clock => sql!("now()"),
+            Self::Clock(value) => value.at(&sql!("now()")),
+            Self::ClockTest(parts) => parts[0].to_sql(),
             Self::Literal(literal) => literal.to_sql(),
             Self::Sql(sql, arguments) => sql.fill(|index| arguments[index].to_sql()),
             Self::Compare(comparison, sides) => comparison.sql.fill(|index| sides[index].to_sql()),

@@ -116,11 +116,6 @@ impl Plan {
         self.below(self.root).into_iter().any(|id| self[id].op.reads_clock())
     }
 
-    /// Whether the node's rows come from no table.
-    pub fn is_generated(&self, top: NodeId) -> bool {
-        self.below(top).into_iter().all(|id| !matches!(self[id].op, Op::Scan { .. }))
-    }
-
     /// Each scan, with the columns that it reads.
     pub fn scans(&self) -> impl Iterator<Item = (&Source, &[(Col, String)])> {
         self.below(self.root).into_iter().filter_map(|id| match &self[id].op {

@@ -24,6 +24,8 @@ pub struct Analysis {
     pub columns: Vec<OutputColumn>,
     /// The positions of the columns that hold when their row last changed. The plan does not have them.
     pub updated_at_columns: Vec<usize>,
+    /// What each of those columns gets, such as `CAST(now() AS timestamp)`.
+    pub updated_at_values: Vec<Sql>,
     /// The definitions of the views and functions that give the query its meaning.
     pub context: Vec<String>,
     pub underlying: Underlying,
@@ -52,8 +54,8 @@ pub fn analyze(definition: &Sql) -> Result<Analysis> {
 
 /// Like [`analyze`], given the [`Plan::nullable`] of an earlier time.
 pub fn analyze_again(definition: &Sql, nullable: &[String]) -> Result<Analysis> {
-    let (statement, updated_at_columns) = Statement::parse(definition.as_str())?.without_updated_at_columns();
-    let written = statement.rewritten()?;
+    let (written, updated_at) = Statement::parse(definition.as_str())?.rewritten()?.without_updated_at_columns();
+    let (updated_at_columns, updated_at_values): (Vec<usize>, Vec<Sql>) = updated_at.into_iter().unzip();
     let written_usage = written.usage();
     check_sources(&written_usage)?;
     let Inlined { statement, definitions, resolved_bodies, refusal } = written.inlined()?;
@@ -81,6 +83,7 @@ pub fn analyze_again(definition: &Sql, nullable: &[String]) -> Result<Analysis> 
         plan,
         columns: written.outputs(),
         updated_at_columns,
+        updated_at_values,
         underlying,
     })
 }

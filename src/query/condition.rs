@@ -103,7 +103,8 @@ impl Printer {
                 return Some(sql!("${number}", number = self.positions.get(number)? + 1));
             }
             ScalarKind::Literal(literal) => return Some(literal.to_sql()),
-            ScalarKind::Clock => return Some(self.clock.clone()),
+            ScalarKind::Clock(value) => return Some(value.at(&self.clock)),
+            ScalarKind::ClockTest(parts) => return self.print(&parts[0]),
             ScalarKind::Sql(sql, arguments) => (sql, arguments),
             ScalarKind::Compare(comparison, sides) => (&comparison.sql, sides),
             _ => return None,

@@ -10,8 +10,9 @@ use crate::sql::Sql;
 /// The plan that the query would have if its sources could be captured and its functions were `IMMUTABLE`. That
 /// plan is good for inferring keys, and must never be run.
 pub fn shape(definition: &Sql) -> Result<Option<Plan>> {
-    let (statement, updated_at_columns) = Statement::parse(definition.as_str())?.without_updated_at_columns();
-    let query = statement.rewritten()?.inlined()?.statement.syntax()?;
+    let (statement, updated_at) = Statement::parse(definition.as_str())?.rewritten()?.without_updated_at_columns();
+    let updated_at_columns: Vec<usize> = updated_at.into_keys().collect();
+    let query = statement.inlined()?.statement.syntax()?;
     Ok(query.and_then(|query| lower(&query, &updated_at_columns, &[])).ok())
 }
 

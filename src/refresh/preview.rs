@@ -15,7 +15,6 @@ use crate::pg::relation::Relation;
 use crate::physical::StateTable;
 use crate::plan::Col;
 use crate::rows::overlay::{self, Overlay};
-use crate::rows::result_set::ResultSet;
 use crate::rows::table::Table;
 use crate::sql::{QualifiedName, Sql, sql};
 use std::collections::BTreeMap;
@@ -80,10 +79,9 @@ impl Preview {
         }
     }
 
-    /// Gives `output` what would have been written to the table of this name.
-    pub fn report(&self, definition: &Definition, name: &QualifiedName, output: &ResultSet) -> Result<()> {
-        let Some((state, overlay)) = self.overlays.get(name) else { return Ok(()) };
-        storage::open(definition, state)?.report(overlay, output)
+    /// What would have been written to the table of this name.
+    pub fn written_to(&self, name: &QualifiedName) -> Option<&(StateTable, Overlay)> {
+        self.overlays.get(name)
     }
 
     /// Previews the dynamic table that the subscription is to. That is a read of its live changes like any other, so it

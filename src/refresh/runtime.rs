@@ -15,6 +15,7 @@ use crate::pg::relation::Relation;
 use crate::physical::{Arranged, Lookup, Program, StateTable};
 use crate::plan::{Col, Source};
 use crate::rows::result_set::ResultSet;
+use crate::rows::table::Table;
 use crate::rows::workspace::{self, Workspace};
 use crate::rows::writer::RowCounts;
 use crate::sql::{QualifiedName, Sql, sql};
@@ -55,6 +56,8 @@ pub struct PgRuntime<'a, 'b> {
     pub written: RowCounts,
     /// The tables that have changed.
     pub touched: Vec<QualifiedName>,
+    /// Whether the clock has made a step read rows, which the next refresh should not read again.
+    pub has_followed_clock: bool,
     /// The name under which to keep the change to the query's rows, if it is wanted.
     pub difference: Option<String>,
     /// Why a step has had to run the whole query.
@@ -87,6 +90,7 @@ pub fn with_runtime<T>(
             queries: Queries { definition, workspace, is_under_own_policies },
             written: RowCounts::default(),
             touched: Vec::new(),
+            has_followed_clock: false,
             difference: None,
             recomputed: None,
             has_screened: false,
@@ -94,8 +98,10 @@ pub fn with_runtime<T>(
             preview: Preview::default(),
         };
         let value = steps(&mut runtime)?;
-        if let Destination::Preview(output) = destination {
-            runtime.preview.report(definition, &ready.compiled.whole.table, output)?;
+        if let Destination::Preview(output) = destination
+            && let Some((table, overlay)) = runtime.preview.written_to(&ready.compiled.whole.table)
+        {
+            runtime.open_result(table)?.report(overlay, output)?;
         }
         Ok(value)
     };
@@ -142,6 +148,16 @@ impl PgRuntime<'_, '_> {
         Ok(Some(screened.change))
     }
 
+    /// Opens the table that holds the query's rows, with the present time for its columns that hold `now()`.
+    fn open_result(&self, table: &StateTable) -> Result<Table> {
+        let stored = storage::open(&self.ready.definition, table)?;
+        let times = &self.ready.compiled.analysis.updated_at_values;
+        if times.is_empty() {
+            return Ok(stored);
+        }
+        stored.with_times(&self.queries.workspace.query(&sql!("SELECT {list}", list = Sql::list(times)))?)
+    }
+
     /// Writes to the table that holds the query's rows.
     fn write_result(&mut self, name: Option<String>, table: &StateTable, edit: Edit<&Rows>) -> Result<Option<Rows>> {
         let screened = self.screened(table, edit)?;
@@ -153,7 +169,7 @@ impl PgRuntime<'_, '_> {
             return self.preview.write(&mut self.queries, name, table, edit);
         }
         let edit = edit.try_map(|rows| self.queries.get(rows))?;
-        let mut stored = storage::open(&self.ready.definition, table)?;
+        let mut stored = self.open_result(table)?;
         if !self.ready.definition.kind.keeps_history() {
             stored = stored.with_row_keys(self.ready.row_keys()?);
         }
@@ -219,6 +235,10 @@ impl Runtime for PgRuntime<'_, '_> {
 
     fn last_clock(&self) -> Sql {
         self.ready.definition.progress.clock.unwrap_or_else(Timestamp::transaction_start).to_sql()
+    }
+
+    fn record_clock(&mut self) {
+        self.has_followed_clock = true;
     }
 
     fn arranged(&mut self, program: &Program) -> Result<Arranged> {

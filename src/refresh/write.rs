@@ -36,7 +36,7 @@ pub struct Written {
     pub action: Action,
     pub reason: Option<String>,
     pub counts: RowCounts,
-    /// Whether the table or a state table may have changed.
+    /// Whether the table or a state table may have changed, or the clock has moved past a row.
     pub has_changed_anything: bool,
     /// Whether the table was written straight from its query, so that its state tables need a rebuild.
     pub stores_behind: bool,
@@ -114,7 +114,7 @@ impl Writer<'_> {
             action: if reason.is_some() { Action::Full } else { Action::Incremental },
             reason,
             counts,
-            has_changed_anything: !runtime.touched.is_empty(),
+            has_changed_anything: !runtime.touched.is_empty() || runtime.has_followed_clock,
             stores_behind: false,
         })
     }
@@ -122,10 +122,12 @@ impl Writer<'_> {
     /// A query for the rows that came or went, under the query's names for their columns.
     fn difference(self, program: &Program) -> Sql {
         let mut columns = Vec::new();
-        for (stored, output) in program.table().names().into_iter().zip(&self.ready.compiled.analysis.columns) {
+        let analysis = &self.ready.compiled.analysis;
+        let mut times = analysis.updated_at_values.iter().cloned();
+        for (stored, output) in program.table().names().into_iter().zip(&analysis.columns) {
             let value = match stored {
                 Some(column) => sql!("{column}", column),
-                None => sql!("pg_catalog.now()"),
+                None => times.next().unwrap_or_default(),
             };
             columns.push(sql!("{value} AS {name}", value, name = Sql::name(&output.name)));
         }

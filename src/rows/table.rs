@@ -6,8 +6,6 @@ use super::result_set::ResultSet;
 use super::row_set::RowSet;
 use super::tid::{self, TID_COLUMN, Tid};
 use crate::error::{Error, Result};
-use crate::pg::backend::spi::Value;
-use crate::pg::backend::time::Timestamp;
 use crate::pg::ffi::layout::{self, Cell, Cells, Layout};
 use crate::pg::ffi::memory::Scratch;
 use crate::pg::relation::{self, Column, Relation};
@@ -21,8 +19,8 @@ pub struct Table {
     pub(super) relation: PgRelation,
     /// The columns that are read and compared, under the names that sets of rows have for them.
     pub(super) columns: Vec<Column>,
-    /// Where a stored tuple has the other columns, which get the time whenever their row is written.
-    updated_at_attributes: Vec<usize>,
+    /// Where a stored tuple has each of the other columns, and the time that it gets whenever its row is written.
+    updated_at_attributes: Vec<(usize, Cell)>,
     /// The positions in `columns` by which rows are searched for.
     pub(super) key: Vec<usize>,
     pub(super) index: Option<Relation>,
@@ -35,8 +33,8 @@ pub struct Table {
 }
 
 impl Table {
-    /// `names` has an element for each of the table's columns. A column without a name is not read, and gets the time
-    /// whenever its row is written. `index` is a B-tree on the columns of `key`, or on their `key_hash`.
+    /// `names` has an element for each of the table's columns. A column without a name is not read, and is written
+    /// by [`Self::with_times`]. `index` is a B-tree on the columns of `key`, or on their `key_hash`.
     pub fn open(table: Relation, names: &[Option<String>], key: &[String], index: Option<Relation>) -> Result<Self> {
         // SAFETY: a relation that does not exist is an error.
         let relation = unsafe { PgRelation::with_lock(table.oid(), pg_sys::AccessShareLock as i32) };
@@ -52,7 +50,7 @@ impl Table {
         for (column, name) in stored_columns.iter().zip(names) {
             match name {
                 Some(name) => columns.push(column.named(name)),
-                None if column.of.0 == pg_sys::TIMESTAMPTZOID => updated_at_attributes.push(column.index()),
+                None if is_timestamp(column.of.0) => updated_at_attributes.push((column.index(), None)),
                 None => return Err(mismatch()),
             }
         }
@@ -72,6 +70,21 @@ impl Table {
     /// For a table that users can watch: a row is written as an update only if it keeps one of these keys.
     pub fn with_row_keys(self, keys: Vec<RowKey>) -> Self {
         Self { row_keys: Some(keys), ..self }
+    }
+
+    /// `times` is one row, with a timestamp for each column without a name. Every row that is written gets these.
+    pub fn with_times(mut self, times: &RowSet) -> Result<Self> {
+        // A timestamp is passed by value, so its cell outlives the row.
+        if !times.layout().types().all(is_timestamp) {
+            return Err(Error::internal("the time of a change is not a timestamp"));
+        }
+        times.for_each(|cells| {
+            for ((_, time), cell) in self.updated_at_attributes.iter_mut().zip(cells) {
+                *time = *cell;
+            }
+            Ok(())
+        })?;
+        Ok(self)
     }
 
     /// For a table that need not equal a query.
@@ -151,8 +164,8 @@ impl Table {
         for (index, &cell) in self.slot_indexes().zip(cells) {
             stored[index] = cell;
         }
-        for &index in &self.updated_at_attributes {
-            stored[index] = Timestamp::transaction_start().datum();
+        for &(index, time) in &self.updated_at_attributes {
+            stored[index] = time;
         }
         stored
     }
@@ -196,4 +209,8 @@ impl Table {
             pg_sys::ExecDropSingleTupleTableSlot(slot);
         }
     }
+}
+
+fn is_timestamp(of: pg_sys::Oid) -> bool {
+    of == pg_sys::TIMESTAMPOID || of == pg_sys::TIMESTAMPTZOID
 }

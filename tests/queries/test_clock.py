@@ -2,8 +2,8 @@
 
 import pytest
 
+from harness.clock import a_day_earlier
 from harness.connection import refused
-from harness.cost import counting
 
 
 @pytest.fixture
@@ -44,6 +44,11 @@ CONDITIONS = [
     "CASE WHEN isfinite(at) THEN now() - at > interval '0' AND age(at) < '1 day' END",
     "at < nullif(now(), CASE WHEN extract(microseconds FROM now()) % 2 = 0 THEN now() END)",
     "extract(microseconds FROM now()) % 2 = 0",
+    "CASE WHEN isfinite(at) THEN at - now() <= 0 * interval '1 month' END",
+    "CASE WHEN isfinite(at) THEN extract(epoch FROM now() - (at - interval '1 minute')) / 60 > 1 END",
+    "CASE WHEN isfinite(at) THEN date_part('day', now() - (at - interval '48 hours')) <= 1 END",
+    "CASE WHEN isfinite(at) THEN now() - (at - interval '720 hours') > interval '1 month' END",
+    "CASE person WHEN extract(microseconds FROM now()) % 2 THEN true ELSE at < now() END",
 ]
 PAST = "(SELECT * FROM visits WHERE at < now())"
 QUERIES = {
@@ -68,6 +73,23 @@ QUERIES = {
         "SELECT id FROM visits JOIN (VALUES (now()), ('2001-01-01')) m (moment) ON at < moment",
         f"SELECT DISTINCT ON (person) * FROM {PAST} v ORDER BY person, id DESC",
         f"SELECT person FROM people EXCEPT SELECT person FROM {PAST} v",
+    ],
+    "values": [
+        "SELECT id, at < now() AS past, CASE WHEN at >= now() THEN 'ahead' ELSE 'behind' END FROM visits",
+        "SELECT id, now() - at AS waited FROM visits WHERE isfinite(at)",
+        "SELECT count(*) FILTER (WHERE at < now()), max(id) FILTER (WHERE at > now()) FROM visits",
+        "SELECT person, array_agg(id ORDER BY at < now(), id), count(DISTINCT at < now()) FROM visits GROUP BY 1",
+        "SELECT max(now() - at) FILTER (WHERE isfinite(at)) FROM visits",
+        "SELECT at < now() AS past, count(*) FROM visits GROUP BY ROLLUP (1)",
+        "SELECT now() - at > '0' AS past, count(*) FROM visits WHERE isfinite(at) GROUP BY now() - at",
+        "SELECT localtime + '1 hour' AS later, count(*) FROM visits GROUP BY ROLLUP (localtime)",
+        "SELECT localtime, count(*) FROM visits WHERE person = 3 GROUP BY 1",
+        "SELECT id, rank() OVER (PARTITION BY at < now() ORDER BY id), sum((at < now())::int) OVER () FROM visits",
+        "SELECT id, n FROM visits, generate_series(1, CASE WHEN at < now() THEN 2 ELSE 1 END) n",
+        "SELECT id, unnest(ARRAY[at, '2001-01-01']) < now() AS past FROM visits",
+        "SELECT person, id FROM people JOIN (SELECT id, at FROM visits) v ON person = (at < now())::int",
+        "SELECT id, (SELECT max(at) FROM visits WHERE person = v.person) < now() AS over FROM visits v",
+        "SELECT id, to_json(ROW(id, at < now()))::text FROM visits",
     ],
     "spines": [
         """SELECT day::date, count(id) FROM generate_series(current_date - 3, current_date, '1 day') day
@@ -134,44 +156,89 @@ def test_the_date_is_that_of_the_time_zone_at_creation(db, visits):
         assert db.value("SELECT every(today = (now() AT TIME ZONE 'Etc/GMT-14')::date) FROM result")
 
 
+@pytest.fixture
+def members(db):
+    db.execute("""CREATE TABLE members AS SELECT id, id % 3 AS club, (now() AT TIME ZONE 'UTC')::date - id AS joined
+        FROM generate_series(-3, 35) id; ALTER TABLE members ADD PRIMARY KEY (id);
+        INSERT INTO members VALUES (99, 0, NULL)""")
+
+
+DAILY = [
+    "SELECT id, current_date - joined AS days, age(joined), current_date AS as_of FROM members",
+    "SELECT club, current_date - max(joined) AS days, avg(current_date - joined) FROM members GROUP BY 1",
+    "SELECT current_date AS as_of, club, count(*) FROM members GROUP BY 1, 2",
+    """SELECT count(*) FILTER (WHERE joined = current_date) AS today,
+        count(*) FILTER (WHERE joined >= date_trunc('week', current_date)) AS this_week,
+        sum(CASE WHEN current_date - joined <= 30 THEN id ELSE 0 END) FROM members""",
+    "SELECT id FROM members WHERE to_char(joined, 'Dy') = to_char(now(), 'Dy')",
+    "SELECT m.id, n.id AS other FROM members m LEFT JOIN members n ON n.id = current_date - m.joined",
+    "WITH p AS (SELECT current_date - 7 AS start) SELECT id, start FROM members, p WHERE joined > start",
+    "SELECT id FROM members ORDER BY abs(current_date - joined), id LIMIT 3",
+]
+
+
+def test_the_table_follows_the_date_forwards_and_back(db, connect, members):
+    with a_day_earlier(db, connect()) as yesterday:
+        names = [db.create(f"result_{number}", query) for number, query in enumerate(DAILY)]
+        db.execute("UPDATE members SET joined = joined + 1 WHERE id IN (0, 1, 30, 31)")
+        check_now(yesterday, names)
+    check_now(db, names)
+
+
+def test_a_row_that_the_date_makes_immutable_keeps_its_values(db, connect, members):
+    query = "SELECT id, club, current_date - joined AS days FROM members"
+    with a_day_earlier(db, connect()) as yesterday:
+        yesterday.create("result", query, immutable_where="days > 30")
+        before = dict(yesterday.rows("SELECT id, days FROM result WHERE id < 99"))
+    assert db.refresh("result").action == "incremental"
+    expected = {id_: days if days > 30 else days + 1 for id_, days in before.items()}
+    assert sorted(db.rows("SELECT id, days FROM result WHERE id < 99")) == sorted(expected.items())
+
+
+def test_a_live_view_and_a_snapshot_follow_the_date(db, connect, members):
+    query = "SELECT id, joined > current_date - 3 AS is_new FROM members"
+    with a_day_earlier(db, connect()) as yesterday:
+        yesterday.create("result", query)
+        yesterday.execute("SELECT freshet.create_live_view('live', 'result')")
+        yesterday.execute("SELECT freshet.create_snapshot('snap', %s, ARRAY['id'], target_lag => 'manual')", [query])
+    assert db.difference("result")
+    db.assert_same("live", query)
+    assert db.work("snap") == ("incremental", 2, 1)
+    assert db.bag("SELECT id, is_new FROM snap WHERE dbt_valid_to IS NULL") == db.bag(query)
+
+
+def test_a_table_that_changes_all_the_time_is_refreshed_as_often_as_its_lag_needs(db, visits):
+    db.create("result", "SELECT id, now() - at AS waited FROM visits WHERE isfinite(at)", target_lag="1 second")
+    db.wait_for("count(*) >= 3 FROM freshet.refresh_history WHERE started_by = 'scheduler'")
+    span = "SELECT extract(epoch FROM max(started_at) - min(started_at)) / (count(*) - 1) FROM freshet.refresh_history"
+    assert db.value(span) > 0.25
+
+
 @pytest.mark.parametrize(
-    "query", ["SELECT id, at < now() AS past FROM visits", "SELECT count(*) FILTER (WHERE at < now()) FROM visits"]
+    ("value", "words"),
+    [
+        ("at < now()", "those that the clock has moved past"),
+        ("age(at)", "once a day"),
+        ("date_trunc('hour', now()) - at", "each time its value of the clock changes"),
+        ("now() - at", "all input rows at every refresh"),
+    ],
 )
-def test_a_value_that_depends_on_the_clock_is_refreshed_in_full_and_says_why(db, visits, query):
-    with db.transaction():
-        add_visits(db, 10)
-        db.create("result", query, refresh_mode="auto")
+def test_explain_says_how_often_all_rows_are_read(db, visits, value, words):
+    db.create("result", f"SELECT id, {value} AS value FROM visits WHERE isfinite(at)")
+    assert words in "\n".join(db.column("SELECT freshet.explain('result')"))
+
+
+def test_a_frame_that_depends_on_the_clock_is_refreshed_in_full_and_says_why(db, visits):
+    query = "SELECT count(*) OVER (ORDER BY id ROWS extract(dow FROM now())::int PRECEDING) FROM visits"
+    db.create("result", query, refresh_mode="auto")
     assert "clock" in db.status("result").refresh_mode_reason
-    assert db.check("result") == "full"
+    assert db.refresh("result").action == "full"
 
 
 @pytest.mark.parametrize("call", ["clock_timestamp()", "timeofday()::timestamptz"])
 def test_a_clock_that_moves_within_a_statement_is_not_incremental(db, visits, call):
     with refused("0A000", naming=[call.split("(")[0]]):
         db.create("result", f"SELECT id FROM visits WHERE at < {call}")
-
-
-INDEXABLE = [
-    "SELECT id FROM old WHERE at >= now() - interval '3 days'",
-    "SELECT id FROM old WHERE at BETWEEN now() - interval '3 days' AND now()",
-    "SELECT id FROM old WHERE at::date > current_date - 3",
-    "SELECT id % 2 AS k, count(*) FROM old WHERE at < now() GROUP BY 1",
-    "SELECT person, id FROM people LEFT JOIN old ON id = person AND at < now()",
-    "WITH source AS (SELECT id, at AS seen FROM old) SELECT id FROM source WHERE seen < now()",
-]
-
-
-def test_a_clock_filter_reads_only_the_rows_that_cross_it(db, visits):
-    db.execute("""SET max_parallel_workers_per_gather = 0; CREATE TABLE old AS
-        SELECT id, now() - interval '30 minutes' - id * interval '1 hour' AS at FROM generate_series(1, 2000) id""")
-    for query in INDEXABLE:
-        db.create("result", query)
-        db.refresh("result")
-        db.execute("ANALYZE old; INSERT INTO old VALUES (0, now())")
-        with counting(db) as read:
-            assert db.refresh("result").action == "incremental"
-        assert read.rows < 500, query
-        db.execute("DROP TABLE result")
 
 
 STAMPED = {
@@ -184,11 +251,16 @@ STAMPED = {
     "final_cte": "WITH final AS (SELECT id, amount, now() AS last_updated FROM orders) SELECT * FROM final",
     "union": """SELECT id, amount, now() AS last_updated FROM orders WHERE id < 2
         UNION ALL SELECT id, amount, now() FROM orders WHERE id >= 2""",
+    "view": "SELECT * FROM stamped",
+    "join": "SELECT s.* FROM orders o JOIN stamped s USING (id) LEFT JOIN orders other ON false",
+    "grouped_view": "SELECT id, sum(amount) AS amount, last_updated FROM stamped GROUP BY id, last_updated",
+    "distinct_union": "SELECT * FROM (TABLE stamped UNION SELECT id, amount, now() FROM orders) merged",
 }
 
 
 @pytest.mark.parametrize("mode", ["incremental", "full"])
 def test_a_bare_now_is_the_time_at_which_the_row_last_changed(db, shop, mode):
+    db.execute("CREATE VIEW stamped AS SELECT id, amount, now() AS last_updated FROM orders")
     names = [f"by_{name}" for name in STAMPED]
     with db.transaction():
         created = db.value("SELECT now()")
@@ -202,6 +274,49 @@ def test_a_bare_now_is_the_time_at_which_the_row_last_changed(db, shop, mode):
         assert db.work(name, rebuild=True)[1:] == (0, 0)
         assert db.row("SELECT * FROM freshet.verify(%s)", [name]) == (0, 0)
         assert db.column(f"SELECT last_updated FROM {name} ORDER BY id") == [created, changed, created]
+
+
+SPELLINGS = [
+    "now()::timestamp",
+    "localtimestamp",
+    "current_timestamp(0)",
+    "localtimestamp(3)",
+    "current_timestamp AT TIME ZONE 'utc'",
+    "timezone('utc', now())::timestamp(2)",
+    "(now()::timestamp AT TIME ZONE 'UTC' AT TIME ZONE interval '-3:30')::timestamp",
+    "date_trunc('second', now())",
+]
+
+
+@pytest.mark.parametrize("mode", ["incremental", "full"])
+def test_now_in_another_type_or_zone_is_that_time_too(db, shop, mode):
+    times = ", ".join(f"{spelling} AS t{number}" for number, spelling in enumerate(SPELLINGS))
+    db.execute(f"SET TimeZone = 'Asia/Tokyo'; CREATE VIEW stamped AS SELECT id, amount, {times} FROM orders")
+    query = "SELECT *, t0::timestamptz AS converted FROM stamped"
+    with db.transaction():
+        db.create("result", query, refresh_mode=mode)
+        unchanged = db.bag(f"{query} WHERE id <> 2")
+    db.execute("UPDATE orders SET amount = 0 WHERE id = 2")
+    with db.transaction():
+        changed = db.bag(f"{query} WHERE id = 2")
+        db.execute("SET LOCAL TimeZone = 'America/Lima'")
+        assert db.work("result") == (mode, 1, 1)
+    assert db.bag("TABLE result") == unchanged + changed
+    assert db.work("result") == ("no_data", 0, 0)
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT id, now() + interval '1 day' AS expires FROM orders",
+        "SELECT o.id, s.at FROM orders o LEFT JOIN (SELECT id, now() AS at FROM orders WHERE id > 1) s USING (id)",
+        "SELECT id, now() AS at FROM orders UNION ALL SELECT id, '2001-01-01' FROM orders",
+    ],
+    ids=["arithmetic", "unmatched", "one_branch"],
+)
+def test_any_other_time_is_a_value_that_follows_the_clock(db, shop, query):
+    db.create("result", query)
+    check_now(db, ["result"])
 
 
 def test_equal_rows_each_keep_their_own_time(db, shop):

@@ -16,8 +16,9 @@ from harness.connection import sample
 from harness.cost import whole_query_runs
 from queries.generator import GROUPS, tables
 from queries.generator.builder import random_query
+from queries.generator.clock import on_some_day
 
-ENABLED_GROUPS = "core,wide,statistics,joins"
+ENABLED_GROUPS = "clock,core,wide,statistics,joins"
 
 SEED = os.environ.get("FRESHET_SEED", "1")
 QUERIES = int(os.environ.get("FRESHET_QUERIES", "100"))
@@ -60,10 +61,11 @@ def read_live_then_refresh(db, query):
     return "; ".join(cause for cause in causes if "the pending changes are too many" not in cause) or None
 
 
-def fault_of(step, db, query):
+def fault_of(step, db, random, query):
     """What went wrong in the step, or None."""
     try:
-        return step(db, query)
+        with on_some_day(db, random, query):
+            return step(db, query)
     except psycopg.Error as error:
         return f"{error.sqlstate}: {error}"
 
@@ -78,7 +80,7 @@ def test_a_random_query_equals_its_table_after_every_round_of_changes(db, reques
     faults = {}
 
     def attempt(step, query, when):
-        if query.name not in faults and not db.broken and (fault := fault_of(step, db, query)):
+        if query.name not in faults and not db.broken and (fault := fault_of(step, db, random, query)):
             faults[query.name] = f"{query.name}, {when}: {fault}\n{query}"
 
     for query in queries:

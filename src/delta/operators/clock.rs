@@ -1,88 +1,213 @@
-//! A filter that reads the clock. With σ₀ the filter at the last refresh's clock, which may be the later one:
+//! A filter, a map or an expansion that reads the clock. With f₀ the operator at the last refresh's clock, which may be
+//! the later one, and M any rows of A among which are all for which f and f₀ differ:
 //!
 //! ```text
-//! Δσ(A) = σ₀(ΔA) + σ(A) − σ₀(A)
+//! Δf(A) = f₀(ΔA) + f(M) − f₀(M)
 //! ```
 //!
-//! The last two terms are written as the rows that meet one filter and not the other. For a comparison that is a
-//! range, which an index finds. With `at > now() - interval '1 hour'`, a refresh at 12:05 after one at 12:00 reads
-//! the rows from 11:00 to 11:05, and removes them.
+//! With `at > now() - interval '1 hour'`, a refresh at 12:05 after one at 12:00 takes the rows from 11:00 to 11:05 as
+//! M. With `current_date - day`, M is empty until the date changes, and is then all of A.
 //!
-//! A map or an expansion follows the same equation, but reads all of its input.
+//! The rows that are ahead of a bound may have an arrangement. They are a filter on A that reads the clock, so the same
+//! equation with the same M gives their change.
 
-use crate::delta::clauses::{as_input, union_all};
+use super::linear;
+use crate::delta::clauses::{as_input, union_all, weighted};
 use crate::delta::context::{NodeChange, RuleContext};
 use crate::delta::plain;
-use crate::error::Result;
-use crate::physical::Search;
-use crate::plan::{Expr, Node, NodeId, Op};
+use crate::delta::runtime::Rows;
+use crate::error::{Error, Result};
+use crate::physical::{ClockUse, Search};
+use crate::plan::{Node, NodeId, Op, Pace};
 use crate::sql::{Sql, sql};
 
-pub fn refresh(context: &mut RuleContext, id: NodeId, moved_past: &Search) -> Result<NodeChange> {
-    let now = &context.plan[id];
-    let before = &at_clock(now, context.runtime.last_clock());
+/// How the clock has changed what an operator reads of it.
+enum Movement<'a> {
+    None,
+    Bounds(Vec<MovedBound<'a>>),
+    AnyRow,
+}
+
+struct MovedBound<'a> {
+    /// The search in the rows that were ahead of the bound. A bound that has gone back has passed other rows.
+    ahead: Option<&'a Search>,
+    /// The condition that a row's value is between the old bound and the new one, or equal to either.
+    is_passed: Sql,
+}
+
+pub fn refresh(context: &mut RuleContext, id: NodeId, clock: &ClockUse) -> Result<NodeChange> {
+    // An arrangement that this refresh makes has the new rows already, so it is not among these.
+    let mut arranged: Vec<NodeId> = clock.searches.iter().map(|search| search.node).collect();
+    arranged.retain(|&ahead| context.is_arranged(ahead));
+    if !arranged.is_empty() {
+        context.compute_change(clock.input)?;
+    }
+    let moved = match movement(context, id, clock)? {
+        Movement::None => None,
+        Movement::Bounds(bounds) => Some(passed_rows(context, id, clock.input, &bounds, &arranged)?),
+        Movement::AnyRow => {
+            // Otherwise each refresh until the next write would read all rows again.
+            if clock.pace() != Some(Pace::Continuous) {
+                context.runtime.record_clock();
+            }
+            Some(differing_rows(context, id, clock.input, &arranged)?)
+        }
+    };
+    if moved.as_ref().is_some_and(|rows| rows.count > 0) {
+        context.runtime.record_clock();
+    }
+    if !context.runtime.is_preview() {
+        for ahead in arranged {
+            let change = change_of(context, ahead, clock.input, moved.as_ref())?;
+            context.set_change(ahead, change);
+            context.update_arrangement(ahead)?;
+        }
+    }
+    change_of(context, id, clock.input, moved.as_ref())
+}
+
+/// The equation. Without M, nothing that the node reads of the clock has changed, and f₀ is f.
+fn change_of(context: &mut RuleContext, id: NodeId, input: NodeId, moved: Option<&Rows>) -> Result<NodeChange> {
+    let Some(moved) = moved else { return Ok(linear::refresh(context, id, input)) };
+    let before = at_last_clock(context, id);
     let mut terms = Vec::new();
-    if let Some(change) = context.change(moved_past.node) {
-        terms.push(plain::row_by_row(before, &as_input(&change), Some(sql!("w"))));
+    if let Some(change) = context.change(input) {
+        terms.push(plain::row_by_row(&before, &as_input(&change), Some(sql!("w"))));
     }
-    let rows = as_input(&context.searched(moved_past)?);
-    for gained in only_in(now, before) {
-        terms.push(plain::row_by_row(&gained, &rows, Some(sql!("1 AS w"))));
+    if moved.count > 0 {
+        let from = sql!("{moved} AS input", moved);
+        terms.push(plain::row_by_row(&context.plan[id], &from, Some(sql!("w"))));
+        terms.push(plain::row_by_row(&before, &from, Some(sql!("-w AS w"))));
     }
-    for lost in only_in(before, now) {
-        terms.push(plain::row_by_row(&lost, &rows, Some(sql!("-1 AS w"))));
+    if terms.is_empty() {
+        return Ok(NodeChange::None);
     }
     context.consolidated_change(id, &union_all(terms))
 }
 
-/// The node with a fixed time in place of the clock.
-fn at_clock(node: &Node, time: Sql) -> Node {
-    let time = Expr::constant(time);
-    let time_for_clock = |part: &Expr| if *part == Expr::Clock { Some(time.clone()) } else { None };
-    let op = node.op.clone().with_expressions(|expression| expression.replace(&time_for_clock));
-    Node { op, columns: node.columns.clone() }
+fn at_last_clock(context: &RuleContext, id: NodeId) -> Node {
+    let last_clock = context.runtime.last_clock();
+    let Node { op, columns } = context.plan[id].clone();
+    Node { op: op.with_expressions(|expression| expression.at_time(&last_clock)), columns }
 }
 
-/// Nodes that together have the rows that `this` has and `other` lacks. The two are one operator at two clocks. For a
-/// map or an expansion all the rows are given, and those that both have cancel afterwards.
-fn only_in(this: &Node, other: &Node) -> Vec<Node> {
-    let (Op::Filter { input, conditions }, Op::Filter { conditions: other_conditions, .. }) = (&this.op, &other.op)
-    else {
-        return vec![this.clone()];
-    };
-    // A row belongs to the part of the first condition of `other` that it fails, so no row is in two parts.
-    let mut parts = Vec::new();
-    let mut met = conditions.clone();
-    for (own, other) in conditions.iter().zip(other_conditions) {
-        if own == other {
-            continue;
-        }
-        for failure in failures(own, other) {
-            let conditions = [&met[..], &[failure]].concat();
-            parts.push(Node { op: Op::Filter { input: *input, conditions }, columns: this.columns.clone() });
-        }
-        met.push(other.clone());
+/// Compares the values of the clock and the bounds with those of the last refresh. That reads no row.
+fn movement<'a>(context: &mut RuleContext, id: NodeId, clock: &'a ClockUse) -> Result<Movement<'a>> {
+    let last_clock = &context.runtime.last_clock();
+    let mut stays = Vec::new();
+    for value in &clock.values {
+        stays.push(are_identical(&value.at(last_clock), &value.at(&sql!("now()"))));
     }
-    parts
+    let mut bounds = Vec::new();
+    let mut questions = Vec::new();
+    for (compared, search) in clock.compared.iter().zip(&clock.searches) {
+        // A `timestamp` and a `timestamptz` can differ in their order, so a bound takes the type that it is compared in.
+        let null = context.plan.type_of(compared.column).null();
+        for bound in &compared.bounds {
+            let [old, new] = [bound.at_time(last_clock).to_sql(), bound.to_sql()];
+            stays.push(sql!("({old} IS NOT DISTINCT FROM NULL) = ({new} IS NOT DISTINCT FROM NULL)", old, new));
+            questions.push(sql!("coalesce({old}, {null}) < coalesce({new}, {null})", old, new, null));
+            questions.push(sql!("coalesce({old}, {null}) > coalesce({new}, {null})", old, new, null));
+            bounds.push((compared.column, search, old, new));
+        }
+    }
+    questions.push(Sql::all(stays));
+    let mut answers = ask(context, format!("clock_{id}"), &questions)?;
+    if answers.pop() == Some(false) {
+        return Ok(Movement::AnyRow);
+    }
+
+    let mut moved = Vec::new();
+    for ((column, search, old, new), directions) in bounds.into_iter().zip(answers.chunks(2)) {
+        let (ahead, low, high) = match directions {
+            [true, _] => (Some(search), old, new),
+            [_, true] => (None, new, old),
+            _ => continue,
+        };
+        let is_passed = sql!("{column} >= {low} AND {column} <= {high}", column, low, high);
+        moved.push(MovedBound { ahead, is_passed });
+    }
+    Ok(if moved.is_empty() { Movement::None } else { Movement::Bounds(moved) })
 }
 
-/// The ways in which `other` can fail for a row that meets `own`. No row fails in two of them.
-fn failures(own: &Expr, other: &Expr) -> Vec<Expr> {
-    let Some((own_bound, other_bound)) = bounds(own, other) else {
-        return vec![Expr::new(sql!("($1 IS NOT TRUE)"), [other.clone()])];
-    };
-    // PostgreSQL checks a condition on the bounds alone only once, which spares the scan if the bound has not moved.
-    let is_between = [other.clone(), own_bound.clone(), other_bound.clone()];
-    vec![
-        Expr::new(sql!("(NOT $1 AND $2 IS DISTINCT FROM $3)"), is_between),
-        Expr::new(sql!("($1 IS NULL)"), [other_bound.clone()]),
-    ]
+/// Whether each condition is true.
+fn ask(context: &mut RuleContext, name: String, conditions: &[Sql]) -> Result<Vec<bool>> {
+    let flags = conditions.iter().map(|condition| sql!("CASE WHEN {condition} THEN true END", condition));
+    let row = context.query(name, &sql!("SELECT {flags}", flags = Sql::join(flags, ",\n")))?;
+    let patterns = context.runtime.null_patterns(&row, conditions.len(), 1)?;
+    let nulls = patterns.unwrap_or_default().pop().ok_or_else(|| Error::internal("the clock gave no row"))?;
+    Ok(nulls.into_iter().map(|is_null| !is_null).collect())
 }
 
-/// If both conditions compare the same value with a bound that reads no column: the bound of each.
-fn bounds<'a>(own: &'a Expr, other: &'a Expr) -> Option<(&'a Expr, &'a Expr)> {
-    let Expr::Compare(_, own_sides) = own else { return None };
-    let Expr::Compare(_, other_sides) = other else { return None };
-    let side = (0..2).find(|&side| !own_sides[side].reads_row() && own_sides[1 - side] == other_sides[1 - side])?;
-    Some((&own_sides[side], &other_sides[side]))
+/// The input rows that the bounds have passed, as weighted rows. A row that several have passed is given for the first.
+fn passed_rows(
+    context: &mut RuleContext,
+    id: NodeId,
+    input: NodeId,
+    bounds: &[MovedBound],
+    arranged: &[NodeId],
+) -> Result<Rows> {
+    let mut branches = Vec::new();
+    let mut not_found_yet = Vec::new();
+    for MovedBound { ahead, is_passed } in bounds {
+        let test = Sql::all([is_passed].into_iter().chain(&not_found_yet));
+        for rows in rows_to_search(context, input, *ahead, arranged)? {
+            branches.push(sql!("SELECT * FROM {rows}\nWHERE {test}", rows = as_input(&rows), test));
+        }
+        not_found_yet.push(sql!("({is_passed}) IS NOT TRUE", is_passed));
+    }
+    context.query(format!("moved_{id}"), &union_all(branches))
+}
+
+/// Queries for weighted rows that add up to the input's current rows, as far as a bound can have passed those.
+fn rows_to_search(
+    context: &mut RuleContext,
+    input: NodeId,
+    ahead: Option<&Search>,
+    arranged: &[NodeId],
+) -> Result<Vec<Sql>> {
+    if let Some(search) = ahead {
+        let rows_ahead = context.searched(search)?;
+        // The arrangement still has the rows of the last refresh.
+        if arranged.contains(&search.node) {
+            return Ok([with_weight(context, input, &rows_ahead)].into_iter().chain(context.change(input)).collect());
+        }
+    }
+    Ok(vec![with_weight(context, input, &context.current(input))])
+}
+
+fn with_weight(context: &RuleContext, input: NodeId, rows: &Sql) -> Sql {
+    let list = weighted(&context.plan[input].columns, sql!("1 AS w"));
+    sql!("SELECT {list} FROM {rows}", list, rows = as_input(rows))
+}
+
+/// The input rows that the node, or one of the arranged filters, may treat otherwise than before. This reads all rows.
+fn differing_rows(context: &mut RuleContext, id: NodeId, input: NodeId, arranged: &[NodeId]) -> Result<Rows> {
+    let tests = [id].into_iter().chain(arranged.iter().copied()).map(|node| is_unchanged(context, node));
+    let rows = with_weight(context, input, &context.current(input));
+    let query = sql!("{rows}\nWHERE NOT ({unchanged})", rows, unchanged = Sql::all(tests));
+    context.query(format!("moved_{id}"), &query)
+}
+
+/// A condition under which the node gives the same for an input row at both clocks.
+fn is_unchanged(context: &RuleContext, id: NodeId) -> Sql {
+    match (&at_last_clock(context, id).op, &context.plan[id].op) {
+        (Op::Filter { conditions: old, .. }, Op::Filter { conditions: new, .. }) => {
+            sql!("(({old}) IS TRUE) = (({new}) IS TRUE)", old = Sql::all(old), new = Sql::all(new))
+        }
+        (Op::Map { computed: old, .. }, Op::Map { computed: new, .. }) => {
+            let mut tests = Vec::new();
+            for ((_, old), (_, new)) in old.iter().zip(new) {
+                if new.reads_clock() {
+                    tests.push(are_identical(&old.to_sql(), &new.to_sql()));
+                }
+            }
+            Sql::all(tests)
+        }
+        _ => sql!("false"),
+    }
+}
+
+fn are_identical(old: &Sql, new: &Sql) -> Sql {
+    sql!("freshet.row_image({old}) = freshet.row_image({new})", old, new)
 }

@@ -6,6 +6,7 @@
 
 mod accumulate;
 mod arrange;
+mod clock;
 mod distinct;
 mod groups;
 mod optimize;

@@ -1,6 +1,6 @@
 //! The order of all rewrites.
 
-use super::{arrange, groups, search_columns};
+use super::{arrange, clock, groups, search_columns};
 use crate::plan::{Plan, rewrite};
 
 /// Turns a plan as it was lowered into the plan that is maintained.
@@ -9,6 +9,7 @@ pub fn optimize(plan: &mut Plan) {
     rewrite::rebuild(plan, groups::replace_group);
     rewrite::prune(plan);
     rewrite::rebuild(plan, search_columns::compute_values);
+    rewrite::rebuild(plan, clock::prepare_search);
     arrange::add_where_needed(plan);
     rewrite::prune(plan);
     rewrite::renumber(plan);

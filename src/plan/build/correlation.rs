@@ -71,7 +71,7 @@ impl Plan {
             }
             // These joins pass on no right column, so the map is only needed in their conditions.
             (Op::Map { input, computed }, JoinKind::Semi | JoinKind::Anti | JoinKind::Mark(_))
-                if !self.free_in(&self[inner].op).is_empty() && !self[inner].op.reads_clock() =>
+                if !self.free_in(&self[inner].op).is_empty() =>
             {
                 let on = on.iter().map(|condition| condition.inline(&computed)).collect();
                 Some(self.apply(outer, input, kind, on))

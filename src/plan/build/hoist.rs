@@ -57,8 +57,7 @@ impl Plan {
         if let Op::Filter { conditions: own, .. } | Op::Join(Join { kind: JoinKind::Inner, on: own, .. }) = &mut op {
             conditions.extend(own.extract_if(.., |condition| condition.reads_any(outer)));
         }
-        // A join cannot follow the clock.
-        if reads_any(&op, outer) || conditions.iter().any(Expr::reads_clock) {
+        if reads_any(&op, outer) {
             return None;
         }
         for input in op.inputs_mut() {

@@ -87,15 +87,16 @@ impl Plan {
     }
 
     /// Joins two nodes, neither of which may read the other's columns. [`Self::apply`] joins any two.
-    pub fn join(&mut self, left: NodeId, right: NodeId, kind: JoinKind, mut on: Vec<Expr>) -> NodeId {
+    pub fn join(&mut self, mut left: NodeId, right: NodeId, kind: JoinKind, mut on: Vec<Expr>) -> NodeId {
         on.retain(|condition| !condition.is_true());
         if kind == JoinKind::Inner {
             let product = self.product(left, right);
             return self.filter(product, on);
         }
         let mut right = self.filter_own(right, &mut on);
+        self.move_clock_into_sides(&mut left, &mut right, &mut on);
         if on.iter().any(Expr::reads_clock) {
-            // Only a filter follows the clock, so the conditions become a filter inside a correlated input.
+            // A join cannot follow the clock, so the conditions become a filter inside a correlated input.
             let right = self.filter(right, on);
             return self.apply_per_binding(left, right, kind, Vec::new());
         }

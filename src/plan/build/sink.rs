@@ -46,7 +46,10 @@ impl Plan {
         join.left = self.filter_own(join.left, conditions);
         if join.kind == JoinKind::Inner {
             join.right = self.filter_own(join.right, conditions);
-            // Only a filter follows the clock, so a condition that reads the clock stays above the join.
+            for condition in conditions.iter_mut() {
+                self.move_clock_out_of_equality(join, condition);
+            }
+            // A join cannot follow the clock, so a condition that still reads the clock stays above it.
             join.on.extend(conditions.extract_if(.., |condition| !condition.reads_clock()));
         }
     }

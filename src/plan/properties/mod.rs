@@ -1,5 +1,6 @@
 //! The methods of `Plan` that infer facts about a node's rows.
 
+mod clock;
 mod comparisons;
 mod elements;
 mod equalities;

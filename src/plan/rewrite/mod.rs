@@ -7,6 +7,7 @@ mod bound_flag;
 mod extreme_join;
 mod extreme_match;
 mod join_order;
+mod lift_clock;
 mod nearest_pair;
 mod partial_aggregates;
 mod prune;

@@ -1,13 +1,15 @@
 //! The order of the rewrites.
 
 use super::{
-    bound_flag, extreme_join, extreme_match, join_order, nearest_pair, prune, rebuild, top_k, totals, wanted_groups,
+    bound_flag, extreme_join, extreme_match, join_order, lift_clock, nearest_pair, prune, rebuild, top_k, totals,
+    wanted_groups,
 };
 use crate::plan::Plan;
 
 /// Each rule looks for operators that are directly above each other. Pruning first takes unused ones from between.
 pub fn simplify(plan: &mut Plan) {
     prune(plan);
+    lift_clock::lift(plan);
     rebuild(plan, top_k::replace_ranking);
     rebuild(plan, extreme_join::replace_join);
     rebuild(plan, nearest_pair::replace_join);

@@ -105,6 +105,9 @@ impl Lowering {
     /// `keys` are the columns that have one value in each group.
     fn aggregate(&mut self, input: &mut NodeId, call: &AggregateCall, keys: &[Col]) -> IfSupported<Aggregate> {
         let mut arguments = self.exprs(input, &call.arguments)?;
+        for argument in &mut arguments[call.direct_arguments..] {
+            *argument = self.plan.without_clock(input, argument);
+        }
         let simple = as_simple(call, &arguments);
         let order = &self.scope().order;
         let (start, incoming) = if !call.takes_order || simple.is_some() {

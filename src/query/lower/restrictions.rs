@@ -37,14 +37,9 @@ pub fn check_size(plan: &Plan) -> IfSupported<()> {
 
 pub fn check_operator(plan: &Plan, id: NodeId) -> IfSupported<()> {
     let op = &plan[id].op;
-    let may_read_clock = match op {
-        Op::Filter { .. } => true,
-        Op::Map { .. } | Op::Expand { .. } => plan.is_generated(id),
-        _ => false,
-    };
-    if op.reads_clock() && !may_read_clock {
-        let reason = "it reads the clock (now(), current_date or their like) outside WHERE, ON and HAVING";
-        return Err(Unsupported(reason.into()));
+    // The lowering has moved the clock out of all other places.
+    if op.reads_clock() && !matches!(op, Op::Filter { .. } | Op::Map { .. } | Op::Expand { .. }) {
+        return Err(Unsupported("it reads the clock in a window's frame, or before WITHIN GROUP".into()));
     }
     if !plan.fits(op, plan[id].columns.len()) {
         return Err(Unsupported(format!("one of its steps needs over {MOST_STORED_COLUMNS} columns")));

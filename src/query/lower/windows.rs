@@ -42,7 +42,8 @@ impl Lowering {
         for (position, function) in query.window_calls.iter().enumerate() {
             if function.window == index {
                 let column = self.scope().window_calls[position];
-                calls.push(WindowCall { column, call: self.expr(node, &function.call)?, reach: function.reach });
+                let call = self.expr(node, &function.call)?;
+                calls.push(WindowCall { column, call: self.plan.without_clock(node, &call), reach: function.reach });
             }
         }
         Ok(Window { input: *node, over, ties: Vec::new(), frame, calls })

@@ -15,6 +15,7 @@ mod arithmetic;
 mod bound;
 mod call_graph;
 mod clock;
+mod clock_test;
 mod comparison;
 mod dependents;
 mod expression;

@@ -11,6 +11,8 @@ pub struct TreeReader<'a> {
     pub levels: Vec<QueryLevel<'a>>,
     /// The scalar subqueries that drop the outer row when they have no input. See `strict.rs`.
     pub required_subqueries: Vec<*mut Node>,
+    /// Whether the statement reads the clock anywhere. If not, no expression is searched for it.
+    pub reads_clock: bool,
 }
 
 #[derive(Default)]

@@ -1,5 +1,6 @@
 //! One `SELECT` statement, parsed and analyzed.
 
+use super::clock::Inputs;
 use super::dependents;
 use super::reader::TreeReader;
 use super::updated_at;
@@ -13,6 +14,7 @@ use crate::pg::transaction;
 use crate::query::syntax::{IfSupported, Query, Unsupported};
 use crate::sql::{Sql, Type};
 use pgrx::pg_sys::{self, NodeTag};
+use std::collections::BTreeMap;
 use std::ffi::c_char;
 use std::ptr::{null, null_mut};
 
@@ -107,12 +109,13 @@ impl Statement {
             .unwrap_or_default()
     }
 
-    /// The query with a NULL for each output that is a bare `now()`, and the positions of those outputs.
-    pub fn without_updated_at_columns(&self) -> (Self, Vec<usize>) {
+    /// The query with a NULL for each output that holds when its row last changed, and those outputs by their positions.
+    /// The query must have been [`Self::rewritten`], so that its views can be looked into.
+    pub fn without_updated_at_columns(&self) -> (Self, BTreeMap<usize, Sql>) {
         let copy = self.copy();
         // SAFETY: the copy is a valid query.
-        let positions = unsafe { updated_at::remove(&*copy.as_ptr()) };
-        (copy, positions)
+        let columns = identity::with_settings(&PORTABLE, || unsafe { updated_at::remove(&*copy.as_ptr()) });
+        (copy, columns)
     }
 
     /// The query in which each table that `name` has a name for is read by that name. The caller must define those
@@ -161,8 +164,11 @@ impl Statement {
     /// The query as plain data, unless it has a construct that plans do not.
     pub fn syntax(&self) -> Result<IfSupported<Query>> {
         // SAFETY: the query is valid, and outlives the reader.
-        let read =
-            || Ok(identity::with_settings(&PORTABLE, || unsafe { TreeReader::default().query(&*self.as_ptr()) }));
+        let read_tree = || unsafe {
+            let reads_clock = Inputs::of(self.as_ptr().cast()).clock;
+            TreeReader { reads_clock, ..TreeReader::default() }.query(&*self.as_ptr())
+        };
+        let read = || Ok(identity::with_settings(&PORTABLE, read_tree));
         match transaction::in_subtransaction(read) {
             // PostgreSQL prints a few expressions only within a whole query, such as a field of a `record`.
             Err(error) if error.is_about_names() || matches!(error.sqlstate(), "XX000" | "54001") => {

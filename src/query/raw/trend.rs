@@ -4,7 +4,7 @@
 //! falls. An expression that is not known to keep one direction is erratic.
 #![allow(unsafe_op_in_unsafe_fn)]
 
-use super::clock;
+use super::clock::{self, Inputs, constant};
 use super::function::builtin_name;
 use super::statement::Statement;
 use crate::pg::ffi::{list, text, tree};
@@ -66,9 +66,7 @@ impl Statement {
 
 unsafe fn trend(node: *mut Node) -> Trend {
     pg_sys::check_stack_depth();
-    let mut reads_clock = false;
-    tree::walk(node, &mut |part| reads_clock |= clock::reading(part).is_some());
-    if !reads_clock {
+    if !Inputs::of(node).clock {
         return Trend::Steady;
     }
     // A time of day starts again at midnight.
@@ -126,10 +124,4 @@ unsafe fn of_call(call: &pg_sys::FuncExpr) -> Trend {
         (name, _) if ORDER_KEEPING.contains(&name) => of_all(call.args),
         _ => Trend::Erratic,
     }
-}
-
-/// The node's text in lower case, if the node is a literal.
-unsafe fn constant(node: *mut Node) -> Option<String> {
-    let node = pg_sys::strip_implicit_coercions(node);
-    ((*node).type_ == NodeTag::T_Const).then(|| tree::deparse(node).as_str().to_lowercase())
 }

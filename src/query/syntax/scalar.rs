@@ -4,7 +4,7 @@
 //! arguments.
 
 use super::query::Query;
-use crate::plan::{AggregateFunction, CallKind, Comparison, Literal, Reach, SortedArgument};
+use crate::plan::{AggregateFunction, CallKind, ClockValue, Comparison, Literal, Reach, SortedArgument};
 use crate::sql::{Sql, Type};
 use std::rc::Rc;
 
@@ -45,7 +45,9 @@ pub enum ScalarKind {
         levels_up: usize,
         index: usize,
     },
-    Clock,
+    Clock(Box<ClockValue>),
+    /// See [`crate::plan::Expr::ClockTest`]. It has no subquery.
+    ClockTest(Vec<Scalar>),
     Not(Box<Scalar>),
     Sublink(Rc<Sublink>),
     /// A column of the subquery that the enclosing test is about.

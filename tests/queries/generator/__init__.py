@@ -8,9 +8,10 @@ one right result as text, whatever the order of its tables' rows. Operators keep
 - No expression raises an error, and floats are summed only where no order of adding them rounds.
 """
 
+from queries.generator.clock import CLOCK
 from queries.generator.core import CORE
 from queries.generator.joins import JOINS
 from queries.generator.statistics import STATISTICS
 from queries.generator.wide import WIDE
 
-GROUPS = {"core": CORE, "wide": WIDE, "statistics": STATISTICS, "joins": JOINS}
+GROUPS = {"clock": CLOCK, "core": CORE, "wide": WIDE, "statistics": STATISTICS, "joins": JOINS}
