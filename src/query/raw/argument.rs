@@ -31,7 +31,7 @@ pub unsafe fn with_arguments(node: *mut Node, arguments: &[*mut Node]) -> *mut N
 unsafe fn moved_down(argument: *mut Node, levels: i32) -> *mut Node {
     let copy = list::copy(argument);
     pg_sys::IncrementVarSublevelsUp(copy, levels, 0);
-    if levels == 0 || matches!((*copy).type_, NodeTag::T_Var | NodeTag::T_Const) {
+    if levels == 0 || (*copy).type_ == NodeTag::T_Const {
         return copy;
     }
     let mark = list::zeroed::<CoalesceExpr>();
