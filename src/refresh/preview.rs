@@ -24,7 +24,7 @@ use std::collections::btree_map::Entry;
 const FEW_PAIRS: f64 = 1e6;
 
 /// About how many pairs of rows are compared in the time that the whole query takes for a row of a source.
-const PAIRS_PER_SOURCE_ROW: f64 = 50.0;
+const PAIRS_PER_SOURCE_ROW: f64 = 20.0;
 
 /// The state of one preview. That of a refresh stays empty.
 #[derive(Default)]
@@ -164,6 +164,9 @@ impl Preview {
             if searches as f64 * correction.added.count as f64 > most_pairs {
                 return Err(Error::NoPreview);
             }
+            // The planner takes such a read to cost far more than it does, and would rather scan the whole table.
+            queries.workspace.register(&correction.hidden.name, 1)?;
+            queries.workspace.register(&correction.added.name, 1)?;
             let name = sql!("previewed_{number}", number);
             let rows = correction.rows(query.as_str().contains("ctid"));
             definitions.push(sql!("{name} AS NOT MATERIALIZED (\n{rows}\n)", name, rows));

@@ -113,6 +113,14 @@ impl Workspace<'_> {
     /// Lets later queries read the rows by name, and gives their number.
     pub fn add(&mut self, name: &str, rows: RowSet) -> Result<u64> {
         let count = rows.count();
+        self.row_sets.insert(name.into(), rows);
+        self.register(name, count)?;
+        Ok(count)
+    }
+
+    /// Has the planner take the rows of this name for so many.
+    pub fn register(&self, name: &str, count: u64) -> Result<()> {
+        let rows = self.get(name)?;
         let relation = list::zeroed::<pg_sys::EphemeralNamedRelationData>();
         // SAFETY: the workspace keeps the rows for as long as they are registered.
         unsafe {
@@ -121,10 +129,8 @@ impl Workspace<'_> {
             (*relation).md.enrtuples = count as f64;
             (*relation).reldata = rows.store().cast();
             pg_sys::SPI_unregister_relation((*relation).md.name);
-            spi::checked(pg_sys::SPI_register_relation(relation))?;
+            spi::checked(pg_sys::SPI_register_relation(relation))
         }
-        self.row_sets.insert(name.into(), rows);
-        Ok(count)
     }
 
     /// Runs a `SELECT`.

@@ -58,6 +58,12 @@ def test_a_store_is_read_with_its_pending_change(db, query):
     assert rows_read_live(db) < FEW
 
 
+def test_a_larger_change_is_still_searched_for(db):
+    create(db, PAST_A_STORE["join_to_groups"])
+    db.execute("UPDATE sales SET amount = 1 WHERE shop < 60; UPDATE shops SET area = 9 WHERE shop BETWEEN 30 AND 90")
+    assert rows_read_live(db) < 2 * FEW
+
+
 def test_the_pending_change_of_a_table_upstream_is_passed_on_through_every_level(db):
     db.create("staged", "SELECT * FROM sales WHERE amount > 0", target_lag="downstream")
     db.create("totals", "SELECT shop, sum(amount) AS total FROM staged GROUP BY shop", target_lag="downstream")
