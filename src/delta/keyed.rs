@@ -50,12 +50,6 @@ pub fn input_rows(context: &mut RuleContext, input: &KeyedInput, wanted: &Rows) 
     Ok(as_input(&query))
 }
 
-/// As [`input_rows`], for a case so rare that it is not worth an index.
-pub fn input_rows_for_once(context: &mut RuleContext, input: &KeyedInput, wanted: &Rows) -> Result<Sql> {
-    let rows = context.current(input.node);
-    Ok(as_input(&join_rows(context, input, wanted, &rows)?))
-}
-
 /// What the search for one key is made of. It can read that key's row under the name `wanted`.
 pub struct KeyRows<'a> {
     /// The searched node's rows, as the item `input`.
@@ -130,9 +124,11 @@ fn fetch_rows(context: &mut RuleContext, input: &KeyedInput, wanted: &Rows) -> R
     Ok(sql!("SELECT {list} FROM {rows}", list = Sql::list(columns), rows))
 }
 
+/// A query for those of the input's `rows` that have one of the `wanted` keys.
+///
 /// A condition that lets NULLs match can use neither an index on the keys nor a hash of them. So each combination of
 /// NULLs in the wanted keys gets a branch of its own: `(1, 2)` is found by two equalities, and `(1, NULL)` by one.
-fn join_rows(context: &mut RuleContext, input: &KeyedInput, wanted: &Rows, rows: &Sql) -> Result<Sql> {
+pub fn join_rows(context: &mut RuleContext, input: &KeyedInput, wanted: &Rows, rows: &Sql) -> Result<Sql> {
     let plan = context.plan;
     let conditions: Vec<Sql> = match context.runtime.null_patterns(wanted, input.keys.len(), MOST_BRANCHES)? {
         Some(patterns) => patterns.iter().map(|is_null| same_key_with_nulls(plan, &input.keys, is_null)).collect(),

@@ -1,7 +1,7 @@
 //! What each method reads, in the words that `freshet.explain` prints.
 
 use super::join_search::{Band, JoinSearch};
-use super::method::Method;
+use super::method::{Method, NextExtremes};
 use crate::plan::JoinKind;
 
 pub fn of(method: &Method) -> &'static str {
@@ -22,7 +22,10 @@ pub fn of(method: &Method) -> &'static str {
             "recomputes the aggregates from all input rows"
         }
         Method::RecomputeGroups { .. } => "recomputes the aggregates of each changed group from its input rows",
-        Method::Accumulate { extremes, .. } if extremes.is_empty() => {
+        Method::Accumulate { extremes: NextExtremes::InWholeGroup(_), .. } => {
+            "adds the changed rows to stored aggregates, and reads a group if one of its many extremes left"
+        }
+        Method::Accumulate { extremes: NextExtremes::EachInOrder(extremes), .. } if extremes.is_empty() => {
             "adds the changed rows to stored aggregates, and reads a group only if a NaN or an infinity left"
         }
         Method::Accumulate { .. } => {

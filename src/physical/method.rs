@@ -9,6 +9,9 @@ use crate::plan::{
 };
 use crate::sql::Class;
 
+/// Each `min` or `max` that is searched for may get an index, which every changed row then pays for.
+const MOST_SEARCHED_EXTREMES: usize = 20;
+
 /// How an operator is refreshed, with all that its rule needs to know.
 #[derive(Clone, Debug)]
 pub enum Method {
@@ -34,7 +37,7 @@ pub enum Method {
     Accumulate {
         accumulate: Accumulate,
         input: KeyedInput,
-        extremes: Vec<ExtremeSearch>,
+        extremes: NextExtremes,
         /// Whether its readers see only keys. For them, a group that merely grows or shrinks has not changed.
         shows_only_keys: bool,
     },
@@ -67,6 +70,14 @@ pub enum KeyedAccess {
     Fetch,
     /// The keys are joined to the SQL for the input's current rows.
     Join(Search),
+}
+
+/// How the extremes of a group are found again.
+#[derive(Clone, Debug)]
+pub enum NextExtremes {
+    EachInOrder(Vec<ExtremeSearch>),
+    /// There are too many to keep an index for each, so the group is read.
+    InWholeGroup(Search),
 }
 
 /// How a group's next `min` or `max` is found, once the row with that value has left.
@@ -108,7 +119,7 @@ impl Method {
             }
             Op::Accumulate(accumulate) => Self::Accumulate {
                 input: keyed_input(plan, accumulate.input, accumulate.grouping()),
-                extremes: extreme_searches(&accumulate),
+                extremes: next_extremes(&accumulate),
                 shows_only_keys: accumulate.accumulators.is_empty() && !node.columns.contains(&accumulate.count),
                 accumulate,
             },
@@ -139,7 +150,10 @@ impl Method {
                 KeyedAccess::Fetch => Vec::new(),
                 KeyedAccess::Join(search) => vec![search],
             },
-            Self::Accumulate { extremes, .. } => extremes.iter().map(|extreme| &extreme.search).collect(),
+            Self::Accumulate { extremes, .. } => match extremes {
+                NextExtremes::EachInOrder(extremes) => extremes.iter().map(|extreme| &extreme.search).collect(),
+                NextExtremes::InWholeGroup(search) => vec![search],
+            },
             Self::Positions(_, search) => vec![search],
             Self::TopK { first_rows, .. } => vec![first_rows],
             Self::Constant
@@ -170,7 +184,7 @@ fn has_few_rows_per_key(plan: &Plan, id: NodeId, keys: &[Col]) -> bool {
     }
 }
 
-fn extreme_searches(accumulate: &Accumulate) -> Vec<ExtremeSearch> {
+fn next_extremes(accumulate: &Accumulate) -> NextExtremes {
     let mut extremes = Vec::new();
     for accumulator in &accumulate.accumulators {
         let Merge::Extreme { beats } = &accumulator.merge else { continue };
@@ -183,7 +197,10 @@ fn extreme_searches(accumulate: &Accumulate) -> Vec<ExtremeSearch> {
             extremes.push(ExtremeSearch { column: accumulator.column, best_first, search });
         }
     }
-    extremes
+    if extremes.len() > MOST_SEARCHED_EXTREMES {
+        return NextExtremes::InWholeGroup(Search::by(accumulate.input, &accumulate.grouping()));
+    }
+    NextExtremes::EachInOrder(extremes)
 }
 
 /// Neighbours are enough if the window has only `lead` and `lag`, and a B-tree can hold its first sort key.

@@ -18,7 +18,7 @@ mod tables_read;
 pub use clock::ClockUse;
 pub use join_search::{AsOfSearch, Band, Bound, Existence, JoinSearch, SideSearch};
 pub use lookups::{Arranged, Lookup, Lookups, tables_under};
-pub use method::{ExtremeSearch, KeyedAccess, KeyedInput, Method, Neighbours};
+pub use method::{ExtremeSearch, KeyedAccess, KeyedInput, Method, Neighbours, NextExtremes};
 pub use program::Program;
 pub use rewrite::optimize;
 pub use search::{Search, Within};

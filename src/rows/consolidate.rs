@@ -199,12 +199,19 @@ impl Consolidator {
     /// # Safety
     /// The row came out of a consolidator with these columns, and [`Self::weighted`] made the set.
     pub(super) unsafe fn copy_into(&self, row: &ConsolidatedRow, into: &RowSet) {
-        let sign = Some(row.weight.signum().into());
+        let sign = row.weight.signum() as i32;
         // SAFETY: promised by the caller.
         unsafe {
+            // Most rows can be copied as they are, which costs a fraction of taking them apart.
+            if let Some(mut tuple) = image::with_integer(&row.image, sign) {
+                for _ in 0..row.weight.abs() {
+                    into.push_tuple(&mut tuple);
+                }
+                return;
+            }
             let cells = self.cells_of(row);
             for _ in 0..row.weight.abs() {
-                into.push(cells.iter().copied().chain([sign]));
+                into.push(cells.iter().copied().chain([Some(sign.into())]));
             }
         }
     }

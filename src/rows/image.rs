@@ -47,6 +47,29 @@ pub unsafe fn to_cells(layout: &Layout, image: &[u8]) -> Cells {
     }
 }
 
+/// The row that has this image, with an `integer` as one more column. `None` if the row has a NULL, because a further
+/// column could lengthen its header. The tuple lives as long as the current memory context.
+///
+/// # Safety
+/// The bytes are an image.
+pub unsafe fn with_integer(image: &[u8], integer: i32) -> Option<pg_sys::HeapTupleData> {
+    let offset = (MINIMAL_TUPLE_OFFSET + image.len()).next_multiple_of(align_of::<i32>());
+    let length = offset + size_of::<i32>();
+    // SAFETY: the copy is aligned, and has room for a whole header, the image's values and the integer.
+    unsafe {
+        let bytes = pg_sys::palloc0(length).cast::<u8>();
+        bytes.add(MINIMAL_TUPLE_OFFSET).copy_from_nonoverlapping(image.as_ptr(), image.len());
+        let header = bytes.cast::<pg_sys::HeapTupleHeaderData>();
+        if u32::from((*header).t_infomask) & pg_sys::HEAP_HASNULL != 0 {
+            return None;
+        }
+        // The low bits of this field are the number of columns.
+        (*header).t_infomask2 += 1;
+        bytes.add(offset).cast::<i32>().write(integer);
+        Some(pg_sys::HeapTupleData { t_len: length as u32, t_data: header, ..Default::default() })
+    }
+}
+
 /// A copy of an image that is aligned as a tuple, so that its cells can point into the copy itself.
 #[derive(PartialEq)]
 pub struct AlignedImage(Vec<u64>);

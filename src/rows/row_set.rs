@@ -112,6 +112,16 @@ impl RowSet {
         unsafe { self.push(cells.into_iter().chain([Some((&raw mut pointer).into())])) }
     }
 
+    /// # Safety
+    /// The tuple has the set's columns.
+    pub(super) unsafe fn push_tuple(&self, tuple: &mut pg_sys::HeapTupleData) {
+        // SAFETY: promised by the caller, and the store makes a copy.
+        unsafe {
+            pg_sys::check_for_interrupts!();
+            pg_sys::tuplestore_puttuple(self.store(), tuple)
+        }
+    }
+
     /// What `visit` allocates is freed after each row. `visit` gets each value in its canonical form, so a row is
     /// stored, and hashed by an index, in the form in which it is later searched for.
     pub fn for_each(&self, mut visit: impl FnMut(&[Cell]) -> Result<()>) -> Result<()> {

@@ -17,7 +17,7 @@ use crate::delta::context::{NodeChange, RuleContext};
 use crate::delta::runtime::{Edit, Rows};
 use crate::delta::{keyed, plain};
 use crate::error::Result;
-use crate::physical::{ExtremeSearch, KeyedInput};
+use crate::physical::{KeyedInput, NextExtremes};
 use crate::plan::{Accumulate, Accumulator, Col, Merge, NodeId, Plan};
 use crate::sql::{Sql, sql};
 
@@ -26,7 +26,7 @@ pub fn refresh(
     id: NodeId,
     accumulate: &Accumulate,
     input: &KeyedInput,
-    extremes: &[ExtremeSearch],
+    extremes: &NextExtremes,
 ) -> Result<NodeChange> {
     let Some(change) = context.change(input.node) else { return Ok(NodeChange::None) };
     let partial = context.query(format!("partial_{id}"), &partial_values(accumulate, &change))?;
@@ -124,39 +124,48 @@ fn settle_unsure_groups(
     id: NodeId,
     accumulate: &Accumulate,
     input: &KeyedInput,
-    extremes: &[ExtremeSearch],
+    extremes: &NextExtremes,
     merged: Rows,
 ) -> Result<Rows> {
     let mut columns: Vec<Sql> = context.plan.available(&context.plan[id].op).into_iter().map(Col::to_sql).collect();
     let list = Sql::list(&columns);
-    let mut sums_in_doubt = Vec::new();
+    let searched = match extremes {
+        NextExtremes::EachInOrder(searched) => &searched[..],
+        NextExtremes::InWholeGroup(_) => &[],
+    };
+    let mut reasons_to_read = Vec::new();
     for accumulator in &accumulate.accumulators {
         let flag = sql!("{column}_left", column = accumulator.column);
         match accumulator.merge {
-            Merge::Extreme { .. } => columns.push(flag),
-            Merge::Add { finite: Some(_) } => sums_in_doubt.push(flag),
+            Merge::Extreme { .. } if !searched.is_empty() => columns.push(flag),
+            Merge::Extreme { .. } | Merge::Add { finite: Some(_) } => reasons_to_read.push(flag),
             Merge::Add { finite: None } | Merge::Totals { .. } => {}
         }
     }
     let unsure = sql!(
-        "SELECT {columns}, {has_bad_sum} AS has_bad_sum FROM {merged} WHERE unsure",
+        "SELECT {columns}, {must_be_read} AS must_be_read FROM {merged} WHERE unsure",
         columns = Sql::list(&columns),
-        has_bad_sum = Sql::join(sums_in_doubt, " OR ").or(sql!("false")),
+        must_be_read = Sql::join(reasons_to_read, " OR ").or(sql!("false")),
         merged
     );
     let Some(mut unsure) = context.query(format!("unsure_{id}"), &unsure)?.unless_empty() else { return Ok(merged) };
-    columns.push(sql!("has_bad_sum"));
-    for extreme in extremes {
+    columns.push(sql!("must_be_read"));
+    for extreme in searched {
         unsure = extremes::look_up(context, extreme, &columns, unsure)?;
     }
 
     let mut parts = vec![
         sql!("SELECT {list} FROM {merged} WHERE NOT unsure", list, merged),
-        sql!("SELECT {list} FROM {unsure} WHERE NOT has_bad_sum", list, unsure),
+        sql!("SELECT {list} FROM {unsure} WHERE NOT must_be_read", list, unsure),
     ];
-    let bad_sums = sql!("SELECT * FROM {unsure} WHERE has_bad_sum", unsure);
-    if let Some(groups) = context.query(format!("bad_sums_{id}"), &bad_sums)?.unless_empty() {
-        let rows = keyed::input_rows_for_once(context, input, &groups)?;
+    let to_read = sql!("SELECT * FROM {unsure} WHERE must_be_read", unsure);
+    if let Some(groups) = context.query(format!("to_read_{id}"), &to_read)?.unless_empty() {
+        // A NaN or an infinity leaves too seldom to be worth an index.
+        let all_rows = match extremes {
+            NextExtremes::EachInOrder(_) => context.current(input.node),
+            NextExtremes::InWholeGroup(search) => context.searched(search)?,
+        };
+        let rows = as_input(&keyed::join_rows(context, input, &groups, &all_rows)?);
         let recomputed = subquery(&plain::accumulate(context.plan, accumulate, &rows), sql!("recomputed"));
         parts.push(sql!("SELECT {list} FROM {recomputed}", list, recomputed));
     }
