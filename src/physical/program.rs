@@ -5,7 +5,7 @@ use super::lookups::{Arranged, Lookup, Lookups};
 use super::method::{Method, Neighbours};
 use super::state_table::{StateTable, TargetTable, state_key};
 use super::tables_read::{is_one_table, tables_read};
-use crate::plan::{NodeId, Plan};
+use crate::plan::{NodeId, Op, Plan};
 use crate::sql::QualifiedName;
 use std::collections::BTreeMap;
 use std::ops::Index;
@@ -161,6 +161,11 @@ fn all_lookups(plan: &Plan, operators: &BTreeMap<NodeId, Operator>) -> Vec<Looku
 /// A stored operator keeps all its columns, also those that no reader sees.
 fn state_table(plan: &Plan, id: NodeId, method: &Method, name: QualifiedName) -> StateTable {
     let mut state = StateTable::new(plan, name, plan.available(&plan[id].op), state_key(plan, id));
+    state.has_one_row_per_key = match &plan[id].op {
+        Op::Group { .. } => true,
+        Op::Accumulate(accumulate) => accumulate.subgroup_keys.is_empty(),
+        _ => false,
+    };
     if let Method::RecomputeNeighbours(_, neighbours) = method {
         state.order_by(neighbours.column);
     }

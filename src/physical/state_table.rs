@@ -20,6 +20,8 @@ pub struct StateTable {
     pub updated_at_columns: Vec<usize>,
     /// The columns by which rows are found. Several rows may have the same key.
     pub key: Vec<Col>,
+    /// Whether the operator itself gives at most one row for each key, whatever constraints the sources have.
+    pub has_one_row_per_key: bool,
     pub key_index: KeyIndex,
     /// A column that the index has after the key, to find a row's neighbours by.
     pub ordered_by: Option<Col>,
@@ -76,7 +78,15 @@ pub struct TargetTable {
 impl StateTable {
     pub(super) fn new(plan: &Plan, table: QualifiedName, columns: Vec<Col>, key: Vec<Col>) -> Self {
         let key_index = KeyIndex::choose(plan, &key);
-        Self { table, columns, updated_at_columns: Vec::new(), key, key_index, ordered_by: None }
+        Self {
+            table,
+            columns,
+            updated_at_columns: Vec::new(),
+            key,
+            has_one_row_per_key: false,
+            key_index,
+            ordered_by: None,
+        }
     }
 
     /// The table for the rows of a searched node. `None` if no table can hold them.
@@ -103,6 +113,7 @@ impl StateTable {
             columns: Col::numbered(width - target.updated_at_columns.len()),
             updated_at_columns: target.updated_at_columns.clone(),
             key: Vec::new(),
+            has_one_row_per_key: false,
             key_index: KeyIndex::None,
             ordered_by: None,
         }

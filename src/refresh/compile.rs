@@ -19,6 +19,7 @@ use crate::pg::relation::invalidation::CacheVersion;
 use crate::pg::transaction;
 use crate::pg::transaction::lock::LockMode;
 use crate::physical::{Program, StateTable, TargetTable};
+use crate::plan::Op;
 use crate::query::{self, Analysis, Condition, Statement};
 use crate::rows::workspace::Plans;
 use crate::sql::{QualifiedName, Sql};
@@ -155,6 +156,7 @@ fn compile_anew(definition: &Definition) -> Result<Compiled> {
     };
     let mut watched = source_trees(&analysis);
     watched.extend(&analysis.underlying.row_types);
+    let plans = Plans::new(program.iter().flat_map(searched_columns).collect());
     Ok(Compiled {
         implied_key: implied_key(definition, &analysis)?,
         whole: StateTable::whole(&target, analysis.columns.len()),
@@ -162,12 +164,24 @@ fn compile_anew(definition: &Definition) -> Result<Compiled> {
         program,
         immutable_where,
         info,
-        plans: Plans::default(),
+        plans,
         indexed_lookups: IndexedLookups::default(),
         definition: definition.clone(),
         cache_version,
         watched,
     })
+}
+
+/// The columns of the sources in which a refresh looks for given values.
+fn searched_columns(program: &Program) -> Vec<(Relation, String)> {
+    let mut columns = Vec::new();
+    for search in program.lookups.iter().filter_map(|lookup| lookup.in_table.as_ref()) {
+        let Op::Scan { source, names } = &program.plan[search.node].op else { continue };
+        for name in search.equal.iter().filter_map(|column| column.definition_in(names)) {
+            columns.push((Relation::new(source.id), name.clone()));
+        }
+    }
+    columns
 }
 
 fn analyze(definition: &Definition) -> Result<(Analysis, Option<Condition>)> {

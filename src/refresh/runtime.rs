@@ -268,7 +268,11 @@ impl Runtime for PgRuntime<'_, '_> {
 
     fn fetch(&mut self, name: String, table: &StateTable, keys: Option<&Rows>) -> Result<Rows> {
         let keys = keys.map(|keys| self.queries.get(keys)).transpose()?;
-        let rows = self.preview.open(&self.ready.definition, table)?.fetch(keys)?;
+        let stored = self.preview.open(&self.ready.definition, table)?;
+        let rows = match keys {
+            Some(keys) if table.has_one_row_per_key => stored.fetch_one_each(keys)?,
+            _ => stored.fetch(keys)?,
+        };
         self.queries.keep(&name, rows)
     }
 

@@ -33,6 +33,23 @@ impl Table {
         Ok(rows)
     }
 
+    /// Works like [`Self::fetch`], for a table that has at most one row for each key. The search for a key ends at
+    /// that row, and so passes by its dead versions.
+    pub fn fetch_one_each(&self, keys: &RowSet) -> Result<RowSet> {
+        let rows = self.no_rows();
+        let positions = keys.positions(self.columns_at(&self.key))?;
+        let mut search = IndexSearch::new(self)?;
+        // SAFETY: `positions` has compared the types, and the rows that are found have the table's columns.
+        keys.for_each(|cells| unsafe {
+            search.find_newest_first(&layout::pick(cells, &positions), |stored, tid| {
+                rows.push_with_tid(stored, tid);
+                false
+            });
+            Ok(())
+        })?;
+        Ok(rows)
+    }
+
     /// A left join of the rows to the table. The rows have some of the table's columns, the key among them. Each gets
     /// the other columns and the `tid` of the stored row that matches it, or else NULLs.
     ///

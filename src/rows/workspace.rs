@@ -13,6 +13,7 @@ use crate::pg::backend::spi;
 use crate::pg::ffi::layout::Layout;
 use crate::pg::ffi::{compat, list, memory, text};
 use crate::pg::relation::Relation;
+use crate::pg::relation::guessed_statistics::{self, SearchedColumns};
 use crate::pg::transaction::snapshot;
 use crate::sql::Sql;
 use pgrx::pg_sys;
@@ -85,12 +86,19 @@ fn pages_of(table: Relation) -> Option<u64> {
 }
 
 /// A cache of plans.
-#[derive(Default)]
-pub struct Plans(RefCell<HashMap<PlanKey, CachedPlan>>);
+pub struct Plans {
+    cached: RefCell<HashMap<PlanKey, CachedPlan>>,
+    searched_columns: SearchedColumns,
+}
 
 impl Plans {
+    /// For queries that find the rows of users' tables by these columns.
+    pub fn new(searched_columns: Vec<(Relation, String)>) -> Self {
+        Self { cached: RefCell::default(), searched_columns: Rc::new(searched_columns) }
+    }
+
     pub fn clear(&self) {
-        self.0.take();
+        self.cached.take();
     }
 }
 
@@ -152,7 +160,12 @@ impl Workspace<'_> {
                 c"a query's result has changed its types".as_ptr(),
             );
             let options = pg_sys::SPIExecuteOptions { read_only: true, dest: receiver, ..Default::default() };
-            spi::checked(pg_sys::SPI_execute_plan_extended(plan.0, &options))?;
+            // SPI plans the query when it first runs it.
+            let run = || pg_sys::SPI_execute_plan_extended(plan.0, &options);
+            spi::checked(match self.plans {
+                Some(plans) => guessed_statistics::with(&plans.searched_columns, run),
+                None => run(),
+            })?;
             Ok(rows)
         }
     }
@@ -170,7 +183,9 @@ impl Workspace<'_> {
     }
 
     fn plan(&self, sql: &Sql) -> Result<Rc<KeptPlan>> {
-        let Some(Plans(plans)) = self.plans else { return KeptPlan::prepare(sql, pg_sys::CURSOR_OPT_PARALLEL_OK) };
+        let Some(Plans { cached: plans, .. }) = self.plans else {
+            return KeptPlan::prepare(sql, pg_sys::CURSOR_OPT_PARALLEL_OK);
+        };
         let key = self.plan_key(sql);
         if let Some(cached) = plans.borrow().get(&key)
             && cached.fits_its_tables()

@@ -17,8 +17,12 @@ def pages_of_refresh(db):
 
 @pytest.mark.parametrize(
     "query",
-    ["TABLE pings", "SELECT kind, count(*), max(note) FROM pings GROUP BY kind"],
-    ids=["rows", "hot_group"],
+    [
+        "TABLE pings",
+        "SELECT kind, count(*), max(note) FROM pings GROUP BY kind",
+        "SELECT count(*), max(note) FROM pings",
+    ],
+    ids=["rows", "hot_group", "hot_total"],
 )
 def test_a_refresh_reads_no_more_pages_after_many_others(db, connect, query):
     db.execute("CREATE TABLE pings (id serial PRIMARY KEY, kind int, note text)")

@@ -26,6 +26,21 @@ def test_a_source_that_has_grown_is_searched_by_index(db, is_analyzed_while_smal
     assert max(rows_read(db, change) for change in changes) < FEW
 
 
+PLAIN = "CREATE TABLE sales (id int, shop int)"
+PARTITIONED = f"""{PLAIN} PARTITION BY RANGE (id);
+    CREATE TABLE early PARTITION OF sales FOR VALUES FROM (0) TO (5000); CREATE TABLE late PARTITION OF sales DEFAULT"""
+ANALYZED = f"{PLAIN}; INSERT INTO sales SELECT n, 0 FROM generate_series(1, 20) n; ANALYZE sales"
+
+
+@pytest.mark.parametrize("sales", [PLAIN, PARTITIONED, ANALYZED], ids=["plain", "partitioned", "analyzed_while_small"])
+def test_many_changes_search_a_source_that_has_no_fitting_statistics(db, sales):
+    db.execute(f"""{sales}; CREATE INDEX ON sales (shop);
+        CREATE TABLE shops AS SELECT shop, 0 AS area FROM generate_series(1, 5000) shop;
+        INSERT INTO sales SELECT n, n / 2 + 1 FROM generate_series(0, 9999) n""")
+    db.create("result", "SELECT id, area FROM sales JOIN shops USING (shop)")
+    assert rows_read(db, "UPDATE shops SET area = 1 WHERE shop <= 100") < 1000
+
+
 def test_a_dimension_that_began_empty_reads_a_few_rows_for_each_event(db):
     db.execute("CREATE TABLE readings (gauge int, at int, level int)")
     db.execute("SELECT freshet.create_dimension('levels', 'readings', '{gauge}', '{at}', target_lag => 'manual')")

@@ -6,6 +6,7 @@ mod class;
 mod column;
 pub mod dropped;
 pub mod extension;
+pub mod guessed_statistics;
 mod index;
 pub mod invalidation;
 mod locks;

@@ -1,0 +1,144 @@
+//! Gives the planner guesses for a table that has not been analyzed, or only while it was small. freshet does not
+//! analyze a user's table, because that would lock out the user's DDL.
+//!
+//! - Without statistics, the planner takes a column to have 200 values, however large its table is. A join to 50
+//!   changed rows then seems to need a quarter of the table. The guess for a searched column is ten rows for each value.
+//! - If a table was analyzed with one row, the planner takes each of its pages to have one row, and a scan seems cheap.
+//!   The guess is that the pages are full.
+
+use super::class::Relation;
+use crate::pg::ffi::layout::Layout;
+use crate::pg::ffi::{list, systable};
+use pgrx::pg_guard;
+use pgrx::pg_sys::{
+    self, AttrNumber, HeapTuple, IndexOptInfo, Oid, PlannerInfo, RangeTblEntry, RelOptInfo, VariableStatData,
+};
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::sync::OnceLock;
+
+/// Below zero, `stadistinct` is the number of values as a share of the rows.
+const DISTINCT: f32 = -0.1;
+
+/// What the planner assumes without statistics.
+const NULL_FRACTION: f32 = 0.005;
+
+/// Statistics say little of a table that has grown by this factor since.
+const OUTGROWN: u64 = 10;
+
+/// What a page has for rows, and what each row takes beside its values.
+const PAGE_BYTES: f64 = 8168.0;
+const ROW_OVERHEAD: f64 = 28.0;
+
+/// Each is a table, and the name of one of its columns.
+pub type SearchedColumns = Rc<Vec<(Relation, String)>>;
+
+thread_local! {
+    static SEARCHED: RefCell<Option<SearchedColumns>> = RefCell::default();
+}
+
+/// The hooks that were installed before these.
+struct EarlierHooks {
+    table: pg_sys::get_relation_info_hook_type,
+    column: pg_sys::get_relation_stats_hook_type,
+}
+
+static EARLIER_HOOKS: OnceLock<EarlierHooks> = OnceLock::new();
+
+/// Holds the columns of the enclosing call, and puts them back also while an error unwinds.
+struct Enclosing(Option<SearchedColumns>);
+
+impl Drop for Enclosing {
+    fn drop(&mut self) {
+        SEARCHED.set(self.0.take());
+    }
+}
+
+/// Guesses for these columns, and for all tables, in what is planned while `work` runs.
+pub fn with<T>(columns: &SearchedColumns, work: impl FnOnce() -> T) -> T {
+    // SAFETY: a backend has one thread, and the hooks that were there are called in turn.
+    EARLIER_HOOKS.get_or_init(|| unsafe {
+        let table = std::ptr::replace(&raw mut pg_sys::get_relation_info_hook, Some(on_table));
+        let column = std::ptr::replace(&raw mut pg_sys::get_relation_stats_hook, Some(on_column));
+        EarlierHooks { table, column }
+    });
+    let _enclosing = Enclosing(SEARCHED.replace(Some(columns.clone())));
+    work()
+}
+
+#[pg_guard]
+unsafe extern "C-unwind" fn on_table(planner: *mut PlannerInfo, oid: Oid, is_parent: bool, table: *mut RelOptInfo) {
+    // SAFETY: the planner passes its description of the locked table that has this OID.
+    unsafe {
+        if let Some(earlier) = EARLIER_HOOKS.get().and_then(|hooks| hooks.table) {
+            pg_sys::ffi::pg_guard_ffi_boundary(|| earlier(planner, oid, is_parent, table));
+        }
+        if is_parent || SEARCHED.with_borrow(Option::is_none) {
+            return;
+        }
+        let pages = f64::from((*table).pages);
+        let seems_empty = (*table).tuples < pages;
+        if !seems_empty && !Relation::new(oid.to_u32()).has_outgrown_statistics(OUTGROWN) {
+            return;
+        }
+        let width = f64::from(pg_sys::get_relation_data_width(oid, std::ptr::null_mut()));
+        (*table).tuples = (*table).tuples.max((pages * PAGE_BYTES / (width + ROW_OVERHEAD)).round());
+        for index in list::pointers::<IndexOptInfo>((*table).indexlist) {
+            if (*index).indpred.is_null() {
+                (*index).tuples = (*table).tuples;
+            }
+        }
+    }
+}
+
+#[pg_guard]
+unsafe extern "C-unwind" fn on_column(
+    planner: *mut PlannerInfo,
+    entry: *mut RangeTblEntry,
+    number: AttrNumber,
+    column: *mut VariableStatData,
+) -> bool {
+    /// The row goes with the planner's memory.
+    extern "C-unwind" fn keep(_: HeapTuple) {}
+
+    // SAFETY: the planner passes an entry of its range table, and a description of the column to fill in.
+    unsafe {
+        if needs_guess(&*entry, number) {
+            (*column).statsTuple = guess();
+            (*column).freefunc = Some(keep);
+            return true;
+        }
+        let Some(earlier) = EARLIER_HOOKS.get().and_then(|hooks| hooks.column) else { return false };
+        pg_sys::ffi::pg_guard_ffi_boundary(|| earlier(planner, entry, number, column))
+    }
+}
+
+fn needs_guess(entry: &RangeTblEntry, number: AttrNumber) -> bool {
+    let Some(searched) = SEARCHED.with_borrow(Option::clone) else { return false };
+    if entry.rtekind != pg_sys::RTEKind::RTE_RELATION || searched.is_empty() {
+        return false;
+    }
+    let table = Relation::new(entry.relid.to_u32());
+    let Some(name) = table.column_name(number) else { return false };
+    if !table.lineage().into_iter().any(|source| searched.contains(&(source, name.clone()))) {
+        return false;
+    }
+    let cache = pg_sys::SysCacheIdentifier::STATRELATTINH as i32;
+    // SAFETY: the keys are those of the cache, and it has no fourth.
+    let has_statistics =
+        unsafe { pg_sys::SearchSysCacheExists(cache, entry.relid.into(), number.into(), entry.inh.into(), 0.into()) };
+    !has_statistics || table.has_outgrown_statistics(OUTGROWN)
+}
+
+/// A row of `pg_statistic` with no common values and no histogram.
+fn guess() -> HeapTuple {
+    // SAFETY: zero is a value of each column that is passed by value. Those columns are the row's fixed part.
+    systable::with_table(pg_sys::StatisticRelationId, |statistics| unsafe {
+        let layout = Layout::from_raw(&(*statistics).rd_att);
+        let tuple = layout.form((0..layout.width()).map(|index| layout.attribute(index).attbyval.then_some(0.into())));
+        let row = pg_sys::heap_tuple_get_struct::<pg_sys::FormData_pg_statistic>(tuple);
+        (*row).stadistinct = DISTINCT;
+        (*row).stanullfrac = NULL_FRACTION;
+        tuple
+    })
+}
