@@ -140,6 +140,7 @@ def test_scheduled_tables_write_nothing_while_the_clock_moves_no_row(db, visits)
     db.create("recent", "SELECT id FROM visits WHERE at > now() - interval '3 days'", target_lag="100 ms")
     db.create("joined", f"SELECT count(id) FROM people LEFT JOIN {PAST} v USING (person)", target_lag="100 ms")
     db.create("stamped", "SELECT id, now() AS last_updated FROM visits", target_lag="100 ms")
+    db.create("years", "SELECT generate_series('2020-01-01', now(), '1 year') AS year", target_lag="100 ms")
     db.execute("SELECT pg_sleep(0.3)")
     state = """SELECT pg_snapshot_xmax(pg_current_snapshot())::text, (SELECT count(*) FROM freshet.refresh_history)"""
     before = db.row(state)
@@ -183,6 +184,15 @@ def test_the_table_follows_the_date_forwards_and_back(db, connect, members):
         db.execute("UPDATE members SET joined = joined + 1 WHERE id IN (0, 1, 30, 31)")
         check_now(yesterday, names)
     check_now(db, names)
+
+
+def test_the_clock_may_be_in_a_function(db, connect, members):
+    db.execute("""CREATE FUNCTION is_new(day date, days int) RETURNS boolean STABLE RETURN current_date - day <= days;
+        CREATE FUNCTION joined_since(day date) RETURNS bigint STABLE
+            RETURN (SELECT count(*) FROM members WHERE joined > day)""")
+    with a_day_earlier(db, connect()) as yesterday:
+        yesterday.create("result", "SELECT id, is_new(joined, 3), joined_since(current_date - club) FROM members")
+    check_now(db, ["result"])
 
 
 def test_a_row_that_the_date_makes_immutable_keeps_its_values(db, connect, members):

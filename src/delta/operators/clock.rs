@@ -42,18 +42,13 @@ pub fn refresh(context: &mut RuleContext, id: NodeId, clock: &ClockUse) -> Resul
     if !arranged.is_empty() {
         context.compute_change(clock.input)?;
     }
-    let moved = match movement(context, id, clock)? {
+    let movement = movement(context, id, clock)?;
+    let moved = match &movement {
         Movement::None => None,
-        Movement::Bounds(bounds) => Some(passed_rows(context, id, clock.input, &bounds, &arranged)?),
-        Movement::AnyRow => {
-            // Otherwise each refresh until the next write would read all rows again.
-            if clock.pace() != Some(Pace::Continuous) {
-                context.runtime.record_clock();
-            }
-            Some(differing_rows(context, id, clock.input, &arranged)?)
-        }
+        Movement::Bounds(bounds) => Some(passed_rows(context, id, clock.input, bounds, &arranged)?),
+        Movement::AnyRow => Some(differing_rows(context, id, clock.input, &arranged)?),
     };
-    if moved.as_ref().is_some_and(|rows| rows.count > 0) {
+    if spares_next_refresh(clock, &movement, moved.as_ref()) {
         context.runtime.record_clock();
     }
     if !context.runtime.is_preview() {
@@ -64,6 +59,15 @@ pub fn refresh(context: &mut RuleContext, id: NodeId, clock: &ClockUse) -> Resul
         }
     }
     change_of(context, id, clock.input, moved.as_ref())
+}
+
+/// Whether the next refresh would read fewer rows if it started from this clock. Only then is the clock worth a write.
+fn spares_next_refresh(clock: &ClockUse, movement: &Movement, moved: Option<&Rows>) -> bool {
+    match movement {
+        Movement::None => false,
+        Movement::Bounds(_) => moved.is_some_and(|rows| rows.count > 0),
+        Movement::AnyRow => clock.pace() != Some(Pace::Continuous),
+    }
 }
 
 /// The equation. Without M, nothing that the node reads of the clock has changed, and f₀ is f.
