@@ -3,7 +3,7 @@
 //! The SQL is plain enough for the planner to flatten, so a join with a few changed rows becomes a few index searches.
 
 use super::clauses::{as_input, columns_and, subquery, union_all};
-use super::{nearest, plain};
+use super::{nearest, plain, plain_loop};
 use crate::physical::{Arranged, ClockUse, Method, Program};
 use crate::plan::{Col, NodeId, Op};
 use crate::sql::{Sql, sql};
@@ -41,6 +41,8 @@ pub fn computed(program: &Program, arranged: &Arranged, id: NodeId) -> Sql {
         Method::TopK { top, .. } => plain::top_k(plan, top, &from(top.input)),
         Method::RecomputePartitions(window) => plain::window(plan, window, &from(window.input)),
         Method::RecomputeNeighbours(window, _) => plain::window_of_neighbours(plan, window, &from(window.input)),
+        Method::Loop(looped) => plain_loop::rows(program, looped),
+        Method::Feedback => rows(program, arranged, id),
         Method::Arrange { input } => rows(program, arranged, *input),
     }
 }

@@ -2,7 +2,8 @@
 
 use super::context::{NodeChange, RuleContext};
 use super::operators::{
-    accumulate, arrange, as_of, clock, group, join, linear, neighbours, outer, positions, scan, top_k, window,
+    accumulate, arrange, as_of, clock, group, join, linear, loop_all, loop_distinct, neighbours, outer, positions,
+    scan, top_k, window,
 };
 use super::runtime::{Edit, Runtime};
 use crate::error::Result;
@@ -45,6 +46,11 @@ fn apply_rule(context: &mut RuleContext, id: NodeId, method: &Method) -> Result<
         Method::TopK { top, first_rows } => top_k::refresh(context, id, top, first_rows),
         Method::RecomputePartitions(window) => window::refresh(context, id, window),
         Method::RecomputeNeighbours(window, near) => neighbours::refresh(context, id, window, *near),
+        Method::Loop(looped) => match looped.distinct {
+            Some(derivations) => loop_distinct::refresh(context, id, looped, derivations),
+            None => loop_all::refresh(context, id, looped),
+        },
+        Method::Feedback => Ok(NodeChange::None),
         Method::Arrange { input } => arrange::refresh(context, id, *input),
     }
 }

@@ -68,6 +68,19 @@ impl Runtime for Transcript {
         Ok(self.step(name, format!("{rows}, without the rows that cancel")))
     }
 
+    fn append(&mut self, name: String, rows: &Rows) -> Result<Rows> {
+        Ok(self.step(name, format!("{rows} of every round so far")))
+    }
+
+    fn take_run(&mut self, name: String, rows: &Rows) -> Result<(Rows, Option<i64>)> {
+        Ok((self.step(name, format!("the rows of {rows} that have this round's level")), None))
+    }
+
+    fn repeats(&mut self, step: &str) -> Result<bool> {
+        self.lines.push(format!("  again from {step}, until no rows are left"));
+        Ok(false)
+    }
+
     fn is_preview(&self) -> bool {
         false
     }

@@ -78,6 +78,16 @@ pub trait Runtime {
     /// The weighted rows, without those that cancel in these columns. The other columns may be left out.
     fn consolidate(&mut self, name: String, columns: &[Col], rows: &Rows) -> Result<Rows>;
 
+    /// Adds the rows to those that have this name, if any have it yet. Gives them all.
+    fn append(&mut self, name: String, rows: &Rows) -> Result<Rows>;
+
+    /// The next rows of a set that nothing else reads, up to the first whose last column is not 0. Also gives that
+    /// column's value, which is a `bigint` or NULL.
+    fn take_run(&mut self, name: String, rows: &Rows) -> Result<(Rows, Option<i64>)>;
+
+    /// Whether a loop is to go back to the step of this name. An explanation shows each step only once.
+    fn repeats(&mut self, step: &str) -> Result<bool>;
+
     /// Whether [`Self::write`] only works out the difference, and leaves the table as it is. A live view does that.
     fn is_preview(&self) -> bool;
 

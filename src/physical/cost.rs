@@ -37,6 +37,11 @@ pub fn of(method: &Method) -> &'static str {
         }
         Method::RecomputePartitions(_) => "recomputes each changed partition from its stored rows",
         Method::RecomputeNeighbours(..) => "recomputes the stored neighbours of changed rows",
+        Method::Loop(looped) if looped.distinct.is_some() => {
+            "counts the ways to each row that follows from a changed row, and goes on from those that come or go"
+        }
+        Method::Loop(_) => "goes on from each row that differs at its level, so a row that moves changes all below it",
+        Method::Feedback => "is the stored rows of its loop",
         Method::Arrange { .. } => "writes the changed rows",
     }
 }

@@ -5,7 +5,8 @@ use super::join_search::{AsOfSearch, JoinSearch};
 use super::search::{Search, Within};
 use super::state_table::{WIDEST_KEY, state_key};
 use crate::plan::{
-    Accumulate, Aggregate, Col, JoinKind, Merge, NodeId, Op, Plan, Positions, Reach, SortKey, Source, TopK, Window,
+    Accumulate, Aggregate, Col, JoinKind, Loop, Merge, NodeId, Op, Plan, Positions, Reach, SortKey, Source, TopK,
+    Window,
 };
 use crate::sql::Class;
 
@@ -49,6 +50,10 @@ pub enum Method {
     RecomputePartitions(Window),
     /// Computes `lead` and `lag` again over the stored rows near each changed row.
     RecomputeNeighbours(Window, Neighbours),
+    /// Passes the change of a recursion's two terms round the loop, until no row differs.
+    Loop(Loop),
+    /// The loop's stored rows. They change only once the rules inside the loop have run.
+    Feedback,
     /// Writes its input's change to a table.
     Arrange { input: NodeId },
 }
@@ -136,6 +141,8 @@ impl Method {
                 Some(neighbours) => Self::RecomputeNeighbours(window, neighbours),
                 None => Self::RecomputePartitions(window),
             },
+            Op::Loop(looped) => Self::Loop(looped),
+            Op::Feedback { .. } => Self::Feedback,
             Op::Arrange { input } => Self::Arrange { input },
         }
     }
@@ -162,6 +169,8 @@ impl Method {
             | Self::Union { .. }
             | Self::RecomputePartitions(_)
             | Self::RecomputeNeighbours(..)
+            | Self::Loop(_)
+            | Self::Feedback
             | Self::Arrange { .. } => Vec::new(),
         }
     }

@@ -62,7 +62,7 @@ impl Program {
         let mut states = BTreeMap::new();
         for id in plan.below(plan.root) {
             let mut method = Method::choose(&plan, id);
-            if plan[id].op.is_stored() {
+            if plan[id].op.is_stored() && !matches!(method, Method::Feedback) {
                 states.insert(id, state_table(&plan, id, &method, side_table(id)));
             }
             if let Method::FollowClock(clock) = &mut method {
@@ -76,7 +76,7 @@ impl Program {
         let lookups = all_lookups(&plan, &operators);
         let mut arrangements = BTreeMap::new();
         for Lookup { search, .. } in &lookups {
-            if !states.contains_key(&search.node)
+            if !plan[search.node].op.is_stored()
                 && !arrangements.contains_key(&search.node)
                 && let Some(table) = StateTable::arrangement(&plan, side_table(search.node), search)
             {
@@ -98,7 +98,7 @@ impl Program {
 
     /// The node's state table, if it is stored.
     pub fn find_state(&self, id: NodeId) -> Option<&StateTable> {
-        self.states.get(&id)
+        self.states.get(&self.plan.loop_of_feedback(id).unwrap_or(id))
     }
 
     /// The state table of a node that is known to be stored.

@@ -2,7 +2,7 @@
 
 use super::search::Search;
 use crate::plan::properties::width::MOST_STORED_COLUMNS;
-use crate::plan::{Col, NodeId, Plan};
+use crate::plan::{Col, NodeId, Op, Plan};
 use crate::sql::{Class, Fragment, QualifiedName, Sql, sql};
 
 /// The most bytes of a key that is indexed as it is. A B-tree entry holds about 2,700.
@@ -60,6 +60,9 @@ impl KeyIndex {
 
 /// The key of a stored node's table: its partition, or else an inferred key, or else the whole row.
 pub(super) fn state_key(plan: &Plan, id: NodeId) -> Vec<Col> {
+    if let Op::Loop(looped) = &plan[id].op {
+        return if looped.distinct.is_some() { looped.values.clone() } else { looped.input_columns() };
+    }
     match plan[id].op.partition() {
         Some(keys) => keys.to_vec(),
         None => plan.key(id).unwrap_or_else(|| plan[id].columns.clone()),

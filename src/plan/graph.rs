@@ -71,6 +71,8 @@ impl Plan {
                 JoinKind::Mark(mark) => columns_of(join.left).chain([mark]).collect(),
             },
             Op::AsOf(as_of) => columns_of(as_of.left).chain(columns_of(as_of.right)).collect(),
+            Op::Loop(looped) => looped.columns(),
+            Op::Feedback { columns, .. } => columns.clone(),
             Op::Union { inputs } => {
                 let Some(&first) = inputs.first() else { return Vec::new() };
                 let is_in_all = |column: &Col| inputs.iter().all(|&input| self[input].columns.contains(column));

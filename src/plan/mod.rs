@@ -16,6 +16,7 @@ mod op;
 mod positions;
 mod print;
 pub mod properties;
+mod recursion;
 pub mod rewrite;
 mod window;
 
@@ -29,4 +30,5 @@ pub use graph::{Node, Plan};
 pub use numbers::{Col, NodeId};
 pub use op::{Join, JoinKind, Op, Source};
 pub use positions::Positions;
+pub use recursion::{Derivations, Loop};
 pub use window::{Over, Ranking, Reach, SortKey, TopK, Window, WindowCall};

@@ -1,6 +1,6 @@
 //! The operators that all SQL is lowered to.
 
-use super::{Accumulate, Aggregate, AsOf, Col, Expr, NodeId, Positions, TopK, Window};
+use super::{Accumulate, Aggregate, AsOf, Col, Expr, Loop, NodeId, Positions, TopK, Window};
 use crate::sql::QualifiedName;
 use std::collections::BTreeSet;
 
@@ -47,6 +47,12 @@ pub enum Op {
     Positions(Positions),
     Window(Window),
     TopK(TopK),
+    Loop(Loop),
+    /// The rows of the loop that has this `level`, as its own step reads them.
+    Feedback {
+        level: Col,
+        columns: Vec<Col>,
+    },
     /// Passes on its input's rows, and keeps them in a table.
     Arrange {
         input: NodeId,
@@ -89,7 +95,8 @@ pub enum JoinKind {
 impl Op {
     pub fn inputs(&self) -> Vec<NodeId> {
         match self {
-            Self::Unit | Self::Scan { .. } => Vec::new(),
+            Self::Unit | Self::Scan { .. } | Self::Feedback { .. } => Vec::new(),
+            Self::Loop(looped) => vec![looped.base, looped.step],
             Self::Join(join) => vec![join.left, join.right],
             Self::AsOf(as_of) => vec![as_of.left, as_of.right],
             Self::Union { inputs } => inputs.clone(),
@@ -107,7 +114,8 @@ impl Op {
 
     pub(super) fn inputs_mut(&mut self) -> Vec<&mut NodeId> {
         match self {
-            Self::Unit | Self::Scan { .. } => Vec::new(),
+            Self::Unit | Self::Scan { .. } | Self::Feedback { .. } => Vec::new(),
+            Self::Loop(looped) => vec![&mut looped.base, &mut looped.step],
             Self::Join(join) => vec![&mut join.left, &mut join.right],
             Self::AsOf(as_of) => vec![&mut as_of.left, &mut as_of.right],
             Self::Union { inputs } => inputs.iter_mut().collect(),
@@ -164,6 +172,7 @@ impl Op {
         match self {
             Self::Unit | Self::Scan { .. } | Self::Union { .. } | Self::Arrange { .. } | Self::TopK(_) => Vec::new(),
             Self::AsOf(_) => Vec::new(),
+            Self::Loop(_) | Self::Feedback { .. } => Vec::new(),
             Self::Filter { conditions, .. } | Self::Join(Join { on: conditions, .. }) => conditions.iter().collect(),
             Self::Map { computed, .. } => computed.iter().map(|(_, value)| value).collect(),
             Self::Expand { item, optional, .. } => optional.iter().flatten().chain([item]).collect(),
@@ -199,6 +208,7 @@ impl Op {
             }
             Self::TopK(top) => read.extend(top.over.columns()),
             Self::AsOf(as_of) => read.extend(as_of.columns_read()),
+            Self::Loop(looped) => read.extend(looped.input_columns()),
             _ => {}
         }
         read
@@ -208,7 +218,7 @@ impl Op {
         self.expressions().into_iter().any(Expr::reads_clock)
     }
 
-    /// Whether the operator keeps its output in a state table.
+    /// Whether the operator keeps its output in a state table. A feedback has that of its loop.
     pub fn is_stored(&self) -> bool {
         matches!(
             self,
@@ -217,6 +227,8 @@ impl Op {
                 | Self::Positions(_)
                 | Self::Window(_)
                 | Self::TopK(_)
+                | Self::Loop(_)
+                | Self::Feedback { .. }
                 | Self::Arrange { .. }
         )
     }

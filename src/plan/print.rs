@@ -8,7 +8,7 @@
 //! The text is part of a dynamic table's fingerprint, so a change to any word here recomputes every table that has it.
 //! For that reason `Accumulate` is printed as `tally`, and `Arrange` as `store`.
 
-use super::{Accumulate, AsOf, Col, Expr, Join, JoinKind, NodeId, Op, Plan, Positions, SortKey, TopK, Window};
+use super::{Accumulate, AsOf, Col, Expr, Join, JoinKind, Loop, NodeId, Op, Plan, Positions, SortKey, TopK, Window};
 use crate::sql::{Fragment, Sql, sql};
 
 impl Plan {
@@ -56,6 +56,8 @@ fn describe_operator(op: &Op, remark: &str) -> String {
         Op::TopK(TopK { input, over, ranking, count }) => {
             format!("top #{input} where {} over ({}) <= {count}", ranking.call(), over.to_sql(None))
         }
+        Op::Loop(looped) => describe_loop(looped),
+        Op::Feedback { level, .. } => format!("feedback of the loop with levels in {level}"),
         Op::Arrange { input } => format!("store #{input}"),
     }
 }
@@ -97,6 +99,14 @@ fn describe_positions(positions: &Positions) -> String {
     format!(
         "positions #{input} by ({keys}) of {value} counted in {count} [{number} := one of ({ranks}) after {before}]"
     )
+}
+
+fn describe_loop(Loop { base, step, values, level, distinct }: &Loop) -> String {
+    let mut line = format!("loop from #{base} by #{step} over ({}) with levels in {level}", Sql::list(values));
+    if let Some(derivations) = distinct {
+        line += &format!(", each row once with its derivations in {}", derivations.count);
+    }
+    line
 }
 
 fn describe_window(window: &Window, remark: &str) -> String {

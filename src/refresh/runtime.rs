@@ -29,6 +29,9 @@ const PLANNER_SETTINGS: [&str; 3] = ["jit=off", "from_collapse_limit=8", "join_c
 const INCREMENTAL_SETTINGS: [&str; 5] =
     ["cpu_tuple_cost=0.1", "random_page_cost=1", "seq_page_cost=1", "enable_nestloop=on", "enable_indexscan=on"];
 
+/// Each round of a preview reads all that the earlier ones would have written, so a deeper loop runs the whole query.
+const MOST_PREVIEWED_ROUNDS: usize = 500;
+
 /// What the steps compute from.
 #[derive(Clone, Copy)]
 pub enum Input<'a> {
@@ -63,6 +66,8 @@ pub struct PgRuntime<'a, 'b> {
     /// Why a step has had to run the whole query.
     pub recomputed: Option<String>,
     has_screened: bool,
+    /// How many rounds the loops have taken.
+    rounds: usize,
     early_use: searches::EarlyUse,
     preview: Preview,
 }
@@ -94,6 +99,7 @@ pub fn with_runtime<T>(
             difference: None,
             recomputed: None,
             has_screened: false,
+            rounds: 0,
             early_use: searches::EarlyUse::new(&ready.compiled),
             preview: Preview::default(),
         };
@@ -227,6 +233,20 @@ impl Runtime for PgRuntime<'_, '_> {
             return Ok(rows.clone());
         }
         self.queries.consolidate(&name, columns.iter().map(Col::to_string).collect(), rows)
+    }
+
+    fn append(&mut self, name: String, rows: &Rows) -> Result<Rows> {
+        Ok(Rows { count: self.queries.workspace.append(&name, &rows.name)?, name })
+    }
+
+    fn take_run(&mut self, name: String, rows: &Rows) -> Result<(Rows, Option<i64>)> {
+        let (run, gap) = self.queries.get(rows)?.take_run()?;
+        Ok((self.queries.keep(&name, run)?, gap))
+    }
+
+    fn repeats(&mut self, _: &str) -> Result<bool> {
+        self.rounds += 1;
+        if self.is_preview() && self.rounds > MOST_PREVIEWED_ROUNDS { Err(Error::NoPreview) } else { Ok(true) }
     }
 
     fn is_preview(&self) -> bool {

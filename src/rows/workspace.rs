@@ -141,6 +141,16 @@ impl Workspace<'_> {
         }
     }
 
+    /// Adds a copy of the rows named `more` to those of this name, if there are any yet. Gives the number of them all.
+    pub fn append(&mut self, name: &str, more: &str) -> Result<u64> {
+        let rows = match self.row_sets.remove(name) {
+            Some(rows) => rows,
+            None => self.get(more)?.empty_like(),
+        };
+        rows.append(self.get(more)?)?;
+        self.add(name, rows)
+    }
+
     /// Runs a `SELECT`.
     pub fn query(&self, sql: &Sql) -> Result<RowSet> {
         let plan = self.plan(sql)?;

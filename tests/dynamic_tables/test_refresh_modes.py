@@ -13,7 +13,7 @@ NOT_INCREMENTAL = [
     (
         "recursive",
         None,
-        "WITH RECURSIVE r AS (SELECT id FROM orders UNION SELECT id / 2 FROM r) TABLE r",
+        "WITH RECURSIVE r AS (SELECT id FROM orders UNION ALL SELECT DISTINCT id / 2 FROM r WHERE id > 0) TABLE r",
         "DELETE FROM orders WHERE id = 3",
     ),
     ("'today'", None, "SELECT id FROM orders WHERE 'Today'::text::date > '2001-01-01'", "DELETE FROM orders"),

@@ -310,16 +310,6 @@ def test_a_negative_limit_fails_the_refresh(db, tables):
         db.refresh("result")
 
 
-def test_a_recursive_query_is_refreshed_in_full_and_says_why(db, tables):
-    query = "WITH RECURSIVE r AS (SELECT id FROM b UNION SELECT id + 1 FROM r JOIN a USING (id)) TABLE r"
-    with refused("0A000", naming=["recursive"]):
-        db.create("result", query)
-    db.create("result", query, refresh_mode="auto")
-    assert "recursive" in db.status("result").refresh_mode_reason.lower()
-    db.execute("DELETE FROM a WHERE id = 6")
-    assert db.check("result") == "full"
-
-
 def test_the_word_recursive_alone_does_not_make_a_query_full(db, tables):
     follow(db, ["WITH RECURSIVE r AS (TABLE s), s AS (SELECT k FROM b) TABLE r"], CHANGES)
 
@@ -389,12 +379,10 @@ def test_a_row_as_a_window_key_is_taken_field_by_field(db, tables):
 @pytest.mark.parametrize(
     "query",
     [
-        """WITH RECURSIVE r AS (SELECT k FROM b UNION ALL SELECT k % 3 + 1 FROM r)
-            CYCLE k SET looped TO 'yes' DEFAULT 'no' USING path SELECT k, looped FROM r""",
         "SELECT ARRAY(SELECT ARRAY[k]::numbers FROM b ORDER BY id)",
         "SELECT rank((SELECT max(v) FROM a)) WITHIN GROUP (ORDER BY v) FROM b",
     ],
-    ids=["cycle_marks", "array_of_arrays", "subquery_before_within_group"],
+    ids=["array_of_arrays", "subquery_before_within_group"],
 )
 def test_a_query_that_no_plan_computes_is_refreshed_in_full(db, tables, query):
     db.execute("CREATE DOMAIN numbers AS int[]")

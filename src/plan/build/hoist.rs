@@ -29,6 +29,7 @@ impl Plan {
             Op::Group { .. } | Op::Window(_) | Op::TopK(_) => self.hoist_keyed(id, outer),
             Op::Join(join) if join.kind != JoinKind::Inner && self.depends_on(join.right, outer) => None,
             Op::AsOf(_) => self.hoist_unchanged(id, outer),
+            Op::Loop(_) | Op::Feedback { .. } => None,
             Op::Union { .. } | Op::Arrange { .. } | Op::Accumulate(_) | Op::Positions(_) => None,
             Op::Unit | Op::Scan { .. } | Op::Filter { .. } | Op::Map { .. } | Op::Expand { .. } | Op::Join(_) => {
                 self.hoist_unchanged(id, outer)

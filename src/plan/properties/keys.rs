@@ -75,6 +75,10 @@ impl Plan {
             Op::Group { keys, .. } => vec![keys.iter().copied().collect()],
             Op::Accumulate(accumulate) => vec![accumulate.grouping().into_iter().collect()],
             Op::Positions(positions) => vec![positions.keys.iter().copied().chain([positions.number]).collect()],
+            Op::Loop(looped) if looped.distinct.is_some() && self.are_identical_if_equal(&looped.values) => {
+                vec![looped.values.iter().copied().collect()]
+            }
+            Op::Loop(_) | Op::Feedback { .. } => Vec::new(),
             Op::Expand { .. } | Op::Union { .. } => Vec::new(),
         }
     }

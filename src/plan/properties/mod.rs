@@ -6,6 +6,7 @@ mod elements;
 mod equalities;
 mod free_columns;
 mod keys;
+mod loops;
 mod nulls;
 pub mod width;
 

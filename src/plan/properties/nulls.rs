@@ -36,7 +36,7 @@ impl Plan {
                 }
                 Op::Join(join) if join.kind != JoinKind::Inner => vec![join.left],
                 Op::AsOf(as_of) => vec![as_of.left],
-                Op::Union { .. } | Op::Group { .. } | Op::Accumulate(_) => return false,
+                Op::Union { .. } | Op::Group { .. } | Op::Accumulate(_) | Op::Loop(_) => return false,
                 op => op.inputs(),
             };
             match inputs.into_iter().find(|&input| self[input].columns.contains(&column)) {

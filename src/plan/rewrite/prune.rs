@@ -1,7 +1,7 @@
 //! Removes the columns that nothing reads, so that they are neither captured nor stored.
 
 use super::rebuild;
-use crate::plan::{Col, Join, JoinKind, Node, NodeId, Op, Plan};
+use crate::plan::{Col, Join, JoinKind, Loop, Node, NodeId, Op, Plan};
 use std::collections::{BTreeSet, HashMap};
 
 pub fn prune(plan: &mut Plan) {
@@ -9,13 +9,50 @@ pub fn prune(plan: &mut Plan) {
     let mut wanted: HashMap<NodeId, BTreeSet<Col>> = HashMap::new();
     wanted.insert(plan.root, plan.outputs.iter().copied().collect());
     for id in plan.below(plan.root).into_iter().rev() {
+        let own = wanted.remove(&id).unwrap_or_default();
+        if let Op::Loop(looped) = &plan[id].op {
+            plan.nodes[id].op = Op::Loop(pruned_loop(plan, looped, &own));
+        }
         let node = &mut plan.nodes[id];
-        let needed = prune_node(node, &wanted.remove(&id).unwrap_or_default());
+        let needed = prune_node(node, &own);
         for input in node.op.inputs() {
             wanted.entry(input).or_default().extend(&needed);
         }
     }
     rebuild(plan, without_empty_map);
+}
+
+/// The loop with the `wanted` values, and those that its step computes them from in any number of rounds.
+fn pruned_loop(plan: &Plan, looped: &Loop, wanted: &BTreeSet<Col>) -> Loop {
+    let mut pruned = looped.clone();
+    // Every value decides which rows are duplicates.
+    if looped.distinct.is_some() {
+        return pruned;
+    }
+    let mut kept = wanted.clone();
+    kept.insert(looped.level);
+    loop {
+        let fed_back = wanted_from_feedback(plan, looped, &kept);
+        if fed_back.is_subset(&kept) {
+            pruned.values.retain(|value| kept.contains(value));
+            return pruned;
+        }
+        kept.extend(fed_back);
+    }
+}
+
+/// The columns that the step needs from the round before, to give these.
+fn wanted_from_feedback(plan: &Plan, looped: &Loop, outputs: &BTreeSet<Col>) -> BTreeSet<Col> {
+    let mut wanted = HashMap::from([(looped.step, outputs.clone())]);
+    let mut needed = BTreeSet::new();
+    for id in plan.inside_loop(looped.step, looped.level).into_iter().rev() {
+        let mut node = plan[id].clone();
+        needed = prune_node(&mut node, &wanted.remove(&id).unwrap_or_default());
+        for input in node.op.inputs() {
+            wanted.entry(input).or_default().extend(&needed);
+        }
+    }
+    needed
 }
 
 /// Leaves the node only the `wanted` columns. Gives the columns that it then needs from its inputs.
@@ -29,6 +66,7 @@ fn prune_node(node: &mut Node, wanted: &BTreeSet<Col>) -> BTreeSet<Col> {
         Op::Group { aggregates, .. } => aggregates.retain(|aggregate| needed.remove(&aggregate.column)),
         Op::Accumulate(accumulate) => accumulate.accumulators.retain(|accumulator| needed.remove(&accumulator.column)),
         Op::Window(window) => window.calls.retain(|call| needed.remove(&call.column)),
+        Op::Feedback { columns, .. } => columns.retain(|column| needed.contains(column)),
         _ => {}
     }
     if let Some(input) = only_passes_on(node) {

@@ -75,7 +75,7 @@ impl Lowering {
             ItemKind::Subquery(subquery) => self.subquery_in_from(subquery)?,
             ItemKind::Cte { name, levels_up } => match self.outer_scope(*levels_up).ctes.get(name).cloned() {
                 Some(cte) => self.renamed(cte),
-                None => return unsupported("a recursive CTE"),
+                None => return unsupported("a CTE that is out of reach"),
             },
             ItemKind::Generated { rows, columns, has_ordinality } => self.generated(rows, columns, *has_ordinality)?,
             ItemKind::Unused => Selected::unordered(self.plan.add(Op::Unit), Vec::new()),

@@ -16,12 +16,16 @@ mod limit;
 mod lowering;
 mod nearest_row;
 mod order_keys;
+mod reading;
+mod recursion;
+mod recursion_limits;
 mod restrictions;
 mod row_order;
 mod scalars;
 mod select;
 mod sets;
 mod sublinks;
+mod traces;
 mod windows;
 
 pub use select::lower;

@@ -1,5 +1,6 @@
 //! What keeps a plan from being refreshed incrementally, though its query could be lowered.
 
+use super::recursion_limits;
 use crate::plan::properties::width::MOST_STORED_COLUMNS;
 use crate::plan::{NodeId, Op, Plan};
 use crate::query::syntax::{IfSupported, Unsupported};
@@ -40,6 +41,9 @@ pub fn check_operator(plan: &Plan, id: NodeId) -> IfSupported<()> {
     // The lowering has moved the clock out of all other places.
     if op.reads_clock() && !matches!(op, Op::Filter { .. } | Op::Map { .. } | Op::Expand { .. }) {
         return Err(Unsupported("it reads the clock in a window's frame, or before WITHIN GROUP".into()));
+    }
+    if let Op::Loop(looped) = op {
+        recursion_limits::check_linear(plan, &plan.inside_loop(looped.step, looped.level))?;
     }
     if !plan.fits(op, plan[id].columns.len()) {
         return Err(Unsupported(format!("one of its steps needs over {MOST_STORED_COLUMNS} columns")));

@@ -78,9 +78,9 @@ impl Lowering {
         Ok(self.narrowed(Selected { node, columns, order: incoming_order.sorted_by(&order_by) }))
     }
 
-    fn ctes(&mut self, query: &Query) -> IfSupported<()> {
+    pub fn ctes(&mut self, query: &Query) -> IfSupported<()> {
         for cte in query.ctes.iter().filter(|cte| cte.readers > 0) {
-            let selected = self.query(&cte.query)?;
+            let selected = if cte.is_recursive { self.recursive_cte(cte)? } else { self.query(&cte.query)? };
             if cte.readers > 1 {
                 self.plan.share(selected.node);
             }

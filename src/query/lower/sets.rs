@@ -23,7 +23,7 @@ impl Lowering {
         Ok(selected)
     }
 
-    fn operand(&mut self, query: &Query, operation: &SetOperation) -> IfSupported<Selected> {
+    pub fn operand(&mut self, query: &Query, operation: &SetOperation) -> IfSupported<Selected> {
         let (operator, all, operands, types) = match operation {
             SetOperation::Item(index) => return self.item(query, *index),
             SetOperation::Combined { operator, all, operands, types } => (*operator, *all, operands, types),
@@ -46,7 +46,7 @@ impl Lowering {
     }
 
     /// Like [`Self::operand`], where the order of the rows is read. Only `UNION ALL` has such an order.
-    fn operand_in_order(&mut self, query: &Query, operation: &SetOperation) -> IfSupported<Selected> {
+    pub fn operand_in_order(&mut self, query: &Query, operation: &SetOperation) -> IfSupported<Selected> {
         let SetOperation::Combined { operator: SetOperator::Union, all: true, operands, types } = operation else {
             return self.operand(query, operation);
         };
@@ -97,7 +97,7 @@ impl Lowering {
     }
 
     /// An operand under the numbers and types of the operation's columns, with `more` columns after those.
-    fn converted(&mut self, operand: Selected, columns: &[Col], more: Vec<(Col, Expr)>) -> NodeId {
+    pub fn converted(&mut self, operand: Selected, columns: &[Col], more: Vec<(Col, Expr)>) -> NodeId {
         let mut outputs = Vec::new();
         for (&to, from) in columns.iter().zip(operand.columns) {
             let wanted = self.plan.type_of(to);

@@ -4,12 +4,10 @@
 use super::from::set_operation;
 use super::literal::folded_integer;
 use super::reader::{QueryLevel, TreeReader, target_index};
-use crate::pg::ffi::{compat, list, text};
+use crate::pg::ffi::{compat, list};
 use crate::pg::relation::types::operator;
 use crate::plan::Literal;
-use crate::query::syntax::{
-    Cte, Distinct, Grouping, IfSupported, Limit, Query, Scalar, ScalarKind, SortBy, unsupported,
-};
+use crate::query::syntax::{Distinct, Grouping, IfSupported, Limit, Query, Scalar, ScalarKind, SortBy, unsupported};
 use crate::sql::Type;
 use pgrx::pg_sys::{self, Node, NodeTag, SortGroupClause, TargetEntry};
 
@@ -18,10 +16,6 @@ const DEEPEST_NESTING: usize = 200;
 impl<'a> TreeReader<'a> {
     pub unsafe fn query(&mut self, tree: &'a pg_sys::Query) -> IfSupported<Query> {
         pg_sys::check_stack_depth();
-        let ctes = list::items::<pg_sys::CommonTableExpr>(tree.cteList);
-        if ctes.iter().any(|cte| cte.cterecursive) {
-            return unsupported("a recursive CTE");
-        }
         if self.levels.len() >= DEEPEST_NESTING {
             return unsupported(&format!("subqueries and views nested over {DEEPEST_NESTING} deep"));
         }
@@ -32,9 +26,8 @@ impl<'a> TreeReader<'a> {
         });
 
         let mut query = Query { from: self.joined(tree.jointree.cast())?, ..Query::default() };
-        for cte in ctes {
-            let name = text::owned(cte.ctename).unwrap_or_default();
-            query.ctes.push(Cte { name, query: self.query(&*cte.ctequery.cast())?, readers: cte.cterefcount as usize });
+        for cte in list::items::<pg_sys::CommonTableExpr>(tree.cteList) {
+            query.ctes.push(self.cte(cte)?);
         }
         if !tree.setOperations.is_null() {
             query.set_operation = Some(set_operation(tree.setOperations));

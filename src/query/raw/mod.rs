@@ -17,6 +17,7 @@ mod call_graph;
 mod clock;
 mod clock_test;
 mod comparison;
+mod cte;
 mod dependents;
 mod expression;
 mod from;

@@ -6,7 +6,7 @@ mod support;
 
 pub use query::{
     Cte, Distinct, Grouping, Item, ItemKind, Joined, Limit, Query, SetOperation, SetOperator, SortBy, TableColumn,
-    WindowClause,
+    Trace, WindowClause,
 };
 pub use scalar::{AggregateCall, Scalar, ScalarKind, Sublink, Test, WindowFunction};
 pub use support::{IfSupported, Unsupported, unsupported};

@@ -62,7 +62,22 @@ pub struct Limit {
 pub struct Cte {
     pub name: String,
     pub query: Query,
+    /// How often it is read, other than by itself.
     pub readers: usize,
+    /// Whether it reads itself. Its query is then a union of exactly two operands, the second of which does that.
+    pub is_recursive: bool,
+    pub traces: Vec<Trace>,
+}
+
+/// A column that `SEARCH` or `CYCLE` adds to a recursive CTE, and that holds records.
+#[derive(Debug)]
+pub struct Trace {
+    /// Where the CTE has this column.
+    pub position: usize,
+    /// The position and the name of each column that is a field of the records.
+    pub fields: Vec<(usize, String)>,
+    /// Whether it is an array with a record for each round so far. Otherwise it is one record, led by the depth.
+    pub is_path: bool,
 }
 
 #[derive(Debug)]

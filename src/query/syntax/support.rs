@@ -1,6 +1,6 @@
 //! Why a query cannot be refreshed incrementally. That is no error: the query is then refreshed in full.
 
-/// The reason as users see it, such as "it uses a recursive CTE".
+/// The reason as users see it, such as "it uses TABLESAMPLE".
 #[derive(Clone, Debug, PartialEq)]
 pub struct Unsupported(pub String);
 

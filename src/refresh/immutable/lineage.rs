@@ -44,7 +44,7 @@ pub fn origins<'a>(plan: &'a Plan, columns: &[Col]) -> Option<Vec<ScanValues<'a>
             Op::Join(join) if has_values(join.left) => open.push((join.left, values)),
             Op::Join(join) if join.kind == JoinKind::Inner && has_values(join.right) => open.push((join.right, values)),
             Op::AsOf(as_of) if has_values(as_of.left) => open.push((as_of.left, values)),
-            Op::Join(_) | Op::AsOf(_) | Op::Unit => return None,
+            Op::Join(_) | Op::AsOf(_) | Op::Unit | Op::Loop(_) => return None,
             op => {
                 for input in op.inputs() {
                     if !has_values(input) {
@@ -92,6 +92,7 @@ pub fn slice_values(plan: &Plan, column: Col, rename: impl Fn(u32, &str) -> Opti
             Op::Map { input, computed } => open.push((*input, value.map(|value| value.inline(computed)))),
             Op::Join(join) => open.extend(through_join(plan, join, value)),
             Op::AsOf(as_of) => open.extend(through_as_of(plan, as_of, value)),
+            Op::Loop(looped) => open.extend([(looped.base, None), (looped.step, None)]),
             op => {
                 // A group, a window or a top-k mixes rows unless they differ in one of its keys.
                 let is_key =

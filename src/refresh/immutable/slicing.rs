@@ -67,5 +67,5 @@ fn slicing_by(rule: &Rule, pending: &Pending, plan: &Plan, column: Col) -> Optio
 pub fn combines_rows(plan: &Plan) -> bool {
     plan.below(plan.root)
         .into_iter()
-        .any(|node| matches!(plan[node].op, Op::Join(_) | Op::AsOf(_) | Op::Window(_) | Op::TopK(_)))
+        .any(|node| matches!(plan[node].op, Op::Join(_) | Op::AsOf(_) | Op::Window(_) | Op::TopK(_) | Op::Loop(_)))
 }

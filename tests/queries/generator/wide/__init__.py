@@ -1,7 +1,17 @@
 """The rest of SELECT: outer joins, subqueries, LATERAL, sets, windows, limits, functions and tables upstream."""
 
-from queries.generator.wide import functions, lateral, limits, outer_joins, pipelines, sets, subqueries, windows
+from queries.generator.wide import (
+    functions,
+    lateral,
+    limits,
+    outer_joins,
+    pipelines,
+    recursion,
+    sets,
+    subqueries,
+    windows,
+)
 
-MODULES = (outer_joins, subqueries, lateral, sets, windows, limits, functions, pipelines)
+MODULES = (outer_joins, subqueries, lateral, sets, windows, limits, functions, pipelines, recursion)
 
 WIDE = [operator for module in MODULES for operator in module.GROUP]
