@@ -72,6 +72,7 @@ QUERIES = {
     "row_in_from": "SELECT s.id, c.name, c.tier FROM sales s, customer(buyer) c",
     "scalar_in_from": "SELECT id, t FROM sales, tier_of(buyer) t",
     "out_parameters": "SELECT id, s.* FROM customers, summary(id) s",
+    "out_parameters_in_select_list": "SELECT id, (summary(id)).* FROM customers",
     "set_of_rows": "SELECT label, c.* FROM tiers t LEFT JOIN in_tier(t.tier) c ON true",
     "table": "SELECT s.id AS sale, other FROM sales s, sales_of(buyer) other_sale, LATERAL to_jsonb(other_sale) other",
     "nested_in_from": "SELECT s.id, name FROM sales s, in_tier(tier_of(buyer))",

@@ -91,9 +91,16 @@ impl Inliner {
             (*call).args = self.expand((*call).args.cast()).cast();
             return Ok(Some(node));
         }
-        let Some(call) = SqlCall::of(node) else { return Ok(None) };
+        let selection = selection_from_record(node);
+        let called = selection.map_or(node, |selection| selection.arg.cast());
+        let Some(call) = SqlCall::of(called) else { return Ok(None) };
         let Some(body) = self.body_to_inline(&call)? else { return Ok(None) };
-        match StandIn::new(&call, &body).expression()? {
+        let stand_in = StandIn::new(&call, &body);
+        let expression = match selection {
+            Some(selection) => stand_in.field(selection.fieldnum)?,
+            None => stand_in.expression()?,
+        };
+        match expression {
             Some(expression) => Ok(Some(self.expand(expression))),
             None => Ok(self.refuse(&call, UNFIT_RESULT)),
         }
@@ -150,6 +157,13 @@ impl Inliner {
         self.inlined.refusal.get_or_insert(format!("it calls {name}(), {cause}"));
         None
     }
+}
+
+/// The node, if it takes one field of the `record` that a call returns.
+unsafe fn selection_from_record<'a>(node: *mut Node) -> Option<&'a pg_sys::FieldSelect> {
+    let selection = list::cast::<pg_sys::FieldSelect>(node, NodeTag::T_FieldSelect)?;
+    let call = list::cast::<pg_sys::FuncExpr>(selection.arg.cast(), NodeTag::T_FuncExpr)?;
+    if call.funcresulttype == pg_sys::RECORDOID && !call.funcretset { Some(selection) } else { None }
 }
 
 /// Why the body would mean something else in the place of the call, whatever it is.

@@ -54,6 +54,16 @@ impl<'a> StandIn<'a> {
         Ok(Some(with_arguments(expression, &self.call.arguments())))
     }
 
+    /// For one field of a call that returns `OUT` parameters, as in `(summary(id)).total`. No store could hold them all.
+    pub unsafe fn field(&self, number: i16) -> Result<Option<*mut Node>> {
+        let Some(fields) = self.fields() else { return Ok(None) };
+        let Some(values) = self.field_values(&fields) else { return Ok(None) };
+        let index = number as usize - 1;
+        let value = self.if_run(self.first_row(values[index].clone()), fields[index].declared_type().null());
+        let wrapper = self.analyze(&sql!("SELECT {value}", value))?;
+        Ok(Some(with_arguments(first_target(&*wrapper), &self.call.arguments())))
+    }
+
     /// For the call that is the only function of this entry in the `FROM` of `level`.
     pub unsafe fn subquery(&self, level: *mut Query, entry: &RangeTblEntry) -> Result<Option<*mut Query>> {
         let Some(text) = self.subquery_text(level, entry) else { return Ok(None) };
@@ -78,13 +88,21 @@ impl<'a> StandIn<'a> {
             let last = sql!("${number}", number = self.call.arguments().len() + 1);
             converted(last, self.body_types[0], self.result_type())?
         } else {
-            sql!("({rows}{limit})", rows = self.select(self.value()?), limit = self.first_row_only())
+            self.first_row(self.value()?)
         };
+        Some(self.if_run(value, result_type.null()))
+    }
+
+    /// A subquery for the value in the body's first row.
+    unsafe fn first_row(&self, value: Sql) -> Sql {
+        sql!("({rows}{limit})", rows = self.select(value), limit = self.first_row_only())
+    }
+
+    /// The value, or `null` where a `STRICT` function would not run its body.
+    unsafe fn if_run(&self, value: Sql, null: Sql) -> Sql {
         match self.strictness() {
-            Some(test) => {
-                Some(sql!("CASE WHEN {test} THEN {value} ELSE {null} END", test, value, null = result_type.null()))
-            }
-            None => Some(value),
+            Some(test) => sql!("CASE WHEN {test} THEN {value} ELSE {null} END", test, value, null),
+            None => value,
         }
     }
 
