@@ -40,7 +40,7 @@ pub fn computed(program: &Program, arranged: &Arranged, id: NodeId) -> Sql {
         Method::Positions(positions, _) => plain::positions(positions, &from(positions.input)),
         Method::TopK { top, .. } => plain::top_k(plan, top, &from(top.input)),
         Method::RecomputePartitions(window) => plain::window(plan, window, &from(window.input)),
-        Method::RecomputeNeighbours(window, _) => plain::window_of_neighbours(plan, window, &from(window.input)),
+        Method::RecomputeSegments(ordered) => plain::ordered_window(plan, &ordered.window, &from(ordered.window.input)),
         Method::Loop(looped) => plain_loop::rows(program, looped),
         Method::Feedback => rows(program, arranged, id),
         Method::Arrange { input } => rows(program, arranged, *input),

@@ -2,8 +2,8 @@
 
 use super::context::{NodeChange, RuleContext};
 use super::operators::{
-    accumulate, arrange, as_of, clock, group, join, linear, loop_all, loop_distinct, neighbours, outer, positions,
-    scan, top_k, window,
+    accumulate, arrange, as_of, clock, group, join, linear, loop_all, loop_distinct, outer, positions, scan, segments,
+    top_k, window,
 };
 use super::runtime::{Edit, Runtime};
 use crate::error::Result;
@@ -34,7 +34,10 @@ fn apply_rule(context: &mut RuleContext, id: NodeId, method: &Method) -> Result<
         Method::RowByRow { input } => Ok(linear::refresh(context, id, *input)),
         Method::Union { inputs } => Ok(linear::refresh_union(context, id, inputs)),
         Method::FollowClock(reads) => clock::refresh(context, id, reads),
-        Method::InnerJoin(search) => join::refresh(context, id, search),
+        Method::InnerJoin(search) => {
+            window::cancel_unchanged_totals(context, &search.join)?;
+            join::refresh(context, id, search)
+        }
         Method::OuterJoin(search) => outer::refresh(context, id, search),
         Method::AsOf(search) => as_of::refresh(context, id, search),
         Method::RecomputeGroups { input, aggregates } => group::refresh(context, id, input, aggregates),
@@ -45,7 +48,7 @@ fn apply_rule(context: &mut RuleContext, id: NodeId, method: &Method) -> Result<
         Method::Positions(operator, search) => positions::refresh(context, id, operator, search),
         Method::TopK { top, first_rows } => top_k::refresh(context, id, top, first_rows),
         Method::RecomputePartitions(window) => window::refresh(context, id, window),
-        Method::RecomputeNeighbours(window, near) => neighbours::refresh(context, id, window, *near),
+        Method::RecomputeSegments(ordered) => segments::refresh(context, id, ordered),
         Method::Loop(looped) => match looped.distinct {
             Some(derivations) => loop_distinct::refresh(context, id, looped, derivations),
             None => loop_all::refresh(context, id, looped),

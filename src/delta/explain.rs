@@ -16,13 +16,13 @@ pub fn explain(
     let mut lines = vec!["Operators:".to_string()];
     let mut lookups = Lookups::default();
     for (id, operator) in program.operators() {
-        lines.push(format!("  {}", program.describe(id)));
+        lines.push(format!("  {}", program.plan.describe(id)));
         lines.push(format!("      {}", operator.cost));
         for search in operator.method.searches() {
             if search.node > program.plan.root {
                 lines.push(format!(
                     "      the rows that the clock has yet to pass are {}",
-                    program.describe(search.node)
+                    program.plan.describe(search.node)
                 ));
             }
             for lookup in lookups.follow(&program.plan, arranged, search) {

@@ -6,8 +6,8 @@
 use super::clauses::{columns_and, grouping, subquery};
 use crate::physical::column_aliases;
 use crate::plan::{
-    Accumulate, Aggregate, Col, Expr, Join, JoinKind, Node, Op, Over, Plan, Positions, Ranking, SortKey, Source, TopK,
-    Window,
+    Accumulate, Aggregate, Col, Expr, Frame, Join, JoinKind, Node, Op, Over, Plan, Positions, Ranking, SortKey, Source,
+    TopK, Window, WindowCall, WindowKind,
 };
 use crate::sql::{Sql, sql};
 
@@ -137,40 +137,54 @@ pub fn top_k(plan: &Plan, top: &TopK, from: &Sql) -> Sql {
 
 /// A window over whole partitions.
 pub fn window(plan: &Plan, window: &Window, from: &Sql) -> Sql {
-    let clauses = sql!("{over}{frame}", over = window.over.to_sql(None), frame = window.frame);
-    window_calls(plan, window, &presorted(window, from), clauses)
+    window_with_ties(plan, window, from, None)
 }
 
-/// A window of `lead` and `lag`. Neighbours are recomputed apart from the rest of their partition, so ties must break
-/// the same way each time. The image of the whole row sees to that.
-pub fn window_of_neighbours(plan: &Plan, window: &Window, from: &Sql) -> Sql {
-    let image = Expr::image(&plan[window.input].columns).to_sql();
-    let tie_breaker = Sql::list(window.ties.iter().map(SortKey::to_sql).chain([image]));
-    window_calls(plan, window, from, window.over.to_sql(Some(tie_breaker)))
+/// A window that is refreshed in segments. Those are computed apart from the rest of their partition, so ties must break
+/// the same way each time. The image of the whole row sees to that. A row number does not depend on other rows' ties.
+pub fn ordered_window(plan: &Plan, window: &Window, from: &Sql) -> Sql {
+    let reads_tied_rows = window.calls.iter().any(|call| call.follows_order && !call.numbers_rows());
+    let image = reads_tied_rows.then(|| Expr::image(&plan[window.input].columns).to_sql());
+    window_with_ties(plan, window, from, image)
 }
 
-fn window_calls(plan: &Plan, window: &Window, from: &Sql, clauses: Sql) -> Sql {
-    let calls = window
-        .calls
-        .iter()
-        .map(|function| sql!("{call} OVER ordered AS {column}", call = function.call, column = function.column));
+fn window_with_ties(plan: &Plan, window: &Window, from: &Sql, last_key: Option<Sql>) -> Sql {
+    let calls =
+        window.calls.iter().map(|call| sql!("{value} AS {column}", value = window_call(call), column = call.column));
     let list = columns_and(&plan[window.input].columns, calls);
+    let ties: Vec<Sql> = window.ties.iter().map(SortKey::to_sql).chain(last_key).collect();
+    let only_counts_rows = |call: &WindowCall| {
+        (call.numbers_rows() || matches!(call.kind, WindowKind::Neighbour(_))) && call.frame == Frame::default()
+    };
+    let (from, clauses) = if ties.is_empty() || !window.calls.iter().any(|call| call.follows_order) {
+        (from.clone(), window.over.to_sql(None))
+    } else if window.calls.iter().all(only_counts_rows) {
+        (from.clone(), window.over.to_sql(Some(Sql::list(ties))))
+    } else {
+        (presorted(window, from, ties), window.over.to_sql(None))
+    };
     sql!("SELECT {list} FROM {from}\nWINDOW ordered AS ({clauses})", list, from, clauses)
+}
+
+/// The call over a window that is called `ordered`, and has no frame.
+pub fn window_call(call: &WindowCall) -> Sql {
+    let value = sql!("{call} OVER (ordered{frame})", call = call.call, frame = call.frame.to_sql());
+    match call.kind {
+        WindowKind::CappedNumber(cap) => sql!("least({value}, {cap})", value, cap),
+        _ => value,
+    }
 }
 
 /// The rows in the window's order, with its ties broken. More keys in the window itself would change which rows are
 /// peers. So the rows come sorted, and PostgreSQL then does not sort them again.
-fn presorted(window: &Window, from: &Sql) -> Sql {
-    if window.ties.is_empty() {
-        return from.clone();
-    }
+fn presorted(window: &Window, from: &Sql, ties: Vec<Sql>) -> Sql {
     let mut partition_keys = Vec::new();
     for &column in &window.over.partition {
         // PostgreSQL sorts a partition's column in the direction that `ORDER BY` has for it.
         let ordered = window.over.order.iter().find(|key| key.column == column);
         partition_keys.push(ordered.cloned().unwrap_or(SortKey::ascending(column)));
     }
-    let keys = Sql::list(partition_keys.iter().chain(&window.over.order).chain(&window.ties).map(SortKey::to_sql));
+    let keys = Sql::list(partition_keys.iter().chain(&window.over.order).map(SortKey::to_sql).chain(ties));
     // `OFFSET 0` keeps the planner from dropping a key that a filter makes constant, and then sorting again for it.
     let unsorted = subquery(&sql!("SELECT * FROM {from} OFFSET 0", from), sql!("unsorted"));
     subquery(&sql!("SELECT * FROM {unsorted}\nORDER BY {keys}", unsorted, keys), sql!("sorted"))

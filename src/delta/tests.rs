@@ -106,8 +106,13 @@ fn lead_reads_neighbours() {
     let (input, [_, product, at]) = scan(&mut plan, "prices", ["id", "product", "at"]);
     let over = Over { partition: vec![product], order: vec![SortKey::ascending(at)] };
     let next = plan.column(Type::integer());
-    let calls = vec![WindowCall { column: next, call: Expr::new(sql!("lead($1)"), [at]), reach: Reach::Neighbours(1) }];
-    let window =
-        plan.add(Op::Window(Window { input, over, ties: Vec::new(), frame: Expr::constant(Sql::default()), calls }));
+    let lead = WindowCall {
+        column: next,
+        call: Expr::new(sql!("lead($1)"), [at]),
+        frame: Frame::default(),
+        kind: WindowKind::Neighbour(1),
+        follows_order: true,
+    };
+    let window = plan.add(Op::Window(Window { input, over, ties: Vec::new(), calls: vec![lead] }));
     insta::assert_snapshot!(explained(plan, window, &[product, at, next]));
 }

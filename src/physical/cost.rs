@@ -2,14 +2,17 @@
 
 use super::join_search::{Band, JoinSearch};
 use super::method::{Method, NextExtremes};
-use crate::plan::JoinKind;
+use crate::plan::{JoinKind, Plan};
 
-pub fn of(method: &Method) -> &'static str {
+pub fn of(plan: &Plan, method: &Method) -> &'static str {
     match method {
         Method::Constant => "never changes",
         Method::ReadLog { .. } => "reads the pending changes from the log",
         Method::RowByRow { .. } | Method::Union { .. } => "reads the changed rows only",
         Method::FollowClock(clock) => clock.cost(),
+        Method::InnerJoin(search) if plan.side_with_totals(&search.join).is_some() => {
+            "gives the changed rows their partition's aggregates; a new aggregate changes every row of its partition"
+        }
         Method::InnerJoin(search) | Method::OuterJoin(search) => of_join(search),
         Method::AsOf(_) => {
             "looks up the nearest right row of each changed left row, and the left rows up to the next right row \
@@ -35,8 +38,15 @@ pub fn of(method: &Method) -> &'static str {
         Method::TopK { .. } => {
             "compares the changed rows with the stored ones, and looks up the first rows again if one of those left"
         }
-        Method::RecomputePartitions(_) => "recomputes each changed partition from its stored rows",
-        Method::RecomputeNeighbours(..) => "recomputes the stored neighbours of changed rows",
+        Method::RecomputePartitions(_) => {
+            "recomputes each changed partition from its stored rows; one new row can change every row of it"
+        }
+        Method::RecomputeSegments(ordered) if ordered.carried.is_empty() => {
+            "recomputes the stored rows whose frames hold a changed row"
+        }
+        Method::RecomputeSegments(_) => {
+            "recomputes from each changed row until the stored values agree again, at worst to the end of its partition"
+        }
         Method::Loop(looped) if looped.distinct.is_some() => {
             "counts the ways to each row that follows from a changed row, and goes on from those that come or go"
         }

@@ -3,12 +3,11 @@
 use super::clock::ClockUse;
 use super::join_search::{AsOfSearch, JoinSearch};
 use super::search::{Search, Within};
-use super::state_table::{WIDEST_KEY, state_key};
+use super::state_table::state_key;
+use super::window::OrderedWindow;
 use crate::plan::{
-    Accumulate, Aggregate, Col, JoinKind, Loop, Merge, NodeId, Op, Plan, Positions, Reach, SortKey, Source, TopK,
-    Window,
+    Accumulate, Aggregate, Col, JoinKind, Loop, Merge, NodeId, Op, Plan, Positions, SortKey, Source, TopK, Window,
 };
-use crate::sql::Class;
 
 /// Each `min` or `max` that is searched for may get an index, which every changed row then pays for.
 const MOST_SEARCHED_EXTREMES: usize = 20;
@@ -48,8 +47,8 @@ pub enum Method {
     TopK { top: TopK, first_rows: Search },
     /// Computes a window again over the stored rows of each changed partition.
     RecomputePartitions(Window),
-    /// Computes `lead` and `lag` again over the stored rows near each changed row.
-    RecomputeNeighbours(Window, Neighbours),
+    /// Computes a window again over the stored rows around its changed rows.
+    RecomputeSegments(OrderedWindow),
     /// Passes the change of a recursion's two terms round the loop, until no row differs.
     Loop(Loop),
     /// The loop's stored rows. They change only once the rules inside the loop have run.
@@ -95,16 +94,6 @@ pub struct ExtremeSearch {
     pub search: Search,
 }
 
-/// How the stored rows near a changed row are found.
-#[derive(Clone, Copy, Debug)]
-pub struct Neighbours {
-    /// The farthest that any of the window's functions looks, in rows.
-    pub reach: i64,
-    /// The first column of the window's `ORDER BY`. The key index has it after the key.
-    pub column: Col,
-    pub may_be_null: bool,
-}
-
 impl Method {
     pub(super) fn choose(plan: &Plan, id: NodeId) -> Self {
         let node = &plan[id];
@@ -137,8 +126,8 @@ impl Method {
                 let within = Within::First(top.over.order.clone());
                 Self::TopK { first_rows: Search { node: top.input, equal: top.over.partition.clone(), within }, top }
             }
-            Op::Window(window) => match neighbours(plan, &window) {
-                Some(neighbours) => Self::RecomputeNeighbours(window, neighbours),
+            Op::Window(window) => match OrderedWindow::choose(plan, id) {
+                Some(ordered) => Self::RecomputeSegments(ordered),
                 None => Self::RecomputePartitions(window),
             },
             Op::Loop(looped) => Self::Loop(looped),
@@ -163,12 +152,12 @@ impl Method {
             },
             Self::Positions(_, search) => vec![search],
             Self::TopK { first_rows, .. } => vec![first_rows],
+            Self::RecomputeSegments(ordered) => vec![&ordered.search],
             Self::Constant
             | Self::ReadLog { .. }
             | Self::RowByRow { .. }
             | Self::Union { .. }
             | Self::RecomputePartitions(_)
-            | Self::RecomputeNeighbours(..)
             | Self::Loop(_)
             | Self::Feedback
             | Self::Arrange { .. } => Vec::new(),
@@ -177,7 +166,8 @@ impl Method {
 }
 
 fn keyed_input(plan: &Plan, node: NodeId, keys: Vec<Col>) -> KeyedInput {
-    let is_stored_by_keys = plan[node].op.is_stored() && state_key(plan, node) == keys;
+    let has_key_index = plan[node].op.is_stored() && OrderedWindow::choose(plan, node).is_none();
+    let is_stored_by_keys = has_key_index && state_key(plan, node) == keys;
     let access = if is_stored_by_keys { KeyedAccess::Fetch } else { KeyedAccess::Join(Search::by(node, &keys)) };
     KeyedInput { has_few_rows_per_key: has_few_rows_per_key(plan, node, &keys), node, keys, access }
 }
@@ -210,21 +200,4 @@ fn next_extremes(accumulate: &Accumulate) -> NextExtremes {
         return NextExtremes::InWholeGroup(Search::by(accumulate.input, &accumulate.grouping()));
     }
     NextExtremes::EachInOrder(extremes)
-}
-
-/// Neighbours are enough if the window has only `lead` and `lag`, and a B-tree can hold its first sort key.
-fn neighbours(plan: &Plan, window: &Window) -> Option<Neighbours> {
-    let first = window.over.order.first()?;
-    let of = plan.type_of(first.column);
-    let fits_index = of.class == Class::Numeric || of.width.is_some_and(|bytes| bytes <= WIDEST_KEY);
-    if first.direction().is_none() || !fits_index {
-        return None;
-    }
-    let mut distances = Vec::new();
-    for call in &window.calls {
-        let Reach::Neighbours(rows) = call.reach else { return None };
-        distances.push(rows);
-    }
-    let reach = distances.into_iter().max()?;
-    Some(Neighbours { reach, column: first.column, may_be_null: !plan.is_never_null(window.input, first.column) })
 }

@@ -14,12 +14,14 @@ mod rewrite;
 mod search;
 mod state_table;
 mod tables_read;
+mod window;
 
 pub use clock::ClockUse;
 pub use join_search::{AsOfSearch, Band, Bound, Existence, JoinSearch, SideSearch};
 pub use lookups::{Arranged, Lookup, Lookups, tables_under};
-pub use method::{ExtremeSearch, KeyedAccess, KeyedInput, Method, Neighbours, NextExtremes};
+pub use method::{ExtremeSearch, KeyedAccess, KeyedInput, Method, NextExtremes};
 pub use program::Program;
 pub use rewrite::optimize;
 pub use search::{Search, Within};
 pub use state_table::{KeyIndex, StateTable, TargetTable, column_aliases};
+pub use window::OrderedWindow;

@@ -2,8 +2,8 @@
 
 use super::cost;
 use super::lookups::{Arranged, Lookup, Lookups};
-use super::method::{Method, Neighbours};
-use super::state_table::{StateTable, TargetTable, state_key};
+use super::method::Method;
+use super::state_table::{KeyIndex, StateTable, TargetTable, state_key};
 use super::tables_read::{is_one_table, tables_read};
 use crate::plan::{NodeId, Op, Plan};
 use crate::sql::QualifiedName;
@@ -45,7 +45,7 @@ pub struct Operator {
 impl Operator {
     fn new(plan: &Plan, id: NodeId, method: Method, readers: usize) -> Self {
         Self {
-            cost: cost::of(&method),
+            cost: cost::of(plan, &method),
             method,
             has_several_readers: readers > 1,
             is_large: tables_read(plan, id) > MOST_TABLES_PLANNED,
@@ -126,19 +126,9 @@ impl Program {
         self.states.values().chain(&self.separate_result)
     }
 
-    /// The node's line in the printed plan.
-    pub fn describe(&self, id: NodeId) -> String {
-        // The remark changes the fingerprint when the column starts to allow NULLs, so the stored rows are rebuilt.
-        let remark = match self[id].method {
-            Method::RecomputeNeighbours(_, Neighbours { may_be_null: true, .. }) => " with NULLs",
-            _ => "",
-        };
-        self.plan.describe(id, remark)
-    }
-
     /// The plan as text, which is part of the table's fingerprint.
     pub fn printed(&self) -> String {
-        let mut lines: Vec<String> = self.operators().map(|(id, _)| self.describe(id)).collect();
+        let mut lines: Vec<String> = self.operators().map(|(id, _)| self.plan.describe(id)).collect();
         lines.push(self.plan.describe_result());
         lines.join("\n") + "\n"
     }
@@ -166,8 +156,10 @@ fn state_table(plan: &Plan, id: NodeId, method: &Method, name: QualifiedName) ->
         Op::Accumulate(accumulate) => accumulate.subgroup_keys.is_empty(),
         _ => false,
     };
-    if let Method::RecomputeNeighbours(_, neighbours) = method {
-        state.order_by(neighbours.column);
+    // The rule finds its rows by its search. The key only lets the write pair each row with its old version.
+    if let Method::RecomputeSegments(ordered) = method {
+        state.key = ordered.search.columns();
+        state.key_index = KeyIndex::None;
     }
     state
 }

@@ -6,7 +6,7 @@ use crate::plan::{Col, NodeId, Op, Plan};
 use crate::sql::{Class, Fragment, QualifiedName, Sql, sql};
 
 /// The most bytes of a key that is indexed as it is. A B-tree entry holds about 2,700.
-pub(super) const WIDEST_KEY: usize = 2000;
+const WIDEST_KEY: usize = 2000;
 
 /// An index has at most this many columns.
 const MOST_KEY_COLUMNS: usize = 32;
@@ -23,14 +23,12 @@ pub struct StateTable {
     /// Whether the operator itself gives at most one row for each key, whatever constraints the sources have.
     pub has_one_row_per_key: bool,
     pub key_index: KeyIndex,
-    /// A column that the index has after the key, to find a row's neighbours by.
-    pub ordered_by: Option<Col>,
 }
 
 /// How the key is indexed.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum KeyIndex {
-    /// The key is empty, so every row has it.
+    /// The key is empty, or no row is ever fetched by it.
     None,
     /// By its columns.
     Columns,
@@ -81,15 +79,7 @@ pub struct TargetTable {
 impl StateTable {
     pub(super) fn new(plan: &Plan, table: QualifiedName, columns: Vec<Col>, key: Vec<Col>) -> Self {
         let key_index = KeyIndex::choose(plan, &key);
-        Self {
-            table,
-            columns,
-            updated_at_columns: Vec::new(),
-            key,
-            has_one_row_per_key: false,
-            key_index,
-            ordered_by: None,
-        }
+        Self { table, columns, updated_at_columns: Vec::new(), key, has_one_row_per_key: false, key_index }
     }
 
     /// The table for the rows of a searched node. `None` if no table can hold them.
@@ -118,16 +108,6 @@ impl StateTable {
             key: Vec::new(),
             has_one_row_per_key: false,
             key_index: KeyIndex::None,
-            ordered_by: None,
-        }
-    }
-
-    /// Has the index keep each key's rows in the order of a column. The key is hashed, which leaves the room in an
-    /// index entry to that column.
-    pub(super) fn order_by(&mut self, column: Col) {
-        self.ordered_by = Some(column);
-        if !self.key.is_empty() {
-            self.key_index = KeyIndex::Hash;
         }
     }
 
@@ -149,23 +129,15 @@ impl StateTable {
         self.key.iter().filter_map(|&key| self.position(key)).collect()
     }
 
-    pub fn order_position(&self) -> Option<usize> {
-        self.position(self.ordered_by?)
-    }
-
     pub fn needs_key_index(&self) -> bool {
-        self.key_index != KeyIndex::None || self.ordered_by.is_some()
+        self.key_index != KeyIndex::None
     }
 
     /// What the key index is on, such as `Hash [0, 2] None`. This text is hashed into the index's name, so a change to
     /// it would have every key index built again.
     pub fn key_index_signature(&self) -> String {
         let positions = Sql::list(self.key_positions());
-        let order = match self.order_position() {
-            Some(position) => format!("Some(Some({position}))"),
-            None => "None".into(),
-        };
-        format!("{} [{positions}] {order}", self.key_index.stored_word())
+        format!("{} [{positions}] None", self.key_index.stored_word())
     }
 
     /// The table as an item of `FROM`, with the plan's names for its columns.
@@ -204,10 +176,5 @@ mod tests {
             |key: &[Col]| StateTable::new(&plan, QualifiedName::internal("s"), vec![id, name, at], key.into());
         assert_eq!(keyed_by(&[at, id]).key_index_signature(), "Columns [2, 0] None");
         assert_eq!(keyed_by(&[name]).key_index_signature(), "Hash [1] None");
-        for (key, signature) in [(vec![id], "Hash [0] Some(Some(2))"), (vec![], "None [] Some(Some(2))")] {
-            let mut state = keyed_by(&key);
-            state.order_by(at);
-            assert_eq!(state.key_index_signature(), signature);
-        }
     }
 }

@@ -147,6 +147,19 @@ impl Expr {
         let comparison = Comparison { sql, order: Order::Equal, types: [of.clone(), of.clone()] };
         Self::Compare(Box::new(comparison), vec![left.into(), right.into()])
     }
+
+    /// The condition that two columns of one type are equal, or both NULL.
+    pub fn not_distinct(left: Col, right: Col, of: &Type) -> Self {
+        let operator = of.equals.clone().unwrap_or(sql!("="));
+        let both_null = sql!("$1 IS NOT DISTINCT FROM NULL AND $2 IS NOT DISTINCT FROM NULL");
+        Self::new(sql!("($1 {operator} $2 OR {both_null})", operator, both_null), [left, right])
+    }
+
+    /// A number that is the same for rows that are not distinct in these columns.
+    pub fn key_hash(columns: &[Col]) -> Self {
+        let hashed = &columns[..columns.len().min(MOST_ARGUMENTS)];
+        Self::new(sql!("freshet.key_hash({list})", list = Sql::parameters(1..=hashed.len())), hashed)
+    }
 }
 
 /// What form an expression has.

@@ -20,6 +20,8 @@ pub struct Plan {
     pub outputs: Vec<Col>,
     /// The scanned columns that are taken to hold NULLs, whatever their sources declare now, by names such as `c3`.
     pub nullable: Vec<String>,
+    /// The aggregates over whole partitions, which are computed by a group and joined back to their rows.
+    pub window_totals: BTreeSet<Col>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -181,7 +181,7 @@ impl Op {
                 accumulators.iter().map(|accumulator| &accumulator.call).collect()
             }
             Self::Positions(_) => Vec::new(),
-            Self::Window(window) => window.calls.iter().map(|function| &function.call).chain([&window.frame]).collect(),
+            Self::Window(window) => window.expressions(),
         }
     }
 

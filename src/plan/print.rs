@@ -8,14 +8,17 @@
 //! The text is part of a dynamic table's fingerprint, so a change to any word here recomputes every table that has it.
 //! For that reason `Accumulate` is printed as `tally`, and `Arrange` as `store`.
 
-use super::{Accumulate, AsOf, Col, Expr, Join, JoinKind, Loop, NodeId, Op, Plan, Positions, SortKey, TopK, Window};
+use super::{
+    Accumulate, AsOf, Col, Expr, Join, JoinKind, Loop, NodeId, Op, Plan, Positions, SortKey, TopK, Window, WindowCall,
+    WindowKind,
+};
 use crate::sql::{Fragment, Sql, sql};
 
 impl Plan {
-    /// The line of one node. A window's line has the `remark` after its clauses.
-    pub fn describe(&self, id: NodeId, remark: &str) -> String {
+    /// The line of one node.
+    pub fn describe(&self, id: NodeId) -> String {
         let node = &self[id];
-        format!("#{id} {} -> ({})", describe_operator(&node.op, remark), Sql::list(&node.columns))
+        format!("#{id} {} -> ({})", describe_operator(&node.op), Sql::list(&node.columns))
     }
 
     /// The last line, with the columns of the result and their types.
@@ -25,7 +28,7 @@ impl Plan {
     }
 }
 
-fn describe_operator(op: &Op, remark: &str) -> String {
+fn describe_operator(op: &Op) -> String {
     match op {
         Op::Unit => "unit".into(),
         Op::Scan { source, names } => {
@@ -52,7 +55,7 @@ fn describe_operator(op: &Op, remark: &str) -> String {
             format!("tally #{input} by ({keys}) and ({subgroup_keys}) counted in {count} [{calls}]")
         }
         Op::Positions(positions) => describe_positions(positions),
-        Op::Window(window) => describe_window(window, remark),
+        Op::Window(window) => describe_window(window),
         Op::TopK(TopK { input, over, ranking, count }) => {
             format!("top #{input} where {} over ({}) <= {count}", ranking.call(), over.to_sql(None))
         }
@@ -109,13 +112,20 @@ fn describe_loop(Loop { base, step, values, level, distinct }: &Loop) -> String 
     line
 }
 
-fn describe_window(window: &Window, remark: &str) -> String {
-    let mut line = format!("window #{} over ({}{})", window.input, window.over.to_sql(None), window.frame);
+fn describe_window(window: &Window) -> String {
+    let mut line = format!("window #{} on ({})", window.input, window.over.to_sql(None));
     if !window.ties.is_empty() {
         line += &format!(" with ties by ({})", Sql::list(window.ties.iter().map(SortKey::to_sql)));
     }
-    let calls = definitions(window.calls.iter().map(|function| (function.column, &function.call)));
-    format!("{line}{remark} [{calls}]")
+    let calls = definitions(window.calls.iter().map(|function| (function.column, describe_window_call(function))));
+    format!("{line} [{calls}]")
+}
+
+fn describe_window_call(function: &WindowCall) -> Sql {
+    match function.kind {
+        WindowKind::CappedNumber(cap) => sql!("least({call}, {cap})", call = function.call, cap),
+        _ => sql!("{call}{frame}", call = function.call, frame = function.frame.to_sql()),
+    }
 }
 
 fn definitions(columns: impl Iterator<Item = (Col, impl Fragment)>) -> Sql {

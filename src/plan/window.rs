@@ -1,6 +1,6 @@
 //! The operators that look at rows in order.
 
-use super::{Col, Expr, NodeId};
+use super::{Aggregate, Col, Expr, Frame, NodeId};
 use crate::sql::{Sql, sql};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -14,6 +14,12 @@ pub struct SortKey {
 impl SortKey {
     pub fn ascending(column: Col) -> Self {
         Self { column, operator: sql!("<"), nulls_first: false }
+    }
+
+    /// The key of the opposite order. The key must have a [`Self::direction`].
+    pub fn reversed(&self) -> Self {
+        let operator = if self.operator.as_str() == "<" { sql!(">") } else { sql!("<") };
+        Self { column: self.column, operator, nulls_first: !self.nulls_first }
     }
 
     /// `ASC` or `DESC`, unless the key sorts by an operator other than `<` and `>`.
@@ -80,15 +86,44 @@ impl Ranking {
     }
 }
 
-/// Which other rows a window function's result depends on.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Reach {
-    /// The rows before its own.
+/// What a plan needs to know of a window function.
+#[derive(Clone, Debug, PartialEq)]
+pub enum WindowKind {
     Ranking(Ranking),
-    /// The rows up to this far from its own, as for `lead` and `lag`.
-    Neighbours(i64),
-    /// Any row of its partition.
-    Partition,
+    /// A row number that stops growing at this value. A new first row then renumbers only so many others.
+    CappedNumber(i64),
+    /// `lead` of so many rows. For `lag` the number is negative.
+    Neighbour(i64),
+    /// `nth_value`, or for 1, `first_value`.
+    Nth(i64),
+    /// `last_value`.
+    Last,
+    Fold(Fold),
+    /// An aggregate of the whole partition, in any order. A rewrite turns it into a group.
+    Total(Box<Aggregate>),
+    /// Any other function that reads only its frame.
+    OfFrame,
+    /// A function that may read any row, such as `ntile`.
+    OfPartition,
+}
+
+/// An aggregate that can go on from its own result for some of the rows: `sum(a, b, c)` is `sum(sum(a, b), c)`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Fold {
+    pub kind: FoldKind,
+    /// Whether the call's last argument is the condition of a `FILTER`.
+    pub is_filtered: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum FoldKind {
+    Count,
+    /// A sum of integers, `numeric` or `money`.
+    Sum,
+    FloatSum,
+    IntervalSum,
+    /// An aggregate of this name, such as `max`, to which it makes no difference if a value comes twice in a row.
+    Choice(Sql),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -96,19 +131,51 @@ pub struct WindowCall {
     pub column: Col,
     /// The part of the call that comes before `OVER`.
     pub call: Expr,
-    pub reach: Reach,
+    pub frame: Frame,
+    pub kind: WindowKind,
+    /// Whether the result can depend on the order of rows that tie in the window.
+    pub follows_order: bool,
 }
 
-/// Adds the results of the functions that share one window.
+impl WindowCall {
+    /// A call such as `row_number()`, whose result goes into this column.
+    pub fn ranking(column: Col, ranking: Ranking) -> Self {
+        Self {
+            column,
+            call: Expr::constant(ranking.call()),
+            frame: Frame::default(),
+            kind: WindowKind::Ranking(ranking),
+            follows_order: ranking == Ranking::RowNumber,
+        }
+    }
+
+    pub fn as_ranking(&self) -> Option<Ranking> {
+        match self.kind {
+            WindowKind::Ranking(ranking) => Some(ranking),
+            _ => None,
+        }
+    }
+
+    /// Whether the result is the row's position in its partition.
+    pub fn numbers_rows(&self) -> bool {
+        matches!(self.kind, WindowKind::Ranking(Ranking::RowNumber) | WindowKind::CappedNumber(_))
+    }
+}
+
+/// Adds the results of the functions that share a partition and an order.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Window {
     pub input: NodeId,
     pub over: Over,
     /// The order of the rows that tie in `over`. They are still peers to a ranking and to a frame.
     pub ties: Vec<SortKey>,
-    /// The frame clause with a space before it, or empty SQL.
-    pub frame: Expr,
     pub calls: Vec<WindowCall>,
+}
+
+impl Window {
+    pub fn expressions(&self) -> Vec<&Expr> {
+        self.calls.iter().flat_map(|function| function.frame.offsets().chain([&function.call])).collect()
+    }
 }
 
 /// The rows of each partition whose ranking is at most `count`.

@@ -96,6 +96,23 @@ impl Type {
         self.name.as_str().split('(').next().unwrap_or_default()
     }
 
+    /// Whether [`Self::equals`] can be written between two values. It cannot for a domain over an enum, though rows can
+    /// be grouped and sorted by one. Any domain that looks like that is taken for one.
+    pub fn can_be_compared(&self) -> bool {
+        let may_be_enum = self.family == Family::Other && self.equal_is_identical && self.width == Some(4);
+        self.equals.is_some() && !(self.class == Class::Domain && may_be_enum)
+    }
+
+    /// Whether PostgreSQL's own operators compare the values, so that `=` and `<` need no schema.
+    pub fn has_builtin_equality(&self) -> bool {
+        self.can_be_compared() && self.equals == Some(sql!("="))
+    }
+
+    /// Whether PostgreSQL's own `<` is known to sort the values.
+    pub fn has_builtin_order(&self) -> bool {
+        self.has_builtin_equality() && (self.equal_is_identical || self.width.is_some() || self.class == Class::Numeric)
+    }
+
     /// The type as a column definition has it.
     pub fn declaration(&self) -> Sql {
         self.collated(self.name.clone())

@@ -102,7 +102,10 @@ def test_extremes_and_distinct_counts_read_little_until_an_extreme_leaves(db, ev
 
 
 def test_lead_and_lag_read_only_the_neighbours_of_changed_rows(db, events):
-    assert over(FEW, costs(db, NEIGHBOURS, f"{APPEND}; {IN_THE_MIDDLE}")) == {}
+    # The first refresh builds the index by which the neighbours are found.
+    costs(db, NEIGHBOURS, "DELETE FROM events WHERE seq = 900")
+    db.execute(f"{APPEND}; {IN_THE_MIDDLE}")
+    assert over(FEW, {name: rows_read(db, "SELECT", name=f'"{name}"') for name in NEIGHBOURS}) == {}
 
 
 @pytest.fixture

@@ -307,6 +307,10 @@ def test_the_view_corrects_the_stored_rows_instead_of_running_the_query(db):
     db.execute("""SET max_parallel_workers_per_gather = 0;
         INSERT INTO orders SELECT id, 'south', id FROM generate_series(10, 1000) id; ANALYZE orders""")
     names = [create(db, query, f"live_{number}") for number, query in enumerate(CORRECTED)]
+    # A first refresh builds what the searches need.
+    add_order(db, 8000, "south")
+    for name in names:
+        db.refresh(f"{name}_table")
     add_order(db, 9000, "south")
     for name in names:
         with counting(db, ["orders"]) as read:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness.cost import rows_read
+from harness.cost import rows_read_again
 
 # The points are in another order than the ids. There are at most six scores, which PostgreSQL sorts stably.
 TABLES = """
@@ -141,4 +141,4 @@ def test_keeping_the_order_reads_no_more_than_the_change(db):
     db.execute("""CREATE TABLE t (id int PRIMARY KEY, tags text[]);
         INSERT INTO t SELECT n, '{c,b,a}' FROM generate_series(1, 2000) n; ANALYZE t""")
     db.create("result", "SELECT id, tag, row_number() OVER (PARTITION BY id) FROM t, unnest(tags) tag")
-    assert rows_read(db, "UPDATE t SET tags = '{x,z,y}' WHERE id = 5") < 100
+    assert rows_read_again(db, "UPDATE t SET tags = '{x,z,y}' WHERE id = :n") < 100

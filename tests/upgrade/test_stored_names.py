@@ -30,7 +30,7 @@ STATES = {
     "top": [("result", "id", ["freshet_1_fe5b836f"]), ("store_1_1", "c1 c2", [])],
     "window": [
         ("result", "id lag", ["freshet_1_fe5b836f"]),
-        ("store_1_1", "c1 c2 c3 c4", ["freshet.freshet_1_e976ccf9"]),
+        ("store_1_1", "c1 c2 c3 c4", []),
     ],
     "union": [("result", "region", ["freshet_1_23729cc3"])],
 }

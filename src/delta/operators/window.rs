@@ -1,4 +1,4 @@
-//! Window functions. With S the stored rows of the partitions in ΔA, which hold their input columns too:
+//! Window functions that need their whole partition. With S the stored rows of the partitions in ΔA, which hold their input columns too:
 //!
 //! ```text
 //! Δω(A) = ω(S + ΔA) − S
@@ -11,7 +11,7 @@ use crate::delta::context::{NodeChange, RuleContext};
 use crate::delta::runtime::{Edit, Rows};
 use crate::delta::{keyed, plain};
 use crate::error::Result;
-use crate::plan::{NodeId, Window};
+use crate::plan::{Join, NodeId, Window};
 use crate::sql::{Sql, sql};
 
 pub fn refresh(context: &mut RuleContext, id: NodeId, window: &Window) -> Result<NodeChange> {
@@ -39,4 +39,16 @@ pub fn input_after_change(
     let rows = context.query_consolidated(format!("rows_{id}"), columns, &union_all([stored, change.clone()]))?;
     // A deleted row that cancels no stored row shows that the state is wrong, and raises an error.
     Ok(as_input(&sql!("SELECT * FROM {rows} WHERE CASE WHEN w < 0 THEN freshet.missing_row() ELSE true END", rows)))
+}
+
+/// Prepares a join, if it gives rows the aggregates of their partitions. A group's stored row changes with each of its
+/// rows, because it counts them. The join would then read the whole partition, so what cancels is removed first.
+pub fn cancel_unchanged_totals(context: &mut RuleContext, join: &Join) -> Result<()> {
+    if let Some(side) = context.plan.side_with_totals(join)
+        && let Some(change) = context.change(side)
+    {
+        let net_change = context.consolidated_change(side, &change)?;
+        context.set_change(side, net_change);
+    }
+    Ok(())
 }

@@ -12,5 +12,6 @@ mod groups;
 mod optimize;
 mod running_values;
 mod search_columns;
+mod window_search;
 
 pub use optimize::optimize;

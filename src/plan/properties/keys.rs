@@ -83,6 +83,12 @@ impl Plan {
         }
     }
 
+    /// The second column of an [`Expr::not_distinct`].
+    fn matched_with_nulls(&self, condition: &Expr) -> Option<Col> {
+        let [Expr::Col(left), Expr::Col(right)] = *condition.arguments() else { return None };
+        (*condition == Expr::not_distinct(left, right, self.type_of(left))).then_some(right)
+    }
+
     /// A key of each side makes a key of the join, less the columns that the other side decides.
     fn join_keys(&self, join: &Join, left_keys: &[Key], right_keys: &[Key]) -> Vec<Key> {
         if !matches!(join.kind, JoinKind::Inner | JoinKind::Left) {
@@ -90,7 +96,8 @@ impl Plan {
         }
         let equated = self.equated(join);
         let decided_left: Key = equated.iter().filter_map(|(left, _)| left.as_column()).collect();
-        let decided_right: Key = equated.iter().filter_map(|(_, right)| right.as_column()).collect();
+        let mut decided_right: Key = equated.iter().filter_map(|(_, right)| right.as_column()).collect();
+        decided_right.extend(join.on.iter().filter_map(|condition| self.matched_with_nulls(condition)));
         let mut keys = Vec::new();
         for left in left_keys {
             for right in right_keys {

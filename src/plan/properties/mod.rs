@@ -9,5 +9,6 @@ mod keys;
 mod loops;
 mod nulls;
 pub mod width;
+mod window_totals;
 
 pub use comparisons::Compared;

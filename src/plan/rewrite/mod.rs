@@ -16,6 +16,7 @@ mod top_k;
 mod totals;
 mod walk;
 mod wanted_groups;
+mod window_totals;
 
 pub use prune::prune;
 pub use simplify::simplify;

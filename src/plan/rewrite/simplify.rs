@@ -2,7 +2,7 @@
 
 use super::{
     bound_flag, extreme_join, extreme_match, join_order, lift_clock, nearest_pair, prune, rebuild, top_k, totals,
-    wanted_groups,
+    wanted_groups, window_totals,
 };
 use crate::plan::Plan;
 
@@ -11,8 +11,10 @@ pub fn simplify(plan: &mut Plan) {
     prune(plan);
     lift_clock::lift(plan);
     rebuild(plan, top_k::replace_ranking);
+    rebuild(plan, top_k::replace_extreme);
     rebuild(plan, extreme_join::replace_join);
     rebuild(plan, nearest_pair::replace_join);
+    window_totals::replace_totals(plan);
     prune(plan);
     rebuild(plan, extreme_match::replace_right_side);
     rebuild(plan, bound_flag::replace_product);

@@ -2,9 +2,10 @@
 //!
 //! A window stores all its rows, and a new first row changes the rank of every other. But `rank() <= 3` needs only the
 //! first rows of each partition. So `filter(window(rows))` becomes `window(top 3 of rows)`, and the window then
-//! numbers just those few.
+//! numbers just those few. If the window also has a `lead`, the top has one row more, and the filter stays.
 
-use crate::plan::{Col, Expr, NodeId, Op, Order, Plan, Ranking, Reach, TopK, Window};
+use super::window_totals::totals_of;
+use crate::plan::{AggregateFunction, Col, Expr, NodeId, Op, Order, Over, Plan, Ranking, SortKey, TopK, Window};
 use crate::sql::sql;
 
 /// What a condition says about a ranking: that it is at most `count`.
@@ -21,18 +22,20 @@ pub fn replace_ranking(plan: &mut Plan, id: NodeId) -> Option<NodeId> {
     if plan.is_shared(input) {
         return None;
     }
-    let rankings = only_rankings(&window)?;
+    let rankings: Vec<(Col, Ranking)> =
+        window.calls.iter().filter_map(|call| Some((call.column, call.as_ranking()?))).collect();
     let (position, bound) = tightest_bound(&conditions, &rankings)?;
-    if bound.is_whole_condition {
+    let (ranking, count) = rows_needed(&window, &bound)?;
+    if bound.is_whole_condition && (ranking, count) == (bound.ranking, bound.count) {
         conditions.remove(position);
     }
 
     let mut over = window.over.clone();
-    if bound.ranking == Ranking::RowNumber {
+    if ranking == Ranking::RowNumber {
         over.order.extend(window.ties.iter().cloned());
     }
-    let top = plan.add(Op::TopK(TopK { input: window.input, over, ranking: bound.ranking, count: bound.count }));
-    let ranked = if every_ranking_is_one(&bound, &rankings) {
+    let top = plan.add(Op::TopK(TopK { input: window.input, over, ranking, count }));
+    let ranked = if rankings.len() == window.calls.len() && every_ranking_is_one(&bound, &rankings) {
         let ones = rankings.iter().map(|(column, _)| (*column, Expr::constant(sql!("CAST(1 AS bigint)"))));
         plan.map(top, ones.collect())
     } else {
@@ -44,14 +47,47 @@ pub fn replace_ranking(plan: &mut Plan, id: NodeId) -> Option<NodeId> {
     Some(plan.add(Op::Filter { input: ranked, conditions }))
 }
 
-/// The window's functions, if all are rankings. Any other function may read rows that a top-k would drop.
-fn only_rankings(window: &Window) -> Option<Vec<(Col, Ranking)>> {
-    let mut rankings = Vec::new();
-    for call in &window.calls {
-        let Reach::Ranking(ranking) = call.reach else { return None };
-        rankings.push((call.column, ranking));
+/// A filter such as `at = max(at) OVER (PARTITION BY id)` keeps the rows that have the first rank by `at`.
+pub fn replace_extreme(plan: &mut Plan, id: NodeId) -> Option<NodeId> {
+    let Op::Filter { input, conditions } = plan[id].op.clone() else { return None };
+    let (window, aggregates) = totals_of(&plan[input].op)?;
+    let [aggregate] = &aggregates[..] else { return None };
+    let simple = aggregate.simple.clone()?;
+    let AggregateFunction::Extreme { beats, .. } = simple.function else { return None };
+    let column = simple.argument?.0.as_column()?;
+    let (own, extreme) = (Expr::from(column), Expr::from(aggregate.column));
+    let is_equated =
+        |condition: &Expr| [Some((&own, &extreme)), Some((&extreme, &own))].contains(&condition.as_equality());
+    let of = plan.type_of(column);
+    let can_stand_in = of.equal_is_identical && of == plan.type_of(aggregate.column);
+    if plan.is_shared(input) || !can_stand_in || !conditions.iter().any(is_equated) {
+        return None;
     }
-    Some(rankings)
+
+    let order = vec![SortKey { column, operator: beats, nulls_first: false }];
+    let over = Over { partition: window.over.partition.clone(), order };
+    let rows = window.input;
+    let not_null = plan.filter(rows, vec![Expr::new(sql!("($1 IS DISTINCT FROM NULL)"), [column])]);
+    let top = plan.add(Op::TopK(TopK { input: not_null, over, ranking: Ranking::Rank, count: 1 }));
+    let input = plan.map(top, vec![(aggregate.column, own)]);
+    Some(plan.add(Op::Filter { input, conditions }))
+}
+
+/// The first rows from which the window's calls can be computed for the rows within the bound, as a ranking and a count.
+fn rows_needed(window: &Window, bound: &Bound) -> Option<(Ranking, i64)> {
+    let mut ahead = 0;
+    let mut reads_peers = false;
+    for call in window.calls.iter().filter(|call| call.as_ranking().is_none()) {
+        ahead = ahead.max(call.steps_ahead()?);
+        reads_peers |= call.reach()?.reads_peers;
+    }
+    let is_enough = match bound.ranking {
+        Ranking::RowNumber => !reads_peers,
+        Ranking::Rank | Ranking::DenseRank => ahead == 0,
+    };
+    // No ranking is lower than `dense_rank`, and each of its steps is a whole group of peers.
+    let ranking = if is_enough { bound.ranking } else { Ranking::DenseRank };
+    Some((ranking, bound.count.saturating_add(ahead)))
 }
 
 /// The bound with the lowest count, and the position of its condition.

@@ -159,7 +159,7 @@ fn scalars_after_from(query: &Query) -> Vec<&Scalar> {
         scalars.extend(grouping.aggregates.iter().flat_map(|call| &call.arguments));
         scalars.extend(&grouping.having);
     }
-    scalars.extend(query.windows.iter().map(|window| &window.frame));
+    scalars.extend(query.window_calls.iter().flat_map(|window_call| window_call.frame.offsets()));
     scalars.extend(query.window_calls.iter().map(|window_call| &window_call.call));
     if let Some(limit) = &query.limit {
         scalars.extend(&limit.count);

@@ -103,7 +103,7 @@ impl Lowering {
     }
 
     /// `keys` are the columns that have one value in each group.
-    fn aggregate(&mut self, input: &mut NodeId, call: &AggregateCall, keys: &[Col]) -> IfSupported<Aggregate> {
+    pub fn aggregate(&mut self, input: &mut NodeId, call: &AggregateCall, keys: &[Col]) -> IfSupported<Aggregate> {
         let mut arguments = self.exprs(input, &call.arguments)?;
         for argument in &mut arguments[call.direct_arguments..] {
             *argument = self.plan.without_clock(input, argument);

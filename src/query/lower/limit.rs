@@ -1,11 +1,11 @@
 //! Lowers `LIMIT` and `OFFSET`.
 //!
 //! A constant limit is a top-k, which stores only the first rows. Anything else is a filter on the position of each
-//! row. So `LIMIT 10 OFFSET 5` is the top 15, and then those of them whose `row_number()` is over 5.
+//! row. So `LIMIT 10 OFFSET 5` is the top 15, and then those of them whose `row_number()` is over 5. That
+//! number stops growing at 6, so a new row renumbers at most five others.
 
 use super::lowering::Lowering;
-use super::windows::ranking_call;
-use crate::plan::{Expr, NodeId, Op, Over, Ranking, SortKey, TopK, Window};
+use crate::plan::{Expr, NodeId, Op, Over, Ranking, SortKey, TopK, Window, WindowCall, WindowKind};
 use crate::query::syntax::{IfSupported, Limit};
 use crate::sql::{Sql, Type, sql};
 
@@ -54,6 +54,7 @@ impl Lowering {
         };
 
         let mut tests = Vec::new();
+        let mut cap = offset.as_integer().map(|offset| offset.saturating_add(1));
         if let Some(count) = &count {
             match (count.as_integer(), offset.as_integer()) {
                 (Some(0), _) => return Ok(self.plan.filter(node, vec![Expr::boolean(false)])),
@@ -61,7 +62,10 @@ impl Lowering {
                     let top = TopK { input: node, over: over.clone(), ranking, count: count.saturating_add(offset) };
                     node = self.plan.add(Op::TopK(top));
                 }
-                _ => tests.push(PositionTest::within_limit(ranking)),
+                _ => {
+                    tests.push(PositionTest::within_limit(ranking));
+                    cap = None;
+                }
             }
         }
         if offset.as_integer() != Some(0) {
@@ -77,11 +81,14 @@ impl Lowering {
         let mut conditions = Vec::new();
         for test in tests {
             let position = self.plan.column(Type::bigint());
-            calls.push(ranking_call(position, test.ranking));
+            let mut call = WindowCall::ranking(position, test.ranking);
+            if let Some(cap) = cap {
+                call.kind = WindowKind::CappedNumber(cap);
+            }
+            calls.push(call);
             conditions.push(Expr::new(test.condition, [position.into(), count.clone(), offset.clone()]));
         }
-        let frame = Expr::constant(Sql::default());
-        let numbered = self.plan.add(Op::Window(Window { input: node, over, ties, frame, calls }));
+        let numbered = self.plan.add(Op::Window(Window { input: node, over, ties, calls }));
         Ok(self.plan.filter(numbered, conditions))
     }
 }

@@ -3,9 +3,8 @@
 
 use super::lowering::{Lowering, Selected};
 use super::row_order::{RowOrder, columns_of};
-use super::windows::ranking_call;
-use crate::plan::{Col, Expr, NodeId, Op, Over, Ranking, SortKey, Window};
-use crate::sql::{Class, Sql, Type, sql};
+use crate::plan::{Col, Expr, NodeId, Op, Over, Ranking, SortKey, Window, WindowCall};
+use crate::sql::{Class, Type, sql};
 
 impl Lowering {
     /// Gives an item of `FROM` that reads no table one more column: the position of each row.
@@ -59,8 +58,7 @@ impl Lowering {
             input: *node,
             over: Over { partition: vec![digest], order: Vec::new() },
             ties: Vec::new(),
-            frame: Expr::constant(Sql::default()),
-            calls: vec![ranking_call(copy_number, Ranking::RowNumber)],
+            calls: vec![WindowCall::ranking(copy_number, Ranking::RowNumber)],
         }));
         vec![digest, copy_number]
     }

@@ -1,10 +1,9 @@
-//! Lowers window functions, to one operator for each window.
+//! Lowers window functions. Each operator stores its rows, so the calls that sort alike share one, whatever their frames.
 
 use super::lowering::Lowering;
 use super::row_order::RowOrder;
-use crate::plan::{Col, Expr, NodeId, Op, Over, Ranking, Reach, SortKey, Window, WindowCall};
-use crate::query::syntax::{IfSupported, Query, ScalarKind, unsupported};
-use crate::sql::Sql;
+use crate::plan::{Col, Frame, NodeId, Op, Over, Window, WindowCall, WindowKind};
+use crate::query::syntax::{IfSupported, Query, ScalarKind, WindowFunction, unsupported};
 
 impl Lowering {
     pub fn windows(&mut self, mut node: NodeId, query: &Query) -> IfSupported<NodeId> {
@@ -14,11 +13,13 @@ impl Lowering {
         for index in 0..query.windows.len() {
             windows.push(self.window(&mut node, query, index)?);
         }
+        let totals = take_totals(&mut windows);
+        merge(&mut windows);
         self.order_ties(&mut node, query, &mut windows)?;
 
         // Rankings go last: a filter on a ranking can cut its partitions short only if no other window comes after it.
-        windows.sort_by_key(|window| window.calls.iter().all(|call| matches!(call.reach, Reach::Ranking(_))));
-        for window in windows {
+        windows.sort_by_key(|window| (window.calls.iter().any(is_ranking), window.calls.iter().all(is_ranking)));
+        for window in totals.into_iter().chain(windows) {
             if !window.calls.is_empty() {
                 node = self.plan.add(Op::Window(Window { input: node, ..window }));
             }
@@ -34,27 +35,47 @@ impl Lowering {
             return unsupported("a set-returning function in a window");
         }
         let over = self.over(node, query, &clause.partition, &clause.order)?;
-        let frame = self.expr(node, &clause.frame)?;
-        if !frame.columns().is_empty() {
-            return unsupported("a window frame whose offset is not a constant");
-        }
         let mut calls = Vec::new();
         for (position, function) in query.window_calls.iter().enumerate() {
             if function.window == index {
                 let column = self.scope().window_calls[position];
-                let call = self.expr(node, &function.call)?;
-                calls.push(WindowCall { column, call: self.plan.without_clock(node, &call), reach: function.reach });
+                calls.push(self.window_call(node, &over, function, column)?);
             }
         }
-        Ok(Window { input: *node, over, ties: Vec::new(), frame, calls })
+        Ok(Window { input: *node, over, ties: Vec::new(), calls })
+    }
+
+    fn window_call(
+        &mut self,
+        node: &mut NodeId,
+        over: &Over,
+        function: &WindowFunction,
+        column: Col,
+    ) -> IfSupported<WindowCall> {
+        let follows_order = function.follows_order;
+        if let Some(total) = &function.total
+            && over.partition.iter().all(|&key| self.plan.type_of(key).can_be_compared())
+        {
+            let mut aggregate = self.aggregate(node, total, &[])?;
+            aggregate.column = column;
+            let call = aggregate.call.clone();
+            let kind = WindowKind::Total(Box::new(aggregate));
+            return Ok(WindowCall { column, call, frame: Frame::default(), kind, follows_order });
+        }
+        let frame = function.frame.try_map(|offset| self.expr(node, offset))?;
+        if frame.offsets().any(|offset| offset.reads_row()) {
+            return unsupported("a window frame whose offset is not a constant");
+        }
+        let call = self.expr(node, &function.call)?;
+        let call = self.plan.without_clock(node, &call);
+        Ok(WindowCall { column, call, frame, kind: function.kind.clone(), follows_order })
     }
 
     /// Gives the rows that tie in each window the order that they would have in PostgreSQL.
     fn order_ties(&mut self, node: &mut NodeId, query: &Query, windows: &mut [Window]) -> IfSupported<()> {
-        let follows_order =
-            |index: usize| query.window_calls.iter().any(|call| call.window == index && call.follows_order);
+        let follows_order = |window: &Window| window.calls.iter().any(|call| call.follows_order);
         let following: Vec<&Over> =
-            (0..windows.len()).filter(|&index| follows_order(index)).map(|index| &windows[index].over).collect();
+            windows.iter().filter(|window| follows_order(window)).map(|window| &window.over).collect();
         if share_a_sort(&following) {
             // Each window is computed on its own, and they must still agree on the order of rows that tie.
             let order = std::mem::take(&mut self.scope().order);
@@ -62,13 +83,12 @@ impl Lowering {
         }
         // Each window gets its rows in the order in which the one before left them.
         for &index in &query.window_sequence {
-            let window = &mut windows[index];
-            if window.calls.is_empty() {
+            if query.window_calls.iter().all(|call| call.window != index) {
                 continue;
             }
-            if follows_order(index) {
-                let ties = self.scope().order.ties(&window.over.columns());
-                break_ties(window, ties);
+            let window = &mut windows[index];
+            if follows_order(window) {
+                window.ties = self.scope().order.ties(&window.over.columns());
             }
             let mut sorted = self.sort_keys(node, query, &query.windows[index].partition)?;
             sorted.extend(self.sort_keys(node, query, &query.windows[index].order)?);
@@ -78,9 +98,38 @@ impl Lowering {
     }
 }
 
-/// A call such as `row_number()`, whose result goes into this column.
-pub fn ranking_call(column: Col, ranking: Ranking) -> WindowCall {
-    WindowCall { column, call: Expr::constant(ranking.call()), reach: Reach::Ranking(ranking) }
+fn is_ranking(call: &WindowCall) -> bool {
+    call.as_ranking().is_some()
+}
+
+/// Moves the aggregates of whole partitions into windows of their own, one for each way of partitioning.
+fn take_totals(windows: &mut [Window]) -> Vec<Window> {
+    let mut totals = Vec::new();
+    for window in windows {
+        let calls = window.calls.extract_if(.., |call| matches!(call.kind, WindowKind::Total(_))).collect();
+        let over = Over { partition: window.over.partition.clone(), order: Vec::new() };
+        totals.push(Window { input: window.input, over, ties: Vec::new(), calls });
+    }
+    merge(&mut totals);
+    totals
+}
+
+/// Moves each window's calls to the first window that can have them.
+fn merge(windows: &mut [Window]) {
+    for index in 0..windows.len() {
+        if let Some(first) = windows[..index].iter().position(|earlier| can_merge(earlier, &windows[index])) {
+            let calls = std::mem::take(&mut windows[index].calls);
+            windows[first].calls.extend(calls);
+        }
+    }
+}
+
+/// Rankings stay apart from the calls that would keep a filter from cutting their partitions short.
+fn can_merge(one: &Window, other: &Window) -> bool {
+    let only_ranks = |window: &Window| window.calls.iter().all(is_ranking);
+    let reads_to_the_end = |window: &Window| window.calls.iter().any(|call| call.steps_ahead().is_none());
+    let would_hinder = (only_ranks(one) && reads_to_the_end(other)) || (only_ranks(other) && reads_to_the_end(one));
+    one.over == other.over && !one.calls.is_empty() && !would_hinder
 }
 
 /// Whether PostgreSQL could compute two of the windows from one sort.
@@ -99,17 +148,5 @@ fn sort_serves(sorted: &Over, other: &Over) -> bool {
         other.partition.iter().all(|column| sorted.partition.contains(column))
     } else {
         sorted.partition == other.partition && sorted.order.starts_with(&other.order)
-    }
-}
-
-/// Functions that only count rows have neither peers nor a frame, so for them the ties are just more keys.
-fn break_ties(window: &mut Window, ties: Vec<SortKey>) {
-    let counts_rows =
-        |call: &WindowCall| matches!(call.reach, Reach::Ranking(Ranking::RowNumber) | Reach::Neighbours(_));
-    if !ties.is_empty() && window.calls.iter().all(counts_rows) {
-        window.over.order.extend(ties);
-        window.frame = Expr::constant(Sql::default());
-    } else {
-        window.ties = ties;
     }
 }

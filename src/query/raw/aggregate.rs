@@ -43,7 +43,7 @@ impl TreeReader<'_> {
         Ok(aggregates.len() - 1)
     }
 
-    unsafe fn aggregate_call(&mut self, node: *mut Node) -> IfSupported<AggregateCall> {
+    pub unsafe fn aggregate_call(&mut self, node: *mut Node) -> IfSupported<AggregateCall> {
         let call = &*node.cast::<Aggref>();
         let (sql, mut arguments) = self.unfiltered_call_and_arguments(call)?;
         let filtered = !call.aggfilter.is_null();

@@ -37,7 +37,7 @@ impl<'a> TreeReader<'a> {
             item_kinds.push(self.item(index)?);
         }
         self.select_list_and_grouping(tree, &mut query)?;
-        self.windows(tree, &mut query)?;
+        self.windows(tree, &mut query);
         query.order = self.sort_keys(tree, tree.sortClause);
         query.distinct = self.distinct(tree)?;
         query.limit = self.limit(tree)?;

@@ -41,6 +41,7 @@ mod trend;
 mod updated_at;
 mod usage;
 mod window;
+mod window_kind;
 
 pub use bound::{Bound, Spelling};
 pub use expression::BoundExpression;

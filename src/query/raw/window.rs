@@ -2,60 +2,145 @@
 #![allow(unsafe_op_in_unsafe_fn)]
 
 use super::aggregate::ignores_order;
-use super::function::builtin_name;
-use super::literal::folded_integer;
 use super::reader::{TreeReader, position_of};
+use super::window_kind::{follows_order, is_running_average, kind_of, sum_of};
 use crate::pg::ffi::list;
 use crate::pg::relation::types::type_of;
-use crate::plan::{Ranking, Reach};
-use crate::query::syntax::{IfSupported, Query, Scalar, ScalarKind, WindowClause, WindowFunction};
-use crate::sql::{Sql, Type, sql};
+use crate::plan::{Exclusion, Fold, FoldKind, Frame, FrameBound, FrameUnit, WindowKind};
+use crate::query::syntax::{AggregateCall, IfSupported, Query, Scalar, ScalarKind, WindowClause, WindowFunction};
+use crate::sql::{Class, Sql, Type, sql};
 use pgrx::pg_sys::{self, Node, NodeTag, SortGroupClause};
 use std::cmp::Reverse;
 
-/// Beyond this offset of `lead` or `lag`, the neighbours of a few rows are most of their partition.
-const FARTHEST_NEIGHBOUR: i64 = 1000;
-
 impl TreeReader<'_> {
     /// Must come after the select list, where the calls are found.
-    pub unsafe fn windows(&mut self, tree: &pg_sys::Query, query: &mut Query) -> IfSupported<()> {
+    pub unsafe fn windows(&mut self, tree: &pg_sys::Query, query: &mut Query) {
         for clause in self.level().windows.clone() {
             let partition = self.sort_keys(tree, clause.partitionClause);
             let order = self.sort_keys(tree, clause.orderClause);
-            query.windows.push(WindowClause { partition, order, frame: self.frame(clause)? });
+            query.windows.push(WindowClause { partition, order });
         }
         query.window_sequence = sequence(&self.level().windows);
         query.window_calls = self.level().window_calls.drain(..).map(|(_, call)| call).collect();
-        Ok(())
-    }
-
-    /// The frame clause with a space before it, or nothing. The type of the result has no meaning.
-    unsafe fn frame(&mut self, clause: &pg_sys::WindowClause) -> IfSupported<Scalar> {
-        let mut offsets = Vec::new();
-        for offset in [clause.startOffset, clause.endOffset] {
-            if !offset.is_null() {
-                offsets.push(self.expression(offset)?);
-            }
-        }
-        let sql = frame_sql(clause.frameOptions as u32, offsets.len());
-        Ok(Scalar { kind: ScalarKind::Sql(sql, offsets), of: Type::integer() })
     }
 
     pub unsafe fn window_call(&mut self, node: *mut Node) -> IfSupported<ScalarKind> {
-        if let Some(index) = position_of(node, self.level().window_calls.iter().map(|(known, _)| *known)) {
+        let function = &*node.cast::<pg_sys::WindowFunc>();
+        let windows = &self.level().windows;
+        let window = windows.iter().position(|clause| clause.winref == function.winref).unwrap_or(0);
+        let clause = windows[window];
+        let is_average = is_running_average(function, clause);
+        let index = match position_of(node, self.level().window_calls.iter().map(|(known, _)| *known)) {
+            Some(index) => index,
+            None => {
+                let call = self.window_function(node, window, clause)?;
+                let calls = if is_average { sum_and_count(call, function) } else { vec![call] };
+                let known = &mut self.level().window_calls;
+                let index = known.len();
+                known.extend(calls.into_iter().map(|call| (node, call)));
+                index
+            }
+        };
+        if !is_average {
             return Ok(ScalarKind::Window(index));
         }
+        let sum = Scalar { kind: ScalarKind::Window(index), of: type_of(node) };
+        let count = Scalar { kind: ScalarKind::Window(index + 1), of: Type::bigint() };
+        // An average begins its sum with zero, so it never gives the float -0.
+        Ok(ScalarKind::Sql(sql!("(($1 + '0') / $2)"), vec![sum, count]))
+    }
+
+    unsafe fn window_function(
+        &mut self,
+        node: *mut Node,
+        window: usize,
+        clause: &pg_sys::WindowClause,
+    ) -> IfSupported<WindowFunction> {
         let function = &*node.cast::<pg_sys::WindowFunc>();
-        let call = Scalar { kind: self.call_before_over(function)?, of: type_of(node) };
-        let level = self.level();
-        let window = level.windows.iter().position(|clause| clause.winref == function.winref).unwrap_or(0);
-        let follows_order = follows_order(function, level.windows[window]);
-        level.window_calls.push((node, WindowFunction { window, call, reach: reach(function), follows_order }));
-        Ok(ScalarKind::Window(level.window_calls.len() - 1))
+        let (sql, arguments) = self.call_before_over(function)?;
+        let frame = self.frame(clause)?;
+        let mut total = None;
+        if function.winagg && frame.is_whole_partition() && ignores_order(function.winfnoid) {
+            total = Some(self.as_aggregate(function, &arguments)?);
+        }
+        Ok(WindowFunction {
+            window,
+            call: Scalar { kind: ScalarKind::Sql(sql, arguments), of: type_of(node) },
+            kind: kind_of(function),
+            follows_order: total.is_none() && follows_order(function, frame.unit),
+            frame,
+            total,
+        })
+    }
+
+    unsafe fn frame(&mut self, clause: &pg_sys::WindowClause) -> IfSupported<Frame<Scalar>> {
+        use pg_sys::*;
+        let has = |option: u32| clause.frameOptions as u32 & option != 0;
+        let mut start = FrameBound::Unbounded;
+        if has(FRAMEOPTION_START_OFFSET_PRECEDING) {
+            start = FrameBound::Preceding(self.expression(clause.startOffset)?);
+        } else if has(FRAMEOPTION_START_OFFSET_FOLLOWING) {
+            start = FrameBound::Following(self.expression(clause.startOffset)?);
+        } else if has(FRAMEOPTION_START_CURRENT_ROW) && !are_all_peers(clause) {
+            start = FrameBound::CurrentRow;
+        }
+        let mut end = FrameBound::Unbounded;
+        if has(FRAMEOPTION_END_OFFSET_PRECEDING) {
+            end = FrameBound::Preceding(self.expression(clause.endOffset)?);
+        } else if has(FRAMEOPTION_END_OFFSET_FOLLOWING) {
+            end = FrameBound::Following(self.expression(clause.endOffset)?);
+        } else if has(FRAMEOPTION_END_CURRENT_ROW) && !are_all_peers(clause) {
+            end = FrameBound::CurrentRow;
+        }
+
+        let mut frame = Frame::between(FrameUnit::Range, start, end);
+        if has(FRAMEOPTION_ROWS) {
+            frame.unit = FrameUnit::Rows;
+        } else if has(FRAMEOPTION_GROUPS) {
+            frame.unit = FrameUnit::Groups;
+        } else if frame.offsets().any(|offset| offset.of.class == Class::Interval) {
+            frame.unit = FrameUnit::TimeRange;
+        }
+        if has(FRAMEOPTION_EXCLUDE_CURRENT_ROW) {
+            frame.exclusion = Some(Exclusion::CurrentRow);
+        } else if has(FRAMEOPTION_EXCLUDE_GROUP) {
+            frame.exclusion = Some(Exclusion::Group);
+        } else if has(FRAMEOPTION_EXCLUDE_TIES) {
+            frame.exclusion = Some(Exclusion::Ties);
+        }
+        Ok(frame)
+    }
+
+    /// The call as a group would have it, with these arguments.
+    unsafe fn as_aggregate(
+        &mut self,
+        function: &pg_sys::WindowFunc,
+        arguments: &[Scalar],
+    ) -> IfSupported<AggregateCall> {
+        let aggregate = &mut *list::zeroed::<pg_sys::Aggref>();
+        aggregate.xpr.type_ = NodeTag::T_Aggref;
+        aggregate.aggfnoid = function.winfnoid;
+        aggregate.aggtype = function.wintype;
+        aggregate.aggcollid = function.wincollid;
+        aggregate.inputcollid = function.inputcollid;
+        aggregate.aggfilter = function.aggfilter;
+        aggregate.aggstar = function.winstar;
+        aggregate.aggkind = b'n' as _;
+        for (number, argument) in (1..).zip(list::pointers::<Node>(function.args)) {
+            let entry = pg_sys::makeTargetEntry(argument.cast(), number, std::ptr::null_mut(), false);
+            aggregate.args = pg_sys::lappend(aggregate.args, entry.cast());
+            aggregate.aggargtypes = pg_sys::lappend_oid(aggregate.aggargtypes, pg_sys::exprType(argument));
+        }
+        let mut call = self.aggregate_call(std::ptr::from_mut(aggregate).cast())?;
+        // A group's arguments are read as they are before the query's `GROUP BY`, but a window comes after it.
+        for (argument, own) in call.arguments.iter_mut().zip(arguments) {
+            argument.kind = own.kind.clone();
+        }
+        Ok(call)
     }
 
     /// PostgreSQL prints `OVER` only within a query, so the call is printed as that of a plain function.
-    unsafe fn call_before_over(&mut self, function: &pg_sys::WindowFunc) -> IfSupported<ScalarKind> {
+    unsafe fn call_before_over(&mut self, function: &pg_sys::WindowFunc) -> IfSupported<(Sql, Vec<Scalar>)> {
         let plain = pg_sys::makeFuncExpr(
             function.winfnoid,
             function.wintype,
@@ -72,36 +157,32 @@ impl TreeReader<'_> {
             arguments.push(self.scalar(function.aggfilter.cast())?);
             sql = sql!("{sql} FILTER (WHERE ${number})", sql, number = arguments.len());
         }
-        Ok(ScalarKind::Sql(sql, arguments))
+        Ok((sql, arguments))
     }
 }
 
-/// The offset of the frame's start is the first parameter, and that of its end is the last.
-fn frame_sql(options: u32, offset_count: usize) -> Sql {
-    use pg_sys::*;
-    if options & FRAMEOPTION_NONDEFAULT == 0 {
-        return Sql::default();
-    }
-    let start = sql!("$1");
-    let end = sql!("${offset_count}", offset_count);
-    let words = [
-        (FRAMEOPTION_RANGE, sql!(" RANGE BETWEEN")),
-        (FRAMEOPTION_ROWS, sql!(" ROWS BETWEEN")),
-        (FRAMEOPTION_GROUPS, sql!(" GROUPS BETWEEN")),
-        (FRAMEOPTION_START_UNBOUNDED_PRECEDING, sql!("UNBOUNDED PRECEDING")),
-        (FRAMEOPTION_START_CURRENT_ROW, sql!("CURRENT ROW")),
-        (FRAMEOPTION_START_OFFSET_PRECEDING, sql!("{start} PRECEDING", start)),
-        (FRAMEOPTION_START_OFFSET_FOLLOWING, sql!("{start} FOLLOWING", start)),
-        (FRAMEOPTION_END_UNBOUNDED_FOLLOWING, sql!("AND UNBOUNDED FOLLOWING")),
-        (FRAMEOPTION_END_CURRENT_ROW, sql!("AND CURRENT ROW")),
-        (FRAMEOPTION_END_OFFSET_PRECEDING, sql!("AND {end} PRECEDING", end)),
-        (FRAMEOPTION_END_OFFSET_FOLLOWING, sql!("AND {end} FOLLOWING", end)),
-        (FRAMEOPTION_EXCLUDE_CURRENT_ROW, sql!("EXCLUDE CURRENT ROW")),
-        (FRAMEOPTION_EXCLUDE_GROUP, sql!("EXCLUDE GROUP")),
-        (FRAMEOPTION_EXCLUDE_TIES, sql!("EXCLUDE TIES")),
-    ];
-    let chosen = words.into_iter().filter(|(option, _)| options & option != 0);
-    Sql::join(chosen.map(|(_, word)| word), " ")
+/// Without `ORDER BY`, the current row of a `RANGE` stands for the whole partition.
+fn are_all_peers(clause: &pg_sys::WindowClause) -> bool {
+    clause.orderClause.is_null() && clause.frameOptions as u32 & pg_sys::FRAMEOPTION_RANGE != 0
+}
+
+/// A running average cannot go on from its own result, but its sum and its count can.
+fn sum_and_count(average: WindowFunction, function: &pg_sys::WindowFunc) -> Vec<WindowFunction> {
+    let ScalarKind::Sql(_, arguments) = &average.call.kind else { return vec![average] };
+    let of = &average.call.of;
+    let mut arguments = arguments.clone();
+    arguments[0] = Scalar { kind: ScalarKind::Sql(of.cast(&sql!("$1")), vec![arguments[0].clone()]), of: of.clone() };
+    let is_filtered = !function.aggfilter.is_null();
+    let filter = if is_filtered { sql!(" FILTER (WHERE $2)") } else { Sql::default() };
+    let part = |name: Sql, kind: FoldKind, of: Type| WindowFunction {
+        window: average.window,
+        call: Scalar { kind: ScalarKind::Sql(sql!("{name}($1){filter}", name, filter), arguments.clone()), of },
+        frame: average.frame.clone(),
+        kind: WindowKind::Fold(Fold { kind, is_filtered }),
+        total: None,
+        follows_order: average.follows_order,
+    };
+    vec![part(sql!("sum"), sum_of(function.wintype), of.clone()), part(sql!("count"), FoldKind::Count, Type::bigint())]
 }
 
 /// The planner's order of windows, in which one that needs no sort of its own follows the one whose sort it uses.
@@ -120,40 +201,4 @@ unsafe fn sequence(windows: &[&pg_sys::WindowClause]) -> Vec<usize> {
         Reverse(keys)
     });
     indexes
-}
-
-/// Whether the result can depend on the order of the rows that tie in the window.
-unsafe fn follows_order(function: &pg_sys::WindowFunc, window: &pg_sys::WindowClause) -> bool {
-    if function.winagg {
-        let counts_rows = window.frameOptions as u32 & pg_sys::FRAMEOPTION_ROWS != 0;
-        return counts_rows || !ignores_order(function.winfnoid);
-    }
-    let name = builtin_name(function.winfnoid);
-    let treats_peers_alike = matches!(name.as_deref(), Some("rank" | "dense_rank" | "percent_rank" | "cume_dist"));
-    !treats_peers_alike
-}
-
-unsafe fn reach(function: &pg_sys::WindowFunc) -> Reach {
-    if function.winagg {
-        return Reach::Partition;
-    }
-    match builtin_name(function.winfnoid).as_deref() {
-        Some("row_number") => Reach::Ranking(Ranking::RowNumber),
-        Some("rank") => Reach::Ranking(Ranking::Rank),
-        Some("dense_rank") => Reach::Ranking(Ranking::DenseRank),
-        Some("lead" | "lag") => match neighbour_distance(function) {
-            Some(rows) if rows <= FARTHEST_NEIGHBOUR => Reach::Neighbours(rows),
-            _ => Reach::Partition,
-        },
-        _ => Reach::Partition,
-    }
-}
-
-/// How many rows away `lead` or `lag` looks, if that is a constant.
-unsafe fn neighbour_distance(function: &pg_sys::WindowFunc) -> Option<i64> {
-    match list::pointers::<Node>(function.args).get(1) {
-        None => Some(1),
-        Some(&offset) if (*offset).type_ == NodeTag::T_Const => folded_integer(offset).map(i64::abs),
-        Some(_) => None,
-    }
 }

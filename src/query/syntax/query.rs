@@ -42,7 +42,6 @@ pub struct SortBy {
 pub struct WindowClause {
     pub partition: Vec<SortBy>,
     pub order: Vec<SortBy>,
-    pub frame: Scalar,
 }
 
 #[derive(Debug)]

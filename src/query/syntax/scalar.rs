@@ -4,7 +4,7 @@
 //! arguments.
 
 use super::query::Query;
-use crate::plan::{AggregateFunction, CallKind, ClockValue, Comparison, Literal, Reach, SortedArgument};
+use crate::plan::{AggregateFunction, CallKind, ClockValue, Comparison, Frame, Literal, SortedArgument, WindowKind};
 use crate::sql::{Sql, Type};
 use std::rc::Rc;
 
@@ -80,7 +80,10 @@ pub struct WindowFunction {
     pub window: usize,
     /// All that comes before `OVER`.
     pub call: Scalar,
-    pub reach: Reach,
+    pub frame: Frame<Scalar>,
+    pub kind: WindowKind,
+    /// The same call as that of a group, if it aggregates the whole partition in any order.
+    pub total: Option<AggregateCall>,
     /// Whether the result can depend on the order of rows that tie in its window.
     pub follows_order: bool,
 }

@@ -81,9 +81,6 @@ fn index_key(state: &StateTable, table: Relation) -> Sql {
     if state.key_index == KeyIndex::Hash {
         parts = vec![sql!("freshet.key_hash({key})", key = Sql::list(&parts))];
     }
-    if let Some(position) = state.order_position() {
-        parts.push(name_at(position));
-    }
     Sql::list(parts)
 }
 

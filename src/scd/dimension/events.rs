@@ -1,7 +1,7 @@
 //! The query that turns a changelog into *states*: what each event leaves of its key.
 //!
-//! Events come late, twice and out of order, and a key may have very many. So unless NULLs are ignored, each window
-//! here looks only at a row's neighbours. A refresh then reads a few stored rows for each new event.
+//! Events come late, twice and out of order, and a key may have very many. So each window here looks only at a row's
+//! neighbours, or carries a value on from them. A refresh then reads a few stored rows for each new event.
 //!
 //! For example, a key has events at 1 and 5. Their states have 5 and NULL as `next_moment`. A late event at 3 adds one
 //! state, and changes only the state at 1.

@@ -1,6 +1,7 @@
 """The rest of SELECT: outer joins, subqueries, LATERAL, sets, windows, limits, functions and tables upstream."""
 
 from queries.generator.wide import (
+    frames,
     functions,
     lateral,
     limits,
@@ -12,6 +13,6 @@ from queries.generator.wide import (
     windows,
 )
 
-MODULES = (outer_joins, subqueries, lateral, sets, windows, limits, functions, pipelines, recursion)
+MODULES = (outer_joins, subqueries, lateral, sets, windows, frames, limits, functions, pipelines, recursion)
 
 WIDE = [operator for module in MODULES for operator in module.GROUP]
