@@ -14,7 +14,7 @@ use super::raw::changes::Marks;
 use super::raw::packer::{Packer, TooLarge};
 use super::raw::provenance::Provenance;
 use super::write::{self, LogTarget};
-use crate::catalog::readers;
+use crate::catalog::{readers, version};
 use crate::error::Result;
 use crate::pg::relation::Relation;
 use crate::pg::relation::Visibility;
@@ -34,6 +34,8 @@ struct Route {
     log: Log,
     target: LogTarget,
     packer: Packer,
+    /// Until the extension is updated, sessions of 0.1.0 may read the log. They need each value within its row.
+    has_older_readers: bool,
 }
 
 thread_local! {
@@ -57,7 +59,8 @@ impl Route {
         };
         let (Ok(target), Ok(row_type)) = (log.target(), log.row_type()) else { return Ok(None) };
         let packer = Packer::new(table, row_type);
-        Ok(Some(Self { found_at, depends_on: [table, target.table, row_type], log, target, packer }))
+        let has_older_readers = version::check().is_err();
+        Ok(Some(Self { found_at, depends_on: [table, target.table, row_type], log, target, packer, has_older_readers }))
     }
 
     fn is_valid(&self) -> bool {
@@ -71,7 +74,9 @@ impl Route {
 
     /// `operations` are those of the firing's row and, for an update, of its new version.
     fn log_row(&self, firing: &Firing, operations: [Operation; 2]) -> Result<bool, TooLarge> {
-        let rows = self.packer.pack(firing, |value| large_values::keep_apart(self.target, value))?;
+        let rows = self.packer.pack(firing, |value| {
+            if self.has_older_readers { None } else { large_values::keep_apart(self.target, value) }
+        })?;
         if rows[0].is_none() {
             // The update has changed no logged column.
             return Ok(false);

@@ -184,3 +184,14 @@ def test_a_dump_carries_the_copies_and_they_go_with_the_last_change_that_needs_t
         assert logged_bytes(restored) == 0
         wanted = update(restored, LIKE)
         assert shown(restored) == wanted
+
+
+def test_a_log_that_an_older_release_may_read_has_each_value_within_its_row(db, connect):
+    create_readers(db)
+    set_version = "UPDATE pg_extension SET extversion = %s WHERE extname = 'freshet'"
+    current = db.value("SELECT extversion FROM pg_extension WHERE extname = 'freshet'")
+    db.execute(set_version, ["0.1.0"])
+    connect().execute(LIKE)
+    db.execute(set_version, [current])
+    assert db.value(f"SELECT count(*) FROM {log_table(db)} WHERE era < 0 OR 0 > ANY (changes)") == 0
+    db.check_each(["SELECT"], *READERS)
