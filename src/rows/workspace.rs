@@ -19,6 +19,7 @@ use crate::sql::Sql;
 use pgrx::pg_sys;
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ffi::c_char;
 use std::ptr::{null, null_mut};
 use std::rc::Rc;
 
@@ -60,7 +61,10 @@ impl Drop for KeptPlan {
 }
 
 /// A query's text, the order of magnitude of each set of rows that it reads, and the types of those rows.
-type PlanKey = (Sql, Vec<Option<u32>>, Vec<(pg_sys::Oid, i32)>);
+type PlanKey = (Sql, Vec<Option<u32>>, Vec<ColumnShape>);
+
+/// The name, the type and the modifier of a column.
+type ColumnShape = ([c_char; pg_sys::NAMEDATALEN as usize], pg_sys::Oid, i32);
 
 struct CachedPlan {
     plan: Rc<KeptPlan>,
@@ -212,7 +216,7 @@ impl Workspace<'_> {
     }
 
     fn plan_key(&self, sql: &Sql) -> PlanKey {
-        (sql.clone(), self.sizes_in(sql).map(u64::checked_ilog10).collect(), self.types_in(sql))
+        (sql.clone(), self.sizes_in(sql).map(u64::checked_ilog10).collect(), self.columns_in(sql))
     }
 
     /// The size of the largest set of rows that the query names.
@@ -226,12 +230,14 @@ impl Workspace<'_> {
     }
 
     /// Rows of one name can come from several queries, of which one gives a `numeric(6, 2)` and another a `numeric`.
-    fn types_in(&self, sql: &Sql) -> Vec<(pg_sys::Oid, i32)> {
-        let mut types = Vec::new();
+    /// A plan reads the columns by position, so their names count too.
+    fn columns_in(&self, sql: &Sql) -> Vec<ColumnShape> {
+        let mut columns = Vec::new();
         for (_, rows) in self.row_sets.iter().filter(|(name, _)| sql.as_str().contains(name.as_str())) {
             let attributes = (0..rows.layout().width()).map(|index| rows.layout().attribute(index));
-            types.extend(attributes.map(|attribute| (attribute.atttypid, attribute.atttypmod)));
+            columns
+                .extend(attributes.map(|attribute| (attribute.attname.data, attribute.atttypid, attribute.atttypmod)));
         }
-        types
+        columns
     }
 }

@@ -190,3 +190,9 @@ def test_a_new_index_is_used_at_once_even_beside_an_older_transaction(db, connec
     assert rows_read(db, "UPDATE sales SET price = 0 WHERE id > 4950") < one_scan + 1000
     assert rows_read(db, "UPDATE sales SET price = 0 WHERE id = 4900") < FEW
     assert older.value("SELECT count(*) FROM staged WHERE buyer = 999 AND price = 4999") == 1
+
+
+def test_grouping_sets_whose_extremes_leave_in_turn_do_not_share_a_plan(db):
+    db.create("result", "SELECT shop, email, max(price) FROM sales GROUP BY GROUPING SETS (shop, email)")
+    for sale in (4001, 5000, 4002, 4999):
+        rows_read(db, f"DELETE FROM sales WHERE id = {sale}")

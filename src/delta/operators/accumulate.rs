@@ -151,7 +151,7 @@ fn settle_unsure_groups(
     let Some(mut unsure) = context.query(format!("unsure_{id}"), &unsure)?.unless_empty() else { return Ok(merged) };
     columns.push(sql!("must_be_read"));
     for extreme in searched {
-        unsure = extremes::look_up(context, extreme, &columns, unsure)?;
+        unsure = extremes::look_up(context, id, extreme, &columns, unsure)?;
     }
 
     let mut parts = vec![

@@ -12,15 +12,21 @@ use crate::delta::keyed::{self, KeyRows};
 use crate::delta::runtime::Rows;
 use crate::error::Result;
 use crate::physical::ExtremeSearch;
+use crate::plan::NodeId;
 use crate::sql::{Sql, sql};
 
 /// The groups, with the extreme `c7` looked up in those for which the column `c7_left` is true. `columns` are all the
 /// columns of the groups, with their keys first.
-pub fn look_up(context: &mut RuleContext, extreme: &ExtremeSearch, columns: &[Sql], groups: Rows) -> Result<Rows> {
+pub fn look_up(
+    context: &mut RuleContext,
+    id: NodeId,
+    extreme: &ExtremeSearch,
+    columns: &[Sql],
+    groups: Rows,
+) -> Result<Rows> {
     let column = extreme.column;
-    let number = context.next_number();
     let has_left = sql!("SELECT * FROM {groups} WHERE {column}_left", groups, column);
-    let Some(wanted) = context.query(format!("left_{column}_{number}"), &has_left)?.unless_empty() else {
+    let Some(wanted) = context.query(format!("left_{column}_of_{id}"), &has_left)?.unless_empty() else {
         return Ok(groups);
     };
     let of = context.plan.type_of(column);
@@ -37,7 +43,7 @@ pub fn look_up(context: &mut RuleContext, extreme: &ExtremeSearch, columns: &[Sq
     };
     let found = keyed::for_each_key(context, &extreme.search, &wanted, with_next_value)?;
     let others = sql!("SELECT * FROM {groups} WHERE NOT {column}_left", groups, column);
-    context.query(format!("found_{column}_{number}"), &union_all([others, found]))
+    context.query(format!("found_{column}_of_{id}"), &union_all([others, found]))
 }
 
 fn next_value(extreme: &ExtremeSearch, rows: &KeyRows) -> Sql {
