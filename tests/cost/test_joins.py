@@ -189,14 +189,20 @@ def test_no_totals_are_kept_that_could_be_as_many_as_the_facts(db):
     assert stores(db) == []
 
 
-def test_a_subquery_is_grouped_only_for_the_keys_that_the_query_joins(db):
-    db.execute(
-        "ALTER TABLE sales ADD part int; UPDATE sales SET part = id % 500; CREATE INDEX ON sales (part); ANALYZE"
-    )
-    query = """SELECT s.id FROM sales s JOIN rates r ON r.id = s.part
-        WHERE rate < 1 AND price < (SELECT avg(price) FROM sales WHERE part = r.id)"""
+BELOW_AVERAGE = "(SELECT avg(price) FROM sales WHERE part = r.id)"
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        f"SELECT s.id FROM sales s JOIN rates r ON r.id = s.part WHERE rate < 1 AND price < {BELOW_AVERAGE}",
+        f"SELECT id FROM rates r WHERE id IN (SELECT id FROM rates WHERE rate < 1) AND rate < {BELOW_AVERAGE}",
+    ],
+    ids=["joined", "picked"],
+)
+def test_a_subquery_is_grouped_only_for_the_keys_that_the_query_needs(db, query):
+    db.execute("ALTER TABLE sales ADD part int; UPDATE sales SET part = id % 500; CREATE INDEX ON sales (part)")
     db.create("result", query)
-    assert [db.value(f"SELECT count(*) FROM {store}") for store in stores(db)] == [8]
-    db.check_each(
-        ["UPDATE rates SET rate = 1 - rate WHERE id IN (0, 100)", "DELETE FROM sales WHERE id < 700"], "result"
-    )
+    assert {db.value(f"SELECT count(*) FROM {store}") for store in stores(db)} == {8}
+    changes = ["UPDATE rates SET rate = 1 - rate WHERE id IN (0, 100)", "DELETE FROM sales WHERE id < 700"]
+    db.check_each(changes, "result")

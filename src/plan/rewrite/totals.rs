@@ -13,6 +13,8 @@
 //! - One dimension gives all the keys of the group. There is then one total for each of its rows. Totals by customer
 //!   and product, or by customer and day, could be as many as the sales.
 //! - The dimension has no filter, or is one table that is joined by its unique key.
+//! - If the group has the dimension's key among its own, the totals double the result. The facts must then be one
+//!   table.
 
 use super::join_order::{Flattened, connect, inner_joins};
 use super::partial_aggregates::Split;
@@ -135,9 +137,11 @@ fn total_keys(plan: &mut Plan, star: &mut Star, labelling: &BTreeSet<Col>) -> Op
         |id: NodeId, columns: &[Col]| plan.key(id).is_some_and(|key| key.iter().all(|column| columns.contains(column)));
     let is_exact_key = |column: &Col| keys.contains(column) && plan.type_of(*column).equal_is_identical;
     let labels_are_kept = labelling.iter().filter(|label| plan[star.facts].columns.contains(label)).all(is_exact_key);
-    let is_one_table = plan.below(star.dimension).into_iter().all(|id| plan[id].op.inputs().len() < 2);
-    let needs_all_totals = !is_filtered(plan, star.dimension);
-    let is_worth_it = needs_all_totals || (is_one_table && is_key_within(star.dimension, &dimension_keys));
+    let is_one_table = |top: NodeId| plan.below(top).into_iter().all(|id| plan[id].op.inputs().len() < 2);
+    let is_unique_table = is_one_table(star.dimension) && is_key_within(star.dimension, &dimension_keys);
+    let doubles_result = keys.iter().chain(&dimension_keys).any(|key| labelling.contains(key));
+    let is_worth_it =
+        (is_unique_table || !is_filtered(plan, star.dimension)) && (is_one_table(star.facts) || !doubles_result);
     (!keys.is_empty() && labels_are_kept && is_worth_it && !is_key_within(star.facts, &keys)).then_some(keys)
 }
 

@@ -6,19 +6,28 @@
 //! ```
 //!
 //! The subquery is a group of `sales` by `part`, of which the query needs few rows. So the group's input gets a semi
-//! join to the filtered parts.
+//! join to the filtered parts. Those are stored, so that a changed sale is tested against few rows.
 //!
-//! A part that comes to meet the filter must then read its sales. The query above joins those sales anyway. Where a
-//! query does not, all the groups are kept, so that such a part meets one stored row.
+//! A part that comes to meet the filter must then read its sales. So this is done in two cases only: where the query
+//! joins those sales anyway, and where it picks its keys by `IN` or `EXISTS` from a filtered table. Otherwise all the
+//! groups are kept, and such a part meets one stored row.
 
 use super::join_order::{Flattened, connect, inner_joins};
 use crate::plan::{Col, Expr, Join, JoinKind, NodeId, Op, Plan};
+use crate::sql::Class;
+
+/// A filtered table that has all the keys that are needed of a group.
+struct Asking {
+    table: NodeId,
+    /// The equality of the table's column with the group's key.
+    equality: Expr,
+}
 
 pub fn restrict(plan: &mut Plan, id: NodeId) -> Option<NodeId> {
     let mut joins = inner_joins(plan, id)?;
     let mut has_changed = false;
     for position in 0..joins.inputs.len() {
-        if let Some(restricted) = restricted(plan, joins.inputs[position], &joins) {
+        if let Some(restricted) = restricted(plan, joins.inputs[position], &mut joins) {
             joins.inputs[position] = restricted;
             has_changed = true;
         }
@@ -27,7 +36,7 @@ pub fn restrict(plan: &mut Plan, id: NodeId) -> Option<NodeId> {
 }
 
 /// The node with fewer groups, if it is maps and filters over a group that the joins need only in part.
-fn restricted(plan: &mut Plan, id: NodeId, joins: &Flattened) -> Option<NodeId> {
+fn restricted(plan: &mut Plan, id: NodeId, joins: &mut Flattened) -> Option<NodeId> {
     let mut node = plan[id].clone();
     match &mut node.op {
         _ if plan.is_shared(id) => return None,
@@ -36,38 +45,63 @@ fn restricted(plan: &mut Plan, id: NodeId, joins: &Flattened) -> Option<NodeId> 
         }
         Op::Filter { input, .. } => *input = restricted(plan, *input, joins)?,
         Op::Group { input, keys, .. } => {
-            let (right, equality) = keys.iter().find_map(|&key| asking_table(plan, *input, key, joins))?;
-            *input = plan.add(Op::Join(Join { left: *input, right, kind: JoinKind::Semi, on: vec![equality] }));
+            let Asking { table, equality } = keys.iter().find_map(|&key| asking_table(plan, *input, key, joins))?;
+            let stored = plan.add(Op::Arrange { input: table });
+            for joined in joins.inputs.iter_mut().filter(|joined| **joined == table) {
+                *joined = stored;
+            }
+            *input = plan.add(Op::Join(Join { left: *input, right: stored, kind: JoinKind::Semi, on: vec![equality] }));
         }
         _ => return None,
     }
     Some(plan.push(node))
 }
 
-/// A filtered table that is joined both to this key of a group and to the table column that the key comes from. Also
-/// gives its equality with the key.
-fn asking_table(plan: &Plan, grouped: NodeId, key: Col, joins: &Flattened) -> Option<(NodeId, Expr)> {
+fn asking_table(plan: &Plan, grouped: NodeId, key: Col, joins: &Flattened) -> Option<Asking> {
     let origin = table_column(plan, grouped, key)?;
     let input_with = |column: Col| joins.inputs.iter().copied().find(|&input| plan[input].columns.contains(&column));
     let has_origin =
         |column: Col| input_with(column).and_then(|input| table_column(plan, input, column)) == Some(origin);
-    for (asking, equality) in equated_with(key, joins) {
-        if let Some(table) = input_with(asking)
-            && let Op::Filter { input, .. } = plan[table].op
-            && table_column(plan, input, asking).is_some()
-            && plan[table].columns.iter().all(|column| !plan[grouped].columns.contains(column))
-            && equated_with(asking, joins).into_iter().any(|(column, _)| has_origin(column))
-        {
-            return Some((table, equality.clone()));
+    let can_be_joined = |asking: &Asking| {
+        let is_fit =
+            |column: &Col| plan.type_of(*column).class != Class::Pseudo && !plan[grouped].columns.contains(column);
+        plan[asking.table].columns.iter().all(is_fit)
+    };
+    for (column, equality) in equated_with(key, &joins.conditions) {
+        let Some(input) = input_with(column) else { continue };
+        let joins_the_same_rows =
+            equated_with(column, &joins.conditions).into_iter().any(|(other, _)| has_origin(other));
+        let asking = if joins_the_same_rows && is_filtered_table(plan, input, column) {
+            Some(Asking { table: input, equality: equality.clone() })
+        } else {
+            picking_table(plan, input, column, key)
+        };
+        if let Some(asking) = asking.filter(can_be_joined) {
+            return Some(asking);
         }
     }
     None
 }
 
-/// The columns that the joins equate with this one, each with its condition.
-fn equated_with(column: Col, joins: &Flattened) -> Vec<(Col, &Expr)> {
+/// The right side, if the node is a semi join of this column to a filtered table. The column equals the group's `key`.
+fn picking_table(plan: &Plan, id: NodeId, column: Col, key: Col) -> Option<Asking> {
+    let Op::Join(Join { right, kind: JoinKind::Semi, on, .. }) = &plan[id].op else { return None };
+    let (picked, _) =
+        equated_with(column, on).into_iter().find(|&(other, _)| is_filtered_table(plan, *right, other))?;
+    let of = plan.type_of(key);
+    let is_one_equality = of.sorts_with(plan.type_of(column)) && of.sorts_with(plan.type_of(picked));
+    is_one_equality.then(|| Asking { table: *right, equality: Expr::equal(key, picked, of) })
+}
+
+fn is_filtered_table(plan: &Plan, id: NodeId, column: Col) -> bool {
+    let Op::Filter { input, .. } = plan[id].op else { return false };
+    plan[id].columns.contains(&column) && table_column(plan, input, column).is_some()
+}
+
+/// The columns that the conditions equate with this one, each with its condition.
+fn equated_with(column: Col, conditions: &[Expr]) -> Vec<(Col, &Expr)> {
     let mut found = Vec::new();
-    for condition in &joins.conditions {
+    for condition in conditions {
         let Some((first, second)) = condition.as_equality() else { continue };
         for (own, other) in [(first, second), (second, first)] {
             if own.as_column() == Some(column) {

@@ -172,7 +172,7 @@ def totals_by_dimension(b):
     return b.select(labels + b.some(measures, 1, 3), rest, 10)
 
 
-@JOINS.operator()
+@JOINS.operator(2)
 def group_for_a_filtered_table(b):
     facts = b.pick(*TABLES)
     rows, grouped, wanted = b.source(facts), b.source(facts), b.source()
@@ -181,5 +181,9 @@ def group_for_a_filtered_table(b):
     alias, other = (source.sql.split()[-1] + "." for source in (rows, grouped))
     own_key, own_amount = (value.sql.replace(alias, other) for value in (key, amount))
     subquery = f"(SELECT avg({own_amount}) FROM {grouped} WHERE {own_key} = {asking})"
+    if b.chance(0.4):
+        picked, picking = scalars.column(b.random, rows.columns, asking.type), scalars.condition(b.random, rows.columns)
+        where = f"{asking} IN (SELECT {picked} FROM {rows} WHERE {picking}) AND 1 + length({asking}::text) > {subquery}"
+        return b.select(b.some(wanted.columns), f"FROM {wanted} WHERE {where}", wanted.rows)
     where = f"{key} = {asking} AND {scalars.condition(b.random, wanted.columns)} AND {amount} <= {subquery}"
     return b.select(b.some(rows.columns + wanted.columns), f"FROM {rows}, {wanted} WHERE {where}", rows.rows * 2)
