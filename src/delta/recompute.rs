@@ -8,10 +8,14 @@ use crate::physical::{Arranged, Program, StateTable};
 use crate::plan::{Col, NodeId};
 use crate::sql::{Sql, sql};
 
-/// Computes every state table and the dynamic table, each from the tables before it.
-pub fn rebuild(program: &Program, runtime: &mut dyn Runtime) -> Result<()> {
+/// Computes every state table and the dynamic table, each from the tables before it. `filled` is called for each side
+/// table, before any other is computed from it.
+pub fn rebuild(program: &Program, runtime: &mut dyn Runtime, filled: impl Fn(&StateTable) -> Result<()>) -> Result<()> {
     for (id, state) in program.states() {
         overwrite(runtime, state, &from_state(program, id))?;
+        if state.table != program.table().table {
+            filled(state)?;
+        }
     }
     if let Some(table) = &program.separate_result {
         overwrite(runtime, table, &current::rows(program, &Arranged::new(), program.plan.root))?;

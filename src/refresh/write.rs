@@ -16,7 +16,7 @@ use crate::pg::backend::activity;
 use crate::pg::ffi::error;
 use crate::pg::relation::Relation;
 use crate::pg::transaction;
-use crate::physical::Program;
+use crate::physical::{Program, StateTable};
 use crate::rows::workspace::Workspace;
 use crate::rows::writer::RowCounts;
 use crate::sql::{Sql, sql};
@@ -199,7 +199,7 @@ impl Writer<'_> {
     /// Computes every state table, and the table, from the sources.
     fn rebuild_state(self, program: &Program) -> Result<RowCounts> {
         self.run(Input::Sources, |runtime| {
-            delta::rebuild(program, runtime)?;
+            delta::rebuild(program, runtime, analyze_if_small)?;
             Ok(runtime.written)
         })
     }
@@ -225,4 +225,14 @@ impl Writer<'_> {
         };
         self.in_spite_of_search_indexes(|| self.run(Input::Sources, overwrite))
     }
+}
+
+/// The planner takes a table that was never analyzed to have at least ten pages. It would then scan a large source to
+/// join it to a few stored rows.
+fn analyze_if_small(state: &StateTable) -> Result<()> {
+    const PAGES_ASSUMED: u64 = 10;
+    if Relation::get(&state.table)?.pages() < PAGES_ASSUMED {
+        catalog::execute(&sql!("ANALYZE {table}", table = state.table))?;
+    }
+    Ok(())
 }
