@@ -11,6 +11,7 @@ use crate::delta::{Edit, Rows, Runtime, Served};
 use crate::error::{Error, Result};
 use crate::pg::backend::identity;
 use crate::pg::backend::time::Timestamp;
+use crate::pg::ffi::memory::Scratch;
 use crate::pg::relation::Relation;
 use crate::physical::{Arranged, Lookup, Program, StateTable};
 use crate::plan::{Col, Source};
@@ -196,7 +197,9 @@ impl PgRuntime<'_, '_> {
             return self.preview.write(&mut self.queries, name, table, edit);
         }
         let edit = edit.try_map(|rows| self.queries.get(rows))?;
-        let (written, difference) = storage::open(&self.ready.definition, table)?.write(edit, name.is_some())?;
+        let write = || storage::open(&self.ready.definition, table)?.write(edit, name.is_some());
+        // A loop writes in every round, so a write that gives no rows leaves no memory behind either.
+        let (written, difference) = if name.is_some() { write()? } else { Scratch::new().run(write)? };
         if written != RowCounts::default() {
             self.touched.push(table.table.clone());
         }

@@ -7,6 +7,7 @@ use super::table::Table;
 use super::tid::{TID_COLUMN, Tid};
 use crate::error::Result;
 use crate::pg::ffi::layout::{self, Cell, Cells};
+use crate::pg::ffi::memory::Scratch;
 use pgrx::pg_sys;
 
 impl Table {
@@ -21,11 +22,14 @@ impl Table {
         match keys {
             Some(keys) if !self.key.is_empty() => {
                 let positions = keys.positions(self.columns_at(&self.key))?;
-                let mut search = IndexSearch::new(self)?;
-                keys.for_each(|cells| {
-                    // SAFETY: `positions` has compared the types.
-                    unsafe { search.find(&layout::pick(cells, &positions), keep) };
-                    Ok(())
+                // An index scan does not free all that it allocates, and a loop fetches in every round.
+                Scratch::new().run(|| {
+                    let mut search = IndexSearch::new(self)?;
+                    keys.for_each(|cells| {
+                        // SAFETY: `positions` has compared the types.
+                        unsafe { search.find(&layout::pick(cells, &positions), keep) };
+                        Ok(())
+                    })
                 })?;
             }
             _ => self.scan(keep),

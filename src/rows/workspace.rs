@@ -11,6 +11,7 @@ use super::row_set::RowSet;
 use crate::error::{Error, Result};
 use crate::pg::backend::spi;
 use crate::pg::ffi::layout::Layout;
+use crate::pg::ffi::memory::ContextPtr;
 use crate::pg::ffi::{compat, list, memory, text};
 use crate::pg::relation::Relation;
 use crate::pg::relation::guessed_statistics::{self, SearchedColumns};
@@ -108,13 +109,15 @@ impl Plans {
 
 pub struct Workspace<'a> {
     row_sets: BTreeMap<String, RowSet>,
+    /// What SPI has for each name. A loop gives a name new rows in every round, and SPI never frees an entry.
+    entries: RefCell<BTreeMap<String, ContextPtr<pg_sys::EphemeralNamedRelationData>>>,
     /// Without a cache, each query is planned anew, and may run in parallel.
     plans: Option<&'a Plans>,
 }
 
 /// All that is allocated while `work` runs is freed when it ends.
 pub fn with<T>(plans: Option<&Plans>, work: impl FnOnce(&mut Workspace) -> T) -> T {
-    spi::connected(|| work(&mut Workspace { row_sets: BTreeMap::new(), plans }))
+    spi::connected(|| work(&mut Workspace { row_sets: BTreeMap::new(), entries: RefCell::default(), plans }))
 }
 
 impl Workspace<'_> {
@@ -133,10 +136,13 @@ impl Workspace<'_> {
     /// Has the planner take the rows of this name for so many.
     pub fn register(&self, name: &str, count: u64) -> Result<()> {
         let rows = self.get(name)?;
-        let relation = list::zeroed::<pg_sys::EphemeralNamedRelationData>();
+        let mut entries = self.entries.borrow_mut();
+        let relation = entries.entry(name.into()).or_insert_with(|| ContextPtr::new(list::zeroed())).get();
         // SAFETY: the workspace keeps the rows for as long as they are registered.
         unsafe {
-            (*relation).md.name = text::palloc(name);
+            if (*relation).md.name.is_null() {
+                (*relation).md.name = text::palloc(name);
+            }
             (*relation).md.tupdesc = rows.layout().as_ptr();
             (*relation).md.enrtuples = count as f64;
             (*relation).reldata = rows.store().cast();
@@ -180,6 +186,7 @@ impl Workspace<'_> {
                 Some(plans) => guessed_statistics::with(&plans.searched_columns, run),
                 None => run(),
             })?;
+            pg_sys::pfree(receiver.cast());
             Ok(rows)
         }
     }
