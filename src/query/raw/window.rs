@@ -3,7 +3,7 @@
 
 use super::aggregate::ignores_order;
 use super::reader::{TreeReader, position_of};
-use super::window_kind::{follows_order, is_running_average, kind_of, sum_of};
+use super::window_kind::{adds_floats_in_order, follows_order, is_running_average, kind_of, sum_of};
 use crate::pg::ffi::list;
 use crate::pg::relation::types::type_of;
 use crate::plan::{Exclusion, Fold, FoldKind, Frame, FrameBound, FrameUnit, WindowKind};
@@ -60,7 +60,8 @@ impl TreeReader<'_> {
         let (sql, arguments) = self.call_before_over(function)?;
         let frame = self.frame(clause)?;
         let mut total = None;
-        if function.winagg && frame.is_whole_partition() && ignores_order(function.winfnoid) {
+        let is_in_any_order = ignores_order(function.winfnoid) && !adds_floats_in_order(function, clause);
+        if function.winagg && frame.is_whole_partition() && is_in_any_order {
             total = Some(self.as_aggregate(function, &arguments)?);
         }
         Ok(WindowFunction {

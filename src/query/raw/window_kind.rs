@@ -83,3 +83,9 @@ pub fn follows_order(function: &WindowFunc, unit: FrameUnit) -> bool {
     let treats_peers_alike = matches!(name.as_deref(), Some("rank" | "dense_rank" | "percent_rank" | "cume_dist"));
     !treats_peers_alike
 }
+
+/// Whether the window's `ORDER BY` decides how an aggregate of floats is rounded.
+pub fn adds_floats_in_order(function: &WindowFunc, window: &pg_sys::WindowClause) -> bool {
+    let is_extreme = matches!(builtin_name(function.winfnoid).as_deref(), Some("min" | "max"));
+    sum_of(function.wintype) == FoldKind::FloatSum && !is_extreme && !window.orderClause.is_null()
+}
