@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from benches import chart, growth, lag, large_changes, latest, refresh, report, slowly_changing, writers
+from benches import chart, constructs, growth, lag, large_changes, latest, refresh, report, slowly_changing, writers
 from benches.database import WrongResult
 from benches.figures import Figure
 from benches.server import Bench, Options, start
@@ -19,6 +19,7 @@ SECTIONS: dict[str, Callable[[Bench], Iterator[Figure]]] = {
     "refresh": refresh.measure,
     "writers": writers.measure,
     "growth": growth.tenfold,
+    "constructs": constructs.measure,
     "backlog": growth.behind_a_laggard,
     "endurance": growth.after_many_refreshes,
     "fill": large_changes.first_fill,
