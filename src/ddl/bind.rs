@@ -112,6 +112,7 @@ fn choose_binding(original: Definition, saved: &Definition, known: Option<Bindin
         saved: saved.clone(),
         own_columns: Vec::new(),
         vacated,
+        has_lost_column: false,
     })
 }
 

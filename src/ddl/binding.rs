@@ -34,6 +34,8 @@ pub struct Binding {
     pub own_columns: Vec<(String, String)>,
     /// The names that relations which the query reads, through views too, have given up.
     pub vacated: Vec<QualifiedName>,
+    /// Whether any command since the binding has dropped a column of a relation that the query reads.
+    pub has_lost_column: bool,
 }
 
 /// A table in whose query a command may rename something.

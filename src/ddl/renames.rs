@@ -112,6 +112,7 @@ fn rewrite_names(mut binding: Binding, affected: &AffectedTable) -> Result<()> {
 
 /// Takes the last command into the binding.
 fn advance(binding: &mut Binding, cause: Cause) -> Result<Progress> {
+    binding.has_lost_column |= cause == Cause::DroppedColumn;
     let successors = journal::successors();
     for history in &mut binding.histories {
         history.advance(&successors)?;
@@ -119,7 +120,7 @@ fn advance(binding: &mut Binding, cause: Cause) -> Result<Progress> {
     let spellings: Vec<Spelling> = binding.histories.iter().filter_map(NameHistory::print_as).collect();
     let renames = binding.renames();
     let may_have_lost_object = names_any_object(cause) || binding.saved.sql != binding.original.sql;
-    let needs_new_text = have_columns_shifted(binding, &spellings, cause)?
+    let needs_new_text = have_columns_shifted(binding, &spellings)?
         || !renames.relations.is_empty()
         || !renames.columns.is_empty()
         || (may_have_lost_object && !parses(&binding.original)?);
@@ -144,12 +145,12 @@ pub fn parses(definition: &Definition) -> Result<bool> {
 }
 
 /// Whether columns have other positions, so that a list of aliases in the old text would name the wrong ones.
-fn have_columns_shifted(binding: &Binding, spellings: &[Spelling], cause: Cause) -> Result<bool> {
+fn have_columns_shifted(binding: &Binding, spellings: &[Spelling]) -> Result<bool> {
     if !spellings.is_empty() {
         let printed = transaction::try_or_none(|| print(binding, spellings))?;
         return Ok(printed.is_some_and(|(_, is_reordered)| is_reordered));
     }
-    if cause != Cause::DroppedColumn {
+    if !binding.has_lost_column {
         return Ok(false);
     }
     let (text, _) = print(binding, spellings)?;

@@ -388,3 +388,17 @@ def test_a_virtual_column_is_left_out_with_a_notice_and_costs_a_history_no_state
         db.execute(statement)
     db.refresh("hist")
     assert db.column("SELECT qty FROM hist WHERE id = '1' ORDER BY valid_from") == [10, 1, 2]
+
+
+@pytest.mark.parametrize("source", ["cards AS renamed (id, old, tier)", "all_cards()"])
+def test_a_list_of_aliases_follows_a_drop_and_an_add_in_one_transaction(db, source):
+    db.execute("""CREATE TABLE cards (id int PRIMARY KEY, old int, tier int, score int);
+        INSERT INTO cards VALUES (1, -1, 2, 1002);
+        CREATE FUNCTION all_cards() RETURNS SETOF cards STABLE LANGUAGE sql AS 'SELECT * FROM cards'""")
+    db.create("tiers", f"SELECT tier FROM {source}")
+    with db.transaction():
+        db.execute("ALTER TABLE cards DROP old")
+        db.execute("ALTER TABLE cards ADD added int")
+    db.execute("UPDATE cards SET tier = 3")
+    db.refresh("tiers")
+    assert db.column("TABLE tiers") == [3]
