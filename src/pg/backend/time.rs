@@ -13,6 +13,12 @@ use std::time::Duration;
 const MICROSECONDS_A_SECOND: i64 = 1_000_000;
 const MICROSECONDS_A_DAY: i128 = 86_400_000_000;
 
+/// Whether the session's time zone has always had the same offset, as UTC has.
+pub fn has_fixed_offset() -> bool {
+    // SAFETY: a session always has a time zone.
+    unsafe { pg_sys::pg_get_timezone_offset(pg_sys::session_timezone, &mut 0) }
+}
+
 /// A `timestamptz`: microseconds since the year 2000.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Timestamp(pub i64);

@@ -11,6 +11,7 @@
 #![allow(unsafe_op_in_unsafe_fn)]
 
 use super::clock::{Inputs, constant, field_of};
+use super::comparison::give_one_order;
 use super::reader::TreeReader;
 use crate::pg::backend::time;
 use crate::pg::ffi::list;
@@ -65,6 +66,7 @@ impl TreeReader<'_> {
 
     unsafe fn equality(&mut self, Meeting { value, bound }: Meeting) -> IfSupported<ScalarKind> {
         let bound_type = pg_sys::exprType(bound.1);
+        let value_type = pg_sys::exprType(value.1);
         let mut sides = Vec::new();
         for (sql, node) in [value, bound] {
             let scalar = self.scalar(node)?;
@@ -75,6 +77,7 @@ impl TreeReader<'_> {
                 sides.push(Scalar { kind: ScalarKind::Sql(sql, vec![scalar]), of });
             }
         }
+        give_one_order(&mut sides, [value_type, bound_type]);
         let types = [sides[0].of.clone(), sides[1].of.clone()];
         Ok(ScalarKind::Compare(Box::new(Comparison { sql: sql!("($1 = $2)"), order: Order::Equal, types }), sides))
     }

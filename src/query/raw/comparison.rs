@@ -3,6 +3,7 @@
 
 use super::operator_order::order;
 use super::reader::TreeReader;
+use crate::pg::backend::time;
 use crate::pg::ffi::{list, tree};
 use crate::plan::{Comparison, Order};
 use crate::query::syntax::{IfSupported, Scalar, ScalarKind};
@@ -22,7 +23,10 @@ impl TreeReader<'_> {
             let is_list_of_sides = (*part).type_ == NodeTag::T_List;
             if is_list_of_sides { None } else { Some(without_cast_to_text(part)) }
         });
-        let (sql, sides) = self.call(bare)?;
+        let (sql, mut sides) = self.call(bare)?;
+        if [left, right].iter().all(|&side| (*side).type_ != NodeTag::T_Const) {
+            give_one_order(&mut sides, [left, right].map(|side| pg_sys::exprType(side)));
+        }
         let types = [sides[0].of.clone(), sides[1].of.clone()];
         Ok(Some(ScalarKind::Compare(Box::new(Comparison { sql, order, types }), sides)))
     }
@@ -51,6 +55,20 @@ impl TreeReader<'_> {
         let equal =
             Comparison { sql: sql!("($1 = $2)"), order: Order::Equal, types: [Type::integer(), Type::integer()] };
         Ok(Some(Scalar { kind: ScalarKind::Compare(Box::new(equal), hashes), of: Type::boolean() }))
+    }
+}
+
+/// Converts a `timestamp` that is compared with a `timestamptz`, as the comparison itself would. Where summer time skips
+/// an hour, 02:30 converts to a later moment than 03:15. So an index on the `timestamp` would miss rows.
+pub fn give_one_order(sides: &mut [Scalar], types: [Oid; 2]) {
+    if !types.contains(&pg_sys::TIMESTAMPTZOID) || time::has_fixed_offset() {
+        return;
+    }
+    for (side, of) in sides.iter_mut().zip(types) {
+        if of == pg_sys::TIMESTAMPOID {
+            let of = Type::timestamptz();
+            *side = Scalar { kind: ScalarKind::Sql(of.cast(&sql!("$1")), vec![side.clone()]), of };
+        }
     }
 }
 
