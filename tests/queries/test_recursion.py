@@ -233,3 +233,11 @@ def test_immutable_rows_of_a_recursion_stay(db, tables):
     db.execute("DELETE FROM staff WHERE id = 2")
     db.refresh("result")
     db.assert_same("result", "TABLE chain UNION SELECT generate_series(8, 11), 3")
+
+
+def test_a_recursion_that_a_numbering_stops_is_refreshed_in_full(db, tables):
+    query = """WITH RECURSIVE walk (n) AS (SELECT 4 UNION ALL SELECT b FROM walk JOIN links ON a = n)
+        SELECT * FROM (SELECT n, row_number() OVER () AS step FROM walk) numbered WHERE step <= 5"""
+    db.execute("SET statement_timeout = '20s'")
+    db.create("result", query, refresh_mode="auto")
+    assert db.column("SELECT n FROM result ORDER BY step") == [4, 5, 4, 5, 4]

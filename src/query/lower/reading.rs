@@ -10,6 +10,8 @@ pub struct Reading {
     pub in_order: bool,
     /// Whether that order can show where no `ORDER BY` comes before it.
     pub relies_on_order: bool,
+    /// Whether a condition may be applied to the rows.
+    pub is_filtered: bool,
     pub extent: Extent,
 }
 
@@ -34,29 +36,35 @@ impl Reading {
             Test::Single(_) | Test::Array => Extent::AllRows,
         };
         let is_array = matches!(link.test, Test::Array);
-        Self { in_order: is_array, relies_on_order: is_array, extent }
+        Self { in_order: is_array, relies_on_order: is_array, is_filtered: false, extent }
     }
 
     /// How a query that is read in this way reads its own `FROM`.
     pub fn of_from(self, query: &Query, in_order: bool) -> Self {
+        let is_filtered = self.is_filtered || has_condition(&query.from);
         if let Some(grouping) = &query.grouping {
             let relies_on_order =
                 grouping.aggregates.iter().any(|call| call.follows_order && call.sorted_by.is_empty());
-            return Self { in_order, relies_on_order, extent: Extent::AllRows };
+            return Self { in_order, relies_on_order, is_filtered, extent: Extent::AllRows };
         }
         let is_sorted = !query.order.is_empty();
         let picks_rows = query.limit.is_some() || matches!(query.distinct, Some(Distinct::On(_)));
         let mut calls = query.window_calls.iter();
         let has_unsorted_window = calls.any(|call| call.follows_order && query.windows[call.window].order.is_empty());
         let relies_on_order = in_order && (has_unsorted_window || (!is_sorted && (picks_rows || self.relies_on_order)));
-        let extent = if is_sorted {
+        // PostgreSQL stops reading at the first row that fails a condition such as `row_number() OVER () <= 5`.
+        let has_window_without_sort =
+            query.windows.iter().any(|window| window.partition.is_empty() && window.order.is_empty());
+        let extent = if self.is_filtered && has_window_without_sort {
+            Extent::FirstRows
+        } else if is_sorted {
             Extent::AllRows
         } else if query.limit.as_ref().is_some_and(|limit| limit.count.is_some()) {
             Extent::FirstRows
         } else {
             self.extent
         };
-        Self { in_order, relies_on_order, extent }
+        Self { in_order, relies_on_order, is_filtered, extent }
     }
 
     /// What two readers of the same rows ask for together.
@@ -64,8 +72,17 @@ impl Reading {
         Self {
             in_order: self.in_order || other.in_order,
             relies_on_order: self.relies_on_order || other.relies_on_order,
+            is_filtered: self.is_filtered || other.is_filtered,
             extent: self.extent.max(other.extent),
         }
+    }
+}
+
+fn has_condition(joined: &Joined) -> bool {
+    match joined {
+        Joined::Item(_) => false,
+        Joined::Inner(parts, conditions) => !conditions.is_empty() || parts.iter().any(has_condition),
+        Joined::Outer { .. } => true,
     }
 }
 
