@@ -7,6 +7,19 @@ use crate::pg::relation::Relation;
 use crate::sql::Sql;
 use std::collections::BTreeMap;
 
+/// The stores of plans that have a column of one of these tables' row types, or of an array of that.
+pub fn stores_holding_rows_of(tables: Vec<Relation>) -> Result<Vec<Relation>> {
+    query(
+        "SELECT DISTINCT store.oid::regclass AS store
+         FROM pg_class source JOIN pg_type row_type ON row_type.oid = source.reltype
+         JOIN pg_depend ON refclassid = 'pg_type'::regclass AND refobjid IN (row_type.oid, row_type.typarray)
+         JOIN pg_class store ON classid = 'pg_class'::regclass AND store.oid = objid
+         WHERE source.oid = ANY ($1) AND store.relnamespace = 'freshet'::regnamespace AND store.relname ~ '^store_[0-9]+_[0-9]+$'",
+        &[&tables],
+        |row| row.get("store"),
+    )
+}
+
 /// Whether the active snapshot sees that these relations exist.
 pub fn are_visible(relations: Vec<Relation>) -> Result<bool> {
     let visible = query_visible("SELECT FROM pg_class WHERE oid = ANY ($1)", &[&relations], |_| Ok(()))?;

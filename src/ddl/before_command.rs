@@ -31,6 +31,9 @@ pub fn before_command(command: &Command) -> Result<()> {
             }
             started.checksums = own_tables::checksums(command, table)?;
             if is_read {
+                if let Intent::Reshape(_) = started.intent {
+                    types::before_reshaping(table)?;
+                }
                 note_source(command, table, &mut started)?;
             }
             if matches!(started.intent, Intent::RenameColumn { .. } | Intent::Move(_)) {

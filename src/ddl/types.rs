@@ -1,4 +1,4 @@
-//! Keeps freshet's tables and streams whole when a type is dropped.
+//! Keeps freshet's tables and streams whole, and out of the way, when a type is dropped or a row type changes.
 //!
 //! A type that is dropped with `CASCADE` takes along each column of that type, and each view that has one. So the
 //! columns of freshet's own tables and streams become `text` first. They do so without `CASCADE` too, if they alone
@@ -50,6 +50,15 @@ pub fn before_drop(command: &Command, targets: &DropTargets) -> Result<()> {
         {
             catalog::execute(&sql!("DROP TABLE {name}", name))?;
         }
+    }
+    Ok(())
+}
+
+/// PostgreSQL refuses to rewrite a table, or to give it a column with a default, while a stored column has its row
+/// type. The next refresh makes such a store again.
+pub fn before_reshaping(table: Relation) -> Result<()> {
+    for store in system_catalogs::stores_holding_rows_of(table.tree())? {
+        catalog::execute(&sql!("DROP TABLE {name}", name = store.name()?))?;
     }
     Ok(())
 }

@@ -5,7 +5,7 @@
 
 use super::period::Period;
 use crate::plan::{Col, NodeId, SortKey};
-use crate::sql::{Sql, sql};
+use crate::sql::Sql;
 
 /// An index has at most this many columns.
 const MOST_INDEX_COLUMNS: usize = 32;
@@ -69,7 +69,7 @@ impl Search {
         };
         keys.retain(|key| !self.equal.contains(&key.column));
         if keys.first().is_some_and(is_descending) {
-            keys = keys.iter().map(reversed).collect();
+            keys = keys.iter().map(SortKey::reversed).collect();
         }
         keys
     }
@@ -110,11 +110,6 @@ fn is_descending(key: &SortKey) -> bool {
     key.operator.as_str() == ">"
 }
 
-fn reversed(key: &SortKey) -> SortKey {
-    let operator = if is_descending(key) { sql!("<") } else { sql!(">") };
-    SortKey { column: key.column, operator, nulls_first: !key.nulls_first }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -122,13 +117,13 @@ mod tests {
     #[test]
     fn an_order_and_its_reverse_share_an_index() {
         let [shop, price, id] = Col::numbered(3)[..] else { unreachable!() };
-        let order = vec![SortKey::ascending(price), reversed(&SortKey::ascending(id))];
+        let order = vec![SortKey::ascending(price), SortKey::ascending(id).reversed()];
         let index_for = |order: Vec<SortKey>| {
             let search = Search { node: 0, equal: vec![shop], within: Within::First(order) };
             Sql::list(search.index_keys().iter().map(SortKey::to_sql)).to_string()
         };
         let expected = "c1 ASC NULLS LAST, c2 ASC NULLS LAST, c3 DESC NULLS FIRST";
-        assert_eq!(index_for(order.iter().map(reversed).collect()), expected);
+        assert_eq!(index_for(order.iter().map(SortKey::reversed).collect()), expected);
         assert_eq!(index_for(order), expected);
     }
 }

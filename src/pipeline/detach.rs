@@ -39,7 +39,7 @@ pub fn forget(definition: &Definition) -> Result<()> {
     let sources = dependencies::sources_of(definition.table)?;
     dependencies::set(definition.table, Vec::new())?;
     for source in sources {
-        searches::drop_unused_search_indexes(source)?;
+        searches::review_search_indexes_at_commit(source)?;
     }
     storage::drop_side_tables(definition.id)
 }

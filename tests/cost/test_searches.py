@@ -196,3 +196,38 @@ def test_grouping_sets_whose_extremes_leave_in_turn_do_not_share_a_plan(db):
     db.create("result", "SELECT shop, email, max(price) FROM sales GROUP BY GROUPING SETS (shop, email)")
     for sale in (4001, 5000, 4002, 4999):
         rows_read(db, f"DELETE FROM sales WHERE id = {sale}")
+
+
+@pytest.mark.parametrize("test", ["at <= since", "at >= since", "at = since", "at > (SELECT max(since) FROM marks)"])
+def test_a_search_misses_no_row_around_the_hour_that_summer_time_skips(db, test):
+    db.execute("""SET TimeZone = 'America/New_York'; CREATE TABLE marks (since timestamptz);
+        CREATE TABLE events AS SELECT timestamp '2026-03-07' + n * interval '5 min' AS at
+        FROM generate_series(1, 1500) n""")
+    # PostgreSQL's own merge join misses rows there too.
+    db.execute("SET enable_mergejoin = off")
+    db.create("result", f"SELECT at FROM events JOIN marks ON {test}")
+    moves = [f"UPDATE marks SET since = '2026-03-08 03:{minute}-04'" for minute in (40, 10, 55)]
+    db.check_each(["INSERT INTO marks VALUES ('2026-03-08 03:20-04')", *moves], "result")
+
+
+@pytest.mark.parametrize("change", ["ADD note int DEFAULT 1", "ALTER price TYPE bigint"])
+def test_a_store_of_whole_rows_does_not_stand_in_the_way_of_their_table(db, change):
+    db.create("result", "SELECT to_jsonb(s), tier FROM sales s JOIN buyers b ON b.id = s.buyer")
+    rows_read_again(db, PROMOTION)
+    assert len(stores(db)) == 1
+    db.execute(f"ALTER TABLE sales {change}")
+    db.refresh("result")
+    assert rows_read_again(db, PROMOTION) < FEW
+
+
+def test_dropping_the_reader_that_an_index_is_for_does_not_block_the_table_upstream(db, connect):
+    db.create("staged", "SELECT id, buyer FROM sales")
+    db.create("copy", "TABLE staged")
+    db.create("result", JOIN.replace("sales", "staged"))
+    rows_read_again(db, PROMOTION)
+    other = connect()
+    other.execute("SET lock_timeout = '2s'")
+    with db.transaction():
+        db.execute("DROP TABLE result")
+        assert other.value("SELECT count(*) FROM staged") == 5000
+    assert search_indexes(db, "staged") == []

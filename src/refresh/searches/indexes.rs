@@ -16,6 +16,8 @@ use crate::physical::{Arranged, Lookup, Program, Within};
 use crate::plan::{Col, Op, SortKey};
 use crate::refresh::compile::{digest, try_compile};
 use crate::sql::{Sql, sql};
+use std::cell::RefCell;
+use std::collections::BTreeSet;
 
 const PREFIX: &str = "freshet_by_";
 
@@ -25,6 +27,10 @@ const HASH_LENGTH: usize = 12;
 /// So many columns of so many bytes each always fit an entry of a B-tree.
 const MOST_NARROW_COLUMNS: usize = 4;
 const WIDEST_NARROW_COLUMN: usize = 500;
+
+thread_local! {
+    static TO_REVIEW: RefCell<BTreeSet<Relation>> = RefCell::default();
+}
 
 pub struct SearchIndex {
     pub table: Relation,
@@ -153,16 +159,26 @@ pub fn drop_search_indexes(table: Relation) -> Result<bool> {
     Ok(!indexes.is_empty())
 }
 
-/// Drops the search indexes of a dynamic table that neither the table nor a reader of it would use. Readers must not
-/// queue behind that, so a table that is in use keeps its indexes until the next call.
+/// Has the commit drop the search indexes of a dynamic table that neither the table nor a reader of it would use. Any
+/// earlier, the table's readers would wait for the rest of the transaction.
+pub fn review_search_indexes_at_commit(table: Relation) -> Result<()> {
+    if table.exists() && definitions::exists(table)? && !search_indexes(table).is_empty() {
+        TO_REVIEW.with_borrow_mut(|tables| tables.insert(table));
+    }
+    Ok(())
+}
+
+/// The tables that were named to [`review_search_indexes_at_commit`] since the last call.
+pub fn take_tables_to_review() -> BTreeSet<Relation> {
+    TO_REVIEW.try_with(RefCell::take).unwrap_or_default()
+}
+
+/// Readers must not queue behind this, so a table that is in use keeps its indexes until the next review.
 pub fn drop_unused_search_indexes(table: Relation) -> Result<()> {
     if !table.exists() || !definitions::exists(table)? {
         return Ok(());
     }
     let mut unused = search_indexes(table);
-    if unused.is_empty() {
-        return Ok(());
-    }
     let mut users = vec![table];
     users.extend(dependencies::readers_of(&vec![table])?.into_iter().map(|(reader, _)| reader));
     users.retain(|user| user.exists());

@@ -13,6 +13,8 @@ mod way;
 
 pub use arrangements::{drop_needless_arrangements, find_arrangements, readable_arrangements, rebuild_arrangement};
 pub use early_use::EarlyUse;
-pub use indexes::{drop_search_indexes, drop_unused_search_indexes};
+pub use indexes::{
+    drop_search_indexes, drop_unused_search_indexes, review_search_indexes_at_commit, take_tables_to_review,
+};
 pub use serve::serve;
 pub use way::describe_way;
