@@ -97,6 +97,10 @@ impl Runtime for Transcript {
         Ok(Served::Directly)
     }
 
+    fn estimated_rows(&self, _: &StateTable) -> Result<f64> {
+        Ok(f64::INFINITY)
+    }
+
     fn null_patterns(&mut self, _: &Rows, columns: usize, _: usize) -> Result<Option<Vec<Vec<bool>>>> {
         let no_nulls = vec![false; columns];
         Ok(Some(vec![no_nulls]))

@@ -103,6 +103,9 @@ pub trait Runtime {
     /// Builds the index or the arrangement that the lookup needs, if it needs one.
     fn serve(&mut self, program: &Program, arranged: &Arranged, lookup: &Lookup) -> Result<Served>;
 
+    /// About how many rows the table has. This reads none of them.
+    fn estimated_rows(&self, table: &StateTable) -> Result<f64>;
+
     /// Each combination of NULLs that the rows have in their first `columns`, unless there are more than `limit`.
     fn null_patterns(&mut self, rows: &Rows, columns: usize, limit: usize) -> Result<Option<Vec<Vec<bool>>>>;
 

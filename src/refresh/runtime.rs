@@ -285,6 +285,10 @@ impl Runtime for PgRuntime<'_, '_> {
         Ok(served)
     }
 
+    fn estimated_rows(&self, table: &StateTable) -> Result<f64> {
+        Ok(Relation::get(&table.table)?.estimated_rows())
+    }
+
     fn null_patterns(&mut self, rows: &Rows, columns: usize, limit: usize) -> Result<Option<Vec<Vec<bool>>>> {
         self.queries.get(rows)?.null_patterns(columns, limit)
     }

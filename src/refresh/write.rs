@@ -170,6 +170,7 @@ impl Writer<'_> {
                     searches::rebuild_arrangement(definition, program, id)?;
                 }
                 self.index(program)?;
+                searches::index_own_rows(self.ready, program)?;
                 Ok(Written::in_full(reason, counts))
             }
             // A state table has rows that the query itself may never get to.

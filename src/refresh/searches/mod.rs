@@ -16,5 +16,5 @@ pub use early_use::EarlyUse;
 pub use indexes::{
     drop_search_indexes, drop_unused_search_indexes, review_search_indexes_at_commit, take_tables_to_review,
 };
-pub use serve::serve;
+pub use serve::{index_own_rows, serve};
 pub use way::describe_way;

@@ -60,18 +60,13 @@ pub fn refresh(context: &mut RuleContext, id: NodeId, ordered: &OrderedWindow) -
     }
 }
 
-/// Whether reading the whole state table costs less than the searches would. The test reads no more than they would.
+/// Whether reading the whole state table costs less than the searches would.
 fn is_large(context: &mut RuleContext, id: NodeId, changed: &Rows) -> Result<bool> {
     if changed.count < FEWEST_ROWS_OF_A_LARGE_CHANGE {
         return Ok(false);
     }
-    let further_row = sql!(
-        "SELECT true AS is_there FROM {state} OFFSET (SELECT {factor} * count(*) FROM {changed}) LIMIT 1",
-        state = context.program.state(id).relation(sql!("stored")),
-        factor = COST_OF_SEARCHES,
-        changed
-    );
-    Ok(context.query(format!("further_{id}"), &further_row)?.count == 0)
+    let stored_rows = context.runtime.estimated_rows(context.program.state(id))?;
+    Ok(stored_rows <= COST_OF_SEARCHES as f64 * changed.count as f64)
 }
 
 fn recompute_partitions(
