@@ -8,7 +8,8 @@
 //! - Consolidating: `consolidate` adds up the weights of identical rows, with `sort`.
 //! - Reading a `table`: `fetch` reads rows by key, with `search`.
 //! - Writing a `table`: `writer` decides the writes, `pairing` finds the updates, and `modify` or `load` carries them
-//!   out. `cascades` orders the updates that a foreign key follows. A preview writes to an `overlay` instead.
+//!   out. For an update, `cascades` orders the rows that a foreign key follows, `updated_columns` tells triggers what has
+//!   changed, and `large_values` keeps what has not. A preview writes to an `overlay` instead.
 
 mod canonical;
 mod cascades;
@@ -16,6 +17,7 @@ pub mod consolidate;
 mod fetch;
 pub mod hash;
 pub mod image;
+mod large_values;
 mod load;
 mod modify;
 pub mod overlay;
@@ -28,6 +30,7 @@ pub mod shared_results;
 pub mod sort;
 pub mod table;
 pub mod tid;
+mod updated_columns;
 pub mod values;
 pub mod workspace;
 pub mod writer;

@@ -11,9 +11,9 @@ use super::cascades::{self, RowVersions};
 use super::hash::KeyColumn;
 use super::table::Table;
 use super::tid::{self, Tid};
+use super::updated_columns::UpdatedColumns;
 use crate::error::{Error, Result};
-use crate::pg::ffi::layout::{self, Cell, Cells};
-use crate::pg::ffi::toast::ToastPointer;
+use crate::pg::ffi::layout::{self, Cell};
 use crate::pg::ffi::{compat, list, memory};
 use crate::pg::transaction::snapshot;
 use pgrx::pg_sys::{self, CmdType, TupleTableSlot};
@@ -21,9 +21,6 @@ use std::ffi::CStr;
 use std::ptr::null_mut;
 
 const WRITE_GUARD: &CStr = c"freshet_refuse_write";
-
-/// A value of fewer bytes is seldom stored out of line, and costs little to store again.
-const LARGE_VALUE: usize = 1000;
 
 /// An update whose new row is in the table, but not yet in its indexes.
 struct UnindexedUpdate {
@@ -37,8 +34,7 @@ pub struct Modification<'a> {
     estate: *mut pg_sys::EState,
     target: *mut pg_sys::ResultRelInfo,
     recheck: *mut pg_sys::EPQState,
-    /// Where `UPDATE OF` triggers look for the columns that an update sets.
-    updated_columns: *mut *mut pg_sys::Bitmapset,
+    updated_columns: UpdatedColumns,
     /// Holds a row that is about to be written.
     new_slot: *mut TupleTableSlot,
     /// Holds the row that an update has replaced.
@@ -50,8 +46,6 @@ pub struct Modification<'a> {
     /// The columns that a unique index or an exclusion constraint covers.
     constrained: Vec<(usize, KeyColumn)>,
     unindexed: Vec<UnindexedUpdate>,
-    /// Whether an update has changed each of the table's attributes. Empty unless a trigger names columns.
-    ever_changed: Vec<bool>,
 }
 
 impl<'a> Modification<'a> {
@@ -63,7 +57,7 @@ impl<'a> Modification<'a> {
             let estate = pg_sys::CreateExecutorState();
             (*estate).es_output_cid = pg_sys::GetCurrentCommandId(true);
             (*estate).es_snapshot = snapshot::active_pointer();
-            let updated_columns = compat::set_only_relation(estate, table.relation.oid());
+            let column_set = compat::set_only_relation(estate, table.relation.oid());
 
             let target = list::zeroed::<pg_sys::ResultRelInfo>();
             pg_sys::InitResultRelInfo(target, relation, 1, null_mut(), 0);
@@ -74,21 +68,18 @@ impl<'a> Modification<'a> {
             pg_sys::AfterTriggerBeginQuery();
 
             adjust_triggers(target);
-            let has_update_of_trigger = triggers_of(target).iter().any(|trigger| trigger.tgnattr > 0);
-            let width = table.layout().width();
             Self {
                 table,
                 estate,
                 target,
                 recheck,
-                updated_columns,
+                updated_columns: UpdatedColumns::new(table, estate, column_set, triggers_of(target)),
                 new_slot: pg_sys::ExecInitExtraTupleSlot(estate, (*relation).rd_att, &raw const pg_sys::TTSOpsVirtual),
                 old_slot: pg_sys::table_slot_create(relation, &raw mut (*estate).es_tupleTable),
                 stored_slot: pg_sys::table_slot_create(relation, &raw mut (*estate).es_tupleTable),
                 begun: Vec::new(),
                 constrained: constrained_columns(table, target),
                 unindexed: Vec::new(),
-                ever_changed: if has_update_of_trigger { vec![false; width] } else { Vec::new() },
             }
         }
     }
@@ -140,9 +131,10 @@ impl<'a> Modification<'a> {
         let mut pointer = tid::item_pointer(tid);
         // SAFETY: promised by the caller.
         unsafe {
-            let slot = self.table.put(self.new_slot, &self.with_stored_large_values(tid, before, after));
+            let cells = self.table.with_stored_large_values(tid, before, after, self.old_slot);
+            let slot = self.table.put(self.new_slot, &cells);
             if self.has_trigger(|triggers| triggers.trig_update_before_row) {
-                self.note_changed_columns(tid, slot);
+                self.updated_columns.set_for_row(self.table, tid, self.old_slot, slot);
                 let proceeds = compat::before_row_update(self.estate, self.recheck, self.target, &mut pointer, slot);
                 if !proceeds || self.has_forbidden_edit(slot, after) {
                     return Err(self.interference());
@@ -191,7 +183,7 @@ impl<'a> Modification<'a> {
         self.index_updated_rows()?;
         // SAFETY: ends what `begin` began.
         unsafe {
-            self.set_updated_columns(&self.ever_changed);
+            self.updated_columns.set_for_statement_end();
             for &(command, transition_tables) in &self.begun {
                 match command {
                     CmdType::CMD_INSERT => pg_sys::ExecASInsertTriggers(self.estate, self.target, transition_tables),
@@ -209,30 +201,6 @@ impl<'a> Modification<'a> {
         Ok(())
     }
 
-    /// The cells `after`, with the stored row's pointer for each large value that the update leaves as it is. PostgreSQL
-    /// then does not store that value again, and capture sees that it has not changed.
-    unsafe fn with_stored_large_values(&self, tid: Tid, before: &[Cell], after: &[Cell]) -> Cells {
-        let mut cells = Cells::from_slice(after);
-        // SAFETY: callers pass a visible row that has the cells `before`. Only values of variable length are measured,
-        // and the slot keeps its page pinned until another row is put into it.
-        unsafe {
-            for (position, column) in self.table.columns.iter().enumerate() {
-                let Some(value) = after[position] else { continue };
-                let is_large = self.table.layout().has_variable_length(column.index())
-                    && pgrx::varsize_any(value.cast_mut_ptr()) >= LARGE_VALUE;
-                if !is_large || !KeyColumn::of(column).identical(before[position], after[position]) {
-                    continue;
-                }
-                self.table.fetch_version(tid, self.old_slot);
-                let stored = layout::from_slot(self.old_slot, [column.index()])[0];
-                if stored.is_some_and(|stored| ToastPointer::of(stored).is_some()) {
-                    cells[position] = stored;
-                }
-            }
-        }
-        cells
-    }
-
     /// Fires the `BEFORE` statement triggers of a kind of write, the first time. Gives its transition tables.
     fn begin_command(&mut self, command: CmdType::Type) -> *mut pg_sys::TransitionCaptureState {
         if let Some(&(_, transition_tables)) = self.begun.iter().find(|(begun, _)| *begun == command) {
@@ -246,8 +214,7 @@ impl<'a> Modification<'a> {
     }
 
     fn fire_before_statement(&self, command: CmdType::Type) -> *mut pg_sys::TransitionCaptureState {
-        // Which columns will change is not known yet, so every `UPDATE OF` statement trigger fires.
-        self.set_updated_columns(&vec![true; self.ever_changed.len()]);
+        self.updated_columns.set_for_statement_start();
         // SAFETY: the target is open.
         unsafe {
             pg_sys::CheckCmdReplicaIdentity(self.table.relation.as_ptr(), command);
@@ -286,7 +253,7 @@ impl<'a> Modification<'a> {
         let mut old = tid::item_pointer(update.versions.old);
         // SAFETY: callers pass an update that has been made, and its new row.
         unsafe {
-            self.note_changed_columns(update.versions.old, slot);
+            self.updated_columns.set_for_row(self.table, update.versions.old, self.old_slot, slot);
             let deferred = compat::index_row(self.target, slot, self.estate, Some(update.indexes));
             let no_partition = null_mut();
             pg_sys::ExecARUpdateTriggers(
@@ -301,43 +268,6 @@ impl<'a> Modification<'a> {
                 transition_tables,
                 false,
             );
-        }
-    }
-
-    /// Makes an `UPDATE OF` trigger fire only if one of its columns differs between the old row and the new.
-    unsafe fn note_changed_columns(&mut self, old: Tid, new: *mut TupleTableSlot) {
-        if self.ever_changed.is_empty() {
-            return;
-        }
-        let layout = self.table.layout();
-        let mut changed = vec![false; layout.width()];
-        // SAFETY: callers pass a stored row's `tid` and a row of the table.
-        unsafe {
-            self.table.fetch_version(old, self.old_slot);
-            let before = layout::from_slot(self.old_slot, 0..layout.width());
-            let after = layout::from_slot(new, 0..layout.width());
-            for index in (0..layout.width()).filter(|&index| !layout.attribute(index).attisdropped) {
-                let column = KeyColumn::new(layout.attribute(index).atttypid, pg_sys::InvalidOid);
-                changed[index] = !column.identical(before[index], after[index]);
-                self.ever_changed[index] |= changed[index];
-            }
-            self.set_updated_columns(&changed);
-        }
-    }
-
-    /// Tells `UPDATE OF` triggers which columns an update sets. `changed` has an element for each attribute.
-    fn set_updated_columns(&self, changed: &[bool]) {
-        // SAFETY: the set is in the executor's memory, and a queued trigger has its own copy.
-        unsafe {
-            pg_sys::bms_free(std::ptr::replace(self.updated_columns, null_mut()));
-            memory::allocating_in((*self.estate).es_query_cxt, || {
-                for (number, &is_changed) in (1..).zip(changed) {
-                    if is_changed {
-                        let member = number - pg_sys::FirstLowInvalidHeapAttributeNumber;
-                        *self.updated_columns = pg_sys::bms_add_member(*self.updated_columns, member);
-                    }
-                }
-            });
         }
     }
 
