@@ -93,10 +93,9 @@ unsafe fn groups_as_compared(side: *mut Node, compared_under: Oid) -> bool {
     own == compared_under || (is_exact(compared_under) && is_exact(own))
 }
 
-/// A `varchar` column is compared as `text`, and is still that column to an index.
+/// A `varchar` column is compared as `text`, and is still that column to an index. A stored query spells the cast out.
 unsafe fn without_cast_to_text(side: *mut Node) -> *mut Node {
     if let Some(cast) = list::cast::<pg_sys::RelabelType>(side, NodeTag::T_RelabelType)
-        && cast.relabelformat == pg_sys::CoercionForm::COERCE_IMPLICIT_CAST
         && cast.resulttype == pg_sys::TEXTOID
         && pg_sys::exprType(cast.arg.cast()) == pg_sys::VARCHAROID
     {
