@@ -107,7 +107,10 @@ impl Lowering {
             // A comparison is NULL just when a side is, so one flag is all that matters of each row.
             let is_null = sql!("($1 IS NOT DISTINCT FROM NULL)");
             let flag = self.plan.compute(&mut rows, Expr::new(is_null.clone(), [inner.clone()]), &Type::boolean());
-            let either_is_null = Expr::new(sql!("({is_null} OR $2)", is_null), [outer.clone(), flag.into()]);
+            // `coalesce` hides the flag's statistics. The planner takes a flag that is stored once to be true, and then
+            // expects no row of the anti join.
+            let either_is_null = sql!("coalesce({is_null} OR $2, false)", is_null);
+            let either_is_null = Expr::new(either_is_null, [outer.clone(), flag.into()]);
             return Search { rows, on: vec![either_is_null] };
         }
         let all = Sql::all((1..=on.len()).map(|number| sql!("${number}", number)));
