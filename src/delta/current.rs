@@ -33,11 +33,15 @@ pub fn computed(program: &Program, arranged: &Arranged, id: NodeId) -> Sql {
         }
         Method::AsOf(search) => {
             let [left, right] = [search.as_of.left, search.as_of.right].map(|side| rows(program, arranged, side));
-            nearest::by_merge(plan, &search.as_of, &node.columns, None, &left, &right)
+            if search.fills_by_search {
+                nearest::by_search(plan, &search.as_of, Sql::list(&node.columns), &left, &right)
+            } else {
+                nearest::by_merge(plan, &search.as_of, &node.columns, None, &left, &right)
+            }
         }
         Method::RecomputeGroups { input, aggregates } => plain::group(&input.keys, aggregates, &from(input.node)),
         Method::Accumulate { accumulate, .. } => plain::accumulate(plan, accumulate, &from(accumulate.input)),
-        Method::Positions(positions, _) => plain::positions(positions, &from(positions.input)),
+        Method::Positions(positions, _) => plain::positions(plan, positions, &from(positions.input)),
         Method::TopK { top, .. } => plain::top_k(plan, top, &from(top.input)),
         Method::RecomputePartitions(window) => plain::window(plan, window, &from(window.input)),
         Method::RecomputeSegments(ordered) => plain::ordered_window(plan, &ordered.window, &from(ordered.window.input)),

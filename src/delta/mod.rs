@@ -32,6 +32,7 @@ mod runtime;
 
 pub use engine::refresh;
 pub use explain::explain;
+pub use nearest::point as as_of_point;
 pub use probe::probe;
 pub use recompute::{both_sides, from_state, overwrite, rebuild, result_from_sources};
 pub use runtime::{Edit, Rows, Runtime, Served};

@@ -91,18 +91,22 @@ pub fn per_group(keys: &[Col], values: Vec<Sql>, from: &Sql) -> Sql {
 }
 
 /// A row of counted values covers the ranks up to its running count. Rows that tie have the same values before them.
-pub fn positions(positions: &Positions, from: &Sql) -> Sql {
+pub fn positions(plan: &Plan, positions: &Positions, from: &Sql) -> Sql {
     let Positions { value, count, number, total, before, .. } = positions;
     let over = Over { partition: positions.keys.clone(), order: vec![SortKey::ascending(*value)] };
-    let sum = |frame: Sql| sql!("CAST(sum({count}) OVER (ordered {frame}) AS bigint)", count, frame);
+    // A sum of `bigint` would be a slow `numeric`, and a `float8` holds any number of rows exactly.
+    let sum = |frame: Sql| sql!("CAST(sum(CAST({count} AS float8)) OVER (ordered {frame}) AS bigint)", count, frame);
+    let last_rank = sum(sql!("ROWS UNBOUNDED PRECEDING"));
+    let can_tie = positions.keys.iter().chain([value]).any(|&column| !plan.type_of(column).equal_is_identical);
+    let values_before = if can_tie {
+        sql!("coalesce({sum}, 0)", sum = sum(sql!("GROUPS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING")))
+    } else {
+        sql!("{last_rank} - {count}", last_rank, count)
+    };
     let counts = [
         sql!("{sum} AS {total}", sum = sum(sql!("ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING")), total),
-        sql!("{sum} AS last_rank", sum = sum(sql!("ROWS UNBOUNDED PRECEDING"))),
-        sql!(
-            "coalesce({sum}, 0) AS {before}",
-            sum = sum(sql!("GROUPS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING")),
-            before
-        ),
+        sql!("{last_rank} AS last_rank", last_rank),
+        sql!("{values_before} AS {before}", values_before, before),
     ];
     let counted = sql!(
         "SELECT {list} FROM {from}\nWINDOW ordered AS ({over})",

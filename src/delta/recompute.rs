@@ -4,7 +4,7 @@ use super::clauses::as_input;
 use super::current;
 use super::runtime::{Edit, Rows, Runtime};
 use crate::error::Result;
-use crate::physical::{Arranged, Program, StateTable};
+use crate::physical::{Arranged, Method, Program, StateTable};
 use crate::plan::{Col, NodeId};
 use crate::sql::{Sql, sql};
 
@@ -12,15 +12,32 @@ use crate::sql::{Sql, sql};
 /// table, before any other is computed from it.
 pub fn rebuild(program: &Program, runtime: &mut dyn Runtime, filled: impl Fn(&StateTable) -> Result<()>) -> Result<()> {
     for (id, state) in program.states() {
-        overwrite(runtime, state, &from_state(program, id))?;
+        fill_or_overwrite(runtime, state, &in_order_of_ranks(program, id, from_state(program, id)))?;
         if state.table != program.table().table {
             filled(state)?;
         }
     }
     if let Some(table) = &program.separate_result {
-        overwrite(runtime, table, &current::rows(program, &Arranged::new(), program.plan.root))?;
+        fill_or_overwrite(runtime, table, &current::rows(program, &Arranged::new(), program.plan.root))?;
     }
     Ok(())
+}
+
+fn fill_or_overwrite(runtime: &mut dyn Runtime, table: &StateTable, query: &Sql) -> Result<()> {
+    if runtime.fill(table, query)? { Ok(()) } else { overwrite(runtime, table, query) }
+}
+
+/// Counted values are sorted for their ranks, and again for their index. Both are quick if the rows are stored in order.
+fn in_order_of_ranks(program: &Program, id: NodeId, query: Sql) -> Sql {
+    for (_, operator) in program.operators() {
+        if let Method::Positions(positions, _) = &operator.method
+            && positions.input == id
+        {
+            let order = Sql::list(positions.keys.iter().chain([&positions.value]));
+            return sql!("{query}\nORDER BY {order}", query, order);
+        }
+    }
+    query
 }
 
 /// A query that computes a node from the sources and the state tables below it. It reads no arrangement.

@@ -116,6 +116,11 @@ pub trait Runtime {
     /// the columns that both have. The stored rows count as fetched.
     fn complete(&mut self, name: String, table: &StateTable, rows: &Rows) -> Result<Rows>;
 
+    /// Writes the query's rows straight to the table, if that is new. Tells whether it did.
+    fn fill(&mut self, _table: &StateTable, _query: &Sql) -> Result<bool> {
+        Ok(false)
+    }
+
     /// Writes only the rows that differ. If there is a `name`, gives that difference as weighted rows.
     fn write(&mut self, name: Option<String>, table: &StateTable, edit: Edit<&Rows>) -> Result<Option<Rows>>;
 }

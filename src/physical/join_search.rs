@@ -69,6 +69,8 @@ pub struct AsOfSearch {
     pub as_of: AsOf,
     pub in_left: Search,
     pub in_right: Search,
+    /// Whether all the join's rows are computed by a search for each left row. Otherwise the sides are merged.
+    pub fills_by_search: bool,
 }
 
 /// A condition that reads `own`, `order`, `other`, for a column of each side.
@@ -117,6 +119,7 @@ impl AsOfSearch {
         Self {
             in_left: Search { node: as_of.left, equal: as_of.left_keys(), within: Within::Range(as_of.left_time) },
             in_right: Search { node: as_of.right, equal: as_of.right_keys(), within: Within::First(order) },
+            fills_by_search: false,
             as_of,
         }
     }

@@ -86,6 +86,13 @@ impl Program {
         Self { plan, operators, states, separate_result, lookups, arrangements }
     }
 
+    /// Has the as-of join of this node search its right side when all its rows are computed.
+    pub fn fill_by_search(&mut self, id: NodeId) {
+        if let Some(Operator { method: Method::AsOf(search), .. }) = self.operators.get_mut(&id) {
+            search.fills_by_search = true;
+        }
+    }
+
     /// Every node up to the root with its decisions, inputs first.
     pub fn operators(&self) -> impl Iterator<Item = (NodeId, &Operator)> {
         self.operators.range(..=self.plan.root).map(|(&id, operator)| (id, operator))

@@ -8,6 +8,7 @@ use crate::pg::backend::identity;
 use crate::physical::StateTable;
 use crate::rows::consolidate::Consolidator;
 use crate::rows::row_set::RowSet;
+use crate::rows::table::Table;
 use crate::rows::workspace::Workspace;
 use crate::sql::Sql;
 
@@ -20,13 +21,18 @@ pub struct Queries<'a, 'b> {
 
 impl Queries<'_, '_> {
     pub fn run(&mut self, name: &str, query: &Sql) -> Result<Rows> {
-        let rows = if self.is_under_own_policies {
-            // No policy applies to a source that is captured, so this lifts only those of the table itself.
-            identity::unforced(|| self.workspace.query(query))?
-        } else {
-            self.workspace.query(query)?
-        };
+        let rows = self.past_own_policies(|| self.workspace.query(query))?;
         self.keep(name, rows)
+    }
+
+    /// As [`Table::load_query`].
+    pub fn load(&self, table: &Table, query: &Sql) -> Result<Option<u64>> {
+        self.past_own_policies(|| table.load_query(self.workspace, query))
+    }
+
+    /// No policy applies to a source that is captured, so this lifts only those of the table itself.
+    fn past_own_policies<T>(&self, read: impl FnOnce() -> T) -> T {
+        if self.is_under_own_policies { identity::unforced(read) } else { read() }
     }
 
     pub fn keep(&mut self, name: &str, rows: RowSet) -> Result<Rows> {

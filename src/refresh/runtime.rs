@@ -308,6 +308,22 @@ impl Runtime for PgRuntime<'_, '_> {
         self.queries.keep(&name, completed)
     }
 
+    fn fill(&mut self, table: &StateTable, query: &Sql) -> Result<bool> {
+        let is_result = table.table == self.ready.compiled.whole.table;
+        if self.is_preview() || (is_result && self.ready.immutable_where().is_some()) {
+            return Ok(false);
+        }
+        let stored = if is_result { self.open_result(table)? } else { storage::open(&self.ready.definition, table)? };
+        let Some(count) = self.queries.load(&stored, query)? else { return Ok(false) };
+        if is_result {
+            self.written = RowCounts { inserted: count as i64, deleted: 0 };
+        }
+        if count > 0 {
+            self.touched.push(table.table.clone());
+        }
+        Ok(true)
+    }
+
     fn write(&mut self, name: Option<String>, table: &StateTable, edit: Edit<&Rows>) -> Result<Option<Rows>> {
         if table.table == self.ready.compiled.whole.table {
             self.write_result(name, table, edit)

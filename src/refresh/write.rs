@@ -8,7 +8,6 @@ use super::immutable::{LogUse, ScreenOptions};
 use super::ready::ReadyTable;
 use super::runtime::{Destination, Input, PgRuntime, with_runtime};
 use super::{searches, storage};
-use crate::catalog;
 use crate::catalog::refreshes::Action;
 use crate::delta;
 use crate::error::{Error, Result};
@@ -16,7 +15,7 @@ use crate::pg::backend::activity;
 use crate::pg::ffi::error;
 use crate::pg::relation::Relation;
 use crate::pg::transaction;
-use crate::physical::{Program, StateTable};
+use crate::physical::Program;
 use crate::rows::workspace::Workspace;
 use crate::rows::writer::RowCounts;
 use crate::sql::{Sql, sql};
@@ -199,8 +198,9 @@ impl Writer<'_> {
 
     /// Computes every state table, and the table, from the sources.
     fn rebuild_state(self, program: &Program) -> Result<RowCounts> {
+        let program = searches::for_fill(&self.ready.definition, program)?;
         self.run(Input::Sources, |runtime| {
-            delta::rebuild(program, runtime, analyze_if_small)?;
+            delta::rebuild(&program, runtime, storage::analyze_if_small)?;
             Ok(runtime.written)
         })
     }
@@ -209,10 +209,10 @@ impl Writer<'_> {
         let _stage = activity::show(format_args!("indexing {}", self.ready.definition.table));
         storage::ensure_key_indexes(&self.ready.definition, program)?;
         for (_, state) in program.side_tables() {
-            catalog::execute(&sql!("ANALYZE {table}", table = state.table))?;
+            storage::analyze_briefly(state)?;
         }
         if !self.ready.is_filled() {
-            catalog::execute(&sql!("ANALYZE {table}", table = program.table().table))?;
+            storage::analyze_briefly(program.table())?;
         }
         Ok(())
     }
@@ -226,14 +226,4 @@ impl Writer<'_> {
         };
         self.in_spite_of_search_indexes(|| self.run(Input::Sources, overwrite))
     }
-}
-
-/// The planner takes a table that was never analyzed to have at least ten pages. It would then scan a large source to
-/// join it to a few stored rows.
-fn analyze_if_small(state: &StateTable) -> Result<()> {
-    const PAGES_ASSUMED: u64 = 10;
-    if Relation::get(&state.table)?.pages() < PAGES_ASSUMED {
-        catalog::execute(&sql!("ANALYZE {table}", table = state.table))?;
-    }
-    Ok(())
 }

@@ -4,7 +4,7 @@
 //! - Comparing: `image` tells identical rows, after `canonical` has given each value one form. `hash` tells equal keys.
 //! - Collecting: `values` is one row, `row_set` is many, and `result_set` is a function's result. `workspace` runs
 //!   queries over row sets. `shared_results` keeps a result for the other calls that need it.
-//!   `rounds` appends to a set, and takes from one, for a loop.
+//!   `rounds` appends to a set, and takes from one, for a loop. `receiver` passes on a query's rows one by one.
 //! - Consolidating: `consolidate` adds up the weights of identical rows, with `sort`.
 //! - Reading a `table`: `fetch` reads rows by key, with `search`.
 //! - Writing a `table`: `writer` decides the writes, `pairing` finds the updates, and `modify` or `load` carries them
@@ -22,6 +22,7 @@ mod load;
 mod modify;
 pub mod overlay;
 pub mod pairing;
+mod receiver;
 pub mod result_set;
 mod rounds;
 pub mod row_set;

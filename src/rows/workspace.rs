@@ -28,7 +28,7 @@ use std::rc::Rc;
 const MOST_PLANS: usize = 500;
 
 /// A plan that SPI keeps until this value is dropped.
-struct KeptPlan(pg_sys::SPIPlanPtr);
+pub(super) struct KeptPlan(pg_sys::SPIPlanPtr);
 
 impl KeptPlan {
     fn prepare(sql: &Sql, cursor_options: u32) -> Result<Rc<Self>> {
@@ -38,6 +38,16 @@ impl KeptPlan {
             let status = if plan.is_null() { pg_sys::SPI_result } else { pg_sys::SPI_keepplan(plan) };
             spi::checked(status)?;
             Ok(Rc::new(Self(plan)))
+        }
+    }
+
+    /// An empty set with the columns of a `SELECT`.
+    pub(super) fn no_rows(&self) -> RowSet {
+        // SAFETY: the plan has one source, which is valid.
+        unsafe {
+            let source = list::items::<pg_sys::CachedPlanSource>(pg_sys::SPI_plan_get_plan_sources(self.0))[0];
+            assert!(!source.resultDesc.is_null(), "a query gives no rows");
+            RowSet::new(Layout::from_raw(&source.resultDesc).copy())
         }
     }
 
@@ -164,11 +174,9 @@ impl Workspace<'_> {
     /// Runs a `SELECT`.
     pub fn query(&self, sql: &Sql) -> Result<RowSet> {
         let plan = self.plan(sql)?;
-        // SAFETY: each source of a plan is valid. The receiver checks that the result fits the rows' layout.
+        let rows = plan.no_rows();
+        // SAFETY: the receiver checks that the result fits the rows' layout.
         unsafe {
-            let source = list::items::<pg_sys::CachedPlanSource>(pg_sys::SPI_plan_get_plan_sources(plan.0))[0];
-            assert!(!source.resultDesc.is_null(), "a query gives no rows");
-            let rows = RowSet::new(Layout::from_raw(&source.resultDesc).copy());
             let receiver = pg_sys::CreateDestReceiver(pg_sys::CommandDest::DestTuplestore);
             let detoasts = false;
             compat::receive_into(
@@ -179,16 +187,24 @@ impl Workspace<'_> {
                 rows.layout().as_ptr(),
                 c"a query's result has changed its types".as_ptr(),
             );
-            let options = pg_sys::SPIExecuteOptions { read_only: true, dest: receiver, ..Default::default() };
-            // SPI plans the query when it first runs it.
-            let run = || pg_sys::SPI_execute_plan_extended(plan.0, &options);
-            spi::checked(match self.plans {
-                Some(plans) => guessed_statistics::with(&plans.searched_columns, run),
-                None => run(),
-            })?;
+            self.run(&plan, receiver)?;
             pg_sys::pfree(receiver.cast());
-            Ok(rows)
         }
+        Ok(rows)
+    }
+
+    /// Runs a `SELECT`, and gives its rows to the receiver.
+    ///
+    /// # Safety
+    /// The receiver is valid.
+    pub(super) unsafe fn run(&self, plan: &KeptPlan, receiver: *mut pg_sys::DestReceiver) -> Result<()> {
+        let options = pg_sys::SPIExecuteOptions { read_only: true, dest: receiver, ..Default::default() };
+        // SAFETY: promised by the caller. SPI plans the query when it first runs it.
+        let run = || unsafe { pg_sys::SPI_execute_plan_extended(plan.0, &options) };
+        spi::checked(match self.plans {
+            Some(plans) => guessed_statistics::with(&plans.searched_columns, run),
+            None => run(),
+        })
     }
 
     /// Runs an `INSERT`, `UPDATE` or `DELETE`, and gives the number of rows that it wrote.
@@ -203,7 +219,7 @@ impl Workspace<'_> {
         Ok(written as i64)
     }
 
-    fn plan(&self, sql: &Sql) -> Result<Rc<KeptPlan>> {
+    pub(super) fn plan(&self, sql: &Sql) -> Result<Rc<KeptPlan>> {
         let Some(Plans { cached: plans, .. }) = self.plans else {
             return KeptPlan::prepare(sql, pg_sys::CURSOR_OPT_PARALLEL_OK);
         };

@@ -52,7 +52,7 @@ fn new_groups(plan: &Plan, positions: &Positions, old: &Rows, change: &Sql) -> S
         old,
         same = same_key(plan, &positions.keys)
     );
-    plain::positions(positions, &as_input(&rows))
+    plain::positions(plan, positions, &as_input(&rows))
 }
 
 /// A query for the stored positions of the groups that still have rows, each with its new total, the new number of

@@ -2,10 +2,11 @@
 //!
 //! `planner` asks whether an index that exists will do. `way` chooses what to build if none does. `indexes` and
 //! `arrangements` build, find and drop those. `early_use` lets the planner use a new index. `serve` is the step that a
-//! refresh takes.
+//! refresh takes. `fills` lets a fill use an index that exists.
 
 mod arrangements;
 mod early_use;
+mod fills;
 mod indexes;
 mod planner;
 mod serve;
@@ -13,6 +14,7 @@ mod way;
 
 pub use arrangements::{drop_needless_arrangements, find_arrangements, readable_arrangements, rebuild_arrangement};
 pub use early_use::EarlyUse;
+pub use fills::for_fill;
 pub use indexes::{
     drop_search_indexes, drop_unused_search_indexes, review_search_indexes_at_commit, take_tables_to_review,
 };
