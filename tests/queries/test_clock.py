@@ -351,3 +351,18 @@ def test_a_now_that_is_also_compared_is_still_the_clock_there(db, visits):
     add_visits(db, 10)
     assert db.work("result")[1:] == (2, 0)
     assert db.row("SELECT * FROM freshet.verify('result')") == (0, 0)
+
+
+def test_a_new_row_is_not_evaluated_at_the_last_clock(db):
+    db.execute("CREATE TABLE stays (id int, since timestamptz, until timestamptz)")
+    period = "tstzrange(since, coalesce(until, now()))"
+    db.create("mapped", f"SELECT id, {period} FROM stays")
+    db.create("filtered", f"SELECT id FROM stays WHERE NOT isempty({period})")
+    db.create("bounded", "SELECT id, 1 / CASE WHEN since <= now() THEN 1 ELSE 0 END AS one FROM stays")
+    for change in [
+        "INSERT INTO stays VALUES (1, now(), NULL), (1, now(), NULL), (2, now(), NULL)",
+        "INSERT INTO stays SELECT * FROM stays WHERE id = 1; UPDATE stays SET since = now() WHERE id = 2",
+        "UPDATE stays SET until = now() WHERE id = 1; INSERT INTO stays VALUES (3, now(), NULL)",
+    ]:
+        with db.transaction():
+            db.check_each([change], "mapped", "filtered", "bounded")

@@ -1,9 +1,11 @@
 //! A filter, a map or an expansion that reads the clock. With f₀ the operator at the last refresh's clock, which may be
-//! the later one, and M any rows of A among which are all for which f and f₀ differ:
+//! the later one, and M any rows that have stayed in A, among which are all for which f and f₀ differ:
 //!
 //! ```text
-//! Δf(A) = f₀(ΔA) + f(M) − f₀(M)
+//! Δf(A) = f(new rows) − f₀(deleted rows) + f(M) − f₀(M)
 //! ```
+//!
+//! No row meets a clock at which it did not exist. `tstzrange(since, now())` would raise an error for that.
 //!
 //! With `at > now() - interval '1 hour'`, a refresh at 12:05 after one at 12:00 takes the rows from 11:00 to 11:05 as
 //! M. With `current_date - day`, M is empty until the date changes, and is then all of A.
@@ -18,7 +20,7 @@ use crate::delta::plain;
 use crate::delta::runtime::Rows;
 use crate::error::{Error, Result};
 use crate::physical::{ClockUse, Search};
-use crate::plan::{Node, NodeId, Op, Pace};
+use crate::plan::{Expr, Node, NodeId, Op, Pace};
 use crate::sql::{Sql, sql};
 
 /// How the clock has changed what an operator reads of it.
@@ -39,10 +41,10 @@ pub fn refresh(context: &mut RuleContext, id: NodeId, clock: &ClockUse) -> Resul
     // An arrangement that this refresh makes has the new rows already, so it is not among these.
     let mut arranged: Vec<NodeId> = clock.searches.iter().map(|search| search.node).collect();
     arranged.retain(|&ahead| context.is_arranged(ahead));
-    if !arranged.is_empty() {
+    let movement = movement(context, id, clock)?;
+    if !arranged.is_empty() || !matches!(movement, Movement::None) {
         context.compute_change(clock.input)?;
     }
-    let movement = movement(context, id, clock)?;
     let moved = match &movement {
         Movement::None => None,
         Movement::Bounds(bounds) => Some(passed_rows(context, id, clock.input, bounds, &arranged)?),
@@ -76,7 +78,11 @@ fn change_of(context: &mut RuleContext, id: NodeId, input: NodeId, moved: Option
     let before = at_last_clock(context, id);
     let mut terms = Vec::new();
     if let Some(change) = context.change(input) {
-        terms.push(plain::row_by_row(&before, &as_input(&change), Some(sql!("w"))));
+        for (node, sign) in [(&context.plan[id], sql!("w > 0")), (&before, sql!("w < 0"))] {
+            // `OFFSET 0` keeps the planner from testing a filter's conditions before the sign.
+            let rows = sql!("SELECT * FROM {change} WHERE {sign} OFFSET 0", change = as_input(&change), sign);
+            terms.push(plain::row_by_row(node, &as_input(&rows), Some(sql!("w"))));
+        }
     }
     if moved.count > 0 {
         let from = sql!("{moved} AS input", moved);
@@ -143,7 +149,7 @@ fn ask(context: &mut RuleContext, name: String, conditions: &[Sql]) -> Result<Ve
     Ok(nulls.into_iter().map(|is_null| !is_null).collect())
 }
 
-/// The input rows that the bounds have passed, as weighted rows. A row that several have passed is given for the first.
+/// The rows that have stayed, and that the bounds have passed. A row that several have passed is given for the first.
 fn passed_rows(
     context: &mut RuleContext,
     id: NodeId,
@@ -155,12 +161,19 @@ fn passed_rows(
     let mut not_found_yet = Vec::new();
     for MovedBound { ahead, is_passed } in bounds {
         let test = Sql::all([is_passed].into_iter().chain(&not_found_yet));
-        for rows in rows_to_search(context, input, *ahead, arranged)? {
+        let current = rows_to_search(context, input, *ahead, arranged)?;
+        for rows in current.into_iter().chain(less_new_rows(context, input)) {
             branches.push(sql!("SELECT * FROM {rows}\nWHERE {test}", rows = as_input(&rows), test));
         }
         not_found_yet.push(sql!("({is_passed}) IS NOT TRUE", is_passed));
     }
-    context.query(format!("moved_{id}"), &union_all(branches))
+    context.query_consolidated(format!("moved_{id}"), &context.plan[input].columns, &union_all(branches))
+}
+
+/// A query for the rows that the input has gained, with weights that take them away again.
+fn less_new_rows(context: &RuleContext, input: NodeId) -> Option<Sql> {
+    let list = weighted(&context.plan[input].columns, sql!("-w AS w"));
+    Some(sql!("SELECT {list} FROM {change} WHERE w > 0", list, change = as_input(&context.change(input)?)))
 }
 
 /// Queries for weighted rows that add up to the input's current rows, as far as a bound can have passed those.
@@ -185,12 +198,26 @@ fn with_weight(context: &RuleContext, input: NodeId, rows: &Sql) -> Sql {
     sql!("SELECT {list} FROM {rows}", list, rows = as_input(rows))
 }
 
-/// The input rows that the node, or one of the arranged filters, may treat otherwise than before. This reads all rows.
+/// The rows that have stayed, and that the node or an arranged filter may treat otherwise now. This reads all rows.
 fn differing_rows(context: &mut RuleContext, id: NodeId, input: NodeId, arranged: &[NodeId]) -> Result<Rows> {
     let tests = [id].into_iter().chain(arranged.iter().copied()).map(|node| is_unchanged(context, node));
+    let differs = sql!("NOT ({unchanged})", unchanged = Sql::all(tests));
     let rows = with_weight(context, input, &context.current(input));
-    let query = sql!("{rows}\nWHERE NOT ({unchanged})", rows, unchanged = Sql::all(tests));
-    context.query(format!("moved_{id}"), &query)
+    let Some(less_new) = less_new_rows(context, input) else {
+        return context.query(format!("moved_{id}"), &sql!("{rows}\nWHERE {differs}", rows, differs));
+    };
+
+    // The new rows are taken without the test, and then cancel.
+    let columns = &context.plan[input].columns;
+    let found = sql!(
+        "{rows}\nLEFT JOIN (SELECT DISTINCT {image} AS image FROM {new}) AS new_rows ON new_rows.image = {image}\n\
+         WHERE CASE WHEN new_rows.image IS NULL THEN {differs} ELSE true END",
+        rows,
+        image = Expr::image(columns),
+        new = as_input(&less_new),
+        differs
+    );
+    context.query_consolidated(format!("moved_{id}"), columns, &union_all([found, less_new]))
 }
 
 /// A condition under which the node gives the same for an input row at both clocks.
