@@ -57,11 +57,13 @@ pub struct Simple {
     pub distinct: bool,
     /// Whether the argument is known to be NULL only where a column in it is.
     pub is_strict: bool,
+    /// Whether it is known that no row makes the argument raise an error.
+    pub cannot_raise: bool,
 }
 
 impl Simple {
     pub fn new(function: AggregateFunction, argument: Option<(Expr, Type)>) -> Self {
-        Self { function, argument, distinct: false, is_strict: false }
+        Self { function, argument, distinct: false, is_strict: false, cannot_raise: false }
     }
 }
 

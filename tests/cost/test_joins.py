@@ -183,6 +183,17 @@ def test_a_changed_dimension_row_meets_one_total(db):
     assert_each_reads_few_rows(db, TOTALS, f"{SALES_CHANGE}; {change}")
 
 
+@pytest.mark.parametrize("measure", ["sum(price / (9 - shop))", "sum(shop * 300000000)", "min(1 / (9 - shop))"])
+@pytest.mark.parametrize("join", ["sales JOIN shops", "shops LEFT JOIN sales"])
+def test_a_fact_without_a_dimension_row_raises_no_error_in_the_totals(db, join, measure):
+    measure = measure.replace("shop", "sales.shop")
+    db.execute("INSERT INTO sales (id, shop, price) VALUES (0, 9, 1)")
+    db.create("result", f"SELECT area, {measure} FROM {join} USING (shop) GROUP BY 1")
+    db.check_each(["UPDATE sales SET price = 2 WHERE id = 0", "DELETE FROM shops WHERE shop = 3"], "result")
+    if join == "sales JOIN shops":
+        assert rows_read_again(db, "UPDATE shops SET area = 2 WHERE shop = :n") < FEW
+
+
 def test_no_totals_are_kept_that_could_be_as_many_as_the_facts(db):
     db.create("result", "SELECT area, at, count(*) FROM sales JOIN shops USING (shop) GROUP BY 1, 2")
     rows_read(db, SALES_CHANGE.replace(":n", "1"))

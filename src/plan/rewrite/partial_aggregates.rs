@@ -18,8 +18,8 @@ pub struct Split<'a> {
     definitions: &'a [(Col, Expr)],
     /// Whether a row of the dimension without facts is joined to NULLs.
     pub is_padded: bool,
-    /// Whether the join is meant to drop some facts. An argument must then not raise an error on those.
-    pub has_unmatched_facts: bool,
+    /// Whether an argument below the join may raise an error. It must then not see the facts that the join drops.
+    pub may_raise: bool,
     /// The aggregates below the join.
     pub partial: Vec<Aggregate>,
     /// The aggregates above the join.
@@ -35,7 +35,7 @@ impl<'a> Split<'a> {
             dimension_columns: plan[dimension].columns.clone(),
             definitions,
             is_padded: false,
-            has_unmatched_facts: false,
+            may_raise: false,
             partial: Vec::new(),
             combining: Vec::new(),
             results: Vec::new(),
@@ -54,6 +54,9 @@ impl<'a> Split<'a> {
         if let Some((value, _)) = &mut simple.argument {
             let inlined = value.inline(self.definitions);
             simple.is_strict = inlined.as_column().is_some() || (simple.is_strict && inlined == *value);
+            let only_renames = |column: Col| Expr::from(column).inline(self.definitions).as_column().is_some();
+            simple.cannot_raise &= value.columns().into_iter().all(only_renames);
+            simple.cannot_raise |= inlined.as_column().is_some();
             *value = inlined;
         }
         let ignores_copies = simple.distinct || matches!(simple.function, AggregateFunction::Extreme { .. });
@@ -65,6 +68,7 @@ impl<'a> Split<'a> {
             return None;
         }
 
+        self.may_raise |= simple.argument.is_some() && !simple.cannot_raise;
         let result_type = plan.type_of(result).clone();
         match simple.function.clone() {
             AggregateFunction::Count => self.add_count(plan, result, simple),
@@ -87,11 +91,11 @@ impl<'a> Split<'a> {
         Some(())
     }
 
-    /// Plain arithmetic is NULL on a padded row, and raises no error short of an overflow.
+    /// Plain arithmetic is NULL on a padded row.
     fn can_compute_early(&self, simple: &Simple) -> bool {
         let Some((value, _)) = &simple.argument else { return true };
         let is_plain = simple.is_strict && value.reads_row();
-        is_plain || !(self.is_padded || self.has_unmatched_facts)
+        is_plain || !self.is_padded
     }
 
     fn add_count(&mut self, plan: &mut Plan, result: Col, simple: Simple) {

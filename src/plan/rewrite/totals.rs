@@ -15,6 +15,9 @@
 //! - The dimension has no filter, or is one table that is joined by its unique key.
 //! - If the group has the dimension's key among its own, the totals double the result. The facts must then be one
 //!   table.
+//!
+//! The query never computes `price / quantity` for a sale without a store. So for an argument that may raise an error,
+//! a semi join first drops such sales.
 
 use super::join_order::{Flattened, connect, inner_joins};
 use super::partial_aggregates::Split;
@@ -50,7 +53,6 @@ pub fn replace_group(plan: &mut Plan, id: NodeId) -> Option<NodeId> {
 
     let mut split = Split::new(plan, star.facts, star.dimension, &definitions);
     split.is_padded = star.kind == JoinKind::Left && star.is_dimension_left;
-    split.has_unmatched_facts = is_filtered(plan, star.dimension);
     for aggregate in aggregates {
         split.add(plan, aggregate)?;
     }
@@ -58,6 +60,11 @@ pub fn replace_group(plan: &mut Plan, id: NodeId) -> Option<NodeId> {
         return None;
     }
 
+    if split.may_raise && (star.kind == JoinKind::Inner || split.is_padded) {
+        plan.share(star.dimension);
+        let matched = Join { left: star.facts, right: star.dimension, kind: JoinKind::Semi, on: star.on.clone() };
+        star.facts = plan.add(Op::Join(matched));
+    }
     let mut totals = plan.add(Op::Group { input: star.facts, keys: total_keys, aggregates: split.partial });
     // The facts may themselves be a join to a nearer dimension.
     totals = replace_group(plan, totals).unwrap_or(totals);

@@ -176,7 +176,8 @@ fn as_simple(call: &AggregateCall, arguments: &[Expr]) -> Option<Simple> {
         return None;
     }
     let distinct = call.distinct && !matches!(function, AggregateFunction::Extreme { .. });
-    Some(Simple { function, argument, distinct, is_strict: call.is_strict && !call.filtered })
+    let is_strict = call.is_strict && !call.filtered;
+    Some(Simple { function, argument, distinct, is_strict, cannot_raise: call.cannot_raise })
 }
 
 /// The first `count` arguments come before `WITHIN GROUP`. In them, a key that the grouping set lacks is NULL.

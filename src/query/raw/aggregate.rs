@@ -59,6 +59,9 @@ impl TreeReader<'_> {
             arguments[0].of.equal_is_identical |= arithmetic::has_one_scale(first.expr.cast());
             is_strict = arithmetic::is_strict(first.expr.cast());
         }
+        let mut inputs = list::items::<pg_sys::TargetEntry>(call.args).into_iter().map(|argument| argument.expr);
+        let cannot_raise = inputs.all(|input| arithmetic::cannot_raise(input.cast()))
+            && (!filtered || arithmetic::cannot_raise(call.aggfilter.cast()));
 
         let distinct = !call.aggdistinct.is_null();
         let has_within_group = call.aggkind as u8 != b'n';
@@ -75,6 +78,7 @@ impl TreeReader<'_> {
             filtered,
             distinct,
             is_strict,
+            cannot_raise,
             function,
             kind: call_kind(call),
             is_null_without_rows: is_null_without_rows(call),

@@ -1,7 +1,7 @@
 //! What can be known of an aggregate's argument if it is plain arithmetic. Running values need less state then.
 #![allow(unsafe_op_in_unsafe_fn)]
 
-use crate::pg::ffi::list;
+use crate::pg::ffi::{list, tree};
 use crate::pg::relation::types::{is_builtin, operator, type_of};
 use pgrx::pg_sys::{self, INT2OID, INT4OID, INT8OID, NUMERICOID, Node, NodeTag};
 
@@ -11,6 +11,40 @@ pub unsafe fn is_strict(node: *mut Node) -> bool {
         NodeTag::T_Var => true,
         NodeTag::T_Const => !(*node.cast::<pg_sys::Const>()).constisnull,
         _ => operands(node).is_some_and(|operands| operands.into_iter().all(|operand| is_strict(operand))),
+    }
+}
+
+/// Whether the expression raises no error, whatever its columns hold.
+pub unsafe fn cannot_raise(node: *mut Node) -> bool {
+    let mut is_safe = true;
+    tree::walk(node, &mut |part| is_safe &= is_safe_step(part));
+    is_safe
+}
+
+unsafe fn is_safe_step(node: *mut Node) -> bool {
+    use pg_sys::{F_FLOAT8_FLOAT4, F_FLOAT8_INT2, F_FLOAT8_INT4, F_FLOAT8_INT8, F_INT8_INT2, F_INT8_INT4};
+    use pg_sys::{F_INT4_BOOL, F_INT4_INT2, F_NUMERIC_INT2, F_NUMERIC_INT4, F_NUMERIC_INT8};
+    let compares = |used| is_builtin(used) && matches!(operator(used).as_str(), "=" | "<>" | "<" | "<=" | ">" | ">=");
+    match (*node).type_ {
+        NodeTag::T_Var | NodeTag::T_Const | NodeTag::T_List | NodeTag::T_RelabelType | NodeTag::T_ArrayExpr => true,
+        NodeTag::T_CaseExpr | NodeTag::T_CaseWhen | NodeTag::T_CaseTestExpr | NodeTag::T_CoalesceExpr => true,
+        NodeTag::T_BoolExpr | NodeTag::T_NullTest | NodeTag::T_BooleanTest | NodeTag::T_MinMaxExpr => true,
+        NodeTag::T_ScalarArrayOpExpr => compares((*node.cast::<pg_sys::ScalarArrayOpExpr>()).opno),
+        NodeTag::T_NullIfExpr | NodeTag::T_DistinctExpr => compares((*node.cast::<pg_sys::OpExpr>()).opno),
+        NodeTag::T_OpExpr => {
+            // Integers overflow, but a `numeric` has room for over 100,000 digits.
+            let is_roomy_arithmetic = pg_sys::exprType(node) == NUMERICOID && operands(node).is_some();
+            is_roomy_arithmetic || compares((*node.cast::<pg_sys::OpExpr>()).opno)
+        }
+        NodeTag::T_FuncExpr => {
+            let widening_casts = [
+                [F_INT4_BOOL, F_INT4_INT2, F_INT8_INT2, F_INT8_INT4].as_slice(),
+                &[F_NUMERIC_INT2, F_NUMERIC_INT4, F_NUMERIC_INT8],
+                &[F_FLOAT8_INT2, F_FLOAT8_INT4, F_FLOAT8_INT8, F_FLOAT8_FLOAT4],
+            ];
+            widening_casts.concat().contains(&(*node.cast::<pg_sys::FuncExpr>()).funcid.to_u32())
+        }
+        _ => false,
     }
 }
 

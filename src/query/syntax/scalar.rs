@@ -109,6 +109,8 @@ pub struct AggregateCall {
     pub distinct: bool,
     /// Whether the first argument is NULL only where a column in it is.
     pub is_strict: bool,
+    /// Whether it is known that no row makes an argument raise an error.
+    pub cannot_raise: bool,
     /// Set for the aggregates that can be kept as running values.
     pub function: Option<AggregateFunction>,
     pub kind: CallKind,
