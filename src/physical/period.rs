@@ -72,8 +72,8 @@ impl Period {
         let (range, point) = match self.family {
             // A range of dates adds a day to its end, which the last date would not survive.
             Family::Date => (sql!("daterange"), sql!("least(CAST($1 AS date), '5874897-01-01')")),
-            Family::Timestamp => (sql!("tsrange"), sql!("CAST($1 AS timestamp)")),
-            Family::TimestampTz => (sql!("tstzrange"), sql!("CAST($1 AS timestamptz)")),
+            Family::Timestamp => (sql!("tsrange"), as_time(sql!("timestamp"))),
+            Family::TimestampTz => (sql!("tstzrange"), as_time(sql!("timestamptz"))),
             Family::Float => (sql!("numrange"), sql!("CAST(CAST($1 AS float8) AS numeric)")),
             _ => (sql!("numrange"), sql!("CAST($1 AS numeric)")),
         };
@@ -81,4 +81,9 @@ impl Period {
         ranges.push(sql!("pg_catalog.{range}({start}, greatest({start}, {end}), '[]')", range, start, end));
         ranges
     }
+}
+
+/// A cast of `$1` to this type of timestamp. A date may be later than any timestamp, and the cast would refuse that.
+fn as_time(of: Sql) -> Sql {
+    sql!("CASE WHEN $1 > {of} '294276-01-01 00:00+00' THEN 'infinity' ELSE CAST($1 AS {of}) END", of)
 }

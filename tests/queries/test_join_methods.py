@@ -73,6 +73,16 @@ def test_a_join_follows_the_order_of_its_types(db, at, since, values):
     db.check_each(changes(random, values), *QUERIES)
 
 
+@pytest.mark.parametrize("since", ["timestamp", "timestamptz"])
+def test_a_date_that_no_timestamp_can_hold_finds_its_period(db, since):
+    db.execute(f"""CREATE TABLE facts (id int, kind text, at date);
+        CREATE TABLE periods AS SELECT label, 'a' AS kind, (date '2000-01-01' + label)::{since} AS since,
+            (date '2000-01-02' + label)::{since} AS until FROM generate_series(1, 2000) label;
+        INSERT INTO periods VALUES (0, 'a', '2030-01-01', 'infinity'); ANALYZE periods""")
+    db.create("result", QUERIES["within"])
+    db.check_each([f"INSERT INTO facts VALUES (1, 'a', '{at}')" for at in ("2001-01-01", "5874897-12-31")], "result")
+
+
 def test_a_live_view_of_a_join_has_the_pending_changes(db):
     random, values = Random(1), [str(number) for number in range(8)]
     create_tables(db, "int", "int")
