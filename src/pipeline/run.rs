@@ -13,6 +13,7 @@ use crate::catalog::definitions::{self, TableKind};
 use crate::catalog::refreshes::{RefreshOutcome, Starter};
 use crate::catalog::{self, readers, restore};
 use crate::error::{Error, Result};
+use crate::pg::backend::identity;
 use crate::pg::backend::time::Timestamp;
 use crate::pg::relation::{Relation, RelationKind};
 use crate::pg::transaction::snapshot::{self, SnapshotKind};
@@ -110,8 +111,10 @@ impl Pipeline {
         }
         self.current = Some(table);
         let mut ready = prepare(lock(table)?)?;
-        if let Some(written) = ready.compiled.source_trees().into_iter().find(|part| part.is_being_written()) {
-            return Err(Error::SourceInUse { table: table.to_string(), written: written.to_string() });
+        for part in ready.compiled.source_trees() {
+            if has_unfinished_write(part)? {
+                return Err(Error::SourceInUse { table: table.to_string(), written: part.to_string() });
+            }
         }
 
         path.push(table);
@@ -238,4 +241,14 @@ fn failure_of(table: Relation, error: Error) -> Error {
         }
         named => named,
     }
+}
+
+/// Only a refresh writes to a dynamic table, and it runs restricted. So outside of one, whatever has such a table open
+/// only reads it.
+fn has_unfinished_write(source: Relation) -> Result<bool> {
+    if !source.is_being_written() {
+        return Ok(false);
+    }
+    let only_refreshes_write = definitions::find(source)?.is_some_and(|upstream| !upstream.kind.keeps_history());
+    Ok(identity::is_restricted() || !only_refreshes_write)
 }

@@ -153,3 +153,17 @@ def test_a_refresh_in_a_read_only_transaction_is_refused(db, totals):
         db.execute("SET TRANSACTION READ ONLY")
         db.refresh("totals")
     assert db.check("totals") == "incremental"
+
+
+def test_a_loop_that_reads_the_table_upstream_may_refresh_again_and_again(db):
+    db.execute("""CREATE TABLE facts AS SELECT id, id % 500 AS kind FROM generate_series(1, 2000) id;
+        CREATE TABLE kinds AS SELECT kind, 0 AS rate FROM generate_series(0, 499) kind""")
+    db.create("upstream", "TABLE facts", target_lag="downstream")
+    db.create("result", "SELECT id, rate FROM upstream JOIN kinds USING (kind)")
+    db.execute("""DO $$ DECLARE next record; BEGIN
+        FOR next IN SELECT id FROM upstream LIMIT 3 LOOP
+            UPDATE facts SET kind = kind + 1 WHERE id = next.id;
+            UPDATE kinds SET rate = rate + 1 WHERE kind = next.id;
+            PERFORM freshet.refresh('result');
+        END LOOP; END $$""")
+    db.assert_same("result", "SELECT id, rate FROM facts JOIN kinds USING (kind)")
