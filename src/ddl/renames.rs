@@ -144,13 +144,13 @@ pub fn parses(definition: &Definition) -> Result<bool> {
     Ok(statement.is_some())
 }
 
-/// Whether columns have other positions, so that a list of aliases in the old text would name the wrong ones.
+/// Whether columns have other positions or names, so that a list of aliases in the old text no longer fits them.
 fn have_columns_shifted(binding: &Binding, spellings: &[Spelling]) -> Result<bool> {
     if !spellings.is_empty() {
         let printed = transaction::try_or_none(|| print(binding, spellings))?;
         return Ok(printed.is_some_and(|(_, is_reordered)| is_reordered));
     }
-    if !binding.has_lost_column {
+    if !binding.has_lost_column && !binding.query.lists_columns_of_function {
         return Ok(false);
     }
     let (text, _) = print(binding, spellings)?;

@@ -143,3 +143,21 @@ def test_a_table_in_a_body_that_may_not_be_captured_is_read_in_full(db, modeller
     add_order(db, 4)
     assert modeller.check("result") == "full"
     assert cause in modeller.status("result").refresh_mode_reason
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT region, rate FROM all_rates()",
+        "SELECT id, region, rate FROM orders JOIN all_rates() r USING (region)",
+        "SELECT j.rate, (SELECT max(rate) FROM all_rates()) FROM (all_rates() r JOIN regions USING (region)) j",
+    ],
+    ids=["alone", "joined", "named_join"],
+)
+def test_a_column_of_a_functions_rows_may_give_its_name_to_a_new_one(db, query):
+    db.execute("CREATE FUNCTION all_rates() RETURNS SETOF rates STABLE LANGUAGE sql AS 'SELECT * FROM public.rates'")
+    db.create("result", query)
+    db.execute("ALTER TABLE rates RENAME rate TO former")
+    db.execute("ALTER TABLE rates ADD rate text")
+    db.execute("UPDATE rates SET former = former + 1")
+    db.check("result", query.replace("rate)", "former)").replace("rate ", "former ").replace("rate,", "former,"))

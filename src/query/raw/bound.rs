@@ -16,7 +16,12 @@ use std::rc::Rc;
 
 /// The tree is kept as text, so this outlives memory contexts and holds no lock.
 #[derive(Clone)]
-pub struct Bound(Rc<str>);
+pub struct Bound {
+    tree: Rc<str>,
+    /// Whether the query calls a function in `FROM` that gives the rows of a table or of a type. Its text then lists
+    /// their columns, so a column's new name gives it a new text.
+    pub lists_columns_of_function: bool,
+}
 
 /// What a query calls a relation, and those of its columns that it reads.
 #[derive(Clone, PartialEq)]
@@ -28,8 +33,16 @@ pub struct Spelling {
 
 impl Bound {
     pub fn new(statement: &Statement) -> Self {
-        // SAFETY: the query is valid, and the result is a C string.
-        Self(unsafe { text::owned(pg_sys::nodeToString(statement.as_ptr().cast())) }.unwrap_or_default().into())
+        let copy = statement.copy();
+        let mut lists_columns_of_function = false;
+        // SAFETY: the copy is a valid query that stays fit to be printed, and the result is a C string.
+        let tree = unsafe {
+            for entry in tree::entries(copy.as_ptr()) {
+                lists_columns_of_function |= forget_own_names(entry);
+            }
+            text::owned(pg_sys::nodeToString(copy.as_ptr().cast()))
+        };
+        Self { tree: tree.unwrap_or_default().into(), lists_columns_of_function }
     }
 
     /// The query with the names that things have now, except for the relations in `kept`, which need not exist any
@@ -55,8 +68,9 @@ impl Bound {
         let mut stand_ins = Vec::new();
         // SAFETY: the text is that of a query, whose copy stays fit to be printed.
         unsafe {
-            let query = pg_sys::stringToNode(text::palloc(&self.0));
+            let query = pg_sys::stringToNode(text::palloc(&self.tree));
             for entry in tree::entries(query.cast()) {
+                follow_own_names(entry);
                 if entry.tablesample.is_null()
                     && let Some(spelling) = kept.iter().find(|spelling| spelling.relation.oid() == entry.relid)
                 {
@@ -71,6 +85,50 @@ impl Bound {
                 }
             }
             (Statement::from_raw(query.cast()), stand_ins)
+        }
+    }
+}
+
+/// The table or the composite type whose rows the entry's one function gives.
+unsafe fn row_type_of(entry: &pg_sys::RangeTblEntry) -> Option<Relation> {
+    // SAFETY: callers pass a valid entry, and one of another kind has no functions.
+    unsafe {
+        let [function] = list::items::<pg_sys::RangeTblFunction>(entry.functions)[..] else { return None };
+        Relation::from_oid(pg_sys::get_typ_typrelid(pg_sys::exprType(function.funcexpr)))
+    }
+}
+
+/// PostgreSQL prints an alias for each column of a function, and an alias would keep a name that its column gives up.
+/// So this takes the aliases from a function's entry if they only repeat the columns' names, and tells whether it did.
+unsafe fn forget_own_names(entry: &mut pg_sys::RangeTblEntry) -> bool {
+    // SAFETY: callers pass a valid entry, which has a name for each column.
+    unsafe {
+        let Some(row_type) = row_type_of(entry) else { return false };
+        let names = list::strings((*entry.eref).colnames);
+        if row_type.columns().iter().any(|column| names.get(column.number as usize - 1) != Some(&column.name)) {
+            return false;
+        }
+        if let Some(alias) = entry.alias.as_mut() {
+            alias.colnames = std::ptr::null_mut();
+        }
+        true
+    }
+}
+
+/// PostgreSQL prints a function's columns by the names in its entry. Without aliases, those become the present ones.
+unsafe fn follow_own_names(entry: &mut pg_sys::RangeTblEntry) {
+    // SAFETY: callers pass a valid entry, which has a name for each column that there was when it was bound.
+    unsafe {
+        let Some(row_type) = row_type_of(entry) else { return };
+        if entry.alias.as_ref().is_some_and(|alias| !alias.colnames.is_null()) {
+            return;
+        }
+        let mut names = list::pointers::<pg_sys::String>((*entry.eref).colnames);
+        names.truncate(names.len() - usize::from(entry.funcordinality));
+        for column in row_type.columns() {
+            if let Some(&name) = names.get(column.number as usize - 1) {
+                (*name).sval = text::palloc(&column.name);
+            }
         }
     }
 }
