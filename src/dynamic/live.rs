@@ -8,6 +8,7 @@
 use crate::catalog::definitions::{self, CompiledInfo, Definition, Progress};
 use crate::catalog::refreshes::Starter;
 use crate::catalog::{self, dependencies, readers};
+use crate::delta::Runtime;
 use crate::error::{Error, Result};
 use crate::pg::backend::spi;
 use crate::pg::ffi::error;
@@ -96,7 +97,8 @@ fn preview_or_run_query(ready: &ReadyTable, output: &ResultSet) -> Result<()> {
     match transaction::in_subtransaction(|| preview(ready, &stale, output)) {
         Err(cause) if cause == Error::NoPreview || cause.is_about_data() || cause.is_missing_row() => {
             let table = ready.definition.table;
-            let cause = refresh::conceal(table, cause);
+            // The role that reads the message may not be the current one, which is the owner of a table downstream.
+            let cause = if cause.may_quote_value() { format!("error {}", cause.sqlstate()) } else { cause.to_string() };
             error::debug(format!("a live view of {table} runs its whole query: {cause}"));
             output.clear();
             run_query(ready, stale, output)
@@ -155,10 +157,11 @@ fn has_own_work(ready: &ReadyTable) -> Result<bool> {
     Ok(!has_no_changes || ready.compiled.info.reads_clock)
 }
 
-/// The dynamic tables that the query reads and that a refresh would pull along.
+/// The dynamic tables that a refresh would pull along, and whose pending rows the query can be given.
 fn pulled_upstream(ready: &ReadyTable) -> Result<Vec<Definition>> {
     let mut upstream = definitions::among(&ready.compiled.sources())?;
     upstream.retain(|definition| definition.is_pulled(Starter::Call) && !definition.kind.keeps_history());
+    upstream.retain(|definition| !ready.compiled.analysis.behind_views.contains(&definition.table));
     Ok(upstream)
 }
 
@@ -198,6 +201,7 @@ fn preview(ready: &ReadyTable, stale: &[Relation], output: &ResultSet) -> Result
     // Immutable rows are judged commit by commit, and the preview of a table upstream has no commits.
     let needs_commits_upstream = ready.immutable_where().is_some() && !stale.is_empty();
     if needs_commits_upstream
+        || !granted_by_column(ready, stale)?.is_empty()
         || ready.definition.progress.stores_behind
         || !storage::has_key_indexes(&ready.definition, program)
         || !catalog::are_visible(state_tables)?
@@ -211,14 +215,45 @@ fn preview(ready: &ReadyTable, stale: &[Relation], output: &ResultSet) -> Result
     })
 }
 
+/// Those of the tables upstream of which the owner may select only some columns. Their `ctid` is not among those.
+fn granted_by_column(ready: &ReadyTable, upstream: &[Relation]) -> Result<Vec<Relation>> {
+    let is_so = |table: &Relation| !table.allows(Right::Select) && table.is_readable(&[]) && !table.has_row_security();
+    let mut tables = upstream.to_vec();
+    spi::as_role(ready.definition.table.owner()?, || tables.retain(is_so));
+    Ok(tables)
+}
+
 /// Compares the table with its whole query. The tables in `stale` are read as their own live views would be.
 fn run_query(ready: &ReadyTable, stale: Vec<Relation>, output: &ResultSet) -> Result<()> {
-    let mut live_queries = BTreeMap::new();
-    for table in stale {
-        live_queries.insert(table, live_query(table)?);
+    let restricted = granted_by_column(ready, &stale)?;
+    let compare = || {
+        with_runtime(ready, Input::Sources, Destination::Preview(output), |runtime| {
+            let mut live_queries = BTreeMap::new();
+            for &table in &stale {
+                let rows = if restricted.contains(&table) { granted_rows(runtime, table)? } else { live_query(table)? };
+                live_queries.insert(table, rows);
+            }
+            let query = ready.as_rows(&query::substituted(&ready.definition.sql, &live_queries)?);
+            delta::overwrite(runtime, &ready.compiled.whole, &query)
+        })
+    };
+    if restricted.is_empty() {
+        return compare();
     }
-    with_runtime(ready, Input::Sources, Destination::Preview(output), |runtime| {
-        let query = ready.as_rows(&query::substituted(&ready.definition.sql, &live_queries)?);
-        delta::overwrite(runtime, &ready.compiled.whole, &query)
-    })
+    // Those tables are read as their owners, from whom no error is concealed.
+    transaction::in_subtransaction(compare)
+        .map_err(|cause| restricted.iter().fold(cause, |cause, &table| refresh::conceal(table, cause)))
+}
+
+/// A query for the table's live rows, with NULL in each column that the current role may not select.
+fn granted_rows(runtime: &mut dyn Runtime, table: Relation) -> Result<Sql> {
+    let mut values = Vec::new();
+    for column in table.columns() {
+        let name = Sql::name(&column.name);
+        values.push(if table.is_readable(&[column]) { name } else { sql!("NULL AS {name}", name) });
+    }
+    let query = sql!("SELECT {list} FROM ({live}) AS live", list = Sql::list(values), live = live_query(table)?);
+    let name = format!("granted_{}", table.id());
+    let rows = refresh::as_owner(&definitions::get(table)?, || runtime.query(name, &query))?;
+    Ok(sql!("TABLE {rows}", rows))
 }

@@ -18,6 +18,8 @@ type ColumnsByTable = BTreeMap<Relation, BTreeSet<String>>;
 pub struct Analysis {
     /// The tables and views that the query reads, through views and SQL functions too.
     pub relations: BTreeSet<Relation>,
+    /// Those of them that the query can read only by way of its views, because its owner lacks a right that those have.
+    pub behind_views: BTreeSet<Relation>,
     /// The columns whose changes decide the result. `None` if the result can change while none of them does.
     pub captured: Option<ColumnsByTable>,
     pub plan: IfSupported<Plan>,
@@ -79,6 +81,7 @@ pub fn analyze_again(definition: &Sql, nullable: &[String]) -> Result<Analysis> 
         has_inlined_functions: !definitions.is_empty(),
         context: context(&relations, &usage.functions, definitions),
         relations,
+        behind_views: behind_views(&usage),
         captured,
         plan,
         columns: written.outputs(),
@@ -99,6 +102,15 @@ fn check_sources(usage: &QueryUsage) -> Result<()> {
         return Err(Error::InvalidQuery(format!("cannot read the stream {}", stream.view)));
     }
     Ok(())
+}
+
+/// Views are spelled out all together or not at all, so one relation that the owner may not read keeps all of theirs.
+fn behind_views(usage: &QueryUsage) -> BTreeSet<Relation> {
+    let through_views = || usage.reads.iter().filter(|read| !read.is_direct);
+    if through_views().all(|read| read.relation.is_readable(&read.columns)) {
+        return BTreeSet::new();
+    }
+    through_views().map(|read| read.relation).collect()
 }
 
 /// A plan has been pruned, so it may need fewer columns than the query mentions.
