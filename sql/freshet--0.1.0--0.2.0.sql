@@ -524,9 +524,13 @@ END $$;
 
 SELECT freshet.migrate_logs();
 
+CREATE FUNCTION freshet.limit_recursion(amount bigint, most bigint)
+RETURNS boolean STRICT PARALLEL RESTRICTED LANGUAGE c AS 'MODULE_PATHNAME', 'limit_recursion_wrapper';
+COMMENT ON FUNCTION freshet.limit_recursion IS 'Internal: adds up its amounts, and fails once they are too many.';
+
 GRANT EXECUTE ON FUNCTION
-    freshet.assign_stream, freshet.claim_key, freshet.first_label, freshet.migrate_logs, freshet.shown_error,
-    freshet.wake, freshet.wake_at_login
+    freshet.assign_stream, freshet.claim_key, freshet.first_label, freshet.limit_recursion, freshet.migrate_logs,
+    freshet.shown_error, freshet.wake, freshet.wake_at_login
 TO PUBLIC;
 GRANT SELECT ON freshet.dependents TO PUBLIC;
 

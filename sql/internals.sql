@@ -21,6 +21,10 @@ CREATE FUNCTION freshet.missing_row()
 RETURNS boolean LANGUAGE c AS 'MODULE_PATHNAME', 'missing_row_wrapper';
 COMMENT ON FUNCTION freshet.missing_row IS 'Internal: reports that a refresh deleted more rows than a group had.';
 
+CREATE FUNCTION freshet.limit_recursion(amount bigint, most bigint)
+RETURNS boolean STRICT PARALLEL RESTRICTED LANGUAGE c AS 'MODULE_PATHNAME', 'limit_recursion_wrapper';
+COMMENT ON FUNCTION freshet.limit_recursion IS 'Internal: adds up its amounts, and fails once they are too many.';
+
 CREATE FUNCTION freshet.too_many_rows(bigint)
 RETURNS boolean IMMUTABLE PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'too_many_rows_wrapper';
 COMMENT ON FUNCTION freshet.too_many_rows IS 'Internal: reports that a scalar subquery has more than one row.';

@@ -72,6 +72,11 @@ fn too_many_rows() -> bool {
 }
 
 #[pg_extern(sql = false)]
+fn limit_recursion(amount: i64, most: i64, fcinfo: Call<'_>) -> bool {
+    if fcinfo.running_total(amount) <= most { true } else { or_raise(Err(Error::LongRecursion)) }
+}
+
+#[pg_extern(sql = false)]
 fn is_visible(relation: Oid) -> bool {
     visibility::is_visible(Relation::new(relation.to_u32()))
 }

@@ -22,6 +22,7 @@ mod existence;
 mod explain;
 mod keyed;
 mod large_join;
+mod loop_limit;
 mod nearest;
 mod operators;
 mod plain;

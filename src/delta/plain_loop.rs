@@ -1,7 +1,7 @@
 //! A loop as an ordinary query, which is PostgreSQL's own `WITH RECURSIVE`.
 
 use super::clauses::{as_input, columns_and, subquery, union_all};
-use super::{current, derivations, plain};
+use super::{current, derivations, loop_limit, plain};
 use crate::physical::{Arranged, Program};
 use crate::plan::{Col, Loop, NodeId, Op};
 use crate::sql::{Sql, sql};
@@ -11,19 +11,21 @@ use std::collections::BTreeSet;
 pub fn rows(program: &Program, looped: &Loop) -> Sql {
     let Loop { values, level, .. } = looped;
     let base = current::rows(program, &Arranged::new(), looped.base);
+    let all_rounds = loop_limit::all_rounds(&program.plan, looped);
+    let last_round = loop_limit::last_round(looped);
     let Some(derivations) = looped.distinct else {
         let columns = looped.input_columns();
-        let step = step_over(program, looped, &sql!("TABLE rounds"));
+        let step = step_over(program, looped, &last_round);
         let terms = union_all([as_term(program, &columns, &base), as_term(program, &columns, &step)]);
-        return sql!("WITH RECURSIVE rounds AS (\n{terms}\n)\nTABLE rounds", terms);
+        return sql!("WITH RECURSIVE rounds AS (\n{terms}\n)\n{all_rounds}", terms, all_rounds);
     };
 
     // A row comes after the one that it first follows from, so its position can be its level.
-    let with_level = |value: Sql| {
+    let with_level = |rows: &Sql, value: Sql| {
         let further = [sql!("{value} AS {level}", value, level), sql!("true AS {shown}", shown = derivations.shown)];
-        sql!("SELECT {list} FROM rounds", list = columns_and(values, further))
+        sql!("SELECT {list} FROM {rows}", list = columns_and(values, further), rows = as_input(rows))
     };
-    let step = step_over(program, looped, &with_level(sql!("CAST(0 AS bigint)")));
+    let step = step_over(program, looped, &with_level(&last_round, sql!("CAST(0 AS bigint)")));
     let derived = union_all([
         sql!("SELECT {list} FROM {base}", list = Sql::list(looped.input_columns()), base = as_input(&base)),
         sql!(
@@ -43,7 +45,7 @@ pub fn rows(program: &Program, looped: &Loop) -> Sql {
         "WITH RECURSIVE rounds AS (\n{first}\nUNION\n{second}\n), numbered AS (\n{numbered}\n)\n{counted}",
         first = as_term(program, values, &base),
         second = as_term(program, values, &step),
-        numbered = with_level(sql!("row_number() OVER ()")),
+        numbered = with_level(&all_rounds, sql!("row_number() OVER ()")),
         counted = derivations::added(&program.plan, looped, derivations, &uncounted, &derived)
     )
 }

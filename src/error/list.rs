@@ -104,6 +104,10 @@ declare_errors! {
         sqlstate: "21000",
         message: "more than one row returned by a subquery used as an expression",
     }
+    LongRecursion => {
+        sqlstate: "22000",
+        message: "a recursive CTE went on for so long that it may have no end",
+    }
     FloatOverflow => {
         sqlstate: "22003",
         message: "value out of range: overflow",

@@ -34,5 +34,5 @@ pub use numbers::{Col, NodeId};
 pub use op::{Join, JoinKind, Op, Source};
 pub use positions::Positions;
 pub use reach::{Reach, Side};
-pub use recursion::{Derivations, Loop};
+pub use recursion::{Derivations, Loop, LoopLimit};
 pub use window::{Fold, FoldKind, Over, Ranking, SortKey, TopK, Window, WindowCall, WindowKind};

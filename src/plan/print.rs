@@ -104,7 +104,7 @@ fn describe_positions(positions: &Positions) -> String {
     )
 }
 
-fn describe_loop(Loop { base, step, values, level, distinct }: &Loop) -> String {
+fn describe_loop(Loop { base, step, values, level, distinct, .. }: &Loop) -> String {
     let mut line = format!("loop from #{base} by #{step} over ({}) with levels in {level}", Sql::list(values));
     if let Some(derivations) = distinct {
         line += &format!(", each row once with its derivations in {}", derivations.count);

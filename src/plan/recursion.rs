@@ -23,6 +23,19 @@ pub struct Loop {
     pub level: Col,
     /// `None` for `UNION ALL`.
     pub distinct: Option<Derivations>,
+    pub limit: LoopLimit,
+}
+
+/// When a loop gives up. PostgreSQL may read only some rows of a CTE, and so answer a query whose recursion has no end.
+/// A loop that gives up raises an error, and the refresh then runs the query itself.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum LoopLimit {
+    /// The recursion always ends, or the query reads all its rows too.
+    None,
+    /// When its rows are far larger than its sources.
+    Size,
+    /// Also after very many rounds, because each round may scan a table.
+    SizeAndDepth,
 }
 
 /// The further columns of a loop that keeps each row once. They count the ways in which the base and the step give

@@ -241,3 +241,29 @@ def test_a_recursion_that_a_numbering_stops_is_refreshed_in_full(db, tables):
     db.execute("SET statement_timeout = '20s'")
     db.create("result", query, refresh_mode="auto")
     assert db.column("SELECT n FROM result ORDER BY step") == [4, 5, 4, 5, 4]
+
+
+def endless(rest="", union="ALL", value=""):
+    """Once 7 leads to itself, this has no end."""
+    return f"""WITH RECURSIVE t AS (SELECT 7 AS n, 0 AS depth, 'x' AS path UNION {union}
+        SELECT b, depth + 1, path {value} FROM t JOIN links ON a = n) {rest}"""
+
+
+STOPPED = {
+    "in": endless("SELECT id, id IN (SELECT n FROM t WHERE n <= id) FROM staff WHERE id = 7", union=""),
+    "unreached": endless("SELECT id, CASE WHEN id < 0 THEN (SELECT max(path) FROM t) END FROM staff", value="|| b"),
+    "empty_side": endless("SELECT id, depth FROM staff JOIN t ON n = id AND (SELECT count(*) FROM staff) = 0"),
+}
+
+
+@pytest.mark.parametrize("links", ["(7, 7)", "(7, 7), (7, 7), (7, 8), (8, 7)"], ids=["deep", "wide"])
+@pytest.mark.parametrize("query", STOPPED.values(), ids=STOPPED)
+def test_an_endless_recursion_that_postgresql_stops_is_full_while_it_has_no_end(db, tables, query, links):
+    db.create("result", query)
+    db.execute(f"SELECT freshet.create_live_view('live', 'result'); INSERT INTO links (a, b) VALUES {links}")
+    db.assert_same("live", query)
+    assert "may have no end" in db.refresh("result").reason
+    db.assert_same("result")
+    db.execute("DELETE FROM links WHERE b = 7")
+    assert db.check("result") == "full"
+    db.check_each(["INSERT INTO links (a, b) VALUES (7, 9)"], "result")

@@ -60,6 +60,20 @@ impl<'a> Call<'a> {
         self.0
     }
 
+    /// Adds to a total that this place in the query keeps until the query ends. The function must keep nothing else.
+    pub fn running_total(self, amount: i64) -> i64 {
+        // SAFETY: a call from SQL has its `flinfo`, whose `fn_extra` is null or the total that was allocated here.
+        unsafe {
+            let function = &mut *(*self.0).flinfo;
+            if function.fn_extra.is_null() {
+                function.fn_extra = pg_sys::MemoryContextAllocZero(function.fn_mcxt, size_of::<i64>());
+            }
+            let total = &mut *function.fn_extra.cast::<i64>();
+            *total = total.saturating_add(amount);
+            *total
+        }
+    }
+
     /// The call's result, with a field for each of its `OUT` parameters.
     pub fn record(self, fields: &[&dyn Parameter]) -> Result<Record> {
         let (types, cells): (Vec<_>, Vec<Cell>) = fields.iter().map(|field| field.typed()).unzip();

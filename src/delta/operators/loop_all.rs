@@ -14,6 +14,7 @@
 use super::loop_step::{Step, first_change};
 use crate::delta::clauses::{union_all, weighted};
 use crate::delta::context::{NodeChange, RuleContext};
+use crate::delta::loop_limit::Progress;
 use crate::delta::runtime::{Edit, Rows};
 use crate::error::Result;
 use crate::plan::{Loop, NodeId};
@@ -45,6 +46,7 @@ fn all_levels(context: &mut RuleContext, id: NodeId, looped: &Loop, step: &Step,
     let waiting = context.query(format!("waiting_{id}"), &by_level)?;
 
     let mut change = None;
+    let mut progress = Progress::default();
     let mut carried: Option<Rows> = None;
     // How many levels the next rows in `waiting` are ahead, if there are any.
     let mut gap = Some(0);
@@ -58,6 +60,7 @@ fn all_levels(context: &mut RuleContext, id: NodeId, looped: &Loop, step: &Step,
         let level = context.query_consolidated(format!("level_{id}"), &columns, &union_all(terms))?;
         carried = None;
         if level.count > 0 {
+            progress.add_round(context, id, looped, &level)?;
             change = Some(context.runtime.append(format!("levels_{id}"), &level)?);
             let query = step.applied_to(context, &level)?;
             carried = context.query(format!("carried_{id}"), &query)?.unless_empty();

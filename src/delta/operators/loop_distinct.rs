@@ -15,6 +15,7 @@
 use super::loop_step::{Step, first_change};
 use crate::delta::clauses::{columns_and, subquery, union_all};
 use crate::delta::context::{NodeChange, RuleContext, change_name};
+use crate::delta::loop_limit::Progress;
 use crate::delta::runtime::{Edit, Rows};
 use crate::delta::{derivations, keyed};
 use crate::error::Result;
@@ -62,7 +63,9 @@ impl DistinctLoop<'_> {
     /// Counts the derived rows, and goes on with what follows from the rows that are hidden or shown by that.
     fn run(&mut self, context: &mut RuleContext, phase: Phase, mut derived: Rows) -> Result<()> {
         let id = self.id;
+        let mut progress = Progress::default();
         while let Some(flipped) = self.round(context, phase, &derived)? {
+            progress.add_round(context, id, self.looped, &flipped)?;
             self.change = Some(context.runtime.append(format!("all_flipped_{id}"), &flipped)?);
             let query = self.step.applied_to(context, &flipped)?;
             derived = context.query(format!("derived_{id}"), &query)?;

@@ -92,8 +92,8 @@ impl Demands {
             SetOperation::Item(index) => self.visit_item(query, *index, reading),
             SetOperation::Combined { operator, all, operands, .. } => {
                 let appends = *operator == SetOperator::Union && *all;
-                let of_operands =
-                    if appends { reading } else { Reading { extent: reading.extent, ..Reading::default() } };
+                let compared = Reading { may_skip_rows: true, extent: reading.extent, ..Reading::default() };
+                let of_operands = if appends { reading } else { compared };
                 for operand in operands {
                     self.visit_operand(query, operand, of_operands);
                 }

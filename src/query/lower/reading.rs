@@ -12,6 +12,8 @@ pub struct Reading {
     pub relies_on_order: bool,
     /// Whether a condition may be applied to the rows.
     pub is_filtered: bool,
+    /// Whether some plan of PostgreSQL's may leave rows unread. A join does that if its other side is empty, for one.
+    pub may_skip_rows: bool,
     pub extent: Extent,
 }
 
@@ -36,16 +38,17 @@ impl Reading {
             Test::Single(_) | Test::Array => Extent::AllRows,
         };
         let is_array = matches!(link.test, Test::Array);
-        Self { in_order: is_array, relies_on_order: is_array, is_filtered: false, extent }
+        Self { in_order: is_array, relies_on_order: is_array, is_filtered: false, may_skip_rows: true, extent }
     }
 
     /// How a query that is read in this way reads its own `FROM`.
     pub fn of_from(self, query: &Query, in_order: bool) -> Self {
         let is_filtered = self.is_filtered || has_condition(&query.from);
+        let may_skip_rows = self.may_skip_rows || !reads_all_rows(query);
         if let Some(grouping) = &query.grouping {
             let relies_on_order =
                 grouping.aggregates.iter().any(|call| call.follows_order && call.sorted_by.is_empty());
-            return Self { in_order, relies_on_order, is_filtered, extent: Extent::AllRows };
+            return Self { in_order, relies_on_order, is_filtered, may_skip_rows, extent: Extent::AllRows };
         }
         let is_sorted = !query.order.is_empty();
         let picks_rows = query.limit.is_some() || matches!(query.distinct, Some(Distinct::On(_)));
@@ -64,7 +67,7 @@ impl Reading {
         } else {
             self.extent
         };
-        Self { in_order, relies_on_order, is_filtered, extent }
+        Self { in_order, relies_on_order, is_filtered, may_skip_rows, extent }
     }
 
     /// What two readers of the same rows ask for together.
@@ -73,8 +76,23 @@ impl Reading {
             in_order: self.in_order || other.in_order,
             relies_on_order: self.relies_on_order || other.relies_on_order,
             is_filtered: self.is_filtered || other.is_filtered,
+            may_skip_rows: self.may_skip_rows || other.may_skip_rows,
             extent: self.extent.max(other.extent),
         }
+    }
+}
+
+/// Whether all rows of `FROM` are sure to be read, if all of the query's own are.
+fn reads_all_rows(query: &Query) -> bool {
+    let has_having = query.grouping.as_ref().is_some_and(|grouping| !grouping.having.is_empty());
+    is_bare_item(&query.from) && !has_having && query.distinct.is_none() && query.limit.is_none()
+}
+
+fn is_bare_item(joined: &Joined) -> bool {
+    match joined {
+        Joined::Item(_) => true,
+        Joined::Inner(parts, conditions) => conditions.is_empty() && parts.len() <= 1 && parts.iter().all(is_bare_item),
+        Joined::Outer { .. } => false,
     }
 }
 

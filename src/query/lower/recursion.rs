@@ -6,10 +6,10 @@
 
 use super::lowering::{Lowering, QueryScope, Selected};
 use super::reading::Reading;
-use super::recursion_limits::{check_end, check_linear};
+use super::recursion_limits::{check_linear, limit_of};
 use super::row_order::RowOrder;
 use super::traces::{self, Hidden};
-use crate::plan::{Col, Derivations, Expr, Loop, Node, NodeId, Op, SortKey};
+use crate::plan::{Col, Derivations, Expr, Loop, LoopLimit, Node, NodeId, Op, SortKey};
 use crate::query::syntax::{Cte, IfSupported, SetOperation, unsupported};
 use crate::sql::Type;
 use std::collections::{BTreeSet, HashMap};
@@ -30,7 +30,7 @@ impl LoopColumns {
         let mut values = self.visible.clone();
         values.extend(self.hidden.iter().map(|hidden| hidden.column));
         values.retain(|&column| column != self.level && column.definition_in(&self.records).is_none());
-        Loop { base, step, values, level: self.level, distinct: self.distinct }
+        Loop { base, step, values, level: self.level, distinct: self.distinct, limit: LoopLimit::None }
     }
 }
 
@@ -68,9 +68,9 @@ impl Lowering {
         self.outer_scope(1).ctes.insert(cte.name.clone(), last_round);
         let second_term = self.operand(query, &operands[1])?;
         self.scopes.pop();
-        let step = self.step(second_term, &columns, reading)?;
+        let (step, limit) = self.step(second_term, &columns, reading)?;
 
-        let rows = self.rows_of_cte(Op::Loop(columns.to_loop(base, step)), &columns);
+        let rows = self.rows_of_cte(Op::Loop(Loop { limit, ..columns.to_loop(base, step) }), &columns);
         if !self.plan.free(rows.node).is_empty() {
             return unsupported("a recursive CTE that reads a column of the query around it");
         }
@@ -120,8 +120,13 @@ impl Lowering {
         Selected::unordered(self.plan.map(node, columns.records.clone()), columns.visible.clone())
     }
 
-    /// The second term with the loop's columns.
-    fn step(&mut self, mut term: Selected, columns: &LoopColumns, reading: Reading) -> IfSupported<NodeId> {
+    /// The second term with the loop's columns, and when the loop is to give up.
+    fn step(
+        &mut self,
+        mut term: Selected,
+        columns: &LoopColumns,
+        reading: Reading,
+    ) -> IfSupported<(NodeId, LoopLimit)> {
         if reading.relies_on_order && term.order.is_asked_for() {
             return unsupported("the order that the recursive term of a CTE gives to the rows of a round");
         }
@@ -131,11 +136,12 @@ impl Lowering {
         let term = self.converted(term, &columns.visible, Vec::new());
         let inside = self.plan.inside_loop(term, columns.level);
         check_linear(&self.plan, &inside)?;
-        check_end(&self.plan, &inside, columns.distinct.is_some() && columns.records.is_empty(), reading.extent)?;
+        let limit = limit_of(&self.plan, &inside, columns.distinct.is_some() && columns.records.is_empty(), reading)?;
 
         let passed_on: Vec<Col> = columns.hidden.iter().map(|hidden| hidden.column).collect();
         let term = self.passing_on(term, &inside, &passed_on);
-        Ok(self.plan.map(term, columns.hidden.iter().map(|hidden| (hidden.column, hidden.next.clone())).collect()))
+        let next_values = columns.hidden.iter().map(|hidden| (hidden.column, hidden.next.clone())).collect();
+        Ok((self.plan.map(term, next_values), limit))
     }
 
     /// A `DISTINCT` at the top of the second term removes nothing that `UNION` would keep.

@@ -1,7 +1,7 @@
 //! The recursive CTEs that a loop cannot stand for.
 
-use super::reading::Extent;
-use crate::plan::{JoinKind, NodeId, Op, Plan};
+use super::reading::{Extent, Reading};
+use crate::plan::{JoinKind, LoopLimit, NodeId, Op, Plan};
 use crate::query::syntax::{IfSupported, unsupported};
 use std::collections::BTreeSet;
 
@@ -26,21 +26,24 @@ pub fn check_linear(plan: &Plan, inside: &BTreeSet<NodeId>) -> IfSupported<()> {
     Ok(())
 }
 
-/// A loop computes all its rows. So it must not stand for a CTE that has no end but for its reader's stopping.
-pub fn check_end(plan: &Plan, inside: &BTreeSet<NodeId>, is_distinct: bool, extent: Extent) -> IfSupported<()> {
+/// A loop computes all its rows. So it does not stand for a CTE whose form says that only its reader's stopping ends it.
+/// Where the data may make it so, the loop gets a limit.
+pub fn limit_of(plan: &Plan, inside: &BTreeSet<NodeId>, is_distinct: bool, reading: Reading) -> IfSupported<LoopLimit> {
+    let mut searches_rows = false;
     let mut has_condition = false;
     let mut makes_values = false;
     for &id in inside {
         let op = &plan[id].op;
         has_condition |= matches!(op, Op::Filter { .. } | Op::Join(_) | Op::Expand { .. });
+        searches_rows |= op.inputs().iter().any(|input| !inside.contains(input) && !plan.has_one_row(*input));
         makes_values |= matches!(op, Op::Expand { .. });
         makes_values |= op.computed().iter().any(|(_, value)| value.as_column().is_none());
     }
     // The inputs have only so many combinations of values.
     if is_distinct && !makes_values {
-        return Ok(());
+        return Ok(LoopLimit::None);
     }
-    let may_be_endless = match extent {
+    let may_be_endless = match reading.extent {
         Extent::AllRows => !has_condition && !is_distinct,
         Extent::UntilEachMatches => !has_condition,
         Extent::FirstRows => true,
@@ -48,5 +51,8 @@ pub fn check_end(plan: &Plan, inside: &BTreeSet<NodeId>, is_distinct: bool, exte
     if may_be_endless {
         return unsupported("a recursive CTE that may end only because LIMIT, EXISTS or their like stop reading it");
     }
-    Ok(())
+    if !reading.may_skip_rows {
+        return Ok(LoopLimit::None);
+    }
+    Ok(if searches_rows { LoopLimit::SizeAndDepth } else { LoopLimit::Size })
 }
