@@ -6,7 +6,7 @@ use super::raw::batch::{self, Batch, Commit, Projection};
 use crate::error::{Error, Result};
 use crate::frontier::{Era, Frontier, Position, Xid};
 use crate::pg::backend::time::Timestamp;
-use crate::rows::consolidate::Consolidator;
+use crate::rows::net::NetChange;
 use crate::rows::row_set::RowSet;
 use std::collections::BTreeMap;
 
@@ -168,16 +168,16 @@ impl Log {
             aliased.push(column.named(alias));
         }
         let projection = Projection::new(self.row_type()?, &names, &aliased)?;
-        let consolidator = Consolidator::new(aliased, &[]);
 
         let is_removal = |code| change::operation(code).weight() < 0;
         let removes_rows = self.any_pending(frontier, |batch| batch.changes().any(is_removal))?;
         if removes_rows {
-            self.each_batch_of(frontier, is_wanted, |batch| batch.add_to(&consolidator, &projection))?;
-            return consolidator.into_rows();
+            let mut net = NetChange::new(aliased);
+            self.each_batch_of(frontier, is_wanted, |batch| batch.add_to(&mut net, &projection))?;
+            return net.into_rows();
         }
-        // Nothing can cancel, so the rows need no sorting.
-        let rows = consolidator.weighted();
+        // Nothing can cancel, so the rows need not be compared.
+        let rows = RowSet::weighted(&aliased);
         self.each_batch_of(frontier, is_wanted, |batch| batch.copy_to(&rows, &projection))?;
         Ok(rows)
     }

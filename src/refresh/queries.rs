@@ -6,7 +6,7 @@ use crate::delta::{Edit, Rows};
 use crate::error::Result;
 use crate::pg::backend::identity;
 use crate::physical::StateTable;
-use crate::rows::consolidate::Consolidator;
+use crate::rows::net::NetChange;
 use crate::rows::row_set::RowSet;
 use crate::rows::table::Table;
 use crate::rows::workspace::Workspace;
@@ -46,9 +46,9 @@ impl Queries<'_, '_> {
     /// These columns of the weighted rows, without the rows that cancel in them.
     pub fn consolidate(&mut self, name: &str, columns: Vec<String>, rows: &Rows) -> Result<Rows> {
         let rows = self.get(rows)?;
-        let consolidator = Consolidator::new(rows.columns(columns.into_iter())?, &[]);
-        consolidator.add_all(rows, 1)?;
-        self.keep(name, consolidator.into_rows()?)
+        let mut net = NetChange::new(rows.columns(columns.into_iter())?);
+        net.add_all(rows)?;
+        self.keep(name, net.into_rows()?)
     }
 
     /// The stored rows that have one of the keys, or else all of them.

@@ -78,6 +78,11 @@ impl Form {
     }
 }
 
+/// The columns whose types need a form, each by its index.
+pub fn forms(layout: &Layout) -> Vec<(usize, Form)> {
+    layout.types().enumerate().filter_map(|(index, of)| Some((index, Form::of(of)?))).collect()
+}
+
 /// The value in its canonical form, which may be the value itself.
 ///
 /// # Safety
@@ -113,6 +118,7 @@ pub unsafe fn cells(layout: &Layout, cells: &[Cell]) -> impl Iterator<Item = Cel
 ///
 /// # Safety
 /// The datum is of a type of variable length.
+#[inline]
 pub unsafe fn detoasted(datum: Datum) -> Datum {
     let value = datum.cast_mut_ptr();
     // SAFETY: promised by the caller.

@@ -191,7 +191,7 @@ impl Consolidator {
 
     /// An empty set of rows with the consolidator's columns and a weight.
     pub fn weighted(&self) -> RowSet {
-        RowSet::with_extra(&self.columns, WEIGHT, pg_sys::INT4OID)
+        RowSet::weighted(&self.columns)
     }
 
     /// Adds to the set a copy of the row for each unit of its weight.

@@ -5,9 +5,9 @@
 //! in which nothing is compressed or stored out of line, and each value has its canonical form. The bytes of such a
 //! tuple follow from its values alone.
 
-use super::canonical;
+use super::canonical::{self, Form};
 use crate::pg::ffi::compat;
-use crate::pg::ffi::layout::{self, Cell, Cells, Layout};
+use crate::pg::ffi::layout::{self, Cell, Cells, Layout, OwnedLayout, SplitRow};
 use pgrx::pg_sys::{self, Datum};
 use smallvec::SmallVec;
 
@@ -32,6 +32,56 @@ pub unsafe fn of_row<'a>(layout: &Layout, cells: &[Cell]) -> &'a [u8] {
         let tuple = compat::form_minimal_tuple(layout.as_ptr(), values.as_mut_ptr(), nulls.as_mut_ptr());
         std::slice::from_raw_parts(tuple.cast(), (*tuple).t_len as usize)
     }
+}
+
+/// Makes the images of many rows. It looks at the types only once, which [`of_row`] does for each row.
+pub struct ImageMaker {
+    layout: OwnedLayout,
+    /// The indexes of the columns of variable length.
+    packed: Vec<usize>,
+    forms: Vec<(usize, Form)>,
+    row: SplitRow,
+}
+
+impl ImageMaker {
+    pub fn new(layout: OwnedLayout) -> Self {
+        Self {
+            packed: (0..layout.width()).filter(|&index| layout.has_variable_length(index)).collect(),
+            forms: canonical::forms(&layout),
+            row: SplitRow::new(layout.width()),
+            layout,
+        }
+    }
+
+    pub fn layout(&self) -> &Layout {
+        &self.layout
+    }
+
+    /// # Safety
+    /// The cells are of the layout, and the current memory context outlives `'a`.
+    pub unsafe fn make<'a>(&mut self, cells: impl Iterator<Item = Cell>) -> &'a [u8] {
+        let row = &mut self.row;
+        cells.enumerate().for_each(|(index, cell)| row.set(index, cell));
+        // SAFETY: promised by the caller. A minimal tuple has `t_len` bytes.
+        unsafe {
+            for &index in &self.packed {
+                row.set(index, row.get(index).map(|value| canonical::detoasted(value)));
+            }
+            for &(index, form) in &self.forms {
+                row.set(index, row.get(index).map(|value| form.apply(value)));
+            }
+            let (values, nulls) = row.as_pointers();
+            let tuple = compat::form_minimal_tuple(self.layout.as_ptr(), values, nulls);
+            std::slice::from_raw_parts(tuple.cast(), (*tuple).t_len as usize)
+        }
+    }
+}
+
+/// The image as a heap tuple whose header lacks its start. It is good only for being copied into a minimal tuple.
+pub fn as_tuple_to_copy(image: &[u8]) -> pg_sys::HeapTupleData {
+    let header = image.as_ptr().wrapping_sub(MINIMAL_TUPLE_OFFSET);
+    let length = MINIMAL_TUPLE_OFFSET + image.len();
+    pg_sys::HeapTupleData { t_len: length as u32, t_data: header.cast_mut().cast(), ..Default::default() }
 }
 
 /// The row that has this image. Its cells live as long as the current memory context.

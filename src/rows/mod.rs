@@ -5,7 +5,9 @@
 //! - Collecting: `values` is one row, `row_set` is many, and `result_set` is a function's result. `workspace` runs
 //!   queries over row sets. `shared_results` keeps a result for the other calls that need it.
 //!   `rounds` appends to a set, and takes from one, for a loop. `receiver` passes on a query's rows one by one.
-//! - Consolidating: `consolidate` adds up the weights of identical rows, with `sort`.
+//!   `distinct` counts a set's values for the planner.
+//! - Consolidating: `consolidate` adds up the weights of identical rows, with `sort`. `net` does that in the rows' own
+//!   order, while they fit into memory.
 //! - Reading a `table`: `fetch` reads rows by key, with `search`.
 //! - Writing a `table`: `writer` decides the writes, `pairing` finds the updates, and `modify` or `load` carries them
 //!   out. For an update, `cascades` orders the rows that a foreign key follows, `updated_columns` tells triggers what has
@@ -14,12 +16,14 @@
 mod canonical;
 mod cascades;
 pub mod consolidate;
+mod distinct;
 mod fetch;
 pub mod hash;
 pub mod image;
 mod large_values;
 mod load;
 mod modify;
+pub mod net;
 pub mod overlay;
 pub mod pairing;
 mod receiver;

@@ -3,7 +3,8 @@
 //! A refresh keeps many sets until it ends, all in one memory context. So a new set also spills once that context has
 //! grown to twice `work_mem`. For example, of ten sets of `work_mem` each, two stay in memory and eight go to disk.
 
-use super::canonical::Form;
+use super::canonical;
+use super::image;
 use super::tid::{self, Tid};
 use crate::error::{Error, Result};
 use crate::pg::backend::spi::Value;
@@ -45,9 +46,18 @@ impl RowSet {
 
     /// An empty set with the columns, and then one more of a type that has no modifier or collation.
     pub fn with_extra(columns: &[Column], name: &str, of: Oid) -> Self {
+        Self::new(Self::layout_with_extra(columns, name, of))
+    }
+
+    /// An empty set with the columns and a weight.
+    pub fn weighted(columns: &[Column]) -> Self {
+        Self::with_extra(columns, WEIGHT, pg_sys::INT4OID)
+    }
+
+    pub(super) fn layout_with_extra(columns: &[Column], name: &str, of: Oid) -> OwnedLayout {
         let mut attributes: Vec<_> = columns.iter().map(|column| (column.name.as_str(), column.of)).collect();
         attributes.push((name, (of, -1, pg_sys::InvalidOid)));
-        Self::new(OwnedLayout::new(&attributes))
+        OwnedLayout::new(&attributes)
     }
 
     pub(super) fn store(&self) -> *mut pg_sys::Tuplestorestate {
@@ -122,17 +132,19 @@ impl RowSet {
         }
     }
 
+    /// # Safety
+    /// The image has the set's columns.
+    pub(super) unsafe fn push_image(&self, image: &[u8]) {
+        // SAFETY: promised by the caller. The store copies only the part of the tuple that the image has.
+        unsafe { self.push_tuple(&mut image::as_tuple_to_copy(image)) }
+    }
+
     /// What `visit` allocates is freed after each row. `visit` gets each value in its canonical form, so a row is
     /// stored, and hashed by an index, in the form in which it is later searched for.
     pub fn for_each(&self, mut visit: impl FnMut(&[Cell]) -> Result<()>) -> Result<()> {
         let store = self.store();
         let mut scratch = Scratch::new();
-        let mut forms = Vec::new();
-        for (index, of) in self.layout.types().enumerate() {
-            if let Some(form) = Form::of(of) {
-                forms.push((index, form));
-            }
-        }
+        let forms = canonical::forms(&self.layout);
         // SAFETY: the slot is of the store's layout, and each row is visited before the next is read.
         unsafe {
             let slot = pg_sys::MakeSingleTupleTableSlot(self.layout.as_ptr(), &raw const pg_sys::TTSOpsMinimalTuple);

@@ -14,7 +14,7 @@ use crate::pg::ffi::layout::Layout;
 use crate::pg::ffi::memory::ContextPtr;
 use crate::pg::ffi::{compat, list, memory, text};
 use crate::pg::relation::Relation;
-use crate::pg::relation::guessed_statistics::{self, SearchedColumns};
+use crate::pg::relation::guessed_statistics::{self, DistinctShares, Hints, SearchedColumns};
 use crate::pg::transaction::snapshot;
 use crate::sql::Sql;
 use pgrx::pg_sys;
@@ -27,17 +27,24 @@ use std::rc::Rc;
 /// A cache that reaches this size is emptied.
 const MOST_PLANS: usize = 500;
 
+/// The values of a smaller set are not worth counting.
+const FEWEST_COUNTED_ROWS: u64 = 100;
+
 /// A plan that SPI keeps until this value is dropped.
-pub(super) struct KeptPlan(pg_sys::SPIPlanPtr);
+pub(super) struct KeptPlan {
+    pointer: pg_sys::SPIPlanPtr,
+    /// Of the sets that the query read when it was prepared.
+    distinct_shares: DistinctShares,
+}
 
 impl KeptPlan {
-    fn prepare(sql: &Sql, cursor_options: u32) -> Result<Rc<Self>> {
+    fn prepare(sql: &Sql, cursor_options: u32, distinct_shares: DistinctShares) -> Result<Rc<Self>> {
         // SAFETY: the text is a C string. SPI gives null, and sets its result, if it cannot prepare the statement.
         unsafe {
             let plan = pg_sys::SPI_prepare_cursor(text::palloc(sql.as_str()), 0, null_mut(), cursor_options as i32);
             let status = if plan.is_null() { pg_sys::SPI_result } else { pg_sys::SPI_keepplan(plan) };
             spi::checked(status)?;
-            Ok(Rc::new(Self(plan)))
+            Ok(Rc::new(Self { pointer: plan, distinct_shares }))
         }
     }
 
@@ -45,7 +52,7 @@ impl KeptPlan {
     pub(super) fn no_rows(&self) -> RowSet {
         // SAFETY: the plan has one source, which is valid.
         unsafe {
-            let source = list::items::<pg_sys::CachedPlanSource>(pg_sys::SPI_plan_get_plan_sources(self.0))[0];
+            let source = list::items::<pg_sys::CachedPlanSource>(pg_sys::SPI_plan_get_plan_sources(self.pointer))[0];
             assert!(!source.resultDesc.is_null(), "a query gives no rows");
             RowSet::new(Layout::from_raw(&source.resultDesc).copy())
         }
@@ -55,7 +62,7 @@ impl KeptPlan {
     fn tables(&self) -> BTreeSet<Relation> {
         // SAFETY: the plan has one source, which lists its relations by their OIDs.
         let relations = unsafe {
-            let source = list::items::<pg_sys::CachedPlanSource>(pg_sys::SPI_plan_get_plan_sources(self.0))[0];
+            let source = list::items::<pg_sys::CachedPlanSource>(pg_sys::SPI_plan_get_plan_sources(self.pointer))[0];
             list::oids(source.relationOids)
         };
         relations.into_iter().filter_map(Relation::from_oid).collect()
@@ -66,7 +73,7 @@ impl Drop for KeptPlan {
     fn drop(&mut self) {
         if !std::thread::panicking() {
             // SAFETY: the plan is this value's own, and is not running.
-            unsafe { pg_sys::SPI_freeplan(self.0) };
+            unsafe { pg_sys::SPI_freeplan(self.pointer) };
         }
     }
 }
@@ -200,11 +207,11 @@ impl Workspace<'_> {
     pub(super) unsafe fn run(&self, plan: &KeptPlan, receiver: *mut pg_sys::DestReceiver) -> Result<()> {
         let options = pg_sys::SPIExecuteOptions { read_only: true, dest: receiver, ..Default::default() };
         // SAFETY: promised by the caller. SPI plans the query when it first runs it.
-        let run = || unsafe { pg_sys::SPI_execute_plan_extended(plan.0, &options) };
-        spi::checked(match self.plans {
-            Some(plans) => guessed_statistics::with(&plans.searched_columns, run),
-            None => run(),
-        })
+        let run = || unsafe { pg_sys::SPI_execute_plan_extended(plan.pointer, &options) };
+        let Some(plans) = self.plans else { return spi::checked(run()) };
+        let searched_columns = plans.searched_columns.clone();
+        let distinct_shares = plan.distinct_shares.clone();
+        spi::checked(guessed_statistics::with(Hints { searched_columns, distinct_shares }, run))
     }
 
     /// Runs an `INSERT`, `UPDATE` or `DELETE`, and gives the number of rows that it wrote.
@@ -212,7 +219,7 @@ impl Workspace<'_> {
         let plan = self.plan(sql)?;
         // SAFETY: the plan has no parameters, and SPI runs it under a copy of the active snapshot.
         let written = unsafe {
-            spi::execute_plan(plan.0, null_mut(), null(), snapshot::active_pointer())?;
+            spi::execute_plan(plan.pointer, null_mut(), null(), snapshot::active_pointer())?;
             pg_sys::SPI_processed
         };
         snapshot::see_own_writes();
@@ -221,7 +228,7 @@ impl Workspace<'_> {
 
     pub(super) fn plan(&self, sql: &Sql) -> Result<Rc<KeptPlan>> {
         let Some(Plans { cached: plans, .. }) = self.plans else {
-            return KeptPlan::prepare(sql, pg_sys::CURSOR_OPT_PARALLEL_OK);
+            return KeptPlan::prepare(sql, pg_sys::CURSOR_OPT_PARALLEL_OK, DistinctShares::default());
         };
         let key = self.plan_key(sql);
         if let Some(cached) = plans.borrow().get(&key)
@@ -229,7 +236,7 @@ impl Workspace<'_> {
         {
             return Ok(cached.plan.clone());
         }
-        let plan = KeptPlan::prepare(sql, 0)?;
+        let plan = KeptPlan::prepare(sql, 0, self.distinct_shares_in(sql))?;
         if plans.borrow().len() >= MOST_PLANS {
             plans.take();
         }
@@ -247,16 +254,25 @@ impl Workspace<'_> {
         self.sizes_in(sql).max().unwrap_or(0)
     }
 
+    /// The sets of rows that the query names.
+    fn sets_in(&self, sql: &Sql) -> impl Iterator<Item = (&String, &RowSet)> {
+        self.row_sets.iter().filter(|(name, _)| sql.as_str().contains(name.as_str()))
+    }
+
     fn sizes_in(&self, sql: &Sql) -> impl Iterator<Item = u64> {
-        let named = self.row_sets.iter().filter(|(name, _)| sql.as_str().contains(name.as_str()));
-        named.map(|(_, rows)| rows.count())
+        self.sets_in(sql).map(|(_, rows)| rows.count())
+    }
+
+    fn distinct_shares_in(&self, sql: &Sql) -> DistinctShares {
+        let large_sets = self.sets_in(sql).filter(|(_, rows)| rows.count() >= FEWEST_COUNTED_ROWS);
+        Rc::new(large_sets.map(|(name, rows)| (name.clone(), rows.distinct_shares())).collect())
     }
 
     /// Rows of one name can come from several queries, of which one gives a `numeric(6, 2)` and another a `numeric`.
     /// A plan reads the columns by position, so their names count too.
     fn columns_in(&self, sql: &Sql) -> Vec<ColumnShape> {
         let mut columns = Vec::new();
-        for (_, rows) in self.row_sets.iter().filter(|(name, _)| sql.as_str().contains(name.as_str())) {
+        for (_, rows) in self.sets_in(sql) {
             let attributes = (0..rows.layout().width()).map(|index| rows.layout().attribute(index));
             columns
                 .extend(attributes.map(|attribute| (attribute.attname.data, attribute.atttypid, attribute.atttypmod)));

@@ -217,3 +217,17 @@ def test_a_subquery_is_grouped_only_for_the_keys_that_the_query_needs(db, query)
     assert {db.value(f"SELECT count(*) FROM {store}") for store in stores(db)} == {8}
     changes = ["UPDATE rates SET rate = 1 - rate WHERE id IN (0, 100)", "DELETE FROM sales WHERE id < 700"]
     db.check_each(changes, "result")
+
+
+def test_many_changed_rows_with_one_key_look_it_up_once(db):
+    db.execute("CREATE INDEX ON rates (id)")
+    db.create("result", "SELECT s.id, rate FROM sales s JOIN rates r ON r.id = s.shop")
+    assert rows_read(db, "DELETE FROM sales WHERE id <= 200", ["rates"]) < 20
+
+
+def test_a_row_that_fails_its_test_is_not_joined(db):
+    db.execute("CREATE INDEX ON sales (shop)")
+    query = "SELECT id, name FROM shops JOIN sales USING (shop) WHERE area IN (SELECT area FROM areas WHERE area = 0)"
+    db.create("result", query)
+    change = "UPDATE shops SET name = 'new :n' WHERE shop = 1; UPDATE sales SET id = -id WHERE shop = 0 AND id = 4 * :n"
+    assert rows_read_again(db, change, ["sales"]) < FEW

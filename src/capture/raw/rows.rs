@@ -10,8 +10,9 @@ use crate::capture::change;
 use crate::error::{Error, Result};
 use crate::pg::ffi::layout::Cells;
 use crate::pg::ffi::memory::Scratch;
+use crate::pg::relation::Column;
 use crate::pg::transaction::snapshot;
-use crate::rows::consolidate::Consolidator;
+use crate::rows::net::NetChange;
 use crate::rows::row_set::RowSet;
 use crate::rows::values::Values;
 use pgrx::pg_sys;
@@ -31,11 +32,13 @@ impl Batch {
         self.each_wanted_row(Wanted::Every, projection, visit)
     }
 
-    /// Adds the rows, with their weights, to a consolidator of the projection's columns.
-    pub fn add_to(&self, consolidator: &Consolidator, projection: &Projection) -> Result<()> {
+    /// Adds the rows, with their weights, to a change of the projection's columns.
+    pub fn add_to(&self, net: &mut NetChange, projection: &Projection) -> Result<()> {
+        let columns = projection.columns();
+        assert!(Column::have_same_base_types(net.columns(), columns), "a batch is added to rows of other columns");
         self.each_wanted_row(Wanted::Net, projection, |code, row| {
-            // SAFETY: `cells_as` compares the types.
-            unsafe { consolidator.add(row.cells_as(consolidator.columns()), change::operation(code).weight()) };
+            // SAFETY: the types have been compared.
+            unsafe { net.add(row.cells_as(columns), change::operation(code).weight()) };
             Ok(())
         })
     }
@@ -60,12 +63,13 @@ impl Batch {
     ) -> Result<()> {
         let codes_with_keys = self.words().chunk_by(|_, &next| next < 0);
         let mut entries = codes_with_keys.zip(self.logged_rows(projection.row_type())).peekable();
+        let mut reader = projection.reader();
         // SAFETY: each row is of the projection's row type, and lives as long as the batch.
         unsafe {
             while let Some((words, row)) = entries.next() {
                 let keys = &words[1..];
                 if keys.is_empty() {
-                    visit(words[0], &projection.read(&projection.deform(row)))?;
+                    visit(words[0], reader.read(row))?;
                     continue;
                 }
                 let mut rows = vec![(words[0], projection.deform(row))];

@@ -100,6 +100,14 @@ impl Reading {
         Self { attributes, modifier }
     }
 
+    /// The index of the one cell that it reads, if it gives that cell as it is.
+    pub fn plain_attribute(&self) -> Option<usize> {
+        match &self.attributes[..] {
+            [(index, Conversion::Casts(casts))] if casts.is_empty() => Some(*index),
+            _ => None,
+        }
+    }
+
     /// The indexes of the cells that it reads.
     pub fn attributes(&self) -> impl Iterator<Item = usize> {
         self.attributes.iter().map(|(index, _)| *index)

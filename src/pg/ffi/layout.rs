@@ -156,6 +156,46 @@ pub fn split(cells: impl IntoIterator<Item = Cell>) -> (PerColumn<Datum>, PerCol
     (values, nulls)
 }
 
+/// Room for one row's cells as PostgreSQL takes them, for a loop to use again and again.
+pub struct SplitRow {
+    values: Box<[Datum]>,
+    nulls: Box<[bool]>,
+}
+
+impl SplitRow {
+    pub fn new(width: usize) -> Self {
+        Self { values: vec![Datum::null(); width].into(), nulls: vec![true; width].into() }
+    }
+
+    #[inline]
+    pub fn get(&self, index: usize) -> Cell {
+        if self.nulls[index] { None } else { Some(self.values[index]) }
+    }
+
+    #[inline]
+    pub fn set(&mut self, index: usize, cell: Cell) {
+        self.values[index] = cell.unwrap_or(Datum::null());
+        self.nulls[index] = cell.is_none();
+    }
+
+    /// The values, and which are NULL.
+    pub fn as_pointers(&mut self) -> (*mut Datum, *mut bool) {
+        (self.values.as_mut_ptr(), self.nulls.as_mut_ptr())
+    }
+
+    /// Takes the cells of a tuple, which live as long as the tuple.
+    ///
+    /// # Safety
+    /// The tuple is of this layout, or of its first columns.
+    pub unsafe fn load(&mut self, layout: &Layout, header: pg_sys::HeapTupleHeader) {
+        assert_eq!(self.values.len(), layout.width());
+        let mut tuple = pg_sys::HeapTupleData { t_data: header, ..Default::default() };
+        let (values, nulls) = self.as_pointers();
+        // SAFETY: both arrays have an element for each column.
+        unsafe { pg_sys::heap_deform_tuple(&mut tuple, layout.as_ptr(), values, nulls) };
+    }
+}
+
 /// The cells at these indexes, which live as long as the slot's tuple.
 ///
 /// # Safety
