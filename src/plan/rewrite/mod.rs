@@ -12,6 +12,7 @@ mod nearest_pair;
 mod partial_aggregates;
 mod prune;
 mod simplify;
+mod sink_semi;
 mod top_k;
 mod totals;
 mod walk;

@@ -1,8 +1,8 @@
 //! The order of the rewrites.
 
 use super::{
-    bound_flag, extreme_join, extreme_match, join_order, lift_clock, nearest_pair, prune, rebuild, top_k, totals,
-    wanted_groups, window_totals,
+    bound_flag, extreme_join, extreme_match, join_order, lift_clock, nearest_pair, prune, rebuild, sink_semi, top_k,
+    totals, wanted_groups, window_totals,
 };
 use crate::plan::Plan;
 
@@ -18,6 +18,7 @@ pub fn simplify(plan: &mut Plan) {
     prune(plan);
     rebuild(plan, extreme_match::replace_right_side);
     rebuild(plan, bound_flag::replace_product);
+    rebuild(plan, sink_semi::sink);
     rebuild(plan, join_order::reorder);
     rebuild(plan, wanted_groups::restrict);
     rebuild(plan, totals::replace_group);

@@ -187,3 +187,16 @@ def group_for_a_filtered_table(b):
         return b.select(b.some(wanted.columns), f"FROM {wanted} WHERE {where}", wanted.rows)
     where = f"{key} = {asking} AND {scalars.condition(b.random, wanted.columns)} AND {amount} <= {subquery}"
     return b.select(b.some(rows.columns + wanted.columns), f"FROM {rows}, {wanted} WHERE {where}", rows.rows * 2)
+
+
+@JOINS.operator(2)
+def join_with_a_tested_side(b):
+    left, right = both(b)
+    picking = b.source()
+    on = scalars.equality(b.random, left.columns, right.columns)
+    tested, picked = scalars.pair(b.random, b.pick(left, right).columns, picking.columns)
+    test = b.pick(
+        f"{tested} IN (SELECT {picked} FROM {picking})", f"EXISTS (SELECT FROM {picking} WHERE {picked} = {tested})"
+    )
+    rest = f"FROM {left} JOIN {right} ON {on} WHERE {test}"
+    return b.select(b.some(left.columns + right.columns), rest, left.rows * right.rows * 0.3)
