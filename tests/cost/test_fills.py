@@ -69,3 +69,18 @@ def test_a_varchar_key_upstream_gets_an_index_and_no_copy(db):
     assert not stores(db)
     assert len(search_indexes(db, "named")) == 1
     db.assert_same("result")
+
+
+@pytest.mark.parametrize(
+    "final",
+    [
+        "SELECT shop, count(*) AS n FROM visits GROUP BY shop",
+        "SELECT *, row_number() OVER (PARTITION BY shop ORDER BY id) AS n FROM visits",
+        "SELECT DISTINCT ON (shop) * FROM visits ORDER BY shop, id",
+    ],
+)
+def test_a_last_select_that_only_renames_needs_no_copy_of_the_rows(db, final):
+    db.execute("CREATE TABLE visits AS SELECT id, id % 3 AS shop FROM generate_series(1, 20) id")
+    db.create("result", f"WITH final AS ({final}), renamed (first, second) AS (TABLE final) SELECT * FROM renamed")
+    db.check_each(["DELETE FROM visits WHERE id < 3", "INSERT INTO visits VALUES (0, 1), (30, 7)"], "result")
+    assert stores(db) == []

@@ -10,6 +10,7 @@ mod join_order;
 mod lift_clock;
 mod nearest_pair;
 mod partial_aggregates;
+mod plain_result;
 mod prune;
 mod simplify;
 mod sink_semi;

@@ -1,13 +1,14 @@
 //! The order of the rewrites.
 
 use super::{
-    bound_flag, extreme_join, extreme_match, join_order, lift_clock, nearest_pair, prune, rebuild, sink_semi, top_k,
-    totals, wanted_groups, window_totals,
+    bound_flag, extreme_join, extreme_match, join_order, lift_clock, nearest_pair, plain_result, prune, rebuild,
+    sink_semi, top_k, totals, wanted_groups, window_totals,
 };
 use crate::plan::Plan;
 
 /// Each rule looks for operators that are directly above each other. Pruning first takes unused ones from between.
 pub fn simplify(plan: &mut Plan) {
+    plain_result::drop_last_renames(plan);
     prune(plan);
     lift_clock::lift(plan);
     rebuild(plan, top_k::replace_ranking);
