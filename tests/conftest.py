@@ -12,6 +12,7 @@ from harness.streams import ITEMS
 @pytest.fixture(scope="session")
 def shared_cluster():
     with Cluster() as cluster:
+        cluster.prepare_template()
         yield cluster
 
 

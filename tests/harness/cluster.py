@@ -44,6 +44,7 @@ class Cluster:
             shutil.chown(self.home, self.user)
         self._settings = {**SETTINGS, "unix_socket_directories": self.home, **settings}
         self._numbers = itertools.count()
+        self._template = None
         self._connections = []
         self._queries = {}
         self._expected = []
@@ -137,14 +138,23 @@ class Cluster:
         while self._connections:
             self._connections.pop().close()
 
+    def prepare_template(self):
+        """Has new databases copy the extension, which is twice as fast as creating it."""
+        with self.new_database() as db:
+            self._template = db.database
+        with self.connect() as admin:
+            admin.execute(f"ALTER DATABASE {self._template} IS_TEMPLATE true ALLOW_CONNECTIONS false")
+
     def new_database(self, extension=True):
         """Returns a connection to it."""
         name = f"test_{next(self._numbers)}"
+        is_copy = extension and self._template
+        origin = f"TEMPLATE {self._template} STRATEGY file_copy" if is_copy else ""
         with self.connect() as admin:
-            admin.execute(f"CREATE DATABASE {name}")
+            admin.execute(f"CREATE DATABASE {name} {origin}")
         db = self.connect(name)
         if extension:
-            db.execute("CREATE EXTENSION freshet")
+            db.execute("LOAD 'freshet'" if is_copy else "CREATE EXTENSION freshet")
         return db
 
     def drop_databases(self):

@@ -2,6 +2,7 @@
 
 import json
 import os
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from textwrap import dedent
@@ -94,7 +95,10 @@ class Project:
             quick.append("--no-write-json")
         before = Path.cwd()
         try:
-            done = dbtRunner(callbacks=[events.append]).invoke([*arguments, *folders, *quick])
+            # dbt inspects its call stack twenty times in each command, which is slow under pytest's frames.
+            with ThreadPoolExecutor() as thread:
+                runner = dbtRunner(callbacks=[events.append])
+                done = thread.submit(runner.invoke, [*arguments, *folders, *quick]).result()
         finally:
             os.chdir(before)
         results = [result for result in getattr(done.result, "results", []) if hasattr(result, "node")]
