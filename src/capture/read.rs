@@ -169,10 +169,15 @@ impl Log {
         }
         let projection = Projection::new(self.row_type()?, &names, &aliased)?;
 
-        let is_removal = |code| change::operation(code).weight() < 0;
-        let removes_rows = self.any_pending(frontier, |batch| batch.changes().any(is_removal))?;
+        let mut changes = 0;
+        let mut removes_rows = false;
+        self.each_batch_of(frontier, &is_wanted, |batch| {
+            changes += batch.changes().count() as u64;
+            removes_rows = removes_rows || batch.changes().any(|code| change::operation(code).weight() < 0);
+            Ok(())
+        })?;
         if removes_rows {
-            let mut net = NetChange::new(aliased);
+            let mut net = NetChange::new(aliased, changes);
             self.each_batch_of(frontier, is_wanted, |batch| batch.add_to(&mut net, &projection))?;
             return net.into_rows();
         }

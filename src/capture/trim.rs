@@ -56,6 +56,11 @@ impl Log {
             return Ok(());
         }
         let table = self.table()?;
+        // Most dimensions never change, and their logs have many readers to look up.
+        if table.pages() == 0 {
+            lock.release(LockMode::Exclusive);
+            return Ok(());
+        }
         let subscriptions = readers::subscriptions_to(self.id)?;
         let frontiers: Vec<&Frontier> =
             subscriptions.iter().filter_map(|subscription| subscription.frontier.as_ref()).collect();

@@ -46,7 +46,7 @@ impl Queries<'_, '_> {
     /// These columns of the weighted rows, without the rows that cancel in them.
     pub fn consolidate(&mut self, name: &str, columns: Vec<String>, rows: &Rows) -> Result<Rows> {
         let rows = self.get(rows)?;
-        let mut net = NetChange::new(rows.columns(columns.into_iter())?);
+        let mut net = NetChange::new(rows.columns(columns.into_iter())?, rows.count());
         net.add_all(rows)?;
         self.keep(name, net.into_rows()?)
     }

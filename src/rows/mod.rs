@@ -2,6 +2,7 @@
 //! `docs/design/rows.md` explains the method.
 //!
 //! - Comparing: `image` tells identical rows, after `canonical` has given each value one form. `hash` tells equal keys.
+//!   `excerpt` makes the image of a part of a logged row.
 //! - Collecting: `values` is one row, `row_set` is many, and `result_set` is a function's result. `workspace` runs
 //!   queries over row sets. `shared_results` keeps a result for the other calls that need it.
 //!   `rounds` appends to a set, and takes from one, for a loop. `receiver` passes on a query's rows one by one.
@@ -17,6 +18,7 @@ mod canonical;
 mod cascades;
 pub mod consolidate;
 mod distinct;
+pub mod excerpt;
 mod fetch;
 pub mod hash;
 pub mod image;

@@ -10,7 +10,7 @@ use super::consolidate::Consolidator;
 use super::image::{self, ImageMaker};
 use super::row_set::{RowSet, WEIGHT};
 use crate::error::Result;
-use crate::pg::ffi::layout::{self, Cell};
+use crate::pg::ffi::layout::{self, Cell, Cells};
 use crate::pg::ffi::memory::{self, ContextPtr, Scratch};
 use crate::pg::relation::Column;
 use hashbrown::hash_table::Entry;
@@ -18,6 +18,9 @@ use hashbrown::{DefaultHashBuilder, HashTable};
 use pgrx::pg_sys;
 use std::hash::BuildHasher;
 use std::ops::Range;
+
+/// Room is reserved for at most one row in so many bytes of `work_mem`.
+const BYTES_PER_RESERVED_ROW: usize = 256;
 
 pub struct NetChange {
     columns: Vec<Column>,
@@ -30,11 +33,12 @@ pub struct NetChange {
 }
 
 impl NetChange {
-    pub fn new(columns: Vec<Column>) -> Self {
+    /// For about so many rows.
+    pub fn new(columns: Vec<Column>, rows: u64) -> Self {
         Self {
             images: ImageMaker::new(RowSet::layout_with_extra(&columns, WEIGHT, pg_sys::INT4OID)),
             columns,
-            in_memory: Weights::default(),
+            in_memory: Weights::with_capacity((rows as usize).min(work_mem() / BYTES_PER_RESERVED_ROW)),
             spilled: None,
             context: ContextPtr::new(memory::current_context()),
         }
@@ -55,10 +59,32 @@ impl NetChange {
         }
         // SAFETY: promised by the caller, and the last column is an `integer`.
         let image = unsafe { self.images.make(cells.iter().copied().chain([Some(1.into())])) };
+        // SAFETY: the image has the columns and that weight.
+        unsafe { self.add_image(image, weight) }
+    }
+
+    /// # Safety
+    /// The image has the columns, and then a weight of +1.
+    pub unsafe fn add_image(&mut self, image: &[u8], weight: i8) {
+        if let Some(consolidator) = &self.spilled {
+            // SAFETY: promised by the caller.
+            return unsafe { consolidator.add(&self.cells_of(image), weight) };
+        }
         self.in_memory.add(image, weight);
         if self.in_memory.is_over_work_mem() {
             self.spill();
         }
+    }
+
+    /// The cells of the columns, which live as long as the current memory context.
+    ///
+    /// # Safety
+    /// The image has the columns, and then a weight.
+    unsafe fn cells_of(&self, image: &[u8]) -> Cells {
+        // SAFETY: promised by the caller.
+        let mut cells = unsafe { image::to_cells(self.images.layout(), image) };
+        cells.truncate(self.columns.len());
+        cells
     }
 
     /// Adds the rows of a set that has the columns and a weight.
@@ -83,8 +109,7 @@ impl NetChange {
             for _ in 0..row.weight.abs() {
                 // SAFETY: the image has the columns, and then a weight.
                 scratch.run(|| unsafe {
-                    let cells = image::to_cells(self.images.layout(), &bytes[row.image.clone()]);
-                    consolidator.add(&cells[..self.columns.len()], row.weight.signum() as i8);
+                    consolidator.add(&self.cells_of(&bytes[row.image.clone()]), row.weight.signum() as i8)
                 });
             }
         }
@@ -129,6 +154,10 @@ struct WeightedImage {
 }
 
 impl Weights {
+    fn with_capacity(rows: usize) -> Self {
+        Self { rows: Vec::with_capacity(rows), positions: HashTable::with_capacity(rows), ..Self::default() }
+    }
+
     fn add(&mut self, image: &[u8], weight: i8) {
         let Self { bytes, rows, positions, hasher } = self;
         let hash = hasher.hash_one(image);
@@ -145,10 +174,14 @@ impl Weights {
     }
 
     fn is_over_work_mem(&self) -> bool {
-        // SAFETY: a backend has one thread.
-        let kilobytes = unsafe { pg_sys::work_mem } as usize;
-        self.bytes.len() + size_of_val(&self.rows[..]) + self.positions.allocation_size() > kilobytes * 1024
+        self.bytes.len() + size_of_val(&self.rows[..]) + self.positions.allocation_size() > work_mem()
     }
+}
+
+/// In bytes.
+fn work_mem() -> usize {
+    // SAFETY: a backend has one thread.
+    unsafe { pg_sys::work_mem as usize * 1024 }
 }
 
 #[cfg(test)]

@@ -134,7 +134,7 @@ impl RowSet {
 
     /// # Safety
     /// The image has the set's columns.
-    pub(super) unsafe fn push_image(&self, image: &[u8]) {
+    pub unsafe fn push_image(&self, image: &[u8]) {
         // SAFETY: promised by the caller. The store copies only the part of the tuple that the image has.
         unsafe { self.push_tuple(&mut image::as_tuple_to_copy(image)) }
     }

@@ -16,12 +16,6 @@ impl<'a> Values<'a> {
         Self { cells, columns }
     }
 
-    /// # Safety
-    /// What is put into a cell is of its column's type, and outlives each later use of the row.
-    pub unsafe fn cells_mut(&mut self) -> &mut [Cell] {
-        &mut self.cells
-    }
-
     pub fn width(&self) -> usize {
         self.cells.len()
     }
@@ -29,8 +23,7 @@ impl<'a> Values<'a> {
     /// The cells, for code that takes them to be of these columns. Panics if the row was read as other types.
     #[track_caller]
     pub fn cells_as(&self, columns: &[Column]) -> &[Cell] {
-        let are_its_own = std::ptr::eq(self.columns, columns);
-        assert!(are_its_own || Column::have_same_base_types(self.columns, columns), "a row was read as other columns");
+        assert!(Column::have_same_base_types(self.columns, columns), "a row was read as other columns");
         &self.cells
     }
 

@@ -2,12 +2,13 @@
 
 use super::widening::Reading;
 use crate::error::{Error, Result};
-use crate::pg::ffi::layout::{Cell, Cells, OwnedLayout, SplitRow};
+use crate::pg::ffi::layout::{Cell, Cells, OwnedLayout};
 use crate::pg::relation::{Column, Relation};
+use crate::rows::excerpt::Excerpt;
 use crate::rows::image;
 use crate::rows::values::Values;
 use pgrx::pg_sys::{Datum, Oid};
-use smallvec::smallvec;
+use std::cell::{RefCell, RefMut};
 
 /// Where some columns are in a log's row type, and how they get the types that a reader wants.
 pub struct Projection {
@@ -15,8 +16,8 @@ pub struct Projection {
     columns: Vec<Column>,
     /// There is a reading for each column.
     readings: Vec<Reading>,
-    /// The attribute of each column, unless one of them needs more than picking.
-    plain_attributes: Option<Vec<usize>>,
+    /// `None` if a column needs more than a copy of its bytes.
+    excerpt: Option<RefCell<Excerpt>>,
 }
 
 impl Projection {
@@ -42,18 +43,27 @@ impl Projection {
     }
 
     fn with_readings(row_type: Relation, columns: &[Column], readings: Vec<Reading>) -> Self {
-        let plain_attributes = readings.iter().map(Reading::plain_attribute).collect();
-        Self { layout: row_type.layout(), columns: columns.to_vec(), readings, plain_attributes }
+        let layout = row_type.layout();
+        let attributes: Option<Vec<usize>> = readings.iter().map(Reading::plain_attribute).collect();
+        let excerpt = attributes.and_then(|picked| Excerpt::new(&layout, picked)).map(RefCell::new);
+        Self { layout, columns: columns.to_vec(), readings, excerpt }
     }
 
     pub(super) fn row_type(&self) -> Oid {
         self.layout.row_type()
     }
 
-    pub(super) fn reader(&self) -> RowReader<'_> {
-        // SAFETY: NULL is a value of each type.
-        let values = unsafe { Values::new(smallvec![None; self.columns.len()], &self.columns) };
-        RowReader { projection: self, stored: SplitRow::new(self.layout.width()), values }
+    /// The image of the row's columns with a weight of +1, if it can be had by copying their bytes.
+    ///
+    /// # Safety
+    /// The row is a detoasted value of the row type.
+    pub(super) unsafe fn excerpt_of(&self, row: Datum) -> Option<RefMut<'_, [u8]>> {
+        let excerpt = self.excerpt.as_ref()?.borrow_mut();
+        // SAFETY: promised by the caller. A row value is an aligned tuple that starts with its length.
+        unsafe {
+            let tuple = std::slice::from_raw_parts(row.cast_mut_ptr(), pgrx::varsize_4b(row.cast_mut_ptr()));
+            RefMut::filter_map(excerpt, |excerpt| excerpt.of(tuple)).ok()
+        }
     }
 
     pub(super) fn columns(&self) -> &[Column] {
@@ -95,32 +105,5 @@ impl Projection {
             let bytes = |value| unsafe { image::bytes(value, attribute.attlen, attribute.attbyval) };
             first[index].map(bytes) == second[index].map(bytes)
         })
-    }
-}
-
-/// Reads one row after another into the same room.
-pub(super) struct RowReader<'a> {
-    projection: &'a Projection,
-    stored: SplitRow,
-    values: Values<'a>,
-}
-
-impl<'a> RowReader<'a> {
-    /// # Safety
-    /// The row is a detoasted value of the row type. It and the current memory context outlive the result.
-    pub(super) unsafe fn read(&mut self, row: Datum) -> &Values<'a> {
-        let projection = self.projection;
-        // SAFETY: promised by the caller. A plain attribute has the type of its column.
-        unsafe {
-            let Some(attributes) = &projection.plain_attributes else {
-                self.values = projection.read(&projection.deform(row));
-                return &self.values;
-            };
-            self.stored.load(&projection.layout, row.cast_mut_ptr());
-            for (cell, &index) in self.values.cells_mut().iter_mut().zip(attributes) {
-                *cell = self.stored.get(index);
-            }
-        }
-        &self.values
     }
 }

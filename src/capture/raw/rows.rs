@@ -21,15 +21,25 @@ use pgrx::pg_sys;
 #[derive(Clone, Copy, PartialEq)]
 enum Wanted {
     Every,
-    /// Two rows that cancel may be skipped.
+    /// Two rows that cancel may be skipped, and a row may come as an image.
     Net,
+}
+
+/// The projection's columns of a row.
+enum Read<'a> {
+    Values(&'a Values<'a>),
+    /// With a weight of +1 as a further column.
+    Image(&'a [u8]),
 }
 
 /// The projection of each method must be one of this log's row type.
 impl Batch {
     /// Visits the projection's columns of each row, with the row's code. What `visit` allocates is soon freed.
-    pub fn each_row(&self, projection: &Projection, visit: impl FnMut(i64, &Values) -> Result<()>) -> Result<()> {
-        self.each_wanted_row(Wanted::Every, projection, visit)
+    pub fn each_row(&self, projection: &Projection, mut visit: impl FnMut(i64, &Values) -> Result<()>) -> Result<()> {
+        self.each_wanted_row(Wanted::Every, projection, |code, row| match row {
+            Read::Values(values) => visit(code, values),
+            Read::Image(_) => Err(Error::internal("a logged row was read as an image")),
+        })
     }
 
     /// Adds the rows, with their weights, to a change of the projection's columns.
@@ -37,20 +47,29 @@ impl Batch {
         let columns = projection.columns();
         assert!(Column::have_same_base_types(net.columns(), columns), "a batch is added to rows of other columns");
         self.each_wanted_row(Wanted::Net, projection, |code, row| {
+            let weight = change::operation(code).weight();
             // SAFETY: the types have been compared.
-            unsafe { net.add(row.cells_as(columns), change::operation(code).weight()) };
+            match row {
+                Read::Values(values) => unsafe { net.add(values.cells_as(columns), weight) },
+                Read::Image(image) => unsafe { net.add_image(image, weight) },
+            }
             Ok(())
         })
     }
 
-    /// Adds each row, with a weight of +1, to a set that has the projection's columns and a weight.
+    /// Adds each row to a set that has the projection's columns and a weight. The batch must remove no row.
     pub fn copy_to(&self, rows: &RowSet, projection: &Projection) -> Result<()> {
         let columns = projection.columns();
         let types = columns.iter().map(|column| column.of.0).chain([pg_sys::INT4OID]);
         assert!(rows.layout().types().eq(types), "a batch is copied to rows of other columns");
-        self.each_row(projection, |_, row| {
+        self.each_wanted_row(Wanted::Net, projection, |_, row| {
             // SAFETY: the types have been compared.
-            unsafe { rows.push(row.cells_as(columns).iter().copied().chain([Some(1.into())])) };
+            match row {
+                Read::Values(values) => unsafe {
+                    rows.push(values.cells_as(columns).iter().copied().chain([Some(1.into())]))
+                },
+                Read::Image(image) => unsafe { rows.push_image(image) },
+            }
             Ok(())
         })
     }
@@ -59,17 +78,20 @@ impl Batch {
         &self,
         wanted: Wanted,
         projection: &Projection,
-        mut visit: impl FnMut(i64, &Values) -> Result<()>,
+        mut visit: impl FnMut(i64, Read) -> Result<()>,
     ) -> Result<()> {
         let codes_with_keys = self.words().chunk_by(|_, &next| next < 0);
         let mut entries = codes_with_keys.zip(self.logged_rows(projection.row_type())).peekable();
-        let mut reader = projection.reader();
         // SAFETY: each row is of the projection's row type, and lives as long as the batch.
         unsafe {
             while let Some((words, row)) = entries.next() {
                 let keys = &words[1..];
                 if keys.is_empty() {
-                    visit(words[0], reader.read(row))?;
+                    let image = if wanted == Wanted::Net { projection.excerpt_of(row) } else { None };
+                    match image {
+                        Some(image) => visit(words[0], Read::Image(&image))?,
+                        None => visit(words[0], Read::Values(&projection.read(&projection.deform(row))))?,
+                    }
                     continue;
                 }
                 let mut rows = vec![(words[0], projection.deform(row))];
@@ -94,7 +116,7 @@ impl Batch {
         projection: &Projection,
         keys: &[i64],
         mut rows: Vec<(i64, Cells)>,
-        visit: &mut impl FnMut(i64, &Values) -> Result<()>,
+        visit: &mut impl FnMut(i64, Read) -> Result<()>,
     ) -> Result<()> {
         if rows.iter().any(|(_, stored)| projection.may_lack_large_value(stored)) {
             for &words in keys.as_chunks().0 {
@@ -109,7 +131,7 @@ impl Batch {
         let mut scratch = Scratch::new();
         for (code, stored) in &rows {
             // SAFETY: promised by the caller.
-            scratch.run(|| visit(*code, &unsafe { projection.read(stored) }))?;
+            scratch.run(|| visit(*code, Read::Values(&unsafe { projection.read(stored) })))?;
         }
         Ok(())
     }

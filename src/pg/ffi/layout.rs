@@ -182,18 +182,6 @@ impl SplitRow {
     pub fn as_pointers(&mut self) -> (*mut Datum, *mut bool) {
         (self.values.as_mut_ptr(), self.nulls.as_mut_ptr())
     }
-
-    /// Takes the cells of a tuple, which live as long as the tuple.
-    ///
-    /// # Safety
-    /// The tuple is of this layout, or of its first columns.
-    pub unsafe fn load(&mut self, layout: &Layout, header: pg_sys::HeapTupleHeader) {
-        assert_eq!(self.values.len(), layout.width());
-        let mut tuple = pg_sys::HeapTupleData { t_data: header, ..Default::default() };
-        let (values, nulls) = self.as_pointers();
-        // SAFETY: both arrays have an element for each column.
-        unsafe { pg_sys::heap_deform_tuple(&mut tuple, layout.as_ptr(), values, nulls) };
-    }
 }
 
 /// The cells at these indexes, which live as long as the slot's tuple.
