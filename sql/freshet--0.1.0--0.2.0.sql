@@ -393,6 +393,34 @@ FROM freshet.stream_definitions d JOIN pg_class c ON c.oid = d.name
 LEFT JOIN freshet.subscriptions s ON s.reader = d.name LEFT JOIN freshet.logs l ON l.id = s.log
 WHERE freshet.is_visible(d.name);
 
+CREATE OR REPLACE VIEW freshet.locks AS
+SELECT kind, CASE WHEN has_object THEN objid::regclass END AS object, mode, granted, pid
+FROM pg_locks JOIN (VALUES
+    (1, 'refresh', true), (2, 'log', true), (3, 'scheduler', false), (4, 'announcement', false), (5, 'no slot', false),
+    (6, 'activity', true), (20, 'task', true), (21, 'task name', false), (22, 'task waits', true),
+    (23, 'restore', false)
+    ) k (number, kind, has_object) ON classid = number::oid
+WHERE locktype = 'advisory' AND objsubid = x'4652'::integer
+  AND database = (SELECT oid FROM pg_database WHERE datname = current_database());
+
+CREATE FUNCTION freshet.activity_status(
+    object regclass, pid integer,
+    OUT name text, OUT stage text, OUT rows_written bigint, OUT rows_to_write bigint, OUT started_at timestamptz)
+STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'activity_status_wrapper';
+COMMENT ON FUNCTION freshet.activity_status IS 'Internal: a row of the view activity.';
+
+-- Other sessions do not see a table until its creation has committed, so such a table is named as its stage names it.
+CREATE VIEW freshet.activity WITH (security_barrier) AS
+SELECT coalesce(t.shown_name, c.oid::regclass::text, s.name) AS name,
+       CASE WHEN t.anchor IS NULL THEN 'refresh' ELSE 'task' END AS kind,
+       CASE WHEN t.anchor IS NULL THEN coalesce(s.stage, 'preparing') ELSE 'running' END AS stage,
+       l.pid, s.started_at, pg_blocking_pids(l.pid) AS blocked_by, s.rows_written, s.rows_to_write
+FROM (SELECT object, pid FROM freshet.locks WHERE kind = 'activity') l
+CROSS JOIN freshet.activity_status(l.object, l.pid) s
+LEFT JOIN pg_class c ON c.oid = l.object LEFT JOIN freshet.task_states t ON t.anchor = l.object
+WHERE s.started_at IS NOT NULL;
+COMMENT ON VIEW freshet.activity IS 'Each refresh and task that is running, with its stage and progress.';
+
 CREATE OR REPLACE VIEW freshet.health WITH (security_barrier) AS
 SELECT 'freshet' AS object, problem, hint FROM freshet.version_mismatch() WHERE problem IS NOT NULL
 UNION ALL SELECT * FROM (
@@ -529,10 +557,10 @@ RETURNS boolean STRICT PARALLEL RESTRICTED LANGUAGE c AS 'MODULE_PATHNAME', 'lim
 COMMENT ON FUNCTION freshet.limit_recursion IS 'Internal: adds up its amounts, and fails once they are too many.';
 
 GRANT EXECUTE ON FUNCTION
-    freshet.assign_stream, freshet.claim_key, freshet.first_label, freshet.limit_recursion, freshet.migrate_logs,
-    freshet.shown_error, freshet.wake, freshet.wake_at_login
+    freshet.activity_status, freshet.assign_stream, freshet.claim_key, freshet.first_label, freshet.limit_recursion,
+    freshet.migrate_logs, freshet.shown_error, freshet.wake, freshet.wake_at_login
 TO PUBLIC;
-GRANT SELECT ON freshet.dependents TO PUBLIC;
+GRANT SELECT ON freshet.activity, freshet.dependents TO PUBLIC;
 
 -- Comments ------------------------------------------------------------------------------------------------------------
 

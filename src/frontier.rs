@@ -33,7 +33,7 @@ impl Position {
 }
 
 /// The transactions that had ended at some moment: those below `xmax` that are not `running`.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Snapshot {
     pub xmax: Xid,
     pub running: Vec<Xid>,

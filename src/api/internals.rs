@@ -90,6 +90,15 @@ fn log_status(source: Oid, fcinfo: Call<'_>) -> Record {
 }
 
 #[pg_extern(sql = false)]
+fn activity_status(object: Oid, pid: i32, fcinfo: Call<'_>) -> Record {
+    call(|| {
+        let monitor::Activity { name, stage, rows_written, rows_to_write, started_at } =
+            monitor::activity(Relation::new(object.to_u32()), pid)?.unwrap_or_default();
+        fcinfo.record(&[&name, &stage, &rows_written, &rows_to_write, &started_at])
+    })
+}
+
+#[pg_extern(sql = false)]
 fn version_mismatch(fcinfo: Call<'_>) -> Record {
     let report = version::check().err().map(Error::report);
     let problem = report.as_ref().map(|report| report.message.clone());

@@ -10,7 +10,7 @@ use crate::pg::backend::spi::{self, Row};
 use crate::pg::relation::Relation;
 use crate::pg::relation::dropped::Dropped;
 use crate::sql::QualifiedName;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// Records all that the reader reads now. The reader then waits for no lost source.
 pub fn set(reader: Relation, sources: Vec<Relation>) -> Result<()> {
@@ -93,8 +93,6 @@ pub enum UpstreamScope {
     All,
     /// The tables that a called refresh pulls. A manual table counts as a plain one.
     Pulled,
-    /// The tables that a scheduled refresh pulls. A suspended table counts as a plain one too.
-    Scheduled,
 }
 
 impl UpstreamScope {
@@ -102,7 +100,6 @@ impl UpstreamScope {
         match self {
             Self::All => true,
             Self::Pulled => definition.is_pulled(Starter::Call),
-            Self::Scheduled => definition.is_pulled(Starter::Scheduler),
         }
     }
 }
@@ -127,11 +124,11 @@ pub fn upstream(reader: Relation, scope: UpstreamScope) -> Result<Vec<Relation>>
     })
 }
 
-/// Each pair of a reader and a dynamic table that it reads.
-pub fn edges() -> Result<Vec<(Relation, Relation)>> {
-    query("SELECT reader, source FROM freshet.dependencies JOIN freshet.definitions ON name = source", &[], |row| {
-        Ok((row.get("reader")?, row.get("source")?))
-    })
+/// The tables that each reader reads, in the order of their OIDs. The views between them are left out.
+pub fn tables_read() -> Result<BTreeMap<Relation, Vec<Relation>>> {
+    let sql = "SELECT reader, array_agg(source ORDER BY source) AS sources
+               FROM freshet.dependencies JOIN pg_class c ON c.oid = source WHERE c.relkind <> 'v' GROUP BY reader";
+    Ok(query(sql, &[], |row| Ok((row.get("reader")?, row.get("sources")?)))?.into_iter().collect())
 }
 
 /// The views of the table's owner that read it through `live_changes`.

@@ -23,6 +23,12 @@ pub const ANNOUNCEMENT: Lock = Lock::Advisory { kind: 4, key: 0 };
 /// Held by the scheduler while it finds no free worker.
 pub const STARVED: Lock = Lock::Advisory { kind: 5, key: 0 };
 
+/// Shared by a process while it is at work on the table, or on the task with this anchor. It keeps nobody out, and only
+/// tells `freshet.activity` of the work.
+pub fn activity(object: Relation) -> Lock {
+    Lock::Advisory { kind: 6, key: object.id() }
+}
+
 /// Held by whatever runs or drops the task with this anchor.
 pub fn task(anchor: Relation) -> Lock {
     Lock::Advisory { kind: 20, key: anchor.id() }

@@ -36,7 +36,8 @@ pub fn all() -> Result<Vec<Relation>> {
     spi::scan(table("readers")?, |row| row.get("reader"))
 }
 
-fn visible_frontier(reader: Relation) -> Result<Option<Frontier>> {
+/// The reader's frontier as the active snapshot sees it.
+pub fn visible_frontier(reader: Relation) -> Result<Option<Frontier>> {
     let found: Option<Option<String>> = row_with("readers", ("reader", &reader), |row| row.get("frontier"))?;
     let Some(text) = found.flatten() else { return Ok(None) };
     Ok(Some(text.parse()?))

@@ -4,7 +4,7 @@ use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting};
 use std::time::Duration;
 
 static ENABLED: GucSetting<bool> = GucSetting::<bool>::new(true);
-static MAX_WORKERS: GucSetting<i32> = GucSetting::<i32>::new(2);
+static MAX_WORKERS: GucSetting<i32> = GucSetting::<i32>::new(4);
 static HISTORY_RETENTION: GucSetting<i32> = GucSetting::<i32>::new(7 * 86_400);
 
 pub fn init() {

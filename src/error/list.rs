@@ -187,6 +187,11 @@ declare_errors! {
         message: "could not serialize access: {table} was refreshed after this transaction's snapshot",
         hint: "Retry the transaction.",
     }
+    OutOfStep(table: String) => {
+        sqlstate: "40001",
+        message: "the sources of {table} have changed since its refresh was scheduled",
+        hint: "The scheduler tries again.",
+    }
     ReshapedSince(table: String) => {
         sqlstate: "40001",
         message: "could not serialize access: a source of {table} was changed by DDL after this transaction's snapshot",

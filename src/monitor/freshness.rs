@@ -59,7 +59,8 @@ fn complete_up_to(definition: &Definition, now: Timestamp) -> Result<Option<Time
         return Ok(last_refresh);
     }
     let mut unseen_commits = Vec::new();
-    for subscription in readers::subscriptions_of(definition.table)? {
+    // The frontiers are those of the snapshot. With later ones, a change that a refresh is passing on would be in no log.
+    for subscription in readers::visible_subscriptions_of(definition.table)? {
         let (Some(frontier), None) = (&subscription.frontier, &subscription.outdated) else { return Ok(last_refresh) };
         let log = Log::from(subscription.log);
         let Some(backlog) = log.read_if_exists(|| log.backlog(frontier, &subscription.columns))? else {

@@ -5,6 +5,7 @@
 
 use super::statistics;
 use crate::catalog::definitions::{Definition, TableKind};
+use crate::catalog::named_locks;
 use crate::catalog::refreshes::{Action, RefreshOutcome};
 use crate::error::Result;
 use crate::pg::backend::activity;
@@ -56,6 +57,7 @@ pub fn install(definition: &Definition, compiled: &Compiled) -> Result<()> {
 /// Refreshes one table under the active snapshot. That moves its frontier, and records its progress and the outcome.
 pub fn refresh(table: &mut ReadyTable, request: Request, data_timestamp: Timestamp) -> Result<RefreshOutcome> {
     let verb = if table.definition.progress.data_timestamp.is_some() { "refreshing" } else { "filling" };
+    let _activity = named_locks::activity(table.definition.table).share_briefly();
     let _stage = activity::show(format_args!("{verb} {}", table.definition.table));
     let outcome = match table.definition.kind {
         TableKind::Query => table.refresh_result(request, data_timestamp, None),

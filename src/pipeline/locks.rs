@@ -3,7 +3,6 @@
 use crate::catalog::definitions::{self, Definition};
 use crate::catalog::dependencies::{self, UpstreamScope};
 use crate::catalog::named_locks;
-use crate::catalog::refreshes::Starter;
 use crate::error::{Error, Result};
 use crate::pg::relation::Relation;
 use crate::pg::transaction;
@@ -29,9 +28,8 @@ pub fn lock(table: Relation) -> Result<Definition> {
 
 /// Takes the refresh locks of the table and of those that its refresh pulls along. All pipelines take them in the order
 /// of the tables' OIDs, so two pipelines cannot deadlock on them.
-pub fn lock_with_upstream(table: Relation, starter: Starter) -> Result<()> {
-    let scope = if starter == Starter::Scheduler { UpstreamScope::Scheduled } else { UpstreamScope::Pulled };
-    let mut members = dependencies::upstream(table, scope)?;
+pub fn lock_with_upstream(table: Relation) -> Result<()> {
+    let mut members = dependencies::upstream(table, UpstreamScope::Pulled)?;
     members.push(table);
     members.sort();
     for member in members {

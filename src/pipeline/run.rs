@@ -11,7 +11,7 @@ use super::prepare::prepare;
 use crate::capture::Log;
 use crate::catalog::definitions::{self, TableKind};
 use crate::catalog::refreshes::{RefreshOutcome, Starter};
-use crate::catalog::{self, readers, restore};
+use crate::catalog::{self, named_locks, readers, restore};
 use crate::error::{Error, Result};
 use crate::pg::backend::identity;
 use crate::pg::backend::time::Timestamp;
@@ -54,7 +54,7 @@ struct Finished {
 pub struct Pipeline {
     starter: Starter,
     /// Each table comes after those that it reads.
-    tables: Vec<ReadyTable>,
+    pub(super) tables: Vec<ReadyTable>,
     /// The table that is being worked on, to which a failure is attributed.
     pub current: Option<Relation>,
 }
@@ -69,9 +69,23 @@ impl Pipeline {
     }
 
     fn run(&mut self, target: Relation, goal: Goal) -> Result<Finished> {
+        self.repeat(target, |pipeline| {
+            pipeline.add_target(target)?;
+            pipeline.under_snapshot(target, |pipeline, now| pipeline.refresh_tables(goal, now))
+        })
+    }
+
+    /// Makes attempts until one meets no deadlock and is not overtaken. Each runs in a subtransaction, so a failed
+    /// attempt leaves nothing behind.
+    pub(super) fn repeat<T>(&mut self, target: Relation, attempt: impl Fn(&mut Self) -> Result<T>) -> Result<T> {
         let mut restarts = 0;
         loop {
-            match deadlock::retry(|| self.attempt(target, goal)) {
+            let result = deadlock::retry(|| {
+                self.current = Some(target);
+                self.tables.clear();
+                attempt(self)
+            });
+            match result {
                 Ok(finished) => return Ok(finished),
                 Err(error) if restarts < MOST_RESTARTS && is_cured_by_new_snapshot(&error) => restarts += 1,
                 Err(error) => return Err(failure_of(self.current.unwrap_or(target), error)),
@@ -79,19 +93,26 @@ impl Pipeline {
         }
     }
 
-    /// Runs in a subtransaction, so a failed attempt leaves nothing behind.
-    fn attempt(&mut self, target: Relation, goal: Goal) -> Result<Finished> {
-        self.current = Some(target);
-        self.tables.clear();
-        lock_with_upstream(target, self.starter)?;
+    fn add_target(&mut self, target: Relation) -> Result<()> {
+        let _activity = named_locks::activity(target).share_briefly();
+        lock_with_upstream(target)?;
         restore::refuse_during()?;
-        self.add_with_upstream(target, &mut Vec::new())?;
+        self.add_with_upstream(target, &mut Vec::new())
+    }
+
+    /// Takes the snapshot for the tables that were added, runs `refresh` under it, and trims the logs. `refresh` gets a
+    /// time up to which the snapshot holds every commit.
+    pub(super) fn under_snapshot<T>(
+        &mut self,
+        target: Relation,
+        refresh: impl FnOnce(&mut Self, Timestamp) -> Result<T>,
+    ) -> Result<T> {
         // A restore that has just begun may have dropped the triggers that preparing has put back.
         restore::refuse_during()?;
 
         let partitions = self.partitions();
         let (snapshot_kind, now) = self.choose_snapshot()?;
-        let finished = snapshot::with(snapshot_kind, || self.refresh_tables(goal, now))?;
+        let finished = snapshot::with(snapshot_kind, || refresh(self, now))?;
         // Attaching a partition does not wait for running queries. So the queries may have seen rows that the snapshot
         // does not see in the log.
         if self.partitions() != partitions {
@@ -102,20 +123,14 @@ impl Pipeline {
     }
 
     /// Prepares the table, and adds it after the tables that it pulls along. `path` has the tables that wait for it.
-    fn add_with_upstream(&mut self, table: Relation, path: &mut Vec<Relation>) -> Result<()> {
+    pub(super) fn add_with_upstream(&mut self, table: Relation, path: &mut Vec<Relation>) -> Result<()> {
         if path.contains(&table) {
             return Err(Error::Cycle(table.to_string()));
         }
         if self.tables.iter().any(|added| added.definition.table == table) {
             return Ok(());
         }
-        self.current = Some(table);
-        let mut ready = prepare(lock(table)?)?;
-        for part in ready.compiled.source_trees() {
-            if has_unfinished_write(part)? {
-                return Err(Error::SourceInUse { table: table.to_string(), written: part.to_string() });
-            }
-        }
+        let mut ready = self.lock_and_prepare(table)?;
 
         path.push(table);
         for upstream in definitions::among(&ready.compiled.sources())? {
@@ -137,6 +152,17 @@ impl Pipeline {
         }
         self.tables.push(ready);
         Ok(())
+    }
+
+    pub(super) fn lock_and_prepare(&mut self, table: Relation) -> Result<ReadyTable> {
+        self.current = Some(table);
+        let ready = prepare(lock(table)?)?;
+        for part in ready.compiled.source_trees() {
+            if has_unfinished_write(part)? {
+                return Err(Error::SourceInUse { table: table.to_string(), written: part.to_string() });
+            }
+        }
+        Ok(ready)
     }
 
     /// The partitioned sources, with their partitions.

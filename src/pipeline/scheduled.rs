@@ -1,89 +1,96 @@
-//! What the scheduler does with a dynamic table.
+//! What a worker does with a step of a wave: it runs the step's transaction, and records a failure.
 
-use super::locks::{lock, lock_with_upstream};
+use super::locks::lock;
 use super::prepare::start_capture;
 use super::run::Pipeline;
 use crate::catalog::definitions::{self, FailureState};
-use crate::catalog::dependencies::{self, UpstreamScope};
 use crate::catalog::refreshes::{self, Ending, Starter};
-use crate::catalog::restore;
+use crate::catalog::{named_locks, restore};
 use crate::error::{Error, Result};
 use crate::pg::backend::time::Timestamp;
 use crate::pg::ffi::error;
 use crate::pg::relation::Relation;
+use crate::pg::transaction::awaited::{self, AwaitedLock};
+use crate::pg::transaction::lock::LockMode;
 use crate::pg::{transaction, worker};
-use crate::timing::tables::backoff;
+use crate::timing::tables::{TimePoint, backoff};
+use crate::timing::waves::{Refreshed, Step};
+use serde::{Deserialize, Serialize};
+use std::time::Duration;
 
-#[derive(Clone, Copy, PartialEq, serde::Serialize, serde::Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub enum TableVerdict {
-    Refreshed,
-    /// The refresh would have had to wait for a lock.
-    GaveWay,
-    Failed,
+    Refreshed(Refreshed),
+    /// The step's sources were not at the wave's moment, or one of its tables is no longer scheduled.
+    OutOfStep,
+    /// The refresh of this table would have had to wait for a lock, which may be known.
+    GaveWay(Relation, Option<AwaitedLock>),
+    /// The refresh of this table failed. If that was recorded, the record has this time.
+    Failed(Relation, Option<TimePoint>),
+    WorkerLost,
 }
 
-/// What the transaction of a scheduled refresh may do.
-#[derive(Clone, Copy, PartialEq)]
-enum Stage {
-    /// Start any capture that is missing, and refresh only if none was.
-    CaptureOrRefresh,
-    Refresh,
-}
-
-/// Refreshes a table in a transaction of its own, and records a failure in another.
-pub fn run_scheduled(table: Relation) -> TableVerdict {
+/// Runs a step in a transaction of its own, and records a failure in another. `on_snapshot` is called once the step's
+/// inputs may move on.
+pub fn run_scheduled(step: &Step<Relation>, on_snapshot: &dyn Fn()) -> TableVerdict {
     let started_at = Timestamp::now();
     let mut pipeline = Pipeline::new(Starter::Scheduler);
-    match capture_and_refresh(&mut pipeline, table) {
-        Ok(()) => TableVerdict::Refreshed,
-        Err(cause) if cause.is_about_locks() => TableVerdict::GaveWay,
+    let (result, awaited_lock) = awaited::watch(|| capture_and_refresh(&mut pipeline, step, on_snapshot));
+    let table = pipeline.current.unwrap_or(step.tables[0]);
+    match result {
+        Ok(refreshed) => TableVerdict::Refreshed(refreshed),
+        Err(Error::OutOfStep(_)) => TableVerdict::OutOfStep,
+        Err(cause) if cause.is_about_locks() => TableVerdict::GaveWay(table, awaited_lock),
         Err(cause) => {
-            let failed = pipeline.current.unwrap_or(table);
-            if let Err(unrecorded) = worker::transaction(|| record_failure(table, failed, started_at, &cause)) {
+            let recorded = worker::transaction(|| record_failure(table, step.shortest_lag, started_at, &cause));
+            if let Err(unrecorded) = &recorded {
                 error::log(format!("freshet could not record that a refresh failed ({cause}): {unrecorded}"));
             }
-            TableVerdict::Failed
+            TableVerdict::Failed(table, (recorded == Ok(true)).then(|| started_at.moment()))
         }
     }
 }
 
 /// Starting a capture locks out writers. So that is committed first, and no writer waits for the refresh.
-fn capture_and_refresh(pipeline: &mut Pipeline, table: Relation) -> Result<()> {
-    let mut next = Some(Stage::CaptureOrRefresh);
-    while let Some(stage) = next {
-        next = worker::user_transaction(|| run_stage(pipeline, table, stage))?;
+fn capture_and_refresh(pipeline: &mut Pipeline, step: &Step<Relation>, on_snapshot: &dyn Fn()) -> Result<Refreshed> {
+    let refreshed = worker::user_transaction(|| {
+        lock_tables(pipeline, step)?;
+        if start_captures(pipeline, step)? { Ok(None) } else { pipeline.run_step(step, on_snapshot).map(Some) }
+    })?;
+    if let Some(refreshed) = refreshed {
+        return Ok(refreshed);
+    }
+    worker::user_transaction(|| {
+        lock_tables(pipeline, step)?;
+        pipeline.run_step(step, on_snapshot)
+    })
+}
+
+/// Takes the refresh locks in the order of the tables' OIDs, as every pipeline does.
+fn lock_tables(pipeline: &mut Pipeline, step: &Step<Relation>) -> Result<()> {
+    let mut tables = step.tables.clone();
+    tables.sort();
+    match tables.len() - 1 {
+        0 => worker::report(&format!("refresh {}", tables[0])),
+        others => worker::report(&format!("refresh {} and {others} more", tables[0])),
+    }
+    for table in tables {
+        pipeline.current = Some(table);
+        named_locks::refresh(table).take(LockMode::Exclusive);
+        // The table may have been dropped or altered since the scheduler chose it.
+        if !definitions::find(table)?.is_some_and(|definition| definition.is_pulled(Starter::Scheduler)) {
+            return Err(Error::OutOfStep(table.to_string()));
+        }
     }
     Ok(())
 }
 
-/// Gives the stage that is left for the next transaction.
-fn run_stage(pipeline: &mut Pipeline, table: Relation, stage: Stage) -> Result<Option<Stage>> {
-    worker::report(&format!("refresh {table}"));
-    lock_with_upstream(table, Starter::Scheduler)?;
-    // The table may have been dropped or altered since the scheduler chose it.
-    let Some(definition) = definitions::find(table)? else { return Ok(None) };
-    if definition.suspended || definition.target_lag.duration().is_none() {
-        return Ok(None);
-    }
-    if stage == Stage::CaptureOrRefresh && start_captures(table)? {
-        return Ok(Some(Stage::Refresh));
-    }
-    pipeline.refresh(table)?;
-    Ok(None)
-}
-
-/// The tables that a scheduled refresh of the target refreshes.
-fn members(target: Relation) -> Result<Vec<Relation>> {
-    let mut tables = dependencies::upstream(target, UpstreamScope::Scheduled)?;
-    tables.push(target);
-    Ok(tables)
-}
-
 /// Tells whether any capture was started.
-fn start_captures(target: Relation) -> Result<bool> {
+fn start_captures(pipeline: &mut Pipeline, step: &Step<Relation>) -> Result<bool> {
     restore::refuse_during()?;
     let mut has_started = false;
-    for table in members(target)? {
+    for &table in &step.tables {
+        pipeline.current = Some(table);
         match transaction::in_subtransaction(|| start_capture(lock(table)?)) {
             Ok(is_started) => has_started |= is_started,
             Err(cause) if cause.is_about_locks() => return Err(cause),
@@ -94,36 +101,38 @@ fn start_captures(target: Relation) -> Result<bool> {
     Ok(has_started)
 }
 
-/// `failed` is the target, or the table upstream whose refresh raised the error.
-fn record_failure(target: Relation, failed: Relation, started_at: Timestamp, cause: &Error) -> Result<()> {
-    if !failed.exists() {
-        return Ok(());
+/// Tells whether the failure was news.
+fn record_failure(table: Relation, lag: Option<Duration>, started_at: Timestamp, cause: &Error) -> Result<bool> {
+    if !table.exists() {
+        return Ok(false);
     }
-    let mut definition = lock(failed)?;
+    let mut definition = lock(table)?;
     let message = cause.to_string();
     let before = &definition.progress.failure_state;
     let last_error = Some(message.clone());
     definition.progress.failure_state = if matches!(cause, Error::Broken { .. } | Error::Cycle(_)) {
         if before.broken && before.last_error == last_error {
-            return Ok(());
+            return Ok(false);
         }
         // Only DDL mends a broken table, so there is no time for a retry.
         FailureState { broken: true, failures: 0, last_error, retry_at: None }
     } else {
         let failures = before.failures.saturating_add(1);
-        let both = definitions::among(&[failed, target])?;
-        let shortest_lag = both.iter().filter_map(|table| table.target_lag.duration()).min();
         let now = Timestamp::now();
-        let retry_at = now.plus(backoff(shortest_lag, failures, now.since(started_at)));
+        let retry_at = now.plus(backoff(lag, failures, now.since(started_at)));
         FailureState { broken: false, failures, last_error, retry_at: Some(retry_at) }
     };
     definition.save()?;
+    refreshes::record(table, started_at, Starter::Scheduler, Ending::Failed(message))?;
+    Ok(true)
+}
 
-    for table in members(target)? {
-        if dependencies::upstream(table, UpstreamScope::Pulled)?.contains(&failed) {
-            let ending = Ending::UpstreamFailed(format!("{failed}: {message}"));
-            refreshes::record(table, started_at, Starter::Scheduler, ending)?;
-        }
+/// Records for each of the `readers` that it was not refreshed, because the refresh of `failed` at that time failed.
+pub fn record_upstream_failure(failed: Relation, started_at: Timestamp, readers: &[Relation]) -> Result<()> {
+    let Some(message) = definitions::get(failed)?.progress.failure_state.last_error else { return Ok(()) };
+    for reader in definitions::among(readers)? {
+        let ending = Ending::UpstreamFailed(format!("{failed}: {message}"));
+        refreshes::record(reader.table, started_at, Starter::Scheduler, ending)?;
     }
-    refreshes::record(failed, started_at, Starter::Scheduler, Ending::Failed(message))
+    Ok(())
 }

@@ -22,6 +22,8 @@ pub struct Analysis {
     pub behind_views: BTreeSet<Relation>,
     /// The columns whose changes decide the result. `None` if the result can change while none of them does.
     pub captured: Option<ColumnsByTable>,
+    /// Whether a `STABLE` function may read tables that are not among `relations`.
+    pub may_read_unnamed_tables: bool,
     pub plan: IfSupported<Plan>,
     pub columns: Vec<OutputColumn>,
     /// The positions of the columns that hold when their row last changed. The plan does not have them.
@@ -83,6 +85,7 @@ pub fn analyze_again(definition: &Sql, nullable: &[String]) -> Result<Analysis> 
         relations,
         behind_views: behind_views(&usage),
         captured,
+        may_read_unnamed_tables: obstacles::may_read_unnamed_tables(&usage),
         plan,
         columns: written.outputs(),
         updated_at_columns,

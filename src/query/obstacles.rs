@@ -18,6 +18,13 @@ pub fn in_expressions(usage: &QueryUsage) -> Option<String> {
     Some(format!("it uses {construct}"))
 }
 
+/// Whether a function may read tables under the query's snapshot. A `VOLATILE` one takes snapshots of its own.
+pub fn may_read_unnamed_tables(usage: &QueryUsage) -> bool {
+    let is_users_stable =
+        |function: &&CalledFunction| matches!(function.volatility, Volatility::Stable) && !function.is_builtin;
+    usage.functions.iter().filter(is_users_stable).any(|function| hidden_inputs(function).is_some())
+}
+
 /// Why triggers would not see every change to what the owner reads of a relation.
 fn hidden_changes(read: &Read) -> Option<String> {
     let relation = read.relation;

@@ -4,6 +4,7 @@ use super::immutable::{self, ScreenOptions};
 use super::ready::ReadyTable;
 use super::runtime::{Destination, Input, PgRuntime, with_runtime};
 use super::storage;
+use crate::catalog::named_locks;
 use crate::delta::{self, Edit};
 use crate::error::Result;
 use crate::pg::backend::activity;
@@ -23,6 +24,7 @@ pub struct Mismatch {
 }
 
 pub fn compare(ready: &ReadyTable) -> Result<Mismatch> {
+    let _activity = named_locks::activity(ready.definition.table).share_briefly();
     let _stage = activity::show(format_args!("comparing {} with its query", ready.definition.table));
     let mismatch = compare_with(ready, |_| Ok(ready.as_rows(&ready.definition.sql)))?;
     let Some(program) = &ready.compiled.program else { return Ok(mismatch) };

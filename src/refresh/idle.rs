@@ -15,7 +15,7 @@ use crate::frontier::{Frontier, Snapshot};
 use crate::pg::relation::Relation;
 use crate::pg::relation::invalidation::CacheVersion;
 use crate::pg::transaction::lock::LockMode;
-use crate::pg::transaction::snapshot;
+use crate::pg::transaction::{self, snapshot};
 
 /// A table that has no work of its own, whatever the tables upstream have. Nothing here writes.
 pub struct Idle {
@@ -39,10 +39,12 @@ impl Idle {
         {
             return Ok(None);
         }
+        let clear_to = Frontier::at(catalog::era()?, snapshot::active());
         let subscriptions = readers::subscriptions_of(table)?;
         for subscription in &subscriptions {
             let Some(frontier) = &subscription.frontier else { return Ok(None) };
-            if has_pending(subscription, frontier)? {
+            // A refresh that has committed since the snapshot may have done work that the snapshot still had.
+            if !clear_to.snapshot.sees(frontier.reader.xid) || has_pending(subscription, frontier)? {
                 return Ok(None);
             }
         }
@@ -54,7 +56,6 @@ impl Idle {
         let mut relations = compiled.source_trees();
         relations.extend(&compiled.analysis.underlying.row_types);
         relations.extend([table, definitions::relation()?]);
-        let clear_to = Frontier::at(catalog::era()?, snapshot::active());
         Ok(Some(Self { cache_version, relations, subscriptions, clear_to }))
     }
 
@@ -65,14 +66,21 @@ impl Idle {
     pub fn confirm(&mut self, now: &Snapshot) -> Result<bool> {
         // Under an equal snapshot, nothing has committed.
         if *now != self.clear_to.snapshot {
-            for subscription in &self.subscriptions {
-                if has_pending(subscription, &self.clear_to)? {
-                    return Ok(false);
-                }
+            if transaction::in_subtransaction(|| self.has_news())? {
+                return Ok(false);
             }
             self.clear_to = Frontier::at(self.clear_to.reader.era, now.clone());
         }
         Ok(self.cache_version.holds_for(self.relations.iter().copied()))
+    }
+
+    fn has_news(&self) -> Result<bool> {
+        for subscription in &self.subscriptions {
+            if has_pending(subscription, &self.clear_to)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 }
 

@@ -9,6 +9,7 @@ use super::row_set::RowSet;
 use super::table::Table;
 use super::workspace::Workspace;
 use crate::error::Result;
+use crate::pg::backend::activity;
 use crate::pg::ffi::layout::{self, Cell};
 use crate::pg::ffi::memory::Scratch;
 use crate::pg::transaction::lock::LockMode;
@@ -123,6 +124,7 @@ impl<'a> Loader<'a> {
             self.filled_bytes += (*tuple).t_len as usize;
         }
         self.filled_slots += 1;
+        activity::count_row();
         if self.filled_slots == self.slots.len() || self.filled_bytes >= MOST_BYTES {
             self.flush();
         }

@@ -16,6 +16,7 @@ use super::search::IndexSearch;
 use super::table::Table;
 use crate::delta::Edit;
 use crate::error::{Error, Result};
+use crate::pg::backend::activity;
 use crate::pg::ffi::layout;
 use crate::pg::ffi::memory::Scratch;
 use crate::pg::transaction::lock::LockMode;
@@ -204,6 +205,7 @@ impl<'a> Writer<'a> {
     fn update(&mut self, old: &ConsolidatedRow, new: &ConsolidatedRow) -> Result<()> {
         self.written.deleted += 1;
         self.written.inserted += 1;
+        activity::count_row();
         // SAFETY: the images are of the table's columns, and the `tid` is that of a visible row.
         unsafe {
             let before = self.consolidator.cells_of(old);
@@ -221,6 +223,7 @@ impl<'a> Writer<'a> {
         }
         for &tid in &row.tids {
             self.written.deleted += 1;
+            activity::count_row();
             // SAFETY: the `tid` is that of a visible row.
             unsafe { self.modification.delete(tid) }?;
         }
@@ -229,12 +232,16 @@ impl<'a> Writer<'a> {
 
     fn insert_all(&mut self, rows: &RowSet) -> Result<()> {
         self.written.inserted += rows.count() as i64;
+        activity::expect_rows(rows.count());
         if self.modification.can_skip_executor() {
             return self.table.load(rows);
         }
         let positions = rows.positions(&self.table.columns)?;
-        // SAFETY: `positions` has compared the types.
-        rows.for_each(|cells| unsafe { self.modification.insert(&layout::pick(cells, &positions)) })
+        rows.for_each(|cells| {
+            activity::count_row();
+            // SAFETY: `positions` has compared the types.
+            unsafe { self.modification.insert(&layout::pick(cells, &positions)) }
+        })
     }
 }
 

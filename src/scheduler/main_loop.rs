@@ -139,7 +139,7 @@ impl Scheduler {
         self.upkeep.run(now);
         // Tasks go first, since they cannot take the last worker and refreshes can.
         let next_task = self.tasks.dispatch(&mut self.pool, now);
-        let next_table = self.tables.dispatch(&mut self.pool, now);
+        let next_table = self.tables.dispatch(&mut self.pool, now)?;
         self.show_status();
         self.sweeper.dispatch(&mut self.pool, now)?;
         match [next_task, next_table].into_iter().flatten().min() {
@@ -163,10 +163,10 @@ impl Scheduler {
                 self.is_outdated = true;
                 return;
             }
-            None => outcome_of_lost_worker(job, started_at),
+            None => outcome_of_lost_worker(&job, started_at),
         };
         match (job, outcome) {
-            (Job::Refresh(table), JobOutcome::Table(verdict)) => self.tables.learn(table, started_at, verdict),
+            (Job::Refresh(step), JobOutcome::Table(verdict)) => self.tables.learn(&step, started_at, verdict),
             (Job::TestCondition(anchor), JobOutcome::Task(verdict)) => self.tasks.learn(anchor, verdict),
             (Job::RunTask(assignment), JobOutcome::Task(verdict)) => self.tasks.learn(assignment.anchor, verdict),
             (Job::Sweep, JobOutcome::Sweep(outcome)) => self.sweeper.learn(started_at, outcome),
@@ -216,12 +216,12 @@ impl Scheduler {
 }
 
 /// For a job whose worker was terminated, or could not connect.
-fn outcome_of_lost_worker(job: Job, started_at: Timestamp) -> JobOutcome {
+fn outcome_of_lost_worker(job: &Job, started_at: Timestamp) -> JobOutcome {
     match job {
-        Job::Refresh(_) => JobOutcome::Table(TableVerdict::GaveWay),
+        Job::Refresh(_) => JobOutcome::Table(TableVerdict::WorkerLost),
         // The owner's worker tests the condition again, and a failure there is recorded.
         Job::TestCondition(_) => JobOutcome::Task(TaskVerdict::WorthStarting),
-        Job::RunTask(assignment) => JobOutcome::Task(task::record_loss(assignment, started_at)),
+        Job::RunTask(assignment) => JobOutcome::Task(task::record_loss(*assignment, started_at)),
         Job::Sweep => JobOutcome::Sweep(SweepOutcome::GaveWay),
     }
 }

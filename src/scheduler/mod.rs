@@ -4,8 +4,10 @@
 //! to the `pool` for whatever is due, and learn from the jobs that have ended. `worker` is the other side: the process
 //! that does a job. `docs/design/scheduling.md` has the whole picture.
 
+mod blocked_tables;
 mod constants;
 mod handover;
+mod idle_tables;
 mod job;
 mod main_loop;
 mod pool;

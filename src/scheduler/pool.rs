@@ -8,7 +8,10 @@ use super::raw::mailbox::{Mailbox, Reply};
 use crate::catalog::settings;
 use crate::pg::backend::identity::Role;
 use crate::pg::backend::time::Timestamp;
+use crate::pg::relation::Relation;
 use crate::pg::worker::WorkerSpec;
+use crate::timing::tables::LONG_REFRESH;
+use crate::timing::waves::Step;
 use std::time::Duration;
 
 const WORKER: WorkerSpec = WorkerSpec { name: "freshet worker", entry: "freshet_worker", role: None, restarts: false };
@@ -31,6 +34,17 @@ struct Worker {
 }
 
 impl Worker {
+    fn step(&self) -> Option<&Step<Relation>> {
+        match &self.job {
+            Some(Job::Refresh(step)) => Some(step),
+            _ => None,
+        }
+    }
+
+    fn has_worked_long(&self) -> bool {
+        Timestamp::now().since(self.since) > LONG_REFRESH
+    }
+
     fn terminate_if_overdue(&self, now: Timestamp) {
         if let Some(timeout) = self.timeout
             && now.since(self.since) > timeout + GRACE
@@ -54,8 +68,17 @@ pub struct Pool {
 }
 
 impl Pool {
-    pub fn jobs(&self) -> impl Iterator<Item = Job> {
-        self.workers.iter().filter_map(|worker| worker.job)
+    pub fn jobs(&self) -> impl Iterator<Item = &Job> {
+        self.workers.iter().filter_map(|worker| worker.job.as_ref())
+    }
+
+    /// The running steps that have taken their snapshots.
+    pub fn steps_with_snapshots(&self) -> impl Iterator<Item = &Step<Relation>> {
+        self.workers.iter().filter(|worker| worker.mailbox.has_snapshot()).filter_map(Worker::step)
+    }
+
+    pub fn has_idle_worker(&self) -> bool {
+        self.workers.iter().any(|worker| worker.job.is_none())
     }
 
     fn task_jobs(&self) -> usize {
@@ -71,6 +94,34 @@ impl Pool {
         !self.is_refreshing() || self.jobs().count() < settings::max_workers()
     }
 
+    /// Long refreshes and tasks together leave one worker to the quick refreshes, if there are more than two. One long
+    /// refresh may always run.
+    pub fn most_long_refreshes(&self) -> usize {
+        let spared = usize::from(settings::max_workers() > 2);
+        let running_tasks = self.jobs().filter(|job| matches!(job, Job::RunTask(_))).count();
+        settings::max_workers().saturating_sub(spared + running_tasks).max(1)
+    }
+
+    /// `is_long` tells which steps are expected to be long.
+    pub fn has_room_for_long_refresh(&self, is_long: impl Fn(&Step<Relation>) -> bool) -> bool {
+        let has_long_step =
+            |worker: &&Worker| worker.step().is_some_and(|step| worker.has_worked_long() || is_long(step));
+        self.workers.iter().filter(has_long_step).count() < self.most_long_refreshes()
+    }
+
+    /// Frees the worker that is meant for quick refreshes, if steps that have turned out long have taken it. Of those
+    /// that `may_end`, the latest is ended, since that loses the least work.
+    pub fn free_last_worker(&self, may_end: impl Fn(&Step<Relation>) -> bool) {
+        let refreshing = || self.workers.iter().filter(|worker| worker.step().is_some());
+        let is_any_about_to_end = self.workers.iter().any(|worker| worker.job.is_some() && !worker.has_worked_long());
+        if refreshing().count() <= self.most_long_refreshes() || is_any_about_to_end {
+            return;
+        }
+        if let Some(latest) = refreshing().rfind(|worker| worker.step().is_some_and(&may_end)) {
+            latest.mailbox.terminate();
+        }
+    }
+
     /// Tasks leave one worker to the refreshes.
     pub fn has_room_for_task(&self) -> bool {
         self.jobs().count() < most_workers() && self.task_jobs() + 1 < most_workers()
@@ -78,14 +129,15 @@ impl Pool {
 
     /// Tells whether a worker took the job. If none did, the server has no free slot.
     pub fn start(&mut self, job: Job, timeout: Option<Duration>) -> bool {
-        let Some(mailbox) = self.take_idle().or_else(|| Mailbox::open(WORKER)) else { return false };
+        let idle = self.take_idle().filter(|mailbox| mailbox.send(&job));
+        let Some(mailbox) = idle.or_else(|| Mailbox::open(WORKER, &job)) else { return false };
         self.assign(mailbox, job, timeout);
         true
     }
 
     /// Like [`Self::start`], but in a new worker that connects as `role`.
     pub fn start_as(&mut self, role: Role, job: Job, timeout: Option<Duration>) -> bool {
-        let mailbox = Mailbox::open(WorkerSpec { name: "freshet task", role: Some(role), ..WORKER });
+        let mailbox = Mailbox::open(WorkerSpec { name: "freshet task", role: Some(role), ..WORKER }, &job);
         if mailbox.is_none() || self.workers.len() >= most_workers() {
             // An idle worker makes room, for this try or for the next.
             drop(self.take_idle());
@@ -101,10 +153,9 @@ impl Pool {
         Some(self.workers.remove(index).mailbox)
     }
 
+    /// The job is in the mailbox already.
     fn assign(&mut self, mailbox: JobMailbox, job: Job, timeout: Option<Duration>) {
-        let since = Timestamp::now();
-        mailbox.send(&job);
-        self.workers.push(Worker { mailbox, job: Some(job), since, timeout });
+        self.workers.push(Worker { mailbox, job: Some(job), since: Timestamp::now(), timeout });
     }
 
     /// Gives the jobs that have ended since the last call, and drops the workers that are of no more use.
@@ -114,7 +165,7 @@ impl Pool {
         for mut worker in std::mem::take(&mut self.workers) {
             // This comes before the look at the reply, so that the reply of a worker that then ends is not missed.
             let is_gone = worker.mailbox.has_ended();
-            let Some(job) = worker.job else {
+            let Some(job) = worker.job.take() else {
                 if !is_gone && now.since(worker.since) < LONGEST_IDLE {
                     self.workers.push(worker);
                 }
@@ -123,12 +174,13 @@ impl Pool {
             let reply = worker.mailbox.reply();
             if reply.is_none() && !is_gone {
                 worker.terminate_if_overdue(now);
+                worker.job = Some(job);
                 self.workers.push(worker);
                 continue;
             }
+            let stays = !is_gone && !matches!(job, Job::RunTask(_));
             ended.push(EndedJob { job, started_at: worker.since, reply });
-            if !is_gone && !matches!(job, Job::RunTask(_)) {
-                worker.job = None;
+            if stays {
                 worker.since = now;
                 self.workers.push(worker);
             }

@@ -13,8 +13,11 @@ use crate::timing::tables::TimePoint;
 use std::time::Duration;
 
 const SHORTEST_PAUSE: Duration = Duration::from_secs(5);
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 /// After a worker has swept large logs, the next sweep waits this many times as long as that one took.
 const PAUSE_FACTOR: u32 = 20;
+/// The same after a sweep of small logs, during which the scheduler starts nothing.
+const PAUSE_FACTOR_OF_SCHEDULER: u32 = 100;
 
 #[derive(Default)]
 pub struct Sweeper {
@@ -39,6 +42,7 @@ impl Sweeper {
             return Ok(());
         }
         let mut outcome = sweep::run(SweepScope::SmallLogs)?;
+        self.pause = (Timestamp::now().moment().abs_diff(now) * PAUSE_FACTOR_OF_SCHEDULER).min(LONGEST_PAUSE);
         if outcome == SweepOutcome::LeftLargeLogs {
             outcome = sweep_large_logs(pool)?;
         }

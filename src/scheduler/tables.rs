@@ -1,178 +1,201 @@
-//! The scheduler's dynamic tables.
-//!
-//! Most tables that fall due have no changes to apply. The scheduler finds that out itself, without a worker, and notes
-//! in memory that they are current. So an idle pipeline writes nothing.
+//! The scheduler's dynamic tables. `timing/waves/` says which steps are ready, and this file gets them done.
 
-use super::constants::TICK;
+use super::blocked_tables::BlockedTables;
+use super::idle_tables::IdleTables;
 use super::job::Job;
 use super::pool::Pool;
+use crate::catalog::definitions::{self, Definition};
+use crate::catalog::dependencies;
 use crate::catalog::refreshes::Starter;
-use crate::catalog::{definitions, dependencies};
 use crate::error::Result;
-use crate::frontier::Snapshot;
+use crate::pg::backend::identity;
 use crate::pg::backend::time::Timestamp;
+use crate::pg::ffi::error;
 use crate::pg::relation::Relation;
 use crate::pg::transaction::snapshot;
 use crate::pg::worker;
 use crate::pipeline::{self, TableVerdict};
-use crate::refresh::Idle;
-use crate::timing::tables::{self, ScheduledTable, TimePoint};
-use std::collections::{BTreeMap, BTreeSet};
+use crate::timing::tables::{TimePoint, backoff};
+use crate::timing::waves::{Description, Moment, Step, Waves};
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::time::Duration;
+
+/// A step waits this long for a busy worker before another is launched. Most refreshes end sooner than a launch would.
+const WAIT_BEFORE_LAUNCH: Duration = Duration::from_millis(10);
+
+/// A step that has work, and waits for a worker.
+struct Queued {
+    step: Step<Relation>,
+    since: TimePoint,
+}
+
+/// A step's deadline, wave and first table. So the most urgent step is first.
+type QueueKey = (TimePoint, u64, Relation);
 
 #[derive(Default)]
 pub struct Tables {
-    tables: BTreeMap<Relation, ScheduledTable<Relation>>,
-    /// Each table that is being refreshed, with its pipeline as that was when the refresh began.
-    running: BTreeMap<Relation, BTreeSet<Relation>>,
-    /// The tables that had no work when they were last due.
-    idle: BTreeMap<Relation, Idle>,
+    waves: Waves<Relation>,
+    queue: BTreeMap<QueueKey, Queued>,
+    idle: IdleTables,
+    blocked: BlockedTables,
     /// Whether any table has an interval as its target lag.
     pub is_needed: bool,
-    /// Whether the last refresh found no free slot in the server.
+    /// Whether the last refresh found no free slot in the server, and could not wait for a worker.
     pub is_starved: bool,
-}
-
-/// What became of a table that was due.
-#[derive(PartialEq)]
-enum Dispatched {
-    /// The scheduler has dealt with the table itself, which may have made another one due.
-    Finished,
-    InWorker,
-    Waiting,
 }
 
 impl Tables {
     /// Reads the catalog. Gives the relations whose change calls for another load.
     pub fn load(&mut self) -> Result<Vec<Relation>> {
         let definitions = definitions::all()?;
-        let edges = dependencies::edges()?;
-        let pulled: BTreeSet<Relation> = definitions
-            .iter()
-            .filter(|definition| definition.is_pulled(Starter::Scheduler))
-            .map(|definition| definition.table)
-            .collect();
-        let mut known = std::mem::take(&mut self.tables);
+        let mut sources = dependencies::tables_read()?;
+        let mut descriptions = Vec::new();
         for definition in &definitions {
-            let table = definition.table;
-            let remembered = known.remove(&table).unwrap_or_default();
-            let lag = if definition.suspended { None } else { definition.target_lag.duration() };
-            let upstream = edges
-                .iter()
-                .filter(|(reader, source)| *reader == table && pulled.contains(source))
-                .map(|&(_, source)| source)
-                .collect();
-            let retry_at = definition.progress.failure_state.retry_at.map(Timestamp::moment);
-            let current_at = match definition.progress.data_timestamp {
-                Some(refreshed_at) if retry_at.is_none() => remembered.current_at.max(Some(refreshed_at.moment())),
-                _ => None,
-            };
-            let duration = remembered.duration;
-            self.tables.insert(table, ScheduledTable { lag, upstream, current_at, duration, retry_at });
+            descriptions.push(describe(definition, sources.remove(&definition.table).unwrap_or_default()));
         }
-        self.idle.clear();
+        self.waves.load(descriptions, Timestamp::now().moment());
+        self.idle = IdleTables::default();
         self.is_needed = definitions.iter().any(|definition| definition.target_lag.duration().is_some());
         Ok(vec![definitions::relation()?])
     }
 
     /// Starts what is due, and tells when to look again.
-    pub fn dispatch(&mut self, pool: &mut Pool, now: TimePoint) -> Option<TimePoint> {
-        let busy = self.running.values().flatten().copied().collect();
-        let mut due = tables::due(&self.tables, &busy, now);
-        let due_count = due.now.len();
-        self.remove_still_idle(&mut due.now);
-        let mut has_finished_any = due.now.len() < due_count;
-        for table in due.now {
-            has_finished_any |= self.start(pool, table) == Dispatched::Finished;
+    pub fn dispatch(&mut self, pool: &mut Pool, now: TimePoint) -> Result<Option<TimePoint>> {
+        for step in pool.steps_with_snapshots() {
+            self.waves.note_snapshot(step, now);
         }
-        if has_finished_any { Some(now) } else { due.next }
+        self.blocked.release(&mut self.waves, now);
+        self.waves.plan(pool.most_long_refreshes(), now);
+        if self.waves.has_ready_step() {
+            // The scheduler waits for no lock here, because all other tables would wait with it.
+            worker::transaction(|| {
+                identity::with_settings(&["lock_timeout=1ms"], || self.skip_or_queue_ready_steps(now));
+                Ok(())
+            })?;
+        }
+        let next_start = self.start_queued_steps(pool);
+        Ok(next_start.into_iter().chain(self.waves.next_plan()).min())
     }
 
-    /// Marks the pipelines that are still idle as current, all in one transaction, and takes them out of `due`.
-    fn remove_still_idle(&mut self, due: &mut Vec<Relation>) {
-        if !due.iter().any(|table| self.idle.contains_key(table)) {
-            return;
-        }
-        let started_at = Timestamp::now();
-        // After an error the other tables stay in `due`, where each gets a transaction of its own.
-        let _ = worker::transaction(|| {
-            let snapshot = snapshot::active();
-            due.retain(|&table| {
-                let pipeline = tables::pipeline(&self.tables, table);
-                let is_idle = pipeline.iter().all(|member| self.is_still_idle(*member, &snapshot));
-                if is_idle {
-                    self.mark_current(&pipeline, started_at);
-                }
-                !is_idle
-            });
-            Ok(())
-        });
-    }
-
-    fn is_still_idle(&mut self, table: Relation, snapshot: &Snapshot) -> bool {
-        self.idle.get_mut(&table).is_some_and(|idle| idle.confirm(snapshot) == Ok(true))
-    }
-
-    /// Looks at each table of the pipeline anew, and remembers those that are idle.
-    fn has_work(&mut self, pipeline: &BTreeSet<Relation>) -> Result<bool> {
-        self.idle.retain(|table, _| !pipeline.contains(table));
-        for &member in pipeline {
-            let Some(idle) = Idle::find(member)? else { return Ok(true) };
-            self.idle.insert(member, idle);
-        }
-        Ok(false)
-    }
-
-    fn start(&mut self, pool: &mut Pool, table: Relation) -> Dispatched {
-        let pipeline = tables::pipeline(&self.tables, table);
-        let started_at = Timestamp::now();
-        if worker::transaction(|| self.has_work(&pipeline)) == Ok(false) {
-            self.mark_current(&pipeline, started_at);
-            return Dispatched::Finished;
-        }
-        if !pool.has_room_for_refresh() {
-            return Dispatched::Waiting;
-        }
-        self.is_starved = !pool.start(Job::Refresh(table), None);
-        if !self.is_starved {
-            self.running.insert(table, pipeline);
-            return Dispatched::InWorker;
-        }
-        if pool.is_refreshing() {
-            return Dispatched::Waiting;
-        }
-        // The server has no free slot, and no worker is about to become free. So the scheduler does the refresh itself.
-        self.running.insert(table, pipeline);
-        let verdict = pipeline::run_scheduled(table);
-        self.learn(table, started_at, verdict);
-        Dispatched::Finished
-    }
-
-    fn mark_current(&mut self, pipeline: &BTreeSet<Relation>, at: Timestamp) {
-        for member in pipeline {
-            if let Some(table) = self.tables.get_mut(member) {
-                table.current_at = Some(at.moment());
-                table.retry_at = None;
+    /// The active snapshot holds every commit up to `now`.
+    fn skip_or_queue_ready_steps(&mut self, now: TimePoint) {
+        let moment = Moment { at: now, snapshot: snapshot::active() };
+        while let Some(step) = self.waves.next_step() {
+            // The step is in the queue during the look, so that no error can lose it.
+            let key = (step.deadline, step.wave, step.tables[0]);
+            let queued = self.queue.entry(key).or_insert(Queued { step, since: now });
+            if self.idle.is_needless(&queued.step, &self.waves, &moment.snapshot) {
+                self.waves.skip(&queued.step, moment.clone(), now);
+                self.queue.remove(&key);
             }
         }
     }
 
-    /// Takes note of a refresh that has ended.
-    pub fn learn(&mut self, table: Relation, started_at: Timestamp, verdict: TableVerdict) {
-        let pipeline = self.running.remove(&table).unwrap_or_default();
-        let now = Timestamp::now();
-        let Some(table) = self.tables.get_mut(&table) else { return };
+    /// Tells when to try again, if that is not when a worker answers.
+    fn start_queued_steps(&mut self, pool: &mut Pool) -> Option<TimePoint> {
+        let started_at = Timestamp::now();
+        let now = started_at.moment();
+        while pool.has_room_for_refresh() {
+            let Entry::Occupied(entry) = self.queue.entry(self.next_in_queue(pool)?) else { return None };
+            let Queued { step, since } = entry.get();
+            if self.blocked.block_on_sources(&mut self.waves, step, now) {
+                self.waves.abandon(&entry.remove().step, now);
+                continue;
+            }
+            if pool.is_refreshing() && !pool.has_idle_worker() && now.abs_diff(*since) < WAIT_BEFORE_LAUNCH {
+                return Some(*since + WAIT_BEFORE_LAUNCH);
+            }
+            if pool.start(Job::Refresh(step.clone()), None) {
+                self.is_starved = false;
+                self.waves.start(&entry.remove().step, now);
+            } else if pool.is_refreshing() {
+                self.is_starved = step.deadline < now;
+                return None;
+            } else {
+                // The server has no free slot, and no worker is about to become free. So the scheduler does the step.
+                self.is_starved = true;
+                let step = entry.remove().step;
+                self.learn(&step, started_at, pipeline::run_scheduled(&step, &|| {}));
+                return Some(now);
+            }
+        }
+        if self.queue.values().any(|Queued { step, .. }| step.deadline < now && !self.waves.is_long(step)) {
+            // A step of one table is known to be long afterwards, so it is not ended a second time.
+            pool.free_last_worker(|step| step.tables.len() == 1 && !self.waves.is_long(step));
+        }
+        None
+    }
+
+    /// The most urgent step that may start.
+    fn next_in_queue(&self, pool: &Pool) -> Option<QueueKey> {
+        let has_room_for_long = pool.has_room_for_long_refresh(|step| self.waves.is_long(step));
+        let next = self.queue.iter().find(|(_, queued)| has_room_for_long || !self.waves.is_long(&queued.step));
+        next.map(|(&key, _)| key)
+    }
+
+    /// Takes note of a step that has ended.
+    pub fn learn(&mut self, step: &Step<Relation>, started_at: Timestamp, verdict: TableVerdict) {
+        let now = Timestamp::now().moment();
+        let took = now.abs_diff(started_at.moment());
         match verdict {
-            TableVerdict::Refreshed => {
-                // The estimate rises at once after a slow refresh, and falls by at most a quarter after a quick one.
-                table.duration = now.since(started_at).max(table.duration * 3 / 4);
-                self.mark_current(&pipeline, started_at);
+            TableVerdict::Refreshed(refreshed) => return self.waves.finish(step, refreshed, took, now),
+            TableVerdict::OutOfStep if step.inputs.is_some() => return self.waves.miss(step, now),
+            TableVerdict::OutOfStep | TableVerdict::WorkerLost => {
+                for &table in &step.tables {
+                    self.waves.change_pace(table, |pace| pace.pause(took, now));
+                }
+                if let [table] = step.tables[..] {
+                    self.waves.change_pace(table, |pace| pace.own_duration = pace.own_duration.max(took));
+                }
             }
-            TableVerdict::GaveWay => table.retry_at = Some(now.moment() + TICK),
-            // The catalog has a time for the retry after most failures, but not for a table that is broken.
-            TableVerdict::Failed => {
-                let wait = tables::backoff(table.lag, 1, now.since(started_at));
-                table.retry_at = table.retry_at.max(Some(now.moment() + wait));
+            TableVerdict::GaveWay(table, lock) => {
+                let table = blamed(step, table);
+                self.waves.change_pace(table, |pace| pace.pause(took, now));
+                if let Some(lock) = lock {
+                    self.blocked.block(&mut self.waves, table, lock, now);
+                }
+            }
+            TableVerdict::Failed(table, recorded_at) => {
+                // The catalog has a time for the retry after most failures, but not for a table that is broken.
+                let retry_at = now + backoff(step.shortest_lag, 1, took);
+                self.waves.change_pace(blamed(step, table), |pace| pace.retry_at = pace.retry_at.max(Some(retry_at)));
+                if let Some(recorded_at) = recorded_at {
+                    tell_readers(table, recorded_at, &self.waves.waiting_for(table, step.wave, now));
+                }
             }
         }
+        self.waves.abandon(step, now);
+    }
+}
+
+fn describe(definition: &Definition, sources: Vec<Relation>) -> Description<Relation> {
+    Description {
+        id: definition.table,
+        lag: definition.target_lag.duration(),
+        is_left_alone: !definition.is_pulled(Starter::Scheduler),
+        sources,
+        // The catalog does not say whether a query without a plan reads the clock. If it does, it is not captured.
+        reads_clock: definition.compiled_info.reads_clock || !definition.compiled_info.is_captured,
+        has_immutable_rows: definition.immutable_where.is_some(),
+        data_timestamp: definition.progress.data_timestamp.map(Timestamp::moment),
+        retry_at: definition.progress.failure_state.retry_at.map(Timestamp::moment),
+    }
+}
+
+/// The table of the step that has to wait for `culprit`. After DDL, a step can refresh a table upstream that the
+/// scheduler does not know it to read.
+fn blamed(step: &Step<Relation>, culprit: Relation) -> Relation {
+    if step.tables.contains(&culprit) { culprit } else { step.tables[step.tables.len() - 1] }
+}
+
+fn tell_readers(failed: Relation, failed_at: TimePoint, readers: &[Relation]) {
+    if readers.is_empty() {
+        return;
+    }
+    if let Err(cause) =
+        worker::transaction(|| pipeline::record_upstream_failure(failed, Timestamp::at(failed_at), readers))
+    {
+        error::log(format!("freshet could not record that a refresh upstream failed: {cause}"));
     }
 }

@@ -17,12 +17,12 @@ pub fn run_worker(argument: worker::Argument) {
     mailbox::serve(mailbox_handle, reply_to);
 }
 
-fn reply_to(job: Job) -> Reply<JobOutcome> {
+fn reply_to(job: Job, note_snapshot: &dyn Fn()) -> Reply<JobOutcome> {
     if handover::mismatch().is_some() {
         return Reply::OtherVersion;
     }
     Reply::Done(match job {
-        Job::Refresh(table) => JobOutcome::Table(pipeline::run_scheduled(table)),
+        Job::Refresh(step) => JobOutcome::Table(pipeline::run_scheduled(&step, note_snapshot)),
         Job::TestCondition(anchor) => JobOutcome::Task(task::test_condition(anchor)),
         Job::RunTask(assignment) => JobOutcome::Task(task::run_assignment(assignment)),
         Job::Sweep => JobOutcome::Sweep(sweep::run_in_worker()),

@@ -38,6 +38,7 @@ pub fn execute(name: &str) -> Result<bool> {
 
 /// Gives false if the condition was false. `finish` follows the statements, under their rights, settings and timeout.
 pub fn attempt(task: &Task, finish: impl FnOnce() -> Result<()>) -> Result<bool> {
+    let _activity = named_locks::activity(task.anchor).share_briefly();
     as_owner(task, || {
         if !condition_holds(task)? {
             return Ok(false);

@@ -5,4 +5,5 @@ pub mod schedule;
 pub mod spelling;
 pub mod tables;
 pub mod task_graph;
+pub mod waves;
 mod zoned;

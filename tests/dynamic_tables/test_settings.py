@@ -99,4 +99,4 @@ def test_a_failed_refresh_gives_the_caller_its_settings_back(db, connect, shop):
 
 def test_the_extensions_own_settings_have_their_defaults(db, totals):
     names = ("enabled", "max_workers", "history_retention")
-    assert [db.value(f"SHOW freshet.{name}") for name in names] == ["on", "2", "7d"]
+    assert [db.value(f"SHOW freshet.{name}") for name in names] == ["on", "4", "7d"]

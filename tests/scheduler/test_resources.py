@@ -47,6 +47,7 @@ def test_with_a_slot_for_the_scheduler_alone_tables_are_refreshed_and_tasks_wait
 
 
 def test_a_task_that_waits_for_another_to_free_a_worker_is_reported(db):
+    db.execute(f"ALTER DATABASE {db.database} SET freshet.max_workers = 2")
     db.execute(f"{RUNS}; {GATE}; SELECT pg_advisory_lock(7)")
     start(db, "slow", "SELECT gate(1)", schedule=OFTEN)
     db.wait_for("EXISTS (SELECT FROM freshet.locks WHERE kind = 'task' AND mode = 'ExclusiveLock')")

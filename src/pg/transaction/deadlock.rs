@@ -8,6 +8,7 @@
 //! asks for `orders`. The user would check after one second. The refresh checks within a tenth of that, finds the
 //! deadlock, rolls back its subtransaction, waits until `customers` is free, and starts again.
 
+use super::awaited::AwaitedLock;
 use super::in_subtransaction;
 use crate::error::Result;
 use crate::pg::backend::time::Timestamp;
@@ -71,7 +72,10 @@ fn repeat_after_deadlocks<T>(mut work: impl FnMut() -> Result<T>, after_waiting:
                 // If the other side is freshet's too, the later check lets that side give way before this one fails for
                 // good.
                 start_checking(if is_outermost { CHECKS_PER_TIMEOUT / 2 } else { 1 });
-                lock.wait(after_waiting);
+                lock.take();
+                if after_waiting == AfterWaiting::Release || !lock.is_on_relation() {
+                    lock.release();
+                }
             }
             has_begun = true;
             start_checking(1);
@@ -134,43 +138,6 @@ extern "C-unwind" fn check() {
         pg_sys::log_lock_waits = WATCH.logs_waits && (checks == 0 || checks == CHECKS_PER_TIMEOUT);
         if awaited.is_some() {
             unguarded::CheckDeadLockAlert();
-        }
-    }
-}
-
-/// A lock of any kind that this process has waited for.
-#[derive(Clone, Copy)]
-struct AwaitedLock {
-    tag: pg_sys::LOCKTAG,
-    mode: pg_sys::LOCKMODE,
-}
-
-impl AwaitedLock {
-    /// The lock that this process is waiting for. A signal handler may call this.
-    fn now() -> Option<Self> {
-        // SAFETY: another process may end the wait meanwhile, but a lock is in shared memory, which is never unmapped.
-        unsafe {
-            let process = pg_sys::MyProc;
-            if process.is_null() {
-                return None;
-            }
-            let lock = (&raw const (*process).waitLock).read_volatile();
-            if lock.is_null() {
-                return None;
-            }
-            Some(Self { tag: (*lock).tag, mode: (*process).waitLockMode })
-        }
-    }
-
-    /// Waits until the lock is free.
-    fn wait(self, after_waiting: AfterWaiting) {
-        let is_on_relation = self.tag.locktag_type == pg_sys::LockTagType::LOCKTAG_RELATION as u8;
-        // SAFETY: PostgreSQL made the tag, and callers are in a transaction.
-        unsafe {
-            pg_sys::LockAcquire(&self.tag, self.mode, false, false);
-            if after_waiting == AfterWaiting::Release || !is_on_relation {
-                pg_sys::LockRelease(&self.tag, self.mode, false);
-            }
         }
     }
 }

@@ -125,6 +125,12 @@ impl Lock {
         self.acquire(LockMode::Share, Owner::Session);
     }
 
+    /// Shares the lock until the result is dropped, which must be in the same subtransaction.
+    pub fn share_briefly(self) -> BriefShare {
+        self.acquire(LockMode::Share, Owner::Transaction);
+        BriefShare(self)
+    }
+
     /// Whether another process holds, or waits for, a mode that conflicts with this one.
     pub fn is_contended(self, mode: LockMode) -> bool {
         let is_free = self.try_acquire(mode, Owner::Session);
@@ -132,6 +138,18 @@ impl Lock {
             self.release_from(mode, Owner::Session);
         }
         !is_free
+    }
+}
+
+#[must_use]
+pub struct BriefShare(Lock);
+
+impl Drop for BriefShare {
+    /// After an error, the abort releases the lock.
+    fn drop(&mut self) {
+        if !std::thread::panicking() {
+            self.0.release(LockMode::Share);
+        }
     }
 }
 

@@ -1,5 +1,6 @@
 //! The current transaction, its snapshots and its locks.
 
+pub mod awaited;
 pub mod deadlock;
 mod events;
 pub mod held_snapshot;

@@ -1,14 +1,14 @@
 //! Hands jobs to a background worker, one at a time, through a little dynamic shared memory.
 //!
 //! The sender writes a job as JSON, sets `is_pending`, and wakes the worker. The worker does the job, writes the
-//! outcome over it, clears `is_pending`, and wakes the sender. For example, `{"Refresh":16402}` comes back as
-//! `{"Table":"Refreshed"}`.
+//! outcome over it, clears `is_pending`, and wakes the sender. For example, `"Sweep"` comes back as
+//! `{"Sweep":"Done"}`.
 //!
 //! A new process loads whichever library is installed, so the worker may be of another release than the sender. The
 //! sender therefore signs the segment with its version. A worker that finds another signature reads no job, and replies
 //! [`Reply::OtherVersion`]. That reply needs only the header, which all releases share.
 
-use super::segment::{Segment, SegmentHeader};
+use super::segment::{Message, Segment, SegmentHeader};
 use crate::pg::worker::{self, Database, Process, WorkerSpec};
 use pgrx::pg_sys;
 use serde::Serialize;
@@ -46,20 +46,29 @@ pub struct Mailbox<Job, Outcome> {
 }
 
 impl<Job: Serialize, Outcome: DeserializeOwned> Mailbox<Job, Outcome> {
-    /// Launches a worker that calls [`serve`]. `None` if the server has no room for it.
-    pub fn open(spec: WorkerSpec) -> Option<Self> {
+    /// Launches a worker that calls [`serve`], with its first job. `None` if the server has no room for it.
+    pub fn open(spec: WorkerSpec, job: &Job) -> Option<Self> {
         let header = SegmentHeader { signature: signature(), sender_pid: own_pid().into(), ..SegmentHeader::default() };
-        let segment = Segment::create(header)?;
+        let json = to_json(job);
+        let segment = Segment::create(header, json.len() + spare_bytes())?;
+        post(&segment, &json);
         let process = spec.launch(Database::current(), segment.handle())?;
         Some(Self { segment, process, messages: PhantomData })
     }
 
-    /// The worker must have replied to the last job.
-    pub fn send(&self, job: &Job) {
-        write(&self.segment, job);
-        let header = self.segment.header();
-        header.is_pending.store(true, SeqCst);
-        wake(&header.worker_pid);
+    /// The worker must have replied to the last job. Gives false if the job is too long for this mailbox.
+    pub fn send(&self, job: &Job) -> bool {
+        let json = to_json(job);
+        let fits = json.len() <= own_message(&self.segment).capacity();
+        if fits {
+            post(&self.segment, &json);
+        }
+        fits
+    }
+
+    /// Whether the last job has said that it has taken its snapshot.
+    pub fn has_snapshot(&self) -> bool {
+        own_message(&self.segment).head.has_snapshot.load(SeqCst)
     }
 
     /// The reply to the last job, once there is one.
@@ -98,8 +107,8 @@ impl<Job, Outcome> Drop for Mailbox<Job, Outcome> {
 }
 
 /// The worker's end: replies to jobs until the sender closes the mailbox or is gone. `handle` is the argument with
-/// which [`Mailbox::open`] launched this worker.
-pub fn serve<Job: DeserializeOwned, Outcome: Serialize>(handle: u32, mut work: impl FnMut(Job) -> Reply<Outcome>) {
+/// which [`Mailbox::open`] launched this worker. `work` gets the job, and a function to call once it has its snapshot.
+pub fn serve<Job: DeserializeOwned, Outcome: Serialize>(handle: u32, work: impl Fn(Job, &dyn Fn()) -> Reply<Outcome>) {
     // SAFETY: only a mailbox launches a worker that comes here, and it passes the handle of its segment.
     let Some(segment) = (unsafe { Segment::attach(handle) }) else { return };
     let header = segment.header();
@@ -112,9 +121,9 @@ pub fn serve<Job: DeserializeOwned, Outcome: Serialize>(handle: u32, mut work: i
         let mut status = OTHER_VERSION;
         if header.signature == signature()
             && let Some(job) = read(&segment)
-            && let Reply::Done(outcome) = work(job)
+            && let Reply::Done(outcome) = work(job, &|| own_message(&segment).head.has_snapshot.store(true, SeqCst))
         {
-            write(&segment, &outcome);
+            own_message(&segment).write(&to_json(&outcome));
             status = DONE;
         }
         header.status.store(status, SeqCst);
@@ -123,9 +132,28 @@ pub fn serve<Job: DeserializeOwned, Outcome: Serialize>(handle: u32, mut work: i
     }
 }
 
-fn write(segment: &Segment, value: &impl Serialize) {
-    let json = serde_json::to_vec(value).expect("jobs and outcomes are plain data");
-    segment.message().expect("a segment of this release has a message").write(&json);
+/// Room for any outcome, which may list the running transactions, and for all but the longest of later jobs.
+fn spare_bytes() -> usize {
+    const BYTES_OF_LISTED_XID: usize = 21;
+    // SAFETY: the function reads a number that is fixed when the server starts.
+    let most_running = unsafe { pg_sys::GetMaxSnapshotXidCount() } as usize;
+    16_384 + most_running * BYTES_OF_LISTED_XID
+}
+
+fn to_json(value: &impl Serialize) -> Vec<u8> {
+    serde_json::to_vec(value).expect("jobs and outcomes are plain data")
+}
+
+fn own_message(segment: &Segment) -> Message<'_> {
+    segment.message().expect("a segment of this release has a message")
+}
+
+fn post(segment: &Segment, job: &[u8]) {
+    let message = own_message(segment);
+    message.write(job);
+    message.head.has_snapshot.store(false, SeqCst);
+    segment.header().is_pending.store(true, SeqCst);
+    wake(&segment.header().worker_pid);
 }
 
 /// `None` if another build of the library wrote a message that this one cannot read.

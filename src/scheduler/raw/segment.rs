@@ -1,10 +1,8 @@
 //! The dynamic shared memory of one mailbox.
 
 use pgrx::pg_sys;
-use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU8, AtomicU32, AtomicUsize, Ordering::SeqCst};
-
-/// In bytes of JSON.
-pub const LONGEST_MESSAGE: usize = 512;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU8, AtomicU32, AtomicUsize};
 
 /// The start of a segment. Its layout is the same in every release, because the two ends may run different ones.
 #[derive(Default)]
@@ -21,43 +19,54 @@ pub struct SegmentHeader {
     pub is_closed: AtomicBool,
 }
 
-/// A job or its outcome. The end that may write it is the worker while a job is pending, and otherwise the sender.
-pub struct Message {
+#[derive(Default)]
+pub struct MessageHead {
+    /// Whether the pending job has taken its snapshot.
+    pub has_snapshot: AtomicBool,
     length: AtomicUsize,
-    bytes: [AtomicU8; LONGEST_MESSAGE],
 }
 
-impl Message {
+/// A job or its outcome. The end that may write it is the worker while a job is pending, and otherwise the sender.
+pub struct Message<'a> {
+    pub head: &'a MessageHead,
+    bytes: &'a [AtomicU8],
+}
+
+impl Message<'_> {
+    pub fn capacity(&self) -> usize {
+        self.bytes.len()
+    }
+
     pub fn write(&self, bytes: &[u8]) {
         for (cell, &byte) in self.bytes[..bytes.len()].iter().zip(bytes) {
-            cell.store(byte, SeqCst);
+            cell.store(byte, Relaxed);
         }
-        self.length.store(bytes.len(), SeqCst);
+        self.head.length.store(bytes.len(), SeqCst);
     }
 
     pub fn read(&self) -> Vec<u8> {
-        self.bytes[..self.length.load(SeqCst)].iter().map(|cell| cell.load(SeqCst)).collect()
+        self.bytes[..self.head.length.load(SeqCst)].iter().map(|cell| cell.load(Relaxed)).collect()
     }
 }
 
+/// The rest of the segment has the message's bytes.
 #[repr(C)]
 struct Contents {
     header: SegmentHeader,
-    message: Message,
+    message_head: MessageHead,
 }
 
 /// A segment that stays mapped, across transactions, until this is dropped.
 pub struct Segment(*mut pg_sys::dsm_segment);
 
 impl Segment {
-    /// `None` if the server has no room for another segment.
-    pub fn create(header: SegmentHeader) -> Option<Self> {
-        let message = Message { length: AtomicUsize::new(0), bytes: [const { AtomicU8::new(0) }; LONGEST_MESSAGE] };
+    /// Makes a segment for messages of up to so many bytes. `None` if the server has no room for another segment.
+    pub fn create(header: SegmentHeader, capacity: usize) -> Option<Self> {
         let flags = pg_sys::DSM_CREATE_NULL_IF_MAXSEGMENTS as i32;
         // SAFETY: the new segment is large enough for its contents, and no other process has its handle yet.
         unsafe {
-            let segment = Self::pin(pg_sys::dsm_create(size_of::<Contents>(), flags))?;
-            segment.contents().write(Contents { header, message });
+            let segment = Self::pin(pg_sys::dsm_create(size_of::<Contents>() + capacity, flags))?;
+            segment.contents().write(Contents { header, message_head: MessageHead::default() });
             Some(segment)
         }
     }
@@ -93,13 +102,12 @@ impl Segment {
     }
 
     /// `None` for a segment that is too short to have one, as those of 0.1.0 are.
-    pub fn message(&self) -> Option<&Message> {
-        // SAFETY: the segment is mapped and long enough, and any bytes are a valid `Message`.
+    pub fn message(&self) -> Option<Message<'_>> {
+        // SAFETY: the segment is mapped and long enough, its creator has written the head, and any byte is valid.
         unsafe {
-            if pg_sys::dsm_segment_map_length(self.0) < size_of::<Contents>() {
-                return None;
-            }
-            Some(&(*self.contents()).message)
+            let capacity = pg_sys::dsm_segment_map_length(self.0).checked_sub(size_of::<Contents>())?;
+            let bytes = std::slice::from_raw_parts(self.contents().add(1).cast(), capacity);
+            Some(Message { head: &(*self.contents()).message_head, bytes })
         }
     }
 
