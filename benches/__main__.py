@@ -9,7 +9,19 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from benches import chart, constructs, growth, lag, large_changes, latest, refresh, report, slowly_changing, writers
+from benches import (
+    chart,
+    constructs,
+    growth,
+    lag,
+    large_changes,
+    latest,
+    refresh,
+    report,
+    scheduling,
+    slowly_changing,
+    writers,
+)
 from benches.database import WrongResult
 from benches.figures import Figure
 from benches.server import Bench, Options, start
@@ -27,6 +39,9 @@ SECTIONS: dict[str, Callable[[Bench], Iterator[Figure]]] = {
     "memory": large_changes.memory,
     "lag": lag.under_load,
     "idle": lag.idle,
+    "marts": scheduling.side_by_side,
+    "neighbours": scheduling.beside_slow_work,
+    "graph": scheduling.large_graph,
     "latest": latest.measure,
     "history": slowly_changing.measure,
 }

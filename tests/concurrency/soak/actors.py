@@ -78,7 +78,7 @@ def refresh(db, rng):
 
 def watch(db, rng):
     if rng.random() < 0.5:
-        db.execute(f"TABLE freshet.{rng.choice(['health', 'dynamic_tables', 'streams', 'change_logs'])}")
+        db.execute(f"TABLE freshet.{rng.choice(['health', 'dynamic_tables', 'streams', 'change_logs', 'activity'])}")
         return "monitoring views read"
     wrong = db.rows(bank.differences(*bank.LIVE_VIEW))
     assert not wrong, f"the live view differs from its query: {wrong[:5]}"

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 TOTALS = "SELECT region, count(*) AS n, sum(balance)::numeric AS total FROM accounts GROUP BY region"
+COUNTED = "(SELECT coalesce(sum(n), 0) FROM totals)"
 
 # The target lag and the query of each dynamic table. What stands in braces is renamed from time to time.
 TABLES = {
@@ -18,6 +19,9 @@ TABLES = {
     ),
     "valued": ("1 second", "SELECT id, balance * price AS worth FROM accounts LEFT JOIN priced USING (region)"),
     "idle": ("manual", "SELECT id FROM accounts a WHERE NOT EXISTS (SELECT FROM events e WHERE e.id = a.id)"),
+    "holdings": ("100 ms", "SELECT count(*) AS n, sum(balance)::numeric AS total FROM accounts"),
+    "by_two_paths": ("300 ms", f"SELECT n - {COUNTED} AS rest FROM holdings"),
+    "with_the_source": ("400 ms", f"SELECT count(*) - {COUNTED} AS rest FROM accounts"),
     "kinds": ("300 ms", "SELECT kind, count(DISTINCT amount), min(amount), avg(amount) FROM events GROUP BY kind"),
 }
 RECORDS = ["account_history", "rate_history", "account_snapshot"]
@@ -89,6 +93,9 @@ def create(db):
     db.execute(Path(__file__).with_suffix(".sql").read_text())
     for name, (lag, query) in TABLES.items():
         db.create(name, query.format(**names(db)), target_lag=lag)
+    # A refresh that saw the accounts at two moments fails, and that is a fault.
+    for name in ("by_two_paths", "with_the_source"):
+        db.execute(f"ALTER TABLE {name} ADD CHECK (rest = 0)")
     db.execute("SELECT freshet.create_live_view('totals_now', 'totals'), freshet.create_stream('net_totals', 'totals')")
 
 

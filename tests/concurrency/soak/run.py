@@ -32,6 +32,9 @@ SESSIONS = {
     "migrator": (ddl.migrate, 1, [DEADLOCK]),
 }
 
+# Fills and rebuilds use parallel workers even on these small tables, and compete with freshet's own for the slots.
+PARALLEL = {"parallel_setup_cost": 0, "parallel_tuple_cost": 0, "min_parallel_table_scan_size": 0}
+
 WORKERS = "SELECT pid FROM pg_stat_activity WHERE backend_type LIKE 'freshet %'"
 CLIENTS = "SELECT pid FROM pg_stat_activity WHERE backend_type = 'client backend' AND pid <> pg_backend_pid()"
 
@@ -124,7 +127,7 @@ def check(db, tally):
 def soak(seconds, seed):
     """The seed fixes each session's choices, though not how the sessions interleave."""
     tally, over = Tally(), threading.Event()
-    with Cluster(autovacuum="on", autovacuum_naptime="5s", **{"freshet.max_workers": 3}) as cluster:
+    with Cluster(autovacuum="on", autovacuum_naptime="5s", **PARALLEL) as cluster:
         db = cluster.new_database()
         bank.create(db)
         dsn, deadline = cluster.dsn(db.database), time.monotonic() + seconds
