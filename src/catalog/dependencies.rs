@@ -106,8 +106,13 @@ impl UpstreamScope {
 
 /// The dynamic tables that a reader reads, directly or through others.
 pub fn upstream(reader: Relation, scope: UpstreamScope) -> Result<Vec<Relation>> {
+    upstream_of_any(&[reader], scope)
+}
+
+/// The same for several readers. A table that they share is visited once.
+pub fn upstream_of_any(readers: &[Relation], scope: UpstreamScope) -> Result<Vec<Relation>> {
     let mut found = BTreeSet::new();
-    let mut unvisited = vec![reader];
+    let mut unvisited = readers.to_vec();
     latest(|| {
         while let Some(reader) = unvisited.pop() {
             for source in rows_with("dependencies", ("reader", &reader), |row| row.get("source"))? {

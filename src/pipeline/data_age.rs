@@ -27,13 +27,14 @@ pub fn reached_by_refresh(table: Relation, starter: Starter, now: Timestamp) -> 
 
 /// The tables upstream that the refresh leaves as they are, and all that those read.
 fn not_pulled_along(table: Relation, starter: Starter) -> Result<Vec<Relation>> {
-    let mut tables = BTreeSet::new();
+    let mut left_alone = Vec::new();
     for upstream in definitions::among(&dependencies::upstream(table, UpstreamScope::All)?)? {
-        if !upstream.is_pulled(starter) && !tables.contains(&upstream.table) {
-            tables.insert(upstream.table);
-            tables.extend(dependencies::upstream(upstream.table, UpstreamScope::All)?);
+        if !upstream.is_pulled(starter) {
+            left_alone.push(upstream.table);
         }
     }
+    let mut tables = BTreeSet::from_iter(dependencies::upstream_of_any(&left_alone, UpstreamScope::All)?);
+    tables.extend(left_alone);
     Ok(tables.into_iter().collect())
 }
 
