@@ -398,7 +398,7 @@ SELECT kind, CASE WHEN has_object THEN objid::regclass END AS object, mode, gran
 FROM pg_locks JOIN (VALUES
     (1, 'refresh', true), (2, 'log', true), (3, 'scheduler', false), (4, 'announcement', false), (5, 'no slot', false),
     (6, 'activity', true), (20, 'task', true), (21, 'task name', false), (22, 'task waits', true),
-    (23, 'restore', false)
+    (23, 'restore', false), (30, 'cleaner', false)
     ) k (number, kind, has_object) ON classid = number::oid
 WHERE locktype = 'advisory' AND objsubid = x'4652'::integer
   AND database = (SELECT oid FROM pg_database WHERE datname = current_database());
@@ -561,6 +561,15 @@ GRANT EXECUTE ON FUNCTION
     freshet.migrate_logs, freshet.shown_error, freshet.wake, freshet.wake_at_login
 TO PUBLIC;
 GRANT SELECT ON freshet.activity, freshet.dependents TO PUBLIC;
+
+-- Deploys -------------------------------------------------------------------------------------------------------------
+
+CREATE FUNCTION freshet.lock_out_readers(regclass)
+RETURNS void STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'lock_out_readers_wrapper';
+COMMENT ON FUNCTION freshet.lock_out_readers IS
+    'Internal: locks a relation for dbt''s DDL, without making queries queue behind the wait.';
+
+GRANT EXECUTE ON FUNCTION freshet.lock_out_readers TO PUBLIC;
 
 -- Comments ------------------------------------------------------------------------------------------------------------
 

@@ -40,6 +40,11 @@ CREATE FUNCTION freshet.live_changes(regclass, anyelement)
 RETURNS TABLE (removed tid, added anyelement) STABLE ROWS 100 LANGUAGE c AS 'MODULE_PATHNAME', 'live_changes_wrapper';
 COMMENT ON FUNCTION freshet.live_changes IS 'Internal: the rows that a refresh would delete and insert.';
 
+CREATE FUNCTION freshet.lock_out_readers(regclass)
+RETURNS void STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'lock_out_readers_wrapper';
+COMMENT ON FUNCTION freshet.lock_out_readers IS
+    'Internal: locks a relation for dbt''s DDL, without making queries queue behind the wait.';
+
 CREATE FUNCTION freshet.is_visible(regclass)
 RETURNS boolean STABLE STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'is_visible_wrapper';
 COMMENT ON FUNCTION freshet.is_visible IS

@@ -82,6 +82,11 @@ fn is_visible(relation: Oid) -> bool {
 }
 
 #[pg_extern(sql = false)]
+fn lock_out_readers(relation: Oid) {
+    call(|| ddl::lock_for_owner(Relation::new(relation.to_u32())))
+}
+
+#[pg_extern(sql = false)]
 fn log_status(source: Oid, fcinfo: Call<'_>) -> Record {
     call(|| match monitor::log_status(Relation::new(source.to_u32()))? {
         Some(status) => fcinfo.record(&[&status.changes, &status.bytes, &status.slowest_reader]),
@@ -142,4 +147,16 @@ pub extern "C-unwind" fn freshet_scheduler(argument: Argument) {
 #[unsafe(no_mangle)]
 pub extern "C-unwind" fn freshet_worker(argument: Argument) {
     scheduler::run_worker(argument);
+}
+
+#[pg_guard]
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn freshet_capture(argument: Argument) {
+    capture::run_capture_worker(argument);
+}
+
+#[pg_guard]
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn freshet_cleaner(argument: Argument) {
+    capture::run_cleaner(argument);
 }

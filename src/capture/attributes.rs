@@ -72,7 +72,7 @@ impl Log {
     }
 
     /// How many attributes can still be added. PostgreSQL counts the dropped ones too.
-    fn room(self) -> Result<usize> {
+    pub(super) fn room(self) -> Result<usize> {
         Ok(MOST_ATTRIBUTES - self.row_type()?.attribute_count())
     }
 

@@ -39,11 +39,7 @@ impl Log {
     /// Removes the log with its subscriptions and its triggers. The source may be gone.
     pub fn drop(self) -> Result<()> {
         logs::delete(self.id)?;
-        let mut parts = self.source.tree();
-        for leaving in system_catalogs::detaching(&parts)? {
-            parts.extend(leaving.tree());
-        }
-        self.remove_triggers(&parts)?;
+        self.remove_triggers(&self.watched_parts()?)?;
         let table = self.table();
         self.drop_storage()?;
         // Dropping the table has waited for every trimming, so none saves a watermark after this.
@@ -51,6 +47,15 @@ impl Log {
             Ok(table) => watermarks::forget(table),
             Err(_) => Ok(()),
         }
+    }
+
+    /// The source and its partitions, with those that are being detached.
+    pub(super) fn watched_parts(self) -> Result<Vec<Relation>> {
+        let mut parts = self.source.tree();
+        for leaving in system_catalogs::detaching(&parts)? {
+            parts.extend(leaving.tree());
+        }
+        Ok(parts)
     }
 
     pub fn drop_storage(self) -> Result<()> {
@@ -84,6 +89,25 @@ impl Log {
             }
         }
         Ok(())
+    }
+
+    /// Dropping a trigger locks out the source's readers too, so that is only done if enabling it does not help.
+    pub(super) fn mend_triggers(self, parts: &[Relation]) -> Result<()> {
+        let mut needs_new_triggers = false;
+        for &part in parts {
+            for &timing in needed_triggers(part) {
+                if self.trigger_works(part, timing) == Some(false) {
+                    let name = Sql::name(&self.trigger_name(timing));
+                    catalog::execute(&sql!(
+                        "ALTER TABLE {table} ENABLE ALWAYS TRIGGER {name}",
+                        table = part.name()?,
+                        name
+                    ))?;
+                    needs_new_triggers |= self.trigger_works(part, timing) == Some(false);
+                }
+            }
+        }
+        if needs_new_triggers { self.remove_triggers(parts) } else { Ok(()) }
     }
 
     fn create_trigger(self, part: Relation, timing: Timing) -> Result<()> {

@@ -59,7 +59,7 @@ impl Log {
         catalog::table(&self.table_name().name)
     }
 
-    pub(super) fn row_type(self) -> Result<Relation> {
+    pub fn row_type(self) -> Result<Relation> {
         catalog::table(&self.row_type_name().name)
     }
 

@@ -8,10 +8,12 @@
 //! | `large_values` | the large values that updates leave as they are |
 //! | `bulk`, `fills`, `initial` | what DDL and new streams add to a log |
 //! | `subscribe` | readers that come and go |
+//! | `need`, `ahead`, `leftovers` | starting a capture, doing so in a worker, and ending it |
 //! | `read`, `replay` | reading a log: as a net change, or change by change |
 //! | `trim`, `watermark` | deleting what every reader has passed |
 //! | `raw` | the format of a log |
 
+mod ahead;
 mod attributes;
 mod buffer;
 mod bulk;
@@ -21,7 +23,9 @@ mod fills;
 mod initial;
 mod install;
 mod large_values;
+mod leftovers;
 mod log;
+mod need;
 #[allow(unsafe_code)]
 pub mod raw;
 mod read;
@@ -32,14 +36,17 @@ mod trim;
 mod watermark;
 mod write;
 
+pub use ahead::run_capture_worker;
 pub use bulk::PartitionChange;
 pub use change::{LogPoint, Operation};
 pub use fills::Fill;
+pub use leftovers::{hand_over_leftovers, look_for_leftovers, look_for_unread_logs, run_cleaner, tidy_before_commit};
 pub use log::Log;
 pub use read::{Backlog, TransactionId};
 pub use replay::{PendingGap, ReplayedChange, Unread};
 pub use subscribe::{
-    forget_reader, forget_readers, is_ready_for, lock_to_forget, mention_virtual_columns, narrow_logs_of, subscribe,
+    forget_reader, forget_readers, is_ready_for, lock_out_writers, lock_to_forget, mention_virtual_columns,
+    narrow_logs_of, subscribe,
 };
 pub use trigger::on_change;
 pub use write::{flush, frontier_now, init, log_point_now, set_source_commit_time, source_commit_time};

@@ -8,8 +8,7 @@ pub fn refresh(reader: Relation) -> Lock {
     Lock::Advisory { kind: 1, key: reader.id() }
 }
 
-/// New readers of the source's log share this lock. Changing the log's columns, or removing anything from the log,
-/// needs it exclusively.
+/// New readers of the source's log share this lock. Removing the log, or anything from it, needs it exclusively.
 pub fn log(source: Relation) -> Lock {
     Lock::Advisory { kind: 2, key: source.id() }
 }
@@ -46,3 +45,6 @@ pub fn waiting(anchor: Relation) -> Lock {
 
 /// Shared by the sessions of a restore.
 pub const RESTORE: Lock = Lock::Advisory { kind: 23, key: 0 };
+
+/// Held by the database's cleaner.
+pub const CLEANER: Lock = Lock::Advisory { kind: 30, key: 0 };

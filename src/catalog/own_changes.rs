@@ -22,7 +22,8 @@ pub fn may_have_written(table: Relation) -> Result<bool> {
 ///
 /// The lock alone does not tell, since `LOCK TABLE` and the repair of a capture trigger take it too.
 pub fn has_altered(table: Relation) -> Result<bool> {
-    if !is_locked_here(table, LockMode::AccessExclusive) {
+    // A deploy keeps only `SHARE ROW EXCLUSIVE` on the table that it has altered.
+    if !is_locked_here(table, LockMode::AccessExclusive) && !is_locked_here(table, LockMode::ShareRowExclusive) {
         return Ok(false);
     }
     latest(|| {

@@ -91,16 +91,21 @@ pub fn subscriptions_to(log: i32) -> Result<Vec<Subscription>> {
     latest(|| subscriptions_with(("log", &log)))
 }
 
-/// Whether anyone but `reader` reads the log. The cost does not grow with the number of readers.
-pub fn has_other_reader(log: i32, reader: Relation) -> Result<bool> {
+/// The cost does not grow with the number of readers.
+pub fn has_reader(log: i32) -> Result<bool> {
     let mut found = false;
     latest(|| {
-        by_key::each(table("subscriptions")?, ("log", &log), |row| {
-            found = row.get::<Relation>("reader")? != reader;
-            Ok(!found)
+        by_key::each(table("subscriptions")?, ("log", &log), |_| {
+            found = true;
+            Ok(false)
         })
     })?;
     Ok(found)
+}
+
+/// The log of each subscription. A writer may call this, since it neither waits nor takes a predicate lock.
+pub fn all_logs() -> Result<Vec<i32>> {
+    spi::scan(table("subscriptions")?, |row| row.get("log"))
 }
 
 /// Those of these columns that no reader of the log needs. The search stops once each has a reader.

@@ -4,6 +4,7 @@ use super::statements::{finds_row, query, query_visible, update};
 use crate::error::Result;
 use crate::pg::backend::identity::Role;
 use crate::pg::relation::Relation;
+use crate::pg::transaction;
 use crate::sql::Sql;
 use std::collections::BTreeMap;
 
@@ -206,4 +207,38 @@ pub fn retype_view_column(view: Relation, column: &String, like: (Relation, &Str
         &[&view, &numbers],
     )?;
     Ok(!numbers.is_empty())
+}
+
+/// Whether another process waits for this one to give up its lock on one of the relations.
+pub fn is_holding_up_others(relations: &Vec<Relation>) -> Result<bool> {
+    let waiters = query(
+        "SELECT FROM pg_locks
+         WHERE CASE WHEN NOT granted AND relation = ANY ($1::oid[]) THEN pg_backend_pid() = ANY (pg_blocking_pids(pid)) END",
+        &[relations],
+        |_| Ok(()),
+    )?;
+    Ok(!waiters.is_empty())
+}
+
+/// A view, a function or a policy that another transaction has made, and that uses one of these columns.
+pub fn foreign_user_of_columns(table: Relation, numbers: &Vec<i32>) -> Result<Option<String>> {
+    let users = query(
+        "SELECT pg_describe_object(classid, objid, objsubid) AS object, xmin::text::bigint AS writer FROM pg_depend
+         WHERE refclassid = 'pg_class'::regclass AND refobjid = $1 AND refobjsubid = ANY ($2) AND deptype = 'n'",
+        &[&table, numbers],
+        |row| Ok((row.get::<String>("object")?, row.get::<i64>("writer")?)),
+    )?;
+    Ok(users.into_iter().find(|(_, writer)| !transaction::is_own(*writer as u32)).map(|(object, _)| object))
+}
+
+/// Whether another transaction has made something that uses the table's row type, or an array of that.
+pub fn has_foreign_user_of_row_type(table: Relation) -> Result<bool> {
+    let writers = query(
+        "SELECT d.xmin::text::bigint AS writer FROM pg_class c JOIN pg_type t ON t.oid = c.reltype
+         JOIN pg_depend d ON refclassid = 'pg_type'::regclass AND refobjid IN (t.oid, t.typarray) AND deptype = 'n'
+         WHERE c.oid = $1",
+        &[&table],
+        |row| row.get::<i64>("writer"),
+    )?;
+    Ok(writers.into_iter().any(|writer| !transaction::is_own(writer as u32)))
 }

@@ -10,6 +10,7 @@ use crate::pg::backend::identity;
 use crate::pg::relation::{Relation, RelationKind};
 use crate::pg::transaction::lock::LockMode;
 use crate::pg::transaction::{self, deadlock};
+use crate::refresh::altering;
 use crate::{capture, pipeline};
 
 /// Which of a source's readers a command keeps out.
@@ -130,13 +131,24 @@ pub fn before_dropping(relations: &[Relation]) -> Result<()> {
             ReaderLock::Refresh(table).take();
         }
         for &reader in &dropped {
-            lock_with_readers(reader, ReaderScope::All)?;
-        }
-        for &reader in &dropped {
             capture::lock_to_forget(reader)?;
+        }
+        altering::lock_out_readers(&dropped)?;
+        // New readers may have come during the wait.
+        for &reader in &dropped {
+            lock_with_readers(reader, ReaderScope::All)?;
         }
         Ok(())
     })
+}
+
+/// Takes the locks of DDL on a relation ahead of the command, which would make queries queue behind its wait.
+pub fn lock_for_owner(relation: Relation) -> Result<()> {
+    transaction::check_writable("lock_out_readers")?;
+    if !relation.owner()?.is_held() {
+        return Err(Error::NotOwner(relation.described()));
+    }
+    deadlock::retry(|| altering::lock_out_readers(&[relation]))
 }
 
 /// For work that is not worth making a command wait or fail. `None` if it would have done either.

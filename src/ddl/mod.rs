@@ -37,5 +37,6 @@ mod types;
 pub use after_command::after_command;
 pub use after_drop::after_drop;
 pub use before_command::before_command;
+pub use locks::lock_for_owner;
 pub use raw::Command;
 pub use transaction_end::init;

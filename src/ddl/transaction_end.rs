@@ -1,13 +1,13 @@
 //! Finishes a transaction's DDL when it commits, and keeps the journal in step with its savepoints.
 
 use super::{bound_queries, columns, journal};
-use crate::catalog;
 use crate::error::Result;
 use crate::pg::ffi::error::or_raise;
 use crate::pg::relation::dropped;
 use crate::pg::transaction::snapshot::{self, SnapshotKind};
 use crate::pg::transaction::{self, TransactionEvent};
-use crate::refresh::searches;
+use crate::refresh::{altering, searches};
+use crate::{capture, catalog};
 
 /// Must be called after `capture::init`. The listener here then hears of a commit first, and can still log changes.
 pub fn init() {
@@ -17,25 +17,31 @@ pub fn init() {
 
 fn on_event(event: TransactionEvent) {
     match event {
-        TransactionEvent::Committing => or_raise(drop_unused_search_indexes()),
-        TransactionEvent::Ended => drop(searches::take_tables_to_review()),
+        TransactionEvent::Committing => or_raise(before_commit()),
+        TransactionEvent::Ended => {
+            altering::forget_altered_tables();
+            searches::take_tables_to_review();
+            capture::hand_over_leftovers();
+        }
         TransactionEvent::LevelAborted { .. } | TransactionEvent::LevelCommitted { .. } => {}
     }
-    match event {
-        TransactionEvent::Committing if has_changed_columns() && catalog::is_installed() => {
-            or_raise(snapshot::with(SnapshotKind::Latest, columns::before_commit))
-        }
-        _ => {
-            bound_queries::on(&event);
-            journal::on(event);
-        }
-    }
+    bound_queries::on(&event);
+    journal::on(event);
 }
 
-fn drop_unused_search_indexes() -> Result<()> {
+fn before_commit() -> Result<()> {
+    altering::lock_altered_tables()?;
+    drop_unused_indexes()?;
+    if has_changed_columns() && catalog::is_installed() {
+        snapshot::with(SnapshotKind::Latest, columns::before_commit)?;
+    }
+    capture::tidy_before_commit()
+}
+
+fn drop_unused_indexes() -> Result<()> {
     for table in searches::take_tables_to_review() {
         if catalog::is_installed() {
-            snapshot::with(SnapshotKind::Latest, || searches::drop_unused_search_indexes(table))?;
+            snapshot::with(SnapshotKind::Latest, || searches::drop_unused_indexes(table))?;
         }
     }
     Ok(())

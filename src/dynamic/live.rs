@@ -14,6 +14,7 @@ use crate::pg::backend::spi;
 use crate::pg::ffi::error;
 use crate::pg::relation::{Relation, Right};
 use crate::pg::transaction;
+use crate::pg::transaction::lock::LockMode;
 use crate::pg::transaction::snapshot::{self, SnapshotKind};
 use crate::refresh::{self, Destination, Input, ReadyTable, storage, with_runtime};
 use crate::rows::result_set::ResultSet;
@@ -148,7 +149,17 @@ fn changed_sources(ready: &ReadyTable) -> Result<Option<BTreeSet<u32>>> {
         return Ok(None);
     }
     let (backlog, changed) = ready.backlog()?;
+    if !backlog.is_empty() && !lock_stores_if_free(ready) {
+        return Ok(None);
+    }
     if refresh::reason_for_full(ready, &backlog).is_some() { Ok(None) } else { Ok(Some(changed)) }
+}
+
+/// A deploy that replaces the stores has them locked until it commits. The view then runs its query, and does not wait.
+fn lock_stores_if_free(ready: &ReadyTable) -> bool {
+    let side_tables = ready.compiled.program.iter().flat_map(|program| program.side_tables());
+    let mut stores = side_tables.map(|(_, state)| Relation::find(&state.table));
+    stores.all(|store| store.is_some_and(|store| store.try_lock(LockMode::AccessShare) && store.exists()))
 }
 
 /// Whether a refresh could change the table even if the tables upstream stayed as they are.
@@ -202,6 +213,7 @@ fn preview(ready: &ReadyTable, stale: &[Relation], output: &ResultSet) -> Result
     let needs_commits_upstream = ready.immutable_where().is_some() && !stale.is_empty();
     if needs_commits_upstream
         || !granted_by_column(ready, stale)?.is_empty()
+        || !lock_stores_if_free(ready)
         || ready.definition.progress.stores_behind
         || !storage::has_key_indexes(&ready.definition, program)
         || !catalog::are_visible(state_tables)?

@@ -192,6 +192,16 @@ declare_errors! {
         message: "the sources of {table} have changed since its refresh was scheduled",
         hint: "The scheduler tries again.",
     }
+    ColumnUsedSince { table: String, object: String } => {
+        sqlstate: "40001",
+        message: "could not serialize access: {object} began to use a column of {table} while that column was being changed",
+        hint: "Retry the transaction.",
+    }
+    LockTimeout => {
+        sqlstate: "55P03",
+        message: "canceling statement due to lock timeout",
+        hint: "Other transactions kept using the table. Try again, or raise lock_timeout.",
+    }
     ReshapedSince(table: String) => {
         sqlstate: "40001",
         message: "could not serialize access: a source of {table} was changed by DDL after this transaction's snapshot",

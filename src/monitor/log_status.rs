@@ -1,6 +1,7 @@
 //! The size of a source's change log.
 
 use crate::capture::Log;
+use crate::catalog::readers;
 use crate::catalog::visibility::is_visible;
 use crate::error::Result;
 use crate::pg::relation::Relation;
@@ -14,10 +15,10 @@ pub struct LogStatus {
     pub slowest_reader: Option<Relation>,
 }
 
-/// Gives `None` if the source has no log, or if the current role may not see the source's state.
+/// Gives `None` if the source has no log with a reader, or if the current role may not see the source's state.
 pub fn log_status(source: Relation) -> Result<Option<LogStatus>> {
     let Some(log) = Log::of(source)? else { return Ok(None) };
-    if !is_visible(source) {
+    if !is_visible(source) || !readers::has_reader(log.id)? {
         return Ok(None);
     }
     log.read_if_exists(|| {

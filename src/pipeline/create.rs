@@ -148,7 +148,7 @@ fn save_and_fill(mut definition: Definition, initialize: Initialize) -> Result<R
     }
     capture::narrow_logs_of(table)?;
     for indexed in former_sources.into_iter().chain([table]) {
-        searches::review_search_indexes_at_commit(indexed)?;
+        searches::review_indexes_at_commit(indexed)?;
     }
     Ok(table)
 }

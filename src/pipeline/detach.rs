@@ -10,6 +10,7 @@ use crate::catalog::{self, authors, dependencies, own_changes, readers, wakers};
 use crate::error::{Error, Result};
 use crate::pg::backend::time::Timestamp;
 use crate::pg::relation::Relation;
+use crate::pg::relation::polite_locks::lock_politely;
 use crate::pg::transaction;
 use crate::pg::transaction::lock::LockMode;
 use crate::pg::transaction::snapshot::{self, SnapshotKind};
@@ -22,6 +23,10 @@ pub fn detach(table: Relation) -> Result<()> {
     let definition = lock(table)?;
     if definition.kind == TableKind::History {
         record_last_states(table)?;
+    }
+    capture::lock_to_forget(table)?;
+    if !definition.kind.keeps_history() {
+        lock_politely(&[table], LockMode::AccessExclusive)?;
     }
     catalog::execute(&sql!("DROP TRIGGER IF EXISTS freshet_refuse_write ON {name}", name = table.name()?))?;
     storage::drop_key_indexes(&definition, table)?;
@@ -39,13 +44,13 @@ pub fn forget(definition: &Definition) -> Result<()> {
     let sources = dependencies::sources_of(definition.table)?;
     dependencies::set(definition.table, Vec::new())?;
     for source in sources {
-        searches::review_search_indexes_at_commit(source)?;
+        searches::review_indexes_at_commit(source)?;
     }
     storage::drop_side_tables(definition.id)
 }
 
 /// For a history that is about to lose its log. Most states are recorded while writers go on, and the last ones
-/// under the locks that taking the log away needs.
+/// while they are locked out.
 pub fn record_last_states(history: Relation) -> Result<()> {
     if let Some(source) = source_ahead_of_log(&lock(history)?)?
         && own_changes::has_altered(source)?
@@ -54,7 +59,7 @@ pub fn record_last_states(history: Relation) -> Result<()> {
         return Err(Error::UnrecordedStates { table: history.to_string(), cause });
     }
     record_or_refuse(history)?;
-    capture::lock_to_forget(history)?;
+    capture::lock_out_writers(history)?;
     record_or_refuse(history)
 }
 

@@ -2,7 +2,7 @@
 
 use super::compile::Compiled;
 use super::reshape::reshape;
-use super::{guard, storage};
+use super::{guard, searches, storage};
 use crate::capture::{self, Log};
 use crate::catalog::definitions::Definition;
 use crate::catalog::readers::Subscription;
@@ -91,6 +91,7 @@ pub fn losing_partition(subscriptions: &[Subscription]) -> Result<Option<(Log, S
 /// Installs a table whose rows are those of its query.
 pub fn install(definition: &Definition, compiled: &Compiled) -> Result<()> {
     follow_types(definition, &compiled.analysis.columns)?;
+    searches::review_indexes_at_commit(definition.table)?;
     start_afresh(definition, compiled)
 }
 

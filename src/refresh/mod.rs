@@ -3,13 +3,14 @@
 //! | Step | Files |
 //! |---|---|
 //! | What does the query mean now? | `compile.rs`, `renames.rs` |
-//! | Do the stored rows still fit? | `install.rs`, `guard.rs`, `reshape.rs`, `storage/`; the result is in `ready.rs` |
+//! | Do the stored rows still fit? | `install.rs`, `guard.rs`, `reshape.rs`, `altering.rs`, `storage/`; the result is in `ready.rs` |
 //! | Is there work, and in which mode? | `idle.rs`, `table.rs`, `mode.rs` |
 //! | Write the rows | `write.rs`, `runtime.rs`, `queries.rs`, `row_keys.rs`, `immutable/` |
 //! | Or only work them out, for a live view | `preview.rs` |
 //! | Find unchanged rows | `searches/`, `indexed_lookups.rs` |
 //! | As whom? | `session.rs`, `conceal.rs` |
 
+pub mod altering;
 mod compare;
 pub mod compile;
 mod conceal;

@@ -3,7 +3,7 @@
 //! That refresh writes only what differs. So a row whose key stays is updated, and no foreign key cascades.
 
 use super::session::as_owner;
-use super::{searches, storage};
+use super::{altering, searches, storage};
 use crate::catalog::definitions::Definition;
 use crate::error::{Error, Result};
 use crate::pg::backend::{identity, spi};
@@ -44,19 +44,26 @@ pub fn reshape(definition: &Definition, wanted: &[OutputColumn]) -> Result<bool>
     drops_and_adds.extend(added.iter().map(|column| sql!("ADD {column}", column = storage::declared(column))));
     let mut all_changes: Vec<Sql> = retyped.iter().map(|(_, output)| retype_by_cast(output)).collect();
     all_changes.extend(drops_and_adds.clone());
-    if !all_changes.is_empty() {
+    if all_changes.is_empty() {
+        return Ok(true);
+    }
+    altering::changing_columns(definition.table, || {
         // A search index could refuse a column's new type, and is known by the positions of its columns.
         searches::drop_search_indexes(definition.table)?;
-    }
-    match transaction::in_subtransaction(|| alter(definition, &all_changes)) {
-        Err(cause) if is_about_values(&cause) && immutable_where.is_none() => {
-            for (_, output) in &retyped {
-                retype_somehow(definition, output)?;
-            }
-            alter(definition, &drops_and_adds)?;
+        if !retyped.is_empty() {
+            // So could the key index. The refresh builds it again, while queries go on.
+            storage::drop_key_indexes(definition, definition.table)?;
         }
-        outcome => outcome?,
-    }
+        match transaction::in_subtransaction(|| alter(definition, &all_changes)) {
+            Err(cause) if is_about_values(&cause) && immutable_where.is_none() => {
+                for (_, output) in &retyped {
+                    retype_somehow(definition, output)?;
+                }
+                alter(definition, &drops_and_adds)
+            }
+            outcome => outcome,
+        }
+    })?;
     Ok(retyped.is_empty() && (dropped.is_empty() || added.is_empty()))
 }
 

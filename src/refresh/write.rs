@@ -58,6 +58,7 @@ impl Writer<'_> {
     pub fn incremental(self, program: &Program, changed_sources: &BTreeSet<u32>) -> Result<Written> {
         let table = self.ready.definition.table;
         storage::ensure_key_indexes(&self.ready.definition, program)?;
+        searches::review_leftover_key_index(&self.ready.definition)?;
         searches::drop_needless_arrangements(self.ready, program)?;
         let applied = transaction::in_subtransaction(|| {
             self.run(Input::Changes(changed_sources), |runtime| self.apply_changes(program, runtime))

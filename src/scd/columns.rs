@@ -11,6 +11,7 @@ use crate::pg::relation::{Column, Relation};
 use crate::pg::transaction;
 use crate::pg::transaction::snapshot::{self, SnapshotKind};
 use crate::query::Statement;
+use crate::refresh::altering;
 use crate::rows::workspace;
 use crate::sql::{Class, Sql, Type, sql};
 
@@ -42,7 +43,8 @@ fn alter(table: Relation, changes: &[Sql]) -> Result<()> {
     if changes.is_empty() {
         return Ok(());
     }
-    spi::execute(&sql!("ALTER TABLE {name} {changes}", name = table.name()?, changes = Sql::list(changes)))
+    let statement = sql!("ALTER TABLE {name} {changes}", name = table.name()?, changes = Sql::list(changes));
+    altering::changing_columns(table, || spi::execute(&statement))
 }
 
 /// Adds the source's new columns at the end, and tells whether there were any.

@@ -9,6 +9,7 @@ use crate::pg::backend::{identity, spi};
 use crate::pg::relation::{Index, Relation};
 use crate::pg::transaction;
 use crate::pg::transaction::snapshot::{self, SnapshotKind};
+use crate::refresh::altering;
 use crate::rows::workspace;
 use crate::sql::{QualifiedName, Sql, sql};
 
@@ -41,7 +42,7 @@ impl VersionIndex {
     /// Drops the hash index, if there is one. A table that gets another key starts with a B-tree again.
     pub fn drop_hash_index(&self) -> Result<()> {
         match self.hash_index()? {
-            Some(index) => self.execute(&sql!("DROP INDEX {name}", name = index.name()?)),
+            Some(index) => self.drop_by(&sql!("DROP INDEX {name}", name = index.name()?)),
             None => Ok(()),
         }
     }
@@ -57,6 +58,10 @@ impl VersionIndex {
     /// A statement on a store runs as the extension's owner, since the store's owner may create nothing in its schema.
     fn execute(&self, statement: &Sql) -> Result<()> {
         if self.table.is_users() { spi::execute(statement) } else { catalog::execute(statement) }
+    }
+
+    fn drop_by(&self, statement: &Sql) -> Result<()> {
+        altering::dropping_indexes(self.table, || self.execute(statement))
     }
 
     /// The part of the key that has the most distinct values. `None` for an empty table.
@@ -98,9 +103,9 @@ impl VersionIndex {
     pub fn drop_btree(&self, btree: &Index) -> Result<()> {
         let name = btree.relation.name()?;
         if !btree.is_unique {
-            return self.execute(&sql!("DROP INDEX {name}", name));
+            return self.drop_by(&sql!("DROP INDEX {name}", name));
         }
-        self.execute(&sql!(
+        self.drop_by(&sql!(
             "ALTER TABLE {table} DROP CONSTRAINT {name}, REPLICA IDENTITY FULL",
             table = self.table.name()?,
             name = Sql::name(&name.name)

@@ -6,6 +6,7 @@
 //! would.
 
 use super::constants::TICK;
+use crate::capture;
 use crate::catalog::{definitions, named_locks, settings, tasks, version};
 use crate::error::Result;
 use crate::pg::transaction;
@@ -86,6 +87,7 @@ pub fn wake() -> Result<()> {
 /// Like [`ensure_running`], but cheap enough for every transaction. Whoever makes the scheduler needed also starts it,
 /// so a backend may rely for a while on having found that it is not needed.
 pub fn ensure_running_soon() -> Result<()> {
+    capture::look_for_unread_logs()?;
     let now = Instant::now();
     if NEXT_LOOK.get().is_some_and(|next_look| now < next_look) {
         return Ok(());

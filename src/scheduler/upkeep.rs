@@ -1,6 +1,7 @@
 //! Adds the objects that start the scheduler after a restart, where a restore or `pg_upgrade` has left them out.
 //! `sql/waking.sql` describes those objects.
 
+use crate::capture;
 use crate::catalog::{definitions, named_locks, wakers};
 use crate::error::Result;
 use crate::pg::ffi::error;
@@ -38,6 +39,8 @@ impl Upkeep {
 /// Tells whether nothing is missing any more.
 fn add_missing() -> Result<bool> {
     worker::transaction(wakers::ensure_login_trigger)?;
+    // A crash may have cut a deploy short.
+    worker::transaction(capture::look_for_leftovers)?;
     let mut is_complete = true;
     for table in worker::transaction(wakers::unattached)? {
         is_complete &= worker::transaction(|| attach_if_free(table))?;

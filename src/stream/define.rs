@@ -9,6 +9,7 @@ use crate::catalog::{self, authors, definitions, readers, system_catalogs};
 use crate::error::{Error, Result};
 use crate::options::names;
 use crate::pg::backend::spi;
+use crate::pg::relation::polite_locks::lock_politely;
 use crate::pg::relation::{Column, Relation, Right};
 use crate::pg::transaction;
 use crate::pg::transaction::lock::LockMode;
@@ -53,7 +54,7 @@ fn replace(view: Relation, creation: &NewStream) -> Result<Relation> {
     if !view.owner()?.is_held() {
         return Err(Error::NotOwner(format!("stream {view}")));
     }
-    view.lock(LockMode::AccessExclusive);
+    lock_politely(&[view], LockMode::AccessExclusive)?;
     let mut old = streams::get(view)?;
     if old.blocked.is_some() {
         old = unblock(&old)?;

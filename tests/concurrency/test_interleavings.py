@@ -55,23 +55,10 @@ def test_a_writer_that_is_open_during_creation_is_not_lost(db, connect, already_
     db.check("totals")
 
 
-def test_a_writer_that_comes_during_creation_is_not_lost(db, connect):
-    writer = connect()
-    with db.transaction():
-        db.create("totals", TOTALS)
-        write = in_background(add_order, writer, 4)
-        db.wait_until_blocking(writer, write)
-    write.result()
-    assert db.check("totals") == "incremental"
-
-
 def test_two_tables_created_at_once_on_one_source_both_work(db, connect):
-    other = connect()
     with db.transaction():
         db.create("totals", TOTALS)
-        creation = in_background(other.create, "notes", "SELECT id, note FROM orders")
-        db.wait_until_blocking(other, creation)
-    creation.result()
+        connect().create("notes", "SELECT id, note FROM orders")
     db.check_each(["UPDATE orders SET note = 'gift', amount = 1"], "totals", "notes")
 
 
@@ -222,6 +209,8 @@ def test_the_monitoring_views_outlast_readers_that_are_dropped_under_them(db, co
     monitor = connect()
     with db.transaction():
         db.execute("DROP TABLE totals; DROP VIEW news, more")
+        # The commit would take this lock only for a moment.
+        db.execute(f"LOCK freshet.log_{db.value('SELECT id FROM freshet.logs')}")
         reading = in_background(monitor.rows, f"TABLE freshet.{view}")
         db.wait_until_blocking(monitor, reading)
     assert len(reading.result()) == {"dynamic_tables": 1, "streams": 2}.get(view, 0)

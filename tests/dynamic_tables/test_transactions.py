@@ -4,6 +4,7 @@ import pytest
 
 from harness.connection import refused
 from harness.shop import TOTALS, add_order
+from harness.waiting import wait_until
 
 pytestmark = pytest.mark.usefixtures("shop")
 
@@ -15,7 +16,7 @@ def test_a_rolled_back_creation_leaves_nothing_behind(db):
         db.create("totals", TOTALS)
         add_order(db, 4)
     add_order(db, 5)
-    assert db.rows(objects) == before
+    wait_until(lambda: db.rows(objects) == before, "the cleaner has removed the log")
     assert db.rows("TABLE freshet.dynamic_tables") == db.rows("TABLE freshet.change_logs") == []
 
 

@@ -20,10 +20,5 @@ pub fn without_own_writes<T>(work: impl FnOnce() -> T) -> T {
 
 /// Whether this transaction holds exactly this lock on the table or on one of its partitions.
 pub fn is_locked_here(table: Relation, mode: LockMode) -> bool {
-    table.tree().into_iter().any(|part| {
-        // SAFETY: the relation is open, and the call only reads it.
-        part.with(|relation| unsafe {
-            pg_sys::CheckRelationLockedByMe(std::ptr::from_ref(relation).cast_mut(), mode as i32, false)
-        })
-    })
+    table.tree().into_iter().any(|part| part.is_locked_by_me(mode))
 }

@@ -34,7 +34,5 @@ pub unsafe fn created(name: *const RangeVar) -> Option<Relation> {
 
 /// The numbers of the files that hold the rows of a table and its partitions. A rewrite gives it other files.
 pub fn files_of(table: Relation) -> Vec<u32> {
-    // SAFETY: an open relation has its row of `pg_class`.
-    let file_of = |leaf: Relation| leaf.with(|open| unsafe { (*open.rd_rel).relfilenode }.to_u32());
-    table.leaves().into_iter().map(file_of).collect()
+    table.leaves().into_iter().filter_map(Relation::file).collect()
 }

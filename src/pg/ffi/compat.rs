@@ -155,6 +155,14 @@ pub unsafe fn init_recheck(recheck: *mut pg_sys::EPQState, estate: *mut pg_sys::
     pg_sys::EvalPlanQualInit(recheck, estate, null_mut(), null_mut(), -1, null_mut());
 }
 
+/// Whether this backend holds the lock in exactly this mode.
+pub unsafe fn holds_lock(tag: &pg_sys::LOCKTAG, mode: c_int) -> bool {
+    #[cfg(any(feature = "pg15", feature = "pg16"))]
+    return pg_sys::LockHeldByMe(tag, mode);
+    #[cfg(not(any(feature = "pg15", feature = "pg16")))]
+    return pg_sys::LockHeldByMe(tag, mode, false);
+}
+
 pub unsafe fn parse_name(name: *const c_char) -> *mut List {
     #[cfg(feature = "pg15")]
     return pg_sys::stringToQualifiedNameList(name);

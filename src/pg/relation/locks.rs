@@ -2,6 +2,8 @@
 
 use super::class::Relation;
 use crate::error::Result;
+use crate::pg::backend::database::Database;
+use crate::pg::ffi::compat;
 use crate::pg::transaction::lock::LockMode;
 use pgrx::pg_sys;
 
@@ -36,10 +38,32 @@ impl Relation {
         }
     }
 
+    pub(super) fn lock_tag(self) -> pg_sys::LOCKTAG {
+        pg_sys::LOCKTAG {
+            locktag_field1: Database::current().id(),
+            locktag_field2: self.id(),
+            locktag_field3: 0,
+            locktag_field4: 0,
+            locktag_type: pg_sys::LockTagType::LOCKTAG_RELATION as u8,
+            locktag_lockmethodid: pg_sys::DEFAULT_LOCKMETHOD as u8,
+        }
+    }
+
     /// Whether this transaction holds a lock of exactly this mode on the relation.
     pub fn is_locked_by_me(self, mode: LockMode) -> bool {
-        // SAFETY: the relation is open, and the function reads this backend's own locks.
-        self.with_pointer(|relation| unsafe { pg_sys::CheckRelationLockedByMe(relation, mode as i32, false) })
+        // SAFETY: the function reads this backend's own locks.
+        unsafe { compat::holds_lock(&self.lock_tag(), mode as i32) }
+    }
+
+    /// Trades the current subtransaction's `ACCESS EXCLUSIVE` for `SHARE ROW EXCLUSIVE`, which lets queries in.
+    pub fn let_queries_in(self) {
+        self.lock(LockMode::ShareRowExclusive);
+        let is_for_session = false;
+        // SAFETY: releasing a lock that the subtransaction does not hold only warns.
+        let release =
+            || unsafe { pg_sys::LockRelease(&self.lock_tag(), LockMode::AccessExclusive as i32, is_for_session) };
+        // PostgreSQL counts how often the lock was taken.
+        while self.is_locked_by_me(LockMode::AccessExclusive) && release() {}
     }
 
     /// Whether this transaction has run a statement that writes to the table by its name.

@@ -12,6 +12,8 @@ pub mod timer;
 pub mod wal;
 
 pub use events::{TransactionEvent, listen};
-pub use state::{check_writable, in_recovery, is_read_only, read_only, uses_transaction_snapshot, xid, xid_if_any};
+pub use state::{
+    check_writable, in_recovery, is_own, is_read_only, read_only, uses_transaction_snapshot, xid, xid_if_any,
+};
 pub use subtransaction::{SubXactId, dry_run, in_subtransaction, level, try_or_none};
 pub use wal::wal_position;

@@ -16,6 +16,12 @@ pub fn xid_if_any() -> Option<Xid> {
     if xid == 0 { None } else { Some(xid) }
 }
 
+/// Whether a row's `xmin` is this transaction, or one of its subtransactions that has not aborted.
+pub fn is_own(xmin: u32) -> bool {
+    // SAFETY: reads the transaction's state only.
+    unsafe { pg_sys::TransactionIdIsCurrentTransactionId(xmin.into()) }
+}
+
 /// Whether the isolation level is above `READ COMMITTED`.
 pub fn uses_transaction_snapshot() -> bool {
     // SAFETY: a backend has one thread.

@@ -1,8 +1,13 @@
-//! Background workers: `launch` starts one from outside, and `life` is what a worker itself calls.
+//! Background workers: `launch` starts one from outside, and `life` is what a worker itself calls. `errand` has
+//! both sides of a worker that its caller waits for.
 
+pub mod errand;
 mod launch;
 mod life;
 
 pub use super::backend::database::Database;
 pub use launch::{Process, WorkerSpec};
-pub use life::{Argument, is_upgrading, on_failure, report, role, start, transaction, user_transaction, wait_latch};
+pub use life::{
+    Argument, GIVE_WAY, SETTINGS, is_upgrading, on_failure, report, role, start, transaction, user_transaction,
+    wait_latch,
+};

@@ -6,18 +6,22 @@
 //! A B-tree refuses a value of over about 2,700 bytes. Such values are rare in keys, so the index is first tried on the
 //! columns as they are. If the table has a long value, the index gets only what cannot be too long.
 
-use crate::catalog::{self, definitions, dependencies};
+use crate::catalog::definitions::{self, Definition};
+use crate::catalog::{self, dependencies};
 use crate::error::Result;
 use crate::pg::relation::Relation;
+use crate::pg::relation::polite_locks::lock_within;
 use crate::pg::transaction;
 use crate::pg::transaction::lock::LockMode;
 use crate::pg::transaction::snapshot;
 use crate::physical::{Arranged, Lookup, Program, Within};
 use crate::plan::{Col, Op, SortKey};
 use crate::refresh::compile::{digest, try_compile};
+use crate::refresh::{altering, storage};
 use crate::sql::{Sql, sql};
 use std::cell::RefCell;
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 const PREFIX: &str = "freshet_by_";
 
@@ -27,6 +31,9 @@ const HASH_LENGTH: usize = 12;
 /// So many columns of so many bytes each always fit an entry of a B-tree.
 const MOST_NARROW_COLUMNS: usize = 4;
 const WIDEST_NARROW_COLUMN: usize = 500;
+
+/// A short refresh upstream is worth waiting for, since the search would otherwise scan.
+const WAIT_FOR_UPSTREAM: Duration = Duration::from_millis(50);
 
 thread_local! {
     static TO_REVIEW: RefCell<BTreeSet<Relation>> = RefCell::default();
@@ -90,8 +97,13 @@ impl SearchIndex {
         search_indexes(self.table).into_iter().find(|&index| self.is(index))
     }
 
-    /// Tells whether the table could get an index. Not every type has a B-tree or a hash.
+    /// Tells whether the table could get an index. Not every type has a B-tree or a hash. And a table upstream may be
+    /// in the middle of a refresh of its own, which is not waited for.
     pub fn create(&self) -> Result<bool> {
+        let is_upstream = self.table.is_users() && !self.table.has_been_target();
+        if is_upstream && !lock_within(&[self.table], LockMode::Share, WAIT_FOR_UPSTREAM)? {
+            return Ok(false);
+        }
         for definition in self.definitions() {
             let statement = sql!(
                 "CREATE INDEX {name} ON {table} {definition}",
@@ -153,32 +165,57 @@ fn drop_index(index: Relation) -> Result<()> {
 /// Drops all the table's search indexes, and tells whether it had any. Each comes back when it is next needed.
 pub fn drop_search_indexes(table: Relation) -> Result<bool> {
     let indexes = search_indexes(table);
-    for &index in &indexes {
-        drop_index(index)?;
+    if indexes.is_empty() {
+        return Ok(false);
     }
-    Ok(!indexes.is_empty())
+    altering::dropping_indexes(table, || indexes.into_iter().try_for_each(drop_index))?;
+    Ok(true)
 }
 
-/// Has the commit drop the search indexes of a dynamic table that neither the table nor a reader of it would use. Any
+/// Has the commit drop freshet's indexes on a dynamic table that neither the table nor a reader of it would use. Any
 /// earlier, the table's readers would wait for the rest of the transaction.
-pub fn review_search_indexes_at_commit(table: Relation) -> Result<()> {
-    if table.exists() && definitions::exists(table)? && !search_indexes(table).is_empty() {
+pub fn review_indexes_at_commit(table: Relation) -> Result<()> {
+    if table.exists() && definitions::exists(table)? {
         TO_REVIEW.with_borrow_mut(|tables| tables.insert(table));
     }
     Ok(())
 }
 
-/// The tables that were named to [`review_search_indexes_at_commit`] since the last call.
+/// The key index of an earlier query is left if the table was in use when that query was replaced.
+pub fn review_leftover_key_index(definition: &Definition) -> Result<()> {
+    if storage::key_indexes(definition, definition.table).len() > 1 {
+        review_indexes_at_commit(definition.table)?;
+    }
+    Ok(())
+}
+
+/// The tables that were named to [`review_indexes_at_commit`] since the last call.
 pub fn take_tables_to_review() -> BTreeSet<Relation> {
     TO_REVIEW.try_with(RefCell::take).unwrap_or_default()
 }
 
 /// Readers must not queue behind this, so a table that is in use keeps its indexes until the next review.
-pub fn drop_unused_search_indexes(table: Relation) -> Result<()> {
-    if !table.exists() || !definitions::exists(table)? {
+pub fn drop_unused_indexes(table: Relation) -> Result<()> {
+    if !table.try_lock(LockMode::AccessShare) || !table.exists() {
         return Ok(());
     }
+    let Some(definition) = definitions::find(table)? else { return Ok(()) };
+    let mut unused = unused_search_indexes(table)?;
+    unused.extend(outdated_key_indexes(&definition)?);
+    if !unused.is_empty() && table.try_lock(LockMode::AccessExclusive) {
+        for index in unused {
+            // PostgreSQL refuses while a query of this session reads the table.
+            transaction::try_or_none(|| drop_index(index))?;
+        }
+    }
+    Ok(())
+}
+
+fn unused_search_indexes(table: Relation) -> Result<Vec<Relation>> {
     let mut unused = search_indexes(table);
+    if unused.is_empty() {
+        return Ok(unused);
+    }
     let mut users = vec![table];
     users.extend(dependencies::readers_of(&vec![table])?.into_iter().map(|(reader, _)| reader));
     users.retain(|user| user.exists());
@@ -193,14 +230,21 @@ pub fn drop_unused_search_indexes(table: Relation) -> Result<()> {
             }
         }
         if unused.is_empty() {
-            return Ok(());
+            break;
         }
     }
-    if table.try_lock(LockMode::AccessExclusive) {
-        for index in unused {
-            // PostgreSQL refuses while a query of this session reads the table.
-            transaction::try_or_none(|| drop_index(index))?;
-        }
+    Ok(unused)
+}
+
+/// The key indexes of earlier queries, once the present query has its own.
+fn outdated_key_indexes(definition: &Definition) -> Result<Vec<Relation>> {
+    let mut indexes = storage::key_indexes(definition, definition.table);
+    if indexes.len() < 2 {
+        return Ok(Vec::new());
     }
-    Ok(())
+    let Some(compiled) = try_compile(definition)? else { return Ok(Vec::new()) };
+    let Some(program) = &compiled.program else { return Ok(Vec::new()) };
+    let present = storage::find_key_index(definition, program.table());
+    indexes.retain(|&index| Some(index) != present);
+    Ok(indexes)
 }

@@ -16,7 +16,8 @@ pub use arrangements::{drop_needless_arrangements, find_arrangements, readable_a
 pub use early_use::EarlyUse;
 pub use fills::for_fill;
 pub use indexes::{
-    drop_search_indexes, drop_unused_search_indexes, review_search_indexes_at_commit, take_tables_to_review,
+    drop_search_indexes, drop_unused_indexes, review_indexes_at_commit, review_leftover_key_index,
+    take_tables_to_review,
 };
 pub use serve::{index_own_rows, serve};
 pub use way::describe_way;

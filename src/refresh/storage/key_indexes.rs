@@ -54,16 +54,16 @@ pub fn ensure_key_indexes(definition: &Definition, program: &Program) -> Result<
 
 pub fn ensure_key_index(definition: &Definition, state: &StateTable) -> Result<()> {
     if lacks_key_index(definition, state) {
-        replace_key_index(definition, state)?;
+        create_key_index(definition, state)?;
     }
     Ok(())
 }
 
-fn replace_key_index(definition: &Definition, state: &StateTable) -> Result<()> {
+/// An outdated index is left for the commit to drop, because the table's readers would wait from then on.
+fn create_key_index(definition: &Definition, state: &StateTable) -> Result<()> {
     let index = index_name(definition, state);
     catalog::execute(&sql!("DROP INDEX IF EXISTS {index}", index))?;
     let table = Relation::get(&state.table)?;
-    drop_key_indexes(definition, table)?;
     let name = Sql::name(&index.name);
     catalog::execute(&sql!(
         "CREATE INDEX {name} ON {table} ({key})",
@@ -84,14 +84,18 @@ fn index_key(state: &StateTable, table: Relation) -> Sql {
     Sql::list(parts)
 }
 
-/// Drops every key index that the definition has on the table, whatever it is on.
-pub fn drop_key_indexes(definition: &Definition, table: Relation) -> Result<()> {
+/// Every key index that the definition has on the table, whatever it is on.
+pub fn key_indexes(definition: &Definition, table: Relation) -> Vec<Relation> {
     let prefix = name_prefix(definition);
-    for index in table.indexes() {
-        let name = index.relation.name()?;
-        if name.name.strip_prefix(&prefix).is_some_and(|hash| hash.len() == HASH_LENGTH) {
-            catalog::execute(&sql!("DROP INDEX {name}", name))?;
-        }
+    let is_key_index = |name: String| name.strip_prefix(&prefix).is_some_and(|hash| hash.len() == HASH_LENGTH);
+    let mut indexes: Vec<Relation> = table.indexes().into_iter().map(|index| index.relation).collect();
+    indexes.retain(|index| index.name().is_ok_and(|name| is_key_index(name.name)));
+    indexes
+}
+
+pub fn drop_key_indexes(definition: &Definition, table: Relation) -> Result<()> {
+    for index in key_indexes(definition, table) {
+        catalog::execute(&sql!("DROP INDEX {name}", name = index.name()?))?;
     }
     Ok(())
 }

@@ -8,7 +8,8 @@ mod statistics;
 mod tables;
 
 pub use key_indexes::{
-    drop_key_indexes, ensure_key_index, ensure_key_indexes, find_key_index, has_key_indexes, lacks_key_index,
+    drop_key_indexes, ensure_key_index, ensure_key_indexes, find_key_index, has_key_indexes, key_indexes,
+    lacks_key_index,
 };
 pub use statistics::{analyze_briefly, analyze_if_small};
 pub use tables::{

@@ -7,6 +7,8 @@ use crate::delta::Edit;
 use crate::error::{Error, Result};
 use crate::pg::backend::spi;
 use crate::pg::relation::Relation;
+use crate::pg::relation::polite_locks::lock_politely;
+use crate::pg::transaction::lock::LockMode;
 use crate::pg::transaction::snapshot::{self, SnapshotKind};
 use crate::physical::{Program, StateTable};
 use crate::plan::Col;
@@ -77,7 +79,9 @@ pub fn has_side_tables(program: &Program) -> bool {
 
 /// Drops the side tables of the definition with this id, whichever plan they were made for.
 pub fn drop_side_tables(id: i32) -> Result<()> {
-    for table in catalog::tables_matching(format!("^store_{id}(_[0-9]+)?$"))? {
+    let tables = catalog::tables_matching(format!("^store_{id}(_[0-9]+)?$"))?;
+    lock_politely(&tables, LockMode::AccessExclusive)?;
+    for table in tables {
         catalog::execute(&sql!("DROP TABLE {name}", name = table.name()?))?;
     }
     Ok(())

@@ -69,6 +69,7 @@ fn can_stay(subscription: &Subscription, wanted: &Wanted) -> bool {
 }
 
 fn record_with_writers_locked_out(definition: &Definition, subscriptions: &[Subscription]) -> Result<()> {
+    capture::lock_out_writers(definition.table)?;
     for subscription in subscriptions {
         let log = Log::from(subscription.log);
         let has_source = !log.source.lock_tree(LockMode::ShareRowExclusive).is_empty();

@@ -4,6 +4,7 @@ use crate::catalog::builder_options::Type2Options;
 use crate::error::Result;
 use crate::pg::backend::{identity, spi};
 use crate::pg::relation::{Column, Relation};
+use crate::refresh::altering;
 use crate::scd::{columns, type2};
 use crate::sql::{QualifiedName, Sql, Type, sql};
 
@@ -46,7 +47,8 @@ pub fn convert(table: Relation, before: &Type2Options, after: &Type2Options) -> 
     let name = table.name()?;
     for (from, to) in type2::added_names(before).into_iter().zip(type2::added_names(after)) {
         if from != to {
-            spi::execute(&sql!("ALTER TABLE {name} RENAME {from} TO {to}", name, from, to))?;
+            let rename = sql!("ALTER TABLE {name} RENAME {from} TO {to}", name, from, to);
+            altering::changing_columns(table, || spi::execute(&rename))?;
         }
     }
     if before.versions.valid_to_current == after.versions.valid_to_current {

@@ -8,6 +8,7 @@ use crate::error::{Error, Result};
 use crate::options::RefreshMode;
 use crate::pg::backend::identity;
 use crate::pg::relation::Relation;
+use crate::pg::relation::polite_locks::lock_politely;
 use crate::pg::transaction;
 use crate::pg::transaction::lock::LockMode;
 use crate::{catalog, query, refresh, scd};
@@ -24,7 +25,7 @@ pub fn adoptable(creation: &NewSnapshot) -> Result<Option<Relation>> {
     if !table.is_permanent_user_table() {
         return Err(Error::NotSnapshot { table: table.to_string(), why: "it is not a logged table".into() });
     }
-    table.lock(LockMode::ShareRowExclusive);
+    lock_politely(&[table], LockMode::ShareRowExclusive)?;
     // Another session may have adopted the table while this one waited for the lock.
     Ok(if definitions::exists(table)? { None } else { Some(table) })
 }

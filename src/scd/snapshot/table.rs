@@ -8,6 +8,7 @@ use crate::pg::relation::{Column, Relation};
 use crate::pg::transaction;
 use crate::pg::transaction::snapshot::{self, SnapshotKind};
 use crate::query::Statement;
+use crate::refresh::altering;
 use crate::rows::workspace;
 use crate::scd::columns::{self, type_of};
 use crate::scd::interference;
@@ -39,11 +40,12 @@ pub fn fit(table: Relation, options: &SnapshotOptions, before: Option<&SnapshotO
     if let Some(column) = &options.versions.is_deleted
         && type_of(table, column).is_none()
     {
-        spi::execute(&sql!(
+        let statement = sql!(
             "ALTER TABLE {name} ADD {column} text DEFAULT 'False'; ALTER TABLE {name} ALTER {column} DROP DEFAULT",
             name = table.name()?,
             column = Sql::name(column)
-        ))?;
+        );
+        altering::changing_columns(table, || spi::execute(&statement))?;
     }
     if let Some(missing) = options.own_columns().into_iter().find(|column| type_of(table, column).is_none()) {
         return Err(Error::NotSnapshot { table: table.to_string(), why: format!("it has no column {missing}") });
@@ -124,7 +126,7 @@ pub fn drop_index(table: Relation, id: i32) -> Result<()> {
     VersionIndex { table, id, key: Vec::new() }.drop_hash_index()?;
     let index = index_name(table, id)?;
     if Relation::find(&index).is_some() {
-        spi::execute(&sql!("DROP INDEX {index}", index))?;
+        altering::dropping_indexes(table, || spi::execute(&sql!("DROP INDEX {index}", index)))?;
     }
     Ok(())
 }

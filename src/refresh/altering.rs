@@ -1,0 +1,162 @@
+//! Alters one of freshet's tables, and lets queries go on reading it as it was until the commit.
+//!
+//! `ALTER TABLE` and `DROP INDEX` take `ACCESS EXCLUSIVE`, and PostgreSQL would keep that through the fill which
+//! follows. But other sessions see neither the new catalog rows nor the new rows before the commit. The lock is needed
+//! only to end their queries before the change shows. So it is traded for a weaker one after the command, and is taken
+//! again just before the commit. `docs/design/deploys.md` has the argument.
+//!
+//! Example: an edit adds the column `orders` to `daily`. Queries wait while `ADD COLUMN` changes the catalog. They then
+//! read the old columns and rows for as long as the refresh takes, and wait once more while the edit commits.
+
+use crate::capture::Log;
+use crate::catalog::{dependencies, named_locks, system_catalogs};
+use crate::error::{Error, Result};
+use crate::pg::relation::polite_locks::{lock_politely, with_timeout_for_commit};
+use crate::pg::relation::{Column, Relation, RelationKind};
+use crate::pg::transaction::lock::LockMode;
+use crate::pg::transaction::snapshot::{self, SnapshotKind};
+use crate::pg::transaction::{self, deadlock};
+use std::cell::{Cell, RefCell};
+
+/// A table that this transaction has altered, and that others can read.
+struct Altered {
+    table: Relation,
+    /// The columns that those others see.
+    old_columns: Vec<Column>,
+    /// The relations whose locks were traded.
+    unlocked: Vec<Relation>,
+}
+
+thread_local! {
+    static ALTERED: RefCell<Vec<Altered>> = RefCell::default();
+    /// Once the commit has taken the locks back, nothing would do so again.
+    static IS_COMMITTING: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Keeps out all queries on the tables and on their streams, and the refreshes of the tables that read them. DDL would
+/// wait for those one by one, while queries queue behind it.
+pub fn lock_out_readers(tables: &[Relation]) -> Result<()> {
+    let mut relations: Vec<Relation> = tables.iter().flat_map(|table| table.tree()).collect();
+    for (reader, _) in dependencies::readers_of(&relations)? {
+        if reader.kind() == RelationKind::View {
+            relations.push(reader);
+        } else {
+            named_locks::refresh(reader).take(LockMode::Exclusive);
+        }
+    }
+    lock_politely(&relations, LockMode::AccessExclusive)
+}
+
+/// `alter` adds, drops, renames or retypes columns of the table.
+pub fn changing_columns(table: Relation, alter: impl FnOnce() -> Result<()>) -> Result<()> {
+    behind_queries(table, || lock_out_readers(&[table]), alter)
+}
+
+/// `alter` drops indexes of the table.
+pub fn dropping_indexes(table: Relation, alter: impl FnOnce() -> Result<()>) -> Result<()> {
+    behind_queries(table, || lock_politely(&table.tree(), LockMode::AccessExclusive), alter)
+}
+
+/// The subtransaction owns the locks that are traded.
+fn behind_queries(
+    table: Relation,
+    lock: impl FnOnce() -> Result<()>,
+    alter: impl FnOnce() -> Result<()>,
+) -> Result<()> {
+    transaction::in_subtransaction(|| {
+        let keeps_lock = IS_COMMITTING.get() || must_keep_lock(table)?;
+        lock()?;
+        let parts = table.tree();
+        let mut unlocked = opened_by_queries(&parts)?;
+        unlocked.retain(|relation| parts.contains(relation) || !is_locked_against_queries(relation));
+        let old_columns = table.columns();
+        let old_files: Vec<(Relation, Option<u32>)> =
+            table.leaves().into_iter().map(|leaf| (leaf, leaf.file())).collect();
+
+        alter()?;
+
+        let rewritten: Vec<Relation> =
+            old_files.into_iter().filter(|(leaf, old_file)| leaf.file() != *old_file).map(|(leaf, _)| leaf).collect();
+        for leaf in &rewritten {
+            // A row that another transaction locked in the old file would not be locked in the new one.
+            leaf.lock(LockMode::Exclusive);
+        }
+        if !keeps_lock {
+            // A new reader of the log would miss what the command has done for the present ones.
+            named_locks::log(table).take(LockMode::Exclusive);
+            unlocked.retain(is_locked_against_queries);
+            for relation in &unlocked {
+                relation.let_queries_in();
+            }
+            ALTERED.with_borrow_mut(|altered| altered.push(Altered { table, old_columns, unlocked }));
+        }
+        for leaf in rewritten {
+            leaf.freeze_rewritten_rows();
+        }
+        Ok(())
+    })
+}
+
+/// A lock on the table from before may guard any other change. And after DDL on a source, a query of both would hold
+/// the table while it waits for the source, which would be a deadlock with the commit.
+fn must_keep_lock(table: Relation) -> Result<bool> {
+    let mut relations = dependencies::sources_of(table)?;
+    relations.extend(table.tree());
+    Ok(relations.iter().any(is_locked_against_queries))
+}
+
+fn is_locked_against_queries(relation: &Relation) -> bool {
+    relation.is_locked_by_me(LockMode::AccessExclusive)
+}
+
+/// A query that waited for one of these would hold the table, and so be in a deadlock with the commit. A live view
+/// downstream opens the row types of the table's logs.
+fn opened_by_queries(parts: &[Relation]) -> Result<Vec<Relation>> {
+    let mut relations: Vec<Relation> = parts.iter().flat_map(|part| part.with_attachments()).collect();
+    for log in Log::among(parts)? {
+        relations.extend(log.row_type().ok());
+    }
+    Ok(relations)
+}
+
+/// Takes back the locks that were traded. It must come first in a commit, because it may wait for long.
+pub fn lock_altered_tables() -> Result<()> {
+    IS_COMMITTING.set(true);
+    let mut all_altered = ALTERED.take();
+    // A rollback to a savepoint has undone the change together with the lock.
+    all_altered.retain(|altered| altered.table.is_locked_by_me(LockMode::ShareRowExclusive));
+    if all_altered.is_empty() {
+        return Ok(());
+    }
+    let relations: Vec<Relation> = all_altered.iter().flat_map(|altered| altered.unlocked.clone()).collect();
+    with_timeout_for_commit(|| deadlock::retry(|| lock_politely(&relations, LockMode::AccessExclusive)))?;
+    for altered in all_altered.iter().filter(|altered| altered.table.exists()) {
+        snapshot::with(SnapshotKind::Latest, || refuse_new_users(altered))?;
+    }
+    Ok(())
+}
+
+/// For the end of any transaction.
+pub fn forget_altered_tables() {
+    IS_COMMITTING.set(false);
+    let _ = ALTERED.try_with(RefCell::take);
+}
+
+/// Creating a view takes no more of a lock than a query does. So one may have come to use a column that is now gone, or
+/// has another type. PostgreSQL would have refused the command for it.
+fn refuse_new_users(Altered { table, old_columns, .. }: &Altered) -> Result<()> {
+    let new_columns = table.columns();
+    let mut changed = Vec::new();
+    for old in old_columns {
+        match new_columns.iter().find(|new| new.number == old.number) {
+            Some(new) if new.of == old.of => continue,
+            Some(_) if system_catalogs::has_foreign_user_of_row_type(*table)? => table.refuse_stored_row_type(),
+            _ => {}
+        }
+        changed.push(i32::from(old.number));
+    }
+    match system_catalogs::foreign_user_of_columns(*table, &changed)? {
+        Some(object) => Err(Error::ColumnUsedSince { table: table.to_string(), object }),
+        None => Ok(()),
+    }
+}
