@@ -59,16 +59,44 @@
 {% endmacro %}
 
 
-{% macro drop_additions(relation, keep) %}
-  {% for name, drop in freshet.present_additions(relation).items() if name not in keep %}
-    {% do run_query(drop) %}
-  {% endfor %}
+{# The statements that drop the additions which are not in `keep`. #}
+{% macro drops_of_additions(relation, keep) %}
+  {{ return(freshet.present_additions(relation).items() | rejectattr(0, 'in', keep) | map(attribute=1) | list) }}
 {% endmacro %}
 
 
-{% macro make_additions(relation, additions) %}
+{% macro drop_additions(relation, keep) %}
+  {% do freshet.run_without_readers(relation, freshet.drops_of_additions(relation, keep)) %}
+{% endmacro %}
+
+
+{#
+  Dropping an addition locks out the table's readers until the commit, so it comes after the refresh. Only if the
+  refresh fails in a way that such an addition may have caused, they are dropped first.
+#}
+{% macro despite_old_additions(relation, keep, statements) %}
+  {% set drops = freshet.drops_of_additions(relation, keep) %}
+  {% if not drops %}{{ return(statements) }}{% endif %}
+  {% set block %}
+  begin
+    {{ statements }}
+  exception when integrity_constraint_violation or program_limit_exceeded or syntax_error_or_access_rule_violation then
+    perform freshet.lock_out_readers({{ freshet.regclass(relation) }});
+    {{ drops | join(';\n    ') }};
+    {{ statements }}
+  end;
+  {% endset %}
+  {{ return(block) }}
+{% endmacro %}
+
+
+{# Readers go on while an index is built, so the indexes come before whatever locks them out. #}
+{% macro apply_additions(relation, additions, drops_others) %}
   {% set present = freshet.present_additions(relation) if additions else {} %}
+  {% set constraints = [] %}
   {% for name, create in additions.items() if name not in present %}
-    {% do run_query(create) %}
+    {% do constraints.append(create) if create.startswith('alter') else run_query(create) %}
   {% endfor %}
+  {% if drops_others %}{% do freshet.drop_additions(relation, keep=additions) %}{% endif %}
+  {% do freshet.run_without_readers(relation, constraints) %}
 {% endmacro %}

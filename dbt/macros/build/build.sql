@@ -19,7 +19,7 @@
   {% if found and arguments.initialize == 'on_schedule' and freshet.is_followed_by_record(relation) %}
     {% do arguments.update({'initialize': 'on_create'}) %}
   {% endif %}
-  {% set backup = none if is_kept else freshet.make_way(relation, kind, arguments, found) %}
+  {% set backup = none if is_kept else freshet.make_way(relation, kind, arguments, found, is_dry) %}
   {% if is_kept %}
     {% do freshet.check_only(kind) %}
   {% else %}
@@ -42,17 +42,18 @@
 {% macro deploy(relation, kind, arguments, found, is_dry) %}
   {% set additions = {} if kind == 'live_view' else freshet.configured_additions(relation) %}
   {% set settled = freshet.settle_changes(relation, arguments, additions, found) %}
-  {% if settled.applies %}{% do freshet.drop_additions(relation, keep=additions) %}{% endif %}
 
   {% set create = freshet.placeholder(kind, settled.arguments) if is_dry else dict(settled, kind=kind) %}
-  {% do freshet.run_under_views(relation, freshet.create_sql(relation, create.kind, create.arguments, found, is_dry)) %}
+  {% set statements = freshet.create_sql(relation, create.kind, create.arguments, found, is_dry) %}
+  {% set statements = freshet.despite_old_additions(relation, additions, statements) if settled.applies else statements %}
+  {% do freshet.run_under_views(relation, statements) %}
   {% if kind in ['snapshot', 'history'] and not is_dry %}{% do freshet.check_settings(relation, kind) %}{% endif %}
   {% if found and found.immutable_where and arguments.immutable_where is none %}
     {% do exceptions.warn(relation ~ " keeps its immutable rows, though its model no longer has `immutable_where`. "
         ~ "To compute them again from what the sources hold now, set `immutable_where` to ''.") %}
   {% endif %}
 
-  {% do freshet.make_additions(relation, settled.additions) %}
+  {% do freshet.apply_additions(relation, settled.additions, drops_others=settled.applies) %}
   {% do freshet.release_hold(relation) %}
   {% do apply_grants(relation, config.get('grants'), should_revoke=true) %}
   {% do persist_docs(relation, model) %}

@@ -1,5 +1,5 @@
 {# Moves aside a relation that the model cannot carry on, and returns it under its new name. #}
-{% macro make_way(relation, kind, arguments, found) %}
+{% macro make_way(relation, kind, arguments, found, is_dry) %}
   {% if not found or found.kind == kind or (kind, found.kind) == ('live_view', 'view') %}
     {{ return(none) }}
   {% elif found.kind in ['snapshot', 'history', 'stream'] %}
@@ -13,9 +13,25 @@
   {% set old = relation.incorporate(type=found.type) %}
   {% set backup = make_backup_relation(relation, found.type) %}
   {% do drop_relation_if_exists(load_cached_relation(backup)) %}
+  {% set successor = freshet.fill_aside(relation, arguments) if kind == 'query' and not is_dry else none %}
+  {% do freshet.lock_out_readers(old) %}
   {% do freshet.drop_additions(old, keep={}) %}
   {% do adapter.rename_relation(old, backup) %}
+  {% if successor %}{% do adapter.rename_relation(successor, relation) %}{% endif %}
   {{ return(backup) }}
+{% endmacro %}
+
+
+{#
+  Makes the dynamic table under another name, so that the old relation can be read during the fill. A query that names
+  its own relation would find the old one, so it is left to fail in the usual way.
+#}
+{% macro fill_aside(relation, arguments) %}
+  {% if relation.render() in arguments.query %}{{ return(none) }}{% endif %}
+  {% set successor = make_intermediate_relation(relation) %}
+  {% do drop_relation_if_exists(load_cached_relation(successor)) %}
+  {% do run_query('select ' ~ freshet.call_sql('create_dynamic_table', successor, arguments)) %}
+  {{ return(successor) }}
 {% endmacro %}
 
 

@@ -34,6 +34,18 @@
 {% endmacro %}
 
 
+{# Waits for the relation's lock in such a way that no query queues behind the wait. #}
+{% macro lock_out_readers(relation) %}
+  {% do run_query('select freshet.lock_out_readers(' ~ freshet.regclass(relation) ~ ')') %}
+{% endmacro %}
+
+
+{% macro run_without_readers(relation, statements) %}
+  {% if statements %}{% do freshet.lock_out_readers(relation) %}{% endif %}
+  {% for statement in statements %}{% do run_query(statement) %}{% endfor %}
+{% endmacro %}
+
+
 {% macro cut(name, bytes) %}
   {{ return(name.encode()[:bytes].decode(errors='ignore')) }}
 {% endmacro %}
