@@ -12,6 +12,7 @@ from pathlib import Path
 from benches import (
     chart,
     constructs,
+    deploys,
     growth,
     lag,
     large_changes,
@@ -35,6 +36,7 @@ SECTIONS: dict[str, Callable[[Bench], Iterator[Figure]]] = {
     "backlog": growth.behind_a_laggard,
     "endurance": growth.after_many_refreshes,
     "fill": large_changes.first_fill,
+    "deploys": deploys.measure,
     "auto": large_changes.choice_of_auto,
     "memory": large_changes.memory,
     "lag": lag.under_load,

@@ -7,6 +7,7 @@ CREATE TABLE rates (region int PRIMARY KEY, rate int);
 CREATE TABLE events (kind int, id int, rev bigint, amount int, PRIMARY KEY (kind, id)) PARTITION BY LIST (kind);
 CREATE TABLE events_0 PARTITION OF events FOR VALUES IN (0);
 CREATE TABLE events_1 PARTITION OF events FOR VALUES IN (1);
+CREATE TABLE weights AS SELECT n AS region, n AS weight FROM generate_series(0, 21) n;
 CREATE INDEX ON accounts (region);
 INSERT INTO regions SELECT n, n % 3 FROM generate_series(0, 19) n;
 INSERT INTO rates SELECT n, n FROM generate_series(0, 19) n;

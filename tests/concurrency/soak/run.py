@@ -10,7 +10,7 @@ from functools import partial
 
 import psycopg
 
-from concurrency.soak import actors, bank, ddl
+from concurrency.soak import actors, bank, ddl, deploys
 from harness.cluster import Cluster
 from harness.connection import Connection
 from harness.waiting import wait_until
@@ -19,7 +19,7 @@ from harness.waiting import wait_until
 logging.getLogger("psycopg").setLevel(logging.ERROR)
 
 LONGEST_CALM = 12
-SERIALIZATION, DEADLOCK = "40001", "40P01"
+SERIALIZATION, DEADLOCK, NO_SUCH_TABLE = "40001", "40P01", "42P01"
 
 # The step of each session, its pause in seconds, and the errors that it has to expect. A writer expects none.
 SESSIONS = {
@@ -30,6 +30,8 @@ SESSIONS = {
     "refresher": (actors.refresh, 0.2, [SERIALIZATION, DEADLOCK]),
     "watcher": (actors.watch, 0.4, [DEADLOCK]),
     "migrator": (ddl.migrate, 1, [DEADLOCK]),
+    "deployer": (deploys.deploy, 1, [DEADLOCK]),
+    "user": (deploys.use, 0.1, [NO_SUCH_TABLE]),
 }
 
 # Fills and rebuilds use parallel workers even on these small tables, and compete with freshet's own for the slots.
@@ -103,6 +105,8 @@ def settle(db):
     db.execute("SELECT freshet.advance_stream('new_accounts')")
     # Two readers that finish at once leave the last changes to the scheduler's sweep.
     db.wait_for("sum(rows) = 0 FROM freshet.change_logs")
+    # Reading the view is a call to freshet, which looks for the logs that a kill has left without readers.
+    db.wait_for("(SELECT count(*) FROM freshet.change_logs) = count(*) FROM freshet.logs")
     wait_until(lambda: not db.rows("TABLE freshet.health"), "freshet.health is empty")
 
 
