@@ -530,7 +530,7 @@ BEGIN
         FROM pg_class, aclexplode(relacl)
         WHERE relnamespace = 'freshet'::regnamespace AND grantee <> relowner
           AND relname IN ('authors', 'key_claims', 'task_skips', 'unvouched', 'wakers', 'orphans', 'dependents',
-                          'task_states', 'watermarks')
+                          'task_states', 'watermarks', 'activity')
         UNION ALL
         SELECT format('CREATE OR REPLACE TRIGGER guard BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE ON %s
                        EXECUTE FUNCTION freshet.guard_catalog();
