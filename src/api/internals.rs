@@ -9,7 +9,7 @@ use crate::error::Error;
 use crate::pg::ffi::error::or_raise;
 use crate::pg::relation::Relation;
 use crate::pg::worker::Argument;
-use crate::{ddl, monitor, scheduler};
+use crate::{ddl, monitor, pipeline, scheduler};
 use pgrx::pg_sys::Oid;
 use pgrx::prelude::*;
 
@@ -153,6 +153,12 @@ pub extern "C-unwind" fn freshet_worker(argument: Argument) {
 #[unsafe(no_mangle)]
 pub extern "C-unwind" fn freshet_capture(argument: Argument) {
     capture::run_capture_worker(argument);
+}
+
+#[pg_guard]
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn freshet_upstream(argument: Argument) {
+    pipeline::run_upstream_worker(argument);
 }
 
 #[pg_guard]

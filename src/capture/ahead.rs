@@ -27,16 +27,6 @@ const WORKER: WorkerSpec =
 /// Writers must not wait for the disk or a standby. Whatever relies on the worker's commit comes later in the WAL.
 const QUICK_COMMIT: (&str, &str) = ("synchronous_commit", "off");
 
-/// The modes in which the caller's own lock on a source would keep the worker out.
-const CONFLICTING_MODES: [LockMode; 6] = [
-    LockMode::RowExclusive,
-    LockMode::ShareUpdateExclusive,
-    LockMode::Share,
-    LockMode::ShareRowExclusive,
-    LockMode::Exclusive,
-    LockMode::AccessExclusive,
-];
-
 /// After so many tries that the caller itself may have spoiled, it does without the worker.
 const MOST_SETBACKS: u32 = 8;
 
@@ -90,15 +80,12 @@ fn fit_for_worker(needs: &[Need]) -> Result<Vec<Need>> {
     }
     let mut fit = Vec::new();
     for need in needs {
-        if need.met_by()?.is_none() && !is_locked_here(need.source) && !need.must_replace_log()? {
+        // The caller's own lock on a source would keep the worker out.
+        if need.met_by()?.is_none() && !need.source.is_locked_by_me_for_changes() && !need.must_replace_log()? {
             fit.push(need.clone());
         }
     }
     Ok(fit)
-}
-
-fn is_locked_here(source: Relation) -> bool {
-    source.tree().into_iter().any(|part| CONFLICTING_MODES.into_iter().any(|mode| part.is_locked_by_me(mode)))
 }
 
 /// The life of the worker. Each source has its own transaction, so no writer waits for those of another source.

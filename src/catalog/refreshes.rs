@@ -10,9 +10,13 @@ use crate::pg::backend::time::Timestamp;
 use crate::pg::relation::Relation;
 use crate::pg::transaction::lock::{Lock, LockMode};
 use crate::rows::writer::RowCounts;
+use serde::{Deserialize, Serialize};
 
 choice!(Action for "action" { Initialize = "initialize", Incremental = "incremental", Full = "full", NoData = "no_data" });
-choice!(Starter for "started_by" { Creation = "creation", Call = "call", Scheduler = "scheduler" });
+choice!(
+    #[derive(Serialize, Deserialize)]
+    Starter for "started_by" { Creation = "creation", Call = "call", Scheduler = "scheduler" }
+);
 
 /// A refresh may leave a record for this fraction of the retention longer.
 const STEPS_IN_RETENTION: u32 = 100;

@@ -12,17 +12,42 @@ use crate::catalog::refreshes::Starter;
 use crate::catalog::{self, definitions, readers};
 use crate::error::Result;
 use crate::frontier::{Frontier, Snapshot, Xid};
-use crate::pg::relation::Relation;
+use crate::pg::relation::{Relation, RelationKind};
+use crate::refresh::ReadyTable;
 use crate::timing::waves::Inputs;
+
+/// Whether the table must be refreshed in one transaction with those upstream. No log tells whether the tables that a
+/// function reads are still at the moment. And the replay for immutable rows reads the logs upstream.
+pub(super) fn needs_first_step(ready: &ReadyTable) -> bool {
+    ready.compiled.analysis.may_read_unnamed_tables || ready.definition.immutable_where.is_some()
+}
+
+pub(super) fn source_tables(ready: &ReadyTable) -> Vec<Relation> {
+    let mut sources = ready.compiled.sources();
+    sources.retain(|source| source.kind() != RelationKind::View);
+    sources
+}
 
 /// Looks under the active snapshot. `sources` are all the tables that `table` reads.
 pub fn is_in_step(table: Relation, sources: &[Relation], inputs: &Inputs<Relation>) -> Result<bool> {
+    let has_plain_source = sources.iter().any(|source| !inputs.tables.contains(source));
+    if has_plain_source && needs_moment(sources, inputs) {
+        // What the table has read since the moment may have been trimmed.
+        if !last_refresh(table)?.is_some_and(|xid| inputs.moment.snapshot.sees(xid)) {
+            return Ok(false);
+        }
+    }
+    are_at_moment(table, sources, inputs)
+}
+
+/// Like [`is_in_step`], for a table whose logs are known to have all the changes since the moment.
+pub(super) fn are_at_moment(table: Relation, sources: &[Relation], inputs: &Inputs<Relation>) -> Result<bool> {
     let plain: Vec<Relation> = sources.iter().copied().filter(|source| !inputs.tables.contains(source)).collect();
     // DDL may have given the table an input that the wave knows nothing of.
     if !plain.is_empty() && definitions::among(&plain)?.iter().any(|source| source.is_pulled(Starter::Scheduler)) {
         return Ok(false);
     }
-    if !inputs.is_exact && sources.len() < 2 {
+    if !needs_moment(sources, inputs) {
         return Ok(true);
     }
     let moment = &inputs.moment.snapshot;
@@ -34,6 +59,11 @@ pub fn is_in_step(table: Relation, sources: &[Relation], inputs: &Inputs<Relatio
     if plain.is_empty() { Ok(true) } else { are_unchanged(table, &plain, moment) }
 }
 
+/// Otherwise any later state of the only source will do.
+fn needs_moment(sources: &[Relation], inputs: &Inputs<Relation>) -> bool {
+    inputs.is_exact || sources.len() > 1
+}
+
 /// The transaction that last moved the table's frontier.
 fn last_refresh(table: Relation) -> Result<Option<Xid>> {
     Ok(readers::visible_frontier(table)?.map(|frontier| frontier.reader.xid))
@@ -41,10 +71,6 @@ fn last_refresh(table: Relation) -> Result<Option<Xid>> {
 
 /// Whether the table's logs show that these sources have not changed since the moment.
 fn are_unchanged(table: Relation, sources: &[Relation], moment: &Snapshot) -> Result<bool> {
-    // What the table has read since the moment may have been trimmed.
-    if !last_refresh(table)?.is_some_and(|xid| moment.sees(xid)) {
-        return Ok(false);
-    }
     let since_moment = Frontier::at(catalog::era()?, moment.clone());
     let subscriptions = readers::visible_subscriptions_of(table)?;
     for &source in sources {

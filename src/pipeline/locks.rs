@@ -7,6 +7,7 @@ use crate::error::{Error, Result};
 use crate::pg::relation::Relation;
 use crate::pg::transaction;
 use crate::pg::transaction::lock::LockMode;
+use std::collections::BTreeSet;
 
 /// Comes before any lock, so that only the owner can make anyone wait.
 pub fn check_owner(table: Relation, call: &'static str) -> Result<()> {
@@ -26,14 +27,17 @@ pub fn lock(table: Relation) -> Result<Definition> {
     definitions::get(table)
 }
 
-/// Takes the refresh locks of the table and of those that its refresh pulls along. All pipelines take them in the order
-/// of the tables' OIDs, so two pipelines cannot deadlock on them.
+/// Takes the refresh locks of the table and of those that its refresh pulls along.
 pub fn lock_with_upstream(table: Relation) -> Result<()> {
     let mut members = dependencies::upstream(table, UpstreamScope::Pulled)?;
     members.push(table);
-    members.sort();
-    for member in members {
-        named_locks::refresh(member).take(LockMode::Exclusive);
-    }
+    lock_all(&members);
     Ok(())
+}
+
+/// All pipelines take refresh locks in the order of the tables' OIDs, so two pipelines cannot deadlock on them.
+pub fn lock_all(tables: &[Relation]) {
+    for &table in BTreeSet::from_iter(tables) {
+        named_locks::refresh(table).take(LockMode::Exclusive);
+    }
 }

@@ -18,6 +18,7 @@ mod run;
 mod scheduled;
 mod statistics;
 mod step;
+mod upstream_ahead;
 
 pub use alter::{alter, resume, suspend};
 pub use create::{create_dimension, create_dynamic_table, create_history, create_snapshot};
@@ -28,3 +29,4 @@ pub use laggards::release_laggards;
 pub use review::{breakage, follow_names, follow_source, mark_broken, review};
 pub use run::{refresh, verify};
 pub use scheduled::{TableVerdict, record_upstream_failure, run_scheduled};
+pub use upstream_ahead::run_upstream_worker;

@@ -39,20 +39,20 @@ pub fn verify(table: Relation) -> Result<Mismatch> {
 
 /// What to do with the target, which is the last table of a pipeline. The tables upstream are just refreshed.
 #[derive(Clone, Copy, PartialEq)]
-enum Goal {
+pub(super) enum Goal {
     Refresh,
     Rebuild,
     Verify,
 }
 
-struct Finished {
+pub(super) struct Finished {
     outcome: RefreshOutcome,
     /// Zero unless the goal is to verify.
     mismatch: Mismatch,
 }
 
 pub struct Pipeline {
-    starter: Starter,
+    pub(super) starter: Starter,
     /// Each table comes after those that it reads.
     pub(super) tables: Vec<ReadyTable>,
     /// The table that is being worked on, to which a failure is attributed.
@@ -69,6 +69,10 @@ impl Pipeline {
     }
 
     fn run(&mut self, target: Relation, goal: Goal) -> Result<Finished> {
+        let is_deploy = self.starter == Starter::Creation || goal == Goal::Rebuild;
+        if is_deploy && let Some(finished) = self.run_with_upstream_ahead(target, goal)? {
+            return Ok(finished);
+        }
         self.repeat(target, |pipeline| {
             pipeline.add_target(target)?;
             pipeline.under_snapshot(target, |pipeline, now| pipeline.refresh_tables(goal, now))
@@ -212,7 +216,7 @@ impl Pipeline {
     }
 
     /// Runs under the pipeline's snapshot, which holds every commit up to `now`.
-    fn refresh_tables(&mut self, goal: Goal, now: Timestamp) -> Result<Finished> {
+    pub(super) fn refresh_tables(&mut self, goal: Goal, now: Timestamp) -> Result<Finished> {
         let data_timestamps = self.data_timestamps(now)?;
         let mut tables = self.tables.iter_mut().zip(data_timestamps);
         let (target, target_timestamp) = tables.next_back().ok_or_else(|| Error::internal("the pipeline is empty"))?;

@@ -4,7 +4,7 @@
 //! which reads the tables upstream as they are and takes none of their refresh locks.
 
 use super::data_age::reached_by_refresh;
-use super::in_step::is_in_step;
+use super::in_step::{is_in_step, needs_first_step, source_tables};
 use super::kinds;
 use super::run::Pipeline;
 use crate::catalog::definitions::{Definition, TableKind};
@@ -12,7 +12,7 @@ use crate::catalog::named_locks;
 use crate::catalog::refreshes::Starter;
 use crate::error::{Error, Result};
 use crate::pg::backend::time::Timestamp;
-use crate::pg::relation::{Relation, RelationKind};
+use crate::pg::relation::Relation;
 use crate::pg::transaction::{self, snapshot};
 use crate::refresh::{ReadyTable, Request};
 use crate::rows::writer::RowCounts;
@@ -34,7 +34,7 @@ impl Pipeline {
         })
     }
 
-    fn add_step(&mut self, step: &Step<Relation>) -> Result<()> {
+    pub(super) fn add_step(&mut self, step: &Step<Relation>) -> Result<()> {
         for &table in &step.tables {
             let _activity = named_locks::activity(table).share_briefly();
             if step.inputs.is_some() {
@@ -48,7 +48,7 @@ impl Pipeline {
     }
 
     /// Runs under the step's snapshot, which holds every commit up to `now`.
-    fn refresh_step(&mut self, step: &Step<Relation>, now: Timestamp) -> Result<Refreshed> {
+    pub(super) fn refresh_step(&mut self, step: &Step<Relation>, now: Timestamp) -> Result<Refreshed> {
         let moment = Moment { at: now.moment(), snapshot: snapshot::active() };
         let mut data_timestamps = Vec::new();
         for table in &self.tables {
@@ -57,8 +57,7 @@ impl Pipeline {
         let mut has_changed_rows = true;
         for (table, data_timestamp) in self.tables.iter_mut().zip(data_timestamps) {
             self.current = Some(table.definition.table);
-            let outcome =
-                kinds::refresh(table, Request { starter: Starter::Scheduler, rebuild: false }, data_timestamp)?;
+            let outcome = kinds::refresh(table, Request { starter: self.starter, rebuild: false }, data_timestamp)?;
             has_changed_rows &= outcome.written != RowCounts::default();
         }
         Ok(Refreshed { moment, xid: transaction::xid_if_any(), has_changed_rows })
@@ -67,13 +66,8 @@ impl Pipeline {
 
 fn refuse_out_of_step(ready: &ReadyTable, inputs: &Inputs<Relation>) -> Result<()> {
     let table = ready.definition.table;
-    let mut sources = ready.compiled.sources();
-    sources.retain(|source| source.kind() != RelationKind::View);
-    // No log tells whether the tables that a function reads are still at the moment. And the table may have got
-    // immutable rows since the wave began.
-    let needs_first_step =
-        ready.compiled.analysis.may_read_unnamed_tables || ready.definition.immutable_where.is_some();
-    if !needs_first_step && is_in_step(table, &sources, inputs)? {
+    // The table may have got immutable rows since the wave began.
+    if !needs_first_step(ready) && is_in_step(table, &source_tables(ready), inputs)? {
         return Ok(());
     }
     Err(Error::OutOfStep(table.to_string()))

@@ -55,6 +55,19 @@ impl Relation {
         unsafe { compat::holds_lock(&self.lock_tag(), mode as i32) }
     }
 
+    /// Whether this transaction has locked the table or a partition as a write, DDL or maintenance does.
+    pub fn is_locked_by_me_for_changes(self) -> bool {
+        let modes = [
+            LockMode::RowExclusive,
+            LockMode::ShareUpdateExclusive,
+            LockMode::Share,
+            LockMode::ShareRowExclusive,
+            LockMode::Exclusive,
+            LockMode::AccessExclusive,
+        ];
+        self.tree().into_iter().any(|part| modes.into_iter().any(|mode| part.is_locked_by_me(mode)))
+    }
+
     /// Trades the current subtransaction's `ACCESS EXCLUSIVE` for `SHARE ROW EXCLUSIVE`, which lets queries in.
     pub fn let_queries_in(self) {
         self.lock(LockMode::ShareRowExclusive);

@@ -17,8 +17,8 @@ const WAIT_FOR_SLOT: Duration = Duration::from_millis(250);
 const WAIT_AFTER_TERMINATING: Duration = Duration::from_secs(1);
 const POLL_EVERY: Duration = Duration::from_millis(1);
 
-/// The room for the answer, in bytes of JSON.
-const LONGEST_ANSWER: usize = 32;
+/// The room for the answer, in bytes of JSON. It holds a snapshot of over a thousand running transactions.
+const LONGEST_ANSWER: usize = 32 * 1024;
 
 /// The start of the segment. The request follows it. The caller touches neither while the worker lives.
 #[repr(C)]
@@ -41,7 +41,7 @@ impl Drop for Awaited {
     }
 }
 
-/// Gives `None` if no worker could be started, or if it ended without an answer.
+/// Gives `None` if no worker could be started, or if it ended without an answer that fits.
 pub fn run<Answer: DeserializeOwned>(worker: WorkerSpec, request: &impl Serialize) -> Result<Option<Answer>> {
     let request = serde_json::to_vec(request).map_err(|error| Error::internal(error.to_string()))?;
     let flags = pg_sys::DSM_CREATE_NULL_IF_MAXSEGMENTS as i32;
@@ -104,7 +104,8 @@ pub fn serve<Request: DeserializeOwned, Answer: Serialize>(
         let request = std::slice::from_raw_parts(header.add(1).cast::<u8>(), (*header).request_length);
         let Ok(request) = serde_json::from_slice(request) else { return };
         let answer = serde_json::to_vec(&work(request)).unwrap_or_default();
-        (&mut (*header).answer)[..answer.len()].copy_from_slice(&answer);
+        let Some(room) = (*header).answer.get_mut(..answer.len()) else { return };
+        room.copy_from_slice(&answer);
         (*header).answer_length = answer.len();
     }
 }
