@@ -45,7 +45,7 @@ def compare(bench: Bench, name: str, workload: Workload) -> Iterator[Figure]:
             f"{name}, write and refresh",
             totals["freshet"] / totals["pg_ivm"],
             "× pg_ivm",
-            ("at most", 1.3) if name == "sum_10_groups" else ("under", 1),
+            ("under", 1),
             {**totals, "bare write": writes["matview"]},
         )
 

@@ -7,6 +7,7 @@ use crate::plan::{
     Expr, Frame, FrameBound, FrameUnit, NodeId, Op, Plan, Reach, Side, SortKey, Window, WindowCall, WindowKind,
 };
 use crate::sql::sql;
+use std::ops::Range;
 
 /// A search has branches for each sort key, and for each combination of NULLs in the keys. So it uses only this many.
 const MOST_SEARCH_KEYS: usize = 4;
@@ -32,6 +33,8 @@ pub struct OrderedWindow {
     pub carried: Vec<(WindowCall, Side)>,
     /// Whether margins need one more point. The last point within a range may have no other in its own frame.
     pub has_wide_margins: bool,
+    /// The side that no call reads, if the first search there finds all the rows that read a change. It needs no margin.
+    pub unread_side: Option<Side>,
     /// How many rows on one side of a change are likely to be enough for the spans.
     rows_for_spans: i64,
 }
@@ -58,7 +61,9 @@ impl OrderedWindow {
         let (spans, rows_for_spans) = spans(&reaches);
         let has_wide_margins = carried.iter().any(|(call, _)| is_fold_over_a_range(call));
         let search = Search { node: id, equal: window.over.partition.clone(), within: Within::First(keys.clone()) };
-        Some(Self { window: window.clone(), search, keys, spans, carried, has_wide_margins, rows_for_spans })
+        let unread_side = unread_side(window);
+        let window = window.clone();
+        Some(Self { window, search, keys, spans, carried, has_wide_margins, unread_side, rows_for_spans })
     }
 
     pub fn carried_from(&self, side: Side) -> Vec<&WindowCall> {
@@ -67,6 +72,9 @@ impl OrderedWindow {
 
     /// How many rows are read at first on this side of a change. A carried value may change far from it.
     pub fn first_step(&self, side: Side) -> i64 {
+        if self.unread_side == Some(side) {
+            return self.rows_for_spans - 1;
+        }
         if self.carried_from(side.opposite()).is_empty() { self.rows_for_spans } else { LONGEST_FIRST_STEP }
     }
 
@@ -94,6 +102,18 @@ fn search_keys(plan: &Plan, window: &Window, reaches: &[Reach]) -> Vec<SortKey> 
         keys.push(key);
     }
     keys
+}
+
+/// `lead(x, 2)` reads nothing before its row, and only the two rows before a change read that change.
+fn unread_side(window: &Window) -> Option<Side> {
+    let all_read_neighbours_at = |distances: Range<i64>| {
+        let is_within = |call: &WindowCall| matches!(call.kind, WindowKind::Neighbour(far) if distances.contains(&far));
+        window.calls.iter().all(is_within)
+    };
+    if all_read_neighbours_at(1..LONGEST_FIRST_STEP) {
+        return Some(Side::Before);
+    }
+    all_read_neighbours_at(1 - LONGEST_FIRST_STEP..0).then_some(Side::After)
 }
 
 fn has_small_partitions(plan: &Plan, window: &Window) -> bool {

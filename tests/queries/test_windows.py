@@ -117,8 +117,23 @@ def over_identical_rows(random):
     return "word, amount", calls, ["word", "amount"]
 
 
+def over_one_side(random):
+    """All calls read the same side. A search uses only four keys, so rows that differ may share a point."""
+    shown, keys = random.choice(
+        [
+            ("word, amount", ["word", "amount"]),
+            ("id", ["id"]),
+            ("id", ["day", "id"]),
+            ("id", ["amount", "few", "amount > 0", "word < 'k'", "id"]),
+        ]
+    )
+    function = random.choice(["lead", "lag"])
+    distances = random.sample([1, 1, 1, 2, 3, 15, 16], random.randint(1, 2))
+    return shown, [f"{function}(amount, {distance}) OVER w" for distance in distances], keys
+
+
 def random_query(random):
-    shown, calls, keys = random.choice([over_peers, over_unique_rows, over_identical_rows])(random)
+    shown, calls, keys = random.choice([over_peers, over_unique_rows, over_identical_rows, over_one_side])(random)
     outputs = ", ".join(f"{call} AS c{number}" for number, call in enumerate(calls))
     partition = random.choice(["", "PARTITION BY part"])
     order = ", ".join(sort_key(random, key) for key in keys)
@@ -159,6 +174,17 @@ def test_a_random_window_equals_its_table_after_every_change(db, sales, first):
             if fault:
                 faults.setdefault(query, fault)
     assert not faults, "\n".join(f"{query}\n  {fault}" for query, fault in faults.items())
+
+
+def test_a_sort_key_may_lose_its_not_null_constraint(db, sales):
+    db.execute("DELETE FROM sales WHERE day IS NULL; ALTER TABLE sales ALTER day SET NOT NULL")
+    db.create("following", "SELECT id, lead(id) OVER (ORDER BY day, id) FROM sales")
+    db.execute("INSERT INTO sales (id, day) VALUES (1001, 1001)")
+    db.check("following")
+    db.execute("ALTER TABLE sales ALTER day DROP NOT NULL; INSERT INTO sales (id, day) VALUES (1002, NULL)")
+    db.check("following")
+    db.execute("INSERT INTO sales (id, day) VALUES (1003, 1003)")
+    assert db.check("following") == "incremental"
 
 
 def test_calls_agree_on_the_order_of_rows_that_tie(db, sales):

@@ -7,7 +7,7 @@
 use crate::delta::clauses::{subquery, union_all};
 use crate::delta::runtime::Rows;
 use crate::physical::OrderedWindow;
-use crate::plan::SortKey;
+use crate::plan::{Side, SortKey};
 use crate::sql::{Sql, sql};
 
 /// The columns that name a point.
@@ -109,6 +109,8 @@ fn marked(ordered: &OrderedWindow, points: &Sql) -> Sql {
         let tests = spans.map(|span| sql!("bool_or({test}) OVER (ordered{span})", test, span = span.to_sql()));
         Sql::join(tests, " OR ")
     };
+    let in_margin =
+        |side: Side, is_end: Sql| if ordered.unread_side == Some(side) { sql!("false") } else { in_a_span(is_end) };
     let window = sql!("WINDOW ordered AS (PARTITION BY segment ORDER BY {order})", order = order(ordered));
     let kept = sql!("{point}, change_number, knows_before, knows_after, segment", point = point(ordered));
     let marked = sql!(
@@ -116,8 +118,8 @@ fn marked(ordered: &OrderedWindow, points: &Sql) -> Sql {
          FROM {points}\n{window}",
         kept,
         affected = in_a_span(sql!("change_number IS NOT NULL")),
-        before = in_a_span(sql!("NOT knows_before")),
-        after = in_a_span(sql!("NOT knows_after")),
+        before = in_margin(Side::Before, sql!("NOT knows_before")),
+        after = in_margin(Side::After, sql!("NOT knows_after")),
         points = subquery(points, sql!("numbered")),
         window
     );

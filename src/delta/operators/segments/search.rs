@@ -48,7 +48,7 @@ fn points_on_side(
     };
     let keys = Sql::list(outwards.iter().map(|key| key.column));
     let mut branches = Vec::new();
-    for test in tests_for_later_rows(plan, &outwards, patterns) {
+    for test in tests_for_later_rows(plan, ordered, &outwards, patterns) {
         branches.push(sql!(
             "(SELECT {keys} FROM {from}\nWHERE {same_key} AND {test}\nORDER BY {order} LIMIT {step})",
             keys = Sql::list(outwards.iter().map(|key| sql!("input.{column}", column = key.column))),
@@ -93,12 +93,18 @@ fn no_rows(keys: &[SortKey]) -> Sql {
 }
 
 /// Conditions that together give the rows after the wanted point, in this order of keys. The nearest rows come first.
-fn tests_for_later_rows(plan: &Plan, keys: &[SortKey], patterns: &BTreeSet<Pattern>) -> Vec<Sql> {
+fn tests_for_later_rows(
+    plan: &Plan,
+    ordered: &OrderedWindow,
+    keys: &[SortKey],
+    patterns: &BTreeSet<Pattern>,
+) -> Vec<Sql> {
     let mut tests = Vec::new();
     for (level, key) in keys.iter().enumerate().rev() {
         let beginnings: BTreeSet<&[bool]> = patterns.iter().map(|pattern| &pattern[..=level]).collect();
+        let may_be_null = !plan.is_never_null(ordered.window.input, key.column);
         for is_null in beginnings {
-            for later in tests_for_later_values(key, is_null[level]) {
+            for later in tests_for_later_values(key, is_null[level], may_be_null) {
                 let mut conditions = same_values(plan, &keys[..level], is_null);
                 conditions.push(later);
                 tests.push(Sql::all(conditions));
@@ -108,7 +114,7 @@ fn tests_for_later_rows(plan: &Plan, keys: &[SortKey], patterns: &BTreeSet<Patte
     tests
 }
 
-fn tests_for_later_values(key: &SortKey, is_wanted_null: bool) -> Vec<Sql> {
+fn tests_for_later_values(key: &SortKey, is_wanted_null: bool, may_be_null: bool) -> Vec<Sql> {
     let column = key.column;
     let only_null_in = |null: Sql, other: Sql| {
         sql!(
@@ -120,8 +126,8 @@ fn tests_for_later_values(key: &SortKey, is_wanted_null: bool) -> Vec<Sql> {
     };
     let later_values = sql!("wanted.{column} {operator} input.{column}", column, operator = key.operator);
     match (is_wanted_null, key.nulls_first) {
-        (false, true) => vec![later_values],
-        (false, false) => vec![later_values, only_null_in(sql!("input"), sql!("wanted"))],
+        (false, false) if may_be_null => vec![later_values, only_null_in(sql!("input"), sql!("wanted"))],
+        (false, _) => vec![later_values],
         (true, true) => vec![only_null_in(sql!("wanted"), sql!("input"))],
         (true, false) => Vec::new(),
     }
