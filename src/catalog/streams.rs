@@ -128,9 +128,11 @@ impl Stream {
         )
     }
 
+    /// Notes nothing while an edit of the source has the row. That edit's commit waits for the consumer.
     pub fn note_consumed(&self) -> Result<()> {
         update(
-            "UPDATE freshet.stream_definitions SET last_consumed_at = $2 WHERE name = $1",
+            "UPDATE freshet.stream_definitions SET last_consumed_at = $2
+             WHERE name = (SELECT name FROM freshet.stream_definitions WHERE name = $1 FOR NO KEY UPDATE SKIP LOCKED)",
             &[&self.view, &Timestamp::now()],
         )
     }

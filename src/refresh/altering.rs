@@ -21,10 +21,17 @@ use std::cell::{Cell, RefCell};
 /// A table that this transaction has altered, and that others can read.
 struct Altered {
     table: Relation,
-    /// The columns that those others see.
-    old_columns: Vec<Column>,
+    /// The columns that those others see, of the table and of each of its streams.
+    old_columns: Vec<(Relation, Vec<Column>)>,
     /// The relations whose locks were traded.
     unlocked: Vec<Relation>,
+}
+
+impl Altered {
+    /// A rollback to a savepoint undoes the change together with the lock.
+    fn is_in_force(&self) -> bool {
+        self.table.is_locked_by_me(LockMode::ShareRowExclusive)
+    }
 }
 
 thread_local! {
@@ -57,6 +64,24 @@ pub fn dropping_indexes(table: Relation, alter: impl FnOnce() -> Result<()>) -> 
     behind_queries(table, || lock_politely(&table.tree(), LockMode::AccessExclusive), alter)
 }
 
+/// `drop` drops these stores of the table. If the commit will wait for the table's queries, it waits for those of the
+/// stores too. A dump that waited for a store would hold the table, and so be in a deadlock with the commit.
+pub fn dropping_stores(table: Relation, stores: &[Relation], drop: impl FnOnce() -> Result<()>) -> Result<()> {
+    if !ALTERED.with_borrow(|all| all.iter().any(|altered| altered.table == table && altered.is_in_force())) {
+        return drop();
+    }
+    transaction::in_subtransaction(|| {
+        let mut unlocked: Vec<Relation> = stores.iter().flat_map(|store| store.with_attachments()).collect();
+        unlocked.retain(|relation| !is_locked_against_queries(relation));
+        drop()?;
+        for relation in &unlocked {
+            relation.let_queries_in();
+        }
+        ALTERED.with_borrow_mut(|altered| altered.push(Altered { table, old_columns: Vec::new(), unlocked }));
+        Ok(())
+    })
+}
+
 /// The subtransaction owns the locks that are traded.
 fn behind_queries(
     table: Relation,
@@ -65,11 +90,12 @@ fn behind_queries(
 ) -> Result<()> {
     transaction::in_subtransaction(|| {
         let keeps_lock = IS_COMMITTING.get() || must_keep_lock(table)?;
+        let mut locked_before = opened_by_queries(table)?;
+        locked_before.retain(is_locked_against_queries);
         lock()?;
-        let parts = table.tree();
-        let mut unlocked = opened_by_queries(&parts)?;
-        unlocked.retain(|relation| parts.contains(relation) || !is_locked_against_queries(relation));
-        let old_columns = table.columns();
+        let mut unlocked = opened_by_queries(table)?;
+        unlocked.retain(|relation| !locked_before.contains(relation));
+        let old_columns = columns_in_sight(table, &unlocked);
         let old_files: Vec<(Relation, Option<u32>)> =
             table.leaves().into_iter().map(|leaf| (leaf, leaf.file())).collect();
 
@@ -109,29 +135,44 @@ fn is_locked_against_queries(relation: &Relation) -> bool {
     relation.is_locked_by_me(LockMode::AccessExclusive)
 }
 
-/// A query that waited for one of these would hold the table, and so be in a deadlock with the commit. A live view
-/// downstream opens the row types of the table's logs.
-fn opened_by_queries(parts: &[Relation]) -> Result<Vec<Relation>> {
-    let mut relations: Vec<Relation> = parts.iter().flat_map(|part| part.with_attachments()).collect();
-    for log in Log::among(parts)? {
+/// A query that waited for one of these could hold the table, and so be in a deadlock with the commit.
+fn opened_by_queries(table: Relation) -> Result<Vec<Relation>> {
+    let mut relations: Vec<Relation> = table.tree().into_iter().flat_map(Relation::with_attachments).collect();
+    relations.extend(followers(table)?);
+    Ok(relations)
+}
+
+/// What follows the table's columns: the views of its streams, and the row types of its logs.
+fn followers(table: Relation) -> Result<Vec<Relation>> {
+    let parts = table.tree();
+    let mut relations: Vec<Relation> = dependencies::readers_of(&parts)?.into_iter().map(|(reader, _)| reader).collect();
+    relations.retain(|reader| reader.kind() == RelationKind::View);
+    for log in Log::among(&parts)? {
         relations.extend(log.row_type().ok());
     }
     Ok(relations)
+}
+
+/// The columns of the table, and of those views among the relations that are locked.
+fn columns_in_sight(table: Relation, relations: &[Relation]) -> Vec<(Relation, Vec<Column>)> {
+    let views = relations.iter().filter(|view| view.kind() == RelationKind::View && is_locked_against_queries(view));
+    views.chain([&table]).map(|relation| (*relation, relation.columns())).collect()
 }
 
 /// Takes back the locks that were traded. It must come first in a commit, because it may wait for long.
 pub fn lock_altered_tables() -> Result<()> {
     IS_COMMITTING.set(true);
     let mut all_altered = ALTERED.take();
-    // A rollback to a savepoint has undone the change together with the lock.
-    all_altered.retain(|altered| altered.table.is_locked_by_me(LockMode::ShareRowExclusive));
+    all_altered.retain(Altered::is_in_force);
     if all_altered.is_empty() {
         return Ok(());
     }
     let relations: Vec<Relation> = all_altered.iter().flat_map(|altered| altered.unlocked.clone()).collect();
     with_timeout_for_commit(|| deadlock::retry(|| lock_politely(&relations, LockMode::AccessExclusive)))?;
-    for altered in all_altered.iter().filter(|altered| altered.table.exists()) {
-        snapshot::with(SnapshotKind::Latest, || refuse_new_users(altered))?;
+    for (relation, old_columns) in all_altered.iter().flat_map(|altered| &altered.old_columns) {
+        if relation.exists() {
+            snapshot::with(SnapshotKind::Latest, || refuse_new_users(*relation, old_columns))?;
+        }
     }
     Ok(())
 }
@@ -144,19 +185,19 @@ pub fn forget_altered_tables() {
 
 /// Creating a view takes no more of a lock than a query does. So one may have come to use a column that is now gone, or
 /// has another type. PostgreSQL would have refused the command for it.
-fn refuse_new_users(Altered { table, old_columns, .. }: &Altered) -> Result<()> {
-    let new_columns = table.columns();
+fn refuse_new_users(relation: Relation, old_columns: &[Column]) -> Result<()> {
+    let new_columns = relation.columns();
     let mut changed = Vec::new();
     for old in old_columns {
         match new_columns.iter().find(|new| new.number == old.number) {
             Some(new) if new.of == old.of => continue,
-            Some(_) if system_catalogs::has_foreign_user_of_row_type(*table)? => table.refuse_stored_row_type(),
+            Some(_) if system_catalogs::has_foreign_user_of_row_type(relation)? => relation.refuse_stored_row_type(),
             _ => {}
         }
         changed.push(i32::from(old.number));
     }
-    match system_catalogs::foreign_user_of_columns(*table, &changed)? {
-        Some(object) => Err(Error::ColumnUsedSince { table: table.to_string(), object }),
+    match system_catalogs::foreign_user_of_columns(relation, &changed)? {
+        Some(object) => Err(Error::ColumnUsedSince { table: relation.to_string(), object }),
         None => Ok(()),
     }
 }

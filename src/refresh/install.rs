@@ -2,7 +2,7 @@
 
 use super::compile::Compiled;
 use super::reshape::reshape;
-use super::{guard, searches, storage};
+use super::{altering, guard, searches, storage};
 use crate::capture::{self, Log};
 use crate::catalog::definitions::Definition;
 use crate::catalog::readers::Subscription;
@@ -97,7 +97,8 @@ pub fn install(definition: &Definition, compiled: &Compiled) -> Result<()> {
 
 /// Gives the table empty state tables, and follows its sources from now on.
 pub fn start_afresh(definition: &Definition, compiled: &Compiled) -> Result<()> {
-    storage::drop_side_tables(definition.id)?;
+    let stores = storage::side_tables(definition.id)?;
+    altering::dropping_stores(definition.table, &stores, || storage::drop_side_tables(definition.id))?;
     if let Some(program) = &compiled.program {
         storage::create_side_tables(definition, program)?;
     }

@@ -15,6 +15,7 @@ pub fn assign(view: Relation, consumer: Option<String>, kind: Option<String>) ->
         let needs = "Naming a stream's consumer needs ownership or DELETE on it.";
         return Err(Error::StreamDenied { stream: view.to_string(), needs });
     }
-    view.lock(LockMode::AccessShare);
+    // This waits for an edit of the source. A wait for the stream's row would be a deadlock with that edit's commit.
+    view.lock(LockMode::RowExclusive);
     stream.note_consumer(consumer, kind)
 }

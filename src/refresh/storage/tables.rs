@@ -77,9 +77,13 @@ pub fn has_side_tables(program: &Program) -> bool {
     program.side_tables().all(|(_, state)| Relation::find(&state.table).is_some())
 }
 
-/// Drops the side tables of the definition with this id, whichever plan they were made for.
+/// The side tables of the definition with this id, whichever plan they were made for.
+pub fn side_tables(id: i32) -> Result<Vec<Relation>> {
+    catalog::tables_matching(format!("^store_{id}(_[0-9]+)?$"))
+}
+
 pub fn drop_side_tables(id: i32) -> Result<()> {
-    let tables = catalog::tables_matching(format!("^store_{id}(_[0-9]+)?$"))?;
+    let tables = side_tables(id)?;
     lock_politely(&tables, LockMode::AccessExclusive)?;
     for table in tables {
         catalog::execute(&sql!("DROP TABLE {name}", name = table.name()?))?;

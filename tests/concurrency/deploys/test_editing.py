@@ -228,6 +228,41 @@ def test_live_views_are_read_during_an_edit(db, connect, halfway, bystander):
     assert db.value("SELECT max(last) FROM news") == 4
 
 
+@pytest.mark.parametrize("name", ["added", "dropped", "retyped"])
+def test_a_stream_is_consumed_during_an_edit(db, connect, halfway, bystander, sales, name):
+    db.execute("SELECT freshet.create_stream('news', 'sales'); CREATE TABLE seen (id int)")
+    consume = "INSERT INTO seen SELECT id FROM news WHERE metadata$change_type = 'INSERT'"
+    add_order(db, 4)
+    db.refresh("sales")
+    add_order(db, 5)
+    with halfway(edit, connect(), name) as editing:
+        bystander.execute(consume)
+        assert bystander.column("TABLE seen") == [4]
+    editing.result()
+    assert 5 in db.column("SELECT id FROM news WHERE metadata$action = 'INSERT'")
+
+
+def test_the_catalog_is_read_and_dumped_during_an_edit(server, db, connect, halfway, bystander):
+    totals = "SELECT region, sum(amount) + 1 AS total{} FROM orders GROUP BY region"
+    db.create("totals", totals.format(""))
+    db.execute("SELECT freshet.create_stream('news', 'totals')")
+    assert db.value("SELECT count(*) FROM pg_tables WHERE tablename ~ '^store_'")
+    with halfway(connect().create, "totals", totals.format(", max(gate(id))"), or_replace=True) as editing:
+        bystander.execute("TABLE information_schema.columns; TABLE pg_views")
+        bystander.execute("SELECT pg_total_relation_size(oid) FROM pg_class")
+        assert "CREATE VIEW public.news" in server.run("pg_dump", "--lock-wait-timeout=3s", server.dsn(db.database))
+    editing.result()
+    db.check_each(["UPDATE orders SET amount = 7"], "totals")
+
+
+def test_an_edit_fails_if_its_streams_column_came_into_use_meanwhile(db, connect, halfway, bystander, sales):
+    db.execute("SELECT freshet.create_stream('news', 'sales')")
+    with halfway(edit, connect(), "retyped") as editing:
+        bystander.execute("CREATE VIEW late AS SELECT amount FROM news")
+    assert editing.exception().sqlstate == "40001"
+    assert db.rows("TABLE late") == []
+
+
 def test_a_snapshot_is_read_while_it_gains_a_column(db, bystander):
     create = "SELECT freshet.create_snapshot('kept', %s, '{id}', target_lag => 'manual', or_replace => true)"
     db.execute(create, ["SELECT id, amount FROM orders"])
