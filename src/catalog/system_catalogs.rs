@@ -27,7 +27,8 @@ pub fn are_visible(relations: Vec<Relation>) -> Result<bool> {
     Ok(visible.len() == relations.len())
 }
 
-/// Whether one of these tables has been truncated or rewritten since the active snapshot, which then sees no row of it.
+/// Whether one of these tables has been truncated or rewritten since the active snapshot, which then does not see
+/// the rows of its own time.
 pub fn any_is_rewritten_since(tables: Vec<Relation>) -> Result<bool> {
     let sql = "SELECT FROM pg_class WHERE oid = ANY ($1) AND nullif(relfilenode, 0) <> pg_relation_filenode(oid)";
     Ok(!query_visible(sql, &[&tables], |_| Ok(()))?.is_empty())
@@ -180,6 +181,13 @@ pub fn was_born_null(table: Relation, column: &String) -> Result<bool> {
         WHERE (attrelid, attname) = ($1, $2::name) AND NOT atthasdef AND NOT atthasmissing AND NOT attnotnull
             AND typdefaultbin IS NULL";
     finds_row(sql, &[&table, column])
+}
+
+/// The expression that `ADD COLUMN` fills a column of this domain with, if the domain has one.
+pub fn default_of_domain(name: &Sql) -> Result<Option<Sql>> {
+    let sql = "SELECT pg_get_expr(typdefaultbin, 0) AS value FROM pg_type
+        WHERE oid = $1::regtype AND typdefaultbin IS NOT NULL";
+    Ok(query(sql, &[&name.to_string()], |row| row.get("value").map(Sql::trusted))?.pop())
 }
 
 /// Gives a view's column the type of another column, unless something depends on the type that it has. The

@@ -9,6 +9,7 @@ use crate::capture::Log;
 use crate::catalog::{self, definitions, dependencies, readers, row_security, system_catalogs};
 use crate::error::Result;
 use crate::pg::relation::{Relation, invalidation};
+use crate::refresh::refill;
 use crate::{pipeline, scd};
 use std::collections::BTreeSet;
 
@@ -103,12 +104,13 @@ fn follow_effect(table: Relation, effect: Effect) -> Result<()> {
 
 /// After columns were added, dropped or retyped.
 fn after_reshape(command: &Command, table: Relation, started: &Started, effects: &[Effect]) -> Result<()> {
+    let added_back = refill::after_command(table)?;
     own_tables::refuse_changed_values(table, &started.checksums)?;
     let streams_losing_key = after_drop::streams_losing_key(command, table)?;
     for before in &started.sources {
         let source = before.log.source;
         let unlogged = columns::adapt(before.log, &before.columns, |old, new| {
-            (old.is(new) && !is_converted(effects, &new.name)) || source.is_empty()
+            (old.is(new) && !is_converted(effects, &new.name)) || added_back.contains(&new.name) || source.is_empty()
         })?;
         let was_rewritten = before.files != raw::files_of(source);
         new_values::log(command, before.log, unlogged, was_rewritten)?;

@@ -9,6 +9,7 @@ use crate::capture::Log;
 use crate::catalog::{self, dependencies, system_catalogs};
 use crate::error::Result;
 use crate::pg::relation::Relation;
+use crate::refresh::refill;
 
 /// The event trigger on `ddl_command_start`.
 pub fn before_command(command: &Command) -> Result<()> {
@@ -38,6 +39,9 @@ pub fn before_command(command: &Command) -> Result<()> {
             }
             if matches!(started.intent, Intent::RenameColumn { .. } | Intent::Move(_)) {
                 started.affected.extend(bind::own_condition(table)?);
+            }
+            if let Intent::Reshape(_) = started.intent {
+                refill::before_command(table);
             }
         } else {
             started.affected = match &started.intent {

@@ -217,6 +217,7 @@ fn preview(ready: &ReadyTable, stale: &[Relation], output: &ResultSet) -> Result
         || ready.definition.progress.stores_behind
         || !storage::has_key_indexes(&ready.definition, program)
         || !catalog::are_visible(state_tables)?
+        || catalog::any_is_rewritten_since(ready.compiled.source_trees())?
     {
         return Err(Error::NoPreview);
     }

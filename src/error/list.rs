@@ -197,6 +197,11 @@ declare_errors! {
         message: "could not serialize access: {object} began to use a column of {table} while that column was being changed",
         hint: "Retry the transaction.",
     }
+    NullInColumn { table: String, column: String } => {
+        sqlstate: "23502",
+        message: "column {column} of {table} is NOT NULL, and would have a NULL in its new type",
+        hint: "Drop the NOT NULL constraint first.",
+    }
     LockTimeout => {
         sqlstate: "55P03",
         message: "canceling statement due to lock timeout",

@@ -40,28 +40,87 @@ thread_local! {
     static IS_COMMITTING: Cell<bool> = const { Cell::new(false) };
 }
 
+/// The `ACCESS EXCLUSIVE` locks of one command.
+#[derive(Clone)]
+pub struct CommandLocks {
+    table: Relation,
+    /// Empty if the locks have to be kept.
+    tradable: Vec<Relation>,
+}
+
+impl CommandLocks {
+    /// Lets queries in. That happens after the command anyway, so this is for long work at its end.
+    pub fn trade(&self) {
+        if self.tradable.is_empty() {
+            return;
+        }
+        // A new reader of the log would miss what the command has done for the present ones.
+        named_locks::log(self.table).take(LockMode::Exclusive);
+        for relation in self.tradable.iter().filter(|relation| is_locked_against_queries(relation)) {
+            relation.let_queries_in();
+        }
+    }
+
+    /// For after an early trade, if the event trigger has yet to alter the table's followers.
+    pub fn lock_followers(&self) -> Result<()> {
+        let followers = followers(self.table)?;
+        with_timeout_for_commit(|| lock_politely(&followers, LockMode::AccessExclusive))
+    }
+}
+
 /// Keeps out all queries on the tables and on their streams, and the refreshes of the tables that read them. DDL would
 /// wait for those one by one, while queries queue behind it.
 pub fn lock_out_readers(tables: &[Relation]) -> Result<()> {
+    lock_out_readers_with(tables, &[])
+}
+
+fn lock_out_readers_with(tables: &[Relation], partners: &[Relation]) -> Result<()> {
     let mut relations: Vec<Relation> = tables.iter().flat_map(|table| table.tree()).collect();
-    for (reader, _) in dependencies::readers_of(&relations)? {
-        if reader.kind() == RelationKind::View {
-            relations.push(reader);
-        } else {
-            named_locks::refresh(reader).take(LockMode::Exclusive);
-        }
-    }
+    lock_out_refreshes(&relations)?;
+    relations.extend(streams_on(&relations)?);
+    relations.extend(partners);
     lock_politely(&relations, LockMode::AccessExclusive)
 }
 
-/// `alter` adds, drops, renames or retypes columns of the table.
+/// Keeps out all but queries, so that the table's rows, indexes, constraints and readers stay as they are.
+pub fn lock_out_writers(table: Relation) -> Result<()> {
+    let parts = table.tree();
+    lock_out_refreshes(&parts)?;
+    named_locks::log(table).take(LockMode::Exclusive);
+    lock_politely(&parts, LockMode::ShareRowExclusive)
+}
+
+fn lock_out_refreshes(sources: &Vec<Relation>) -> Result<()> {
+    for (reader, _) in dependencies::readers_of(sources)? {
+        if reader.kind() != RelationKind::View {
+            named_locks::refresh(reader).take(LockMode::Exclusive);
+        }
+    }
+    Ok(())
+}
+
+fn streams_on(sources: &Vec<Relation>) -> Result<Vec<Relation>> {
+    let readers = dependencies::readers_of(sources)?.into_iter().map(|(reader, _)| reader);
+    Ok(readers.filter(|reader| reader.kind() == RelationKind::View).collect())
+}
+
+/// `alter` changes columns of the table in the catalog alone. `column_changes.rs` is for any other change.
 pub fn changing_columns(table: Relation, alter: impl FnOnce() -> Result<()>) -> Result<()> {
-    behind_queries(table, || lock_out_readers(&[table]), alter)
+    changing_columns_with(table, &[], |_| alter())
+}
+
+/// `alter` changes columns of the table, and with them its foreign keys to or from the `partners`.
+pub fn changing_columns_with(
+    table: Relation,
+    partners: &[Relation],
+    alter: impl FnOnce(&CommandLocks) -> Result<()>,
+) -> Result<()> {
+    behind_queries(table, partners, || lock_out_readers_with(&[table], partners), alter)
 }
 
 /// `alter` drops indexes of the table.
 pub fn dropping_indexes(table: Relation, alter: impl FnOnce() -> Result<()>) -> Result<()> {
-    behind_queries(table, || lock_politely(&table.tree(), LockMode::AccessExclusive), alter)
+    behind_queries(table, &[], || lock_politely(&table.tree(), LockMode::AccessExclusive), |_| alter())
 }
 
 /// `drop` drops these stores of the table. If the commit will wait for the table's queries, it waits for those of the
@@ -85,40 +144,29 @@ pub fn dropping_stores(table: Relation, stores: &[Relation], drop: impl FnOnce()
 /// The subtransaction owns the locks that are traded.
 fn behind_queries(
     table: Relation,
+    partners: &[Relation],
     lock: impl FnOnce() -> Result<()>,
-    alter: impl FnOnce() -> Result<()>,
+    alter: impl FnOnce(&CommandLocks) -> Result<()>,
 ) -> Result<()> {
     transaction::in_subtransaction(|| {
-        let keeps_lock = IS_COMMITTING.get() || must_keep_lock(table)?;
-        let mut locked_before = opened_by_queries(table)?;
+        if IS_COMMITTING.get() || must_keep_lock(table)? {
+            lock()?;
+            return alter(&CommandLocks { table, tradable: Vec::new() });
+        }
+        let mut locked_before = opened_by_queries(table, partners)?;
         locked_before.retain(is_locked_against_queries);
         lock()?;
-        let mut unlocked = opened_by_queries(table)?;
-        unlocked.retain(|relation| !locked_before.contains(relation));
-        let old_columns = columns_in_sight(table, &unlocked);
-        let old_files: Vec<(Relation, Option<u32>)> =
-            table.leaves().into_iter().map(|leaf| (leaf, leaf.file())).collect();
+        let mut tradable = opened_by_queries(table, partners)?;
+        tradable.retain(|relation| !locked_before.contains(relation));
+        let old_columns = columns_in_sight(table, &tradable);
 
-        alter()?;
+        let locks = CommandLocks { table, tradable };
+        alter(&locks)?;
+        locks.trade();
 
-        let rewritten: Vec<Relation> =
-            old_files.into_iter().filter(|(leaf, old_file)| leaf.file() != *old_file).map(|(leaf, _)| leaf).collect();
-        for leaf in &rewritten {
-            // A row that another transaction locked in the old file would not be locked in the new one.
-            leaf.lock(LockMode::Exclusive);
-        }
-        if !keeps_lock {
-            // A new reader of the log would miss what the command has done for the present ones.
-            named_locks::log(table).take(LockMode::Exclusive);
-            unlocked.retain(is_locked_against_queries);
-            for relation in &unlocked {
-                relation.let_queries_in();
-            }
-            ALTERED.with_borrow_mut(|altered| altered.push(Altered { table, old_columns, unlocked }));
-        }
-        for leaf in rewritten {
-            leaf.freeze_rewritten_rows();
-        }
+        let mut unlocked = locks.tradable;
+        unlocked.retain(|relation| relation.is_locked_by_me(LockMode::ShareRowExclusive));
+        ALTERED.with_borrow_mut(|altered| altered.push(Altered { table, old_columns, unlocked }));
         Ok(())
     })
 }
@@ -136,17 +184,17 @@ fn is_locked_against_queries(relation: &Relation) -> bool {
 }
 
 /// A query that waited for one of these could hold the table, and so be in a deadlock with the commit.
-fn opened_by_queries(table: Relation) -> Result<Vec<Relation>> {
+fn opened_by_queries(table: Relation, partners: &[Relation]) -> Result<Vec<Relation>> {
     let mut relations: Vec<Relation> = table.tree().into_iter().flat_map(Relation::with_attachments).collect();
     relations.extend(followers(table)?);
+    relations.extend(partners);
     Ok(relations)
 }
 
 /// What follows the table's columns: the views of its streams, and the row types of its logs.
 fn followers(table: Relation) -> Result<Vec<Relation>> {
     let parts = table.tree();
-    let mut relations: Vec<Relation> = dependencies::readers_of(&parts)?.into_iter().map(|(reader, _)| reader).collect();
-    relations.retain(|reader| reader.kind() == RelationKind::View);
+    let mut relations = streams_on(&parts)?;
     for log in Log::among(&parts)? {
         relations.extend(log.row_type().ok());
     }

@@ -3,7 +3,8 @@
 //! | Step | Files |
 //! |---|---|
 //! | What does the query mean now? | `compile.rs`, `renames.rs` |
-//! | Do the stored rows still fit? | `install.rs`, `guard.rs`, `reshape.rs`, `altering.rs`, `storage/`; the result is in `ready.rs` |
+//! | Do the stored rows still fit? | `install.rs`, `guard.rs`, `storage/`; the result is in `ready.rs` |
+//! | Change the table's columns | `reshape.rs`, `column_changes.rs`, `refill.rs`, `altering.rs` |
 //! | Is there work, and in which mode? | `idle.rs`, `table.rs`, `mode.rs` |
 //! | Write the rows | `write.rs`, `runtime.rs`, `queries.rs`, `row_keys.rs`, `immutable/` |
 //! | Or only work them out, for a live view | `preview.rs` |
@@ -11,6 +12,7 @@
 //! | As whom? | `session.rs`, `conceal.rs` |
 
 pub mod altering;
+mod column_changes;
 mod compare;
 pub mod compile;
 mod conceal;
@@ -24,6 +26,7 @@ mod mode;
 mod preview;
 mod queries;
 mod ready;
+pub mod refill;
 mod renames;
 mod reshape;
 mod row_keys;
@@ -34,6 +37,7 @@ pub mod storage;
 mod table;
 mod write;
 
+pub use column_changes::{ColumnChange, change_columns};
 pub use compare::{Mismatch, compare};
 pub use compile::{Compiled, broken_by_names, compile, parse, refuse_cycle, refuse_foreign_replacements, try_compile};
 pub use conceal::{conceal, concealing};

@@ -2,6 +2,7 @@
 //!
 //! That refresh writes only what differs. So a row whose key stays is updated, and no foreign key cascades.
 
+use super::column_changes::{ColumnChange, change_columns};
 use super::session::as_owner;
 use super::{altering, searches, storage};
 use crate::catalog::definitions::Definition;
@@ -12,10 +13,11 @@ use crate::pg::transaction;
 use crate::pg::transaction::snapshot::{self, SnapshotKind};
 use crate::query::{self, OutputColumn};
 use crate::rows::workspace;
-use crate::sql::{Sql, sql};
+use crate::sql::{Sql, Type, sql};
 
-/// The columns before the first with another name stay, and with them the views, indexes and comments on them.
-/// Tells whether every column that the table had, and still has, holds the values that it held.
+/// The columns before the first with another name stay, and with them the views, indexes and comments on them. The
+/// later ones are dropped, and those that are still wanted come back with their values. Tells whether the rows can be
+/// shown as they are, which is so if columns were only added or only dropped.
 pub fn reshape(definition: &Definition, wanted: &[OutputColumn]) -> Result<bool> {
     storage::refuse_repeats(wanted)?;
     let present = definition.table.columns();
@@ -39,48 +41,66 @@ pub fn reshape(definition: &Definition, wanted: &[OutputColumn]) -> Result<bool>
         }
     }
 
-    let mut drops_and_adds: Vec<Sql> =
-        dropped.iter().map(|column| sql!("DROP {name}", name = Sql::name(&column.name))).collect();
-    drops_and_adds.extend(added.iter().map(|column| sql!("ADD {column}", column = storage::declared(column))));
-    let mut all_changes: Vec<Sql> = retyped.iter().map(|(_, output)| retype_by_cast(output)).collect();
-    all_changes.extend(drops_and_adds.clone());
-    if all_changes.is_empty() {
+    if retyped.is_empty() && dropped.is_empty() && added.is_empty() {
         return Ok(true);
     }
-    altering::changing_columns(definition.table, || {
-        // A search index could refuse a column's new type, and is known by the positions of its columns.
-        searches::drop_search_indexes(definition.table)?;
-        if !retyped.is_empty() {
-            // So could the key index. The refresh builds it again, while queries go on.
-            storage::drop_key_indexes(definition, definition.table)?;
-        }
-        match transaction::in_subtransaction(|| alter(definition, &all_changes)) {
-            Err(cause) if is_about_values(&cause) && immutable_where.is_none() => {
-                for (_, output) in &retyped {
-                    retype_somehow(definition, output)?;
-                }
-                alter(definition, &drops_and_adds)
+    altering::lock_out_writers(definition.table)?;
+    drop_indexes_in_the_way(definition, !retyped.is_empty())?;
+
+    let mut drops_and_adds: Vec<ColumnChange> = dropped.iter().cloned().map(ColumnChange::Drop).collect();
+    for output in added {
+        drops_and_adds.push(addition(definition, dropped, output)?);
+    }
+    let casts = retyped.iter().map(|(column, output)| ColumnChange::cast(column, &output.of));
+    let all_changes: Vec<ColumnChange> = casts.chain(drops_and_adds.clone()).collect();
+    match alter(definition, &all_changes) {
+        Err(cause) if is_about_values(&cause) && immutable_where.is_none() => {
+            for (column, output) in &retyped {
+                retype_somehow(definition, column, &output.of)?;
             }
-            outcome => outcome,
+            alter(definition, &drops_and_adds)?;
         }
-    })?;
+        outcome => outcome?,
+    }
     Ok(retyped.is_empty() && (dropped.is_empty() || added.is_empty()))
 }
 
-fn retype_by_cast(column: &OutputColumn) -> Sql {
-    retype(column, &column.of.cast(&Sql::name(&column.name)))
-}
-
-fn retype(column: &OutputColumn, value: &Sql) -> Sql {
-    sql!("ALTER {name} TYPE {of} USING {value}", name = Sql::name(&column.name), of = column.of.declaration(), value)
-}
-
-fn alter(definition: &Definition, changes: &[Sql]) -> Result<()> {
-    if changes.is_empty() {
-        return Ok(());
+/// A search index is known by the positions of its columns. It could refuse a column's new type, and so could the key
+/// index. The refresh builds them again, while queries go on.
+fn drop_indexes_in_the_way(definition: &Definition, is_retyped: bool) -> Result<()> {
+    let table = definition.table;
+    searches::drop_search_indexes(table)?;
+    if is_retyped && !storage::key_indexes(definition, table).is_empty() {
+        altering::dropping_indexes(table, || storage::drop_key_indexes(definition, table))?;
     }
-    let statement = sql!("ALTER TABLE {name} {changes}", name = definition.table.name()?, changes = Sql::list(changes));
-    as_owner(definition, || spi::as_role(definition.table.owner()?, || spi::execute(&statement)))
+    Ok(())
+}
+
+/// A column that has only moved keeps its values, if they can be cast.
+fn addition(definition: &Definition, dropped: &[Column], output: &OutputColumn) -> Result<ColumnChange> {
+    let keeps_values = match dropped.iter().find(|column| column.name == output.name) {
+        Some(column) => column.declared_type() == output.of || can_cast(definition, output)?,
+        None => false,
+    };
+    Ok(if keeps_values { ColumnChange::AddBack(output.clone()) } else { ColumnChange::Add(output.clone()) })
+}
+
+fn can_cast(definition: &Definition, wanted: &OutputColumn) -> Result<bool> {
+    let value = wanted.of.cast(&Sql::name(&wanted.name));
+    let query = sql!("SELECT pg_catalog.count({value}) FROM {table}", value, table = definition.table.name()?);
+    Ok(transaction::try_or_none(|| as_owner(definition, || count_rows(&query)))?.is_some())
+}
+
+/// The query sees all that has committed, whatever the table's policies say.
+fn count_rows(query: &Sql) -> Result<u64> {
+    let run = || workspace::with(None, |workspace| Ok(workspace.query(query)?.count()));
+    snapshot::with(SnapshotKind::Latest, || identity::unforced(run))
+}
+
+/// Changes nothing if it fails.
+fn alter(definition: &Definition, changes: &[ColumnChange]) -> Result<()> {
+    let table = definition.table;
+    as_owner(definition, || spi::as_role(table.owner()?, || change_columns(table, changes)))
 }
 
 /// Whether a cast is missing, or a value does not fit the new type or a constraint.
@@ -89,10 +109,10 @@ fn is_about_values(error: &Error) -> bool {
 }
 
 /// Keeps the column's values if they can be cast. Otherwise sets them to NULL, or as a last resort empties the table.
-fn retype_somehow(definition: &Definition, column: &OutputColumn) -> Result<()> {
-    let without_values = [retype(column, &sql!("NULL"))];
-    for change in [&[retype_by_cast(column)], &without_values] {
-        match transaction::in_subtransaction(|| alter(definition, change)) {
+fn retype_somehow(definition: &Definition, column: &Column, of: &Type) -> Result<()> {
+    let without_values = [ColumnChange::Retype { column: column.clone(), of: of.clone(), value: sql!("NULL") }];
+    for change in [&[ColumnChange::cast(column, of)], &without_values] {
+        match alter(definition, change) {
             Err(cause) if is_about_values(&cause) => {}
             outcome => return outcome,
         }
@@ -124,8 +144,7 @@ fn refuse_lossy_cast(definition: &Definition, condition: &str, column: &Column, 
             is_immutable,
             differs
         );
-        let run = || workspace::with(None, |workspace| Ok(workspace.query(&query)?.count()));
-        snapshot::with(SnapshotKind::Latest, || identity::unforced(run))
+        count_rows(&query)
     };
     match transaction::in_subtransaction(|| as_owner(definition, count_changed)) {
         Ok(0) => Ok(()),

@@ -13,6 +13,7 @@
 //! - Writing a `table`: `writer` decides the writes, `pairing` finds the updates, and `modify` or `load` carries them
 //!   out. For an update, `cascades` orders the rows that a foreign key follows, `updated_columns` tells triggers what has
 //!   changed, and `large_values` keeps what has not. A preview writes to an `overlay` instead.
+//!   `frozen` puts a table's rows back after a change of its columns.
 
 mod canonical;
 mod cascades;
@@ -20,6 +21,7 @@ pub mod consolidate;
 mod distinct;
 pub mod excerpt;
 mod fetch;
+pub mod frozen;
 pub mod hash;
 pub mod image;
 mod large_values;

@@ -180,12 +180,20 @@ impl Workspace<'_> {
 
     /// Runs a `SELECT`.
     pub fn query(&self, sql: &Sql) -> Result<RowSet> {
+        self.collect(sql, false)
+    }
+
+    /// Works like [`Self::query`], but the rows outlive the TOAST tables of what it reads.
+    pub fn query_detoasted(&self, sql: &Sql) -> Result<RowSet> {
+        self.collect(sql, true)
+    }
+
+    fn collect(&self, sql: &Sql, detoasts: bool) -> Result<RowSet> {
         let plan = self.plan(sql)?;
         let rows = plan.no_rows();
         // SAFETY: the receiver checks that the result fits the rows' layout.
         unsafe {
             let receiver = pg_sys::CreateDestReceiver(pg_sys::CommandDest::DestTuplestore);
-            let detoasts = false;
             compat::receive_into(
                 receiver,
                 rows.store(),

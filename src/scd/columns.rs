@@ -6,12 +6,12 @@
 //! the source's becomes `uuid`, no type holds both, and the table's becomes `text`.
 
 use crate::error::{Error, Result};
-use crate::pg::backend::{identity, spi};
+use crate::pg::backend::identity;
 use crate::pg::relation::{Column, Relation};
 use crate::pg::transaction;
 use crate::pg::transaction::snapshot::{self, SnapshotKind};
-use crate::query::Statement;
-use crate::refresh::altering;
+use crate::query::{OutputColumn, Statement};
+use crate::refresh::{ColumnChange, change_columns};
 use crate::rows::workspace;
 use crate::sql::{Class, Sql, Type, sql};
 
@@ -39,20 +39,14 @@ pub fn broken(table: Relation, cause: String) -> Error {
     Error::Broken { table: table.to_string(), cause }
 }
 
-fn alter(table: Relation, changes: &[Sql]) -> Result<()> {
-    if changes.is_empty() {
-        return Ok(());
-    }
-    let statement = sql!("ALTER TABLE {name} {changes}", name = table.name()?, changes = Sql::list(changes));
-    altering::changing_columns(table, || spi::execute(&statement))
-}
-
 /// Adds the source's new columns at the end, and tells whether there were any.
 pub fn add_missing(table: Relation, source: &[Column]) -> Result<bool> {
     let present = table.columns();
     let missing = source.iter().filter(|column| named(&present, &column.name).is_none());
-    let changes: Vec<Sql> = missing.map(|column| sql!("ADD {column}", column = declared(column))).collect();
-    alter(table, &changes)?;
+    let stored =
+        |column: &Column| OutputColumn { name: column.name.clone(), of: column.without_domains().declared_type() };
+    let changes: Vec<ColumnChange> = missing.map(stored).map(ColumnChange::Add).collect();
+    change_columns(table, &changes)?;
     Ok(!changes.is_empty())
 }
 
@@ -64,12 +58,10 @@ pub fn widen(table: Relation, source: &[Column]) -> Result<()> {
         if !holds(&own, followed)?
             && let Some(wider) = wider_type(table, &own, &followed.without_domains())?
         {
-            let name = Sql::name(&own.name);
-            let value = wider.cast(&name);
-            changes.push(sql!("ALTER {name} TYPE {of} USING {value}", name, of = wider.declaration(), value));
+            changes.push(ColumnChange::cast(&own, &wider));
         }
     }
-    alter(table, &changes)
+    change_columns(table, &changes)
 }
 
 /// The type that the table's own column gets, or `None` if the column stays as it is.

@@ -23,6 +23,7 @@ macro_rules! bind {
 bind!(inheritors = find_all_inheritors(parent: Oid, lock: c_int, parents: *mut *mut List) -> *mut List);
 bind!(grouping_sets = expand_grouping_sets(sets: *mut List, distinct: bool, limit: c_int) -> *mut List);
 bind!(parent = get_partition_parent(partition: Oid, even_if_detached: bool) -> Oid);
+bind!(widen_predicate_locks = TransferPredicateLocksToHeapRelation(relation: pg_sys::Relation));
 bind!(compute_generated_columns = ExecComputeStoredGenerated(
     target: *mut pg_sys::ResultRelInfo,
     estate: *mut pg_sys::EState,
@@ -161,6 +162,15 @@ pub unsafe fn holds_lock(tag: &pg_sys::LOCKTAG, mode: c_int) -> bool {
     return pg_sys::LockHeldByMe(tag, mode);
     #[cfg(not(any(feature = "pg15", feature = "pg16")))]
     return pg_sys::LockHeldByMe(tag, mode, false);
+}
+
+/// Gives the relation a new, empty file. The old one goes at the commit.
+pub unsafe fn set_new_file(relation: pg_sys::Relation) {
+    let persistence = (*(*relation).rd_rel).relpersistence;
+    #[cfg(feature = "pg15")]
+    pg_sys::RelationSetNewRelfilenode(relation, persistence);
+    #[cfg(not(feature = "pg15"))]
+    pg_sys::RelationSetNewRelfilenumber(relation, persistence);
 }
 
 pub unsafe fn parse_name(name: *const c_char) -> *mut List {

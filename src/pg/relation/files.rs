@@ -1,7 +1,7 @@
 //! The files that hold a table's rows, and the relations that come with a table.
 
-use super::class::Relation;
-use crate::pg::ffi::list;
+use super::class::{Relation, RelationKind};
+use crate::pg::ffi::{compat, list};
 use crate::pg::transaction;
 use pgrx::pg_sys::{self, HeapTupleHeaderData, ItemIdData, PageHeaderData};
 
@@ -14,13 +14,68 @@ impl Relation {
     /// All that a query on this table may open: the table, its TOAST table, and the indexes of both.
     pub fn with_attachments(self) -> Vec<Self> {
         let mut relations = vec![self];
-        // SAFETY: the table is open, and the result is a list of OIDs.
-        let indexes = self.with_pointer(|table| unsafe { list::oids(pg_sys::RelationGetIndexList(table)) });
-        relations.extend(indexes.into_iter().filter_map(Self::from_oid));
-        if let Some(toast) = self.class(|class| class.reltoastrelid).and_then(Self::from_oid) {
+        relations.extend(self.all_indexes());
+        if let Some(toast) = self.toast_table() {
             relations.extend(toast.with_attachments());
         }
         relations
+    }
+
+    fn all_indexes(self) -> Vec<Self> {
+        // SAFETY: the table is open, and the result is a list of OIDs.
+        let indexes = self.with_pointer(|table| unsafe { list::oids(pg_sys::RelationGetIndexList(table)) });
+        indexes.into_iter().filter_map(Self::from_oid).collect()
+    }
+
+    fn toast_table(self) -> Option<Self> {
+        self.class(|class| class.reltoastrelid).and_then(Self::from_oid)
+    }
+
+    /// Whether all the table's rows are in one heap, which is its own.
+    pub fn is_lone_heap(self) -> bool {
+        let is_heap = self.class(|class| class.relam) == Some(pg_sys::HEAP_TABLE_AM_OID);
+        self.kind() == RelationKind::Table && is_heap && self.tree().len() == 1
+    }
+
+    /// Empties the table as `TRUNCATE` does, but fires no trigger and asks no foreign key.
+    ///
+    /// Others read the old files until the commit. So writers must be locked out of the table and its attachments from
+    /// now on, and queries at the commit.
+    pub fn give_empty_files(self) {
+        // SAFETY: the table is open, and the name of the command is a C string.
+        self.with_pointer(|table| unsafe {
+            pg_sys::CheckTableNotInUse(table, c"ALTER TABLE".as_ptr());
+            pg_sys::pgstat_count_truncate(table);
+        });
+        self.give_empty_file();
+        if let Some(toast) = self.toast_table() {
+            toast.give_empty_files();
+        }
+        self.rebuild_indexes();
+    }
+
+    /// Builds the table's indexes in new files, and checks their constraints. The locks are those of
+    /// [`Self::give_empty_files`]. `REINDEX` would keep queries out, and so would a parallel worker.
+    pub fn rebuild_indexes(self) {
+        let is_reindex = true;
+        let is_parallel = false;
+        for index in self.all_indexes() {
+            index.give_empty_file();
+            self.with_pointer(|table| {
+                // SAFETY: the table and its index are open, and the index has an empty file.
+                index.with_pointer(|index| unsafe {
+                    pg_sys::index_build(table, index, pg_sys::BuildIndexInfo(index), is_reindex, is_parallel)
+                })
+            });
+        }
+    }
+
+    fn give_empty_file(self) {
+        // SAFETY: the relation is open, and has a file. Locks on its old pages and rows would mean nothing in the new one.
+        self.with_pointer(|relation| unsafe {
+            compat::widen_predicate_locks(relation);
+            compat::set_new_file(relation);
+        });
     }
 
     /// Raises the error of `ALTER TABLE ... TYPE` if another table stores values of this table's row type.

@@ -81,6 +81,23 @@ impl Column {
         from == to && !needs_padding
     }
 
+    /// Whether `ALTER TABLE` is known to give this column the other's type with the files that it has.
+    pub fn is_relabeled_as(&self, other: &Column) -> bool {
+        use pg_sys::{NUMERICOID, TEXTOID, VARCHAROID};
+        let (from, old_modifier, old_collation) = self.of;
+        let (to, new_modifier, new_collation) = other.of;
+        let is_domain = |column: &Column| column.without_domains().of.0 != column.of.0;
+        if is_domain(self) || is_domain(other) || old_collation != new_collation || !self.widens_to(other) {
+            return false;
+        }
+        let fraction = |modifier| Digits::of_modifier(modifier).map(|digits| digits.fraction);
+        match (from, to) {
+            (TEXTOID | VARCHAROID, TEXTOID | VARCHAROID) => true,
+            (NUMERICOID, NUMERICOID) => new_modifier < 0 || fraction(old_modifier) == fraction(new_modifier),
+            _ => self.is_stored_as(other),
+        }
+    }
+
     /// Whether the type's modifier adds zeros or spaces to a value.
     pub fn pads_values(&self) -> bool {
         let (base, modifier) = self.base_type_and_modifier();
