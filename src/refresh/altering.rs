@@ -11,7 +11,7 @@
 use crate::capture::Log;
 use crate::catalog::{dependencies, named_locks, system_catalogs};
 use crate::error::{Error, Result};
-use crate::pg::relation::polite_locks::{lock_politely, with_timeout_for_commit};
+use crate::pg::relation::polite_locks::{lock_politely, with_timeout_after_work};
 use crate::pg::relation::{Column, Relation, RelationKind};
 use crate::pg::transaction::lock::LockMode;
 use crate::pg::transaction::snapshot::{self, SnapshotKind};
@@ -64,7 +64,7 @@ impl CommandLocks {
     /// For after an early trade, if the event trigger has yet to alter the table's followers.
     pub fn lock_followers(&self) -> Result<()> {
         let followers = followers(self.table)?;
-        with_timeout_for_commit(|| lock_politely(&followers, LockMode::AccessExclusive))
+        with_timeout_after_work(|| lock_politely(&followers, LockMode::AccessExclusive))
     }
 }
 
@@ -216,7 +216,7 @@ pub fn lock_altered_tables() -> Result<()> {
         return Ok(());
     }
     let relations: Vec<Relation> = all_altered.iter().flat_map(|altered| altered.unlocked.clone()).collect();
-    with_timeout_for_commit(|| deadlock::retry(|| lock_politely(&relations, LockMode::AccessExclusive)))?;
+    with_timeout_after_work(|| deadlock::retry(|| lock_politely(&relations, LockMode::AccessExclusive)))?;
     for (relation, old_columns) in all_altered.iter().flat_map(|altered| &altered.old_columns) {
         if relation.exists() {
             snapshot::with(SnapshotKind::Latest, || refuse_new_users(*relation, old_columns))?;

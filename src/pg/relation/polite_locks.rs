@@ -13,6 +13,7 @@
 use super::class::Relation;
 use crate::error::{Error, Result};
 use crate::pg::backend::settings::with_settings;
+use crate::pg::backend::time::Timestamp;
 use crate::pg::transaction;
 use crate::pg::transaction::lock::LockMode;
 use pgrx::pg_sys;
@@ -20,6 +21,7 @@ use std::time::{Duration, Instant};
 
 const FIRST_TRY: Duration = Duration::from_millis(50);
 const LONGEST_TRY: Duration = Duration::from_millis(500);
+const SHORTEST_WAIT_AFTER_WORK: Duration = Duration::from_secs(1);
 
 /// Each try is so much longer than the last, or transactions that outlast a try and overlap would keep the lock
 /// forever.
@@ -91,14 +93,22 @@ pub fn lock_within(relations: &[Relation], mode: LockMode, length: Duration) -> 
     }
 }
 
-/// Runs the waits of a commit that would otherwise lose much work. PostgreSQL has stopped the statement's timer by
-/// then, so `statement_timeout` serves as a `lock_timeout`. A background worker has no caller to answer, and gets no
-/// limit.
-pub fn with_timeout_for_commit<T>(work: impl FnOnce() -> T) -> T {
+/// Runs waits whose failure would lose the transaction's work, such as those of a commit. PostgreSQL has stopped the
+/// statement's timer by then, so `statement_timeout` serves as a `lock_timeout`.
+///
+/// A background worker would give up too soon by its own `lock_timeout`, and without one it would be lost to all other
+/// tables. So it waits for as long as it would take to do the work again.
+pub fn with_timeout_after_work<T>(work: impl FnOnce() -> T) -> T {
     // SAFETY: a backend has one thread.
-    let (timeouts, is_worker) =
-        unsafe { ([pg_sys::LockTimeout, pg_sys::StatementTimeout], !pg_sys::MyBgworkerEntry.is_null()) };
-    let shortest = timeouts.into_iter().filter(|&milliseconds| milliseconds > 0).min();
-    let milliseconds = if is_worker { 0 } else { shortest.unwrap_or(0) };
+    let (lock_timeout, statement_timeout, is_worker) =
+        unsafe { (pg_sys::LockTimeout, pg_sys::StatementTimeout, !pg_sys::MyBgworkerEntry.is_null()) };
+    let milliseconds = if !is_worker {
+        [lock_timeout, statement_timeout].into_iter().filter(|&milliseconds| milliseconds > 0).min().unwrap_or(0)
+    } else if lock_timeout > 0 {
+        let worked = Timestamp::now().since(Timestamp::transaction_start()).max(SHORTEST_WAIT_AFTER_WORK);
+        i32::try_from(worked.as_millis()).unwrap_or(i32::MAX).max(lock_timeout)
+    } else {
+        0
+    };
     with_settings(&[format!("lock_timeout={milliseconds}")], work)
 }

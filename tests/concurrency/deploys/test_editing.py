@@ -142,6 +142,23 @@ def test_the_wait_of_the_commit_keeps_to_the_callers_timeouts(db, connect, sales
     db.check_each(["UPDATE orders SET amount = 7"], "sales")
 
 
+def test_a_scheduled_refresh_does_not_keep_its_worker_for_a_long_query(db, connect, halfway, bystander):
+    def widen(connection):
+        connection.execute("ALTER TABLE orders ALTER amount TYPE bigint")
+        connection.wait_for(f"atttypid = 'bigint'::regtype FROM pg_attribute WHERE (attrelid, attnum) = ({oid}, 2)")
+
+    db.execute("ALTER FUNCTION gate SET lock_timeout = 0")
+    db.create("sales", "SELECT gate(id), amount FROM orders", target_lag="100 ms")
+    oid = db.value("SELECT 'sales'::regclass::oid")
+    with db.transaction():
+        with halfway(widen, connect()) as widening:
+            db.execute("TABLE sales")
+        bystander.wait_for(f"count(*) = 0 FROM pg_locks WHERE relation = {oid} AND mode = 'ShareRowExclusiveLock'")
+        assert not widening.done()
+    widening.result()
+    db.assert_same("sales")
+
+
 @pytest.mark.parametrize("name", ["dropped", "retyped"])
 def test_an_edit_fails_if_its_column_came_into_use_meanwhile(db, connect, halfway, sales, name):
     with halfway(edit, connect(), name) as editing:
