@@ -87,7 +87,7 @@ def test_a_stream_leaves_nothing_behind(db, connect, ending):
     add(db, 4)
     db.execute(ending)
     add(db, 5)
-    assert db.value(LEFTOVERS) == 0
+    db.wait_for(f"({LEFTOVERS}) = 0")
 
 
 def test_dropping_a_stream_with_its_source_leaves_nothing_behind(db):
