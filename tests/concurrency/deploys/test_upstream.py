@@ -67,7 +67,7 @@ def test_a_fill_sees_two_paths_at_one_moment_and_holds_neither(db, connect, half
 
 def test_a_write_after_the_refresh_upstream_is_seen_on_both_paths_or_on_none(db, connect, halfway):
     db.create("staged", "SELECT id, gate(amount) AS amount FROM entries", target_lag="downstream", or_replace=True)
-    # The worker gives way at a lock, so here the table upstream sleeps until the write has committed.
+    # The worker would give way at a lock. So this gate sleeps until the write has committed.
     db.execute("""CREATE OR REPLACE FUNCTION gate(n int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS $$
         BEGIN
             WHILE NOT pg_try_advisory_xact_lock_shared(8) LOOP PERFORM pg_sleep(0.01); END LOOP;
@@ -77,7 +77,7 @@ def test_a_write_after_the_refresh_upstream_is_seen_on_both_paths_or_on_none(db,
     add_entry(db)
     db.execute("SELECT pg_advisory_lock(8)")
     creation = in_background(connect().create, "balance", BOTH_PATHS.format(other="entries"))
-    db.wait_for("EXISTS (SELECT FROM pg_stat_activity WHERE backend_type = 'freshet upstream' AND wait_event = 'PgSleep')")
+    db.wait_for("bool_or(wait_event = 'PgSleep') FROM pg_stat_activity WHERE backend_type = 'freshet upstream'")
     add_entry(db)
     db.execute("SELECT pg_advisory_unlock(8)")
     creation.result()
