@@ -80,6 +80,8 @@ QUERIES = {
         "SELECT count(*) FILTER (WHERE at < now()), max(id) FILTER (WHERE at > now()) FROM visits",
         "SELECT person, array_agg(id ORDER BY at < now(), id), count(DISTINCT at < now()) FROM visits GROUP BY 1",
         "SELECT max(now() - at) FILTER (WHERE isfinite(at)) FROM visits",
+        """SELECT odd, count(*) FILTER (WHERE at < now()), sum(id * (at < now())::int)
+            FROM visits JOIN (SELECT person, person % 2 AS odd FROM people) people USING (person) GROUP BY 1""",
         "SELECT at < now() AS past, count(*) FROM visits GROUP BY ROLLUP (1)",
         "SELECT now() - at > '0' AS past, count(*) FROM visits WHERE isfinite(at) GROUP BY now() - at",
         "SELECT localtime + '1 hour' AS later, count(*) FROM visits GROUP BY ROLLUP (localtime)",

@@ -51,6 +51,10 @@ impl<'a> Split<'a> {
             return Some(());
         }
         let call = aggregate.call.inline(self.definitions);
+        // Only the map that computes such a value can follow the clock.
+        if call.reads_clock() {
+            return None;
+        }
         if let Some((value, _)) = &mut simple.argument {
             let inlined = value.inline(self.definitions);
             simple.is_strict = inlined.as_column().is_some() || (simple.is_strict && inlined == *value);
