@@ -14,6 +14,6 @@ def test_a_bulk_write_fills_whole_pages_of_the_log(db):
     assert db.value(f"SELECT pg_relation_size('{log}') / 8192") <= batches
     with counting(db, [log]) as read:
         db.refresh("result")
-    # A refresh counts the batches, reads them and trims them. It looks ahead only to the first row that goes.
-    assert read.rows < 3.5 * batches
+    # A refresh passes over the batches to choose its method, to size its hash table, to read them and to trim them.
+    assert read.rows <= 4 * batches
     db.assert_same("result")
