@@ -104,6 +104,9 @@ CREATE TABLE freshet.definitions (
     state_format integer NOT NULL DEFAULT 1);
 COMMENT ON TABLE freshet.definitions IS 'Internal: the rows behind freshet.dynamic_tables.';
 
+CREATE SEQUENCE freshet.refresh_ids;
+COMMENT ON SEQUENCE freshet.refresh_ids IS 'Internal: numbers the records of refreshes.';
+
 CREATE TABLE freshet.refreshes (
     name regclass NOT NULL,
     started_at timestamptz NOT NULL,
@@ -115,7 +118,10 @@ CREATE TABLE freshet.refreshes (
     rows_inserted bigint,
     rows_deleted bigint,
     data_timestamp timestamptz,
-    error text);
+    error text,
+    id bigint NOT NULL DEFAULT nextval('freshet.refresh_ids'),
+    rows_read bigint,
+    lag interval);
 COMMENT ON TABLE freshet.refreshes IS 'Internal: the rows behind freshet.refresh_history.';
 CREATE INDEX ON freshet.refreshes (name, started_at);
 
@@ -127,4 +133,5 @@ SELECT pg_extension_config_dump('freshet.subscriptions', '');
 SELECT pg_extension_config_dump('freshet.dependencies', '');
 SELECT pg_extension_config_dump('freshet.lost_sources', '');
 SELECT pg_extension_config_dump('freshet.definitions', '');
+SELECT pg_extension_config_dump('freshet.refresh_ids', '');
 SELECT pg_extension_config_dump('freshet.refreshes', '');

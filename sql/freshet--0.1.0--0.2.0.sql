@@ -75,6 +75,16 @@ ALTER TABLE freshet.definitions
 ALTER TABLE freshet.stream_definitions ADD consumer text, ADD consumer_kind text;
 ALTER TABLE freshet.task_definitions ADD had_failed boolean NOT NULL DEFAULT false;
 
+CREATE SEQUENCE freshet.refresh_ids;
+COMMENT ON SEQUENCE freshet.refresh_ids IS 'Internal: numbers the records of refreshes.';
+SELECT pg_extension_config_dump('freshet.refresh_ids', '');
+
+ALTER TABLE freshet.refreshes ADD id bigint, ADD rows_read bigint, ADD lag interval;
+UPDATE freshet.refreshes r SET id = numbered.id
+FROM (SELECT ctid, nextval('freshet.refresh_ids') AS id FROM freshet.refreshes ORDER BY started_at) numbered
+WHERE r.ctid = numbered.ctid;
+ALTER TABLE freshet.refreshes ALTER id SET NOT NULL, ALTER id SET DEFAULT nextval('freshet.refresh_ids');
+
 CREATE TABLE freshet.watermarks (
     log regclass NOT NULL,
     frontier text NOT NULL);
@@ -381,7 +391,11 @@ SELECT r.name, started_at, duration, started_by, state, action,
                 FROM freshet.definitions d JOIN pg_class culprit ON culprit.oid = d.name
                 JOIN freshet.refreshes failed ON (failed.name, failed.started_at) = (d.name, r.started_at)
                 WHERE failed.state = 'failed' AND right(r.error, length(failed.error)) = failed.error
-                LIMIT 1), 'a table upstream failed') END AS error
+                LIMIT 1), 'a table upstream failed') END AS error,
+       r.id,
+       -- A role that may only read the table must not learn how many rows its sources have.
+       CASE WHEN pg_has_role(c.relowner, 'USAGE') OR pg_has_role('pg_monitor', 'USAGE') THEN rows_read END AS rows_read,
+       r.lag
 FROM freshet.refreshes r JOIN pg_class c ON c.oid = r.name
 WHERE freshet.is_visible(r.name);
 
@@ -530,7 +544,8 @@ BEGIN
         FROM pg_class, aclexplode(relacl)
         WHERE relnamespace = 'freshet'::regnamespace AND grantee <> relowner
           AND relname IN ('authors', 'key_claims', 'task_skips', 'unvouched', 'wakers', 'orphans', 'dependents',
-                          'task_states', 'watermarks', 'activity')
+                          'task_states', 'watermarks', 'activity',
+                          'refresh_ids')
         UNION ALL
         SELECT format('CREATE OR REPLACE TRIGGER guard BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE ON %s
                        EXECUTE FUNCTION freshet.guard_catalog();

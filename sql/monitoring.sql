@@ -19,23 +19,6 @@ FROM (
     WHERE freshet.is_visible(d.name)) visible;
 COMMENT ON VIEW freshet.dynamic_tables IS 'Each dynamic table, with its options, state and lag.';
 
-CREATE VIEW freshet.refresh_history WITH (security_barrier) AS
-SELECT r.name, started_at, duration, started_by, state, action,
-       -- What follows the colon in a reason is an error's message.
-       CASE WHEN pg_has_role(c.relowner, 'USAGE') THEN reason ELSE split_part(reason, ': ', 1) END AS reason,
-       rows_inserted, rows_deleted, data_timestamp,
-       CASE WHEN state <> 'upstream_failed' THEN freshet.shown_error(error, c.relowner)
-            -- The message belongs to the table that failed, which has a record of the same time.
-            ELSE coalesce((
-                SELECT left(r.error, -length(failed.error)) || freshet.shown_error(failed.error, culprit.relowner)
-                FROM freshet.definitions d JOIN pg_class culprit ON culprit.oid = d.name
-                JOIN freshet.refreshes failed ON (failed.name, failed.started_at) = (d.name, r.started_at)
-                WHERE failed.state = 'failed' AND right(r.error, length(failed.error)) = failed.error
-                LIMIT 1), 'a table upstream failed') END AS error
-FROM freshet.refreshes r JOIN pg_class c ON c.oid = r.name
-WHERE freshet.is_visible(r.name);
-COMMENT ON VIEW freshet.refresh_history IS 'The refreshes that had something to do, and those that failed.';
-
 CREATE VIEW freshet.streams WITH (security_barrier) AS
 SELECT d.name, l.source, d.mode, c.relowner::regrole AS owner, freshet.stream_has_data(d.name) AS has_data,
        (freshet.stream_status(d.name)).stale_because IS NOT NULL AS stale, d.last_consumed_at, d.key,

@@ -28,6 +28,8 @@ mod pg;
 #[allow(unsafe_code)]
 mod rows;
 
+mod profile;
+
 mod catalog;
 
 mod dialect;

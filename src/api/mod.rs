@@ -22,6 +22,7 @@ pgrx::extension_sql_file!("../../sql/histories.sql", name = "histories");
 pgrx::extension_sql_file!("../../sql/migrations.sql", name = "migrations");
 pgrx::extension_sql_file!("../../sql/authors.sql", name = "authors");
 pgrx::extension_sql_file!("../../sql/tasks.sql", name = "tasks", requires = ["internals", "authors"]);
+pgrx::extension_sql_file!("../../sql/refresh_history.sql", name = "refresh_history", requires = ["tasks"]);
 pgrx::extension_sql_file!("../../sql/streams.sql", name = "streams");
 pgrx::extension_sql_file!("../../sql/snapshots.sql", name = "snapshots");
 pgrx::extension_sql_file!("../../sql/compatibility.sql", name = "compatibility", requires = ["tasks", "streams"]);
@@ -29,6 +30,6 @@ pgrx::extension_sql_file!("../../sql/waking.sql", name = "waking", requires = ["
 pgrx::extension_sql_file!(
     "../../sql/monitoring.sql",
     name = "monitoring",
-    requires = ["dynamic_tables", "compatibility", "waking"]
+    requires = ["dynamic_tables", "compatibility", "waking", "refresh_history"]
 );
 pgrx::extension_sql_file!("../../sql/guards.sql", name = "guards", finalize);

@@ -120,6 +120,22 @@ impl Log {
         Ok(backlog)
     }
 
+    /// [`Backlog::since`] of the first pending transaction alone, which is that with the lowest id.
+    pub fn first_pending_commit(self, frontier: &Frontier, columns: &[String]) -> Result<Option<Timestamp>> {
+        let mut last_with_news = None;
+        let mut found = None;
+        self.pending(frontier, |batch| {
+            if batch.has_changes() || gap_in(batch, columns).is_some() {
+                last_with_news = Some(transaction_of(batch));
+            }
+            if last_with_news == Some(transaction_of(batch)) {
+                found = batch.header.commit.map(|commit| commit.caused_at.unwrap_or(commit.at));
+            }
+            found.is_none()
+        })?;
+        Ok(found)
+    }
+
     /// Each transaction that has pending changes, with its commit unless it is the current transaction.
     pub fn pending_transactions(self, frontier: &Frontier) -> Result<BTreeMap<TransactionId, Option<Commit>>> {
         let mut transactions = BTreeMap::new();

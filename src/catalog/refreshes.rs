@@ -27,27 +27,38 @@ pub struct RefreshOutcome {
     pub reason: Option<String>,
     pub written: RowCounts,
     pub data_timestamp: Timestamp,
+    /// When the oldest change that the refresh found was committed.
+    pub pending_since: Option<Timestamp>,
 }
 
 pub enum Ending<'a> {
-    Succeeded(&'a RefreshOutcome),
+    Succeeded { outcome: &'a RefreshOutcome, rows_read: Option<i64> },
     Failed(String),
     UpstreamFailed(String),
 }
 
-/// Adds the record of a refresh, and removes the table's records that are past retention.
-pub fn record(table: Relation, started_at: Timestamp, starter: Starter, ending: Ending) -> Result<()> {
-    let (state, outcome, error) = match ending {
-        Ending::Succeeded(outcome) => ("succeeded", Some(outcome), None),
-        Ending::Failed(error) => ("failed", None, Some(error)),
-        Ending::UpstreamFailed(error) => ("upstream_failed", None, Some(error)),
+/// Adds the record of a refresh, and removes the table's records that are past retention. The table was complete up to
+/// `complete_up_to` before the refresh, unless it had never been filled.
+pub fn record(
+    table: Relation,
+    started_at: Timestamp,
+    starter: Starter,
+    complete_up_to: Option<Timestamp>,
+    ending: Ending,
+) -> Result<()> {
+    let ended_at = Timestamp::now();
+    let (state, outcome, rows_read, error) = match ending {
+        Ending::Succeeded { outcome, rows_read } => ("succeeded", Some(outcome), rows_read, None),
+        Ending::Failed(error) => ("failed", None, None, Some(error)),
+        Ending::UpstreamFailed(error) => ("upstream_failed", None, None, Some(error)),
     };
+    let id = by_key::next_value(installation::table("refresh_ids")?);
     let refreshes = installation::table("refreshes")?;
     remove_expired(refreshes, table, started_at)?;
     let fields: [ColumnValue; _] = [
         ("name", &table),
         ("started_at", &started_at),
-        ("duration", &Timestamp::now().since(started_at)),
+        ("duration", &ended_at.since(started_at)),
         ("started_by", &starter.word().to_string()),
         ("state", &state.to_string()),
         ("action", &outcome.map(|outcome| outcome.action.word().to_string())),
@@ -56,6 +67,9 @@ pub fn record(table: Relation, started_at: Timestamp, starter: Starter, ending: 
         ("rows_deleted", &outcome.map(|outcome| outcome.written.deleted)),
         ("data_timestamp", &outcome.map(|outcome| outcome.data_timestamp)),
         ("error", &error),
+        ("id", &id),
+        ("rows_read", &rows_read),
+        ("lag", &complete_up_to.map(|moment| ended_at.since(moment))),
     ];
     latest(|| by_key::insert(refreshes, &fields))
 }

@@ -29,6 +29,8 @@ pub struct Task {
     /// False if the task has passed to a superuser who has not vouched for it.
     pub may_run: bool,
     pub last: Option<Attempt>,
+    /// The message with which the last attempt failed, if it did.
+    pub last_error: Option<String>,
     pub skipped_at: Option<Timestamp>,
 }
 
@@ -84,6 +86,7 @@ fn task(row: &Row) -> Result<Task> {
         may_run: row.get("may_run")?,
         skipped_at: row.get("skipped_at")?,
         last: last_attempt(row)?,
+        last_error: row.get("error")?,
     })
 }
 

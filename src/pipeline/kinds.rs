@@ -3,13 +3,16 @@
 //! The rows of a dynamic table or a dimension are those of a query, so `refresh/` does all the work. A snapshot or a
 //! history keeps past rows, and has its own code in `scd/`.
 
+use super::lag::Standing;
 use super::statistics;
 use crate::catalog::definitions::{Definition, TableKind};
 use crate::catalog::named_locks;
-use crate::catalog::refreshes::{Action, RefreshOutcome};
+use crate::catalog::refreshes::{self, Action, Ending, RefreshOutcome};
 use crate::error::Result;
 use crate::pg::backend::activity;
 use crate::pg::backend::time::Timestamp;
+use crate::pg::relation::reads;
+use crate::profile::ReadMeter;
 use crate::query::OutputColumn;
 use crate::refresh::{self, Compiled, ReadyTable, Renames, Request};
 use crate::scd::{self, dimension, history, snapshot};
@@ -59,6 +62,10 @@ pub fn refresh(table: &mut ReadyTable, request: Request, data_timestamp: Timesta
     let verb = if table.definition.progress.data_timestamp.is_some() { "refreshing" } else { "filling" };
     let _activity = named_locks::activity(table.definition.table).share_briefly();
     let _stage = activity::show(format_args!("{verb} {}", table.definition.table));
+    let started_at = Timestamp::now();
+    let standing = Standing::of(&table.definition);
+    let mut meter = ReadMeter::default();
+    table.tables_read().into_iter().for_each(|read| meter.watch(read));
     let outcome = match table.definition.kind {
         TableKind::Query => table.refresh_result(request, data_timestamp, None),
         TableKind::Dimension => {
@@ -66,10 +73,16 @@ pub fn refresh(table: &mut ReadyTable, request: Request, data_timestamp: Timesta
             scd::with_room_for_long_keys(&definition, || table.refresh_result(request, data_timestamp, None))
         }
         TableKind::Snapshot => snapshot::refresh(table, request, data_timestamp),
-        TableKind::History => history::refresh(table, request, data_timestamp),
+        TableKind::History => history::refresh(table, data_timestamp),
     }?;
-    if outcome.action != Action::NoData {
-        statistics::analyze_outgrown(table)?;
+    if outcome.action == Action::NoData {
+        return Ok(outcome);
     }
+    statistics::analyze_outgrown(table)?;
+    let mut rows_read = 0;
+    meter.look(|_, rows| rows_read += rows as i64);
+    let complete_up_to = standing.before_refresh(table, request.starter, started_at, &outcome)?;
+    let ending = Ending::Succeeded { outcome: &outcome, rows_read: reads::are_counted().then_some(rows_read) };
+    refreshes::record(table.definition.table, started_at, request.starter, complete_up_to, ending)?;
     Ok(outcome)
 }

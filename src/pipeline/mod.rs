@@ -10,6 +10,7 @@ mod detach;
 mod expressions;
 mod in_step;
 mod kinds;
+mod lag;
 mod laggards;
 mod locks;
 mod prepare;

@@ -55,8 +55,13 @@ pub fn breakage(definition: &Definition) -> Result<Option<Error>> {
 
 pub fn mark_broken(mut definition: Definition, error: &Error) -> Result<()> {
     let mut progress = definition.progress.clone();
+    let last_error = Some(error.to_string());
+    if progress.failure_state.last_error != last_error {
+        // No refresh has failed with this error yet, so the next one is to log it.
+        progress.failure_state.failures = 0;
+    }
     progress.failure_state.broken = true;
-    progress.failure_state.last_error = Some(error.to_string());
+    progress.failure_state.last_error = last_error;
     definition.set_progress(progress)
 }
 

@@ -1,5 +1,6 @@
 //! What a worker does with a step of a wave: it runs the step's transaction, and records a failure.
 
+use super::lag;
 use super::locks::lock;
 use super::prepare::start_capture;
 use super::run::Pipeline;
@@ -101,21 +102,25 @@ fn start_captures(pipeline: &mut Pipeline, step: &Step<Relation>) -> Result<bool
     Ok(has_started)
 }
 
-/// Tells whether the failure was news.
+/// Tells whether the failure got a record. It reaches the server's log unless the last attempt failed in the same way.
 fn record_failure(table: Relation, lag: Option<Duration>, started_at: Timestamp, cause: &Error) -> Result<bool> {
     if !table.exists() {
         return Ok(false);
     }
     let mut definition = lock(table)?;
+    let before = definition.progress.failure_state.clone();
     let message = cause.to_string();
-    let before = &definition.progress.failure_state;
     let last_error = Some(message.clone());
-    definition.progress.failure_state = if matches!(cause, Error::Broken { .. } | Error::Cycle(_)) {
-        if before.broken && before.last_error == last_error {
-            return Ok(false);
-        }
+    let is_broken = matches!(cause, Error::Broken { .. } | Error::Cycle(_));
+    let is_known = before.last_error == last_error;
+    // DDL notes that it has broken a table, before any refresh has failed.
+    let is_repeated = is_known && before.failures > 0;
+    if is_broken && before.broken && is_repeated {
+        return Ok(false);
+    }
+    definition.progress.failure_state = if is_broken {
         // Only DDL mends a broken table, so there is no time for a retry.
-        FailureState { broken: true, failures: 0, last_error, retry_at: None }
+        FailureState { broken: true, failures: 1, last_error, retry_at: None }
     } else {
         let failures = before.failures.saturating_add(1);
         let now = Timestamp::now();
@@ -123,16 +128,26 @@ fn record_failure(table: Relation, lag: Option<Duration>, started_at: Timestamp,
         FailureState { broken: false, failures, last_error, retry_at: Some(retry_at) }
     };
     definition.save()?;
-    refreshes::record(table, started_at, Starter::Scheduler, Ending::Failed(message))?;
-    Ok(true)
+    let gets_record = !(is_broken && before.broken && is_known);
+    if gets_record {
+        let complete_up_to = lag::complete_up_to(&definition, started_at)?;
+        refreshes::record(table, started_at, Starter::Scheduler, complete_up_to, Ending::Failed(message))?;
+    }
+    if !is_repeated {
+        error::log_failure(&format!("the refresh of {table}"), cause);
+    }
+    Ok(gets_record)
 }
 
 /// Records for each of the `readers` that it was not refreshed, because the refresh of `failed` at that time failed.
 pub fn record_upstream_failure(failed: Relation, started_at: Timestamp, readers: &[Relation]) -> Result<()> {
-    let Some(message) = definitions::get(failed)?.progress.failure_state.last_error else { return Ok(()) };
+    let culprit = definitions::get(failed)?;
+    let Some(message) = &culprit.progress.failure_state.last_error else { return Ok(()) };
+    let culprit_complete_up_to = lag::complete_up_to(&culprit, started_at)?;
     for reader in definitions::among(readers)? {
+        let complete_up_to = lag::own_complete_up_to(&reader, started_at)?.min(culprit_complete_up_to);
         let ending = Ending::UpstreamFailed(format!("{failed}: {message}"));
-        refreshes::record(reader.table, started_at, Starter::Scheduler, ending)?;
+        refreshes::record(reader.table, started_at, Starter::Scheduler, complete_up_to, ending)?;
     }
     Ok(())
 }

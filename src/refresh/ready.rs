@@ -6,6 +6,7 @@ use crate::capture::{Backlog, Log};
 use crate::catalog::definitions::Definition;
 use crate::catalog::readers::Subscription;
 use crate::error::Result;
+use crate::pg::relation::Relation;
 use crate::query::Condition;
 use crate::rows::pairing::RowKey;
 use crate::sql::{Sql, sql};
@@ -56,6 +57,18 @@ impl ReadyTable {
             total = total.plus(backlog);
         }
         Ok((total, changed_sources))
+    }
+
+    /// The sources with their partitions, the table, and its stores.
+    pub fn tables_read(&self) -> BTreeSet<Relation> {
+        let mut tables = BTreeSet::from_iter(self.compiled.source_trees());
+        tables.insert(self.definition.table);
+        tables.extend(Relation::find(&self.compiled.whole.table));
+        if let Some(program) = &self.compiled.program {
+            let states = program.state_tables().chain(program.arrangements.values());
+            tables.extend(states.filter_map(|state| Relation::find(&state.table)));
+        }
+        tables
     }
 
     /// Whether the table has had its first refresh.

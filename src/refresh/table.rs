@@ -10,7 +10,7 @@ use super::write::{AfterWrite, Writer, Written};
 use crate::capture::{self, Backlog};
 use crate::catalog::definitions::{FailureState, Progress};
 use crate::catalog::readers;
-use crate::catalog::refreshes::{self, Action, Ending, RefreshOutcome, Starter};
+use crate::catalog::refreshes::{Action, RefreshOutcome, Starter};
 use crate::error::Result;
 use crate::frontier::Frontier;
 use crate::pg::backend::time::Timestamp;
@@ -32,7 +32,6 @@ impl ReadyTable {
         data_timestamp: Timestamp,
         recorder: Option<AfterWrite>,
     ) -> Result<RefreshOutcome> {
-        let started_at = Timestamp::now();
         // A table never goes back in time.
         let data_timestamp = data_timestamp.max(self.definition.progress.data_timestamp.unwrap_or(data_timestamp));
 
@@ -61,9 +60,7 @@ impl ReadyTable {
         if let Some(since) = backlog.since {
             capture::set_source_commit_time(since);
         }
-        let outcome = self.record_progress(frontier, written, data_timestamp)?;
-        refreshes::record(self.definition.table, started_at, request.starter, Ending::Succeeded(&outcome))?;
-        Ok(outcome)
+        self.record_progress(frontier, written, data_timestamp, backlog.since)
     }
 
     /// As [`Self::backlog`], with this transaction's own writes.
@@ -95,7 +92,13 @@ impl ReadyTable {
             progress.data_timestamp = Some(data_timestamp);
         }
         self.definition.set_progress(progress)?;
-        Ok(RefreshOutcome { action: Action::NoData, reason: None, written: RowCounts::default(), data_timestamp })
+        Ok(RefreshOutcome {
+            action: Action::NoData,
+            reason: None,
+            written: RowCounts::default(),
+            data_timestamp,
+            pending_since: None,
+        })
     }
 
     fn record_progress(
@@ -103,6 +106,7 @@ impl ReadyTable {
         frontier: Option<Frontier>,
         written: Written,
         data_timestamp: Timestamp,
+        pending_since: Option<Timestamp>,
     ) -> Result<RefreshOutcome> {
         let (action, reason) =
             if self.is_filled() { (written.action, written.reason) } else { (Action::Initialize, None) };
@@ -117,6 +121,6 @@ impl ReadyTable {
             stores_behind: written.stores_behind,
             failure_state: FailureState::default(),
         })?;
-        Ok(RefreshOutcome { action, reason, written: written.counts, data_timestamp })
+        Ok(RefreshOutcome { action, reason, written: written.counts, data_timestamp, pending_since })
     }
 }

@@ -131,7 +131,13 @@ fn record_failure(
     let recorded = worker::transaction(|| {
         let Some(task) = assignment.task()? else { return Ok(()) };
         let cause = find_cause(&task)?;
-        task.end_attempt(assignment.pending, started_at, Some(cause.to_string()))
+        let message = Some(cause.to_string());
+        let is_repeated = task.last_error == message;
+        task.end_attempt(assignment.pending, started_at, message)?;
+        if !is_repeated {
+            error::log_failure(&format!("task {}", qualified(&task.name)), &cause);
+        }
+        Ok(())
     });
     match recorded {
         Ok(()) => TaskVerdict::Done,

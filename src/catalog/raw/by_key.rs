@@ -205,3 +205,10 @@ pub fn insert(table: Relation, fields: &[ColumnValue]) -> Result<()> {
     snapshot::see_own_writes();
     Ok(())
 }
+
+/// Works like `nextval`, whatever the current role's rights.
+pub fn next_value(sequence: Relation) -> i64 {
+    let checks_rights = false;
+    // SAFETY: a relation that is no sequence is an error.
+    unsafe { compat::next_value(sequence.oid(), checks_rights) }
+}

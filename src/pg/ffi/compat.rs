@@ -23,6 +23,7 @@ macro_rules! bind {
 bind!(inheritors = find_all_inheritors(parent: Oid, lock: c_int, parents: *mut *mut List) -> *mut List);
 bind!(grouping_sets = expand_grouping_sets(sets: *mut List, distinct: bool, limit: c_int) -> *mut List);
 bind!(parent = get_partition_parent(partition: Oid, even_if_detached: bool) -> Oid);
+bind!(next_value = nextval_internal(sequence: Oid, checks_rights: bool) -> i64);
 bind!(widen_predicate_locks = TransferPredicateLocksToHeapRelation(relation: pg_sys::Relation));
 bind!(compute_generated_columns = ExecComputeStoredGenerated(
     target: *mut pg_sys::ResultRelInfo,
@@ -405,5 +406,38 @@ pub unsafe fn all_settings<'a>() -> &'a [*mut pg_sys::config_generic] {
         let mut count = 0;
         let settings = pg_sys::get_guc_variables(&mut count);
         std::slice::from_raw_parts(settings, count as usize)
+    }
+}
+
+/// What this backend has read of a table or an index, and has yet to report to the statistics.
+#[derive(Default)]
+pub struct ReadCounts {
+    pub pages: i64,
+    pub returned: i64,
+    pub fetched: i64,
+}
+
+pub unsafe fn read_counts(relation: Oid) -> ReadCounts {
+    let entry = pg_sys::find_tabstat_entry(relation);
+    if entry.is_null() {
+        return ReadCounts::default();
+    }
+    #[cfg(feature = "pg15")]
+    {
+        let counts = (*entry).t_counts;
+        ReadCounts {
+            pages: counts.t_blocks_fetched,
+            returned: counts.t_tuples_returned,
+            fetched: counts.t_tuples_fetched,
+        }
+    }
+    #[cfg(not(feature = "pg15"))]
+    {
+        let counts = (*entry).counts;
+        // From PostgreSQL 17 on, the entry is a copy.
+        if cfg!(not(feature = "pg16")) {
+            pg_sys::pfree(entry.cast());
+        }
+        ReadCounts { pages: counts.blocks_fetched, returned: counts.tuples_returned, fetched: counts.tuples_fetched }
     }
 }

@@ -13,6 +13,7 @@ pub mod invalidation;
 mod locks;
 mod partitions;
 pub mod polite_locks;
+pub mod reads;
 mod rights;
 mod scan;
 pub mod trigger;

@@ -5,18 +5,19 @@ use super::follow::refuse_unfollowable;
 use super::recorder::sum;
 use super::replay::{is_loaded_by, pass_committed, replay};
 use super::table;
-use crate::capture::{self, Log, Unread};
+use crate::capture::{self, Backlog, Log, Unread};
 use crate::catalog::definitions::{Definition, Progress};
 use crate::catalog::readers::{self, Subscription};
-use crate::catalog::refreshes::{self, Action, Ending, RefreshOutcome};
+use crate::catalog::refreshes::{Action, RefreshOutcome};
 use crate::catalog::{self, own_changes};
 use crate::error::{Error, Result};
+use crate::frontier::Frontier;
 use crate::pg::backend::time::Timestamp;
 use crate::pg::relation::{Column, Relation};
 use crate::pg::transaction;
 use crate::pg::transaction::snapshot::{self, SnapshotKind};
 use crate::query;
-use crate::refresh::{ReadyTable, Request, as_owner};
+use crate::refresh::{ReadyTable, as_owner};
 use crate::rows::writer::RowCounts;
 use crate::sql::sql;
 
@@ -27,35 +28,41 @@ struct Recorded {
     written: RowCounts,
 }
 
-pub fn refresh(ready: &mut ReadyTable, request: Request, data_timestamp: Timestamp) -> Result<RefreshOutcome> {
+pub fn refresh(ready: &mut ReadyTable, data_timestamp: Timestamp) -> Result<RefreshOutcome> {
     let started_at = Timestamp::now();
     capture::flush();
     snapshot::see_own_writes();
     // What commits after the snapshot must be dated later than what a comparison finds.
     let compared_at = if transaction::uses_transaction_snapshot() { started_at } else { data_timestamp };
-    let Recorded { action, reason, written } = catch_up(ready, compared_at)?;
+    let Some(subscription @ Subscription { frontier: Some(frontier), .. }) = ready.subscriptions.first() else {
+        return Err(Error::internal("a history has no place in a log"));
+    };
+    let backlog = Log::from(subscription.log).backlog(frontier, &subscription.columns)?;
+    let pending_since = backlog.since;
+    let Recorded { action, reason, written } = catch_up(ready, subscription, frontier, backlog, compared_at)?;
 
     let definition = &mut ready.definition;
     let before = definition.progress.data_timestamp;
     let data_timestamp = data_timestamp.max(before.unwrap_or(data_timestamp));
-    let outcome = RefreshOutcome { action, reason, written, data_timestamp };
+    let outcome = RefreshOutcome { action, reason, written, data_timestamp, pending_since };
     if action == Action::NoData {
         definition.set_progress(Progress { data_timestamp: before, ..Progress::default() })?;
         return Ok(outcome);
     }
     definition.set_progress(Progress { data_timestamp: Some(data_timestamp), ..Progress::default() })?;
-    refreshes::record(definition.table, started_at, request.starter, Ending::Succeeded(&outcome))?;
     Ok(outcome)
 }
 
 /// Records what is pending, and moves the frontier past it.
-fn catch_up(ready: &ReadyTable, compared_at: Timestamp) -> Result<Recorded> {
+fn catch_up(
+    ready: &ReadyTable,
+    subscription: &Subscription,
+    frontier: &Frontier,
+    backlog: Backlog,
+    compared_at: Timestamp,
+) -> Result<Recorded> {
     let definition = &ready.definition;
-    let Some(subscription @ Subscription { frontier: Some(frontier), .. }) = ready.subscriptions.first() else {
-        return Err(Error::internal("a history has no place in a log"));
-    };
     let log = Log::from(subscription.log);
-    let backlog = log.backlog(frontier, &subscription.columns)?;
     let is_new = definition.progress.data_timestamp.is_none();
     let reason_to_compare = ready.reinstalled.clone().or(backlog.gap);
     let unread = Unread { log, reader: definition.id, frontier };

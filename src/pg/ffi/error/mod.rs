@@ -18,4 +18,4 @@ mod raising;
 
 pub use catching::{boundary, catch};
 pub use position::with_position;
-pub use raising::{debug, log, notice, or_raise, warn};
+pub use raising::{debug, log, log_failure, notice, or_raise, warn};

@@ -1,7 +1,7 @@
 //! Reports an error or a message to PostgreSQL, with all its parts.
 
 use super::callback::{NAME_FIELDS, is_in_transaction, pack_sqlstate, with_callback};
-use crate::error::{Report, Result};
+use crate::error::{Error, Report, Result};
 use crate::pg::ffi::{compat, list, text};
 use pgrx::pg_sys::panic::ErrorReport;
 use pgrx::{PgLogLevel, PgSqlErrorCode};
@@ -35,6 +35,13 @@ pub fn debug(message: String) {
 pub fn log(message: String) {
     let report = Report { sqlstate: "00000".into(), message, ..Report::default() };
     send(report, PgLogLevel::LOG);
+}
+
+/// Tells the server's log that some work in the background has failed.
+pub fn log_failure(work: &str, cause: &Error) {
+    let sqlstate = cause.sqlstate().to_string();
+    let message = format!("freshet: {work} failed with SQLSTATE {sqlstate}: {cause}");
+    send(Report { sqlstate, message, ..Report::default() }, PgLogLevel::LOG);
 }
 
 /// pgrx sends what it can of the report, and a callback then puts in the exact parts.

@@ -1,0 +1,5 @@
+//! Measures a refresh.
+
+mod reads;
+
+pub use reads::ReadMeter;
