@@ -6,3 +6,4 @@ require-dbt-version: [">=1.9.0", "<2.0.0"]
 macro-paths: [macros]
 
 on-run-start: "{{ freshet.before_run() }}"
+on-run-end: "{{ freshet.after_run() }}"

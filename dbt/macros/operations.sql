@@ -21,9 +21,13 @@
 
 {% macro operate(function, model_name, version, arguments={}) %}
   {% set relation = ref(model_name, version=version) %}
-  {% if flags.EMPTY or not (freshet.is_running() or execute and flags.WHICH == 'run-operation') %}
-    {{ return(none) }}
-  {% endif %}
+  {% if not freshet.may_operate() %}{{ return(none) }}{% endif %}
   {% do freshet.require_extension() %}
   {{ return(freshet.first_row('select * from ' ~ freshet.call_sql(function, relation, arguments))) }}
+{% endmacro %}
+
+
+{# A hook may call an operation, and dbt also renders hooks when it only parses or compiles. #}
+{% macro may_operate() %}
+  {{ return(not flags.EMPTY and (freshet.is_running() or execute and flags.WHICH == 'run-operation')) }}
 {% endmacro %}

@@ -57,7 +57,9 @@
   {% do freshet.release_hold(relation) %}
   {% do apply_grants(relation, config.get('grants'), should_revoke=true) %}
   {% do persist_docs(relation, model) %}
+  {% do freshet.mark(relation) %}
   {% do freshet.report(relation, kind) %}
+  {% if not is_dry %}{% do freshet.warn_of_full_refresh(relation, found) %}{% endif %}
 {% endmacro %}
 
 

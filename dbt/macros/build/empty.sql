@@ -73,7 +73,7 @@
 
 {#
   --empty replaces dbt's own tables and views with empty ones, which the scheduler would follow. So the tables
-  downstream are suspended until their next real run. A constraint tells them from those that their owner suspended.
+  downstream are suspended until their next real run.
 #}
 {% macro hold_downstream(run) %}
   {% set emptied = [] %}
@@ -83,18 +83,8 @@
   {% for node in freshet.nodes_downstream(emptied) if freshet.path_of(node) in run.tables %}
     {% set object, relation = run.tables[freshet.path_of(node)], freshet.relation_of(node) %}
     {% if object.state != 'suspended' and object.target_lag != 'manual' %}
-      {% do run_query('select ' ~ freshet.call_sql('suspend', relation) ~ '; alter table ' ~ relation
-          ~ ' drop constraint if exists suspended_by_dbt, add constraint suspended_by_dbt check (true) not valid') %}
+      {% do freshet.hold(relation.render()) %}
       {% do log("Suspended " ~ relation ~ " until its next run, because --empty empties what it reads.", info=true) %}
     {% endif %}
   {% endfor %}
-{% endmacro %}
-
-
-{% macro release_hold(relation) %}
-  {% set held = "select true from pg_constraint where conname = 'suspended_by_dbt' and conrelid = " ~ freshet.regclass(relation) %}
-  {% if freshet.first_row(held) %}
-    {% do run_query('select ' ~ freshet.call_sql('resume', relation) ~ '; alter table ' ~ relation
-        ~ ' drop constraint suspended_by_dbt') %}
-  {% endif %}
 {% endmacro %}

@@ -4,7 +4,7 @@
   {% set arguments = {
       'query': freshet.model_sql(),
       'target_lag': freshet.target_lag(),
-      'refresh_mode': (freshet.option('refresh_mode') or 'auto') | string | trim | lower,
+      'refresh_mode': freshet.refresh_mode(),
       'initialize': (freshet.option('initialize') or 'on_create') | string | trim | lower,
       'immutable_where': none if immutable_where is none else (immutable_where or '') | string | trim,
   } %}

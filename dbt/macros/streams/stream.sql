@@ -104,6 +104,7 @@
     {% do freshet.ensure_schema(stream) %}
     {% do run_query('select ' ~ freshet.call_sql('create_stream', stream, create)) %}
     {% if consumers %}{% do freshet.assign_stream({'name': stream.render()}, consumers[0]) %}{% endif %}
+    {% do freshet.mark(stream, is_stream=true) %}
     {# The source's writers wait until this commits. A restart of another stream must commit with the model. #}
     {% if not (is_hook or target.get('autocommit') or context.get('freshet_restarted')) %}{% do run_query('commit; begin') %}{% endif %}
   {% elif found.stale %}
@@ -124,6 +125,7 @@
   {% elif not found.has_options %}
     {% do run_query('select ' ~ freshet.call_sql('create_stream', stream, dict(create, or_replace=true))) %}
   {% endif %}
+  {% if found %}{% do freshet.mark(stream, is_stream=true) %}{% endif %}
   {% if restarts %}{% do context.update({'freshet_restarted': true}) %}{% endif %}
 {% endmacro %}
 

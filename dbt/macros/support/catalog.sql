@@ -23,6 +23,7 @@
   {% set query %}
     select type, coalesce(t.kind, case when s.name is not null then 'stream' end, type) as kind,
            t.name is not null as is_freshet, t.query, t.target_lag, t.configured_refresh_mode, t.immutable_where,
+           t.refresh_mode, t.refresh_mode_reason,
            t.immutable_where is not null and t.data_timestamp is not null as has_immutable_rows
     from (select case relkind when 'v' then 'view' when 'm' then 'materialized_view' else 'table' end as type
           from pg_class where oid = {{ freshet.regclass(relation) }}) found
@@ -113,7 +114,7 @@
     select lower(nspname || '.' || relname), case relkind when 'v' then 'view' when 'm' then 'materialized_view' else 'table' end
     from pg_class join pg_namespace n on n.oid = relnamespace
     where relkind in ('r', 'p', 'f', 'v', 'm')
-      and lower(nspname) = any ({{ freshet.literal(graph.nodes.values() | map(attribute='schema') | map('lower') | unique | list) }})
+      and lower(nspname) = any ({{ freshet.literal(freshet.project_schemas()) }})
   {% endset %}
   {{ return(dict(run_query(query).rows | map('list'))) }}
 {% endmacro %}

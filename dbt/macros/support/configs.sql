@@ -29,6 +29,11 @@
 {% endmacro %}
 
 
+{% macro refresh_mode() %}
+  {{ return((freshet.option('refresh_mode') or 'auto') | string | trim | lower) }}
+{% endmacro %}
+
+
 {# The columns whose change starts a version, or none for all. #}
 {% macro checked_columns() %}
   {% set columns = freshet.option('track_columns', 'check_cols') %}

@@ -49,6 +49,12 @@
 {% endmacro %}
 
 
+{# In lower case. The package's own hooks are nodes too, so the default schema is always among them. #}
+{% macro project_schemas() %}
+  {{ return(graph.nodes.values() | map(attribute='schema') | map('lower') | unique | list) }}
+{% endmacro %}
+
+
 {% macro nodes_in_order() %}
   {% set children, waiting, order = {}, {}, [] %}
   {% for id, node in graph.nodes.items() %}
