@@ -21,6 +21,7 @@ from benches import (
     report,
     scheduling,
     slowly_changing,
+    views,
     writers,
 )
 from benches.database import WrongResult
@@ -44,6 +45,7 @@ SECTIONS: dict[str, Callable[[Bench], Iterator[Figure]]] = {
     "marts": scheduling.side_by_side,
     "neighbours": scheduling.beside_slow_work,
     "graph": scheduling.large_graph,
+    "views": views.measure,
     "latest": latest.measure,
     "history": slowly_changing.measure,
 }

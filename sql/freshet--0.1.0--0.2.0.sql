@@ -292,37 +292,6 @@ CREATE VIEW freshet.wakers AS
 SELECT stxrelid::regclass AS relation, stxname::text AS name
 FROM pg_statistic_ext WHERE stxnamespace = 'freshet'::regnamespace AND starts_with(stxname, 'wake_');
 
-CREATE VIEW freshet.orphans AS
-SELECT object, 'table' AS kind
-FROM (SELECT relation FROM freshet.wakers
-      UNION SELECT tgrelid FROM pg_trigger WHERE tgname = 'freshet_refuse_write' AND tgparentid = 0) marked (object)
-JOIN pg_class c ON c.oid = object
-WHERE c.relnamespace <> 'freshet'::regnamespace AND object NOT IN (SELECT name FROM freshet.definitions)
-UNION ALL
-SELECT DISTINCT r.ev_class::regclass, 'stream'
-FROM pg_depend d JOIN pg_rewrite r ON (d.classid, d.objid) = (r.tableoid, r.oid)
-WHERE d.refclassid = 'pg_proc'::regclass AND d.refobjid = to_regproc('freshet.stream_rows')
-  AND r.ev_class NOT IN (SELECT name FROM freshet.stream_definitions)
-UNION ALL
-SELECT oid, 'task' FROM pg_class
-WHERE relkind = 'c' AND relname ~ '^freshet_task_[0-9]+$' AND oid NOT IN (SELECT anchor FROM freshet.task_definitions);
-
-CREATE VIEW freshet.dependents WITH (security_barrier) AS
-WITH RECURSIVE reads (source, name) AS (
-    SELECT source, reader FROM freshet.dependencies
-    UNION ALL
-    SELECT l.source, d.name
-    FROM freshet.stream_definitions d JOIN freshet.subscriptions s ON s.reader = d.name JOIN freshet.logs l ON l.id = s.log),
-follows (source, name, is_direct) AS (
-    SELECT source, name, true FROM reads JOIN pg_class c ON c.oid = source WHERE pg_has_role(c.relowner, 'USAGE')
-    UNION
-    SELECT f.source, r.name, false FROM follows f JOIN reads r ON r.source = f.name)
-SELECT f.source, f.name, coalesce(d.kind, 'stream') AS kind, bool_or(f.is_direct) AS is_direct,
-       d.immutable_where IS NOT NULL AND d.data_timestamp IS NOT NULL AS has_immutable_rows
-FROM follows f LEFT JOIN freshet.definitions d ON d.name = f.name
-WHERE d.name IS NOT NULL OR f.name IN (SELECT name FROM freshet.stream_definitions)
-GROUP BY f.source, f.name, d.kind, d.immutable_where, d.data_timestamp;
-
 CREATE VIEW freshet.task_states AS
 SELECT d.*, n.nspname::text AS schema, c.relowner::regrole AS owner, p.run, p.attempt, p.ended_at, p.error, f.failures,
        CASE WHEN f.failures < d.suspend_after_failures OR d.suspend_after_failures = 0 THEN d.resumed_at END AS active_since,
@@ -361,24 +330,6 @@ SELECT shown_name AS name, started_at, duration, attempt,
        CASE WHEN error IS NULL THEN 'succeeded' ELSE 'failed' END AS state, freshet.shown_error(error, owner) AS error
 FROM freshet.task_attempts JOIN visible USING (anchor);
 
-CREATE OR REPLACE VIEW freshet.dynamic_tables WITH (security_barrier) AS
-SELECT name, kind, owner, query, target_lag, refresh_mode, refresh_mode_reason, state, data_timestamp,
-       statement_timestamp() - data_timestamp AS lag, last_error, configured_refresh_mode, immutable_where, settings
-FROM (
-    SELECT d.name, d.kind, c.relowner::regrole AS owner, d.query, d.target_lag,
-           CASE WHEN d.full_reason IS NULL THEN 'incremental' ELSE 'full' END AS refresh_mode,
-           d.full_reason AS refresh_mode_reason,
-           CASE WHEN d.broken THEN 'broken' WHEN d.suspended THEN 'suspended'
-                WHEN d.data_timestamp IS NULL THEN 'uninitialized' ELSE 'active' END AS state,
-           freshet.data_timestamp(d.name) AS data_timestamp,
-           -- Why a table is broken is told in names alone.
-           CASE WHEN d.broken THEN d.last_error ELSE freshet.shown_error(d.last_error, c.relowner) END AS last_error,
-           d.requested_mode AS configured_refresh_mode, d.immutable_where,
-           -- A custom setting, whose name has a dot, may hold a secret.
-           ARRAY(SELECT s FROM unnest(d.settings) s WHERE s !~ '^[^=]*[.]' OR pg_has_role(c.relowner, 'USAGE')) AS settings
-    FROM freshet.definitions d JOIN pg_class c ON c.oid = d.name
-    WHERE freshet.is_visible(d.name)) visible;
-
 CREATE OR REPLACE VIEW freshet.refresh_history WITH (security_barrier) AS
 SELECT r.name, started_at, duration, started_by, state, action,
        -- What follows the colon in a reason is an error's message.
@@ -399,13 +350,119 @@ SELECT r.name, started_at, duration, started_by, state, action,
 FROM freshet.refreshes r JOIN pg_class c ON c.oid = r.name
 WHERE freshet.is_visible(r.name);
 
+-- Monitoring ----------------------------------------------------------------------------------------------------------
+
+-- These functions get other results. Until the views are replaced, they need the former ones.
+ALTER FUNCTION freshet.log_status RENAME TO former_log_status;
+ALTER FUNCTION freshet.stream_status RENAME TO former_stream_status;
+
+CREATE TABLE freshet.tallies (
+    name regclass UNIQUE,
+    refreshes bigint NOT NULL,
+    full_refreshes bigint NOT NULL,
+    failures bigint NOT NULL,
+    duration interval NOT NULL,
+    failing_since timestamptz,
+    -- The lag over the last day, once a refresh has succeeded. See src/timing/lag_record.rs.
+    lags_since timestamptz,
+    lags_until timestamptz,
+    hours bigint[]);                         -- for each hour: its number, its highest lag, when that was, and the time late
+COMMENT ON TABLE freshet.tallies IS 'Internal: running totals of each table''s refreshes.';
+
+CREATE TYPE freshet.lag_summary AS (data_timestamp timestamptz, time_within_lag float8, max_lag interval);
+
+CREATE FUNCTION freshet.summarize_lag(name regclass)
+RETURNS freshet.lag_summary STABLE STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'summarize_lag_wrapper';
+COMMENT ON FUNCTION freshet.summarize_lag IS 'Internal: a table''s lag, now and over the last day.';
+
+CREATE OR REPLACE VIEW freshet.dynamic_tables WITH (security_barrier) AS
+SELECT d.name, d.kind, c.relowner::regrole AS owner, d.query, d.target_lag,
+       CASE WHEN d.full_reason IS NULL THEN 'incremental' ELSE 'full' END AS refresh_mode,
+       d.full_reason AS refresh_mode_reason,
+       CASE WHEN d.broken THEN 'broken' WHEN d.suspended THEN 'suspended'
+            WHEN d.data_timestamp IS NULL THEN 'uninitialized' ELSE 'active' END AS state,
+       (summary).data_timestamp, statement_timestamp() - (summary).data_timestamp AS lag,
+       -- Why a table is broken is told in names alone.
+       CASE WHEN d.broken THEN d.last_error ELSE freshet.shown_error(d.last_error, c.relowner) END AS last_error,
+       d.requested_mode AS configured_refresh_mode, d.immutable_where,
+       -- A custom setting, whose name has a dot, may hold a secret.
+       ARRAY(SELECT s FROM unnest(d.settings) s WHERE s !~ '^[^=]*[.]' OR pg_has_role(c.relowner, 'USAGE')) AS settings,
+       (summary).time_within_lag, (summary).max_lag, d.lag AS target_interval
+FROM freshet.definitions d JOIN pg_class c ON c.oid = d.name,
+     -- With OFFSET 0, the function is called once for all the columns, and not at all if a query reads none of them.
+     LATERAL (SELECT freshet.summarize_lag(d.name) AS summary OFFSET 0) once
+WHERE freshet.is_visible(d.name);
+COMMENT ON VIEW freshet.dynamic_tables IS 'Each dynamic table, with its options, state and lag.';
+
+CREATE VIEW freshet.refresh_totals WITH (security_barrier) AS
+SELECT name, coalesce(t.refreshes, 0) AS refreshes, coalesce(t.full_refreshes, 0) AS full_refreshes,
+       coalesce(t.failures, 0) AS failures, coalesce(t.duration, '0') AS duration
+FROM freshet.definitions LEFT JOIN freshet.tallies t USING (name)
+WHERE freshet.is_visible(name);
+COMMENT ON VIEW freshet.refresh_totals IS 'How many refreshes each table has had, and how long they took together.';
+
+CREATE VIEW freshet.reads AS
+SELECT reader AS name, source FROM freshet.dependencies
+UNION ALL
+SELECT d.name, l.source
+FROM freshet.stream_definitions d JOIN freshet.subscriptions s ON s.reader = d.name JOIN freshet.logs l ON l.id = s.log;
+COMMENT ON VIEW freshet.reads IS 'Internal: each table and stream, with each table and view that it reads.';
+
+CREATE OR REPLACE VIEW freshet.lineage WITH (security_barrier) AS
+SELECT name, source FROM freshet.reads JOIN pg_class c ON c.oid = source
+WHERE c.relkind <> 'v' AND freshet.is_visible(name);
+COMMENT ON VIEW freshet.lineage IS 'The tables that each dynamic table and stream reads, through views too.';
+
+CREATE FUNCTION freshet.followers(source regclass)
+RETURNS oid[] STABLE STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'followers_wrapper';
+COMMENT ON FUNCTION freshet.followers IS 'Internal: the tables and streams downstream of a relation of the caller''s.';
+
+CREATE VIEW freshet.dependents WITH (security_barrier) AS
+SELECT s.source, f.name::regclass, r.kind, f.name::regclass = ANY (s.readers) AS is_direct, r.has_immutable_rows
+FROM (SELECT source, array_agg(name) AS readers FROM freshet.reads GROUP BY source) s
+CROSS JOIN unnest(freshet.followers(s.source)) f (name)
+JOIN (SELECT name, kind, immutable_where IS NOT NULL AND data_timestamp IS NOT NULL FROM freshet.definitions
+      UNION ALL
+      SELECT name, 'stream', false FROM freshet.stream_definitions) r (name, kind, has_immutable_rows) ON r.name = f.name;
+COMMENT ON VIEW freshet.dependents IS 'The freshet tables and streams that follow each of your tables and views.';
+
+CREATE FUNCTION freshet.bytes_on_disk(regclass)
+RETURNS bigint STABLE STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'bytes_on_disk_wrapper';
+COMMENT ON FUNCTION freshet.bytes_on_disk IS 'Internal: pg_total_relation_size with partitions, and without a lock.';
+
+CREATE VIEW freshet.storage WITH (security_barrier) AS
+SELECT d.name, freshet.bytes_on_disk(d.name) AS table_bytes,
+       (SELECT coalesce(sum(freshet.bytes_on_disk(store)), 0)::bigint FROM unnest(s.stores) store) AS state_bytes
+FROM freshet.definitions d
+LEFT JOIN (SELECT split_part(relname, '_', 2) COLLATE "default" AS id, array_agg(oid) AS stores
+           FROM pg_class WHERE relnamespace = 'freshet'::regnamespace AND relkind = 'r' AND starts_with(relname, 'store_')
+           GROUP BY 1) s ON s.id = d.id::text
+WHERE freshet.is_visible(d.name);
+COMMENT ON VIEW freshet.storage IS 'The size of each table with its indexes, and of the stores that freshet keeps for it.';
+
+CREATE FUNCTION freshet.stream_status(
+    stream regclass, OUT stale_because text, OUT pending_since timestamptz, OUT pending_rows bigint, OUT has_data boolean)
+STABLE STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'stream_status_wrapper';
+COMMENT ON FUNCTION freshet.stream_status IS 'Internal: why a stream is stale, and what it has yet to deliver.';
+
 CREATE OR REPLACE VIEW freshet.streams WITH (security_barrier) AS
-SELECT d.name, l.source, d.mode, c.relowner::regrole AS owner, freshet.stream_has_data(d.name) AS has_data,
-       (freshet.stream_status(d.name)).stale_because IS NOT NULL AS stale, d.last_consumed_at, d.key,
-       d.consumer, d.consumer_kind
-FROM freshet.stream_definitions d JOIN pg_class c ON c.oid = d.name
+SELECT d.name, l.source, d.mode, c.relowner::regrole AS owner, status.has_data,
+       status.stale_because IS NOT NULL AS stale, d.last_consumed_at, d.key, d.consumer, d.consumer_kind,
+       status.pending_rows, status.pending_since
+FROM freshet.stream_definitions d JOIN pg_class c ON c.oid = d.name CROSS JOIN freshet.stream_status(d.name) status
 LEFT JOIN freshet.subscriptions s ON s.reader = d.name LEFT JOIN freshet.logs l ON l.id = s.log
 WHERE freshet.is_visible(d.name);
+COMMENT ON VIEW freshet.streams IS 'Each stream, with its source and what it has to consume.';
+
+CREATE FUNCTION freshet.log_status(source regclass, OUT rows bigint, OUT slowest_reader regclass)
+STABLE STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'log_status_wrapper';
+COMMENT ON FUNCTION freshet.log_status IS 'Internal: how many changes a source''s log holds, and for whom.';
+
+CREATE OR REPLACE VIEW freshet.change_logs WITH (security_barrier) AS
+SELECT l.source, s.rows, freshet.bytes_on_disk(to_regclass('freshet.log_' || l.id)) AS bytes, s.slowest_reader
+FROM freshet.logs l, freshet.log_status(l.source) s
+WHERE freshet.is_visible(l.source) AND l.id IN (SELECT log FROM freshet.subscriptions);
+COMMENT ON VIEW freshet.change_logs IS 'The size of each change log, and the reader that holds it back.';
 
 CREATE OR REPLACE VIEW freshet.locks AS
 SELECT kind, CASE WHEN has_object THEN objid::regclass END AS object, mode, granted, pid
@@ -416,6 +473,7 @@ FROM pg_locks JOIN (VALUES
     ) k (number, kind, has_object) ON classid = number::oid
 WHERE locktype = 'advisory' AND objsubid = x'4652'::integer
   AND database = (SELECT oid FROM pg_database WHERE datname = current_database());
+COMMENT ON VIEW freshet.locks IS 'freshet''s own locks in this database, which pg_locks shows as advisory ones.';
 
 CREATE FUNCTION freshet.activity_status(
     object regclass, pid integer,
@@ -423,7 +481,6 @@ CREATE FUNCTION freshet.activity_status(
 STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'activity_status_wrapper';
 COMMENT ON FUNCTION freshet.activity_status IS 'Internal: a row of the view activity.';
 
--- Other sessions do not see a table until its creation has committed, so such a table is named as its stage names it.
 CREATE VIEW freshet.activity WITH (security_barrier) AS
 SELECT coalesce(t.shown_name, c.oid::regclass::text, s.name) AS name,
        CASE WHEN t.anchor IS NULL THEN 'refresh' ELSE 'task' END AS kind,
@@ -435,80 +492,172 @@ LEFT JOIN pg_class c ON c.oid = l.object LEFT JOIN freshet.task_states t ON t.an
 WHERE s.started_at IS NOT NULL;
 COMMENT ON VIEW freshet.activity IS 'Each refresh and task that is running, with its stage and progress.';
 
-CREATE OR REPLACE VIEW freshet.health WITH (security_barrier) AS
-SELECT 'freshet' AS object, problem, hint FROM freshet.version_mismatch() WHERE problem IS NOT NULL
-UNION ALL SELECT * FROM (
-SELECT t.name::text AS object, p.problem, p.hint
-FROM freshet.dynamic_tables t JOIN freshet.definitions d USING (name) LEFT JOIN freshet.blockers b USING (name), LATERAL (VALUES
-    (d.broken, 'broken: ' || regexp_replace(d.last_error, '^dynamic table .*? is broken: ', ''),
-     'Restore what its query reads, or give it a new query with or_replace => true.'),
-    (d.last_error IS NOT NULL AND NOT d.broken, 'the last refresh failed: ' || t.last_error,
-     CASE WHEN d.suspended THEN 'Mend the cause, then call freshet.resume().'
-          WHEN d.target_lag = 'manual' THEN 'Mend the cause, then call freshet.refresh().'
-          ELSE 'Mend the cause. The scheduler retries until a refresh succeeds.' END),
-    (t.state = 'active' AND t.lag > d.lag, format('the lag of %s misses the target of %s', t.lag, t.target_lag),
-     coalesce('Refreshes give way to locks, and ' || b.causes || '. End that transaction.',
-              'See freshet.refresh_history for slow or failed refreshes, here and upstream. '
-              'A manual or suspended table upstream holds it back too. '
-              'Create the indexes that freshet.explain() suggests, or raise freshet.max_workers.'))
-    ) p (applies, problem, hint)
-WHERE p.applies
+CREATE VIEW freshet.present_stalls AS
+WITH workers AS (
+    SELECT s.oid AS id, s.subname::text COLLATE "default" AS subscription, s.subenabled AS is_enabled,
+           w.received_lsn IS NOT NULL AS is_connected, w.last_msg_send_time AS sent_at,
+           CASE WHEN w.latest_end_time > a.backend_start + interval '1 second' THEN w.latest_end_time END AS caught_up_at,
+           -- A worker that fails is started again every few seconds, and then looks well for a moment.
+           a.backend_start < clock_timestamp() - interval '1 second'
+               AND a.state IN ('idle', 'disabled') AND a.wait_event_type IS DISTINCT FROM 'Lock'
+               AND (w.latest_end_time >= w.last_msg_send_time
+                    OR w.last_msg_receipt_time < clock_timestamp() - interval '1 second') AS is_idle
+    FROM pg_subscription s
+    LEFT JOIN pg_stat_subscription w ON w.subid = s.oid AND w.relid IS NULL AND w.received_lsn IS NOT NULL
+    LEFT JOIN pg_stat_activity a ON a.pid = w.pid
+    WHERE s.subdbid = (SELECT oid FROM pg_database WHERE datname = current_database()))
+SELECT subscription, NULL::regclass AS copied,
+       CASE WHEN NOT is_enabled THEN 'subscription_disabled' WHEN NOT is_connected THEN 'subscription_failed'
+            ELSE 'subscription_behind' END AS cause,
+       sent_at, caught_up_at
+FROM workers WHERE (is_enabled AND is_idle) IS NOT TRUE
 UNION ALL
-SELECT d.name::text, p.problem, p.hint
+SELECT subscription, srrelid, 'subscription_copying', NULL, NULL
+FROM workers JOIN pg_subscription_rel ON srsubid = id WHERE srsubstate NOT IN ('s', 'r') AND is_enabled AND is_connected;
+COMMENT ON VIEW freshet.present_stalls IS 'Internal: each subscription that is behind, and each table that one is copying.';
+
+CREATE TABLE freshet.noted_stalls (
+    subscription text NOT NULL,
+    copied regclass,
+    since timestamptz NOT NULL);
+COMMENT ON TABLE freshet.noted_stalls IS 'Internal: since when each subscription has been behind.';
+
+CREATE TYPE freshet.lateness AS (
+    name regclass, data_timestamp timestamptz, root_cause text, relation regclass, pid integer, subscription text);
+
+CREATE FUNCTION freshet.find_late_tables()
+RETURNS SETOF freshet.lateness LANGUAGE c AS 'MODULE_PATHNAME', 'find_late_tables_wrapper';
+COMMENT ON FUNCTION freshet.find_late_tables IS 'Internal: each table that misses its lag, and why.';
+
+CREATE FUNCTION freshet.late_tables()
+RETURNS SETOF freshet.lateness ROWS 100 LANGUAGE sql AS 'SELECT * FROM freshet.find_late_tables()';
+COMMENT ON FUNCTION freshet.late_tables IS 'Internal: calls find_late_tables.';
+
+CREATE VIEW freshet.lag_problems AS
+WITH wordings (root_cause, cause, root_is, explanation) AS (VALUES
+    -- In an explanation, %1$s is the table, %2$s the process and %3$s the subscription.
+    ('failed',                'upstream_failed',    'table',        '%1$s has failed'),
+    ('manual',                'upstream_manual',    'table',        '%1$s is manual, and has changes pending'),
+    ('suspended',             'upstream_suspended', 'table',        '%1$s is suspended, and has changes pending'),
+    ('running',               'running',            'table',        '%2$s is refreshing %1$s'),
+    ('slow',                  'slow',               'table',        'the refreshes of %1$s do not keep up'),
+    ('lock_held',             'blocked',            'process',      '%2$s has locked %1$s'),
+    ('restoring',             'blocked',            'process',      '%2$s is restoring a dump'),
+    ('no_scheduler',          'no_worker',          'scheduler',    'the scheduler is off, or has no worker'),
+    ('workers_busy',          'no_worker',          'scheduler',    'the scheduler''s workers are all busy'),
+    ('subscription_disabled', 'upstream_suspended', 'subscription', '%3$s is disabled'),
+    ('subscription_failed',   'upstream_failed',    'subscription', '%3$s is not connected to its publisher'),
+    ('subscription_behind',   'slow',               'subscription', '%3$s is behind its publisher'),
+    ('subscription_copying',  'slow',               'subscription', '%3$s has not finished its first copy')),
+late AS MATERIALIZED (
+    SELECT l.name::text AS object, statement_timestamp() - l.data_timestamp AS lag, d.target_lag,
+           l.data_timestamp + d.lag AS since, w.cause, root_cause,
+           CASE w.root_is WHEN 'table' THEN l.relation::text WHEN 'process' THEN named.process
+                WHEN 'subscription' THEN named.subscription ELSE 'scheduler' END AS root,
+           format(w.explanation, coalesce(l.relation::text, 'a table upstream'), named.process, named.subscription) AS explanation,
+           l.relation IS NULL OR freshet.is_visible(l.relation) OR w.root_is <> 'table' AS is_root_visible
+    FROM freshet.late_tables() l JOIN freshet.definitions d USING (name) JOIN wordings w USING (root_cause),
+    LATERAL (SELECT CASE l.pid WHEN 0 THEN 'a prepared transaction' ELSE 'process ' || l.pid END,
+                    'subscription ' || quote_ident(l.subscription)) named (process, subscription))
+SELECT object, format('the lag of %s misses the target of %s: %s', lag, target_lag, explanation) AS problem,
+       cause, since, root
+FROM late
+UNION ALL
+SELECT root, min(explanation), min(root_cause), min(since), root
+FROM late WHERE root IS NOT NULL AND is_root_visible
+GROUP BY root
+HAVING NOT bool_or(object = root OR root_cause IN ('failed', 'restoring', 'no_scheduler'));
+COMMENT ON VIEW freshet.lag_problems IS 'Internal: the part of freshet.health about missed lags.';
+
+CREATE VIEW freshet.table_problems AS
+SELECT d.name::text AS object, p.problem, p.cause, p.since, p.hint
+FROM freshet.definitions d JOIN pg_class c ON c.oid = d.name LEFT JOIN freshet.tallies t USING (name), LATERAL (VALUES
+    -- DDL can break a table without a refresh that fails.
+    (d.broken, 'broken: ' || regexp_replace(d.last_error, '^dynamic table .*? is broken: ', ''),
+     'broken', CASE WHEN t.failing_since > d.data_timestamp THEN t.failing_since END, NULL),
+    (NOT d.broken, 'the last refresh failed: ' || freshet.shown_error(d.last_error, c.relowner),
+     'failed', t.failing_since,
+     CASE WHEN d.suspended THEN 'Mend the cause, then call freshet.resume().'
+          WHEN d.target_lag = 'manual' THEN 'Mend the cause, then call freshet.refresh().' END)
+    ) p (applies, problem, cause, since, hint)
+WHERE d.last_error IS NOT NULL AND p.applies AND freshet.is_visible(d.name);
+COMMENT ON VIEW freshet.table_problems IS 'Internal: the part of freshet.health about tables that fail.';
+
+CREATE VIEW freshet.backlog_problems AS
+SELECT d.name::text AS object, p.problem, p.cause, p.since, p.hint
 FROM freshet.stream_definitions d, freshet.stream_status(d.name) s, LATERAL (VALUES
-    (s.stale_because IS NOT NULL, 'stale: ' || s.stale_because,
+    (s.stale_because IS NOT NULL, 'stale: ' || s.stale_because, 'stale', NULL::timestamptz,
      CASE WHEN d.blocked IS NOT NULL
-     THEN 'Drop the views that use the column. If it is still stale then, create it again with or_replace => true.'
-     ELSE 'Create it again with or_replace => true, and with show_initial_rows => true to load its targets again.' END),
+     THEN 'Drop the views that use the column. If it is still stale then, create it again with or_replace => true.' END),
     (s.stale_because IS NULL AND s.pending_since < statement_timestamp() - interval '7 days',
      format('its changes since %s have not been consumed', date_trunc('second', s.pending_since)),
-     'Consume it or drop it. Until then its source''s change log grows.')
-    ) p (applies, problem, hint)
+     'unconsumed', s.pending_since, NULL)
+    ) p (applies, problem, cause, since, hint)
 WHERE p.applies
 UNION ALL
-SELECT l.source::text, format('its change log has grown to %s rows (%s)', l.rows, pg_size_pretty(l.bytes)),
-       format('Let its slowest reader, %s, catch up, or drop it.', l.slowest_reader)
-FROM freshet.change_logs l JOIN pg_class c ON c.oid = l.source
-WHERE l.rows > greatest(100000, least(c.reltuples, 10000000))
-UNION ALL
-SELECT t.shown_name, p.problem, p.hint
+SELECT l.source::text,
+       format('its change log has grown to %s rows, and its slowest reader is %s', s.rows, s.slowest_reader),
+       'large_log', NULL, NULL
+FROM freshet.logs l JOIN pg_class c ON c.oid = l.source, freshet.log_status(l.source) s
+WHERE s.rows > greatest(100000, least(c.reltuples, 10000000));
+COMMENT ON VIEW freshet.backlog_problems IS 'Internal: the part of freshet.health about streams and change logs.';
+
+CREATE VIEW freshet.task_problems AS
+SELECT t.shown_name AS object, p.problem, p.cause, p.since, NULL::text AS hint
 FROM freshet.task_states t, LATERAL (VALUES
     (t.is_suspended_by_failures,
      format('task suspended after %s failures: %s', t.last_failures, freshet.shown_error(t.error, t.owner)),
-     'Mend the cause, then call freshet.resume_task().'),
+     'task_suspended', t.ended_at),
     (t.active_since IS NOT NULL AND t.failures > 0, 'the task''s last run failed: ' || freshet.shown_error(t.error, t.owner),
-     'Mend the cause. freshet.task_history has each attempt.'),
+     'task_failed', t.ended_at),
     (t.active_since IS NOT NULL AND t.schedule IS NOT NULL AND freshet.next_run_at(t.schedule, t.active_since) IS NULL,
-     'the task has no next run: this server cannot read its schedule',
-     'Install the schedule''s time zone, or give the task another with or_replace => true.')
-    ) p (applies, problem, hint)
-WHERE t.is_visible AND p.applies
+     'the task has no next run: this server cannot read its schedule', 'no_next_run', NULL),
+    (t.anchor IN (SELECT object FROM freshet.locks WHERE kind = 'task waits'),
+     'the task is overdue: it waits for a free worker', 'task_overdue', NULL)
+    ) p (applies, problem, cause, since)
+WHERE t.is_visible AND p.applies;
+COMMENT ON VIEW freshet.task_problems IS 'Internal: the part of freshet.health about tasks.';
+
+CREATE VIEW freshet.orphans AS
+SELECT object, 'table' AS kind
+FROM (SELECT relation FROM freshet.wakers
+      UNION SELECT tgrelid FROM pg_trigger WHERE tgname = 'freshet_refuse_write' AND tgparentid = 0) marked (object)
+JOIN pg_class c ON c.oid = object
+WHERE c.relnamespace <> 'freshet'::regnamespace AND object NOT IN (SELECT name FROM freshet.definitions)
 UNION ALL
-SELECT t.shown_name, 'the task is overdue: it waits for a free worker',
-       'Tasks leave one of freshet.max_workers to refreshes. Raise it, or shorten the tasks that are running.'
-FROM freshet.task_states t JOIN freshet.locks l ON l.object = t.anchor
-WHERE t.is_visible AND l.kind = 'task waits'
+SELECT DISTINCT r.ev_class::regclass, 'stream'
+FROM pg_depend d JOIN pg_rewrite r ON (d.classid, d.objid) = (r.tableoid, r.oid)
+WHERE d.refclassid = 'pg_proc'::regclass AND d.refobjid = to_regproc('freshet.stream_rows')
+  AND r.ev_class NOT IN (SELECT name FROM freshet.stream_definitions)
 UNION ALL
-SELECT own.name, 'it is on hold: it may have passed from an ordinary role to a superuser',
-       format('Give it to an ordinary role, or name the superuser to confirm that you trust it: %s', u.remedy)
+SELECT oid, 'task' FROM pg_class
+WHERE relkind = 'c' AND relname ~ '^freshet_task_[0-9]+$' AND oid NOT IN (SELECT anchor FROM freshet.task_definitions);
+COMMENT ON VIEW freshet.orphans IS 'Internal: what a restore has brought without its definition.';
+
+CREATE VIEW freshet.restore_problems AS
+SELECT own.name AS object, 'it is on hold: it may have passed from an ordinary role to a superuser' AS problem,
+       'on_hold' AS cause, NULL::timestamptz AS since,
+       format('Give it to an ordinary role, or name the superuser to confirm that you trust it: %s', u.remedy) AS hint
 FROM (SELECT name, name::text FROM freshet.definitions
       UNION ALL SELECT name, name::text FROM freshet.stream_definitions
       UNION ALL SELECT anchor, shown_name FROM freshet.task_states) own (object, name)
 JOIN freshet.unvouched u USING (object)
 WHERE freshet.is_visible(object)
 UNION ALL
-SELECT object::text, format('this %s does not work: it was restored without its definition', kind),
-       'Drop it and create it again, or restore a dump of the whole database with its data.'
+SELECT object::text, format('this %s does not work: it was restored without its definition', kind), 'no_definition', NULL, NULL
 FROM freshet.orphans WHERE freshet.is_visible(object)
 UNION ALL
-SELECT 'process ' || pid, 'it is restoring a dump, so refreshes, consumers and tasks are on hold',
-       'They go on when its session ends. If the restore is over, disconnect it.'
-FROM freshet.locks WHERE kind = 'restore' AND granted AND mode = 'ShareLock'
-UNION ALL
-SELECT object, format('its transaction has been open since %s, so the change logs cannot be vacuumed', date_trunc('second', since)),
-       hint
+SELECT 'process ' || pid, 'it is restoring a dump, so refreshes, consumers and tasks are on hold', 'restoring',
+       (SELECT backend_start FROM pg_stat_get_activity(locks.pid)), NULL
+FROM freshet.locks WHERE kind = 'restore' AND granted AND mode = 'ShareLock';
+COMMENT ON VIEW freshet.restore_problems IS 'Internal: the part of freshet.health about restores and owners.';
+
+CREATE VIEW freshet.server_problems AS
+SELECT object,
+       format('its transaction has been open since %s, so the change logs cannot be vacuumed', date_trunc('second', since)) AS problem,
+       'long_transaction' AS cause, since, hint
 FROM (
-    SELECT 'process ' || pid, xact_start, 'End it, or set idle_in_transaction_session_timeout.'
+    SELECT 'process ' || pid, xact_start, NULL
     FROM pg_stat_activity
     WHERE datname = current_database() AND backend_type IN ('client backend', 'freshet task')
       AND (backend_xid IS NOT NULL OR backend_xmin IS NOT NULL)
@@ -517,17 +666,147 @@ FROM (
     FROM pg_prepared_xacts WHERE database = current_database()) open (object, since, hint)
 WHERE since < statement_timestamp() - interval '1 hour' AND EXISTS (SELECT FROM freshet.logs WHERE freshet.is_visible(source))
 UNION ALL
-SELECT 'scheduler', p.problem, p.hint
+SELECT 'scheduler', p.problem, p.cause, NULL, NULL
 FROM freshet.scheduler_status() status JOIN (VALUES
-    ('disabled', 'no scheduler is at work: freshet.enabled is off', 'Set freshet.enabled to on.'),
-    ('no slot', 'no scheduler is running: no worker slot is free', 'Raise max_worker_processes.'),
-    ('starved', 'no free worker: the scheduler runs refreshes itself, and tasks wait', 'Raise max_worker_processes.')
-    ) p (status, problem, hint) USING (status)
+    ('disabled', 'no scheduler is at work: freshet.enabled is off', 'scheduler_disabled'),
+    ('no slot', 'no scheduler is running: no worker slot is free', 'no_slot'),
+    ('starved', 'no free worker: the scheduler runs refreshes itself, and tasks wait', 'no_slot')
+    ) p (status, problem, cause) USING (status)
 UNION ALL
-SELECT pubname::text, 'this publication of all tables carries freshet''s logs and stores too',
-       'Publish by table or by schema, and leave out the schema freshet.'
-FROM pg_publication WHERE puballtables AND EXISTS (SELECT FROM freshet.logs WHERE freshet.is_visible(source))
-) problems WHERE (SELECT problem IS NULL FROM freshet.version_mismatch());
+SELECT pubname::text, 'this publication of all tables carries freshet''s logs and stores too', 'publishes_all', NULL, NULL
+FROM pg_publication WHERE puballtables AND EXISTS (SELECT FROM freshet.logs WHERE freshet.is_visible(source));
+COMMENT ON VIEW freshet.server_problems IS 'Internal: the part of freshet.health about processes and settings.';
+
+CREATE VIEW freshet.causes (cause, hint) AS VALUES
+    ('failed', 'Mend the cause. The scheduler retries until a refresh succeeds.'),
+    ('broken', 'Restore what its query reads, or give it a new query with or_replace => true.'),
+    ('upstream_failed', 'Mend what has failed upstream. This table then catches up by itself.'),
+    ('upstream_manual', 'Refresh the manual table upstream, or give it a target lag.'),
+    ('upstream_suspended', 'Resume what is suspended or disabled upstream.'),
+    ('blocked', 'Refreshes give way to locks. Let that transaction end, or end it.'),
+    ('running', 'Wait for the refresh. freshet.activity shows how far it has come.'),
+    ('no_worker', 'See the row of the scheduler.'),
+    ('slow', 'Look at the root. freshet.refresh_history shows how long refreshes take, and why they are full.'),
+    ('manual', 'Call freshet.refresh(), or give the table a target lag.'),
+    ('suspended', 'Call freshet.resume().'),
+    ('lock_held', 'Let its transaction end, or end it.'),
+    ('workers_busy', 'Raise freshet.max_workers, or shorten the work in freshet.activity.'),
+    ('subscription_disabled', 'Enable it with ALTER SUBSCRIPTION.'),
+    ('subscription_failed', 'The server''s log tells why its worker fails or cannot start.'),
+    ('subscription_behind', 'Wait, or look in pg_stat_activity for what its worker waits for.'),
+    ('subscription_copying', 'Wait. If the copy never ends, the server''s log tells why.'),
+    ('stale', 'Create it again with or_replace => true, and with show_initial_rows => true to load its targets again.'),
+    ('unconsumed', 'Consume it or drop it. Until then its source''s change log grows.'),
+    ('large_log', 'Let that reader catch up, or drop it.'),
+    ('task_failed', 'Mend the cause. freshet.task_history has each attempt.'),
+    ('task_suspended', 'Mend the cause, then call freshet.resume_task().'),
+    ('task_overdue', 'Tasks leave one of freshet.max_workers to refreshes. Raise it, or shorten the tasks that are running.'),
+    ('no_next_run', 'Install the schedule''s time zone, or give the task another with or_replace => true.'),
+    ('on_hold', 'Give it to an ordinary role, or name the superuser to confirm that you trust it.'),
+    ('no_definition', 'Drop it and create it again, or restore a dump of the whole database with its data.'),
+    ('restoring', 'They go on when its session ends. If the restore is over, disconnect it.'),
+    ('long_transaction', 'End it, or set idle_in_transaction_session_timeout.'),
+    ('scheduler_disabled', 'Set freshet.enabled to on.'),
+    ('no_slot', 'Raise max_worker_processes.'),
+    ('publishes_all', 'Publish by table or by schema, and leave out the schema freshet.'),
+    ('version_mismatch', 'Update the extension, or reconnect.');
+COMMENT ON VIEW freshet.causes IS 'Internal: each cause in freshet.health, with its usual hint.';
+
+CREATE OR REPLACE VIEW freshet.health WITH (security_barrier) AS
+WITH problems (object, problem, cause, since, hint, root) AS (
+    SELECT *, object FROM freshet.table_problems
+    UNION ALL SELECT *, object FROM freshet.backlog_problems
+    UNION ALL SELECT *, object FROM freshet.task_problems
+    UNION ALL SELECT *, object FROM freshet.restore_problems
+    UNION ALL SELECT *, object FROM freshet.server_problems
+    UNION ALL SELECT object, problem, cause, since, NULL, root FROM freshet.lag_problems),
+counted AS (
+    SELECT *, count(*) FILTER (WHERE object <> root) OVER (PARTITION BY root) AS held_back FROM problems)
+SELECT 'freshet' AS object, problem, hint, 'version_mismatch' AS cause, NULL::timestamptz AS since, 'freshet' AS root
+FROM freshet.version_mismatch() WHERE problem IS NOT NULL
+UNION ALL
+SELECT object,
+       problem || CASE WHEN object IS DISTINCT FROM root OR held_back = 0 THEN ''
+                       WHEN held_back = 1 THEN ' (holds back 1 table)'
+                       ELSE format(' (holds back %s tables)', held_back) END,
+       coalesce(counted.hint, causes.hint), cause, since, root
+FROM counted LEFT JOIN freshet.causes USING (cause)
+WHERE (SELECT problem IS NULL FROM freshet.version_mismatch());
+COMMENT ON VIEW freshet.health IS 'What needs attention, why, and what to do about it. Empty when all is well.';
+
+CREATE FUNCTION freshet.metric_label(label text, value text)
+RETURNS text IMMUTABLE PARALLEL SAFE LANGUAGE sql
+RETURN label || '="' || replace(replace(replace(coalesce(value, ''), E'\\', E'\\\\'), '"', E'\\"'), E'\n', E'\\n') || '"';
+COMMENT ON FUNCTION freshet.metric_label IS 'Internal: a label in Prometheus''s text format.';
+
+CREATE FUNCTION freshet.metrics()
+RETURNS text LANGUAGE sql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+WITH metrics (metric, type, help) AS (VALUES
+    ('lag_seconds', 'gauge', 'The age of a table''s data.'),
+    ('target_lag_seconds', 'gauge', 'A table''s target lag, if that is an interval.'),
+    ('max_lag_seconds', 'gauge', 'A table''s highest lag in the last day.'),
+    ('time_within_lag_ratio', 'gauge', 'The share of the last day in which a table kept its target lag.'),
+    ('table_state', 'gauge', 'Always 1, with a table''s state and refresh mode as labels.'),
+    ('refreshes_total', 'counter', 'A table''s refreshes that had something to do, and succeeded.'),
+    ('full_refreshes_total', 'counter', 'A table''s refreshes that recomputed it.'),
+    ('refresh_failures_total', 'counter', 'A table''s scheduled refreshes that failed.'),
+    ('refresh_seconds_total', 'counter', 'The time that a table''s refreshes took.'),
+    ('problems', 'gauge', 'The number of rows in freshet.health.'),
+    ('problem', 'gauge', 'Always 1, with a row of freshet.health as labels.'),
+    ('stream_pending_rows', 'gauge', 'The logged rows that a stream has not consumed.'),
+    ('stream_pending_seconds', 'gauge', 'The age of the oldest change that a stream has not consumed.'),
+    ('change_log_rows', 'gauge', 'The rows in a source''s change log.'),
+    ('change_log_bytes', 'gauge', 'The size of a source''s change log.'),
+    ('task_active', 'gauge', '1 if a task is active, and 0 if it is suspended.'),
+    ('task_failing', 'gauge', '1 if a task''s last scheduled attempt failed, and otherwise 0.')),
+health AS MATERIALIZED (SELECT DISTINCT object, cause, root FROM freshet.health),
+samples (metric, labels, value) AS (
+    SELECT metric, t.label || more_labels, value
+    FROM (SELECT *, freshet.metric_label('name', name::text) AS label FROM freshet.dynamic_tables OFFSET 0) t, LATERAL (VALUES
+        ('lag_seconds', '', extract(epoch FROM lag)),
+        ('target_lag_seconds', '', extract(epoch FROM target_interval)),
+        ('max_lag_seconds', '', extract(epoch FROM max_lag)),
+        ('time_within_lag_ratio', '', round(time_within_lag::numeric, 6)),
+        ('table_state', format(',state="%s",refresh_mode="%s"', state, refresh_mode), 1)) s (metric, more_labels, value)
+    UNION ALL
+    SELECT metric, t.label, value
+    FROM (SELECT *, freshet.metric_label('name', name::text) AS label FROM freshet.refresh_totals OFFSET 0) t, LATERAL (VALUES
+        ('refreshes_total', refreshes),
+        ('full_refreshes_total', full_refreshes),
+        ('refresh_failures_total', failures),
+        ('refresh_seconds_total', extract(epoch FROM duration))) s (metric, value)
+    UNION ALL
+    SELECT 'problems', NULL, count(*) FROM health
+    UNION ALL
+    SELECT 'problem',
+           concat_ws(',', freshet.metric_label('name', object), freshet.metric_label('cause', cause),
+                     freshet.metric_label('root', root), freshet.metric_label('is_root', coalesce(object = root, true)::text)),
+           1
+    FROM health
+    UNION ALL
+    SELECT metric, freshet.metric_label('name', name::text), value
+    FROM freshet.streams, LATERAL (VALUES
+        ('stream_pending_rows', pending_rows),
+        ('stream_pending_seconds', greatest(extract(epoch FROM statement_timestamp() - pending_since), 0))) s (metric, value)
+    UNION ALL
+    SELECT metric, freshet.metric_label('name', source::text), value
+    FROM (SELECT DISTINCT ON (source) source, rows, bytes FROM freshet.change_logs) l,
+         LATERAL (VALUES ('change_log_rows', rows), ('change_log_bytes', bytes)) s (metric, value)
+    UNION ALL
+    SELECT metric, freshet.metric_label('name', name), value::integer
+    FROM freshet.tasks, LATERAL (VALUES
+        ('task_active', state = 'active'),
+        ('task_failing', last_error IS NOT NULL)) s (metric, value)),
+families AS (
+    SELECT metric, string_agg(concat('freshet_', metric, '{' || labels || '}', ' ', value, E'\n'), '') AS lines
+    FROM samples WHERE value IS NOT NULL GROUP BY metric)
+SELECT string_agg(format(E'# HELP freshet_%1$s %2$s\n# TYPE freshet_%1$s %3$s\n%4$s', metric, help, type, lines), '' ORDER BY metric)
+FROM metrics JOIN families USING (metric)
+$$;
+COMMENT ON FUNCTION freshet.metrics IS 'The monitoring views in Prometheus''s text format.';
+
+DROP VIEW freshet.blockers;
+DROP FUNCTION freshet.former_log_status, freshet.former_stream_status;
 
 DROP VIEW freshet.former_task_states;
 
@@ -545,6 +824,9 @@ BEGIN
         WHERE relnamespace = 'freshet'::regnamespace AND grantee <> relowner
           AND relname IN ('authors', 'key_claims', 'task_skips', 'unvouched', 'wakers', 'orphans', 'dependents',
                           'task_states', 'watermarks', 'activity',
+                          'tallies', 'refresh_totals', 'reads', 'storage', 'present_stalls', 'noted_stalls', 'causes',
+                          'lag_problems', 'table_problems', 'backlog_problems', 'task_problems', 'restore_problems',
+                          'server_problems',
                           'refresh_ids')
         UNION ALL
         SELECT format('CREATE OR REPLACE TRIGGER guard BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE ON %s
@@ -575,7 +857,11 @@ GRANT EXECUTE ON FUNCTION
     freshet.activity_status, freshet.assign_stream, freshet.claim_key, freshet.first_label, freshet.limit_recursion,
     freshet.migrate_logs, freshet.shown_error, freshet.wake, freshet.wake_at_login
 TO PUBLIC;
-GRANT SELECT ON freshet.activity, freshet.dependents TO PUBLIC;
+GRANT EXECUTE ON FUNCTION
+    freshet.bytes_on_disk, freshet.find_late_tables, freshet.followers, freshet.late_tables, freshet.log_status,
+    freshet.metric_label, freshet.metrics, freshet.stream_status, freshet.summarize_lag
+TO PUBLIC;
+GRANT SELECT ON freshet.activity, freshet.dependents, freshet.refresh_totals, freshet.storage TO PUBLIC;
 
 -- Deploys -------------------------------------------------------------------------------------------------------------
 
@@ -596,8 +882,6 @@ COMMENT ON FUNCTION freshet.migrate_logs IS 'Internal: gives the logs of an earl
 COMMENT ON FUNCTION freshet.shown_error IS 'Internal: an error''s message, if the caller is the owner.';
 COMMENT ON FUNCTION freshet.wake IS 'Internal: true. Planning it starts the scheduler.';
 COMMENT ON FUNCTION freshet.wake_at_login IS 'Internal: starts the scheduler when a client connects, and never fails.';
-COMMENT ON VIEW freshet.dependents IS 'The freshet tables and streams that follow each of your tables and views.';
-COMMENT ON VIEW freshet.orphans IS 'Internal: what a restore has brought without its definition.';
 COMMENT ON VIEW freshet.task_states IS 'Internal: each task, with what follows from its anchor and its last attempt.';
 COMMENT ON VIEW freshet.unvouched IS 'Internal: the relations that a superuser owns and has not vouched for.';
 COMMENT ON VIEW freshet.wakers IS 'Internal: the statistics objects by which a query starts the scheduler.';

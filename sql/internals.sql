@@ -50,16 +50,6 @@ RETURNS boolean STABLE STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'is_visible_wrapp
 COMMENT ON FUNCTION freshet.is_visible IS
     'Internal: whether the current role owns or may read a relation, or is in pg_monitor.';
 
-CREATE FUNCTION freshet.log_status(source regclass, OUT rows bigint, OUT bytes bigint, OUT slowest_reader regclass)
-STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'log_status_wrapper';
-COMMENT ON FUNCTION freshet.log_status IS 'Internal: a row of the view change_logs.';
-
-CREATE FUNCTION freshet.activity_status(
-    object regclass, pid integer,
-    OUT name text, OUT stage text, OUT rows_written bigint, OUT rows_to_write bigint, OUT started_at timestamptz)
-STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'activity_status_wrapper';
-COMMENT ON FUNCTION freshet.activity_status IS 'Internal: a row of the view activity.';
-
 CREATE FUNCTION freshet.scheduler_status()
 RETURNS text LANGUAGE c AS 'MODULE_PATHNAME', 'scheduler_status_wrapper';
 COMMENT ON FUNCTION freshet.scheduler_status IS 'Internal: starts the scheduler if it is needed, and tells how it is.';

@@ -47,7 +47,3 @@ COMMENT ON FUNCTION freshet.mark_plan IS 'Internal: the planner support of reads
 CREATE FUNCTION freshet.reads_stream(id integer)
 RETURNS boolean STABLE STRICT SUPPORT freshet.mark_plan LANGUAGE sql AS 'SELECT true';
 COMMENT ON FUNCTION freshet.reads_stream IS 'Internal: true. Planning it notes that the statement reads a stream.';
-
-CREATE FUNCTION freshet.stream_status(stream regclass, OUT stale_because text, OUT pending_since timestamptz)
-STABLE STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'stream_status_wrapper';
-COMMENT ON FUNCTION freshet.stream_status IS 'Internal: why a stream is stale, and the age of its oldest change.';

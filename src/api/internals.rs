@@ -9,7 +9,7 @@ use crate::error::Error;
 use crate::pg::ffi::error::or_raise;
 use crate::pg::relation::Relation;
 use crate::pg::worker::Argument;
-use crate::{ddl, monitor, pipeline, scheduler};
+use crate::{ddl, pipeline, scheduler};
 use pgrx::pg_sys::Oid;
 use pgrx::prelude::*;
 
@@ -84,23 +84,6 @@ fn is_visible(relation: Oid) -> bool {
 #[pg_extern(sql = false)]
 fn lock_out_readers(relation: Oid) {
     call(|| ddl::lock_for_owner(Relation::new(relation.to_u32())))
-}
-
-#[pg_extern(sql = false)]
-fn log_status(source: Oid, fcinfo: Call<'_>) -> Record {
-    call(|| match monitor::log_status(Relation::new(source.to_u32()))? {
-        Some(status) => fcinfo.record(&[&status.changes, &status.bytes, &status.slowest_reader]),
-        None => fcinfo.record(&[&None::<i64>, &None::<i64>, &None::<Relation>]),
-    })
-}
-
-#[pg_extern(sql = false)]
-fn activity_status(object: Oid, pid: i32, fcinfo: Call<'_>) -> Record {
-    call(|| {
-        let monitor::Activity { name, stage, rows_written, rows_to_write, started_at } =
-            monitor::activity(Relation::new(object.to_u32()), pid)?.unwrap_or_default();
-        fcinfo.record(&[&name, &stage, &rows_written, &rows_to_write, &started_at])
-    })
 }
 
 #[pg_extern(sql = false)]

@@ -8,6 +8,7 @@ mod dynamic_tables;
 mod events;
 mod histories;
 mod internals;
+mod monitoring;
 mod raw;
 mod snapshots;
 mod streams;
@@ -27,9 +28,4 @@ pgrx::extension_sql_file!("../../sql/streams.sql", name = "streams");
 pgrx::extension_sql_file!("../../sql/snapshots.sql", name = "snapshots");
 pgrx::extension_sql_file!("../../sql/compatibility.sql", name = "compatibility", requires = ["tasks", "streams"]);
 pgrx::extension_sql_file!("../../sql/waking.sql", name = "waking", requires = ["streams"]);
-pgrx::extension_sql_file!(
-    "../../sql/monitoring.sql",
-    name = "monitoring",
-    requires = ["dynamic_tables", "compatibility", "waking", "refresh_history"]
-);
 pgrx::extension_sql_file!("../../sql/guards.sql", name = "guards", finalize);

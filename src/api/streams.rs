@@ -1,12 +1,11 @@
 //! The functions on streams, and those that their views call.
 
 use super::arguments::{call, new_relation_name, required_relation, required_text};
-use super::raw::call::{Call, Record};
+use super::raw::call::Call;
 use crate::catalog::streams::StreamMode;
 use crate::error::{Error, Result};
 use crate::options::Choice;
 use crate::pg::ffi::error::or_raise;
-use crate::pg::relation::Relation;
 use crate::pg::transaction::deadlock;
 use crate::scheduler;
 use crate::stream::raw::marker;
@@ -66,12 +65,4 @@ fn mark_plan(fcinfo: Call<'_>) -> pgrx::Internal {
     or_raise(scheduler::ensure_running_soon());
     // SAFETY: SQL declares this function as a support function, so only the planner can call it.
     Some(unsafe { marker::support(fcinfo.as_ptr()) }).into()
-}
-
-#[pg_extern(sql = false)]
-fn stream_status(stream: Oid, fcinfo: Call<'_>) -> Record {
-    call(|| {
-        let status = stream::status(Relation::new(stream.to_u32()))?;
-        fcinfo.record(&[&status.stale_because, &status.pending_since])
-    })
 }

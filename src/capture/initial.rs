@@ -7,6 +7,7 @@ use super::change::{self, Operation};
 use super::log::Log;
 use super::raw::batch::{self, Batch, Commit, Header, Packed};
 use super::raw::packer::{LARGEST_ROW, Packer};
+use super::read::Backlog;
 use super::write::BATCH_BYTES;
 use crate::catalog::system_catalogs;
 use crate::error::{Error, Result};
@@ -77,6 +78,17 @@ impl Log {
     pub(super) fn initial_rows(self, reader: i32, visit: impl FnMut(&Batch) -> bool) -> Result<()> {
         batch::scan(self.table()?, &[position(reader, 0)..=position(reader, i64::MAX)], visit);
         Ok(())
+    }
+
+    /// The initial rows that the reader has yet to consume.
+    pub fn initial_backlog(self, reader: i32) -> Result<Backlog> {
+        let mut backlog = Backlog::default();
+        self.initial_rows(reader, |batch| {
+            backlog.changes += batch.changes().count() as u64;
+            backlog.since = batch.header.commit.map(|commit| commit.at);
+            true
+        })?;
+        Ok(backlog)
     }
 
     pub fn remove_initial_rows(self, reader: i32) -> Result<()> {

@@ -9,7 +9,7 @@
 //! | `bulk`, `fills`, `initial` | what DDL and new streams add to a log |
 //! | `subscribe` | readers that come and go |
 //! | `need`, `ahead`, `leftovers` | starting a capture, doing so in a worker, and ending it |
-//! | `read`, `replay` | reading a log: as a net change, or change by change |
+//! | `read`, `replay`, `oldest` | reading a log: as a net change, change by change, or only for its age |
 //! | `trim`, `watermark` | deleting what every reader has passed |
 //! | `raw` | the format of a log |
 
@@ -26,6 +26,7 @@ mod large_values;
 mod leftovers;
 mod log;
 mod need;
+mod oldest;
 #[allow(unsafe_code)]
 pub mod raw;
 mod read;

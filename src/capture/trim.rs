@@ -108,17 +108,6 @@ impl Log {
         });
         Ok(is_empty && !large_values::has_expired(table, catalog::era()?))
     }
-
-    /// The reader whose frontier is oldest.
-    pub fn slowest_reader(self) -> Result<Option<Relation>> {
-        let mut ages = Vec::new();
-        for subscription in readers::subscriptions_to(self.id)? {
-            if let Some(frontier) = subscription.frontier {
-                ages.push(((frontier.reader.era, frontier.snapshot.xmax, frontier.reader), subscription.reader));
-            }
-        }
-        Ok(ages.into_iter().min_by_key(|(age, _)| *age).map(|(_, reader)| reader))
-    }
 }
 
 /// Deletes the batches above the watermark that all these frontiers have passed.

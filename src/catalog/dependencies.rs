@@ -36,6 +36,16 @@ pub fn readers_of(sources: &Vec<Relation>) -> Result<Vec<(Relation, Relation)>> 
     )
 }
 
+/// Each table, with each relation that it reads.
+pub fn all() -> Result<Vec<(Relation, Relation)>> {
+    query("SELECT reader, source FROM freshet.dependencies", &[], |row| Ok((row.get("reader")?, row.get("source")?)))
+}
+
+/// As [`all`], and each stream with its source.
+pub fn all_with_streams() -> Result<Vec<(Relation, Relation)>> {
+    query("SELECT name, source FROM freshet.reads", &[], |row| Ok((row.get("name")?, row.get("source")?)))
+}
+
 /// The relations that anything reads. This neither waits nor takes a predicate lock.
 pub fn all_sources() -> Result<Vec<Relation>> {
     let mut sources = spi::scan(table("dependencies")?, |row| row.get("source"))?;

@@ -74,6 +74,22 @@ pub fn visible_subscriptions_of(reader: Relation) -> Result<Vec<Subscription>> {
     Ok(subscriptions)
 }
 
+/// The subscriptions of all readers.
+pub fn all_subscriptions() -> Result<Vec<Subscription>> {
+    let sql = "SELECT s.*, source, frontier
+               FROM freshet.subscriptions s JOIN freshet.logs ON id = log LEFT JOIN freshet.readers USING (reader)";
+    query(sql, &[], |row| {
+        Ok(Subscription {
+            reader: row.get("reader")?,
+            log: logs::Entry { id: row.get("log")?, source: row.get("source")? },
+            columns: row.get("columns")?,
+            frontier: row.get::<Option<String>>("frontier")?.map(|text| text.parse()).transpose()?,
+            needs_every_change: row.get("needs_every_change")?,
+            outdated: row.get("outdated")?,
+        })
+    })
+}
+
 /// The id in the batches that are for this stream or history alone.
 pub fn address(reader: Relation) -> Result<i32> {
     match definitions::find(reader)? {

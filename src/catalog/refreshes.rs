@@ -2,7 +2,7 @@
 
 use super::raw::by_key::{self, ColumnValue};
 use super::statements::{latest, query, update};
-use super::{installation, named_locks, settings};
+use super::{installation, named_locks, settings, tallies};
 use crate::error::Result;
 use crate::options::{Choice, choice};
 use crate::pg::backend::spi::Row;
@@ -47,6 +47,7 @@ pub fn record(
     ending: Ending,
 ) -> Result<()> {
     let ended_at = Timestamp::now();
+    tallies::count(table, started_at, complete_up_to, &ending)?;
     let (state, outcome, rows_read, error) = match ending {
         Ending::Succeeded { outcome, rows_read } => ("succeeded", Some(outcome), rows_read, None),
         Ending::Failed(error) => ("failed", None, None, Some(error)),

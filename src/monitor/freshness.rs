@@ -4,86 +4,113 @@
 //! changed since, is complete now. If the first commit that the table has not seen was at 09:40, the table is complete
 //! up to 09:40. The logs tell this, so nothing here reads a source or waits for a source that is locked.
 
+use super::graph::{Graph, Table};
+use super::redefinition::is_redefined;
 use crate::capture::Log;
-use crate::catalog::definitions::{self, Definition};
-use crate::catalog::dependencies::{self, UpstreamScope};
-use crate::catalog::readers;
+use crate::catalog::settings;
+use crate::catalog::stalls::{self, Stall};
 use crate::catalog::visibility::is_visible;
 use crate::error::{Error, Result};
-use crate::pg::backend::identity;
 use crate::pg::backend::time::Timestamp;
 use crate::pg::relation::{Relation, RelationKind};
-use crate::pg::transaction;
 use crate::pg::transaction::snapshot::{self, SnapshotKind};
 use crate::query;
-use crate::refresh::{compile, is_current_if_logs_are_empty};
-use std::collections::BTreeSet;
+use crate::refresh::is_current_if_logs_are_empty;
+use std::cell::RefCell;
+use std::collections::BTreeMap;
 
 /// The moment up to which all the relations are complete. `None` if a table among or below them has never been filled.
 pub fn data_timestamp(relations: &[Relation]) -> Result<Option<Timestamp>> {
-    let definitions = definitions::among(&tables_below(relations)?)?;
-    let now = Timestamp::statement_start();
-    snapshot::with(SnapshotKind::Latest, || {
-        let mut oldest = Some(now);
-        for definition in &definitions {
-            // `None` is less than any time.
-            oldest = oldest.min(complete_up_to(definition, now)?);
-        }
-        Ok(oldest)
-    })
-}
-
-/// The relations, with each view replaced by what it reads, and all the tables upstream of them.
-fn tables_below(relations: &[Relation]) -> Result<Vec<Relation>> {
-    let mut tables = BTreeSet::new();
+    let mut tables = Vec::new();
     for &relation in relations {
         if !is_visible(relation) && relation.exists() {
             return Err(Error::NotReadable(relation.described()));
         }
-        let read = match relation.kind() {
-            RelationKind::View => query::relations_under(relation)?,
-            _ => vec![relation],
-        };
-        for table in read {
-            tables.insert(table);
-            tables.extend(dependencies::upstream(table, UpstreamScope::All)?);
+        match relation.kind() {
+            RelationKind::View => tables.extend(query::relations_under(relation)?),
+            _ => tables.push(relation),
         }
     }
-    Ok(tables.into_iter().collect())
+    let freshness = Freshness::load()?;
+    let mut oldest = Some(freshness.now);
+    for table in tables {
+        // `None` is less than any time.
+        oldest = oldest.min(freshness.data_timestamp(table)?);
+    }
+    Ok(oldest)
+}
+
+/// The data timestamps for one statement. Each is worked out once, when it is first needed.
+pub struct Freshness {
+    pub graph: Graph,
+    pub now: Timestamp,
+    /// By each table whose rows the subscription brings.
+    pub stalls: BTreeMap<Relation, Stall>,
+    known: RefCell<BTreeMap<Relation, Option<Timestamp>>>,
+}
+
+impl Freshness {
+    pub fn load() -> Result<Self> {
+        let graph = Graph::load()?;
+        let now = Timestamp::statement_start();
+        let has_lag = |table: &Table| table.definition.target_lag.duration().is_some();
+        let has_scheduler = settings::enabled() && graph.tables.values().any(has_lag);
+        let mut stalls = BTreeMap::new();
+        for mut stall in stalls::all()? {
+            // A stall that the scheduler has yet to note has only just begun.
+            stall.since = stall.since.or(has_scheduler.then_some(now));
+            for table in stall.table.lineage().into_iter().chain(stall.table.tree()) {
+                stalls.insert(table, stall.clone());
+            }
+        }
+        Ok(Self { graph, now, stalls, known: RefCell::default() })
+    }
+
+    /// `None` if the table, or one upstream, has never been filled.
+    pub fn data_timestamp(&self, relation: Relation) -> Result<Option<Timestamp>> {
+        // A change that a refresh passes on meanwhile is found in one of the two logs, because upstream is read first.
+        for table in self.graph.upstream_first(&[relation], |table| self.known.borrow().contains_key(&table)) {
+            let last_refresh = table.definition.progress.data_timestamp;
+            let own = snapshot::with(SnapshotKind::Latest, || complete_up_to(table, self.now))?;
+            let mut oldest = own.min(Some(self.now));
+            for &source in &table.sources {
+                oldest = oldest.min(self.of_source(source, last_refresh));
+            }
+            self.known.borrow_mut().insert(table.definition.table, oldest);
+        }
+        Ok(self.of_source(relation, None))
+    }
+
+    /// For a plain table, or a table that has been worked out. `guess` stands in for the unknown start of a stall.
+    fn of_source(&self, source: Relation, guess: Option<Timestamp>) -> Option<Timestamp> {
+        match (self.known.borrow().get(&source), self.stalls.get(&source)) {
+            (Some(&known), _) => known,
+            (None, Some(stall)) => stall.since.or(guess).min(Some(self.now)),
+            (None, None) => Some(self.now),
+        }
+    }
 }
 
 /// A table is complete up to the first commit that it has not seen, and at least up to its last refresh.
-fn complete_up_to(definition: &Definition, now: Timestamp) -> Result<Option<Timestamp>> {
-    let last_refresh = definition.progress.data_timestamp;
-    if !is_current_if_logs_are_empty(definition) || is_redefined(definition)? {
+fn complete_up_to(table: &Table, now: Timestamp) -> Result<Option<Timestamp>> {
+    let progress = &table.definition.progress;
+    let last_refresh = progress.data_timestamp;
+    if !is_current_if_logs_are_empty(&table.definition) || is_redefined(table)? {
         return Ok(last_refresh);
     }
     let mut unseen_commits = Vec::new();
-    // The frontiers are those of the snapshot. With later ones, a change that a refresh is passing on would be in no log.
-    for subscription in readers::visible_subscriptions_of(definition.table)? {
+    for subscription in &table.subscriptions {
         let (Some(frontier), None) = (&subscription.frontier, &subscription.outdated) else { return Ok(last_refresh) };
         let log = Log::from(subscription.log);
-        let Some(backlog) = log.read_if_exists(|| log.backlog(frontier, &subscription.columns))? else {
+        let Some(oldest) = log.read_unless_locked(|| log.oldest_pending(frontier, &subscription.columns))? else {
             return Ok(last_refresh);
         };
-        unseen_commits.extend(backlog.since);
+        unseen_commits.extend(oldest);
     }
     // A refresh that fails with nothing pending had some other work to do.
-    if unseen_commits.is_empty() && definition.progress.failure_state.last_error.is_some() {
+    if unseen_commits.is_empty() && progress.failure_state.last_error.is_some() {
         return Ok(last_refresh);
     }
     let first_unseen = unseen_commits.into_iter().fold(now, Timestamp::min);
     Ok(last_refresh.max(Some(first_unseen)))
-}
-
-/// Whether the query means something else than at the last refresh, as after a view or a function was replaced.
-/// While a source is locked, that cannot be told, and the answer is no.
-fn is_redefined(definition: &Definition) -> Result<bool> {
-    let compile_without_waiting = || identity::with_settings(&["lock_timeout=1ms"], || compile(definition));
-    match transaction::dry_run(compile_without_waiting) {
-        Ok(compiled) => Ok(compiled.info.fingerprint != definition.compiled_info.fingerprint),
-        Err(error) if error.is_about_locks() => Ok(false),
-        Err(error) if error.is_about_circumstances() => Err(error.without_context()),
-        Err(_) => Ok(true),
-    }
 }

@@ -1,31 +1,52 @@
-//! The size of a source's change log.
+//! How much a source's change log holds, and for whom.
 
 use crate::capture::Log;
-use crate::catalog::readers;
+use crate::catalog::readers::{self, Subscription};
 use crate::catalog::visibility::is_visible;
 use crate::error::Result;
 use crate::pg::relation::Relation;
 use crate::pg::transaction::snapshot::{self, SnapshotKind};
+use std::collections::BTreeMap;
 
+#[derive(Default)]
 pub struct LogStatus {
-    /// How many changes the log holds, read or not.
-    pub changes: i64,
-    pub bytes: i64,
+    /// How many changes the log holds, read or not. `None` while DDL has locked the log.
+    pub changes: Option<i64>,
     /// The reader that is furthest behind.
     pub slowest_reader: Option<Relation>,
 }
 
-/// Gives `None` if the source has no log with a reader, or if the current role may not see the source's state.
-pub fn log_status(source: Relation) -> Result<Option<LogStatus>> {
-    let Some(log) = Log::of(source)? else { return Ok(None) };
-    if !is_visible(source) || !readers::has_reader(log.id)? {
-        return Ok(None);
+pub struct LogStatuses {
+    /// By their source.
+    subscriptions: BTreeMap<Relation, Vec<Subscription>>,
+}
+
+impl LogStatuses {
+    pub fn load() -> Result<Self> {
+        let mut subscriptions: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for subscription in readers::all_subscriptions()? {
+            subscriptions.entry(subscription.log.source).or_default().push(subscription);
+        }
+        Ok(Self { subscriptions })
     }
-    log.read_if_exists(|| {
-        Ok(LogStatus {
-            changes: snapshot::with(SnapshotKind::Latest, || log.size())?,
-            bytes: log.table()?.bytes(),
-            slowest_reader: log.slowest_reader()?,
-        })
-    })
+
+    /// Tells nothing of a log without a reader, or if the current role may not see the source's state.
+    pub fn of(&self, source: Relation) -> Result<LogStatus> {
+        let Some(subscriptions) = self.subscriptions.get(&source) else { return Ok(LogStatus::default()) };
+        if !is_visible(source) {
+            return Ok(LogStatus::default());
+        }
+        let log = Log::from(subscriptions[0].log);
+        let changes = log.read_unless_locked(|| snapshot::with(SnapshotKind::Latest, || log.size()))?;
+        Ok(LogStatus { changes, slowest_reader: slowest_reader(subscriptions) })
+    }
+}
+
+/// The reader whose frontier is oldest.
+fn slowest_reader(subscriptions: &[Subscription]) -> Option<Relation> {
+    let ages = subscriptions.iter().filter_map(|subscription| {
+        let frontier = subscription.frontier.as_ref()?;
+        Some((frontier.reader.era, frontier.snapshot.xmax, frontier.reader, subscription.reader))
+    });
+    ages.min().map(|(.., reader)| reader)
 }

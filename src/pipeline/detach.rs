@@ -6,7 +6,7 @@ use super::prepare::prepare;
 use crate::capture::{self, Log, Unread};
 use crate::catalog::definitions::{self, Definition, TableKind};
 use crate::catalog::refreshes::{self, Starter};
-use crate::catalog::{self, authors, dependencies, own_changes, readers, wakers};
+use crate::catalog::{self, authors, dependencies, own_changes, readers, tallies, wakers};
 use crate::error::{Error, Result};
 use crate::pg::backend::time::Timestamp;
 use crate::pg::relation::Relation;
@@ -39,6 +39,7 @@ pub fn detach(table: Relation) -> Result<()> {
 pub fn forget(definition: &Definition) -> Result<()> {
     definitions::delete(definition.table)?;
     refreshes::delete(definition.table)?;
+    tallies::delete(definition.table)?;
     authors::forget(definition.table)?;
     wakers::detach(definition.table)?;
     let sources = dependencies::sources_of(definition.table)?;

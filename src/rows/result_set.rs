@@ -60,6 +60,16 @@ impl ResultSet {
         Ok(())
     }
 
+    pub fn push_fields(&self, fields: &[&dyn Parameter]) -> Result<()> {
+        let (types, cells): (Vec<_>, Vec<_>) = fields.iter().map(|field| field.typed()).unzip();
+        if !self.layout.types().eq(types) {
+            return Err(Error::internal("the library does not match the installed SQL"));
+        }
+        // SAFETY: the types have been compared.
+        unsafe { self.push_cells(cells) };
+        Ok(())
+    }
+
     pub fn push_all(&self, rows: &RowSet) -> Result<()> {
         if !rows.layout().types().eq(self.layout.types()) {
             return Err(Error::internal("the library does not match the installed SQL"));

@@ -5,6 +5,7 @@ use super::handover::VersionCheck;
 use super::job::{Job, JobOutcome};
 use super::pool::{EndedJob, Pool};
 use super::raw::mailbox::Reply;
+use super::stall_watch::StallWatch;
 use super::start;
 use super::status_locks::StatusLocks;
 use super::sweep::SweepOutcome;
@@ -111,6 +112,7 @@ struct Scheduler {
     is_outdated: bool,
     sweeper: Sweeper,
     upkeep: Upkeep,
+    stall_watch: StallWatch,
 }
 
 impl Scheduler {
@@ -137,6 +139,7 @@ impl Scheduler {
     fn dispatch(&mut self) -> Result<Duration> {
         let now = Timestamp::now().moment();
         self.upkeep.run(now);
+        self.stall_watch.run(now);
         // Tasks go first, since they cannot take the last worker and refreshes can.
         let next_task = self.tasks.dispatch(&mut self.pool, now);
         let next_table = self.tables.dispatch(&mut self.pool, now)?;

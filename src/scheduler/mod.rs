@@ -13,6 +13,7 @@ mod main_loop;
 mod pool;
 #[allow(unsafe_code)]
 mod raw;
+mod stall_watch;
 mod start;
 mod status_locks;
 mod sweep;

@@ -34,4 +34,4 @@ pub use define::{NewStream, create, retire};
 pub use kept::new_name as name_for_kept_values;
 pub use rows::read;
 pub use shape::{FollowStage, follow_columns, keep_pending_values, release_type, rename_column, unblock};
-pub use state::{has_data, hidden_changes, make_stale, refuse_blocked, status};
+pub use state::{Status, has_data, hidden_changes, make_stale, refuse_blocked, status};

@@ -107,7 +107,7 @@ impl Feed {
         if stale_because.is_none() {
             stale_because = hidden_changes(self.log.source).map(|(why, _)| why);
         }
-        Ok(Status { stale_because, pending_since: backlog.since })
+        Ok(Status { stale_because, pending_since: backlog.since, pending_changes: Some(backlog.changes as i64) })
     }
 
     /// False only if a read from this offset shows no row. Costs the same for any backlog.
@@ -213,11 +213,13 @@ pub struct Status {
     pub stale_because: Option<String>,
     /// When the oldest change that the stream has not consumed was committed.
     pub pending_since: Option<Timestamp>,
+    /// An update counts as two.
+    pub pending_changes: Option<i64>,
 }
 
 impl Status {
     fn dropped() -> Self {
-        Self { stale_because: Some(DROPPED.into()), pending_since: None }
+        Self { stale_because: Some(DROPPED.into()), ..Self::default() }
     }
 }
 
@@ -229,6 +231,11 @@ pub fn status(view: Relation) -> Result<Status> {
     }
     let Some(feed) = Feed::of(&stream)? else { return Ok(Status::dropped()) };
     let mut status = feed.status()?;
+    let read_initial_rows = || snapshot::with(SnapshotKind::Latest, || feed.log.initial_backlog(stream.id));
+    if let Some(initial) = feed.log.read_if_exists(read_initial_rows)? {
+        status.pending_changes = status.pending_changes.map(|changes| changes + initial.changes as i64);
+        status.pending_since = initial.since.or(status.pending_since);
+    }
     if status.stale_because.is_none() {
         status.stale_because = blockage(&stream);
     }

@@ -212,8 +212,7 @@ def test_the_monitoring_views_outlast_readers_that_are_dropped_under_them(db, co
         # The commit would take this lock only for a moment.
         db.execute(f"LOCK freshet.log_{db.value('SELECT id FROM freshet.logs')}")
         reading = in_background(monitor.rows, f"TABLE freshet.{view}")
-        db.wait_until_blocking(monitor, reading)
-    assert len(reading.result()) == {"dynamic_tables": 1, "streams": 2}.get(view, 0)
+        assert len(reading.result()) == {"dynamic_tables": 1, "streams": 2, "change_logs": 1}.get(view, 0)
 
 
 @pytest.mark.parametrize("call", ["create_stream", "create_history"])

@@ -15,7 +15,7 @@ VIEWS = {
     "data_timestamp error",
     "lineage": "name source",
     "change_logs": "source rows bytes slowest_reader",
-    "health": "object problem hint",
+    "health": "object problem hint cause since root",
 }
 
 

@@ -16,8 +16,11 @@ GATE = """CREATE FUNCTION gate(n bigint) RETURNS bigint IMMUTABLE LANGUAGE plpgs
 
 def health(db, aged=False):
     """With `aged`, as if every waiting time in the view had passed."""
-    view = db.value("SELECT pg_get_viewdef('freshet.health')")
-    return db.rows(re.sub(r"'[^']*'::interval", "'0'::interval", view) if aged else "TABLE freshet.health")
+    with db.transaction(force_rollback=True):
+        for part in ["freshet.backlog_problems", "freshet.server_problems"] if aged else []:
+            query = re.sub(r"'[^']*'::interval", "'0'::interval", db.value("SELECT pg_get_viewdef(%s)", [part]))
+            db.execute(f"CREATE OR REPLACE VIEW {part} AS {query}")
+        return db.rows("SELECT object, problem, hint FROM freshet.health")
 
 
 def wait_for_problem(db, subject, *words):

@@ -10,12 +10,15 @@ use crate::pg::ffi::memory::ContextPtr;
 use crate::pg::relation::trigger::Firing;
 use crate::rows::hash::{self, KeyColumn};
 use crate::rows::result_set::ResultSet;
+use pgrx::PgMemoryContexts;
 use pgrx::callconv::{Arg, ArgAbi, BoxRet, FcInfo};
 use pgrx::pg_sys::{self, FunctionCallInfo, FunctionCallInfoBaseData, NodeTag};
 use pgrx::pgrx_sql_entity_graph::metadata::{
     ArgumentError, ReturnsError, ReturnsRef, SqlMappingRef, SqlTranslatable, TypeOrigin,
 };
+use std::any::Any;
 use std::marker::PhantomData;
+use std::rc::Rc;
 
 /// The running call. A `#[pg_extern]` function gets it by declaring a last argument of this type, which SQL does not
 /// see. There is no other way to make one.
@@ -72,6 +75,22 @@ impl<'a> Call<'a> {
             *total = total.saturating_add(amount);
             *total
         }
+    }
+
+    /// A value that this place in the query makes at its first call, and keeps until the query ends. The function must
+    /// keep nothing else, and the value must not call PostgreSQL when it is dropped.
+    pub fn kept<T: 'static>(self, make: impl FnOnce() -> Result<T>) -> Result<Rc<T>> {
+        // SAFETY: a call from SQL has its `flinfo`, whose `fn_extra` is null or the value that was stored here. The
+        // value is dropped only with the memory of the `flinfo`.
+        let kept = unsafe {
+            let function = (*self.0).flinfo;
+            if (*function).fn_extra.is_null() {
+                let value: Rc<dyn Any> = Rc::new(make()?);
+                (*function).fn_extra = PgMemoryContexts::For((*function).fn_mcxt).leak_and_drop_on_delete(value).cast();
+            }
+            (*(*function).fn_extra.cast::<Rc<dyn Any>>()).clone()
+        };
+        kept.downcast().map_err(|_| Error::internal("a function keeps values of two types"))
     }
 
     /// The call's result, with a field for each of its `OUT` parameters.

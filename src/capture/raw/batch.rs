@@ -10,5 +10,5 @@ pub use super::append::{append, append_numbers};
 pub use super::format::{Commit, Gap, Header, ValueKey, column_definitions};
 pub use super::packed::Packed;
 pub use super::projection::Projection;
-pub use super::scan::{find_now, scan};
+pub use super::scan::{commit_of, find_now, scan};
 pub use super::stored::Batch;

@@ -1,6 +1,6 @@
 //! Finds a log's batches by their positions.
 
-use super::format::is_position_index;
+use super::format::{Commit, is_position_index};
 use super::stored::Batch;
 use crate::frontier::Position;
 use crate::pg::ffi::list;
@@ -44,6 +44,26 @@ pub fn scan(log: Relation, ranges: &[RangeInclusive<Position>], mut visit: impl 
             }
         }
     })
+}
+
+/// The commit of the transaction that wrote the batch at a position, if the active snapshot sees one. The relation must
+/// be a log.
+pub fn commit_of(log: Relation, position: Position) -> Option<Commit> {
+    let equal = pg_sys::BTEqualStrategyNumber;
+    let mut keys = [
+        systable::key(ERA, equal, pg_sys::F_INT4EQ, position.era.into()),
+        systable::key(XID, equal, pg_sys::F_XID8EQ, position.xid.into()),
+    ];
+    let mut commit = None;
+    // SAFETY: the table is an open log, the keys are on the position, and each batch is read before the scan moves on.
+    log.with_pointer(|table| unsafe {
+        let index = position_index(table);
+        systable::each_tuple_from(End::Last, table, index, snapshot::active_pointer(), &mut keys, |tuple| {
+            commit = Batch::new(table, tuple).and_then(|batch| batch.header.commit);
+            commit.is_none()
+        })
+    });
+    commit
 }
 
 /// Reads the batch at a position, if it has been committed or is this transaction's own, and if the log still exists.

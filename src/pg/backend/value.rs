@@ -66,6 +66,7 @@ macro_rules! value {
 value!(bool, BOOLOID, |flag| flag.into_datum(), |datum| Self::from_datum(datum, false));
 value!(i32, INT4OID, |number| number.into_datum(), |datum| Self::from_datum(datum, false));
 value!(i64, INT8OID, |number| number.into_datum(), |datum| Self::from_datum(datum, false));
+value!(f64, FLOAT8OID, |number| number.into_datum(), |datum| Self::from_datum(datum, false));
 value!(Timestamp, TIMESTAMPTZOID, |time| time.0.into_datum(), |datum| i64::from_datum(datum, false).map(Self));
 value!(Relation, REGCLASSOID, |table| Some(table.id().into()), |datum| u32::from_datum(datum, false).map(Self::new));
 value!(Duration, INTERVALOID, |length| Some(interval_datum(*length)), |datum| time::length(datum));

@@ -21,7 +21,7 @@ impl Relation {
         relations
     }
 
-    fn all_indexes(self) -> Vec<Self> {
+    pub fn all_indexes(self) -> Vec<Self> {
         // SAFETY: the table is open, and the result is a list of OIDs.
         let indexes = self.with_pointer(|table| unsafe { list::oids(pg_sys::RelationGetIndexList(table)) });
         indexes.into_iter().filter_map(Self::from_oid).collect()

@@ -28,6 +28,17 @@ impl Relation {
         value
     }
 
+    /// Works like [`Self::with_share_lock`], but gives `None` at once if DDL has locked one of the relations, or waits to.
+    pub fn unless_locked<T>(relations: &[Self], work: impl FnOnce() -> T) -> Option<T> {
+        let locked = relations.iter().take_while(|relation| relation.try_lock(LockMode::AccessShare)).count();
+        let value = (locked == relations.len() && relations.iter().all(|relation| relation.exists())).then(work);
+        for relation in &relations[..locked] {
+            // SAFETY: the lock was taken above.
+            unsafe { pg_sys::UnlockRelationOid(relation.oid(), LockMode::AccessShare as i32) };
+        }
+        value
+    }
+
     /// Locks the relation against DDL. If another has taken its name during the wait, locks and gives that one.
     pub fn lock_by_name(self) -> Result<Self> {
         let name = self.name()?;

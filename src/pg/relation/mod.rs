@@ -4,6 +4,7 @@
 
 mod class;
 mod column;
+mod disk;
 pub mod dropped;
 pub mod extension;
 mod files;

@@ -56,6 +56,11 @@ impl Relation {
         self.kind() == RelationKind::View && self.with(is_set)
     }
 
+    /// Whether row security is on, whomever it applies to.
+    pub fn has_policies_enabled(self) -> bool {
+        self.class(|class| class.relrowsecurity) == Some(true)
+    }
+
     /// Whether policies apply when the current user reads the table.
     pub fn has_row_security(self) -> bool {
         // SAFETY: any OID may be asked about.

@@ -1,0 +1,27 @@
+-- What reads what.
+
+CREATE VIEW freshet.reads AS
+SELECT reader AS name, source FROM freshet.dependencies
+UNION ALL
+SELECT d.name, l.source
+FROM freshet.stream_definitions d JOIN freshet.subscriptions s ON s.reader = d.name JOIN freshet.logs l ON l.id = s.log;
+COMMENT ON VIEW freshet.reads IS 'Internal: each table and stream, with each table and view that it reads.';
+
+CREATE VIEW freshet.lineage WITH (security_barrier) AS
+SELECT name, source FROM freshet.reads JOIN pg_class c ON c.oid = source
+WHERE c.relkind <> 'v' AND freshet.is_visible(name);
+COMMENT ON VIEW freshet.lineage IS 'The tables that each dynamic table and stream reads, through views too.';
+
+CREATE FUNCTION freshet.followers(source regclass)
+RETURNS oid[] STABLE STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'followers_wrapper';
+COMMENT ON FUNCTION freshet.followers IS 'Internal: the tables and streams downstream of a relation of the caller''s.';
+
+-- A source's owner sees the readers of other roles too. The error for dropping the source names them anyway.
+CREATE VIEW freshet.dependents WITH (security_barrier) AS
+SELECT s.source, f.name::regclass, r.kind, f.name::regclass = ANY (s.readers) AS is_direct, r.has_immutable_rows
+FROM (SELECT source, array_agg(name) AS readers FROM freshet.reads GROUP BY source) s
+CROSS JOIN unnest(freshet.followers(s.source)) f (name)
+JOIN (SELECT name, kind, immutable_where IS NOT NULL AND data_timestamp IS NOT NULL FROM freshet.definitions
+      UNION ALL
+      SELECT name, 'stream', false FROM freshet.stream_definitions) r (name, kind, has_immutable_rows) ON r.name = f.name;
+COMMENT ON VIEW freshet.dependents IS 'The freshet tables and streams that follow each of your tables and views.';
