@@ -19,7 +19,7 @@ pub struct IdleTables(BTreeMap<Relation, Idle>);
 impl IdleTables {
     /// Looks under the active snapshot, which is `now`. After an error the answer is no, so a worker meets that error.
     pub fn is_needless(&mut self, step: &Step<Relation>, waves: &Waves<Relation>, now: &Snapshot) -> bool {
-        if step.inputs.as_ref().is_some_and(|inputs| inputs.have_changed) {
+        if step.has_changed_input() {
             return false;
         }
         if !step.tables.iter().all(|&table| self.is_idle(table, now) == Ok(true)) {

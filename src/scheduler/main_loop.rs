@@ -23,8 +23,12 @@ use crate::pg::transaction::lock::{Lock, LockMode};
 use crate::pg::worker::{self, Database};
 use crate::pipeline::TableVerdict;
 use crate::task::{self, TaskVerdict};
+use crate::timing::tables::TimePoint;
 use std::collections::BTreeSet;
 use std::time::Duration;
+
+/// For so long after a look at the catalog, a refresh that ends is no reason for another look.
+const SHORT_ROUNDS: Duration = Duration::from_millis(20);
 
 pub fn run_scheduler(argument: worker::Argument) {
     worker::on_failure(start::needs_restart);
@@ -34,12 +38,17 @@ pub fn run_scheduler(argument: worker::Argument) {
     }
     let version = VersionCheck::at_start();
     let mut scheduler = Scheduler::default();
-    while !is_database_wanted() && !version.has_changed() && !scheduler.is_outdated {
-        if version.must_wait() {
-            worker::wait_latch(TICK);
-            continue;
-        }
-        match scheduler.round() {
+    while !scheduler.is_outdated {
+        let round = if scheduler.can_take_short_round() {
+            scheduler.short_round()
+        } else if is_database_wanted() || version.has_changed() {
+            break;
+        } else if version.must_wait() {
+            Ok(AfterRound::Sleep(TICK))
+        } else {
+            scheduler.round()
+        };
+        match round {
             Ok(AfterRound::Sleep(duration)) => worker::wait_latch(duration),
             Ok(AfterRound::Leave) => return,
             Err(cause) if cause.is_about_locks() => worker::wait_latch(TICK),
@@ -113,9 +122,31 @@ struct Scheduler {
     sweeper: Sweeper,
     upkeep: Upkeep,
     stall_watch: StallWatch,
+    /// Until when short rounds may follow the last full one.
+    short_rounds_until: TimePoint,
 }
 
 impl Scheduler {
+    fn can_take_short_round(&self) -> bool {
+        let time_left = self.short_rounds_until.saturating_sub(Timestamp::now().moment());
+        // There is more time left only if the clock was set back.
+        !time_left.is_zero() && time_left <= SHORT_ROUNDS
+    }
+
+    /// Hands the next steps to the workers that have done theirs. Any other news calls for a full round.
+    fn short_round(&mut self) -> Result<AfterRound> {
+        let ended_jobs = self.pool.collect();
+        let is_routine = !ended_jobs.is_empty() && ended_jobs.iter().all(is_successful_refresh);
+        for ended in ended_jobs {
+            self.learn(ended);
+        }
+        if !is_routine {
+            self.short_rounds_until = TimePoint::ZERO;
+            return Ok(AfterRound::Sleep(Duration::ZERO));
+        }
+        self.dispatch().map(AfterRound::Sleep)
+    }
+
     fn round(&mut self) -> Result<AfterRound> {
         for ended in self.pool.collect() {
             self.learn(ended);
@@ -132,6 +163,7 @@ impl Scheduler {
             self.status_locks.hold_only(BTreeSet::new());
             return Ok(AfterRound::Sleep(TICK));
         }
+        self.short_rounds_until = Timestamp::now().moment() + SHORT_ROUNDS;
         self.dispatch().map(AfterRound::Sleep)
     }
 
@@ -216,6 +248,10 @@ impl Scheduler {
         self.tables_loaded = LastLoad::default();
         self.tasks_loaded = LastLoad::default();
     }
+}
+
+fn is_successful_refresh(ended: &EndedJob) -> bool {
+    matches!(ended.reply, Some(Reply::Done(JobOutcome::Table(TableVerdict::Refreshed(_)))))
 }
 
 /// For a job whose worker was terminated, or could not connect.

@@ -33,6 +33,10 @@ struct Queued {
 /// A step's deadline, wave and first table. So the most urgent step is first.
 type QueueKey = (TimePoint, u64, Relation);
 
+fn queue_key(step: &Step<Relation>) -> QueueKey {
+    (step.deadline, step.wave, step.tables[0])
+}
+
 #[derive(Default)]
 pub struct Tables {
     waves: Waves<Relation>,
@@ -67,6 +71,9 @@ impl Tables {
         }
         self.blocked.release(&mut self.waves, now);
         self.waves.plan(pool.most_long_refreshes(), now);
+        while let Some(step) = self.waves.next_step_with_work() {
+            self.queue.insert(queue_key(&step), Queued { step, since: now });
+        }
         if self.waves.has_ready_step() {
             // The scheduler waits for no lock here, because all other tables would wait with it.
             worker::transaction(|| {
@@ -83,7 +90,7 @@ impl Tables {
         let moment = Moment { at: now, snapshot: snapshot::active() };
         while let Some(step) = self.waves.next_step() {
             // The step is in the queue during the look, so that no error can lose it.
-            let key = (step.deadline, step.wave, step.tables[0]);
+            let key = queue_key(&step);
             let queued = self.queue.entry(key).or_insert(Queued { step, since: now });
             if self.idle.is_needless(&queued.step, &self.waves, &moment.snapshot) {
                 self.waves.skip(&queued.step, moment.clone(), now);

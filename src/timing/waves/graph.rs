@@ -90,6 +90,8 @@ impl<Id> Table<Id> {
 pub(super) struct Graph<Id> {
     pub tables: Vec<Table<Id>>,
     pub positions: BTreeMap<Id, usize>,
+    /// The time from one plan to the next, at least.
+    pub plan_spacing: Duration,
 }
 
 impl<Id: Ord + Copy + Default> Graph<Id> {
@@ -111,6 +113,7 @@ impl<Id: Ord + Copy + Default> Graph<Id> {
             let of_readers = table.readers.iter().filter_map(|&reader| graph.tables[reader].shortest_lag);
             graph.tables[position].shortest_lag = of_readers.chain(table.description.lag).min();
         }
+        graph.plan_spacing = plan_spacing(&graph.tables);
         graph
     }
 
@@ -164,6 +167,16 @@ impl<Id: Ord + Copy + Default> Graph<Id> {
         }
         found
     }
+}
+
+/// A plan reads the whole graph, so a larger graph has fewer plans. How few depends on what the lags can spare.
+fn plan_spacing<Id>(tables: &[Table<Id>]) -> Duration {
+    const LEAST_PER_TABLE: Duration = Duration::from_micros(10);
+    const MOST_PER_TABLE: Duration = Duration::from_micros(100);
+    const PLANS_PER_LAG: u32 = 50;
+    let count = tables.len() as u32;
+    let shortest_lag = tables.iter().filter_map(|table| table.description.lag).min().unwrap_or_default();
+    (shortest_lag / PLANS_PER_LAG).clamp(LEAST_PER_TABLE * count, MOST_PER_TABLE * count)
 }
 
 /// The tables in their order, and then those that have none because they are in a cycle or downstream of one.

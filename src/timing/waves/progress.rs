@@ -12,9 +12,6 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 use std::time::Duration;
 
-/// A plan reads the whole graph. So two plans are this far apart, for each table in the graph.
-const PLAN_SPACING: Duration = Duration::from_micros(10);
-
 #[derive(Default)]
 pub struct Waves<Id> {
     graph: Graph<Id>,
@@ -58,7 +55,7 @@ impl<Id: Ord + Copy + Default> Waves<Id> {
 
     /// Starts waves for the tables that are due. `long_refreshes` is how many long refreshes may run at once.
     pub fn plan(&mut self, long_refreshes: usize, now: TimePoint) {
-        if now.abs_diff(self.planned_at) < self.plan_spacing() {
+        if now.abs_diff(self.planned_at) < self.graph.plan_spacing {
             self.plan_soon();
             return;
         }
@@ -80,12 +77,8 @@ impl<Id: Ord + Copy + Default> Waves<Id> {
         self.next_plan
     }
 
-    fn plan_spacing(&self) -> Duration {
-        PLAN_SPACING * self.graph.tables.len() as u32
-    }
-
     fn plan_soon(&mut self) {
-        self.next_plan = Some(self.planned_at + self.plan_spacing());
+        self.next_plan = Some(self.planned_at + self.graph.plan_spacing);
     }
 
     pub fn has_ready_step(&self) -> bool {
@@ -95,6 +88,11 @@ impl<Id: Ord + Copy + Default> Waves<Id> {
     /// The caller must end each step, by [`Self::skip`], [`Self::finish`], [`Self::miss`] or [`Self::abandon`].
     pub fn next_step(&mut self) -> Option<Step<Id>> {
         self.ready.pop_front()
+    }
+
+    /// Like [`Self::next_step`], but only if that step is known to have work.
+    pub fn next_step_with_work(&mut self) -> Option<Step<Id>> {
+        self.ready.pop_front_if(|step| step.has_changed_input())
     }
 
     /// The tables that a table reads, plain ones too.

@@ -31,6 +31,12 @@ pub struct Step<Id> {
     pub is_held_back: bool,
 }
 
+impl<Id> Step<Id> {
+    pub fn has_changed_input(&self) -> bool {
+        self.inputs.as_ref().is_some_and(|inputs| inputs.have_changed)
+    }
+}
+
 /// The scheduled tables that a step reads, which earlier steps have brought to the moment.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Inputs<Id> {

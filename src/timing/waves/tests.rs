@@ -209,3 +209,16 @@ fn a_wave_outlasts_a_load_but_for_a_table_with_other_inputs() {
     assert_eq!(trial.finish("ab").after(1), ["c"]);
     assert_eq!(trial.finish("c").after(1), ["b"]);
 }
+
+#[test]
+fn a_large_graph_is_planned_as_seldom_as_its_shortest_lag_allows() {
+    let wait_for_second_plan = |shortest_lag| {
+        let mut tables: Vec<_> = ('\u{100}'..).take(999).map(|id| table(id, 60_000, "1")).collect();
+        tables.push(table('a', shortest_lag, "1"));
+        let mut trial = Trial::new(tables);
+        trial.after(1000);
+        trial.after(1);
+        trial.waves.next_plan().unwrap() - ms(1000)
+    };
+    assert_eq!([100, 2000, 60_000].map(wait_for_second_plan), [ms(10), ms(40), ms(100)]);
+}
