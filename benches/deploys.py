@@ -13,7 +13,7 @@ FIRST = "SELECT sale_id, store_id, quantity FROM sales"
 # A column in the middle takes all the steps of one at the end, and a copy of the rows too.
 EDITED = "SELECT sale_id, store_id, quantity * price AS amount, quantity FROM sales"
 WRITE = "UPDATE sales SET quantity = quantity + 1 WHERE sale_id = {turn}"
-READ = "SELECT FROM lines LIMIT 1"
+READ = "SELECT FROM lines WHERE sale_id = {turn}"
 
 
 def measure(bench: Bench) -> Iterator[Figure]:
