@@ -17,6 +17,7 @@ from benches import (
     lag,
     large_changes,
     latest,
+    profiles,
     refresh,
     report,
     scheduling,
@@ -31,6 +32,7 @@ from benches.workloads import WORKLOADS
 
 SECTIONS: dict[str, Callable[[Bench], Iterator[Figure]]] = {
     "refresh": refresh.measure,
+    "profile": profiles.measure,
     "writers": writers.measure,
     "growth": growth.tenfold,
     "constructs": constructs.measure,

@@ -121,9 +121,19 @@ CREATE TABLE freshet.refreshes (
     error text,
     id bigint NOT NULL DEFAULT nextval('freshet.refresh_ids'),
     rows_read bigint,
-    lag interval);
+    lag interval,
+    profile bytea);                          -- see docs/design/profiles.md
 COMMENT ON TABLE freshet.refreshes IS 'Internal: the rows behind freshet.refresh_history.';
 CREATE INDEX ON freshet.refreshes (name, started_at);
+
+-- A row holds from its first refresh up to that of the table's next row.
+CREATE TABLE freshet.operator_names (
+    name regclass NOT NULL,
+    first_refresh bigint NOT NULL,
+    digest text NOT NULL,
+    texts text[] NOT NULL);
+COMMENT ON TABLE freshet.operator_names IS 'Internal: what the profiles of a table call its operators.';
+CREATE INDEX ON freshet.operator_names (name, first_refresh);
 
 SELECT pg_extension_config_dump('freshet.installations', '');
 SELECT pg_extension_config_dump('freshet.ids', '');
@@ -135,3 +145,4 @@ SELECT pg_extension_config_dump('freshet.lost_sources', '');
 SELECT pg_extension_config_dump('freshet.definitions', '');
 SELECT pg_extension_config_dump('freshet.refresh_ids', '');
 SELECT pg_extension_config_dump('freshet.refreshes', '');
+SELECT pg_extension_config_dump('freshet.operator_names', '');

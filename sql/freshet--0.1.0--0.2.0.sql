@@ -79,11 +79,28 @@ CREATE SEQUENCE freshet.refresh_ids;
 COMMENT ON SEQUENCE freshet.refresh_ids IS 'Internal: numbers the records of refreshes.';
 SELECT pg_extension_config_dump('freshet.refresh_ids', '');
 
-ALTER TABLE freshet.refreshes ADD id bigint, ADD rows_read bigint, ADD lag interval;
+ALTER TABLE freshet.refreshes ADD id bigint, ADD rows_read bigint, ADD lag interval, ADD profile bytea;
 UPDATE freshet.refreshes r SET id = numbered.id
 FROM (SELECT ctid, nextval('freshet.refresh_ids') AS id FROM freshet.refreshes ORDER BY started_at) numbered
 WHERE r.ctid = numbered.ctid;
 ALTER TABLE freshet.refreshes ALTER id SET NOT NULL, ALTER id SET DEFAULT nextval('freshet.refresh_ids');
+
+CREATE TABLE freshet.operator_names (
+    name regclass NOT NULL,
+    first_refresh bigint NOT NULL,
+    digest text NOT NULL,
+    texts text[] NOT NULL);
+COMMENT ON TABLE freshet.operator_names IS 'Internal: what the profiles of a table call its operators.';
+CREATE INDEX ON freshet.operator_names (name, first_refresh);
+SELECT pg_extension_config_dump('freshet.operator_names', '');
+
+CREATE FUNCTION freshet.profile(name regclass, refresh_id bigint DEFAULT NULL)
+RETURNS TABLE (step integer, operator text, rows_in bigint, rows_out bigint, rows_read bigint, duration interval,
+               parent_step integer)
+STABLE ROWS 10 LANGUAGE c AS 'MODULE_PATHNAME', 'profile_wrapper';
+COMMENT ON FUNCTION freshet.profile IS
+    'The rows and the time of each step of a refresh, by default of the last one that succeeded and had work.';
+GRANT EXECUTE ON FUNCTION freshet.profile TO PUBLIC;
 
 CREATE TABLE freshet.watermarks (
     log regclass NOT NULL,
@@ -827,7 +844,7 @@ BEGIN
                           'tallies', 'refresh_totals', 'reads', 'storage', 'present_stalls', 'noted_stalls', 'causes',
                           'lag_problems', 'table_problems', 'backlog_problems', 'task_problems', 'restore_problems',
                           'server_problems',
-                          'refresh_ids')
+                          'refresh_ids', 'operator_names')
         UNION ALL
         SELECT format('CREATE OR REPLACE TRIGGER guard BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE ON %s
                        EXECUTE FUNCTION freshet.guard_catalog();

@@ -20,3 +20,10 @@ SELECT r.name, started_at, duration, started_by, state, action,
 FROM freshet.refreshes r JOIN pg_class c ON c.oid = r.name
 WHERE freshet.is_visible(r.name);
 COMMENT ON VIEW freshet.refresh_history IS 'The refreshes that had something to do, and those that failed.';
+
+CREATE FUNCTION freshet.profile(name regclass, refresh_id bigint DEFAULT NULL)
+RETURNS TABLE (step integer, operator text, rows_in bigint, rows_out bigint, rows_read bigint, duration interval,
+               parent_step integer)
+STABLE ROWS 10 LANGUAGE c AS 'MODULE_PATHNAME', 'profile_wrapper';
+COMMENT ON FUNCTION freshet.profile IS
+    'The rows and the time of each step of a refresh, by default of the last one that succeeded and had work.';

@@ -9,6 +9,7 @@ mod events;
 mod histories;
 mod internals;
 mod monitoring;
+mod profile;
 mod raw;
 mod snapshots;
 mod streams;

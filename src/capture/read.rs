@@ -120,22 +120,6 @@ impl Log {
         Ok(backlog)
     }
 
-    /// [`Backlog::since`] of the first pending transaction alone, which is that with the lowest id.
-    pub fn first_pending_commit(self, frontier: &Frontier, columns: &[String]) -> Result<Option<Timestamp>> {
-        let mut last_with_news = None;
-        let mut found = None;
-        self.pending(frontier, |batch| {
-            if batch.has_changes() || gap_in(batch, columns).is_some() {
-                last_with_news = Some(transaction_of(batch));
-            }
-            if last_with_news == Some(transaction_of(batch)) {
-                found = batch.header.commit.map(|commit| commit.caused_at.unwrap_or(commit.at));
-            }
-            found.is_none()
-        })?;
-        Ok(found)
-    }
-
     /// Each transaction that has pending changes, with its commit unless it is the current transaction.
     pub fn pending_transactions(self, frontier: &Frontier) -> Result<BTreeMap<TransactionId, Option<Commit>>> {
         let mut transactions = BTreeMap::new();
@@ -161,8 +145,8 @@ impl Log {
     }
 
     /// The pending changes to some columns, each given with the name to give it, as rows with weights.
-    /// A row that came and went is left out.
-    pub fn net_changes(self, frontier: &Frontier, columns: &[(&str, String)]) -> Result<RowSet> {
+    /// A row that came and went is left out. Also tells how many changes were pending.
+    pub fn net_changes(self, frontier: &Frontier, columns: &[(&str, String)]) -> Result<(RowSet, u64)> {
         self.net_changes_of(frontier, columns, |_| true)
     }
 
@@ -172,7 +156,7 @@ impl Log {
         frontier: &Frontier,
         columns: &[(&str, String)],
         is_wanted: impl Fn(TransactionId) -> bool,
-    ) -> Result<RowSet> {
+    ) -> Result<(RowSet, u64)> {
         let available = self.source.columns();
         let mut names = Vec::new();
         let mut aliased = Vec::new();
@@ -195,12 +179,12 @@ impl Log {
         if removes_rows {
             let mut net = NetChange::new(aliased, changes);
             self.each_batch_of(frontier, is_wanted, |batch| batch.add_to(&mut net, &projection))?;
-            return net.into_rows();
+            return Ok((net.into_rows()?, changes));
         }
         // Nothing can cancel, so the rows need not be compared.
         let rows = RowSet::weighted(&aliased);
         self.each_batch_of(frontier, is_wanted, |batch| batch.copy_to(&rows, &projection))?;
-        Ok(rows)
+        Ok((rows, changes))
     }
 
     fn each_batch_of(

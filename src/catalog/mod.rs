@@ -14,6 +14,7 @@ mod installation;
 pub mod key_claims;
 pub mod logs;
 pub mod named_locks;
+pub mod operator_names;
 mod option_pairs;
 pub mod own_changes;
 mod protection;

@@ -1,8 +1,10 @@
 //! The logical subscriptions that are not up to date with their publishers. `sql/monitoring/subscriptions.sql` explains
 //! how that is told.
 
+use super::installation::table;
 use super::statements::{finds_row, query, update};
 use crate::error::Result;
+use crate::pg::backend::spi;
 use crate::pg::backend::time::Timestamp;
 use crate::pg::relation::Relation;
 use crate::pg::transaction;
@@ -44,6 +46,11 @@ pub fn all() -> Result<Vec<Stall>> {
         })
     })?;
     Ok(stalls.unwrap_or_default())
+}
+
+/// When the oldest stall that the scheduler has noted began. This runs no SQL.
+pub fn oldest_noted() -> Result<Option<Timestamp>> {
+    Ok(spi::scan(table("noted_stalls")?, |row| row.get::<Option<Timestamp>>("since"))?.into_iter().flatten().min())
 }
 
 /// Notes when each new stall began, and forgets those that are over. Only the scheduler calls this.

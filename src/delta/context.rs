@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::physical::{Arranged, Lookups, Program, Search};
 use crate::plan::{Col, NodeId, Plan};
 use crate::sql::{Sql, sql};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 /// The change of a node. Its rows have the node's columns, and then the weight `w`.
 pub enum NodeChange {
@@ -34,6 +34,10 @@ pub struct RuleContext<'a> {
     pub runtime: &'a mut dyn Runtime,
     /// The change of each node whose rule has run.
     changes: HashMap<NodeId, NodeChange>,
+    /// The node whose rule is running.
+    running: NodeId,
+    /// The nodes whose rules have given a query that has not been run by itself.
+    deferred: HashSet<NodeId>,
     arranged: Arranged,
     /// The lookups that have been served so far.
     lookups: Lookups,
@@ -49,13 +53,39 @@ impl<'a> RuleContext<'a> {
             arranged: runtime.arranged(program)?,
             runtime,
             changes: HashMap::new(),
+            running: 0,
+            deferred: HashSet::new(),
             lookups: Lookups::default(),
             has_long_scan: false,
             last_number: 0,
         })
     }
 
+    pub fn begin_rule(&mut self, id: NodeId) {
+        self.running = id;
+        self.runtime.work_for(id);
+    }
+
+    /// Takes the change that the running rule has given.
+    pub fn end_rule(&mut self, change: NodeChange) {
+        match &change {
+            NodeChange::None => self.runtime.note_computed(self.running, 0),
+            NodeChange::Rows(rows) => self.runtime.note_computed(self.running, rows.count),
+            NodeChange::Query(_) => {
+                self.deferred.insert(self.running);
+            }
+        }
+        self.changes.insert(self.running, change);
+    }
+
+    /// Whether the node's change is still the query that its rule gave.
+    pub fn is_deferred(&self, id: NodeId) -> bool {
+        self.deferred.contains(&id)
+    }
+
+    /// For a rule that works out the change of another node than its own.
     pub fn set_change(&mut self, id: NodeId, change: NodeChange) {
+        self.deferred.remove(&id);
         self.changes.insert(id, change);
     }
 
@@ -80,7 +110,16 @@ impl<'a> RuleContext<'a> {
     /// more than once. Gives the rows, if there are any.
     pub fn compute_change(&mut self, id: NodeId) -> Result<Option<Rows>> {
         if let NodeChange::Query(query) = &self.changes[&id] {
+            // Any other query is one that the running rule has made, for example in a round of a loop.
+            let is_nodes_own = self.deferred.contains(&id);
+            if is_nodes_own {
+                self.runtime.work_for(id);
+            }
             let rows = self.runtime.query(change_name(id), query)?;
+            if is_nodes_own {
+                self.runtime.note_computed(id, rows.count);
+                self.runtime.work_for(self.running);
+            }
             self.set_change(id, rows.into());
         }
         match &self.changes[&id] {

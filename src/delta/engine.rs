@@ -14,8 +14,9 @@ use crate::plan::NodeId;
 pub fn refresh(program: &Program, runtime: &mut dyn Runtime) -> Result<()> {
     let mut context = RuleContext::new(program, runtime)?;
     for (id, operator) in program.operators() {
+        context.begin_rule(id);
         let change = apply_rule(&mut context, id, &operator.method)?;
-        context.set_change(id, change);
+        context.end_rule(change);
         context.update_arrangement(id)?;
         if operator.has_several_readers {
             context.compute_change(id)?;
@@ -62,6 +63,7 @@ fn apply_rule(context: &mut RuleContext, id: NodeId, method: &Method) -> Result<
 fn write_result(context: &mut RuleContext, table: &StateTable) -> Result<()> {
     let Some(query) = context.change(context.plan.root) else { return Ok(()) };
     let change = context.query("result".into(), &query)?;
+    context.runtime.note_computed(context.plan.root, change.count);
     if change.count > 0 {
         context.runtime.write(None, table, Edit::Apply { change: &change, old: None })?;
     }

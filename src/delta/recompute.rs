@@ -12,19 +12,27 @@ use crate::sql::{Sql, sql};
 /// table, before any other is computed from it.
 pub fn rebuild(program: &Program, runtime: &mut dyn Runtime, filled: impl Fn(&StateTable) -> Result<()>) -> Result<()> {
     for (id, state) in program.states() {
-        fill_or_overwrite(runtime, state, &in_order_of_ranks(program, id, from_state(program, id)))?;
+        fill_or_overwrite(runtime, id, state, &in_order_of_ranks(program, id, from_state(program, id)))?;
         if state.table != program.table().table {
             filled(state)?;
         }
     }
     if let Some(table) = &program.separate_result {
-        fill_or_overwrite(runtime, table, &current::rows(program, &Arranged::new(), program.plan.root))?;
+        let root = program.plan.root;
+        fill_or_overwrite(runtime, root, table, &current::rows(program, &Arranged::new(), root))?;
     }
     Ok(())
 }
 
-fn fill_or_overwrite(runtime: &mut dyn Runtime, table: &StateTable, query: &Sql) -> Result<()> {
-    if runtime.fill(table, query)? { Ok(()) } else { overwrite(runtime, table, query) }
+/// The query gives the rows of the node `id`.
+fn fill_or_overwrite(runtime: &mut dyn Runtime, id: NodeId, table: &StateTable, query: &Sql) -> Result<()> {
+    runtime.work_for(id);
+    let rows = match runtime.fill(table, query)? {
+        Some(rows) => rows,
+        None => overwrite(runtime, table, query)?,
+    };
+    runtime.note_computed(id, rows);
+    Ok(())
 }
 
 /// Counted values are sorted for their ranks, and again for their index. Both are quick if the rows are stored in order.
@@ -61,11 +69,11 @@ pub fn result_from_sources(program: &Program, runtime: &mut dyn Runtime) -> Resu
     Ok(sql!("SELECT {list} FROM {root}", list, root = as_input(&root)))
 }
 
-/// Makes the table hold the rows of the query.
-pub fn overwrite(runtime: &mut dyn Runtime, table: &StateTable, query: &Sql) -> Result<()> {
+/// Makes the table hold the rows of the query, and gives their number.
+pub fn overwrite(runtime: &mut dyn Runtime, table: &StateTable, query: &Sql) -> Result<u64> {
     let (old, new) = both_sides(runtime, table, query)?;
     runtime.write(None, table, Edit::Replace { old: &old, new: &new })?;
-    Ok(())
+    Ok(new.count)
 }
 
 /// The rows of the table, and the rows of the query.

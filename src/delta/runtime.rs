@@ -2,7 +2,7 @@
 
 use crate::error::Result;
 use crate::physical::{Arranged, Lookup, Program, StateTable};
-use crate::plan::{Col, Source};
+use crate::plan::{Col, NodeId, Source};
 use crate::sql::{Fragment, Sql, sql};
 use std::fmt;
 
@@ -116,9 +116,21 @@ pub trait Runtime {
     /// the columns that both have. The stored rows count as fetched.
     fn complete(&mut self, name: String, table: &StateTable, rows: &Rows) -> Result<Rows>;
 
-    /// Writes the query's rows straight to the table, if that is new. Tells whether it did.
-    fn fill(&mut self, _table: &StateTable, _query: &Sql) -> Result<bool> {
-        Ok(false)
+    /// Writes the query's rows straight to the table, if that is new. Gives their number if it did.
+    fn fill(&mut self, _table: &StateTable, _query: &Sql) -> Result<Option<u64>> {
+        Ok(None)
+    }
+
+    /// For the profile: what follows is done for this operator.
+    fn work_for(&mut self, _id: NodeId) {}
+
+    /// For the profile: the operator's rows have been computed, and are so many.
+    fn note_computed(&mut self, _id: NodeId, _rows: u64) {}
+
+    /// For the profile: the last query has computed the operator's rows, and grouped them. This column of the `groups`
+    /// counts them.
+    fn note_grouped(&mut self, _id: NodeId, _groups: &Rows, _column: &str) -> Result<()> {
+        Ok(())
     }
 
     /// Writes only the rows that differ. If there is a `name`, gives that difference as weighted rows.

@@ -247,7 +247,8 @@ fn run_query(ready: &ReadyTable, stale: Vec<Relation>, output: &ResultSet) -> Re
                 live_queries.insert(table, rows);
             }
             let query = ready.as_rows(&query::substituted(&ready.definition.sql, &live_queries)?);
-            delta::overwrite(runtime, &ready.compiled.whole, &query)
+            delta::overwrite(runtime, &ready.compiled.whole, &query)?;
+            Ok(())
         })
     };
     if restricted.is_empty() {

@@ -148,6 +148,11 @@ declare_errors! {
         message: "{relation} is not a dynamic table",
         hint: "The view freshet.dynamic_tables lists them. To reuse the name of another relation, drop that first.",
     }
+    NoSuchRefresh { table: String, id: i64 } => {
+        sqlstate: "42704",
+        message: "{table} has no refresh with the id {id}",
+        hint: "The view freshet.refresh_history lists its refreshes, for as long as freshet.history_retention.",
+    }
     WrongKind { table: String, kind: &'static str, call: &'static str } => {
         sqlstate: "42809",
         message: "{table} is a {kind}, so {call} does not apply to it",

@@ -6,6 +6,7 @@
 //! | `freshness`, `redefinition`, `lag_summary` | each table's lag: now, and over the last day |
 //! | `lateness`, `processes` | why a table misses its lag |
 //! | `activity`, `log_status`, `stream_status`, `disk_use` | a row of one view each |
+//! | `profile` | the rows of `freshet.profile` |
 
 mod activity;
 mod disk_use;
@@ -16,6 +17,7 @@ mod lag_summary;
 mod lateness;
 mod log_status;
 mod processes;
+mod profile;
 mod redefinition;
 mod stream_status;
 
@@ -26,4 +28,5 @@ pub use freshness::data_timestamp;
 pub use lag_summary::LagSummaries;
 pub use lateness::late_tables;
 pub use log_status::LogStatuses;
+pub use profile::profile;
 pub use stream_status::stream_status;

@@ -11,8 +11,7 @@ use crate::catalog::refreshes::{self, Action, Ending, RefreshOutcome};
 use crate::error::Result;
 use crate::pg::backend::activity;
 use crate::pg::backend::time::Timestamp;
-use crate::pg::relation::reads;
-use crate::profile::ReadMeter;
+use crate::profile;
 use crate::query::OutputColumn;
 use crate::refresh::{self, Compiled, ReadyTable, Renames, Request};
 use crate::scd::{self, dimension, history, snapshot};
@@ -64,8 +63,19 @@ pub fn refresh(table: &mut ReadyTable, request: Request, data_timestamp: Timesta
     let _stage = activity::show(format_args!("{verb} {}", table.definition.table));
     let started_at = Timestamp::now();
     let standing = Standing::of(&table.definition);
-    let mut meter = ReadMeter::default();
-    table.tables_read().into_iter().for_each(|read| meter.watch(read));
+    let (outcome, recording) = profile::measure(|| bring_up_to_date(table, request, data_timestamp))?;
+    if outcome.action == Action::NoData {
+        return Ok(outcome);
+    }
+    let complete_up_to = standing.before_refresh(table, request.starter, started_at, &outcome)?;
+    let operators = table.compiled.operator_names();
+    let profile = recording.finish(table.compiled.program.as_ref());
+    let ending = Ending::Succeeded { outcome: &outcome, profile, operators };
+    refreshes::record(table.definition.table, started_at, request.starter, complete_up_to, ending)?;
+    Ok(outcome)
+}
+
+fn bring_up_to_date(table: &mut ReadyTable, request: Request, data_timestamp: Timestamp) -> Result<RefreshOutcome> {
     let outcome = match table.definition.kind {
         TableKind::Query => table.refresh_result(request, data_timestamp, None),
         TableKind::Dimension => {
@@ -75,14 +85,8 @@ pub fn refresh(table: &mut ReadyTable, request: Request, data_timestamp: Timesta
         TableKind::Snapshot => snapshot::refresh(table, request, data_timestamp),
         TableKind::History => history::refresh(table, data_timestamp),
     }?;
-    if outcome.action == Action::NoData {
-        return Ok(outcome);
+    if outcome.action != Action::NoData {
+        statistics::analyze_outgrown(table)?;
     }
-    statistics::analyze_outgrown(table)?;
-    let mut rows_read = 0;
-    meter.look(|_, rows| rows_read += rows as i64);
-    let complete_up_to = standing.before_refresh(table, request.starter, started_at, &outcome)?;
-    let ending = Ending::Succeeded { outcome: &outcome, rows_read: reads::are_counted().then_some(rows_read) };
-    refreshes::record(table.definition.table, started_at, request.starter, complete_up_to, ending)?;
     Ok(outcome)
 }

@@ -9,6 +9,7 @@ use crate::catalog::definitions::{self, Definition};
 use crate::catalog::dependencies::{self, UpstreamScope};
 use crate::catalog::readers::{self, Subscription};
 use crate::catalog::refreshes::{RefreshOutcome, Starter};
+use crate::catalog::stalls;
 use crate::error::Result;
 use crate::pg::backend::time::Timestamp;
 use crate::pg::relation::Relation;
@@ -45,11 +46,11 @@ impl Standing {
             Some(_) if starter == Starter::Creation => self.by_logs(&ready.former_subscriptions, started_at)?,
             Some(_) => self.last_refresh,
         };
+        let table = ready.definition.table;
         // The tables upstream are complete at least up to the refresh's data timestamp.
-        if own <= Some(outcome.data_timestamp) {
-            return Ok(own);
-        }
-        Ok(own.min(upstream_complete_up_to(ready.definition.table, started_at)?))
+        let is_held_back = own > Some(outcome.data_timestamp);
+        let by_logs = if is_held_back { own.min(upstream_complete_up_to(table, started_at)?) } else { own };
+        with_stalls(table, by_logs)
     }
 
     fn by_logs(self, subscriptions: &[Subscription], now: Timestamp) -> Result<Option<Timestamp>> {
@@ -59,7 +60,7 @@ impl Standing {
                 return Ok(self.last_refresh);
             };
             let log = Log::from(subscription.log);
-            unseen_commits.extend(log.read_if_exists(|| log.first_pending_commit(frontier, &subscription.columns))?);
+            unseen_commits.extend(log.read_if_exists(|| log.oldest_pending(frontier, &subscription.columns))?);
         }
         Ok(self.with_first_unseen(unseen_commits.into_iter().flatten().min(), now))
     }
@@ -80,7 +81,28 @@ pub fn own_complete_up_to(definition: &Definition, now: Timestamp) -> Result<Opt
 
 /// Up to when the table and all those upstream are complete.
 pub fn complete_up_to(definition: &Definition, now: Timestamp) -> Result<Option<Timestamp>> {
-    Ok(own_complete_up_to(definition, now)?.min(upstream_complete_up_to(definition.table, now)?))
+    let by_logs = own_complete_up_to(definition, now)?.min(upstream_complete_up_to(definition.table, now)?);
+    with_stalls(definition.table, by_logs)
+}
+
+/// The earlier of `by_logs` and the moment since which a logical subscription has kept changes from a source.
+fn with_stalls(table: Relation, by_logs: Option<Timestamp>) -> Result<Option<Timestamp>> {
+    // Asking the subscriptions would cost more than a small refresh.
+    if stalls::oldest_noted()?.is_none_or(|since| Some(since) >= by_logs) {
+        return Ok(by_logs);
+    }
+    let mut sources = dependencies::sources_of(table)?;
+    for upstream in dependencies::upstream(table, UpstreamScope::All)? {
+        sources.extend(dependencies::sources_of(upstream)?);
+    }
+    let mut oldest = by_logs;
+    for stall in stalls::all()? {
+        let mut parts = stall.table.lineage().into_iter().chain(stall.table.tree());
+        if stall.since.is_some() && parts.any(|part| sources.contains(&part)) {
+            oldest = oldest.min(stall.since);
+        }
+    }
+    Ok(oldest)
 }
 
 fn upstream_complete_up_to(table: Relation, now: Timestamp) -> Result<Option<Timestamp>> {

@@ -10,6 +10,7 @@ use crate::pg::backend::identity;
 use crate::pg::relation::Relation;
 use crate::pg::transaction;
 use crate::pg::transaction::lock::LockMode;
+use crate::profile::{self, Work};
 use crate::refresh::ReadyTable;
 use crate::sql::sql;
 
@@ -25,7 +26,7 @@ pub fn analyze_outgrown(ready: &ReadyTable) -> Result<()> {
     }
     for table in tables {
         if table.has_outgrown_statistics(2) {
-            analyze_unless_busy(table)?;
+            profile::during(Work::Analyze, || analyze_unless_busy(table))?;
         }
     }
     Ok(())

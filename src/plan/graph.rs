@@ -5,7 +5,7 @@
 
 use super::{Col, JoinKind, NodeId, Op, Source, TopK};
 use crate::sql::Type;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Index;
 
 #[derive(Clone, Debug, Default)]
@@ -22,6 +22,16 @@ pub struct Plan {
     pub nullable: Vec<String>,
     /// The aggregates over whole partitions, which are computed by a group and joined back to their rows.
     pub window_totals: BTreeSet<Col>,
+    pub user_names: UserNames,
+}
+
+/// What a query calls the columns of its plan. These names mean nothing to a refresh.
+#[derive(Clone, Debug, Default)]
+pub struct UserNames {
+    /// For a scanned column, the alias of its table.
+    pub tables: BTreeMap<Col, String>,
+    /// A column's name in the innermost select list that has it.
+    pub columns: BTreeMap<Col, String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -20,6 +20,7 @@ pub mod properties;
 mod reach;
 mod recursion;
 pub mod rewrite;
+mod user_names;
 mod window;
 
 pub use accumulate::{Accumulate, Accumulator, Merge};

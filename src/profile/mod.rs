@@ -1,5 +1,21 @@
-//! Measures a refresh.
+//! Measures where a refresh spends its time and reads its rows. `docs/design/profiles.md` has the design.
+//!
+//! | File | Its job |
+//! |---|---|
+//! | `step.rs` | A finished profile, and its stored form. |
+//! | `figures.rs` | What has been measured of each step. |
+//! | `reads.rs` | Counts the rows that are read. |
+//! | `operators.rs` | Relates the figures of a plan's operators to each other. |
+//! | `recording.rs` | Charges time and rows to the step that is running. |
+//! | `current.rs` | What the code of a refresh calls. |
 
+mod current;
+mod figures;
+mod operators;
 mod reads;
+mod recording;
+mod step;
 
-pub use reads::ReadMeter;
+pub use current::{abandon, during, enter, measure, note, pass_reads_to, unmeasured, watch};
+pub use reads::Holder;
+pub use step::{Profile, Step, Work};

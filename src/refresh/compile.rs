@@ -11,6 +11,7 @@ use super::row_keys::implied_key;
 use super::session::as_owner;
 use crate::catalog::definitions::{CompiledInfo, Definition};
 use crate::catalog::dependencies::{self, UpstreamScope};
+use crate::catalog::operator_names::OperatorNames;
 use crate::catalog::{authors, formats};
 use crate::error::{Error, Result};
 use crate::options::RefreshMode;
@@ -24,7 +25,7 @@ use crate::query::{self, Analysis, Condition, Statement};
 use crate::rows::workspace::Plans;
 use crate::sql::{QualifiedName, Sql};
 use md5::{Digest, Md5};
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::collections::HashMap;
 use std::mem::ManuallyDrop;
 use std::rc::Rc;
@@ -41,6 +42,7 @@ pub struct Compiled {
     pub info: CompiledInfo,
     pub plans: Plans,
     pub indexed_lookups: IndexedLookups,
+    operator_names: OnceCell<OperatorNames>,
     /// The definition that was compiled.
     definition: Definition,
     cache_version: CacheVersion,
@@ -57,6 +59,12 @@ impl Compiled {
     /// The sources, with the partitions and children that they have now.
     pub fn source_trees(&self) -> Vec<Relation> {
         source_trees(&self.analysis)
+    }
+
+    /// What a profile calls the operators, if there is a program.
+    pub fn operator_names(&self) -> Option<&OperatorNames> {
+        let program = self.program.as_ref()?;
+        Some(self.operator_names.get_or_init(|| OperatorNames::of(&program.plan)))
     }
 
     pub fn has_gained_partition(&self) -> bool {
@@ -166,6 +174,7 @@ fn compile_anew(definition: &Definition) -> Result<Compiled> {
         info,
         plans,
         indexed_lookups: IndexedLookups::default(),
+        operator_names: OnceCell::new(),
         definition: definition.clone(),
         cache_version,
         watched,

@@ -7,6 +7,7 @@ use crate::catalog::definitions::Definition;
 use crate::catalog::readers::Subscription;
 use crate::error::Result;
 use crate::pg::relation::Relation;
+use crate::profile::{self, Holder, Work};
 use crate::query::Condition;
 use crate::rows::pairing::RowKey;
 use crate::sql::{Sql, sql};
@@ -59,16 +60,25 @@ impl ReadyTable {
         Ok((total, changed_sources))
     }
 
-    /// The sources with their partitions, the table, and its stores.
-    pub fn tables_read(&self) -> BTreeSet<Relation> {
-        let mut tables = BTreeSet::from_iter(self.compiled.source_trees());
-        tables.insert(self.definition.table);
-        tables.extend(Relation::find(&self.compiled.whole.table));
-        if let Some(program) = &self.compiled.program {
-            let states = program.state_tables().chain(program.arrangements.values());
-            tables.extend(states.filter_map(|state| Relation::find(&state.table)));
-        }
-        tables
+    /// Has the profile count the rows that are read from the sources, the stores and the table.
+    pub fn watch_reads(&self) {
+        profile::during(Work::Measuring, || {
+            for source in &self.compiled.analysis.relations {
+                source.tree().into_iter().for_each(|part| profile::watch(part, Holder::Source(source.id())));
+            }
+            let mut stores = Vec::new();
+            if let Some(program) = &self.compiled.program {
+                let arrangements = program.arrangements.iter().map(|(&id, state)| (id, state));
+                stores.extend(program.states().chain(arrangements).map(|(id, state)| (state, Holder::Node(id))));
+            }
+            stores.push((&self.compiled.whole, Holder::Result));
+            for (state, holder) in stores {
+                if let Some(table) = Relation::find(&state.table) {
+                    profile::watch(table, holder);
+                }
+            }
+            profile::watch(self.definition.table, Holder::Result);
+        })
     }
 
     /// Whether the table has had its first refresh.

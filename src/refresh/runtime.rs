@@ -14,7 +14,8 @@ use crate::pg::backend::time::Timestamp;
 use crate::pg::ffi::memory::Scratch;
 use crate::pg::relation::Relation;
 use crate::physical::{Arranged, Lookup, Program, StateTable};
-use crate::plan::{Col, Source};
+use crate::plan::{Col, NodeId, Source};
+use crate::profile::{self, Work};
 use crate::rows::result_set::ResultSet;
 use crate::rows::table::Table;
 use crate::rows::workspace::{self, Workspace};
@@ -66,6 +67,8 @@ pub struct PgRuntime<'a, 'b> {
     pub difference: Option<String>,
     /// Why a step has had to run the whole query.
     pub recomputed: Option<String>,
+    /// The step of the profile that the engine is working for.
+    step: Work,
     has_screened: bool,
     /// How many rounds the loops have taken.
     rounds: usize,
@@ -99,6 +102,7 @@ pub fn with_runtime<T>(
             has_followed_clock: false,
             difference: None,
             recomputed: None,
+            step: Work::Query,
             has_screened: false,
             rounds: 0,
             early_use: searches::EarlyUse::new(&ready.compiled),
@@ -113,7 +117,12 @@ pub fn with_runtime<T>(
         Ok(value)
     };
     let run = || identity::with_settings(&settings, || workspace::with(cached_plans, run_steps));
-    if is_captured { as_owner(definition, run) } else { in_owners_session(definition, run) }
+    let run_as_owner = || if is_captured { as_owner(definition, run) } else { in_owners_session(definition, run) };
+    match destination {
+        Destination::Tables(_) => run_as_owner(),
+        // The query of a table that is being refreshed may read a live view.
+        Destination::Preview(_) => profile::unmeasured(run_as_owner),
+    }
 }
 
 impl PgRuntime<'_, '_> {
@@ -146,7 +155,9 @@ impl PgRuntime<'_, '_> {
             // A live view reads a table upstream as a refresh would leave it.
             Destination::Preview(_) => ScreenOptions::default(),
         };
-        let screened = immutable::screen(&mut self.queries, self.ready, table, condition, edit, options)?;
+        let screen = || immutable::screen(&mut self.queries, self.ready, table, condition, edit, options);
+        let screened = profile::during(Work::Screen, screen)?;
+        profile::note(Work::Screen, |figures| figures.rows_out = Some(screened.change.count));
         self.has_screened = true;
         if screened.has_read_everything {
             self.recomputed =
@@ -175,6 +186,19 @@ impl PgRuntime<'_, '_> {
         if self.is_preview() {
             return self.preview.write(&mut self.queries, name, table, edit);
         }
+        let difference = profile::during(Work::Write, || self.write_rows(name, table, edit))?;
+        let written = self.written.total();
+        let given = match (edit, self.input) {
+            (Edit::Apply { change, .. }, _) => change.count,
+            (Edit::Replace { new, .. }, Input::Sources) => new.count,
+            // The rule has given whole groups, and its change is the rows in which those differ.
+            (Edit::Replace { .. }, Input::Changes(_)) => written,
+        };
+        note_write(given, written);
+        Ok(difference)
+    }
+
+    fn write_rows(&mut self, name: Option<String>, table: &StateTable, edit: Edit<&Rows>) -> Result<Option<Rows>> {
         let edit = edit.try_map(|rows| self.queries.get(rows))?;
         let mut stored = self.open_result(table)?;
         if !self.ready.definition.kind.keeps_history() {
@@ -210,11 +234,19 @@ impl PgRuntime<'_, '_> {
     }
 }
 
+fn note_write(given: u64, written: u64) {
+    profile::note(Work::Write, |figures| {
+        figures.rows_in = Some(given);
+        figures.rows_out = Some(written);
+    });
+}
+
 impl Runtime for PgRuntime<'_, '_> {
     fn pending(&mut self, name: String, source: &Source, columns: &[(Col, String)]) -> Result<Rows> {
         let has_changes = matches!(self.input, Input::Changes(changed) if changed.contains(&source.id));
         let table = Relation::new(source.id);
         if !has_changes && !self.preview.has_change_of(table) {
+            profile::note(self.step.clone(), |figures| figures.rows_in = Some(0));
             return Ok(Rows { name, count: 0 });
         }
         let no_log = || Error::internal(format!("{} has no log", source.name));
@@ -222,12 +254,15 @@ impl Runtime for PgRuntime<'_, '_> {
         let subscription = subscriptions.find(|candidate| candidate.log.source.id() == source.id).ok_or_else(no_log)?;
         let frontier = subscription.frontier.as_ref().ok_or_else(no_log)?;
         let aliases: Vec<_> = columns.iter().map(|(column, name)| (name.as_str(), column.to_string())).collect();
-        let logged = self.queries.keep(&name, Log::from(subscription.log).net_changes(frontier, &aliases)?)?;
+        let (net_changes, pending) = Log::from(subscription.log).net_changes(frontier, &aliases)?;
+        profile::note(self.step.clone(), |figures| figures.rows_in = Some(pending));
+        let logged = self.queries.keep(&name, net_changes)?;
         self.preview.with_upstream_change(&mut self.queries, table, columns, logged)
     }
 
     fn query(&mut self, name: String, sql: &Sql) -> Result<Rows> {
         let sql = self.preview.corrected(&mut self.queries, &self.ready.subscriptions, sql)?;
+        profile::note(self.step.clone(), |figures| figures.has_run_statement = true);
         self.queries.run(&name, &sql)
     }
 
@@ -298,6 +333,10 @@ impl Runtime for PgRuntime<'_, '_> {
         let stored = self.preview.open(&self.ready.definition, table)?;
         let rows = match keys {
             Some(keys) if table.has_one_row_per_key => stored.fetch_one_each(keys)?,
+            // All rows of the result are only fetched to be compared with those of the query.
+            None if matches!(self.input, Input::Sources) && table.table == self.ready.compiled.whole.table => {
+                profile::during(Work::Write, || stored.fetch(None))?
+            }
             _ => stored.fetch(keys)?,
         };
         self.queries.keep(&name, rows)
@@ -308,20 +347,43 @@ impl Runtime for PgRuntime<'_, '_> {
         self.queries.keep(&name, completed)
     }
 
-    fn fill(&mut self, table: &StateTable, query: &Sql) -> Result<bool> {
+    fn fill(&mut self, table: &StateTable, query: &Sql) -> Result<Option<u64>> {
         let is_result = table.table == self.ready.compiled.whole.table;
         if self.is_preview() || (is_result && self.ready.immutable_where().is_some()) {
-            return Ok(false);
+            return Ok(None);
         }
         let stored = if is_result { self.open_result(table)? } else { storage::open(&self.ready.definition, table)? };
-        let Some(count) = self.queries.load(&stored, query)? else { return Ok(false) };
+        let Some(count) = self.queries.load(&stored, query)? else { return Ok(None) };
         if is_result {
             self.written = RowCounts { inserted: count as i64, deleted: 0 };
+            note_write(count, count);
         }
         if count > 0 {
             self.touched.push(table.table.clone());
         }
-        Ok(true)
+        Ok(Some(count))
+    }
+
+    fn work_for(&mut self, id: NodeId) {
+        self.step = Work::Operator(id);
+        profile::enter(Work::Operator(id));
+    }
+
+    fn note_computed(&mut self, id: NodeId, rows: u64) {
+        profile::note(Work::Operator(id), |figures| {
+            figures.is_computed = true;
+            figures.rows_out = Some(rows);
+        });
+    }
+
+    fn note_grouped(&mut self, id: NodeId, groups: &Rows, column: &str) -> Result<()> {
+        if self.is_preview() {
+            return Ok(());
+        }
+        profile::pass_reads_to(Work::Operator(id));
+        let rows = profile::during(Work::Measuring, || self.queries.get(groups)?.sum(column))?;
+        profile::note(Work::Operator(id), |figures| figures.rows_out = Some(rows as u64));
+        Ok(())
     }
 
     fn write(&mut self, name: Option<String>, table: &StateTable, edit: Edit<&Rows>) -> Result<Option<Rows>> {

@@ -45,6 +45,7 @@ impl ReadyTable {
         // Taking a frontier assigns a transaction id, which an idle table must not cost.
         let frontier = if is_quiet { None } else { Some(capture::frontier_now()?) };
 
+        self.watch_reads();
         let accepts_doubt = request.rebuild || request.starter == Starter::Creation;
         let writer =
             Writer { ready: self, recorder, options: ScreenOptions { accepts_doubt, log_use: LogUse::Replay } };

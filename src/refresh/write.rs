@@ -16,6 +16,7 @@ use crate::pg::ffi::error;
 use crate::pg::relation::Relation;
 use crate::pg::transaction;
 use crate::physical::Program;
+use crate::profile::{self, Work};
 use crate::rows::workspace::Workspace;
 use crate::rows::writer::RowCounts;
 use crate::sql::{Sql, sql};
@@ -63,6 +64,9 @@ impl Writer<'_> {
         let applied = transaction::in_subtransaction(|| {
             self.run(Input::Changes(changed_sources), |runtime| self.apply_changes(program, runtime))
         });
+        if applied.is_err() {
+            profile::abandon();
+        }
         match applied {
             Ok(written) => Ok(written),
             Err(cause @ (Error::NullKey { .. } | Error::Unrecordable { .. })) => Err(cause),
@@ -94,7 +98,7 @@ impl Writer<'_> {
     }
 
     fn run<T>(self, input: Input, steps: impl FnOnce(&mut PgRuntime) -> Result<T>) -> Result<T> {
-        with_runtime(self.ready, input, Destination::Tables(self.options), steps)
+        profile::during(Work::Rest, || with_runtime(self.ready, input, Destination::Tables(self.options), steps))
     }
 
     fn apply_changes(self, program: &Program, runtime: &mut PgRuntime) -> Result<Written> {
@@ -144,6 +148,7 @@ impl Writer<'_> {
                     LogUse::Search => LogUse::Ignore,
                     LogUse::Ignore => return Err(cause),
                 };
+                profile::abandon();
                 let options = ScreenOptions { log_use, ..self.options };
                 Self { options, ..self }.recompute_around_immutable_rows(reason)
             }
@@ -175,6 +180,7 @@ impl Writer<'_> {
             }
             // A state table has rows that the query itself may never get to.
             Err(cause) if cause.is_about_data() => {
+                profile::abandon();
                 let reason = format!("a row that the query does not use raised an error: {cause}");
                 Ok(Written { stores_behind: true, ..Written::in_full(Some(reason), self.run_query()?) })
             }
@@ -188,6 +194,7 @@ impl Writer<'_> {
         if !outcome.as_ref().is_err_and(Error::is_past_limit) {
             return outcome;
         }
+        profile::abandon();
         let compiled = &self.ready.compiled;
         let state_tables = compiled.program.iter().flat_map(Program::state_tables);
         let mut has_dropped_any = false;
@@ -222,7 +229,8 @@ impl Writer<'_> {
     fn run_query(self) -> Result<RowCounts> {
         let query = self.ready.as_rows(&self.ready.definition.sql);
         let overwrite = |runtime: &mut PgRuntime| {
-            delta::overwrite(runtime, &self.ready.compiled.whole, &query)?;
+            let rows = profile::during(Work::Query, || delta::overwrite(runtime, &self.ready.compiled.whole, &query))?;
+            profile::note(Work::Query, |figures| figures.rows_out = Some(rows));
             Ok(runtime.written)
         };
         self.in_spite_of_search_indexes(|| self.run(Input::Sources, overwrite))

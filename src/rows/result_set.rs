@@ -60,6 +60,7 @@ impl ResultSet {
         Ok(())
     }
 
+    /// Adds a row that has a field for each column.
     pub fn push_fields(&self, fields: &[&dyn Parameter]) -> Result<()> {
         let (types, cells): (Vec<_>, Vec<_>) = fields.iter().map(|field| field.typed()).unzip();
         if !self.layout.types().eq(types) {

@@ -175,6 +175,19 @@ impl RowSet {
         Ok(has_deletes)
     }
 
+    /// The sum of a column of `bigint`s.
+    pub fn sum(&self, column: &str) -> Result<i64> {
+        let is_bigint = |&position: &usize| self.layout.attribute(position).atttypid == pg_sys::INT8OID;
+        let position = self.layout.position(column).filter(is_bigint);
+        let position = position.ok_or_else(|| Error::internal(format!("rows have no bigint named {column}")))?;
+        let mut sum = 0;
+        self.for_each(|cells| {
+            sum += cells[position].map_or(0, |number| number.value() as i64);
+            Ok(())
+        })?;
+        Ok(sum)
+    }
+
     /// The first row's first value, which must be `text`.
     pub fn first_text(&self) -> Result<Option<String>> {
         if self.layout.types().next() != Some(pg_sys::TEXTOID) {

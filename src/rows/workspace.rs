@@ -18,7 +18,7 @@ use crate::pg::relation::guessed_statistics::{self, DistinctShares, Hints, Searc
 use crate::pg::transaction::snapshot;
 use crate::sql::Sql;
 use pgrx::pg_sys;
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ffi::c_char;
 use std::ptr::{null, null_mut};
@@ -29,6 +29,15 @@ const MOST_PLANS: usize = 500;
 
 /// The values of a smaller set are not worth counting.
 const FEWEST_COUNTED_ROWS: u64 = 100;
+
+thread_local! {
+    static PARALLEL_RUNS: Cell<u64> = const { Cell::new(0) };
+}
+
+/// How many queries of this backend's workspaces have had a plan for parallel workers.
+pub fn parallel_runs() -> u64 {
+    PARALLEL_RUNS.get()
+}
 
 /// A plan that SPI keeps until this value is dropped.
 pub(super) struct KeptPlan {
@@ -55,6 +64,16 @@ impl KeptPlan {
             let source = list::items::<pg_sys::CachedPlanSource>(pg_sys::SPI_plan_get_plan_sources(self.pointer))[0];
             assert!(!source.resultDesc.is_null(), "a query gives no rows");
             RowSet::new(Layout::from_raw(&source.resultDesc).copy())
+        }
+    }
+
+    /// Whether the statement has been planned, and for parallel workers.
+    fn is_parallel(&self) -> bool {
+        // SAFETY: the plan has one source. That has no parameters, so its only plan is the generic one.
+        unsafe {
+            let source = list::items::<pg_sys::CachedPlanSource>(pg_sys::SPI_plan_get_plan_sources(self.pointer))[0];
+            let Some(planned) = source.gplan.as_ref() else { return false };
+            list::items::<pg_sys::PlannedStmt>(planned.stmt_list).iter().any(|statement| statement.parallelModeNeeded)
         }
     }
 
@@ -216,7 +235,11 @@ impl Workspace<'_> {
         let options = pg_sys::SPIExecuteOptions { read_only: true, dest: receiver, ..Default::default() };
         // SAFETY: promised by the caller. SPI plans the query when it first runs it.
         let run = || unsafe { pg_sys::SPI_execute_plan_extended(plan.pointer, &options) };
-        let Some(plans) = self.plans else { return spi::checked(run()) };
+        let Some(plans) = self.plans else {
+            let status = run();
+            PARALLEL_RUNS.set(parallel_runs() + u64::from(plan.is_parallel()));
+            return spi::checked(status);
+        };
         let searched_columns = plans.searched_columns.clone();
         let distinct_shares = plan.distinct_shares.clone();
         spi::checked(guessed_statistics::with(Hints { searched_columns, distinct_shares }, run))

@@ -28,6 +28,12 @@ pub struct RowCounts {
     pub deleted: i64,
 }
 
+impl RowCounts {
+    pub fn total(self) -> u64 {
+        (self.inserted + self.deleted) as u64
+    }
+}
+
 impl Table {
     /// Writes only what differs. If the caller `wants_difference`, those rows are returned too, with their weights.
     pub fn write(&self, edit: Edit<&RowSet>, wants_difference: bool) -> Result<(RowCounts, Option<RowSet>)> {

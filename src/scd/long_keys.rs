@@ -5,6 +5,7 @@ use crate::catalog::definitions::{Definition, TableKind};
 use crate::error::Result;
 use crate::pg::relation::{Index, Relation};
 use crate::pg::transaction;
+use crate::profile;
 use crate::refresh::as_owner;
 use crate::sql::Sql;
 
@@ -26,6 +27,7 @@ pub fn with_room_for_long_keys<T>(definition: &Definition, mut write: impl FnMut
     if trees.is_empty() {
         return Err(error);
     }
+    profile::abandon();
     let second_try = transaction::in_subtransaction(|| {
         as_owner(definition, || drop_btrees(&trees))?;
         as_owner(definition, || create_hash_indexes(&trees))?;

@@ -124,6 +124,22 @@ impl Sql {
         })
     }
 
+    /// The text with other words in place of some that are outside quotes. It is for people, and may not be SQL.
+    pub fn with_words_replaced<'a>(&self, replacement: impl Fn(&str) -> Option<&'a str>) -> String {
+        let mut text = String::new();
+        let mut word = String::new();
+        for (character, is_outside) in self.characters() {
+            if is_outside && (character.is_alphanumeric() || character == '_') {
+                word.push(character);
+                continue;
+            }
+            text += replacement(&word).unwrap_or(&word);
+            text.push(character);
+            word.clear();
+        }
+        text + replacement(&word).unwrap_or(&word)
+    }
+
     /// Replaces each parameter `$n` with `value(n - 1)`.
     pub fn fill(&self, mut value: impl FnMut(usize) -> Sql) -> Self {
         let mut text = String::with_capacity(self.text.len());

@@ -68,6 +68,8 @@ def test_the_lag_follows_a_subscription_through_its_copy_a_lock_a_pause_and_a_co
     db.execute("INSERT INTO rolls VALUES (1); INSERT INTO loaves VALUES (3)")
     db.wait_for("count = 4 FROM top")
     assert db.value("SELECT freshet.data_timestamp('loaves')") == stopped_at
+    last_lag = "SELECT started_at + duration - lag FROM freshet.refresh_history ORDER BY id DESC LIMIT 1"
+    assert db.value(last_lag) == stopped_at
 
     publisher.execute("INSERT INTO loaves VALUES (3)")
     db.execute("ALTER SUBSCRIPTION bakery ENABLE")

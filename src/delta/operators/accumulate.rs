@@ -30,6 +30,9 @@ pub fn refresh(
 ) -> Result<NodeChange> {
     let Some(change) = context.change(input.node) else { return Ok(NodeChange::None) };
     let partial = context.query(format!("partial_{id}"), &partial_values(accumulate, &change))?;
+    if context.is_deferred(input.node) {
+        context.runtime.note_grouped(input.node, &partial, "changes")?;
+    }
     if partial.count == 0 {
         return Ok(NodeChange::None);
     }
@@ -48,10 +51,10 @@ pub fn keys_that_came_or_went(context: &mut RuleContext, id: NodeId, change: Nod
     Ok(keys.into())
 }
 
-/// A query for each changed group: by how many rows it grew, and for a running value `c7`, that value over the rows
-/// that came as `c7_came`, and over the rows that went as `c7_went`.
+/// A query for each changed group: how many rows came or went, by how many it grew, and for a running value `c7`, that
+/// value over the rows that came as `c7_came`, and over the rows that went as `c7_went`.
 fn partial_values(accumulate: &Accumulate, change: &Sql) -> Sql {
-    let mut values = vec![sql!("sum(w) AS growth")];
+    let mut values = vec![sql!("count(*) AS changes, sum(w) AS growth")];
     for Accumulator { call, column, .. } in &accumulate.accumulators {
         values.push(sql!("{call} FILTER (WHERE w > 0) AS {column}_came", call, column));
         values.push(sql!("{call} FILTER (WHERE w < 0) AS {column}_went", call, column));

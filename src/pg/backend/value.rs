@@ -71,6 +71,7 @@ value!(Timestamp, TIMESTAMPTZOID, |time| time.0.into_datum(), |datum| i64::from_
 value!(Relation, REGCLASSOID, |table| Some(table.id().into()), |datum| u32::from_datum(datum, false).map(Self::new));
 value!(Duration, INTERVALOID, |length| Some(interval_datum(*length)), |datum| time::length(datum));
 value!(String, TEXTOID, |string| Some(text_datum(string)), |datum| <&[u8]>::from_datum(datum, false).map(text::decode));
+value!(Vec<u8>, BYTEAOID, |bytes| bytes.as_slice().into_datum(), |datum| Self::from_datum(datum, false));
 
 fn interval_datum(length: Duration) -> Datum {
     let interval = list::zeroed::<pg_sys::Interval>();

@@ -82,6 +82,9 @@ impl Lowering {
         };
         for (position, &column) in selected.columns.iter().enumerate() {
             self.scope().columns.insert((index, item.kind.column_number(position)), column);
+            if let (ItemKind::Table(..), Some(alias)) = (&item.kind, &item.alias) {
+                self.plan.user_names.tables.insert(column, alias.clone());
+            }
         }
         if let Some(row) = &item.whole_row {
             let column = self.columns(&mut selected.node, std::slice::from_ref(row))?[0];

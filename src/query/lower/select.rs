@@ -95,6 +95,9 @@ impl Lowering {
         let needed: Vec<usize> = (0..query.targets.len()).filter(is_needed).collect();
         let mut columns = self.targets(node, query, &needed)?;
         columns.truncate(query.width);
+        for (&column, name) in columns.iter().zip(&query.names) {
+            self.plan.user_names.columns.entry(column).or_insert_with(|| name.clone());
+        }
         Ok(columns)
     }
 

@@ -101,7 +101,8 @@ impl TreeReader<'_> {
             let table = Relation::new(entry.relid.to_u32());
             kind = ItemKind::Table(source(table)?, self.mentioned_columns(index, table));
         }
-        Ok(Item { kind, whole_row })
+        let alias = entry.alias.as_ref().and_then(|alias| text::owned(alias.aliasname));
+        Ok(Item { kind, alias, whole_row })
     }
 
     fn mentioned_columns(&mut self, index: usize, table: Relation) -> Vec<TableColumn> {

@@ -4,7 +4,7 @@
 use super::from::set_operation;
 use super::literal::folded_integer;
 use super::reader::{QueryLevel, TreeReader, target_index};
-use crate::pg::ffi::{compat, list};
+use crate::pg::ffi::{compat, list, text};
 use crate::pg::relation::types::operator;
 use crate::plan::Literal;
 use crate::query::syntax::{Distinct, Grouping, IfSupported, Limit, Query, Scalar, ScalarKind, SortBy, unsupported};
@@ -73,6 +73,8 @@ impl<'a> TreeReader<'a> {
         }
         self.add_row_fields(&targets, query)?;
         query.width = targets.iter().filter(|target| !target.resjunk).count();
+        query.names =
+            targets[..query.width].iter().map(|target| text::owned(target.resname).unwrap_or_default()).collect();
         if tree.hasAggs || !keys.is_empty() || !tree.havingQual.is_null() || !tree.groupingSets.is_null() {
             query.grouping = Some(self.grouping(tree, keys, &key_references)?);
         }

@@ -18,6 +18,8 @@ pub struct Query {
     pub targets: Vec<Scalar>,
     /// How many targets are in the select list.
     pub width: usize,
+    /// The names in the select list.
+    pub names: Vec<String>,
     pub windows: Vec<WindowClause>,
     /// Indexes into the windows, in the order in which PostgreSQL computes them.
     pub window_sequence: Vec<usize>,
@@ -82,6 +84,7 @@ pub struct Trace {
 #[derive(Debug)]
 pub struct Item {
     pub kind: ItemKind,
+    pub alias: Option<String>,
     /// The value of a reference to the whole row, if the query has one.
     pub whole_row: Option<Scalar>,
 }

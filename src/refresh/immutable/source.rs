@@ -64,7 +64,7 @@ impl ReplayedSource<'_> {
         })?;
         let committed = queries.keep(&format!("committed_{}", log.source.id()), committed.into_rows()?)?;
         let is_own = |transaction| matches!(transactions.get(&transaction), Some(None));
-        let own = log.net_changes_of(frontier, &aliases, is_own)?;
+        let (own, _) = log.net_changes_of(frontier, &aliases, is_own)?;
         let own = queries.keep(&format!("own_{}", log.source.id()), own)?;
         Ok(sql!(
             "SELECT {committed_list} FROM {committed} UNION ALL SELECT {own_list} FROM {own}",

@@ -16,6 +16,7 @@ use crate::pg::transaction::lock::LockMode;
 use crate::pg::transaction::snapshot;
 use crate::physical::{Arranged, Lookups, Program};
 use crate::plan::NodeId;
+use crate::profile::{self, Holder, Work};
 use crate::refresh::ready::ReadyTable;
 use crate::refresh::session::as_owner;
 use crate::refresh::storage;
@@ -53,11 +54,12 @@ pub fn create(ready: &ReadyTable, program: &Program, id: NodeId) -> Result<bool>
         storage::create_side_table_for(definition, program, state)?;
         row_security::follow(definition.table)?;
         snapshot::see_own_writes();
+        profile::watch(Relation::get(&state.table)?, Holder::Node(id));
         fill(definition, program, id)?;
         storage::ensure_key_index(definition, state)?;
         catalog::execute(&sql!("ANALYZE {table}", table = state.table))
     };
-    match transaction::in_subtransaction(build) {
+    match profile::during(Work::Arrangement(id), || transaction::in_subtransaction(build)) {
         Ok(()) => Ok(true),
         Err(cause) if cause.is_about_data() => Ok(false),
         Err(cause) => Err(cause),
@@ -70,14 +72,19 @@ fn fill(definition: &Definition, program: &Program, id: NodeId) -> Result<()> {
     workspace::with(None, |workspace: &mut Workspace| {
         let new = identity::unforced_on(definition.table, || workspace.query(&query))?;
         let table = storage::open(definition, &program.arrangements[&id])?;
-        table.write(Edit::Replace { old: &table.fetch(None)?, new: &new }, false)?;
+        let (written, _) = table.write(Edit::Replace { old: &table.fetch(None)?, new: &new }, false)?;
+        profile::note(Work::Arrangement(id), |figures| {
+            figures.rows_in = Some(new.count());
+            figures.rows_out = Some(written.total());
+        });
         Ok(())
     })
 }
 
 /// For after a recompute. Dropping the arrangement would wait for a dump, so that is only the last resort.
 pub fn rebuild_arrangement(definition: &Definition, program: &Program, id: NodeId) -> Result<()> {
-    match transaction::in_subtransaction(|| as_owner(definition, || fill(definition, program, id))) {
+    let refill = || transaction::in_subtransaction(|| as_owner(definition, || fill(definition, program, id)));
+    match profile::during(Work::Arrangement(id), refill) {
         Err(cause) if cause.is_about_data() => drop_arrangement(program, id),
         outcome => outcome,
     }

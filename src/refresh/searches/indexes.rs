@@ -16,6 +16,7 @@ use crate::pg::transaction::lock::LockMode;
 use crate::pg::transaction::snapshot;
 use crate::physical::{Arranged, Lookup, Program, Within};
 use crate::plan::{Col, Op, SortKey};
+use crate::profile::{self, Work};
 use crate::refresh::compile::{digest, try_compile};
 use crate::refresh::{altering, storage};
 use crate::sql::{Sql, sql};
@@ -111,7 +112,8 @@ impl SearchIndex {
                 table = self.table.name()?,
                 definition
             );
-            match transaction::in_subtransaction(|| catalog::execute(&statement)) {
+            let build = || transaction::in_subtransaction(|| catalog::execute(&statement));
+            match profile::during(Work::Index(self.table.to_string()), build) {
                 Ok(()) => {
                     snapshot::see_own_writes();
                     return Ok(true);

@@ -8,6 +8,7 @@ use crate::catalog::definitions::Definition;
 use crate::error::Result;
 use crate::pg::relation::Relation;
 use crate::physical::{KeyIndex, Program, StateTable};
+use crate::profile::{self, Work};
 use crate::refresh::compile::digest;
 use crate::rows::hash::HASHED_COLUMNS;
 use crate::sql::{QualifiedName, Sql, sql};
@@ -65,12 +66,9 @@ fn create_key_index(definition: &Definition, state: &StateTable) -> Result<()> {
     catalog::execute(&sql!("DROP INDEX IF EXISTS {index}", index))?;
     let table = Relation::get(&state.table)?;
     let name = Sql::name(&index.name);
-    catalog::execute(&sql!(
-        "CREATE INDEX {name} ON {table} ({key})",
-        name,
-        table = state.table,
-        key = index_key(state, table)
-    ))
+    let key = index_key(state, table);
+    let statement = sql!("CREATE INDEX {name} ON {table} ({key})", name, table = state.table, key);
+    profile::during(Work::Index(table.to_string()), || catalog::execute(&statement))
 }
 
 /// The columns or expressions of the index, under the table's own names for its columns.

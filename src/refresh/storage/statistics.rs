@@ -5,6 +5,7 @@ use crate::error::Result;
 use crate::pg::backend::identity;
 use crate::pg::relation::Relation;
 use crate::physical::StateTable;
+use crate::profile::{self, Work};
 use crate::sql::sql;
 
 /// `ANALYZE` samples so many rows for each unit of the statistics target.
@@ -36,5 +37,5 @@ pub fn analyze_briefly(state: &StateTable) -> Result<()> {
 }
 
 fn analyze(state: &StateTable) -> Result<()> {
-    catalog::execute(&sql!("ANALYZE {table}", table = state.table))
+    profile::during(Work::Analyze, || catalog::execute(&sql!("ANALYZE {table}", table = state.table)))
 }

@@ -16,6 +16,7 @@ use crate::pg::backend::time::Timestamp;
 use crate::pg::relation::{Column, Relation};
 use crate::pg::transaction;
 use crate::pg::transaction::snapshot::{self, SnapshotKind};
+use crate::profile::{self, Work};
 use crate::query;
 use crate::refresh::{ReadyTable, as_owner};
 use crate::rows::writer::RowCounts;
@@ -69,6 +70,7 @@ fn catch_up(
     if !is_new && reason_to_compare.is_none() && unread.is_empty()? {
         return Ok(Recorded { action: Action::NoData, reason: None, written: RowCounts::default() });
     }
+    ready.watch_reads();
     if let Some(since) = backlog.since {
         capture::set_source_commit_time(since);
     }
@@ -97,7 +99,8 @@ fn catch_up(
 fn fill(definition: &Definition, source: Relation, moment: Timestamp) -> Result<Recorded> {
     readers::set_frontier(definition.table, Some(&capture::frontier_now()?))?;
     let written = compare(definition, source, moment, ComparedRows::WithOwnWrites)?;
-    catalog::execute(&sql!("ANALYZE {name}", name = definition.table.name()?))?;
+    let analyze = sql!("ANALYZE {name}", name = definition.table.name()?);
+    profile::during(Work::Analyze, || catalog::execute(&analyze))?;
     Ok(Recorded { action: Action::Initialize, reason: None, written })
 }
 

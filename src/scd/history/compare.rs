@@ -25,8 +25,8 @@ pub fn compare(definition: &Definition, source: Relation, moment: Timestamp, see
     let moment = moment.to_sql();
     with_recorder(definition, &layout, |mut recorder| {
         match seen {
-            ComparedRows::Committed => own_changes::without_own_writes(|| recorder.keep("present", &rows))?,
-            ComparedRows::WithOwnWrites => recorder.keep("present", &rows)?,
+            ComparedRows::Committed => own_changes::without_own_writes(|| recorder.keep_present(&rows))?,
+            ComparedRows::WithOwnWrites => recorder.keep_present(&rows)?,
         }
         recorder.finds(&states::check_keys(&layout))?;
         let has_versions = recorder.finds(&sql!("SELECT 1 FROM {table} LIMIT 1", table = layout.table))?;

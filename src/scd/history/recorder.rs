@@ -12,6 +12,7 @@ use crate::error::{Error, Result};
 use crate::pg::backend::identity;
 use crate::pg::relation::Relation;
 use crate::pg::transaction::lock::LockMode;
+use crate::profile::{self, Work};
 use crate::refresh;
 use crate::rows::row_set::RowSet;
 use crate::rows::table::Table;
@@ -43,7 +44,8 @@ pub fn with_recorder<T>(
     if claim_stored_keys(definition)? {
         note_claims(table)?;
     }
-    let record = || workspace::with(None, |workspace| work(Recorder { table, layout, workspace }));
+    let compare = || workspace::with(None, |workspace| work(Recorder { table, layout, workspace }));
+    let record = || profile::during(Work::Compare, compare);
     let as_owner = || {
         refresh::as_owner(definition, || {
             identity::unforced_on(table, || identity::with_settings(&PLANNER_SETTINGS, record))
@@ -77,6 +79,14 @@ impl Recorder<'_, '_> {
     pub fn keep(&mut self, name: &str, query: &Sql) -> Result<()> {
         let rows = self.workspace.query(query)?;
         self.workspace.add(name, rows)?;
+        Ok(())
+    }
+
+    /// Keeps the source's rows, which the query gives, as `present`.
+    pub fn keep_present(&mut self, query: &Sql) -> Result<()> {
+        let rows = profile::during(Work::Query, || self.workspace.query(query))?;
+        let count = self.workspace.add("present", rows)?;
+        profile::note(Work::Query, |figures| figures.rows_out = Some(count));
         Ok(())
     }
 
@@ -114,10 +124,13 @@ impl Recorder<'_, '_> {
     fn replace(&mut self, old: &RowSet, query: &Sql) -> Result<RowCounts> {
         self.keep("versions", query)?;
         let new = self.workspace.get("versions")?;
-        let written = match self.open_table()?.write(Edit::Replace { old, new }, false) {
+        let write = || self.open_table()?.write(Edit::Replace { old, new }, false);
+        let written = match profile::during(Work::WriteVersions, write) {
             Err(Error::TriggerInterferes(_)) => return Err(interference::blame(self.table)?),
             outcome => outcome?.0,
         };
+        profile::note(Work::Compare, |figures| *figures.rows_out.get_or_insert(0) += new.count());
+        profile::note(Work::WriteVersions, |figures| *figures.rows_out.get_or_insert(0) += written.total());
         interference::refuse(self.table, self.workspace, &versions::altered(self.layout))?;
         Ok(written)
     }

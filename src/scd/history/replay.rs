@@ -13,6 +13,7 @@ use crate::error::Result;
 use crate::frontier::{Era, Frontier, Position, Snapshot, Xid};
 use crate::pg::relation::{Column, Relation};
 use crate::pg::transaction::{self, snapshot};
+use crate::profile::{self, Work};
 use crate::rows::writer::RowCounts;
 use crate::scd::columns;
 use crate::sql::sql;
@@ -57,7 +58,7 @@ pub fn replay(definition: &Definition, subscription: &Subscription, frontier: &F
         }
         if has_fills {
             let rows = states::source_rows(&layout, &options.source());
-            own_changes::without_own_writes(|| recorder.keep("present", &rows))?;
+            own_changes::without_own_writes(|| recorder.keep_present(&rows))?;
             recorder.keep("states", &states::logged(&layout))?;
             recorder.line_up(&repair::with_filled_states(&layout, &fills))?;
         } else {
@@ -119,11 +120,20 @@ impl LogReader {
     fn keep_changes(&self, recorder: &mut Recorder, frontier: &Frontier) -> Result<u64> {
         let changes = ChangesByCommit::new(&self.aliased);
         let unread = Unread { log: self.log, reader: self.reader, frontier };
-        unread.replay(&self.columns, |operation, origin, row| {
-            changes.add(row, operation.weight(), origin);
-            Ok(())
+        let mut logged = 0;
+        let rows = profile::during(Work::Changes, || {
+            unread.replay(&self.columns, |operation, origin, row| {
+                logged += 1;
+                changes.add(row, operation.weight(), origin);
+                Ok(())
+            })?;
+            changes.into_rows()
         })?;
-        recorder.workspace.add("changes", changes.into_rows()?)
+        profile::note(Work::Changes, |figures| {
+            figures.rows_in = Some(logged);
+            figures.rows_out = Some(rows.count());
+        });
+        recorder.workspace.add("changes", rows)
     }
 }
 

@@ -8,6 +8,7 @@ use crate::error::{Error, KeyFault, Result};
 use crate::pg::backend::{identity, spi};
 use crate::pg::relation::{Index, Relation};
 use crate::pg::transaction::snapshot;
+use crate::profile::{self, Work};
 use crate::query::OutputColumn;
 use crate::refresh::ReadyTable;
 use crate::rows::workspace::Workspace;
@@ -28,14 +29,19 @@ pub fn record(ready: &ReadyTable, workspace: &mut Workspace, changed: Option<&Sq
             None => add_new_columns(definition)?,
         };
         if is_reinstalled {
-            index_store(definition, outputs)?;
+            let store = Relation::get(&definition.result_table()?)?;
+            profile::during(Work::Index(store.to_string()), || index_store(definition, outputs))?;
         }
         snapshot::see_own_writes();
         let layout = SnapshotLayout::new(definition, outputs, compared)?;
-        let written = Run { table: definition.table, layout, workspace }.compare_and_write(changed)?;
+        let mut run = Run { table: definition.table, layout, workspace };
+        let written = profile::during(Work::Compare, || run.compare_and_write(changed))?;
         if is_reinstalled {
-            table::ensure_index(definition.table, definition.id, &definition.options.snapshot()?.versions)?;
-            spi::execute(&sql!("ANALYZE {table}", table = definition.table.name()?))?;
+            let versions = &definition.options.snapshot()?.versions;
+            let index = || table::ensure_index(definition.table, definition.id, versions);
+            profile::during(Work::Index(definition.table.to_string()), index)?;
+            let analyze = sql!("ANALYZE {table}", table = definition.table.name()?);
+            profile::during(Work::Analyze, || spi::execute(&analyze))?;
         }
         Ok(written)
     })
@@ -74,7 +80,9 @@ impl Run<'_, '_> {
             self.keep("changed_keys", &steps::keys_of(&self.layout, changed))?;
         }
         self.refuse_null_keys()?;
-        if self.keep("steps", &steps::query(&self.layout))? == 0 {
+        let steps = self.keep("steps", &steps::query(&self.layout))?;
+        profile::note(Work::Compare, |figures| figures.rows_out = Some(steps));
+        if steps == 0 {
             return Ok(RowCounts::default());
         }
         self.refuse(KeyFault::Repeated)?;
@@ -85,7 +93,8 @@ impl Run<'_, '_> {
             self.keep("steps", &steps::query(&self.layout))?;
             self.refuse(KeyFault::TooEarly)?;
         }
-        let written = self.write()?;
+        let written = profile::during(Work::WriteVersions, || self.write())?;
+        profile::note(Work::WriteVersions, |figures| figures.rows_out = Some(written.total()));
         interference::refuse(self.table, self.workspace, &writes::altered_key(&self.layout))?;
         Ok(written)
     }

@@ -195,6 +195,8 @@ def test_views_and_grants_on_the_catalog_stay(server, old, reconnect):
     new.execute(UPDATE)
     for name in names:
         assert new.value(f"SELECT count(*) FROM our_{name}") == new.value(f"SELECT count(*) FROM freshet.{name}")
+    ids = new.column("SELECT id FROM freshet.refresh_history ORDER BY started_at")
+    assert ids == list(range(1, len(ids) + 1))
     keeper = server.connect(old.database, "keeper")
     assert keeper.value("SELECT count(*) FROM freshet.refreshes") > 0
     with refused("42501"):
