@@ -40,6 +40,16 @@ LANGUAGE c AS 'MODULE_PATHNAME', 'verify_wrapper';
 COMMENT ON FUNCTION freshet.verify IS
     'Refreshes a dynamic table, then counts the rows in which it differs from its query.';
 
+CREATE FUNCTION freshet.diff(name regclass, query text DEFAULT NULL)
+RETURNS TABLE (change text, data jsonb) LANGUAGE c AS 'MODULE_PATHNAME', 'diff_wrapper';
+COMMENT ON FUNCTION freshet.diff IS
+    'The rows in which a dynamic table differs from its query, or would differ from another. Changes nothing.';
+
+CREATE FUNCTION freshet.failing_rows(name regclass)
+RETURNS TABLE (source regclass, data jsonb, error text) LANGUAGE c AS 'MODULE_PATHNAME', 'failing_rows_wrapper';
+COMMENT ON FUNCTION freshet.failing_rows IS
+    'At most 100 source rows that make a table''s refresh fail. Changes nothing.';
+
 CREATE FUNCTION freshet.explain(name regclass)
 RETURNS SETOF text LANGUAGE c AS 'MODULE_PATHNAME', 'explain_wrapper';
 COMMENT ON FUNCTION freshet.explain IS 'Shows how a dynamic table is refreshed, and the indexes that would help.';

@@ -880,6 +880,20 @@ GRANT EXECUTE ON FUNCTION
 TO PUBLIC;
 GRANT SELECT ON freshet.activity, freshet.dependents, freshet.refresh_totals, freshet.storage TO PUBLIC;
 
+-- Inspecting ----------------------------------------------------------------------------------------------------------
+
+CREATE FUNCTION freshet.diff(name regclass, query text DEFAULT NULL)
+RETURNS TABLE (change text, data jsonb) LANGUAGE c AS 'MODULE_PATHNAME', 'diff_wrapper';
+COMMENT ON FUNCTION freshet.diff IS
+    'The rows in which a dynamic table differs from its query, or would differ from another. Changes nothing.';
+
+CREATE FUNCTION freshet.failing_rows(name regclass)
+RETURNS TABLE (source regclass, data jsonb, error text) LANGUAGE c AS 'MODULE_PATHNAME', 'failing_rows_wrapper';
+COMMENT ON FUNCTION freshet.failing_rows IS
+    'At most 100 source rows that make a table''s refresh fail. Changes nothing.';
+
+GRANT EXECUTE ON FUNCTION freshet.diff, freshet.failing_rows TO PUBLIC;
+
 -- Deploys -------------------------------------------------------------------------------------------------------------
 
 CREATE FUNCTION freshet.lock_out_readers(regclass)

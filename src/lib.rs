@@ -42,6 +42,8 @@ mod refresh;
 
 mod dynamic;
 
+mod inspect;
+
 mod scd;
 
 mod pipeline;

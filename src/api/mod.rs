@@ -7,6 +7,7 @@ mod consumers;
 mod dynamic_tables;
 mod events;
 mod histories;
+mod inspecting;
 mod internals;
 mod monitoring;
 mod profile;

@@ -24,6 +24,7 @@ pub mod readers;
 pub mod refreshes;
 pub mod restore;
 pub mod role_settings;
+pub mod row_rules;
 pub mod row_security;
 pub mod scalar_types;
 pub mod settings;

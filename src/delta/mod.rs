@@ -13,7 +13,7 @@
 //! - `engine` calls the rules in order, and `explain` records that as text. `recompute` needs no rules.
 
 mod band;
-mod clauses;
+pub mod clauses;
 mod context;
 mod current;
 mod derivations;
@@ -25,7 +25,7 @@ mod large_join;
 mod loop_limit;
 mod nearest;
 mod operators;
-mod plain;
+pub mod plain;
 mod plain_loop;
 mod probe;
 mod recompute;
@@ -33,7 +33,7 @@ mod runtime;
 
 pub use engine::refresh;
 pub use explain::explain;
-pub use nearest::point as as_of_point;
+pub use nearest::{by_merge as as_of_by_merge, point as as_of_point};
 pub use probe::probe;
 pub use recompute::{both_sides, from_state, overwrite, rebuild, result_from_sources};
 pub use runtime::{Edit, Rows, Runtime, Served};

@@ -109,7 +109,7 @@ fn preview_or_run_query(ready: &ReadyTable, output: &ResultSet) -> Result<()> {
 }
 
 /// The latest definition, with the progress that the active snapshot sees.
-fn as_seen(latest: Definition) -> Result<ReadyTable> {
+pub fn as_seen(latest: Definition) -> Result<ReadyTable> {
     let table = latest.table;
     let compiled = refresh::compile(&latest)?;
     let definition = match definitions::visible(table)? {
@@ -174,6 +174,15 @@ fn pulled_upstream(ready: &ReadyTable) -> Result<Vec<Definition>> {
     upstream.retain(|definition| definition.is_pulled(Starter::Call) && !definition.kind.keeps_history());
     upstream.retain(|definition| !ready.compiled.analysis.behind_views.contains(&definition.table));
     Ok(upstream)
+}
+
+/// For each table upstream that a refresh may change first, a query for the rows that it would then have. A table is
+/// left out unless the owner may read all of it.
+pub fn live_upstream(ready: &ReadyTable) -> Result<BTreeMap<Relation, Sql>> {
+    let mut stale = stale_upstream(ready, &mut Verdicts::new())?;
+    let is_readable = |table: &Relation| table.allows(Right::Select) && !table.has_row_security();
+    spi::as_role(ready.definition.table.owner()?, || stale.retain(is_readable));
+    stale.into_iter().map(|table| Ok((table, live_query(table)?))).collect()
 }
 
 /// Whether each table is stale. There is no verdict yet for those whose own tables upstream are being looked at.

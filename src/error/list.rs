@@ -555,7 +555,7 @@ declare_errors! {
 }
 
 fn wrong_kind_hint(call: &str) -> &'static str {
-    if call == "verify" {
+    if call == "verify" || call == "diff" {
         "freshet.check_history() checks a table of versions."
     } else if call.starts_with("create_") {
         "Choose another name, or drop that table first."

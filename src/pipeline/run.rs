@@ -13,12 +13,13 @@ use crate::catalog::definitions::{self, TableKind};
 use crate::catalog::refreshes::{RefreshOutcome, Starter};
 use crate::catalog::{self, named_locks, readers, restore};
 use crate::error::{Error, Result};
+use crate::inspect::{Mismatch, compare};
 use crate::pg::backend::identity;
 use crate::pg::backend::time::Timestamp;
 use crate::pg::relation::{Relation, RelationKind};
 use crate::pg::transaction::snapshot::{self, SnapshotKind};
 use crate::pg::transaction::{self, deadlock};
-use crate::refresh::{Mismatch, ReadyTable, Request, compare, conceal, refuse_if_keeps_history};
+use crate::refresh::{ReadyTable, Request, conceal, refuse_if_keeps_history};
 use std::collections::BTreeSet;
 
 /// How often a refresh under `READ COMMITTED` starts again because its snapshot was overtaken.

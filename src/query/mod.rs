@@ -13,9 +13,12 @@ mod shape;
 mod substitution;
 mod syntax;
 mod underlying;
+mod written;
 
 pub use analysis::{Analysis, analyze, analyze_again, define};
 pub use condition::{Condition, condition};
+pub use lower::Ties;
 pub use raw::{Bound, BoundExpression, Object, OutputColumn, RawQuery, Spelling, Statement};
 pub use shape::{is_valid, shape};
 pub use substitution::{relations_under, substituted};
+pub use written::plan_as_written;

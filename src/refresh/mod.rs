@@ -8,12 +8,13 @@
 //! | Is there work, and in which mode? | `idle.rs`, `table.rs`, `mode.rs` |
 //! | Write the rows | `write.rs`, `runtime.rs`, `queries.rs`, `row_keys.rs`, `immutable/` |
 //! | Or only work them out, for a live view | `preview.rs` |
+//! | Or compare them with the query's | `compare.rs` |
 //! | Find unchanged rows | `searches/`, `indexed_lookups.rs` |
 //! | As whom? | `session.rs`, `conceal.rs` |
 
 pub mod altering;
 mod column_changes;
-mod compare;
+pub mod compare;
 pub mod compile;
 mod conceal;
 mod guard;
@@ -38,7 +39,6 @@ mod table;
 mod write;
 
 pub use column_changes::{ColumnChange, change_columns};
-pub use compare::{Mismatch, compare};
 pub use compile::{Compiled, broken_by_names, compile, parse, refuse_cycle, refuse_foreign_replacements, try_compile};
 pub use conceal::{conceal, concealing};
 pub use guard::is_guarded;

@@ -226,21 +226,6 @@ impl Consolidator {
         })?;
         Ok(rows)
     }
-
-    /// How many rows came and how many went, once they are consolidated.
-    pub fn into_counts(self) -> Result<(i64, i64)> {
-        let mut inserted = 0;
-        let mut deleted = 0;
-        self.drain(|row| {
-            if row.weight > 0 {
-                inserted += row.weight;
-            } else {
-                deleted -= row.weight;
-            }
-            Ok(())
-        })?;
-        Ok((inserted, deleted))
-    }
 }
 
 /// What [`Consolidator::add_record`] has put into the sort.

@@ -6,7 +6,7 @@
 //! - Collecting: `values` is one row, `row_set` is many, and `result_set` is a function's result. `workspace` runs
 //!   queries over row sets. `shared_results` keeps a result for the other calls that need it.
 //!   `rounds` appends to a set, and takes from one, for a loop. `receiver` passes on a query's rows one by one.
-//!   `distinct` counts a set's values for the planner.
+//!   `distinct` counts a set's values for the planner. `trial` runs a query that may fail, and divides its input.
 //! - Consolidating: `consolidate` adds up the weights of identical rows, with `sort`. `net` does that in the rows' own
 //!   order, while they fit into memory.
 //! - Reading a `table`: `fetch` reads rows by key, with `search`.
@@ -39,6 +39,7 @@ pub mod shared_results;
 pub mod sort;
 pub mod table;
 pub mod tid;
+mod trial;
 mod updated_columns;
 pub mod values;
 pub mod workspace;

@@ -68,6 +68,8 @@ def test_a_standby_serves_the_tables_and_carries_on_when_promoted(server, db, to
         assert replica.column("SELECT name::text FROM freshet.dynamic_tables WHERE lag > '0'") == ["totals"]
         with refused("25006"):
             replica.refresh("totals")
+        assert "missing" in replica.column("SELECT change FROM freshet.diff('totals')")
+        assert replica.rows("SELECT freshet.failing_rows('totals')") == []
 
         standby.promote()
         add_order(replica, 5)

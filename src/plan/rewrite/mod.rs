@@ -21,5 +21,5 @@ mod wanted_groups;
 mod window_totals;
 
 pub use prune::prune;
-pub use simplify::simplify;
+pub use simplify::{simplify, tidy};
 pub use walk::{rebuild, rebuild_with_originals, renumber};

@@ -24,3 +24,10 @@ pub fn simplify(plan: &mut Plan) {
     rebuild(plan, wanted_groups::restrict);
     rebuild(plan, totals::replace_group);
 }
+
+/// Only what any way of running the plan needs: no unused column, and no needless cross product.
+pub fn tidy(plan: &mut Plan) {
+    prune(plan);
+    rebuild(plan, join_order::reorder);
+    prune(plan);
+}

@@ -4,7 +4,7 @@
 //! row. So `LIMIT 10 OFFSET 5` is the top 15, and then those of them whose `row_number()` is over 5. That
 //! number stops growing at 6, so a new row renumbers at most five others.
 
-use super::lowering::Lowering;
+use super::lowering::{Lowering, Ties};
 use crate::plan::{Expr, NodeId, Op, Over, Ranking, SortKey, TopK, Window, WindowCall, WindowKind};
 use crate::query::syntax::{IfSupported, Limit};
 use crate::sql::{Sql, Type, sql};
@@ -58,7 +58,8 @@ impl Lowering {
         if let Some(count) = &count {
             match (count.as_integer(), offset.as_integer()) {
                 (Some(0), _) => return Ok(self.plan.filter(node, vec![Expr::boolean(false)])),
-                (Some(count), Some(offset)) => {
+                // Two operators would each break the ties in their own way.
+                (Some(count), Some(offset)) if offset == 0 || self.ties == Ties::Broken => {
                     let top = TopK { input: node, over: over.clone(), ranking, count: count.saturating_add(offset) };
                     node = self.plan.add(Op::TopK(top));
                 }

@@ -43,17 +43,27 @@ pub struct QueryScope {
     pub arguments: Vec<Expr>,
 }
 
+/// What a plan does where SQL leaves the order of rows open.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Ties {
+    /// It may choose an order.
+    Broken,
+    /// It has no sort key that the query lacks, so that its ties are those of the query.
+    Open,
+}
+
 /// A method that takes `node: &mut NodeId` may put operators on top of that node, and leaves the new top there.
 pub struct Lowering {
     pub plan: Plan,
     /// One for each query around the current clause, innermost last.
     pub scopes: Vec<QueryScope>,
     pub demands: Demands,
+    pub ties: Ties,
 }
 
 impl Lowering {
     pub fn new(query: &Query) -> Self {
-        Self { plan: Plan::default(), scopes: Vec::new(), demands: Demands::new(query) }
+        Self { plan: Plan::default(), scopes: Vec::new(), demands: Demands::new(query), ties: Ties::Broken }
     }
 
     /// The scope of the innermost query.

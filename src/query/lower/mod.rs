@@ -28,4 +28,5 @@ mod sublinks;
 mod traces;
 mod windows;
 
-pub use select::lower;
+pub use lowering::Ties;
+pub use select::{lower, lower_as_written};

@@ -1,7 +1,7 @@
 //! Adds columns that stand for an order which no column of the query has: the position of a function's row, the number
 //! of a union's branch, and the identity of a row.
 
-use super::lowering::{Lowering, Selected};
+use super::lowering::{Lowering, Selected, Ties};
 use super::row_order::{RowOrder, columns_of};
 use crate::plan::{Col, Expr, NodeId, Op, Over, Ranking, SortKey, Window, WindowCall};
 use crate::sql::{Class, Type, sql};
@@ -17,7 +17,8 @@ impl Lowering {
 
     /// The order of a join. The rows that a lateral item has for one left row stay together.
     pub fn joined_order(&mut self, left: &mut Selected, right: &Selected) -> RowOrder {
-        if !self.scope().keeps_order {
+        let is_open = self.ties == Ties::Open && !self.plan.has_one_row(left.node);
+        if is_open || !self.scope().keeps_order {
             return RowOrder::default();
         }
         let left_columns = &self.plan[left.node].columns;

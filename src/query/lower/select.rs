@@ -1,10 +1,10 @@
 //! Lowers one `SELECT`, clause by clause.
 
-use super::lowering::{Lowering, QueryScope, Selected};
+use super::lowering::{Lowering, QueryScope, Selected, Ties};
 use super::restrictions;
 use super::row_order::{RowOrder, columns_of};
 use crate::physical;
-use crate::plan::{Col, NodeId, Plan};
+use crate::plan::{Col, NodeId, Plan, rewrite};
 use crate::query::syntax::{IfSupported, Query, ScalarKind};
 
 /// The finished plan of a query. The columns at the positions `left_out` are not among the plan's outputs. `nullable`
@@ -21,6 +21,17 @@ pub fn lower(query: &Query, left_out: &[usize], nullable: &[String]) -> IfSuppor
     for id in plan.below(plan.root) {
         restrictions::check_operator(&plan, id)?;
     }
+    Ok(plan)
+}
+
+/// A plan that is to be run once, and not maintained. Its operators are still the query's own clauses.
+pub fn lower_as_written(query: &Query, left_out: &[usize], ties: Ties) -> IfSupported<Plan> {
+    let mut lowering = Lowering { ties, ..Lowering::new(query) };
+    let selected = lowering.query(query)?;
+    lowering.set_outputs(selected, left_out);
+    let mut plan = lowering.plan;
+    restrictions::check_size(&plan)?;
+    rewrite::tidy(&mut plan);
     Ok(plan)
 }
 

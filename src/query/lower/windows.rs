@@ -1,6 +1,6 @@
 //! Lowers window functions. Each operator stores its rows, so the calls that sort alike share one, whatever their frames.
 
-use super::lowering::Lowering;
+use super::lowering::{Lowering, Ties};
 use super::row_order::RowOrder;
 use crate::plan::{Col, Frame, NodeId, Op, Over, Window, WindowCall, WindowKind};
 use crate::query::syntax::{IfSupported, Query, ScalarKind, WindowFunction, unsupported};
@@ -76,7 +76,7 @@ impl Lowering {
         let follows_order = |window: &Window| window.calls.iter().any(|call| call.follows_order);
         let following: Vec<&Over> =
             windows.iter().filter(|window| follows_order(window)).map(|window| &window.over).collect();
-        if share_a_sort(&following) {
+        if self.ties == Ties::Broken && share_a_sort(&following) {
             // Each window is computed on its own, and they must still agree on the order of rows that tie.
             let order = std::mem::take(&mut self.scope().order);
             self.scope().order = RowOrder { is_incidental: false, ..self.without_ties(node, &order) };

@@ -97,7 +97,9 @@ impl TreeReader<'_> {
             Some(of) => Some(self.whole_row(index, entry, of)?),
             None => None,
         };
-        if entry.rtekind == RTEKind::RTE_RELATION && entry.relkind as u8 != pg_sys::RELKIND_VIEW {
+        // A view that has been spelled out leaves entries behind, which are not in `FROM`.
+        let is_left_behind = entry.relkind as u8 == pg_sys::RELKIND_VIEW && !entry.inFromCl;
+        if entry.rtekind == RTEKind::RTE_RELATION && !is_left_behind {
             let table = Relation::new(entry.relid.to_u32());
             kind = ItemKind::Table(source(table)?, self.mentioned_columns(index, table));
         }
