@@ -25,10 +25,10 @@ mod delta;
 #[allow(unsafe_code)]
 mod pg;
 
+mod profile;
+
 #[allow(unsafe_code)]
 mod rows;
-
-mod profile;
 
 mod catalog;
 

@@ -5,7 +5,7 @@ use super::reads::Holder;
 use super::recording::Recording;
 use super::step::Work;
 use crate::error::{Error, Result};
-use crate::pg::relation::Relation;
+use crate::pg::relation::{Relation, RelationKind};
 use std::cell::RefCell;
 
 thread_local! {
@@ -41,6 +41,34 @@ pub fn unmeasured<T>(work: impl FnOnce() -> T) -> T {
 /// Counts the rows that are read from the table from now on.
 pub fn watch(table: Relation, holder: Holder) {
     with_current(|recording| recording.meter.watch(table, holder));
+}
+
+/// Works like [`watch`], for a source with its partitions or children.
+pub fn watch_source(source: Relation) {
+    if source.kind() == RelationKind::Partitioned {
+        with_current(|recording| recording.unread.push(source));
+    } else {
+        watch_tree(source);
+    }
+}
+
+fn watch_tree(source: Relation) {
+    for part in source.tree() {
+        watch(part, Holder::Source(source.id()));
+    }
+}
+
+/// Must be called before each query, with a test for the sources that the query may read.
+pub fn before_query(may_read: impl Fn(Relation) -> bool) {
+    let read = with_current(|recording| Vec::from_iter(recording.unread.extract_if(.., |source| may_read(*source))));
+    for source in read.into_iter().flatten() {
+        during(Work::Measuring, || watch_tree(source));
+    }
+}
+
+/// For the running step.
+pub fn note_parallel_workers() {
+    with_current(|recording| recording.figures(recording.running.clone()).has_run_in_parallel = true);
 }
 
 /// Charges what follows to this step. Gives the step that was running.

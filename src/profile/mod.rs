@@ -16,6 +16,9 @@ mod reads;
 mod recording;
 mod step;
 
-pub use current::{abandon, during, enter, measure, note, pass_reads_to, unmeasured, watch};
+pub use current::{
+    abandon, before_query, during, enter, measure, note, note_parallel_workers, pass_reads_to, unmeasured, watch,
+    watch_source,
+};
 pub use reads::Holder;
 pub use step::{Profile, Step, Work};

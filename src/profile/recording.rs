@@ -4,19 +4,18 @@ use super::figures::{Figures, FiguresByStep};
 use super::operators;
 use super::reads::ReadMeter;
 use super::step::{Profile, Step, Work};
-use crate::pg::relation::reads;
+use crate::pg::relation::{Relation, reads};
 use crate::physical::Program;
-use crate::rows::workspace;
 use std::time::{Duration, Instant};
 
 pub struct Recording {
     steps: FiguresByStep,
     pub(super) running: Work,
     pub(super) meter: ReadMeter,
+    /// The partitioned sources that no query has read yet. Each look at a partition takes time.
+    pub(super) unread: Vec<Relation>,
     /// Up to when the running step has been charged.
     charged_at: Instant,
-    /// [`workspace::parallel_runs`] at that time.
-    parallel_runs: u64,
     /// The time that charging has taken.
     own_cost: Duration,
 }
@@ -27,8 +26,8 @@ impl Recording {
             steps: FiguresByStep::new(),
             running: Work::Rest,
             meter: ReadMeter::default(),
+            unread: Vec::new(),
             charged_at: Instant::now(),
-            parallel_runs: workspace::parallel_runs(),
             own_cost: Duration::ZERO,
         }
     }
@@ -43,8 +42,6 @@ impl Recording {
         let figures = self.steps.entry(self.running.clone()).or_default();
         figures.add_time(now - self.charged_at);
         self.meter.look(|holder, rows| figures.add_reads([(holder, rows)]));
-        let parallel_runs = workspace::parallel_runs();
-        figures.has_run_in_parallel |= std::mem::replace(&mut self.parallel_runs, parallel_runs) != parallel_runs;
         self.charged_at = Instant::now();
         self.own_cost += self.charged_at - now;
     }

@@ -63,9 +63,7 @@ impl ReadyTable {
     /// Has the profile count the rows that are read from the sources, the stores and the table.
     pub fn watch_reads(&self) {
         profile::during(Work::Measuring, || {
-            for source in &self.compiled.analysis.relations {
-                source.tree().into_iter().for_each(|part| profile::watch(part, Holder::Source(source.id())));
-            }
+            self.compiled.analysis.relations.iter().copied().for_each(profile::watch_source);
             let mut stores = Vec::new();
             if let Some(program) = &self.compiled.program {
                 let arrangements = program.arrangements.iter().map(|(&id, state)| (id, state));

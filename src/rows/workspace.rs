@@ -16,9 +16,10 @@ use crate::pg::ffi::{compat, list, memory, text};
 use crate::pg::relation::Relation;
 use crate::pg::relation::guessed_statistics::{self, DistinctShares, Hints, SearchedColumns};
 use crate::pg::transaction::snapshot;
+use crate::profile;
 use crate::sql::Sql;
 use pgrx::pg_sys;
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ffi::c_char;
 use std::ptr::{null, null_mut};
@@ -29,15 +30,6 @@ const MOST_PLANS: usize = 500;
 
 /// The values of a smaller set are not worth counting.
 const FEWEST_COUNTED_ROWS: u64 = 100;
-
-thread_local! {
-    static PARALLEL_RUNS: Cell<u64> = const { Cell::new(0) };
-}
-
-/// How many queries of this backend's workspaces have had a plan for parallel workers.
-pub fn parallel_runs() -> u64 {
-    PARALLEL_RUNS.get()
-}
 
 /// A plan that SPI keeps until this value is dropped.
 pub(super) struct KeptPlan {
@@ -236,10 +228,15 @@ impl Workspace<'_> {
         // SAFETY: promised by the caller. SPI plans the query when it first runs it.
         let run = || unsafe { pg_sys::SPI_execute_plan_extended(plan.pointer, &options) };
         let Some(plans) = self.plans else {
+            // A user's own query may read a source within a function.
+            profile::before_query(|_| true);
             let status = run();
-            PARALLEL_RUNS.set(parallel_runs() + u64::from(plan.is_parallel()));
+            if plan.is_parallel() {
+                profile::note_parallel_workers();
+            }
             return spi::checked(status);
         };
+        profile::before_query(|source| plan.tables().contains(&source));
         let searched_columns = plans.searched_columns.clone();
         let distinct_shares = plan.distinct_shares.clone();
         spi::checked(guessed_statistics::with(Hints { searched_columns, distinct_shares }, run))

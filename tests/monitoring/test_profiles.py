@@ -146,6 +146,11 @@ def test_the_reads_of_partitions_count_for_their_table(db):
         INSERT INTO parts VALUES (1), (2), (3)""")
     db.create("result", "SELECT sum(n) FROM parts")
     assert step(db, "scan: public.parts")[2] == 3
+    db.create("result", "SELECT s.id FROM sales s JOIN parts ON n = s.item", or_replace=True)
+    sell(db)
+    with counting(db, ["ones", "others"]) as read:
+        db.refresh("result")
+    assert step(db, "inner join")[2] == read.rows >= 3
 
 
 def test_a_way_that_raised_an_error_is_one_step(db):
