@@ -109,9 +109,9 @@ fn preview_or_run_query(ready: &ReadyTable, output: &ResultSet) -> Result<()> {
 }
 
 /// The latest definition, with the progress that the active snapshot sees.
-pub fn as_seen(latest: Definition) -> Result<ReadyTable> {
+pub fn as_seen(mut latest: Definition) -> Result<ReadyTable> {
     let table = latest.table;
-    let compiled = refresh::compile(&latest)?;
+    let compiled = refresh::compile_as_typed(&mut latest)?;
     let definition = match definitions::visible(table)? {
         Some(seen) => Definition { compiled_info: seen.compiled_info, progress: seen.progress, ..latest },
         None => Definition { compiled_info: CompiledInfo::default(), progress: Progress::default(), ..latest },

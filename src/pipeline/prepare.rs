@@ -7,7 +7,7 @@ use crate::catalog::{self, dependencies, readers, restore};
 use crate::error::{Error, Result};
 use crate::pg::relation::Relation;
 use crate::pg::transaction;
-use crate::refresh::{self, Compiled, ReadyTable, compile, rebuild_reason};
+use crate::refresh::{self, Compiled, ReadyTable, compile_as_typed, rebuild_reason};
 use crate::{capture, scd};
 
 const NEWLY_CAPTURED: &str = "not all that it reads now was captured";
@@ -16,7 +16,7 @@ const NEWLY_CAPTURED: &str = "not all that it reads now was captured";
 pub fn prepare(mut definition: Definition) -> Result<ReadyTable> {
     let table = definition.table;
     follow_source(&mut definition)?;
-    let compiled = compile(&definition)?;
+    let compiled = compile_as_typed(&mut definition)?;
     if transaction::uses_transaction_snapshot() && readers::is_reshaped_since(table)? {
         return Err(Error::ReshapedSince(table.to_string()));
     }
@@ -75,7 +75,7 @@ pub fn start_capture(mut definition: Definition) -> Result<bool> {
         return Ok(false);
     }
     follow_source(&mut definition)?;
-    let compiled = compile(&definition)?;
+    let compiled = compile_as_typed(&mut definition)?;
     let Some(wanted) = &compiled.analysis.captured else { return Ok(false) };
     if wanted.is_empty() || capture::is_ready_for(table, wanted)? {
         return Ok(false);

@@ -33,6 +33,8 @@ pub struct Analysis {
     /// The definitions of the views and functions that give the query its meaning.
     pub context: Vec<String>,
     pub underlying: Underlying,
+    /// The type of each source column that the query needs.
+    pub source_types: Vec<String>,
     /// Whether the bodies of SQL functions are part of the query, so that its tables may depend on the search path.
     pub has_inlined_functions: bool,
 }
@@ -84,6 +86,7 @@ pub fn analyze_again(definition: &Sql, nullable: &[String]) -> Result<Analysis> 
         context: context(&relations, &usage.functions, definitions),
         relations,
         behind_views: behind_views(&usage),
+        source_types: source_types(&usage, captured.as_ref()),
         captured,
         may_read_unnamed_tables: obstacles::may_read_unnamed_tables(&usage),
         plan,
@@ -114,6 +117,18 @@ fn behind_views(usage: &QueryUsage) -> BTreeSet<Relation> {
         return BTreeSet::new();
     }
     through_views().map(|read| read.relation).collect()
+}
+
+/// They are sorted, so that neither the names nor the order of the columns matter.
+fn source_types(usage: &QueryUsage, captured: Option<&ColumnsByTable>) -> Vec<String> {
+    let mut types = Vec::new();
+    for read in &usage.reads {
+        let needed = captured.and_then(|captured| captured.get(&read.relation));
+        let columns = read.columns.iter().filter(|column| needed.is_none_or(|needed| needed.contains(&column.name)));
+        types.extend(columns.map(|column| column.declared_type().declaration().to_string()));
+    }
+    types.sort();
+    types
 }
 
 /// A plan has been pruned, so it may need fewer columns than the query mentions.

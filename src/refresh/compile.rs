@@ -231,6 +231,7 @@ fn fingerprint(
         definition.table.owner()?.name().to_string(),
         types.to_string(),
     ];
+    parts.extend(analysis.source_types.iter().cloned());
     parts.extend(analysis.context.iter().cloned());
     parts.extend(analysis.underlying.facts.iter().cloned());
     Ok(digest(&parts.join("\0")))

@@ -2,7 +2,7 @@
 //!
 //! | Step | Files |
 //! |---|---|
-//! | What does the query mean now? | `compile.rs`, `renames.rs` |
+//! | What does the query mean now? | `compile.rs`, `renames.rs`, `retyped.rs` |
 //! | Do the stored rows still fit? | `install.rs`, `guard.rs`, `storage/`; the result is in `ready.rs` |
 //! | Change the table's columns | `reshape.rs`, `column_changes.rs`, `refill.rs`, `altering.rs` |
 //! | Is there work, and in which mode? | `idle.rs`, `table.rs`, `mode.rs` |
@@ -30,6 +30,7 @@ mod ready;
 pub mod refill;
 mod renames;
 mod reshape;
+mod retyped;
 mod row_keys;
 mod runtime;
 pub mod searches;
@@ -49,6 +50,7 @@ pub use mode::reason_for_full;
 pub use ready::ReadyTable;
 pub use renames::{Renames, bare_expression};
 pub use reshape::reshape;
+pub use retyped::{compile_as_typed, has_new_meaning};
 pub use runtime::{Destination, Input, with_runtime};
 pub use session::{as_owner, with_custom_settings};
 pub use storage::create_result_store;

@@ -3,7 +3,7 @@
 use crate::error::Result;
 use crate::pg::transaction;
 use crate::sql::{Sql, sql};
-use crate::{catalog, query};
+use crate::{catalog, query, refresh};
 
 /// The source as a fully qualified query. Names are found as the current user would find them.
 pub fn query(text: &str) -> Result<Sql> {
@@ -11,6 +11,15 @@ pub fn query(text: &str) -> Result<Sql> {
         Some(name) => query::define(sql!("SELECT * FROM {name}", name).as_str()),
         None => query::define(text),
     }
+}
+
+/// The source as a subquery that keeps the user's own casts, for a query that may be read again.
+pub fn as_typed(text: &str) -> Result<Sql> {
+    if name(text)?.is_some() {
+        return query(text);
+    }
+    // The line break ends a comment, in which the text may end.
+    Ok(sql!("{bare}\n", bare = refresh::bare_expression(text)))
 }
 
 /// The text as a name, if it is one.

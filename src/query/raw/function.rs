@@ -1,5 +1,8 @@
 //! What the catalog says of a function that a query calls.
 
+use crate::catalog;
+use crate::error::Result;
+use crate::pg::backend::identity::Role;
 use crate::pg::ffi::text;
 use crate::pg::relation::types::is_builtin;
 use pgrx::pg_sys::{self, Node, Oid};
@@ -37,6 +40,21 @@ impl CalledFunction {
         // SAFETY: the function exists, and the result is null or a C string.
         let schema = || unsafe { text::owned(pg_sys::get_namespace_name(pg_sys::get_func_namespace(self.oid))) };
         self.name == name && schema().as_deref() == Some("freshet")
+    }
+
+    pub fn is_same(&self, other: &Self) -> bool {
+        self.oid == other.oid
+    }
+
+    /// Whether the function belongs to that role, or to a superuser.
+    pub fn is_trusted_by(&self, role: Role) -> Result<bool> {
+        let trusted = catalog::query(
+            "SELECT FROM pg_proc p JOIN pg_roles r ON r.oid = proowner
+             WHERE p.oid = $1::oid AND (rolsuper OR r.oid = $2::oid)",
+            &[&i64::from(self.oid.to_u32()), &i64::from(role.id())],
+            |_| Ok(()),
+        )?;
+        Ok(!trusted.is_empty())
     }
 
     /// Text that changes when a user replaces the function. For an aggregate it names the parts. `None` for a function

@@ -129,7 +129,12 @@ impl NewDimension {
                 return invalid(option, &names[index], "columns that are not in key");
             }
         }
-        let query = sql!("SELECT *, {is_delete} FROM ({rows}) AS source", is_delete = self.is_delete(&rows)?, rows);
+        let query = sql!(
+            "SELECT {names}, {is_delete} FROM ({typed}) AS source",
+            names = Sql::list(names.iter().map(|name| Sql::name(name))),
+            is_delete = self.is_delete(&rows)?,
+            typed = source::as_typed(&self.changelog)?
+        );
         Ok(Events { query, columns, key, sequence, excepted, ignore_nulls: self.ignore_nulls })
     }
 

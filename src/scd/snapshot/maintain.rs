@@ -11,7 +11,7 @@ use crate::refresh::{self, Compiled, ReadyTable, Renames, Request};
 use crate::scd::columns::{self, broken};
 use crate::scd::long_keys::with_room_for_long_keys;
 
-/// Makes `sql` list the columns that a `*` in the source stands for now.
+/// Makes `sql` list the columns that a `*` in the source stands for now, and fit their types.
 pub fn follow_source(definition: &mut Definition) -> Result<()> {
     let Some(sql) = refresh::as_owner(definition, || source::with_new_columns(definition))? else { return Ok(()) };
     definition.sql = sql;

@@ -7,8 +7,8 @@ use crate::error::{Error, Result};
 use crate::pg::relation::{Column, Relation};
 use crate::pg::transaction;
 use crate::query::{self, OutputColumn, Statement};
-use crate::scd;
 use crate::sql::{Sql, sql};
+use crate::{refresh, scd};
 use std::collections::BTreeSet;
 
 const KEY_PREFIX: &str = "freshet$key";
@@ -76,8 +76,8 @@ pub fn refuse_clash(options: &SnapshotOptions, source: &[String]) -> Result<()> 
     }
 }
 
-/// The query with each `*` spelled out anew, if that gives other columns of the same relations. A source that no longer
-/// resolves keeps its query, which then fails to compile and says why.
+/// The query as its typed text reads now, if that gives other columns of the same relations, or has other casts for their
+/// types. A source that no longer resolves keeps its query, which then fails to compile and says why.
 pub fn with_new_columns(definition: &Definition) -> Result<Option<Sql>> {
     let options = definition.options.snapshot()?;
     if options.fixed_columns {
@@ -92,7 +92,12 @@ pub fn with_new_columns(definition: &Definition) -> Result<Option<Sql>> {
     // The old query does not resolve if a `*` has lost a column.
     let Some(before) = if_resolves(|| Outline::of(&definition.sql))? else { return Ok(Some(query)) };
     let has_other_columns = before.relations == after.relations && before.columns != after.columns;
-    Ok(if has_other_columns { Some(query) } else { None })
+    if has_other_columns {
+        return Ok(Some(query));
+    }
+    let typed = Statement::parse(query.as_str())?;
+    let stored = Statement::parse(definition.sql.as_str())?;
+    Ok(refresh::has_new_meaning(&typed, &stored)?.then_some(query))
 }
 
 /// The relations that a query names, and the names of its columns.

@@ -1,0 +1,83 @@
+//! Reads a query again as the user wrote it, once its sources have other types.
+//!
+//! The stored `sql` is PostgreSQL's print of the query under the types that its sources had. That print has the
+//! implicit casts of that time, and lacks each cast that changed nothing. For example, `day::date` on a column of type
+//! `date` is stored as `day`. When the column becomes a `timestamp`, only the typed text still has the right meaning.
+
+use super::compile::{Compiled, broken_by_names, compile};
+use super::session::as_owner;
+use crate::catalog::definitions::Definition;
+use crate::error::Result;
+use crate::pg::backend::identity::Role;
+use crate::pg::relation::Relation;
+use crate::pg::transaction;
+use crate::query::{self, Statement};
+use crate::sql::{Sql, sql};
+use std::collections::BTreeSet;
+use std::rc::Rc;
+
+/// The errors of a text whose names have come to mean something else, as when a `*` has made one ambiguous.
+const OUTDATED_NAMES: [&str; 5] = ["42P01", "42702", "42703", "3F000", "42501"];
+
+/// Compiles the definition, after giving it a new `sql` if that has ceased to mean what its query says. The new `sql`
+/// has another fingerprint than the stored one. It is not saved.
+pub fn compile_as_typed(definition: &mut Definition) -> Result<Rc<Compiled>> {
+    let compiled = compile(definition)?;
+    // A snapshot follows its source by itself, and the query of a history has no expressions.
+    if compiled.info.fingerprint == definition.compiled_info.fingerprint || definition.kind.keeps_history() {
+        return Ok(compiled);
+    }
+    let table = definition.table;
+    match transaction::in_subtransaction(|| as_owner(definition, || read_again(definition))) {
+        Ok(Some(sql)) => {
+            definition.sql = sql;
+            compile(definition)
+        }
+        Ok(None) => Ok(compiled),
+        Err(error) if OUTDATED_NAMES.contains(&error.sqlstate()) => Ok(compiled),
+        Err(error) => Err(broken_by_names(table, error)),
+    }
+}
+
+/// Whether `typed`, which is fresh from the user's text, is to replace `stored` for the types that it has found.
+/// Must run as the query's owner.
+pub fn has_new_meaning(typed: &Statement, stored: &Statement) -> Result<bool> {
+    if typed.skeleton().computes_like(&stored.skeleton()) || relations(typed) != relations(stored) {
+        return Ok(false);
+    }
+    // Whoever may create a function on the search path must not get it run as the owner.
+    let known_functions = stored.usage().functions;
+    for function in typed.usage().functions {
+        if !known_functions.iter().any(|known| known.is_same(&function)) && !function.is_trusted_by(Role::current())? {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+/// `None` if the stored text stays.
+fn read_again(definition: &Definition) -> Result<Option<Sql>> {
+    let printed = query::define(&definition.query)?;
+    if printed == definition.sql {
+        return Ok(None);
+    }
+    let typed = Statement::parse(printed.as_str())?;
+    let stored = Statement::parse(definition.sql.as_str())?;
+    if !has_new_meaning(&typed, &stored)? {
+        return Ok(None);
+    }
+    if column_names(&typed) == column_names(&stored) {
+        return Ok(Some(printed));
+    }
+    // The table keeps its columns, whatever a `*` stands for now.
+    let names = Sql::list(column_names(&stored));
+    Ok(Some(query::define(sql!("SELECT {names} FROM ({printed}) AS typed", names, printed).as_str())?))
+}
+
+fn relations(statement: &Statement) -> BTreeSet<Relation> {
+    statement.usage().relations().collect()
+}
+
+fn column_names(statement: &Statement) -> Vec<Sql> {
+    statement.outputs().iter().map(|output| Sql::name(&output.name)).collect()
+}
