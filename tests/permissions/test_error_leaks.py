@@ -77,3 +77,18 @@ def test_a_caller_gets_only_the_sqlstate_of_anothers_query(db, guest, sql):
     with refused("22P02", ["tally", "owner"]) as caught:
         guest.execute(sql)
     assert SECRET not in str(caught.value)
+
+
+@pytest.mark.parametrize("level", ["INFO", "NOTICE"])
+def test_a_notice_from_upstream_reaches_only_the_owner(db, guest, level):
+    db.execute(f"""CREATE FUNCTION is_fine(pin text) RETURNS boolean IMMUTABLE LANGUAGE plpgsql
+        AS $$BEGIN RAISE {level} 'odd pin %', pin; RETURN true; END$$""")
+    db.create("tally", "SELECT count(*) FROM cards WHERE is_fine(pin)", target_lag="downstream", or_replace=True)
+    guest.create("copied", "TABLE tally")
+    heard = {db: [], guest: []}
+    for connection, table in ((guest, "copied"), (db, "tally")):
+        connection.add_notice_handler(lambda notice, notes=heard[connection]: notes.append(notice.message_primary))
+        db.execute(f"INSERT INTO cards VALUES (1, '{SECRET}')")
+        connection.refresh(table)
+        connection.execute("DO $$BEGIN RAISE NOTICE 'done'; END$$")
+    assert (heard[guest], set(heard[db])) == (["done"], {f"odd pin {SECRET}", "done"})

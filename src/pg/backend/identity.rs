@@ -2,6 +2,7 @@
 
 pub use super::settings::{pinned_settings, with_settings};
 
+use super::notices::Withheld;
 use crate::error::Error;
 use crate::pg::ffi::error::or_raise;
 use crate::pg::ffi::text;
@@ -56,6 +57,10 @@ impl Role {
 
     fn run_restricted<T>(self, settings: &[impl AsRef<str>], work: impl FnOnce() -> T) -> T {
         let restrictions = pg_sys::SECURITY_LOCAL_USERID_CHANGE | pg_sys::SECURITY_RESTRICTED_OPERATION;
+        // A notice may quote a value that only this role may read.
+        // SAFETY: a connected backend has a user, and any OID may be asked about.
+        let is_held_by_client = unsafe { pg_sys::has_privs_of_role(pg_sys::GetOuterUserId(), self.0) };
+        let _withheld = if is_held_by_client { None } else { Some(Withheld::start()) };
         self.with_security_flags(restrictions, || with_settings(settings, work))
     }
 

@@ -3,6 +3,7 @@
 pub mod activity;
 pub mod database;
 pub mod identity;
+mod notices;
 pub mod session;
 pub mod settings;
 pub mod spi;

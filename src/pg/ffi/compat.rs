@@ -74,7 +74,17 @@ bind!(register_timeout = RegisterTimeout(id: c_int, handler: extern "C-unwind" f
 
 pub type SignalHandler = unsafe extern "C-unwind" fn(c_int);
 
+/// `PQcommMethods`: the routines by which a process talks to its client.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct ClientMethods {
+    pub reset_and_flush: [*const c_void; 4],
+    pub put_message: unsafe extern "C-unwind" fn(c_char, *const c_char, usize) -> c_int,
+    pub put_message_without_blocking: *const c_void,
+}
+
 unsafe extern "C-unwind" {
+    pub static mut PqCommMethods: *const ClientMethods;
     #[cfg_attr(feature = "pg18", link_name = "pqsignal_be")]
     pub fn pqsignal(signal: c_int, handler: SignalHandler);
     pub fn sql_fn_parser_setup(state: *mut pg_sys::ParseState, parameters: *mut c_void);
