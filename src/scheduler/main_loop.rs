@@ -1,6 +1,7 @@
 //! The life of a scheduler: it takes its lock, works in rounds, and then leaves or hands over.
 
 use super::constants::{GIVE_WAY, SETTINGS, TICK};
+use super::database_settings::DatabaseSettings;
 use super::handover::VersionCheck;
 use super::job::{Job, JobOutcome};
 use super::pool::{EndedJob, Pool};
@@ -38,7 +39,7 @@ pub fn run_scheduler(argument: worker::Argument) {
     }
     let version = VersionCheck::at_start();
     let mut scheduler = Scheduler::default();
-    while !scheduler.is_outdated {
+    while !scheduler.needs_successor() {
         let round = if scheduler.can_take_short_round() {
             scheduler.short_round()
         } else if is_database_wanted() || version.has_changed() {
@@ -121,12 +122,18 @@ struct Scheduler {
     is_outdated: bool,
     sweeper: Sweeper,
     upkeep: Upkeep,
+    database_settings: DatabaseSettings,
     stall_watch: StallWatch,
     /// Until when short rounds may follow the last full one.
     short_rounds_until: TimePoint,
 }
 
 impl Scheduler {
+    /// A setting that was reset waits for the running jobs, since leaving would end them.
+    fn needs_successor(&self) -> bool {
+        self.is_outdated || (self.database_settings.needs_new_process && self.pool.jobs().next().is_none())
+    }
+
     fn can_take_short_round(&self) -> bool {
         let time_left = self.short_rounds_until.saturating_sub(Timestamp::now().moment());
         // There is more time left only if the clock was set back.
@@ -154,6 +161,7 @@ impl Scheduler {
         if worker::transaction(|| self.reload_or_resign())? {
             return Ok(AfterRound::Leave);
         }
+        self.database_settings.follow(Timestamp::now().moment())?;
         if restore::is_under_way() {
             // A restore fills the catalog without invalidating it, so everything is loaded again afterwards.
             self.forget_loads();

@@ -6,6 +6,7 @@
 
 mod blocked_tables;
 mod constants;
+mod database_settings;
 mod handover;
 mod idle_tables;
 mod job;

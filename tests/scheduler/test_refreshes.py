@@ -291,6 +291,22 @@ def test_a_disabled_scheduler_still_captures_and_a_preloaded_one_starts_at_boot(
         cluster.connect(db.database).wait_for("count(*) = 2 FROM copied")
 
 
+def test_a_running_scheduler_follows_the_settings_of_its_database(db):
+    db.execute(SOURCE)
+    schedule(db, "copied")
+    db.execute("INSERT INTO events VALUES (2)")
+    db.wait_for("count(*) = 2 FROM copied")
+    db.execute(f"ALTER DATABASE {db.database} SET freshet.enabled = off")
+
+    def is_behind():
+        db.execute("INSERT INTO events SELECT max(n) + 1 FROM events")
+        return db.value("SELECT lag > '1 second' FROM freshet.dynamic_tables")
+
+    wait_until(is_behind, "the scheduler has paused")
+    db.execute(f"ALTER DATABASE {db.database} RESET freshet.enabled")
+    db.wait_for("(SELECT count(*) FROM copied) = count(*) FROM events")
+
+
 def test_a_reload_enables_the_scheduler_and_old_history_is_removed():
     with Cluster(**{"freshet.enabled": "off", "freshet.history_retention": "1s"}) as cluster:
         db = cluster.new_database()

@@ -59,6 +59,13 @@ pub fn start(main_argument: Argument, settings: &[(&str, &str)]) -> u32 {
     argument
 }
 
+/// Sets what `ALTER DATABASE ... SET` would have, had it come before this process started. A bad value is a warning.
+pub fn set_as_database_default(name: &str, value: &str) {
+    use pg_sys::{GucContext::PGC_SUSET, GucSource::PGC_S_DATABASE_USER};
+    // SAFETY: the name and the value are C strings.
+    unsafe { pg_sys::SetConfigOption(text::palloc(name), text::palloc(value), PGC_SUSET, PGC_S_DATABASE_USER) }
+}
+
 fn override_setting(name: &str, value: &str) {
     use pg_sys::{GucContext::PGC_SUSET, GucSource::PGC_S_OVERRIDE};
     // SAFETY: the name and the value are C strings.
