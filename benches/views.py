@@ -30,7 +30,11 @@ def create_graph(db: Database, width: int, target_lag: str) -> None:
             SELECT freshet.create_task('task_{column}', 'SELECT 1', '1 hour'), freshet.resume_task('task_{column}');
             SELECT freshet.execute_task('task_{column}')""")
     db.execute("SELECT freshet.alter_dynamic_table(name, %s) FROM freshet.dynamic_tables", [target_lag])
-    db.execute("VACUUM ANALYZE")
+    # A log that has never had a row would be quicker to read.
+    db.execute("ANALYZE; UPDATE source SET n = 2")
+    wait_for(
+        db, "bool_and(refreshes > 1 AND lag = '0') FROM freshet.refresh_totals JOIN freshet.dynamic_tables USING (name)"
+    )
 
 
 def time_views(bench: Bench, db: Database, state: str) -> Iterator[Figure]:

@@ -431,13 +431,12 @@ WHERE c.relkind <> 'v' AND freshet.is_visible(name);
 COMMENT ON VIEW freshet.lineage IS 'The tables that each dynamic table and stream reads, through views too.';
 
 CREATE FUNCTION freshet.followers(source regclass)
-RETURNS oid[] STABLE STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'followers_wrapper';
+RETURNS TABLE (name regclass, is_direct boolean) STABLE STRICT ROWS 100 LANGUAGE c AS 'MODULE_PATHNAME', 'followers_wrapper';
 COMMENT ON FUNCTION freshet.followers IS 'Internal: the tables and streams downstream of a relation of the caller''s.';
 
 CREATE VIEW freshet.dependents WITH (security_barrier) AS
-SELECT s.source, f.name::regclass, r.kind, f.name::regclass = ANY (s.readers) AS is_direct, r.has_immutable_rows
-FROM (SELECT source, array_agg(name) AS readers FROM freshet.reads GROUP BY source) s
-CROSS JOIN unnest(freshet.followers(s.source)) f (name)
+SELECT s.source, f.name, r.kind, f.is_direct, r.has_immutable_rows
+FROM (SELECT DISTINCT source FROM freshet.reads) s CROSS JOIN freshet.followers(s.source) f
 JOIN (SELECT name, kind, immutable_where IS NOT NULL AND data_timestamp IS NOT NULL FROM freshet.definitions
       UNION ALL
       SELECT name, 'stream', false FROM freshet.stream_definitions) r (name, kind, has_immutable_rows) ON r.name = f.name;
@@ -471,13 +470,15 @@ LEFT JOIN freshet.subscriptions s ON s.reader = d.name LEFT JOIN freshet.logs l 
 WHERE freshet.is_visible(d.name);
 COMMENT ON VIEW freshet.streams IS 'Each stream, with its source and what it has to consume.';
 
-CREATE FUNCTION freshet.log_status(source regclass, OUT rows bigint, OUT slowest_reader regclass)
-STABLE STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'log_status_wrapper';
+CREATE TYPE freshet.log_backlog AS (rows bigint, slowest_reader regclass);
+
+CREATE FUNCTION freshet.log_status(source regclass)
+RETURNS freshet.log_backlog STABLE STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'log_status_wrapper';
 COMMENT ON FUNCTION freshet.log_status IS 'Internal: how many changes a source''s log holds, and for whom.';
 
 CREATE OR REPLACE VIEW freshet.change_logs WITH (security_barrier) AS
-SELECT l.source, s.rows, freshet.bytes_on_disk(to_regclass('freshet.log_' || l.id)) AS bytes, s.slowest_reader
-FROM freshet.logs l, freshet.log_status(l.source) s
+SELECT l.source, (backlog).rows, freshet.bytes_on_disk(to_regclass('freshet.log_' || l.id)) AS bytes, (backlog).slowest_reader
+FROM freshet.logs l, LATERAL (SELECT freshet.log_status(l.source) AS backlog OFFSET 0) once
 WHERE freshet.is_visible(l.source) AND l.id IN (SELECT log FROM freshet.subscriptions);
 COMMENT ON VIEW freshet.change_logs IS 'The size of each change log, and the reader that holds it back.';
 
@@ -543,11 +544,11 @@ CREATE TYPE freshet.lateness AS (
     name regclass, data_timestamp timestamptz, root_cause text, relation regclass, pid integer, subscription text);
 
 CREATE FUNCTION freshet.find_late_tables()
-RETURNS SETOF freshet.lateness LANGUAGE c AS 'MODULE_PATHNAME', 'find_late_tables_wrapper';
+RETURNS SETOF freshet.lateness STABLE LANGUAGE c AS 'MODULE_PATHNAME', 'find_late_tables_wrapper';
 COMMENT ON FUNCTION freshet.find_late_tables IS 'Internal: each table that misses its lag, and why.';
 
 CREATE FUNCTION freshet.late_tables()
-RETURNS SETOF freshet.lateness ROWS 100 LANGUAGE sql AS 'SELECT * FROM freshet.find_late_tables()';
+RETURNS SETOF freshet.lateness STABLE STRICT ROWS 100 LANGUAGE sql AS 'SELECT * FROM freshet.find_late_tables()';
 COMMENT ON FUNCTION freshet.late_tables IS 'Internal: calls find_late_tables.';
 
 CREATE VIEW freshet.lag_problems AS
@@ -772,7 +773,6 @@ WITH metrics (metric, type, help) AS (VALUES
     ('problem', 'gauge', 'Always 1, with a row of freshet.health as labels.'),
     ('stream_pending_rows', 'gauge', 'The logged rows that a stream has not consumed.'),
     ('stream_pending_seconds', 'gauge', 'The age of the oldest change that a stream has not consumed.'),
-    ('change_log_rows', 'gauge', 'The rows in a source''s change log.'),
     ('change_log_bytes', 'gauge', 'The size of a source''s change log.'),
     ('task_active', 'gauge', '1 if a task is active, and 0 if it is suspended.'),
     ('task_failing', 'gauge', '1 if a task''s last scheduled attempt failed, and otherwise 0.')),
@@ -806,9 +806,7 @@ samples (metric, labels, value) AS (
         ('stream_pending_rows', pending_rows),
         ('stream_pending_seconds', greatest(extract(epoch FROM statement_timestamp() - pending_since), 0))) s (metric, value)
     UNION ALL
-    SELECT metric, freshet.metric_label('name', source::text), value
-    FROM (SELECT DISTINCT ON (source) source, rows, bytes FROM freshet.change_logs) l,
-         LATERAL (VALUES ('change_log_rows', rows), ('change_log_bytes', bytes)) s (metric, value)
+    SELECT 'change_log_bytes', freshet.metric_label('name', source::text), sum(bytes) FROM freshet.change_logs GROUP BY source
     UNION ALL
     SELECT metric, freshet.metric_label('name', name), value::integer
     FROM freshet.tasks, LATERAL (VALUES

@@ -14,12 +14,15 @@ LEFT JOIN freshet.subscriptions s ON s.reader = d.name LEFT JOIN freshet.logs l 
 WHERE freshet.is_visible(d.name);
 COMMENT ON VIEW freshet.streams IS 'Each stream, with its source and what it has to consume.';
 
-CREATE FUNCTION freshet.log_status(source regclass, OUT rows bigint, OUT slowest_reader regclass)
-STABLE STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'log_status_wrapper';
+CREATE TYPE freshet.log_backlog AS (rows bigint, slowest_reader regclass);
+
+CREATE FUNCTION freshet.log_status(source regclass)
+RETURNS freshet.log_backlog STABLE STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'log_status_wrapper';
 COMMENT ON FUNCTION freshet.log_status IS 'Internal: how many changes a source''s log holds, and for whom.';
 
 CREATE VIEW freshet.change_logs WITH (security_barrier) AS
-SELECT l.source, s.rows, freshet.bytes_on_disk(to_regclass('freshet.log_' || l.id)) AS bytes, s.slowest_reader
-FROM freshet.logs l, freshet.log_status(l.source) s
+SELECT l.source, (backlog).rows, freshet.bytes_on_disk(to_regclass('freshet.log_' || l.id)) AS bytes, (backlog).slowest_reader
+-- With OFFSET 0, the log is read once for both columns, and not at all if a query reads neither.
+FROM freshet.logs l, LATERAL (SELECT freshet.log_status(l.source) AS backlog OFFSET 0) once
 WHERE freshet.is_visible(l.source) AND l.id IN (SELECT log FROM freshet.subscriptions);
 COMMENT ON VIEW freshet.change_logs IS 'The size of each change log, and the reader that holds it back.';

@@ -5,13 +5,13 @@ CREATE TYPE freshet.lateness AS (
     name regclass, data_timestamp timestamptz, root_cause text, relation regclass, pid integer, subscription text);
 
 CREATE FUNCTION freshet.find_late_tables()
-RETURNS SETOF freshet.lateness LANGUAGE c AS 'MODULE_PATHNAME', 'find_late_tables_wrapper';
+RETURNS SETOF freshet.lateness STABLE LANGUAGE c AS 'MODULE_PATHNAME', 'find_late_tables_wrapper';
 COMMENT ON FUNCTION freshet.find_late_tables IS 'Internal: each table that misses its lag, and why.';
 
 -- A query looks up its C functions before it starts. With this function in between, freshet.health can still report a
--- library that is too old to have find_late_tables.
+-- library that is too old to have find_late_tables. STRICT keeps the planner from inlining the function.
 CREATE FUNCTION freshet.late_tables()
-RETURNS SETOF freshet.lateness ROWS 100 LANGUAGE sql AS 'SELECT * FROM freshet.find_late_tables()';
+RETURNS SETOF freshet.lateness STABLE STRICT ROWS 100 LANGUAGE sql AS 'SELECT * FROM freshet.find_late_tables()';
 COMMENT ON FUNCTION freshet.late_tables IS 'Internal: calls find_late_tables.';
 
 CREATE VIEW freshet.lag_problems AS

@@ -13,14 +13,13 @@ WHERE c.relkind <> 'v' AND freshet.is_visible(name);
 COMMENT ON VIEW freshet.lineage IS 'The tables that each dynamic table and stream reads, through views too.';
 
 CREATE FUNCTION freshet.followers(source regclass)
-RETURNS oid[] STABLE STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'followers_wrapper';
+RETURNS TABLE (name regclass, is_direct boolean) STABLE STRICT ROWS 100 LANGUAGE c AS 'MODULE_PATHNAME', 'followers_wrapper';
 COMMENT ON FUNCTION freshet.followers IS 'Internal: the tables and streams downstream of a relation of the caller''s.';
 
 -- A source's owner sees the readers of other roles too. The error for dropping the source names them anyway.
 CREATE VIEW freshet.dependents WITH (security_barrier) AS
-SELECT s.source, f.name::regclass, r.kind, f.name::regclass = ANY (s.readers) AS is_direct, r.has_immutable_rows
-FROM (SELECT source, array_agg(name) AS readers FROM freshet.reads GROUP BY source) s
-CROSS JOIN unnest(freshet.followers(s.source)) f (name)
+SELECT s.source, f.name, r.kind, f.is_direct, r.has_immutable_rows
+FROM (SELECT DISTINCT source FROM freshet.reads) s CROSS JOIN freshet.followers(s.source) f
 JOIN (SELECT name, kind, immutable_where IS NOT NULL AND data_timestamp IS NOT NULL FROM freshet.definitions
       UNION ALL
       SELECT name, 'stream', false FROM freshet.stream_definitions) r (name, kind, has_immutable_rows) ON r.name = f.name;

@@ -22,7 +22,6 @@ WITH metrics (metric, type, help) AS (VALUES
     ('problem', 'gauge', 'Always 1, with a row of freshet.health as labels.'),
     ('stream_pending_rows', 'gauge', 'The logged rows that a stream has not consumed.'),
     ('stream_pending_seconds', 'gauge', 'The age of the oldest change that a stream has not consumed.'),
-    ('change_log_rows', 'gauge', 'The rows in a source''s change log.'),
     ('change_log_bytes', 'gauge', 'The size of a source''s change log.'),
     ('task_active', 'gauge', '1 if a task is active, and 0 if it is suspended.'),
     ('task_failing', 'gauge', '1 if a task''s last scheduled attempt failed, and otherwise 0.')),
@@ -56,9 +55,7 @@ samples (metric, labels, value) AS (
         ('stream_pending_rows', pending_rows),
         ('stream_pending_seconds', greatest(extract(epoch FROM statement_timestamp() - pending_since), 0))) s (metric, value)
     UNION ALL
-    SELECT metric, freshet.metric_label('name', source::text), value
-    FROM (SELECT DISTINCT ON (source) source, rows, bytes FROM freshet.change_logs) l,
-         LATERAL (VALUES ('change_log_rows', rows), ('change_log_bytes', bytes)) s (metric, value)
+    SELECT 'change_log_bytes', freshet.metric_label('name', source::text), sum(bytes) FROM freshet.change_logs GROUP BY source
     UNION ALL
     SELECT metric, freshet.metric_label('name', name), value::integer
     FROM freshet.tasks, LATERAL (VALUES

@@ -65,9 +65,14 @@ fn find_late_tables(fcinfo: Call<'_>) {
 }
 
 #[pg_extern(sql = false)]
-fn followers(source: Oid, fcinfo: Call<'_>) -> Vec<Oid> {
-    let followers = call(|| fcinfo.kept(Followers::load));
-    followers.of(Relation::new(source.to_u32())).into_iter().map(Relation::oid).collect()
+fn followers(source: Oid, fcinfo: Call<'_>) {
+    call(|| {
+        let result = fcinfo.result_set()?;
+        for (name, is_direct) in fcinfo.kept(Followers::load)?.of(Relation::new(source.to_u32())) {
+            result.push_fields(&[&name, &is_direct])?;
+        }
+        Ok(())
+    })
 }
 
 #[pg_extern(sql = false)]

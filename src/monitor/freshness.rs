@@ -11,6 +11,7 @@ use crate::catalog::settings;
 use crate::catalog::stalls::{self, Stall};
 use crate::catalog::visibility::is_visible;
 use crate::error::{Error, Result};
+use crate::frontier::Snapshot;
 use crate::pg::backend::time::Timestamp;
 use crate::pg::relation::{Relation, RelationKind};
 use crate::pg::transaction::snapshot::{self, SnapshotKind};
@@ -18,6 +19,7 @@ use crate::query;
 use crate::refresh::is_current_if_logs_are_empty;
 use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::rc::{Rc, Weak};
 
 /// The moment up to which all the relations are complete. `None` if a table among or below them has never been filled.
 pub fn data_timestamp(relations: &[Relation]) -> Result<Option<Timestamp>> {
@@ -49,8 +51,30 @@ pub struct Freshness {
     known: RefCell<BTreeMap<Relation, Option<Timestamp>>>,
 }
 
+thread_local! {
+    /// What a query that is still running has loaded, and under which view of the database.
+    static IN_USE: RefCell<Option<(Viewpoint, Weak<Freshness>)>> = const { RefCell::new(None) };
+}
+
+/// The statement's start, and its snapshot with the command that took it.
+type Viewpoint = (Timestamp, Snapshot, u32);
+
 impl Freshness {
-    pub fn load() -> Result<Self> {
+    /// A query that reads several views, as `metrics()` does, gets one value for them all.
+    pub fn shared() -> Result<Rc<Self>> {
+        let viewpoint = (Timestamp::statement_start(), snapshot::active(), snapshot::active_command());
+        if let Some((loaded_from, in_use)) = IN_USE.with_borrow(Clone::clone)
+            && loaded_from == viewpoint
+            && let Some(freshness) = in_use.upgrade()
+        {
+            return Ok(freshness);
+        }
+        let freshness = Rc::new(Self::load()?);
+        IN_USE.set(Some((viewpoint, Rc::downgrade(&freshness))));
+        Ok(freshness)
+    }
+
+    fn load() -> Result<Self> {
         let graph = Graph::load()?;
         let now = Timestamp::statement_start();
         let has_lag = |table: &Table| table.definition.target_lag.duration().is_some();

@@ -10,6 +10,7 @@ use crate::timing::lag_record::LagRecord;
 use crate::timing::tables::TimePoint;
 use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::rc::Rc;
 use std::time::Duration;
 
 #[derive(Default)]
@@ -21,7 +22,7 @@ pub struct LagSummary {
 }
 
 pub struct LagSummaries {
-    freshness: Freshness,
+    freshness: Rc<Freshness>,
     /// Up to each table's last refresh.
     stored: BTreeMap<Relation, LagRecord>,
     /// Up to now, and with the lags upstream.
@@ -30,7 +31,7 @@ pub struct LagSummaries {
 
 impl LagSummaries {
     pub fn load() -> Result<Self> {
-        Ok(Self { freshness: Freshness::load()?, stored: tallies::lag_records()?, completed: RefCell::default() })
+        Ok(Self { freshness: Freshness::shared()?, stored: tallies::lag_records()?, completed: RefCell::default() })
     }
 
     /// Tells nothing of a table that has no data yet, or that the current role may not see.

@@ -61,7 +61,7 @@ pub struct LateTable {
 
 /// The active tables that miss their lag, have not failed themselves, and are visible to the current role.
 pub fn late_tables() -> Result<Vec<LateTable>> {
-    let freshness = Freshness::load()?;
+    let freshness = Freshness::shared()?;
     let mut late = BTreeMap::new();
     for (&name, table) in &freshness.graph.tables {
         if let Some(target) = table.definition.target_lag.duration()

@@ -150,7 +150,7 @@ def test_a_role_learns_no_name_upstream_that_it_may_not_see(db, clerk):
     assert problems["top"].endswith("a table upstream has failed")
     for view in ("freshet.health", "freshet.metrics()", "freshet.find_late_tables()", "freshet.storage"):
         assert "base" not in str(clerk.rows(f"SELECT v::text FROM {view} v"))
-    assert clerk.value("SELECT freshet.summarize_lag('base') IS NULL AND freshet.followers('base') = '{}'")
+    assert clerk.value("SELECT freshet.summarize_lag('base') IS NULL AND NOT EXISTS (SELECT freshet.followers('base'))")
 
 
 def test_a_task_is_its_own_root(db):

@@ -152,3 +152,15 @@ def test_the_last_day_counts_a_lag_while_it_lasts_and_after_it_has_ended(db):
 def test_a_table_without_data_has_no_last_day(db):
     db.create("later", "TABLE loaves", initialize="on_schedule")
     assert (db.status("later").time_within_lag, db.status("later").max_lag) == (None, None)
+
+
+def test_a_loop_over_the_view_sees_what_its_own_refreshes_have_done(db):
+    db.create("slices", "TABLE loaves")
+    bake(db)
+    db.execute("""DO $$ DECLARE late record; BEGIN
+        FOR late IN SELECT name, lag FROM freshet.dynamic_tables, generate_series(1, 100) LOOP
+            ASSERT late.lag > '0';
+            PERFORM freshet.refresh(late.name);
+            ASSERT (SELECT lag FROM freshet.dynamic_tables) = '0';
+            EXIT;
+        END LOOP; END $$""")

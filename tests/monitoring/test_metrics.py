@@ -59,12 +59,12 @@ def test_the_metrics_have_tables_streams_logs_tasks_and_problems_and_the_manual_
         'freshet_problem{name="public.top",cause="upstream_manual",root="public.totals",is_root="false"}': 1,
         'freshet_problem{name="public.totals",cause="manual",root="public.totals",is_root="true"}': 1,
         'freshet_stream_pending_rows{name="public.news"}': 1,
-        'freshet_change_log_rows{name="public.orders"}': 1,
         'freshet_task_active{name="public.dividing"}': 0,
         'freshet_task_failing{name="public.dividing"}': 1,
     }
     assert {name: samples.get(name) for name in expected} == expected
     assert samples['freshet_lag_seconds{name="public.top"}'] > 0.1
+    assert samples['freshet_change_log_bytes{name="public.orders"}'] > 0
 
     metrics = {name.split("{")[0] for name in samples}
     assert set(re.findall(r"`(freshet_\w+)`", (ROOT / "docs/monitoring.md").read_text())) == metrics

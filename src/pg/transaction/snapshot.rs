@@ -56,6 +56,12 @@ pub fn misses_own_writes() -> bool {
     unsafe { (*active_pointer()).curcid != pg_sys::GetCurrentCommandId(false) }
 }
 
+/// The active snapshot sees this transaction's writes from before the command with this number.
+pub fn active_command() -> u32 {
+    // SAFETY: the active snapshot is valid.
+    unsafe { (*active_pointer()).curcid }
+}
+
 /// The active snapshot as plain data. On a standby it does not list the running transactions.
 pub fn active() -> Snapshot {
     // SAFETY: the active snapshot is valid, and its `xip` holds `xcnt` ids.
