@@ -892,6 +892,19 @@ COMMENT ON FUNCTION freshet.failing_rows IS
 
 GRANT EXECUTE ON FUNCTION freshet.diff, freshet.failing_rows TO PUBLIC;
 
+-- The dashboard -------------------------------------------------------------------------------------------------------
+
+CREATE FUNCTION freshet.dashboard()
+RETURNS text LANGUAGE c AS 'MODULE_PATHNAME', 'dashboard_wrapper';
+COMMENT ON FUNCTION freshet.dashboard IS
+    'One HTML page with the state of all that the caller may see. It needs no other file or host.';
+
+CREATE FUNCTION freshet.dashboard_part(request text)
+RETURNS text STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'dashboard_part_wrapper';
+COMMENT ON FUNCTION freshet.dashboard_part IS 'Internal: the live page that freshet-dashboard serves, or some of its data.';
+
+GRANT EXECUTE ON FUNCTION freshet.dashboard, freshet.dashboard_part TO PUBLIC;
+
 -- Deploys -------------------------------------------------------------------------------------------------------------
 
 CREATE FUNCTION freshet.lock_out_readers(regclass)

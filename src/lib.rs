@@ -58,6 +58,8 @@ mod ddl;
 
 mod monitor;
 
+mod dashboard;
+
 #[allow(unsafe_code)]
 mod api;
 

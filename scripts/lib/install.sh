@@ -18,11 +18,15 @@ esac
 
 libraries=$("$pg_config" --pkglibdir)
 scripts=$("$pg_config" --sharedir)/extension
-[ -w "$libraries" ] || die "cannot write to $libraries; run this with sudo"
-[ -w "$scripts" ] || die "cannot write to $scripts; run this with sudo"
+programs=$("$pg_config" --bindir)
+for folder in "$libraries" "$scripts" "$programs"; do
+    [ -w "$folder" ] || die "cannot write to $folder; run this with sudo"
+done
 
 # A running server has the old library mapped, so that file is replaced in one step and never written to.
 install -m 755 "$here/lib/freshet.so" "$libraries/freshet.so.new"
 mv -f "$libraries/freshet.so.new" "$libraries/freshet.so"
 install -m 644 "$here"/extension/* "$scripts"
+install -m 755 "$here/bin/freshet-dashboard" "$programs"
 echo "Installed. In each database run CREATE EXTENSION freshet, or ALTER EXTENSION freshet UPDATE."
+echo "$programs/freshet-dashboard serves the dashboard."

@@ -38,7 +38,7 @@ need_rust_component() {
 
 need_pgrx() {
     command -v cargo >/dev/null || die "cargo is not on the PATH; install Rust first"
-    need_packages build-essential clang libclang-dev libssl-dev pkg-config sudo
+    need_packages build-essential clang libclang-dev libpq-dev libssl-dev pkg-config sudo
     need_rust_component fmt rustfmt # pgrx formats the bindings that it generates.
     if [[ $(cargo pgrx --version 2>/dev/null) != "cargo-pgrx $PGRX_VERSION" ]]; then
         say "Installing cargo-pgrx $PGRX_VERSION"
@@ -78,6 +78,17 @@ need_python() {
     PATH=$venv/bin:$PATH
 }
 
+# Installs the linters of the dashboard's page. Building freshet needs no Node.js.
+need_page_tools() {
+    local folder=dashboard/page
+    command -v npm >/dev/null || need_packages nodejs npm
+    if ! cmp -s "$folder/package-lock.json" "$folder/node_modules/installed-lock.json"; then
+        say "Installing the JavaScript tools in $folder/node_modules"
+        npm ci --prefix "$folder" --silent --ignore-scripts --no-audit --no-fund
+        cp "$folder/package-lock.json" "$folder/node_modules/installed-lock.json"
+    fi
+}
+
 can_write_extensions() {
     [[ -w $("$PG_CONFIG" --pkglibdir) && -w $("$PG_CONFIG" --sharedir)/extension ]]
 }
@@ -87,6 +98,23 @@ install_extension() {
     can_write_extensions || set -- --sudo "$@"
     say "Building freshet and installing it for $("$PG_CONFIG" --version)"
     cargo pgrx install --pg-config "$PG_CONFIG" "${FEATURES[@]}" "$@"
+}
+
+# Builds freshet-dashboard and prints its path. The argument is --release, or absent.
+build_dashboard() {
+    local profile=${1:---debug}
+    say "Building freshet-dashboard"
+    cargo build --package freshet-dashboard "$@" >&2 || die "freshet-dashboard did not build"
+    echo "${CARGO_TARGET_DIR:-target}/${profile#--}/freshet-dashboard"
+}
+
+# Puts freshet-dashboard beside PostgreSQL's programs. The argument is --release, or absent.
+# shellcheck disable=SC2120
+install_dashboard() {
+    local built install=(install)
+    built=$(build_dashboard "$@")
+    [[ -w $PG_BIN ]] || install=(as_root install)
+    "${install[@]}" -m 755 "$built" "$PG_BIN/"
 }
 
 # Prints the path of a new folder in which a server may keep its data and its socket.

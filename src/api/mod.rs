@@ -4,6 +4,7 @@
 mod aggregates;
 mod arguments;
 mod consumers;
+mod dashboard;
 mod dynamic_tables;
 mod events;
 mod histories;
@@ -27,6 +28,7 @@ pgrx::extension_sql_file!("../../sql/authors.sql", name = "authors");
 pgrx::extension_sql_file!("../../sql/tasks.sql", name = "tasks", requires = ["internals", "authors"]);
 pgrx::extension_sql_file!("../../sql/refresh_history.sql", name = "refresh_history", requires = ["tasks"]);
 pgrx::extension_sql_file!("../../sql/streams.sql", name = "streams");
+pgrx::extension_sql_file!("../../sql/dashboard.sql", name = "dashboard");
 pgrx::extension_sql_file!("../../sql/snapshots.sql", name = "snapshots");
 pgrx::extension_sql_file!("../../sql/compatibility.sql", name = "compatibility", requires = ["tasks", "streams"]);
 pgrx::extension_sql_file!("../../sql/waking.sql", name = "waking", requires = ["streams"]);

@@ -8,6 +8,8 @@ from harness.cluster import Cluster
 from harness.connection import refused
 from harness.manual import examples
 
+VERSION = "SELECT extversion FROM pg_extension WHERE extname = 'freshet'"
+
 
 @pytest.mark.parametrize("kind", ["deb", "tarball"])
 def test_the_first_example_runs_without_a_restart(installation, kind):
@@ -17,6 +19,7 @@ def test_the_first_example_runs_without_a_restart(installation, kind):
         getattr(installation, f"install_{kind}")("current")
         printed = server.run("psql", "-XAt", "--set=ON_ERROR_STOP=1", server.dsn(), stdin=examples("README.md")[0])
         assert printed.splitlines()[-1] == "north|2|30"
+        assert server.run("freshet-dashboard", "--version").split()[1] == server.connect().value(VERSION)
 
 
 def test_the_tarball_refuses_another_major_version(installation, tmp_path, capfd):

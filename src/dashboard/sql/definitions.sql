@@ -1,0 +1,6 @@
+-- The definition and the storage of the tables $1, with at most $2 characters of each query.
+WITH sizes AS MATERIALIZED (SELECT name, table_bytes, state_bytes FROM freshet.storage WHERE name = ANY ($1))
+SELECT name::oid::bigint AS oid, owner, left(query, $2) AS query, length(query) > $2 AS is_cut, refresh_mode_reason,
+       configured_refresh_mode, left(immutable_where, $2) AS immutable_where, table_bytes, state_bytes
+FROM freshet.dynamic_tables LEFT JOIN sizes USING (name)
+WHERE name = ANY ($1)

@@ -1,0 +1,9 @@
+-- Which object follows which, by their ids.
+SELECT source::text, name::text AS reader, source::oid::bigint AS source_oid FROM freshet.lineage
+UNION ALL
+SELECT 'task ' || unnest(after), 'task ' || name, NULL FROM freshet.tasks
+UNION ALL
+-- A task follows the streams that its condition names. A name without a schema is looked for in the task's schema.
+SELECT CASE WHEN named[1] ~ '[.]' THEN '' ELSE substring(name FROM '^(?:"(?:[^"]|"")+"|[^."]+)[.]') END || named[1],
+       'task ' || name, NULL
+FROM freshet.tasks, regexp_matches(condition, $$stream_has_data\s*\(\s*'([^']+)'$$, 'gi') named

@@ -1,0 +1,143 @@
+"""The page of freshet.dashboard() works from a file, in a real browser."""
+
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+MARKUP = "</script><!--<script><img src=x onerror=alert(1)>{data}{script}ż😀"
+
+
+def test_names_queries_and_errors_stay_text_and_nothing_is_fetched(db, page, save, server):
+    server.expect_in_log("invalid input syntax")
+    name = '"</script><!--<img src=x>?#/%ż"'
+    db.execute("CREATE TABLE notes (note text)")
+    db.create(name, f"SELECT note::int, '{MARKUP}' AS markup FROM notes", target_lag="100 ms")
+    db.execute("INSERT INTO notes VALUES (%s)", [MARKUP])
+    db.wait_for("EXISTS (SELECT FROM freshet.health WHERE cause = 'failed')")
+    requests = []
+    page.on("request", lambda request: requests.append(request.url))
+
+    address = save()
+    page.goto(address)
+    expect(page.get_by_role("article")).to_contain_text(MARKUP)
+    page.locator(".box.table").click()
+    expect(page.get_by_role("heading", level=1)).to_have_text(f"public.{name}")
+    expect(page.get_by_role("region", name="Query")).to_contain_text(MARKUP)
+    assert (page.locator("img").count(), page.locator("script").count()) == (0, 2)
+    assert requests == [address]
+
+
+def test_a_role_gets_only_what_the_views_show_it(db, connect, page, save, server):
+    server.expect_in_log("invalid input syntax")
+    reader = connect("reader")
+    db.execute("CREATE TABLE codes (code text); CREATE TABLE hidden_source (id int)")
+    db.create("numbers", "SELECT code::int FROM codes", target_lag="100 ms")
+    db.create("hidden_table", "TABLE hidden_source")
+    db.execute("""GRANT SELECT ON numbers TO reader; SELECT freshet.create_stream('hidden_stream', 'codes');
+        SELECT freshet.create_task('hidden_task', 'SELECT 1', schedule => '1 hour')""")
+    db.execute("INSERT INTO codes VALUES ('hidden_value')")
+    db.wait_for("EXISTS (SELECT FROM freshet.health WHERE cause = 'failed')")
+
+    assert "hidden_value" in db.value("SELECT freshet.dashboard()")
+    assert "hidden_" not in reader.value("SELECT freshet.dashboard()")
+    page.goto(save(reader))
+    expect(page.locator(".box .title")).to_have_text(["codes", "numbers"])
+    expect(page.get_by_role("article")).to_contain_text("only the owner may read")
+
+    oid, refresh = db.row("SELECT name::oid, id FROM freshet.refresh_history WHERE name = 'hidden_table'::regclass")
+    for request in [
+        f'{{"part": "table", "oid": {oid}, "seconds": 3600}}',
+        f'{{"part": "refresh", "oid": {oid}, "id": {refresh}}}',
+        '{"part": "task", "name": "public.hidden_task"}',
+    ]:
+        assert re.search("query|started_at", db.value("SELECT freshet.dashboard_part(%s)", [request]))
+        assert not re.search("query|started_at", reader.value("SELECT freshet.dashboard_part(%s)", [request]))
+
+
+def test_the_keyboard_alone_reaches_a_profile_and_moves_along_the_graph(page, parcels, save):
+    page.goto(save())
+    press, focused = page.keyboard.press, page.locator(":focus")
+    press("/")
+    page.keyboard.type("by_r")
+    expect(page.locator("tbody tr")).to_have_count(1)
+    press("Enter")
+    expect(page.get_by_role("heading", level=1)).to_have_text("public.by_rate")
+
+    def tab_to(selector):
+        for _ in range(30):
+            press("Tab")
+            if page.locator(f"{selector}:focus").count():
+                return
+        pytest.fail(f"Tab does not reach {selector}")
+
+    tab_to(".box")
+    expect(focused).to_contain_text("rates")
+    press("ArrowRight")
+    press("ArrowRight")
+    expect(focused).to_contain_text("summary")
+    tab_to("tbody a")
+    press("Enter")
+    expect(page.get_by_role("region", name="Profile").locator("tbody tr").first).to_be_visible()
+
+
+def test_each_screen_fits_a_phone_and_the_theme_follows_the_system_or_the_switch(page, parcels, save):
+    address = save()
+    page.set_viewport_size({"width": 360, "height": 740})
+    for screen, title in [
+        ("", "Overview"),
+        ("graph", "Graph"),
+        ("objects", "Objects"),
+        ("table/public.rates", "rates"),
+    ]:
+        page.goto(f"{address}#/{screen}")
+        expect(page).to_have_title(re.compile(title))
+        assert page.evaluate("document.documentElement.scrollWidth") == 360
+
+    def background():
+        return page.evaluate("getComputedStyle(document.body).backgroundColor")
+
+    light = background()
+    page.emulate_media(color_scheme="dark")
+    assert background() != light
+    page.get_by_role("button", name="Switch the theme").click()
+    assert background() == light
+
+
+def test_a_large_pipeline_is_read_by_search_and_by_upstream_and_downstream(db, page, save):
+    db.execute("CREATE TABLE events (id int)")
+    db.create("cleaned", "TABLE events")
+    db.create("counted", "SELECT count(*) FROM cleaned")
+    db.execute(
+        "SELECT freshet.create_task('job_' || n, 'SELECT 1', schedule => '1 hour') FROM generate_series(1, 130) n"
+    )
+    boxes = page.locator(".box .title")
+
+    page.goto(f"{save()}#/graph")
+    page.get_by_role("link", name="Draw all 133").click()
+    expect(boxes).to_have_count(133)
+    page.get_by_role("searchbox").fill("cleaned")
+    page.get_by_role("link", name="public.cleaned").click()
+    expect(boxes).to_have_text(["events", "cleaned", "counted"])
+    page.get_by_role("link", name="Upstream").click()
+    expect(boxes).to_have_text(["events", "cleaned"])
+    page.get_by_role("link", name="Downstream").click()
+    expect(boxes).to_have_text(["cleaned", "counted"])
+
+
+def test_the_page_does_not_grow_with_the_history(db, totals):
+    def refreshes_shown_after(refreshes):
+        db.execute("SELECT freshet.refresh('totals', true) FROM generate_series(1, %s::int)", [refreshes])
+        page = db.value("SELECT freshet.dashboard()")
+        return page.count('"started_by":')
+
+    assert refreshes_shown_after(25) == refreshes_shown_after(25) == 20
+
+
+def test_a_database_in_another_encoding_gives_the_same_names(page, save, server):
+    server.connect().execute("CREATE DATABASE western ENCODING LATIN1 TEMPLATE template0")
+    western = server.connect("western")
+    western.execute("CREATE EXTENSION freshet; CREATE TABLE cafés (id int)")
+    western.create("crème", "TABLE cafés")
+    page.goto(save(western))
+    expect(page.locator(".box .title")).to_have_text(['"cafés"', '"crème"'])
