@@ -167,6 +167,7 @@ fn behind_queries(
         let mut unlocked = locks.tradable;
         unlocked.retain(|relation| relation.is_locked_by_me(LockMode::ShareRowExclusive));
         ALTERED.with_borrow_mut(|altered| altered.push(Altered { table, old_columns, unlocked }));
+        deadlock::set_precedence(true);
         Ok(())
     })
 }
@@ -228,6 +229,7 @@ pub fn lock_altered_tables() -> Result<()> {
 /// For the end of any transaction.
 pub fn forget_altered_tables() {
     IS_COMMITTING.set(false);
+    deadlock::set_precedence(false);
     let _ = ALTERED.try_with(RefCell::take);
 }
 

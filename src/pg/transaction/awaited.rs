@@ -16,6 +16,7 @@ use std::time::Duration;
 const PERIOD_MS: c_int = 20;
 
 const ON_RELATION: u8 = pg_sys::LockTagType::LOCKTAG_RELATION as u8;
+const ON_HOLDER: u8 = pg_sys::LockTagType::LOCKTAG_VIRTUALTRANSACTION as u8;
 
 /// This is not thread-local, because finding such a value may allocate, which a signal handler must not do.
 static mut LAST_SEEN: Option<AwaitedLock> = None;
@@ -25,7 +26,7 @@ thread_local! {
 }
 
 /// A lock of any kind, in one mode.
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct AwaitedLock {
     fields: (u32, u32, u32, u16),
     kind: u8,
@@ -79,6 +80,11 @@ impl AwaitedLock {
 
     pub(super) fn is_on_relation(self) -> bool {
         self.kind == ON_RELATION
+    }
+
+    /// Whether this is a wait outside a lock's queue, for the end of a transaction that held the lock.
+    pub(super) fn is_on_holder(self) -> bool {
+        self.kind == ON_HOLDER
     }
 
     /// Waits for the lock, and keeps it until the transaction ends.

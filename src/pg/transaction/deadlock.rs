@@ -7,10 +7,13 @@
 //! For example, a refresh holds `orders` and waits for `customers`. Five seconds later, a user who holds `customers`
 //! asks for `orders`. The user would check after one second. The refresh checks within a tenth of that, finds the
 //! deadlock, rolls back its subtransaction, waits until `customers` is free, and starts again.
+//!
+//! A wait outside a lock's queue is for the end of the holder's transaction. But the holder may be a call of freshet's
+//! that has given way, and no longer holds the lock. So such a deadlock counts only if it is still there on a new look.
 
 use super::awaited::AwaitedLock;
 use super::in_subtransaction;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::pg::backend::time::Timestamp;
 use crate::pg::ffi::{compat, unguarded};
 use pgrx::pg_sys;
@@ -21,6 +24,11 @@ use std::time::Duration;
 const CHECKS_PER_TIMEOUT: c_int = 10;
 const SHORTEST_PERIOD_MS: c_int = 5;
 const MOST_RETRIES: u32 = 20;
+
+/// How many deadlocks with one holder end the work, before a user's statement would check. With precedence they come
+/// sooner after each other, and outlast the holder's own wait between two runs.
+const MOST_DEADLOCKS_WITH_HOLDER: usize = 3;
+const MOST_DEADLOCKS_WITH_PRECEDENCE: usize = 8;
 
 /// What the timer's handler works with.
 #[derive(Clone, Copy)]
@@ -38,6 +46,13 @@ static mut WATCH: Watch = Watch { logs_waits: false, checks: 0, last_awaited: No
 thread_local! {
     static TIMER: OnceCell<c_int> = const { OnceCell::new() };
     static IS_WATCHING: Cell<bool> = const { Cell::new(false) };
+    static HAS_PRECEDENCE: Cell<bool> = const { Cell::new(false) };
+}
+
+/// For a transaction with locks that others wait for, and that its later calls cannot give up. Those calls look again
+/// while the others are still standing back.
+pub fn set_precedence(has_precedence: bool) {
+    HAS_PRECEDENCE.set(has_precedence);
 }
 
 /// What the next run does with the lock that ended the last one, once that lock is free.
@@ -65,13 +80,17 @@ fn repeat_after_deadlocks<T>(mut work: impl FnMut() -> Result<T>, after_waiting:
     let is_outermost = !IS_WATCHING.get();
     let mut awaited: Option<AwaitedLock> = None;
     let mut retries = 0;
+    let has_precedence = HAS_PRECEDENCE.get();
+    let most_with_holder = if has_precedence { MOST_DEADLOCKS_WITH_PRECEDENCE } else { MOST_DEADLOCKS_WITH_HOLDER };
+    let mut holders_met = Vec::new();
     loop {
         let mut has_begun = false;
         let result = in_subtransaction(|| {
             if let Some(lock) = awaited {
                 // If the other side is freshet's too, the later check lets that side give way before this one fails for
                 // good.
-                start_checking(if is_outermost { CHECKS_PER_TIMEOUT / 2 } else { 1 });
+                let stands_back = is_outermost && !(has_precedence && lock.is_on_holder());
+                start_checking(if stands_back { CHECKS_PER_TIMEOUT / 2 } else { 1 });
                 lock.take();
                 if after_waiting == AfterWaiting::Release || !lock.is_on_relation() {
                     lock.release();
@@ -87,12 +106,22 @@ fn repeat_after_deadlocks<T>(mut work: impl FnMut() -> Result<T>, after_waiting:
         } else {
             start_checking(1);
         }
-        // If even the wait between two runs is a deadlock, the cause is a lock from before the work, and the error
-        // stands.
-        let can_retry = has_begun && retries < MOST_RETRIES;
-        match result {
-            Err(error) if can_retry && error.is_deadlock() => retries += 1,
-            result => return result,
+        if !result.as_ref().is_err_and(Error::is_deadlock) {
+            return result;
+        }
+        let can_retry = if let Some(holder) = awaited.filter(|lock| lock.is_on_holder()) {
+            holders_met.push(holder);
+            holders_met.iter().filter(|met| **met == holder).count() < most_with_holder
+        } else {
+            retries += 1;
+            // If even the wait between two runs is a deadlock, the cause is a lock from before the work.
+            has_begun && retries <= MOST_RETRIES
+        };
+        if !can_retry {
+            return result;
+        }
+        if !has_begun {
+            awaited = None;
         }
     }
 }

@@ -131,6 +131,56 @@ def test_the_commit_waits_for_a_query_that_began_during_the_fill(db, connect, ha
     db.assert_same("sales")
 
 
+NEW_READERS = [
+    "create_dynamic_table('ids', 'SELECT id FROM sales', 'manual')",
+    "create_stream('news', 'sales')",
+    "create_history('past', 'sales', '{id}', target_lag => 'manual')",
+]
+
+
+@pytest.mark.parametrize("next_step", ["SELECT", "SELECT freshet.lock_out_readers('sales')"])
+def test_new_readers_wait_for_an_edit_and_all_succeed(db, connect, sales, next_step):
+    creations = []
+    with db.transaction():
+        edit(db, "added")
+        for call in NEW_READERS:
+            creator = connect()
+            creations.append(in_background(creator.execute, f"SELECT freshet.{call}"))
+            db.wait_until_blocking(creator, creations[-1])
+        db.execute(next_step)
+    for creation in creations:
+        creation.result()
+    db.check_each(["DELETE FROM orders WHERE id = 1"], "sales")
+    db.check("ids", "SELECT id FROM orders")
+    assert db.rows("SELECT id, again FROM news") == [(1, 10)]
+    assert db.value("SELECT count(again) FROM past") == 3
+
+
+@pytest.mark.parametrize(
+    "statement", ["DROP VIEW news", "SELECT freshet.create_stream('news', 'sales', or_replace => true)"]
+)
+def test_a_change_to_a_stream_waits_for_an_edit_and_both_succeed(db, connect, sales, statement):
+    db.execute("SELECT freshet.create_stream('news', 'sales')")
+    other = connect()
+    with db.transaction():
+        edit(db, "retyped")
+        changing = in_background(other.execute, statement)
+        db.wait_until_blocking(other, changing)
+    changing.result()
+    db.assert_same("sales")
+
+
+def test_an_edit_outlasts_a_transaction_that_reads_the_table_and_then_refreshes_it(db, connect, sales):
+    (reader := connect()).execute("BEGIN")
+    with db.transaction():
+        edit(db, "added")
+        reader.execute("TABLE sales")
+        refreshing = in_background(reader.refresh, "sales")
+        db.wait_until_blocking(reader, refreshing)
+    assert refreshing.exception().sqlstate == "40P01"
+    db.assert_same("sales")
+
+
 @pytest.mark.parametrize("setting", ["lock_timeout", "statement_timeout"])
 def test_the_wait_of_the_commit_keeps_to_the_callers_timeouts(db, connect, sales, setting):
     editor = connect()
