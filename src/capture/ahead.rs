@@ -13,12 +13,16 @@ use super::leftovers;
 use super::need::Need;
 use crate::catalog::{self, system_catalogs, version};
 use crate::error::{Error, Result};
+use crate::frontier::Xid;
 use crate::pg::ffi::error;
 use crate::pg::relation::Relation;
 use crate::pg::relation::polite_locks::{Tries, lock_within};
+use crate::pg::transaction;
 use crate::pg::transaction::lock::LockMode;
 use crate::pg::worker::{self, WorkerSpec, errand};
 use serde::{Deserialize, Serialize};
+use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 const WORKER: WorkerSpec =
@@ -29,6 +33,11 @@ const QUICK_COMMIT: (&str, &str) = ("synchronous_commit", "off");
 
 /// After so many tries that the caller itself may have spoiled, it does without the worker.
 const MOST_SETBACKS: u32 = 8;
+
+thread_local! {
+    /// The sources that a notice has named, each with the transaction that got it.
+    static MENTIONED: RefCell<BTreeSet<(Xid, Relation)>> = RefCell::default();
+}
 
 #[derive(Serialize, Deserialize)]
 struct Request {
@@ -53,24 +62,35 @@ pub(super) fn meet_in_worker(needs: &[Need]) -> Result<()> {
     let mut setbacks = 0;
     loop {
         let needs = fit_for_worker(needs)?;
-        let Some(first_source) = needs.first().map(|need| need.source) else { return Ok(()) };
+        if needs.is_empty() {
+            return Ok(());
+        }
         let parts: Vec<Relation> = needs.iter().flat_map(|need| need.source.tree()).collect();
         let length_of_try = tries.wait_for_turn(&parts, LockMode::ShareRowExclusive)?;
         for need in &needs {
             leftovers::tidy_at_end(need.source);
         }
-        match errand::run(WORKER, &Request { needs, length_of_try })? {
+        match errand::run(WORKER, &Request { needs: needs.clone(), length_of_try })? {
             Some(Answer::Done) => return Ok(()),
             // DDL that waits for the caller's lock on a source stands before the worker in the queue.
             Some(Answer::Busy) if !system_catalogs::is_holding_up_others(&parts)? => {}
             Some(Answer::Busy | Answer::Obstructed) if setbacks < MOST_SETBACKS => setbacks += 1,
-            _ => {
-                let message = format!("the writers of {first_source} wait until this transaction ends");
-                error::notice(message, "No background worker could start the capture.".into());
-                return Ok(());
-            }
+            _ => return mention_waiting_writers(&needs),
         }
     }
+}
+
+/// Names each source once in a transaction, however often the deploy starts again.
+fn mention_waiting_writers(needs: &[Need]) -> Result<()> {
+    let xid = transaction::xid();
+    MENTIONED.with_borrow_mut(|mentioned| mentioned.retain(|(by, _)| *by == xid));
+    for need in fit_for_worker(needs)? {
+        if MENTIONED.with_borrow_mut(|mentioned| mentioned.insert((xid, need.source))) {
+            let message = format!("the writers of {} wait until this transaction ends", need.source);
+            error::notice(message, "No background worker could start the capture.".into());
+        }
+    }
+    Ok(())
 }
 
 fn fit_for_worker(needs: &[Need]) -> Result<Vec<Need>> {

@@ -144,6 +144,13 @@ def test_without_a_worker_slot_the_caller_starts_the_capture_and_says_so():
         db.execute("DROP TABLE ids")
         assert db.value(f"SELECT {NO_LOG}")
 
+        for name in ["one", "two"]:
+            db.create(name, "TABLE orders", target_lag="downstream")
+        db.execute("INSERT INTO orders VALUES (2)")
+        notices.clear()
+        db.create("pairs", "SELECT id FROM one JOIN two USING (id)")
+        assert notices == [f"the writers of public.{name} wait until this transaction ends" for name in ["one", "two"]]
+
 
 def test_a_role_that_may_not_capture_the_source_starts_no_capture(db, modeller):
     db.execute("REVOKE TRIGGER ON orders FROM modeller")
