@@ -135,6 +135,26 @@ CREATE TABLE freshet.operator_names (
 COMMENT ON TABLE freshet.operator_names IS 'Internal: what the profiles of a table call its operators.';
 CREATE INDEX ON freshet.operator_names (name, first_refresh);
 
+-- Every snapshot sees the rows that a change of columns has copied. A dump from before would pair them with older logs
+-- and frontiers. VACUUM FULL gives a table a new file too, but leaves the columns alone.
+CREATE FUNCTION freshet.check_dump(name regclass)
+RETURNS boolean STABLE STRICT LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM FROM pg_class
+    WHERE oid = name AND relfilenode <> pg_relation_filenode(oid) AND (
+        -- A column was added, of which this function knows whatever the snapshot.
+        has_column_privilege(oid, (relnatts + 1)::smallint, 'SELECT') IS NOT NULL
+        -- A column was retyped.
+        OR EXISTS (SELECT FROM pg_attribute WHERE attrelid = name AND attnum > 0 AND xmax <> 0));
+    IF FOUND THEN
+        RAISE serialization_failure USING
+            MESSAGE = format('could not serialize access: the columns of %s were changed after the dump began', name),
+            HINT = 'Start the dump again.';
+    END IF;
+    RETURN true;
+END $$;
+COMMENT ON FUNCTION freshet.check_dump IS 'Internal: fails a dump that is older than the rows of this table.';
+
 SELECT pg_extension_config_dump('freshet.installations', '');
 SELECT pg_extension_config_dump('freshet.ids', '');
 SELECT pg_extension_config_dump('freshet.logs', '');
@@ -142,7 +162,7 @@ SELECT pg_extension_config_dump('freshet.readers', '');
 SELECT pg_extension_config_dump('freshet.subscriptions', '');
 SELECT pg_extension_config_dump('freshet.dependencies', '');
 SELECT pg_extension_config_dump('freshet.lost_sources', '');
-SELECT pg_extension_config_dump('freshet.definitions', '');
+SELECT pg_extension_config_dump('freshet.definitions', 'WHERE freshet.check_dump(name)');
 SELECT pg_extension_config_dump('freshet.refresh_ids', '');
 SELECT pg_extension_config_dump('freshet.refreshes', '');
 SELECT pg_extension_config_dump('freshet.operator_names', '');

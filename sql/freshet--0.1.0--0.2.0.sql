@@ -912,7 +912,28 @@ RETURNS void STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'lock_out_readers_wrapper';
 COMMENT ON FUNCTION freshet.lock_out_readers IS
     'Internal: locks a relation for dbt''s DDL, without making queries queue behind the wait.';
 
-GRANT EXECUTE ON FUNCTION freshet.lock_out_readers TO PUBLIC;
+-- Every snapshot sees the rows that a change of columns has copied. A dump from before would pair them with older logs
+-- and frontiers. VACUUM FULL gives a table a new file too, but leaves the columns alone.
+CREATE FUNCTION freshet.check_dump(name regclass)
+RETURNS boolean STABLE STRICT LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM FROM pg_class
+    WHERE oid = name AND relfilenode <> pg_relation_filenode(oid) AND (
+        -- A column was added, of which this function knows whatever the snapshot.
+        has_column_privilege(oid, (relnatts + 1)::smallint, 'SELECT') IS NOT NULL
+        -- A column was retyped.
+        OR EXISTS (SELECT FROM pg_attribute WHERE attrelid = name AND attnum > 0 AND xmax <> 0));
+    IF FOUND THEN
+        RAISE serialization_failure USING
+            MESSAGE = format('could not serialize access: the columns of %s were changed after the dump began', name),
+            HINT = 'Start the dump again.';
+    END IF;
+    RETURN true;
+END $$;
+COMMENT ON FUNCTION freshet.check_dump IS 'Internal: fails a dump that is older than the rows of this table.';
+SELECT pg_extension_config_dump('freshet.definitions', 'WHERE freshet.check_dump(name)');
+
+GRANT EXECUTE ON FUNCTION freshet.check_dump, freshet.lock_out_readers TO PUBLIC;
 
 -- Comments ------------------------------------------------------------------------------------------------------------
 

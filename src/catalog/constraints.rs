@@ -44,6 +44,10 @@ pub fn has_expression_on(table: Relation, number: i32) -> Result<bool> {
     finds_row(sql, &[&table, &number])
 }
 
+pub fn is_not_null(table: Relation, number: i32) -> Result<bool> {
+    finds_row("SELECT FROM pg_attribute WHERE attrelid = $1 AND attnum = $2 AND attnotnull", &[&table, &number])
+}
+
 impl Constraint {
     pub fn tables(&self) -> Vec<Relation> {
         [self.table].into_iter().chain(self.referenced).collect()

@@ -1,9 +1,11 @@
 //! freshet's own tables as typed rows. Statements run as the extension's owner, on all that has committed.
 //!
 //! Most files are named after a table in `sql/`. `statements.rs` has the ways in which they all read and write, and
-//! `system_catalogs.rs`, `constraints.rs` and `scalar_types.rs` have the questions for PostgreSQL's own tables.
+//! `system_catalogs.rs`, `constraints.rs`, `belongings.rs` and `scalar_types.rs` have the questions for PostgreSQL's own
+//! tables.
 
 pub mod authors;
+pub mod belongings;
 pub mod builder_options;
 pub mod constraints;
 pub mod definitions;

@@ -233,6 +233,11 @@ declare_errors! {
                   to",
         hint: "Drop that column's constraints, or the foreign key, first.",
     }
+    UncastableKey { table: String, cause: String } => {
+        sqlstate: "2BP01",
+        message: "a column of {table} cannot take its new type: its values cannot be cast, and {cause}",
+        hint: "Drop that key or index first, and add it again once the table has its new rows.",
+    }
     MissingRow => {
         sqlstate: "XX001",
         message: "a row to delete was not there",

@@ -7,12 +7,14 @@
 //! Example: `(id, amount)` becomes `(id, region, amount)`. PostgreSQL adds columns only at the end, so `amount` is
 //! dropped and added back. The copy has its values, and a snapshot from before the commit finds them in the new column.
 
+use super::moved_columns::Missing;
 use super::refill::{self, Refill};
 use super::{altering, storage};
 use crate::catalog::constraints::{self, Constraint};
 use crate::catalog::{named_locks, system_catalogs};
 use crate::error::Result;
 use crate::pg::backend::{activity, identity, spi};
+use crate::pg::ffi::error;
 use crate::pg::relation::polite_locks::{Tries, lock_politely};
 use crate::pg::relation::{Column, Relation, RelationKind};
 use crate::pg::transaction;
@@ -29,6 +31,13 @@ pub enum ColumnChange {
         column: Column,
         of: Type,
         value: Sql,
+    },
+    /// Retypes a column that can have neither its values nor NULL, and so deletes all rows. An older snapshot still
+    /// sees them, with NULL in the column.
+    RetypeWithoutRows {
+        column: Column,
+        of: Type,
+        is_not_null: bool,
     },
     Drop(Column),
     Add(OutputColumn),
@@ -51,6 +60,15 @@ impl ColumnChange {
                     value
                 )
             }
+            Self::RetypeWithoutRows { column, of, is_not_null } => {
+                let name = Sql::name(&column.name);
+                let retype = sql!("ALTER {name} TYPE {of} USING NULL", name, of = of.declaration());
+                if !is_not_null {
+                    return retype;
+                }
+                // Code from PostgreSQL's JIT compiler misreads a row that has NULL in a `NOT NULL` column.
+                sql!("ALTER {name} DROP NOT NULL, {retype}, ADD CHECK ({name} IS DISTINCT FROM NULL)", name, retype)
+            }
             Self::Drop(column) => sql!("DROP {name}", name = Sql::name(&column.name)),
             Self::Add(column) | Self::AddBack(column) => sql!("ADD {column}", column = storage::declared(column)),
         }
@@ -68,7 +86,15 @@ impl ColumnChange {
             Self::Drop(_) => Ok(false),
             // A domain's constraints are checked for each row.
             Self::Add(column) => Ok(column.of.class == Class::Domain),
-            Self::AddBack(_) => Ok(true),
+            Self::AddBack(_) | Self::RetypeWithoutRows { .. } => Ok(true),
+        }
+    }
+
+    /// The present column that the change retypes or drops.
+    fn old_column(&self) -> Option<&Column> {
+        match self {
+            Self::Retype { column, .. } | Self::RetypeWithoutRows { column, .. } | Self::Drop(column) => Some(column),
+            Self::Add(_) | Self::AddBack(_) => None,
         }
     }
 }
@@ -77,6 +103,7 @@ impl ColumnChange {
 struct Command<'a> {
     table: Relation,
     changes: &'a [ColumnChange],
+    missing: Missing,
 }
 
 /// Runs as the table's owner.
@@ -84,11 +111,42 @@ pub fn change_columns(table: Relation, changes: &[ColumnChange]) -> Result<()> {
     if changes.is_empty() {
         return Ok(());
     }
-    let command = Command { table, changes };
+    let command = Command { table, changes, missing: Missing::default() };
     transaction::in_subtransaction(|| {
         altering::lock_out_writers(table)?;
-        if command.concerns_rows()? && command.can_run_on_copy()? { command.run_on_copy() } else { command.run() }
+        if !command.added_back().is_empty() {
+            // The values that another table stores of this one's row type would lose the moved fields.
+            table.refuse_stored_row_type();
+        }
+        let runs_on_copy = command.concerns_rows()? && command.can_run_on_copy()?;
+        let builds_indexes = runs_on_copy || !command.retyped().is_empty();
+        let invalid_indexes = if builds_indexes { drop_invalid_indexes(table)? } else { Vec::new() };
+        if runs_on_copy {
+            command.run_on_copy()?;
+        } else {
+            command.run()?;
+        }
+        for index in invalid_indexes {
+            let detail = "It was left by a command that failed, and no query could use it.";
+            error::notice(format!("{table} loses the invalid index {index}"), detail.into());
+        }
+        command.missing.mention(table);
+        Ok(())
     })
+}
+
+/// Such an index would be built again, and fail as it did before. Gives their names.
+fn drop_invalid_indexes(table: Relation) -> Result<Vec<String>> {
+    let mut indexes = table.all_indexes();
+    indexes.retain(|index| !index.is_valid_index());
+    // The index of a partitioned table is invalid while its parts are being attached.
+    if indexes.is_empty() || !table.is_lone_heap() {
+        return Ok(Vec::new());
+    }
+    let names = indexes.iter().map(Relation::to_string).collect();
+    let drop = |index: &Relation| spi::execute(&sql!("DROP INDEX {name}", name = index.name()?));
+    altering::dropping_indexes(table, || indexes.iter().try_for_each(drop))?;
+    Ok(names)
 }
 
 impl Command<'_> {
@@ -114,9 +172,14 @@ impl Command<'_> {
 
     /// Leaves any rewrite to PostgreSQL.
     fn run(&self) -> Result<()> {
+        if self.deletes_rows() {
+            storage::clear(self.table)?;
+        }
         altering::changing_columns_with(self.table, &self.partners()?, |locks| {
             let old_files: Vec<_> = self.table.leaves().into_iter().map(|leaf| (leaf, leaf.file())).collect();
+            self.missing.note(self.table, &self.moved(), &self.dropped())?;
             self.execute()?;
+            self.missing.give_back()?;
             let mut rewritten = old_files;
             rewritten.retain(|(leaf, old_file)| leaf.file() != *old_file);
             for (leaf, _) in &rewritten {
@@ -150,9 +213,18 @@ impl Command<'_> {
         workspace::with(None, |workspace| {
             let copy = || snapshot::with(SnapshotKind::Latest, || workspace.query_detoasted(&query));
             let rows = identity::unforced_on(table, copy)?;
+            let are_rows_deleted = self.deletes_rows();
+            if are_rows_deleted {
+                storage::clear(table)?;
+            }
             altering::changing_columns_with(table, &self.partners()?, |locks| {
                 valid.iter().try_for_each(Constraint::mark_not_valid)?;
-                let refill = Refill { table, rows, added_back: self.added_back(), locks: locks.clone() };
+                let added_back = self.added_back();
+                let mut emptied = self.dropped();
+                emptied.retain(|name| !added_back.contains(name));
+                self.missing.note(table, &self.moved(), &emptied)?;
+                let missing = self.missing.clone();
+                let refill = Refill { table, rows, added_back, missing, are_rows_deleted, locks: locks.clone() };
                 refill::around(refill, || self.execute())
             })
         })?;
@@ -170,10 +242,8 @@ impl Command<'_> {
     fn new_rows(&self) -> Result<Sql> {
         let as_it_is = |column: Column| (Sql::name(&column.name), column.name);
         let mut values: Vec<(Sql, String)> = self.table.stored_columns().into_iter().map(as_it_is).collect();
-        for change in self.changes {
-            if let ColumnChange::Retype { column, .. } | ColumnChange::Drop(column) = change {
-                values.retain(|(_, name)| *name != column.name);
-            }
+        for column in self.changes.iter().filter_map(ColumnChange::old_column) {
+            values.retain(|(_, name)| *name != column.name);
         }
         for change in self.changes {
             match change {
@@ -185,7 +255,7 @@ impl Command<'_> {
                     let default = system_catalogs::default_of_domain(&of.name)?.unwrap_or(sql!("NULL"));
                     values.push((of.cast(&default), name.clone()));
                 }
-                ColumnChange::Add(_) | ColumnChange::Drop(_) => {}
+                ColumnChange::Add(_) | ColumnChange::Drop(_) | ColumnChange::RetypeWithoutRows { .. } => {}
             }
         }
         let outputs = values.into_iter().map(|(value, name)| sql!("{value} AS {name}", value, name = Sql::name(&name)));
@@ -200,21 +270,54 @@ impl Command<'_> {
         self.changes.iter().filter_map(name).collect()
     }
 
-    fn constraints_on_retyped(&self) -> Result<Vec<Constraint>> {
-        let number = |change: &ColumnChange| match change {
-            ColumnChange::Retype { column, .. } => Some(i32::from(column.number)),
-            _ => None,
+    fn deletes_rows(&self) -> bool {
+        self.changes.iter().any(|change| matches!(change, ColumnChange::RetypeWithoutRows { .. }))
+    }
+
+    fn dropped(&self) -> Vec<String> {
+        let drops = self.changes.iter().filter(|change| matches!(change, ColumnChange::Drop(_)));
+        drops.filter_map(ColumnChange::old_column).map(|column| column.name.clone()).collect()
+    }
+
+    /// The columns that are dropped and added again, with their values or without.
+    fn moved(&self) -> Vec<String> {
+        let is_added = |name: &String, change: &ColumnChange| match change {
+            ColumnChange::Add(column) | ColumnChange::AddBack(column) => column.name == *name,
+            _ => false,
         };
-        constraints::on_columns(self.table, self.changes.iter().filter_map(number).collect())
+        let mut moved = self.dropped();
+        moved.retain(|name| self.changes.iter().any(|change| is_added(name, change)));
+        moved
+    }
+
+    /// The columns whose values get another type, in their place or in a new one.
+    fn retyped(&self) -> Vec<&String> {
+        let mut names = Vec::new();
+        for change in self.changes {
+            match change {
+                ColumnChange::Retype { column, .. } => names.push(&column.name),
+                ColumnChange::AddBack(new) => {
+                    let mut old_columns = self.changes.iter().filter_map(ColumnChange::old_column);
+                    if old_columns.any(|old| old.name == new.name && old.declared_type() != new.of) {
+                        names.push(&new.name);
+                    }
+                }
+                _ => {}
+            }
+        }
+        names
+    }
+
+    fn constraints_on_retyped(&self) -> Result<Vec<Constraint>> {
+        let retyped = self.retyped();
+        let columns = self.table.columns().into_iter().filter(|column| retyped.contains(&&column.name));
+        constraints::on_columns(self.table, columns.map(|column| column.number.into()).collect())
     }
 
     /// The tables at the other end of a foreign key that the command drops or makes again. PostgreSQL locks them too.
     fn partners(&self) -> Result<Vec<Relation>> {
-        let number = |change: &ColumnChange| match change {
-            ColumnChange::Retype { column, .. } | ColumnChange::Drop(column) => Some(i32::from(column.number)),
-            _ => None,
-        };
-        let constraints = constraints::on_columns(self.table, self.changes.iter().filter_map(number).collect())?;
+        let columns = self.changes.iter().filter_map(ColumnChange::old_column);
+        let constraints = constraints::on_columns(self.table, columns.map(|column| column.number.into()).collect())?;
         let others = constraints.iter().flat_map(Constraint::tables).filter(|table| *table != self.table);
         Ok(others.flat_map(Relation::tree).collect())
     }

@@ -4,7 +4,7 @@
 //! |---|---|
 //! | What does the query mean now? | `compile.rs`, `renames.rs`, `retyped.rs` |
 //! | Do the stored rows still fit? | `install.rs`, `guard.rs`, `storage/`; the result is in `ready.rs` |
-//! | Change the table's columns | `reshape.rs`, `column_changes.rs`, `refill.rs`, `altering.rs` |
+//! | Change the table's columns | `reshape.rs`, `column_changes.rs`, `moved_columns.rs`, `refill.rs`, `altering.rs` |
 //! | Is there work, and in which mode? | `idle.rs`, `table.rs`, `mode.rs` |
 //! | Write the rows | `write.rs`, `runtime.rs`, `queries.rs`, `row_keys.rs`, `immutable/` |
 //! | Or only work them out, for a live view | `preview.rs` |
@@ -24,6 +24,7 @@ mod indexed_lookups;
 mod install;
 mod kind;
 mod mode;
+mod moved_columns;
 mod preview;
 mod queries;
 mod ready;

@@ -5,6 +5,7 @@
 //! second. They see what they would see of PostgreSQL's own rewrite.
 
 use super::altering::CommandLocks;
+use super::moved_columns::Missing;
 use crate::error::{Error, Result};
 use crate::pg::relation::Relation;
 use crate::rows::frozen;
@@ -17,6 +18,9 @@ pub struct Refill {
     pub rows: RowSet,
     /// The columns that the command drops and adds again, and whose values are in `rows`.
     pub added_back: Vec<String>,
+    pub missing: Missing,
+    /// Whether the rows have been deleted, and come back only for the snapshots that are older than that.
+    pub are_rows_deleted: bool,
     pub locks: CommandLocks,
 }
 
@@ -67,8 +71,12 @@ pub fn after_command(table: Relation) -> Result<Vec<String>> {
     else {
         return Ok(Vec::new());
     };
+    refill.missing.give_back()?;
     refill.locks.trade();
     frozen::load(table, &refill.rows)?;
+    if refill.are_rows_deleted {
+        table.delete_loaded_rows();
+    }
     table.rebuild_indexes();
     refill.locks.lock_followers()?;
     Ok(refill.added_back)

@@ -5,9 +5,11 @@
 use super::column_changes::{ColumnChange, change_columns};
 use super::session::as_owner;
 use super::{altering, searches, storage};
+use crate::catalog::constraints;
 use crate::catalog::definitions::Definition;
 use crate::error::{Error, Result};
 use crate::pg::backend::{identity, spi};
+use crate::pg::ffi::error;
 use crate::pg::relation::{Column, Relation};
 use crate::pg::transaction;
 use crate::pg::transaction::snapshot::{self, SnapshotKind};
@@ -15,9 +17,9 @@ use crate::query::{self, OutputColumn};
 use crate::rows::workspace;
 use crate::sql::{Sql, Type, sql};
 
-/// The columns before the first with another name stay, and with them the views, indexes and comments on them. The
-/// later ones are dropped, and those that are still wanted come back with their values. Tells whether the rows can be
-/// shown as they are, which is so if columns were only added or only dropped.
+/// The columns before the first with another name stay, and with them the views on them. The later ones are dropped,
+/// and those that are still wanted come back with all that they had. Tells whether the rows can be shown as they are,
+/// which is so if columns were only added or only dropped.
 pub fn reshape(definition: &Definition, wanted: &[OutputColumn]) -> Result<bool> {
     storage::refuse_repeats(wanted)?;
     let present = definition.table.columns();
@@ -55,10 +57,7 @@ pub fn reshape(definition: &Definition, wanted: &[OutputColumn]) -> Result<bool>
     let all_changes: Vec<ColumnChange> = casts.chain(drops_and_adds.clone()).collect();
     match alter(definition, &all_changes) {
         Err(cause) if is_about_values(&cause) && immutable_where.is_none() => {
-            for (column, output) in &retyped {
-                retype_somehow(definition, column, &output.of)?;
-            }
-            alter(definition, &drops_and_adds)?;
+            alter_somehow(definition, &retyped, dropped, drops_and_adds)?;
         }
         outcome => outcome?,
     }
@@ -108,21 +107,75 @@ fn is_about_values(error: &Error) -> bool {
     ["22", "23", "42846"].iter().any(|class| error.sqlstate().starts_with(class))
 }
 
-/// Keeps the column's values if they can be cast. Otherwise sets them to NULL, or as a last resort empties the table.
-fn retype_somehow(definition: &Definition, column: &Column, of: &Type) -> Result<()> {
-    let without_values = [ColumnChange::Retype { column: column.clone(), of: of.clone(), value: sql!("NULL") }];
-    for change in [&[ColumnChange::cast(column, of)], &without_values] {
-        match alter(definition, change) {
-            Err(cause) if is_about_values(&cause) => {}
-            outcome => return outcome,
+/// Tells whether the values allowed the changes.
+fn try_to_alter(definition: &Definition, changes: &[ColumnChange]) -> Result<bool> {
+    match alter(definition, changes) {
+        Err(cause) if is_about_values(&cause) => Ok(false),
+        outcome => outcome.map(|()| true),
+    }
+}
+
+/// Keeps a retyped column's values if they can be cast. Otherwise sets them to NULL, or as a last resort deletes the
+/// rows. That comes last, because any later copy would leave the deleted rows behind.
+fn alter_somehow(
+    definition: &Definition,
+    retyped: &[(&Column, &OutputColumn)],
+    dropped: &[Column],
+    drops_and_adds: Vec<ColumnChange>,
+) -> Result<()> {
+    let mut stubborn = Vec::new();
+    for &(column, output) in retyped {
+        let with_values = ColumnChange::cast(column, &output.of);
+        let with_nulls = ColumnChange::Retype { column: column.clone(), of: output.of.clone(), value: sql!("NULL") };
+        if !try_to_alter(definition, &[with_values])? && !try_to_alter(definition, &[with_nulls])? {
+            stubborn.push((column, &output.of));
         }
     }
-    let table = definition.table;
-    if !table.referenced_indexes().is_empty() {
-        return Err(Error::WouldDeleteReferencedRows { table: table.to_string(), column: column.name.clone() });
+    if !try_to_alter(definition, &drops_and_adds)? {
+        let changes: Vec<_> = drops_and_adds.into_iter().map(|change| without_cast(change, dropped)).collect();
+        alter(definition, &changes)?;
     }
-    storage::clear(table)?;
-    alter(definition, &without_values)
+    retype_without_rows(definition, &stubborn)
+}
+
+/// The cast values of a moved column may break its constraints.
+fn without_cast(change: ColumnChange, dropped: &[Column]) -> ColumnChange {
+    let keeps_type =
+        |new: &OutputColumn| dropped.iter().any(|old| old.name == new.name && old.declared_type() == new.of);
+    match change {
+        ColumnChange::AddBack(new) if !keeps_type(&new) => ColumnChange::Add(new),
+        change => change,
+    }
+}
+
+fn retype_without_rows(definition: &Definition, retyped: &[(&Column, &Type)]) -> Result<()> {
+    /// What `DROP NOT NULL` raises for a column that must have it.
+    const INVALID_TABLE_DEFINITION: &str = "42P16";
+
+    let table = definition.table;
+    let mut changes = Vec::new();
+    let mut required = Vec::new();
+    for &(column, of) in retyped {
+        if !table.referenced_indexes().is_empty() {
+            return Err(Error::WouldDeleteReferencedRows { table: table.to_string(), column: column.name.clone() });
+        }
+        let is_not_null = constraints::is_not_null(table, column.number.into())?;
+        if is_not_null {
+            required.push(&column.name);
+        }
+        changes.push(ColumnChange::RetypeWithoutRows { column: column.clone(), of: of.clone(), is_not_null });
+    }
+    match alter(definition, &changes) {
+        Err(cause) if cause.sqlstate() == INVALID_TABLE_DEFINITION => {
+            return Err(Error::UncastableKey { table: table.to_string(), cause: cause.to_string() });
+        }
+        outcome => outcome?,
+    }
+    for column in required {
+        let detail = "Its old values cannot be cast, so older snapshots see NULL. Set NOT NULL once those have ended.";
+        error::notice(format!("column {column} of {table} has a check in place of its NOT NULL"), detail.into());
+    }
+    Ok(())
 }
 
 /// An immutable row cannot be computed again, so each of its values must come back from the new type.

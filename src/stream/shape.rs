@@ -49,8 +49,9 @@ pub fn follow_columns(mut stream: Stream, stage: FollowStage) -> Result<()> {
             if stream.columns.contains(&new.name) {
                 continue;
             }
-            if columns.iter().any(|shown| shown.name == new.name) {
-                make_stale(&stream, &name_clash(&new))?;
+            if let Some(index) = columns.iter().position(|shown| shown.name == new.name) {
+                let shows_kept_values = kept::lost_at(&stream.columns[index]).is_some();
+                make_stale(&stream, &if shows_kept_values { early_return(&new) } else { name_clash(&new) })?;
                 continue;
             }
             stream.columns.push(new.name.clone());
@@ -63,6 +64,10 @@ pub fn follow_columns(mut stream: Stream, stage: FollowStage) -> Result<()> {
 
 fn name_clash(column: &Column) -> String {
     format!("it has a column {} of its own, and its source has gained one", column.name)
+}
+
+fn early_return(column: &Column) -> String {
+    format!("its source's column {} was dropped, and came back while changes from before were pending", column.name)
 }
 
 /// What the view calls a column of the key that the source no longer has.

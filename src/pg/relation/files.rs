@@ -92,17 +92,41 @@ impl Relation {
     /// The current subtransaction must have rewritten the table. The file then goes with a rollback, and no other
     /// transaction knows of it before the commit.
     pub fn freeze_rewritten_rows(self) {
+        self.edit_own_rows(|row| row.t_infomask |= pg_sys::HEAP_XMIN_FROZEN as u16);
+    }
+
+    /// Deletes the frozen rows that the current subtransaction has loaded into a new file, so that only older snapshots
+    /// see them. No trigger fires, and logical decoding finds no change.
+    pub fn delete_loaded_rows(self) {
+        // SAFETY: callers are in a transaction.
+        let deleter = unsafe { pg_sys::GetCurrentTransactionId() };
+        self.edit_own_rows(|row| {
+            row.t_choice.t_heap.t_xmax = deleter;
+            row.t_infomask &= !(pg_sys::HEAP_XMAX_INVALID as u16);
+            row.t_infomask2 |= pg_sys::HEAP_KEYS_UPDATED as u16;
+        });
+        if let Some(toast) = self.toast_table() {
+            toast.delete_loaded_rows();
+        }
+        // SAFETY: callers are in a transaction. The rows now count as deleted by the command that loaded them.
+        unsafe { pg_sys::CommandCounterIncrement() };
+    }
+
+    /// Edits the header of each row that this transaction has written.
+    fn edit_own_rows(self, edit: impl Fn(&mut HeapTupleHeaderData)) {
         if self.class(|class| class.relam) != Some(pg_sys::HEAP_TABLE_AM_OID) {
             return;
         }
-        for block in 0..self.pages() as u32 {
+        // SAFETY: the relation is an open heap.
+        let count = |heap| unsafe { pg_sys::RelationGetNumberOfBlocksInFork(heap, pg_sys::ForkNumber::MAIN_FORKNUM) };
+        for block in 0..self.with_pointer(count) {
             pg_sys::check_for_interrupts!();
             // SAFETY: the block is one of this heap's. It is changed under its lock, in the copy that is then logged.
             self.with_pointer(|table| unsafe {
                 let buffer = pg_sys::ReadBuffer(table, block);
                 pg_sys::LockBuffer(buffer, pg_sys::BUFFER_LOCK_EXCLUSIVE as i32);
                 let record = pg_sys::GenericXLogStart(table);
-                freeze_own_rows(pg_sys::GenericXLogRegisterBuffer(record, buffer, 0).cast());
+                edit_own_rows_on(pg_sys::GenericXLogRegisterBuffer(record, buffer, 0).cast(), &edit);
                 pg_sys::GenericXLogFinish(record);
                 pg_sys::UnlockReleaseBuffer(buffer);
             });
@@ -112,14 +136,14 @@ impl Relation {
 
 /// # Safety
 /// The page is a heap's, and nothing else reads or writes it meanwhile.
-unsafe fn freeze_own_rows(page: *mut PageHeaderData) {
+unsafe fn edit_own_rows_on(page: *mut PageHeaderData, edit: impl Fn(&mut HeapTupleHeaderData)) {
     // SAFETY: the page's items lie between its header and `pd_lower`, and a normal item points at a row on the page.
     unsafe {
         let count = usize::from((*page).pd_lower).saturating_sub(size_of::<PageHeaderData>()) / size_of::<ItemIdData>();
         for item in (*page).pd_linp.as_slice(count).iter().filter(|item| item.lp_flags() == pg_sys::LP_NORMAL) {
             let row = page.byte_add(item.lp_off() as usize).cast::<HeapTupleHeaderData>();
             if transaction::is_own((*row).t_choice.t_heap.t_xmin.into_inner()) {
-                (*row).t_infomask |= pg_sys::HEAP_XMIN_FROZEN as u16;
+                edit(&mut *row);
             }
         }
     }

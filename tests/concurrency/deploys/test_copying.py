@@ -184,3 +184,44 @@ def test_a_snapshot_is_read_while_its_column_widens(db, connect, halfway, bystan
         assert bystander.bag("TABLE kept") == before
     editing.result()
     assert db.bag("TABLE kept") == before
+
+
+@pytest.mark.parametrize("constraint", ["ALTER amount SET NOT NULL", "ADD CHECK (amount IS NOT NULL)"])
+def test_an_old_snapshot_sees_the_rows_that_a_new_type_could_not_keep(db, connect, sales, constraint):
+    db.execute(f"CREATE EXTENSION amcheck; ALTER TABLE sales ADD PRIMARY KEY (id), {constraint}")
+    db.execute("SELECT freshet.create_stream('news', 'sales', mode => 'changelog')")
+    before = db.bag("SELECT id, NULL::date, region FROM sales")
+    old = old_snapshot(connect)
+    edit(db, "SELECT id, date '2030-01-01' AS amount, note, region FROM orders")
+    db.execute("VACUUM sales")
+    old.execute("SET enable_seqscan = off; SET jit_above_cost = 0")
+    assert old.bag("SELECT id, amount, region FROM sales WHERE id > 0") == before
+    old.execute("COMMIT")
+    assert db.column("SELECT metadata$action FROM news") == ["DELETE"] * 3
+    db.execute("SELECT bt_index_check('sales_pkey', true)")
+    assert db.rows("SELECT * FROM verify_heapam('sales', check_toast => true)") == []
+    toast = db.value("SELECT reltoastrelid::regclass::text FROM pg_class WHERE relname = 'sales'")
+    assert db.value(f"SELECT count(DISTINCT chunk_id) FROM {toast}") == 1
+    db.check_each(["DELETE FROM orders WHERE id = 1"], "sales")
+    with refused("23514"):
+        edit(db, "SELECT id, NULL::date AS amount, note, region FROM orders")
+
+
+def test_a_primary_key_whose_values_cannot_be_cast_has_to_be_dropped_first(db, sales):
+    db.execute("ALTER TABLE sales ADD PRIMARY KEY (id)")
+    with refused("2BP01", naming=["id", "primary key"]):
+        edit(db, "SELECT md5(id::text)::uuid AS id, amount, region FROM orders")
+
+
+@pytest.mark.parametrize("name", ["inserted", "retyped"])
+def test_a_dump_that_is_older_than_a_copy_fails(server, db, connect, sales, name):
+    def dump():
+        return server.run("pg_dump", f"--snapshot={snapshot}", server.dsn(db.database))
+
+    snapshot = old_snapshot(connect).value("SELECT pg_export_snapshot()")
+    db.check_each(["UPDATE orders SET amount = 7"], "sales")
+    db.execute("VACUUM FULL sales")
+    assert "COPY freshet.definitions" in dump()
+    edit(db, name)
+    with pytest.raises(RuntimeError, match="the columns of public.sales were changed after the dump began"):
+        dump()
