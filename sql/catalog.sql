@@ -125,6 +125,7 @@ CREATE TABLE freshet.refreshes (
     profile bytea);                          -- see docs/design/profiles.md
 COMMENT ON TABLE freshet.refreshes IS 'Internal: the rows behind freshet.refresh_history.';
 CREATE INDEX ON freshet.refreshes (name, started_at);
+CREATE INDEX ON freshet.refreshes (state, started_at);
 
 -- A row holds from its first refresh up to that of the table's next row.
 CREATE TABLE freshet.operator_names (

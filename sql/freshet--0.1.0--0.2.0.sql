@@ -84,6 +84,7 @@ UPDATE freshet.refreshes r SET id = numbered.id
 FROM (SELECT ctid, nextval('freshet.refresh_ids') AS id FROM freshet.refreshes ORDER BY started_at) numbered
 WHERE r.ctid = numbered.ctid;
 ALTER TABLE freshet.refreshes ALTER id SET NOT NULL, ALTER id SET DEFAULT nextval('freshet.refresh_ids');
+CREATE INDEX ON freshet.refreshes (state, started_at);
 
 CREATE TABLE freshet.operator_names (
     name regclass NOT NULL,
@@ -348,23 +349,22 @@ SELECT shown_name AS name, started_at, duration, attempt,
 FROM freshet.task_attempts JOIN visible USING (anchor);
 
 CREATE OR REPLACE VIEW freshet.refresh_history WITH (security_barrier) AS
-SELECT r.name, started_at, duration, started_by, state, action,
+SELECT r.name, r.started_at, r.duration, r.started_by, r.state, r.action,
        -- What follows the colon in a reason is an error's message.
-       CASE WHEN pg_has_role(c.relowner, 'USAGE') THEN reason ELSE split_part(reason, ': ', 1) END AS reason,
-       rows_inserted, rows_deleted, data_timestamp,
-       CASE WHEN state <> 'upstream_failed' THEN freshet.shown_error(error, c.relowner)
-            -- The message belongs to the table that failed, which has a record of the same time.
-            ELSE coalesce((
-                SELECT left(r.error, -length(failed.error)) || freshet.shown_error(failed.error, culprit.relowner)
-                FROM freshet.definitions d JOIN pg_class culprit ON culprit.oid = d.name
-                JOIN freshet.refreshes failed ON (failed.name, failed.started_at) = (d.name, r.started_at)
-                WHERE failed.state = 'failed' AND right(r.error, length(failed.error)) = failed.error
-                LIMIT 1), 'a table upstream failed') END AS error,
+       CASE WHEN pg_has_role(c.relowner, 'USAGE') THEN r.reason ELSE split_part(r.reason, ': ', 1) END AS reason,
+       r.rows_inserted, r.rows_deleted, r.data_timestamp,
+       CASE WHEN r.state <> 'upstream_failed' THEN freshet.shown_error(r.error, c.relowner)
+            WHEN culprit.oid IS NULL THEN 'a table upstream failed'
+            ELSE left(r.error, -length(failed.error)) || freshet.shown_error(failed.error, culprit.relowner) END AS error,
        r.id,
        -- A role that may only read the table must not learn how many rows its sources have.
-       CASE WHEN pg_has_role(c.relowner, 'USAGE') OR pg_has_role('pg_monitor', 'USAGE') THEN rows_read END AS rows_read,
+       CASE WHEN pg_has_role(c.relowner, 'USAGE') OR pg_has_role('pg_monitor', 'USAGE') THEN r.rows_read END AS rows_read,
        r.lag
 FROM freshet.refreshes r JOIN pg_class c ON c.oid = r.name
+-- The message of a failure upstream belongs to the table that failed, which has a record of the same time.
+LEFT JOIN (freshet.refreshes failed JOIN pg_class culprit ON culprit.oid = failed.name)
+    ON r.state = 'upstream_failed' AND failed.state = 'failed' AND failed.started_at = r.started_at
+       AND right(r.error, length(failed.error)) = failed.error
 WHERE freshet.is_visible(r.name);
 
 -- Monitoring ----------------------------------------------------------------------------------------------------------
@@ -486,8 +486,8 @@ CREATE OR REPLACE VIEW freshet.locks AS
 SELECT kind, CASE WHEN has_object THEN objid::regclass END AS object, mode, granted, pid
 FROM pg_locks JOIN (VALUES
     (1, 'refresh', true), (2, 'log', true), (3, 'scheduler', false), (4, 'announcement', false), (5, 'no slot', false),
-    (6, 'activity', true), (20, 'task', true), (21, 'task name', false), (22, 'task waits', true),
-    (23, 'restore', false), (30, 'cleaner', false)
+    (6, 'activity', true), (7, 'numbering', false), (20, 'task', true), (21, 'task name', false),
+    (22, 'task waits', true), (23, 'restore', false), (30, 'cleaner', false)
     ) k (number, kind, has_object) ON classid = number::oid
 WHERE locktype = 'advisory' AND objsubid = x'4652'::integer
   AND database = (SELECT oid FROM pg_database WHERE datname = current_database());

@@ -28,6 +28,9 @@ pub fn activity(object: Relation) -> Lock {
     Lock::Advisory { kind: 6, key: object.id() }
 }
 
+/// Held for a moment by a refresh that takes the id of its record.
+pub const NUMBERING: Lock = Lock::Advisory { kind: 7, key: 0 };
+
 /// Held by whatever runs or drops the task with this anchor.
 pub fn task(anchor: Relation) -> Lock {
     Lock::Advisory { kind: 20, key: anchor.id() }

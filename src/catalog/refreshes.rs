@@ -40,6 +40,16 @@ pub enum Ending<'a> {
     UpstreamFailed(String),
 }
 
+fn next_id() -> Result<i64> {
+    let sequence = installation::table("refresh_ids")?;
+    // Nothing may wait while it has the numbering.
+    sequence.lock(LockMode::RowExclusive);
+    named_locks::NUMBERING.take(LockMode::Exclusive);
+    let id = by_key::next_value(sequence)?;
+    named_locks::NUMBERING.release(LockMode::Exclusive);
+    Ok(id)
+}
+
 /// Adds the record of a refresh, and removes the table's records that are past retention. The table was complete up to
 /// `complete_up_to` before the refresh, unless it had never been filled.
 pub fn record(
@@ -51,7 +61,7 @@ pub fn record(
 ) -> Result<()> {
     let mut ended_at = Timestamp::now();
     tallies::count(table, started_at, complete_up_to, &ending)?;
-    let id = by_key::next_value(installation::table("refresh_ids")?);
+    let id = next_id()?;
     let (state, outcome, profile, error) = match ending {
         Ending::Succeeded { outcome, mut profile, operators } => {
             let started = Instant::now();

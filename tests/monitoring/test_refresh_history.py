@@ -83,3 +83,10 @@ def test_the_rows_read_are_those_that_postgresql_counts(db):
         with counting(db, ["loaves", "pairs"]) as read:
             db.refresh("pairs", rebuild)
         assert db.value(f"SELECT rows_read {LAST}", ["pairs"]) == read.rows > 0
+
+
+def test_a_refresh_leaves_lastval_alone(db):
+    db.create("baked", "TABLE loaves")
+    db.execute("CREATE SEQUENCE ovens START 500; INSERT INTO loaves VALUES (nextval('ovens'))")
+    db.refresh("baked")
+    assert db.value("SELECT lastval()") == 500

@@ -206,9 +206,16 @@ pub fn insert(table: Relation, fields: &[ColumnValue]) -> Result<()> {
     Ok(())
 }
 
-/// Works like `nextval`, whatever the current role's rights.
-pub fn next_value(sequence: Relation) -> i64 {
-    let checks_rights = false;
-    // SAFETY: a relation that is no sequence is an error.
-    unsafe { compat::next_value(sequence.oid(), checks_rights) }
+/// Works like `nextval`, but needs no rights and leaves the session's `lastval()` alone. The caller must keep others
+/// from doing the same at once.
+pub fn next_value(sequence: Relation) -> Result<i64> {
+    let oid = Some(sequence.oid().into());
+    // SAFETY: both functions take the OID of a sequence, and a relation that is none is an error.
+    let advance = || unsafe {
+        let last: Option<i64> = pgrx::direct_function_call(pg_sys::pg_sequence_last_value, &[oid]);
+        let next = last.unwrap_or(0) + 1;
+        pgrx::direct_function_call::<i64>(pg_sys::setval_oid, &[oid, Some(next.into())]);
+        next
+    };
+    Ok(sequence.owner()?.with_security_flags(pg_sys::SECURITY_LOCAL_USERID_CHANGE, advance))
 }

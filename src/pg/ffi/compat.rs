@@ -23,7 +23,6 @@ macro_rules! bind {
 bind!(inheritors = find_all_inheritors(parent: Oid, lock: c_int, parents: *mut *mut List) -> *mut List);
 bind!(grouping_sets = expand_grouping_sets(sets: *mut List, distinct: bool, limit: c_int) -> *mut List);
 bind!(parent = get_partition_parent(partition: Oid, even_if_detached: bool) -> Oid);
-bind!(next_value = nextval_internal(sequence: Oid, checks_rights: bool) -> i64);
 bind!(widen_predicate_locks = TransferPredicateLocksToHeapRelation(relation: pg_sys::Relation));
 bind!(compute_generated_columns = ExecComputeStoredGenerated(
     target: *mut pg_sys::ResultRelInfo,
