@@ -60,7 +60,12 @@ COMMENT ON FUNCTION freshet.explain_query IS 'Tells whether a query could be ref
 
 CREATE FUNCTION freshet.translate(sql text)
 RETURNS text STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'translate_wrapper';
-COMMENT ON FUNCTION freshet.translate IS 'Rewrites QUALIFY and * EXCEPT (...) as plain PostgreSQL.';
+COMMENT ON FUNCTION freshet.translate(text) IS 'Rewrites Snowflake''s SQL as plain PostgreSQL.';
+
+CREATE FUNCTION freshet.translate(sql text, meaning text)
+RETURNS text STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'translate_with_meaning_wrapper';
+COMMENT ON FUNCTION freshet.translate(text, text) IS
+    'The same. meaning: postgresql or snowflake, for text that both accept and read differently.';
 
 CREATE FUNCTION freshet.create_live_view(
     name text, dynamic_table regclass, or_replace boolean DEFAULT false, if_not_exists boolean DEFAULT false)

@@ -823,6 +823,13 @@ COMMENT ON FUNCTION freshet.metrics IS 'The monitoring views in Prometheus''s te
 DROP VIEW freshet.blockers;
 DROP FUNCTION freshet.former_log_status, freshet.former_stream_status;
 
+COMMENT ON FUNCTION freshet.translate(text) IS 'Rewrites Snowflake''s SQL as plain PostgreSQL.';
+
+CREATE FUNCTION freshet.translate(sql text, meaning text)
+RETURNS text STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'translate_with_meaning_wrapper';
+COMMENT ON FUNCTION freshet.translate(text, text) IS
+    'The same. meaning: postgresql or snowflake, for text that both accept and read differently.';
+
 DROP VIEW freshet.former_task_states;
 
 -- Rights and guards ---------------------------------------------------------------------------------------------------

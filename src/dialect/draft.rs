@@ -10,6 +10,8 @@ use std::ops::Range;
 pub struct TextEdit {
     pub replaced: Range<usize>,
     pub text: String,
+    /// Whether the text has a meaning only once its query is analyzed.
+    pub is_marker: bool,
 }
 
 pub struct Draft {
@@ -30,11 +32,13 @@ impl Draft {
     /// A span of `original`, with the edits that lie within it.
     pub fn new(original: &str, span: Range<usize>, edits: &[TextEdit]) -> Self {
         let mut edits: Vec<&TextEdit> = edits.iter().filter(|edit| edit.lies_within(&span)).collect();
-        edits.sort_by_key(|edit| (edit.replaced.start, edit.replaced.end));
+        edits.sort_by_key(|edit| edit.order());
         let mut draft = Self { text: String::new(), pieces: Vec::new() };
         let mut done = span.start;
         for edit in edits {
-            draft.push(original.get(done..edit.replaced.start).unwrap_or_default(), done, true);
+            // Two pieces of syntax may claim the same tokens in a text that is no SQL.
+            let Some(before) = original.get(done..edit.replaced.start) else { continue };
+            draft.push(before, done, true);
             draft.push(&edit.text, edit.replaced.start, false);
             done = edit.replaced.end;
         }
@@ -63,7 +67,7 @@ impl Draft {
 
     /// The offset in the draft of something that was copied, or that an edit starts at.
     pub fn offset(&self, origin: usize) -> usize {
-        match self.pieces.iter().rfind(|piece| piece.origin <= origin) {
+        match self.pieces[..self.pieces.partition_point(|piece| piece.origin <= origin)].last() {
             Some(piece) => piece.start + origin - piece.origin,
             None => 0,
         }
@@ -72,7 +76,16 @@ impl Draft {
 
 impl TextEdit {
     pub fn new(replaced: Range<usize>, text: impl Into<String>) -> Self {
-        Self { replaced, text: text.into() }
+        Self { replaced, text: text.into(), is_marker: false }
+    }
+
+    pub fn marker(replaced: Range<usize>, text: impl Into<String>) -> Self {
+        Self { is_marker: true, ..Self::new(replaced, text) }
+    }
+
+    /// Edits apply in this order. Those that insert at one offset keep the order in which they were found.
+    pub fn order(&self) -> (usize, usize) {
+        (self.replaced.start, self.replaced.end)
     }
 
     pub fn lies_within(&self, span: &Range<usize>) -> bool {

@@ -1,22 +1,24 @@
-//! `QUALIFY` and `* EXCEPT (...)` as plain PostgreSQL.
+//! Snowflake's SQL as plain PostgreSQL. `docs/design/dialect.md` follows a query through the steps.
 //!
-//! PostgreSQL's grammar has neither construct, and freshet has no parser of its own. So a few edits make the text
-//! parse:
+//! freshet has no parser of its own. A few edits make the text parse, and PostgreSQL's analyzer does the rest:
 //!
-//! ```sql
-//! SELECT * EXCEPT (b) FROM t QUALIFY rank() OVER (ORDER BY b) = 1
-//! SELECT "*".* FROM t WINDOW "freshet: QUALIFY" AS (PARTITION BY (rank() OVER (ORDER BY b) = 1))
-//! ```
-//!
-//! `clauses` finds these edits among the tokens, and `draft` applies them. `raw` then has PostgreSQL analyze each
-//! edited query, with a hook that resolves the star and the condition. It splits the query in two, and has PostgreSQL
-//! print it. `script` runs these steps for each statement, and copies all the text that needs no edit.
+//! | Step | Files |
+//! |---|---|
+//! | Make comments, names and strings fit PostgreSQL's lexer | `lexemes.rs` |
+//! | Make the tokens fit its grammar | `syntax/`, which reads `tokens.rs` |
+//! | Resolve what the analyzer does not know, and print the query | `raw/`, with the table in `functions/` |
+//! | Do that for each statement, and keep errors pointing into the user's text | `script.rs`, `draft.rs` |
 
-mod clauses;
 mod draft;
+mod functions;
+mod lexemes;
+mod meaning;
 #[allow(unsafe_code)]
 mod raw;
 mod script;
+mod syntax;
+mod tokens;
 
+pub use meaning::Meaning;
 pub use raw::{SqlText, find_nodes};
 pub use script::{Script, translate};

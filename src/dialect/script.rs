@@ -1,51 +1,62 @@
 //! Translates a text of any number of statements. Every error points into that text.
 
-use super::clauses::{QualifyEdits, Tokens};
 use super::draft::{Draft, TextEdit};
-use super::raw::{Exclusion, LocatedError, SqlText};
+use super::lexemes;
+use super::meaning::Meaning;
+use super::raw::{self, Exclusion, LocatedError, Request, SqlText};
+use super::syntax::{self, Syntax};
+use super::tokens::Tokens;
+use crate::catalog;
 use crate::error::{Error, Report, Result};
 use crate::sql::Sql;
-use crate::sql::token::Token;
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 const BYTE_ORDER_MARK: char = '\u{feff}';
 
+/// How many brackets may be around a token of a query that has Snowflake's syntax.
+const DEEPEST_NESTING: usize = 500;
+
 pub struct Script {
     written: String,
-    /// The text as written, but with spaces in place of the bytes of a byte order mark.
-    text: String,
-    tokens: Vec<Token>,
-    /// The edits that let PostgreSQL parse the text.
-    edits: Vec<TextEdit>,
-    exclusions: Vec<Exclusion>,
-    /// The offsets of each statement in the text.
+    /// The text with PostgreSQL's lexemes, and without a byte order mark. All offsets below are in this.
+    lexable: Draft,
+    tokens: Tokens,
+    syntax: Syntax,
+    /// The offsets of each statement.
     statements: Vec<Range<usize>>,
+    meaning: Meaning,
+    own_functions: BTreeSet<String>,
 }
 
 /// The same text in plain PostgreSQL.
-pub fn translate(text: &str) -> Result<String> {
-    let script = Script::parse(text)?;
+pub fn translate(text: &str, meaning: Meaning) -> Result<String> {
+    let script = Script::parse(text, meaning)?;
     let mut translations = Vec::new();
     for statement in &script.statements {
         translations.extend(script.translation(statement)?);
     }
-    let start = text.len() - text.trim_start_matches(BYTE_ORDER_MARK).len();
-    Ok(Draft::new(text, start..text.len(), &translations).text)
+    Ok(script.draft(0..script.lexable.text.len(), &translations).text)
 }
 
 impl Script {
-    /// Checks the syntax, and resolves no name.
-    pub fn parse(written: &str) -> Result<Self> {
-        let without_mark = written.trim_start_matches(BYTE_ORDER_MARK);
-        let text = " ".repeat(written.len() - without_mark.len()) + without_mark;
-        let tokens = SqlText::new(&text).tokens().map_err(|fault| pointing_at(fault.error, written, fault.at))?;
-        let (edits, exclusions) = find_edits(&text, &Tokens { all: &tokens, end: text.len() })?;
-        let mut script = Self { written: written.into(), text, tokens, edits, exclusions, statements: Vec::new() };
+    /// Checks the syntax, and resolves no name of a table, a column or a function.
+    pub fn parse(written: &str, meaning: Meaning) -> Result<Self> {
+        let lexable = with_plain_lexemes(written, meaning)?;
+        let located = |fault: LocatedError| pointing_at(fault.error, written, fault.at.map(|at| lexable.origin(at)));
+        let tokens = Tokens::new(lexable.text.clone(), SqlText::new(&lexable.text).tokens().map_err(located)?);
+        let own_types = created_names(&tokens, "type domain");
+        let type_edits = syntax::types::edits(&tokens, |name| own_types.contains(name) || raw::has_type(name));
+        let syntax = syntax::find(&tokens, type_edits)?;
+        let own_functions = created_names(&tokens, "function aggregate");
+        let mut script =
+            Self { written: written.into(), lexable, tokens, syntax, statements: Vec::new(), meaning, own_functions };
 
-        let draft = script.draft(0..script.text.len());
+        let draft = script.draft(0..script.lexable.text.len(), &script.syntax.edits);
         let spans = SqlText::statements(&draft.text).map_err(|fault| script.locate(fault, &draft))?;
         for span in spans {
-            script.statements.push(draft.origin(span.start)..draft.origin(span.end));
+            let end = if span.end == draft.text.len() { script.lexable.text.len() } else { draft.origin(span.end) };
+            script.statements.push(draft.origin(span.start)..end);
         }
         Ok(script)
     }
@@ -53,109 +64,107 @@ impl Script {
     /// Each statement in plain PostgreSQL. A statement's names are resolved only when the iterator reaches it, so it
     /// may read what the caller has created by running those before it.
     pub fn statements(&self) -> impl ExactSizeIterator<Item = Result<Sql>> {
-        self.statements.iter().map(|span| {
-            let translation = self.translation(span)?;
-            Ok(Sql::trusted(Draft::new(&self.text, span.clone(), translation.as_slice()).text))
-        })
+        self.statements.iter().map(|span| Ok(Sql::trusted(self.draft(span.clone(), &self.translation(span)?).text)))
     }
 
     /// Text that PostgreSQL parses into the same kinds of statements. It must not be run.
     pub fn outline(&self) -> String {
-        self.draft(0..self.text.len()).text
+        self.draft(0..self.lexable.text.len(), &self.syntax.edits).text
     }
 
-    /// The edit that replaces the query in a statement with plain PostgreSQL. `None` if the statement is plain already.
-    fn translation(&self, statement: &Range<usize>) -> Result<Option<TextEdit>> {
-        let edits: Vec<&TextEdit> = self.edits.iter().filter(|edit| edit.lies_within(statement)).collect();
-        if edits.is_empty() {
-            return Ok(None);
-        }
-        let tokens = self.tokens_within(statement);
-        let span = tokens.query();
-        let misplaced = || pointing_at(Error::Untranslatable("in this kind of statement"), &self.written, None);
-        if !edits.iter().all(|edit| edit.lies_within(&span)) {
-            return Err(misplaced());
-        }
-        let draft = self.draft(span.clone());
+    /// The edits that make a statement plain PostgreSQL.
+    fn translation(&self, statement: &Range<usize>) -> Result<Vec<TextEdit>> {
+        let first_token = self.tokens.within(statement).start;
+        let span = self.tokens.query(first_token);
+        let edits = starting_within(&self.syntax.edits, statement, |edit| edit.replaced.start).iter().cloned();
+        let (inside, mut outside): (Vec<_>, Vec<_>) = edits.partition(|edit| edit.lies_within(&span));
+        let draft = self.draft(span.clone(), &inside);
         // What follows the `AS` of a function or a rule need not be a statement.
-        if let Err(fault) = SqlText::statements(&draft.text) {
-            return Err(if fault.at.is_some() { misplaced() } else { fault.error });
+        let is_query = SqlText::new(&draft.text).is_query()?;
+        if outside.iter().any(|edit| edit.is_marker) || (!is_query && inside.iter().any(|edit| edit.is_marker)) {
+            return Err(
+                self.error_at(Error::Untranslatable("in this kind of statement"), Some(self.tokens.start(first_token)))
+            );
+        }
+        let plain = if is_query { self.plain_query(&span, &draft, !inside.is_empty())? } else { None };
+        match plain {
+            Some(query) => {
+                // Within a larger statement, spaces keep the query apart from the words around it.
+                let gap = if span.start > self.tokens.start(first_token) { " " } else { "" };
+                outside.push(TextEdit::new(span, format!("{gap}{query}{gap}")));
+            }
+            None => outside.extend(inside),
+        }
+        Ok(outside)
+    }
+
+    /// `None` if the query is plain as the user wrote it.
+    fn plain_query(&self, span: &Range<usize>, draft: &Draft, is_edited: bool) -> Result<Option<Sql>> {
+        if let Some(deep) = self.tokens.within(span).find(|&index| self.tokens.depth(index) > DEEPEST_NESTING) {
+            let what = format!("it has over {DEEPEST_NESTING} levels of parentheses");
+            let error = Error::TooComplexToTranslate { what, remedy: "Move the inner part to a WITH or a view." };
+            return if is_edited { Err(self.error_at(error, Some(self.tokens.start(deep)))) } else { Ok(None) };
         }
         let mut exclusions = Vec::new();
-        for exclusion in self.exclusions.iter().filter(|exclusion| span.contains(&exclusion.at)) {
+        for exclusion in starting_within(&self.syntax.exclusions, span, |exclusion| exclusion.at) {
             exclusions.push(Exclusion { at: draft.offset(exclusion.at), names: exclusion.names.clone() });
         }
-        let query = SqlText::new(&draft.text).plain(exclusions).map_err(|fault| self.locate(fault, &draft))?;
-        // Within a larger statement, spaces keep the query apart from the words around it.
-        let gap = if span.start > tokens.start(0) { " " } else { "" };
-        Ok(Some(TextEdit::new(span, format!("{gap}{query}{gap}"))))
+        let request = Request { meaning: self.meaning, is_edited, exclusions, own_functions: &self.own_functions };
+        SqlText::new(&draft.text).plain(&request).map_err(|fault| self.locate(fault, draft))
     }
 
-    fn tokens_within(&self, span: &Range<usize>) -> Tokens<'_> {
-        let first = self.tokens.partition_point(|token| token.start < span.start);
-        let end = self.tokens.partition_point(|token| token.start < span.end);
-        Tokens { all: &self.tokens[first..end], end: span.end }
-    }
-
-    fn draft(&self, span: Range<usize>) -> Draft {
-        Draft::new(&self.text, span, &self.edits)
+    fn draft(&self, span: Range<usize>, edits: &[TextEdit]) -> Draft {
+        Draft::new(&self.lexable.text, span, edits)
     }
 
     /// Turns an error about the draft into one about the user's text.
     fn locate(&self, LocatedError { mut error, at }: LocatedError, draft: &Draft) -> Error {
-        let Some(at) = at else { return pointing_at(error, &self.written, None) };
+        let Some(at) = at else { return self.error_at(error, None) };
         let origin = draft.origin(at);
         // PostgreSQL's message would quote the text of an edit, which the user never wrote.
         let is_in_edit = !draft.is_copied(at) && !draft.text[at..].starts_with("\"*\"");
         if is_in_edit
             && error.sqlstate() == "42601"
-            && let Some(rest) = self.text.get(origin..)
+            && let Some(rest) = self.lexable.text.get(origin..)
         {
             error = syntax_error_before(rest);
         }
-        pointing_at(error, &self.written, Some(origin))
+        self.error_at(error, Some(origin))
+    }
+
+    fn error_at(&self, error: Error, offset: Option<usize>) -> Error {
+        pointing_at(error, &self.written, offset.map(|offset| self.lexable.origin(offset)))
     }
 }
 
-fn find_edits(text: &str, tokens: &Tokens) -> Result<(Vec<TextEdit>, Vec<Exclusion>)> {
-    let indexes = 0..tokens.all.len();
-    let (mut edits, exclusions): (Vec<_>, Vec<_>) = indexes.clone().filter_map(|index| tokens.exclusion(index)).unzip();
-    for index in indexes {
-        if tokens.may_qualify(index)
-            && let Some(qualify_edits) = qualify_edits(text, tokens, index, &edits)?
-        {
-            edits.extend(qualify_edits);
-        }
-    }
-    Ok((edits, exclusions))
+fn with_plain_lexemes(written: &str, meaning: Meaning) -> Result<Draft> {
+    let is_needed = meaning == Meaning::Snowflake || (lexemes::has_operator_like(written) && !has_own_operator()?);
+    let text = written.trim_start_matches(BYTE_ORDER_MARK);
+    let start = written.len() - text.len();
+    let edits = if is_needed { lexemes::edits(written, start, meaning) } else { Vec::new() };
+    Ok(Draft::new(written, start..written.len(), &edits))
 }
 
-/// The edits for the word `qualify` at `index`, unless it is a name. PostgreSQL's grammar decides that: the word starts
-/// a clause if the parser gets further with the edits than without them.
-fn qualify_edits(text: &str, tokens: &Tokens, index: usize, earlier: &[TextEdit]) -> Result<Option<QualifyEdits>> {
-    let mut as_name = parsed_length(text, earlier)?;
-    // In `FROM t qualify QUALIFY x`, the parser stops at the second word only because that is not edited yet.
-    if tokens.is(index + 1, "qualify") {
-        as_name = as_name.max(tokens.start(index + 2));
-    }
-    let clause_wins_tie = as_name > tokens.start(index) && tokens.is_ambiguous(index);
-    for edits in tokens.qualify_windows(index) {
-        let as_clause = parsed_length(text, &[earlier, &edits].concat())?;
-        if as_clause > as_name || (as_clause == as_name && clause_wins_tie) {
-            return Ok(Some(edits));
-        }
-    }
-    Ok(None)
+/// Whether the database has an operator that looks like Snowflake's comment, or like a name in backticks.
+fn has_own_operator() -> Result<bool> {
+    let operators = catalog::query("SELECT FROM pg_operator WHERE oprname ~ '//|`'", &[], |_| Ok(()))?;
+    Ok(!operators.is_empty())
 }
 
-/// The offset in `text` of the first syntax error that is left with these edits, or `usize::MAX` if there is none.
-fn parsed_length(text: &str, edits: &[TextEdit]) -> Result<usize> {
-    let draft = Draft::new(text, 0..text.len(), edits);
-    match SqlText::statements(&draft.text) {
-        Ok(_) => Ok(usize::MAX),
-        Err(LocatedError { at: Some(at), .. }) => Ok(draft.origin(at)),
-        Err(LocatedError { error, at: None }) => Err(error),
+/// The names of the objects of these kinds that the text creates.
+fn created_names(tokens: &Tokens, kinds: &str) -> BTreeSet<String> {
+    let mut names = BTreeSet::new();
+    for kind in tokens.indexes().filter(|&index| tokens.is(index, kinds) && tokens.follows(index, "create replace")) {
+        let name = if tokens.is(kind + 2, ".") { kind + 3 } else { kind + 1 };
+        names.extend(tokens.name(name).map(String::from));
     }
+    names
+}
+
+/// The items whose offsets are in the span or at its end. They are in the order of the text.
+fn starting_within<'a, T>(items: &'a [T], span: &Range<usize>, offset: impl Fn(&T) -> usize) -> &'a [T] {
+    let first = items.partition_point(|item| offset(item) < span.start);
+    &items[first..items.partition_point(|item| offset(item) <= span.end)]
 }
 
 /// The error that PostgreSQL gives if it stops where `rest` begins.

@@ -57,6 +57,16 @@ impl Error {
             || matches!(self, Self::InvalidQuery(_) | Self::InvalidCondition(_))
     }
 
+    /// Whether the error says nothing about the work that it has ended.
+    pub fn is_interruption(&self) -> bool {
+        let classes = [
+            "53", // insufficient_resources
+            "57", // operator_intervention
+            "58", // system_error
+        ];
+        self.is_about_locks() || self.is_in_any(&classes)
+    }
+
     pub fn is_about_locks(&self) -> bool {
         let is_lock_not_available = self.sqlstate() == "55P03" && !self.is_from_raise();
         is_lock_not_available || self.is_deadlock()

@@ -113,7 +113,7 @@ declare_errors! {
         message: "value out of range: overflow",
     }
 
-    // ---- QUALIFY and * EXCEPT ----
+    // ---- Snowflake's SQL ----
 
     Syntax(message: String) => {
         sqlstate: "42601",
@@ -121,8 +121,23 @@ declare_errors! {
     }
     Untranslatable(context: &'static str) => {
         sqlstate: "0A000",
-        message: "QUALIFY and * EXCEPT (...) cannot be used {context}",
+        message: "Snowflake's queries cannot be used {context}",
         hint: "They work in SELECT, INSERT, UPDATE, DELETE, MERGE and CREATE TABLE or VIEW AS.",
+    }
+    TooComplexToTranslate { what: String, remedy: &'static str } => {
+        sqlstate: "54001",
+        message: "the text is too complex to translate: {what}",
+        hint: *remedy,
+    }
+    NoSuchForm { call: String, forms: String } => {
+        sqlstate: "42883",
+        message: "function {call} does not exist",
+        hint: format!("Snowflake's function of that name works with these arguments: {forms}."),
+    }
+    RepeatedVolatile(what: String) => {
+        sqlstate: "0A000",
+        message: "{what} is volatile, and would be computed more than once",
+        hint: "Compute it in a subquery, and use that subquery's column.",
     }
     UnknownExclusion(column: String) => {
         sqlstate: "42703",
@@ -131,7 +146,7 @@ declare_errors! {
     }
     AmbiguousAlias(alias: String) => {
         sqlstate: "42702",
-        message: "QUALIFY \"{alias}\" is ambiguous",
+        message: "the alias \"{alias}\" is ambiguous",
         hint: "Give the columns of the select list different names.",
     }
     AliasInSubquery(alias: String) => {

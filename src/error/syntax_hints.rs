@@ -8,12 +8,9 @@ const UNDEFINED_FUNCTION: &str = "42883";
 const UNDEFINED_TABLE: &str = "42P01";
 
 /// Snowflake's functions, and what to write in their place.
-const FUNCTIONS: [(&[&str], &str); 5] = [
+const FUNCTIONS: [(&[&str], &str); 2] = [
     (&["system$stream_has_data", "stream_has_data"], "Write freshet.stream_has_data('name')."),
-    (&["iff"], "Write CASE WHEN condition THEN a ELSE b END."),
-    (&["nvl", "ifnull", "zeroifnull"], "Write coalesce(a, b)."),
-    (&["listagg"], "Write string_agg(value, separator ORDER BY ...)."),
-    (&["dateadd", "datediff"], "Use + and -, as in now() - interval '3 days'."),
+    (&["datediff"], "Subtract the two, as in current_date - ordered_on."),
 ];
 
 pub fn hint(report: &Report) -> Option<&'static str> {
@@ -74,8 +71,6 @@ fn grammar_hint(before: &str, rest: &str) -> Option<&'static str> {
         _ if rest.starts_with("{{") || rest.starts_with("{%") => "Give the SQL that dbt compiles, without Jinja.",
         ([.., star], "exclude") if star.ends_with('*') => "Write * EXCEPT (a, b).",
         ([.., star, "except"], _) if star.ends_with('*') => "Write * EXCEPT (a, b), with the parentheses.",
-        ([.., "group", "by", "all"], _) => "List the columns to group by, as in GROUP BY 1, 2.",
-        ([.., last], "from") if last.ends_with(',') => "Remove the comma before FROM.",
         ([.., last], "") if last.contains("current_") && last.ends_with('(') => "Leave out the empty parentheses.",
         ([.., "where"], "when" | "where" | "select") => "Give the condition alone, without that word.",
         (["begin"], _) => "Leave out BEGIN and END, or put the block in a DO statement.",

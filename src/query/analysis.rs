@@ -41,7 +41,7 @@ pub struct Analysis {
 
 /// The query as freshet stores it: fully qualified, with each `*` spelled out.
 pub fn define(text: &str) -> Result<Sql> {
-    let plain = dialect::translate(text)?;
+    let plain = dialect::translate(text, dialect::Meaning::Postgresql)?;
     // Errors about names point into the text, so a byte order mark stays where nothing else was changed.
     let statement = Statement::parse(if text.ends_with(&plain) { text } else { &plain })?;
     let usage = statement.rewritten()?.usage();

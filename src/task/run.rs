@@ -5,7 +5,7 @@ use super::raw::script;
 use super::statements;
 use crate::catalog::tasks::{self, Task};
 use crate::catalog::{authors, named_locks, restore};
-use crate::dialect::Script;
+use crate::dialect::{Meaning, Script};
 use crate::error::{Error, Result};
 use crate::pg::backend::identity::Role;
 use crate::pg::backend::time::Timestamp;
@@ -43,7 +43,7 @@ pub fn attempt(task: &Task, finish: impl FnOnce() -> Result<()>) -> Result<bool>
         if !condition_holds(task)? {
             return Ok(false);
         }
-        for statement in Script::parse(&task.body.sql)?.statements() {
+        for statement in Script::parse(&task.body.sql, Meaning::Postgresql)?.statements() {
             script::run(&statement?)?;
         }
         finish()?;

@@ -3,7 +3,7 @@
 use super::raw::refused;
 use crate::catalog::streams;
 use crate::catalog::tasks::Body;
-use crate::dialect::{Script, SqlText};
+use crate::dialect::{Meaning, Script, SqlText};
 use crate::error::{Error, Result};
 use crate::query::Statement;
 use crate::sql::{Sql, sql};
@@ -18,8 +18,8 @@ pub fn probe(condition: &str) -> Result<Sql> {
     let bare = Sql::trusted(SqlText::before_semicolon(condition.trim_start_matches('\u{feff}')).into());
     // Text that parses both with and without parentheses around it is one expression: it neither closes those
     // parentheses nor has further clauses.
-    Script::parse(sql!("SELECT WHERE {bare}", bare).as_str())?;
-    let enclosed = match Script::parse(sql!("SELECT WHERE ({bare}\n)", bare).as_str()) {
+    Script::parse(sql!("SELECT WHERE {bare}", bare).as_str(), Meaning::Postgresql)?;
+    let enclosed = match Script::parse(sql!("SELECT WHERE ({bare}\n)", bare).as_str(), Meaning::Postgresql) {
         Err(error) if error.sqlstate() == "42601" => return Err(invalid()),
         parsed => parsed?,
     };
@@ -28,7 +28,7 @@ pub fn probe(condition: &str) -> Result<Sql> {
 
 /// Only the syntax of the statements is checked, since one may use what another creates.
 pub fn check(task: &str, body: &Body) -> Result<()> {
-    let parsed = Script::parse(&body.sql)?;
+    let parsed = Script::parse(&body.sql, Meaning::Postgresql)?;
     if parsed.statements().len() == 0 {
         let valid = "one or more SQL statements".into();
         return Err(Error::InvalidOption { option: "sql", value: body.sql.clone(), valid });

@@ -244,7 +244,6 @@ ERRORS = [
     ("SELECT 1 AS n, 2 AS n FROM sales QUALIFY ^n = 1", "42702", '"n"'),
     ("SELECT rank() OVER () AS n FROM sales QUALIFY EXISTS (SELECT WHERE ^n = 1)", "0A000", '"n"'),
     ("SELECT count(*) AS n FROM sales GROUP BY day QUALIFY 1 IN (SELECT ^n)", "0A000", '"n"'),
-    ("SELECT id AS n FROM sales WHERE ^n = 1 QUALIFY n = 1", "42703", '"n"'),
     ("^SELECT id INTO t FROM sales QUALIFY true", "0A000", "SELECT INTO"),
     ("^PREPARE p AS SELECT id FROM sales QUALIFY true", "0A000", "kind of statement"),
 ]

@@ -30,13 +30,12 @@ pub struct QualifyClause {
 /// Swaps the condition of each `QUALIFY` for a stand-in.
 ///
 /// # Safety
-/// `statement` is the raw tree of a query.
-pub unsafe fn insert_stand_ins(statement: *mut Node) -> Vec<QualifyClause> {
+/// `selects` are raw trees.
+pub unsafe fn insert_stand_ins(selects: &[*mut pg_sys::SelectStmt]) -> Vec<QualifyClause> {
     let mut clauses = Vec::new();
     // SAFETY: each list of a raw tree holds the nodes that it is read as.
     unsafe {
-        // Inner queries come first, so that the copy of a select list has their stand-ins.
-        for select in find_nodes::<pg_sys::SelectStmt>(statement, NodeTag::T_SelectStmt).into_iter().rev() {
+        for &select in selects.iter().rev() {
             for window in list::pointers::<pg_sys::WindowDef>((*select).windowClause) {
                 let window = &mut *window;
                 if text::owned(window.name).as_deref() != Some(QUALIFY_WINDOW) {
@@ -53,7 +52,7 @@ pub unsafe fn insert_stand_ins(statement: *mut Node) -> Vec<QualifyClause> {
                     stand_in: window.location,
                     condition,
                     references: references.into_iter().map(|reference| (*reference).location).collect(),
-                    select_list: list::copy((*select).targetList),
+                    select_list: (*select).targetList,
                     state: Cell::new(null_mut()),
                 });
             }
@@ -63,6 +62,15 @@ pub unsafe fn insert_stand_ins(statement: *mut Node) -> Vec<QualifyClause> {
 }
 
 impl QualifyClause {
+    /// Must come after all stand-ins are in place, and before the analysis.
+    ///
+    /// # Safety
+    /// The clause's trees are still valid.
+    pub unsafe fn copy_select_list(&mut self) {
+        // SAFETY: promised by the caller.
+        self.select_list = unsafe { list::copy(self.select_list) };
+    }
+
     /// The analyzed condition, as the value of the stand-in.
     ///
     /// # Safety

@@ -1,23 +1,46 @@
-//! The analyzer's hook on column references. It resolves the three kinds that PostgreSQL cannot: a star with
-//! exclusions, the stand-in for the condition of a `QUALIFY`, and an alias of the select list within such a condition.
+//! The analyzer's hooks. They resolve the stand-ins and markers, a star with exclusions, and the aliases that PostgreSQL
+//! does not see.
 //!
 //! A reference is known by its location, which survives when the analyzer copies a tree.
 
+use super::aliases::Aliases;
+use super::budget::Budget;
+use super::calls::Calls;
+use super::group_keys::GroupKeys;
 use super::qualify_window::{self, QualifyClause};
-use super::star;
+use super::raw_tree::find_nodes;
+use super::star::{self, Exclusion};
+use crate::dialect::meaning::Meaning;
 use crate::error::{Error, Result};
 use crate::pg::ffi::{error, list, text};
 use pgrx::pg_guard;
-use pgrx::pg_sys::{self, ColumnRef, Node, NodeTag, ParseState};
+use pgrx::pg_sys::{self, ColumnRef, Node, NodeTag, ParamRef, ParseState};
 use std::cell::OnceCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr::null_mut;
 
+/// What the steps before the analysis know of a query.
+pub struct Request<'a> {
+    pub meaning: Meaning,
+    /// Whether the text differs from what the user wrote.
+    pub is_edited: bool,
+    pub exclusions: Vec<Exclusion>,
+    /// The functions that the same text creates, which need not exist yet.
+    pub own_functions: &'a BTreeSet<String>,
+}
+
 pub struct Resolver {
-    clauses: Vec<QualifyClause>,
+    /// By the location of each one's stand-in.
+    clauses: BTreeMap<c_int, QualifyClause>,
+    /// For the location of each reference in a `QUALIFY`, the keys of the clauses around it.
+    clauses_around: BTreeMap<c_int, Vec<c_int>>,
     /// The excluded names, by the location of their star.
     exclusions: BTreeMap<c_int, Vec<String>>,
+    calls: Calls,
+    aliases: Aliases,
+    group_keys: GroupKeys,
+    budget: Budget,
     refusal: OnceCell<(Error, c_int)>,
 }
 
@@ -26,10 +49,44 @@ impl Resolver {
     ///
     /// # Safety
     /// `statement` is the raw tree of a query.
-    pub unsafe fn new(statement: *mut Node, exclusions: BTreeMap<c_int, Vec<String>>) -> Self {
-        // SAFETY: promised by the caller.
-        let clauses = unsafe { qualify_window::insert_stand_ins(statement) };
-        Self { clauses, exclusions, refusal: OnceCell::new() }
+    pub unsafe fn new(
+        statement: *mut Node,
+        request: &Request,
+        exclusions: BTreeMap<c_int, Vec<String>>,
+        budget: Budget,
+    ) -> Self {
+        // SAFETY: promised by the caller. A stand-in hides what it replaces, so all searches come first.
+        unsafe {
+            let selects = find_nodes(statement, NodeTag::T_SelectStmt);
+            let call_nodes = find_nodes(statement, NodeTag::T_FuncCall);
+            let mut aliases = Aliases::find(&selects);
+            let qualify_clauses = qualify_window::insert_stand_ins(&selects);
+            let mut group_keys = GroupKeys::replace(&selects);
+            let calls = Calls::replace(&call_nodes, request.meaning, request.own_functions);
+
+            aliases.copy_expressions();
+            group_keys.copy_expressions();
+            let mut clauses = BTreeMap::new();
+            let mut clauses_around: BTreeMap<c_int, Vec<c_int>> = BTreeMap::new();
+            for mut clause in qualify_clauses {
+                clause.copy_select_list();
+                for &reference in &clause.references {
+                    clauses_around.entry(reference).or_default().push(clause.stand_in);
+                }
+                clauses.insert(clause.stand_in, clause);
+            }
+            Self { clauses, clauses_around, exclusions, calls, aliases, group_keys, budget, refusal: OnceCell::new() }
+        }
+    }
+
+    /// Whether the statement has a call or a name that may not be PostgreSQL's.
+    pub fn may_be_foreign(&self) -> bool {
+        !self.calls.is_empty() || !self.aliases.is_empty()
+    }
+
+    /// Whether one of them has turned out not to be.
+    pub fn is_foreign(&self) -> bool {
+        self.calls.is_any_foreign.get() || self.aliases.is_any_used.get()
     }
 
     /// # Safety
@@ -37,7 +94,12 @@ impl Resolver {
     pub unsafe fn analyze(&self, statement: *mut pg_sys::RawStmt, source: &CStr) -> *mut pg_sys::Query {
         let resolver = std::ptr::from_ref(self).cast_mut().cast();
         // SAFETY: the resolver outlives the analysis.
-        unsafe { pg_sys::parse_analyze_withcb(statement, source.as_ptr(), Some(install_hook), resolver, null_mut()) }
+        unsafe {
+            let query =
+                pg_sys::parse_analyze_withcb(statement, source.as_ptr(), Some(install_hooks), resolver, null_mut());
+            self.group_keys.remove_empty(query);
+            query
+        }
     }
 
     /// The error that the hook raised, as it was before pgrx passed it on, and the location of its reference.
@@ -50,10 +112,16 @@ impl Resolver {
         // SAFETY: the nodes are the analyzer's own, or raw trees.
         unsafe {
             let location = (*reference).location;
+            if let Some(call) = self.calls.resolve(state, reference) {
+                return call;
+            }
+            if let Some(key) = self.group_keys.resolve(state, reference, &self.budget) {
+                return key;
+            }
             if let Some(excluded) = self.exclusions.get(&location) {
                 return star::resolve(state, reference, excluded);
             }
-            if let Some(clause) = self.clauses.iter().find(|clause| clause.stand_in == location) {
+            if let Some(clause) = self.clauses.get(&location) {
                 return Ok(clause.analyze(state));
             }
             if let [field] = list::pointers::<Node>((*reference).fields)[..]
@@ -67,10 +135,8 @@ impl Resolver {
 
     /// Looks outward, level by level: first at the columns of `FROM`, then at the aliases that a `QUALIFY` there sees.
     unsafe fn resolve_alias(&self, state: *mut ParseState, name: *mut c_char, location: c_int) -> Result<*mut Node> {
-        let around: Vec<_> = self.clauses.iter().filter(|clause| clause.references.contains(&location)).collect();
-        if around.is_empty() {
-            return Ok(null_mut());
-        }
+        let Some(keys) = self.clauses_around.get(&location) else { return Ok(null_mut()) };
+        let around: Vec<&QualifyClause> = keys.iter().map(|key| &self.clauses[key]).collect();
         // SAFETY: the states are those of the queries around the reference, and a select list holds `ResTarget`s.
         unsafe {
             let alias = text::owned(name).unwrap_or_default();
@@ -85,7 +151,11 @@ impl Resolver {
                     .collect();
                 match targets[..] {
                     [] => {}
-                    [target] => return aliased_value(level, target, levels_up).ok_or(Error::AliasInSubquery(alias)),
+                    [target] => {
+                        let value = aliased_value(level, target, levels_up).ok_or(Error::AliasInSubquery(alias))?;
+                        self.budget.spend(value)?;
+                        return Ok(value);
+                    }
                     _ => return Err(Error::AmbiguousAlias(alias)),
                 }
                 level = (*level).parentParseState;
@@ -114,25 +184,59 @@ unsafe fn aliased_value(level: *mut ParseState, target: &pg_sys::ResTarget, leve
     }
 }
 
-unsafe extern "C-unwind" fn install_hook(state: *mut ParseState, resolver: *mut c_void) {
+unsafe extern "C-unwind" fn install_hooks(state: *mut ParseState, resolver: *mut c_void) {
     // SAFETY: PostgreSQL passes a valid state.
     unsafe {
-        (*state).p_pre_columnref_hook = Some(column_reference_hook);
+        (*state).p_pre_columnref_hook = Some(before_column);
+        (*state).p_post_columnref_hook = Some(after_column);
+        (*state).p_paramref_hook = Some(parameter);
         (*state).p_ref_hook_state = resolver;
     }
 }
 
 #[pg_guard]
-unsafe extern "C-unwind" fn column_reference_hook(state: *mut ParseState, reference: *mut ColumnRef) -> *mut Node {
-    // SAFETY: the hook's state is the resolver, and PostgreSQL passes valid nodes.
-    unsafe {
-        let resolver = &*(*state).p_ref_hook_state.cast::<Resolver>();
-        let location = (*reference).location;
-        let resolved = error::catch(|| resolver.resolve(state, reference));
-        if let Err(error) = &resolved {
-            // Hooks nest, and the first error is that of the innermost one.
-            resolver.refusal.get_or_init(|| (error.clone(), location));
-        }
-        error::or_raise(resolved)
+unsafe extern "C-unwind" fn before_column(state: *mut ParseState, reference: *mut ColumnRef) -> *mut Node {
+    // SAFETY: PostgreSQL passes valid nodes.
+    unsafe { in_hook(state, (*reference).location, |resolver| resolver.resolve(state, reference)) }
+}
+
+#[pg_guard]
+unsafe extern "C-unwind" fn after_column(
+    state: *mut ParseState,
+    reference: *mut ColumnRef,
+    found: *mut Node,
+) -> *mut Node {
+    if !found.is_null() {
+        return null_mut();
     }
+    // SAFETY: PostgreSQL passes valid nodes.
+    unsafe {
+        in_hook(state, (*reference).location, |resolver| resolver.aliases.resolve(state, reference, &resolver.budget))
+    }
+}
+
+#[pg_guard]
+unsafe extern "C-unwind" fn parameter(state: *mut ParseState, parameter: *mut ParamRef) -> *mut Node {
+    // SAFETY: PostgreSQL passes valid nodes.
+    unsafe {
+        in_hook(state, (*parameter).location, |resolver| {
+            resolver.calls.templates.argument(&*parameter, &resolver.budget)
+        })
+    }
+}
+
+/// Runs `work` with the resolver, and remembers where it has failed.
+unsafe fn in_hook(
+    state: *mut ParseState,
+    location: c_int,
+    work: impl FnOnce(&Resolver) -> Result<*mut Node>,
+) -> *mut Node {
+    // SAFETY: the hooks' state is the resolver.
+    let resolver = unsafe { &*(*state).p_ref_hook_state.cast::<Resolver>() };
+    let resolved = error::catch(|| work(resolver));
+    if let Err(error) = &resolved {
+        // Hooks nest, and the first error is that of the innermost one.
+        resolver.refusal.get_or_init(|| (error.clone(), location));
+    }
+    error::or_raise(resolved)
 }

@@ -2,9 +2,9 @@
 //!
 //! An *offset* counts bytes of UTF-8. A *location* is PostgreSQL's, and counts bytes of the server's encoding.
 
+use super::budget::Budget;
 use super::nest::nest_all;
-use super::resolver::Resolver;
-use super::star::Exclusion;
+use super::resolver::{Request, Resolver};
 use crate::error::{Error, Result};
 use crate::pg::backend::identity;
 use crate::pg::ffi::memory::Scratch;
@@ -32,11 +32,14 @@ pub struct SqlText<'a> {
     sql: &'a str,
     /// The same text in the server's encoding.
     encoded: CString,
+    /// Whether both have the same bytes, so that a location is an offset.
+    is_alike: bool,
 }
 
 impl<'a> SqlText<'a> {
     pub fn new(sql: &'a str) -> Self {
-        Self { sql, encoded: CString::new(text::encode(sql)).unwrap_or_default() }
+        let encoded = CString::new(text::encode(sql)).unwrap_or_default();
+        Self { sql, is_alike: encoded.to_bytes() == sql.as_bytes(), encoded }
     }
 
     pub fn tokens(&self) -> Result<Vec<Token>, LocatedError> {
@@ -96,37 +99,56 @@ impl<'a> SqlText<'a> {
         })
     }
 
-    /// Resolves the names in one edited query, and prints it in plain PostgreSQL.
-    pub fn plain(&self, exclusions: Vec<Exclusion>) -> Result<Sql, LocatedError> {
-        let query = self.analyze(exclusions)?;
+    /// Whether the text is one statement of a kind that [`Self::plain`] takes.
+    pub fn is_query(&self) -> Result<bool> {
+        use NodeTag::{T_DeleteStmt, T_InsertStmt, T_MergeStmt, T_SelectStmt, T_UpdateStmt};
+        Scratch::new().run(|| match self.parse().as_deref() {
+            Ok(&[statement]) => {
+                // SAFETY: the statement is fresh from the parser.
+                let tag = unsafe { (*(*statement).stmt).type_ };
+                Ok(matches!(tag, T_SelectStmt | T_InsertStmt | T_UpdateStmt | T_DeleteStmt | T_MergeStmt))
+            }
+            Err(LocatedError { error, at: None }) => Err(error.clone()),
+            _ => Ok(false),
+        })
+    }
+
+    /// Resolves the names in one query, and prints it in plain PostgreSQL. `None` if the user wrote it so, whether or not
+    /// its names resolve.
+    pub fn plain(&self, request: &Request) -> Result<Option<Sql>, LocatedError> {
+        let Some(query) = self.analyze(request)? else { return Ok(None) };
         // SAFETY: the query is fresh from a `Resolver`, and is of a kind that can be walked and printed.
         unsafe {
             if (*query).commandType == pg_sys::CmdType::CMD_UTILITY {
-                return Err(untranslatable("in SELECT INTO"));
+                return Err(LocatedError { error: Error::Untranslatable("in SELECT INTO"), at: Some(0) });
             }
             nest_all(query);
-            Ok(identity::with_settings(&EXACT, || print::print_mended(query)))
+            Ok(Some(identity::with_settings(&EXACT, || print::print_mended(query))))
         }
     }
 
-    fn analyze(&self, exclusions: Vec<Exclusion>) -> Result<*mut pg_sys::Query, LocatedError> {
-        use NodeTag::{T_DeleteStmt, T_InsertStmt, T_MergeStmt, T_SelectStmt, T_UpdateStmt};
-        let [statement] = self.parse()?[..] else { return Err(untranslatable("in this kind of statement")) };
-        // SAFETY: the statement is fresh from the parser, and only a query goes to the resolver.
-        unsafe {
-            let tree = (*statement).stmt;
-            if !matches!((*tree).type_, T_SelectStmt | T_InsertStmt | T_UpdateStmt | T_DeleteStmt | T_MergeStmt) {
-                return Err(untranslatable("in this kind of statement"));
+    fn analyze(&self, request: &Request) -> Result<Option<*mut pg_sys::Query>, LocatedError> {
+        let statement = self.parse()?[0];
+        let exclusions =
+            request.exclusions.iter().map(|exclusion| (self.location(exclusion.at), exclusion.names.clone()));
+        let budget = Budget::for_text(self.sql.len());
+        // SAFETY: the statement is a query that is fresh from the parser.
+        let resolver =
+            self.guarded(|| unsafe { Resolver::new((*statement).stmt, request, exclusions.collect(), budget) })?;
+        if !request.is_edited && !resolver.may_be_foreign() {
+            return Ok(None);
+        }
+        // SAFETY: the resolver was made for this statement.
+        let analyzed = self.guarded(|| unsafe { resolver.analyze(statement, &self.encoded) });
+        let is_interrupted = analyzed.as_ref().is_err_and(|fault| fault.error.is_interruption());
+        if !request.is_edited && !resolver.is_foreign() && !is_interrupted {
+            return Ok(None);
+        }
+        match (analyzed, resolver.refusal()) {
+            (Err(fault), Some((error, location))) => {
+                Err(LocatedError { error, at: fault.at.or_else(|| Some(self.offset(location))) })
             }
-            let by_location = exclusions.into_iter().map(|exclusion| (self.location(exclusion.at), exclusion.names));
-            let resolver = Resolver::new(tree, by_location.collect());
-            let analyzed = self.guarded(|| resolver.analyze(statement, &self.encoded));
-            match (analyzed, resolver.refusal()) {
-                (Err(fault), Some((error, location))) => {
-                    Err(LocatedError { error, at: fault.at.or_else(|| Some(self.offset(location))) })
-                }
-                (analyzed, _) => analyzed,
-            }
+            (analyzed, _) => analyzed.map(Some),
         }
     }
 
@@ -154,14 +176,16 @@ impl<'a> SqlText<'a> {
     }
 
     fn offset(&self, location: c_int) -> usize {
+        if self.is_alike {
+            return usize::try_from(location).unwrap_or_default();
+        }
         text::decode(self.encoded.to_bytes().get(..location as usize).unwrap_or_default()).len()
     }
 
     fn location(&self, offset: usize) -> c_int {
+        if self.is_alike {
+            return offset as c_int;
+        }
         text::encode(self.sql.get(..offset).unwrap_or_default()).len() as c_int
     }
-}
-
-fn untranslatable(context: &'static str) -> LocatedError {
-    LocatedError { error: Error::Untranslatable(context), at: Some(0) }
 }

@@ -8,9 +8,6 @@ use pgrx::pg_sys;
 /// A subtransaction. Those that start later have higher numbers.
 pub type SubXactId = pg_sys::SubTransactionId;
 
-/// The classes of SQLSTATE for a lack of resources, a cancellation or a shutdown, and a failure of the system.
-const SERVER_ERROR_CLASSES: [&str; 3] = ["53", "57", "58"];
-
 /// The current subtransaction.
 pub fn level() -> SubXactId {
     // SAFETY: reads the transaction's state only.
@@ -58,7 +55,7 @@ pub fn dry_run<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
 pub fn try_or_none<T>(work: impl FnOnce() -> Result<T>) -> Result<Option<T>> {
     match in_subtransaction(work) {
         Ok(value) => Ok(Some(value)),
-        Err(error) if error.is_about_locks() || SERVER_ERROR_CLASSES.contains(&&error.sqlstate()[..2]) => Err(error),
+        Err(error) if error.is_interruption() => Err(error),
         Err(_) => Ok(None),
     }
 }
