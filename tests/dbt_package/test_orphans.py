@@ -45,17 +45,20 @@ def test_orphans_are_listed_and_removed_and_a_past_goes_only_by_name(dbt):
     dbt.remove("parent", "child", "live", "feed", "versions", "snapped", "audit")
     dbt.model("aliased", TOTALS, alias="it's old")
     dbt.model("moved", TOTALS, schema="marts")
+    dbt.model("of_moved", select_from("moved"), "table")
     dbt.model("frozen", ALL_ORDERS, immutable_where="id = 1", enabled=False)
-    assert "public.child, public.feed, public.frozen and 5 more" in dbt.run("build").warnings
+    assert "public.child, public.feed, public.frozen, public.live and 4 more" in dbt.run("build").warnings
     dbt.db.execute(NEW_ORDER)
 
     before = states(dbt)
-    dropped = ["public.parent", "public.child", "public.live", 'public."It\'s Old"', "public.moved"]
+    dropped = ["public.parent", "public.child", "public.live", "public.moved"]
+    old_alias = 'public."It\'s Old"'
     suspended = ["public.feed", "public.versions", "public.frozen", "public.snapped"]
     assert fates(dbt.run(*orphans())) == {
         **dict.fromkeys(dropped, "Would drop"),
         **dict.fromkeys(suspended, "Would suspend"),
         "public.audit_stream": "Would keep",
+        old_alias: "Would keep",
     }
     assert states(dbt) == before
 
@@ -63,12 +66,13 @@ def test_orphans_are_listed_and_removed_and_a_past_goes_only_by_name(dbt):
     assert [dbt.oid(name) for name in dropped] == [None] * len(dropped)
     remaining = {'"it\'s old"': "active", "public_marts.moved": "active", "kept_audit_stream": "stream"}
     stopped = dict.fromkeys(["feed", "versions", "frozen", "snapped"], "suspended")
-    assert states(dbt) == {**remaining, **stopped, "audit_stream": "stream"}
+    assert states(dbt) == {**remaining, **stopped, "audit_stream": "stream", '"It\'s Old"': "active"}
     assert dbt.rows("SELECT id FROM audit_stream") == [(4,)]
     assert dbt.rows("SELECT id FROM versions") == [(1,), (2,), (3,)]
 
+    # A name overrides a mention, as that of the old alias, but not a reader.
     dbt.fail(*orphans(remove=True, names=["public.snapped", "public.feed"]), saying="used by public.versions")
-    dbt.run(*orphans(remove=True, names=["public.feed", "public.versions", "public.audit_stream"]))
+    dbt.run(*orphans(remove=True, names=["public.feed", "public.versions", "public.audit_stream", old_alias]))
     dbt.model("frozen", ALL_ORDERS, immutable_where="id = 1")
     assert dbt.run("run", "-s", "frozen").warnings == ""
     assert states(dbt) == {**remaining, "frozen": "active", "snapped": "suspended"}
@@ -76,9 +80,23 @@ def test_orphans_are_listed_and_removed_and_a_past_goes_only_by_name(dbt):
 
 def test_what_others_have_built_or_still_use_is_left_alone(dbt, db, server):
     server.expect_in_log("wal_level")
-    used = ["viewed", "followed", "sourced", "spelled", "tasked", "called", "published"]
+    used = ["viewed", "followed", "sourced", "published"]
+    mentioned = {
+        "spelled": "the model reader",
+        "by_comma": "the model reader",
+        "by_paren": "the model reader",
+        "by_dashes": "the model reader",
+        "by_config": "the model reader",
+        "by_test": "the test related",
+        "by_macro": "the macro shop.legacy",
+        "by_var": "the variable legacy",
+        "by_option": "the variable passed",
+        "tasked": "the task export",
+        "called": "the function regions()",
+        "status": "the function unrelated()",
+    }
     others = ["unmarked", "replaced", "shared", "unused"]
-    for name in used + others:
+    for name in [*used, *mentioned, *others]:
         dbt.model(name, TOTALS)
     dbt.model("upstream", TOTALS)
     dbt.model("viewed", select_from("upstream"))
@@ -103,28 +121,47 @@ def test_what_others_have_built_or_still_use_is_left_alone(dbt, db, server):
         CREATE VIEW report AS TABLE viewed;
         SELECT freshet.create_task('export', 'SELECT count(*) FROM tasked');
         CREATE FUNCTION regions() RETURNS bigint LANGUAGE sql AS 'SELECT count(*) FROM public.called';
+        CREATE FUNCTION unrelated() RETURNS text LANGUAGE plpgsql AS 'DECLARE status text; BEGIN RETURN status; END';
         CREATE PUBLICATION outward FOR TABLE published""")
     db.execute("SELECT freshet.create_stream('of_admin', 'followed')")
-    dbt.remove(*used, *others, "upstream", "elsewhere", "of_project", "of_target")
+    dbt.remove(*used, *mentioned, *others, "upstream", "elsewhere", "of_project", "of_target")
     dbt.sources("orders", "sourced")
-    dbt.model("reader", "with unused as (select * from {{ target.schema }}.spelled) select * from unused", "table")
+    reader = """
+        select '--' as unused_too, total from public.by_dashes
+        union all select 'viewed', b.total from {{ target.schema }}.spelled a, BY_COMMA b
+        union all select region, 0 from ("by_paren" join {{ legacy() }} using (region))
+        union all select region, total from {{ var('legacy') }}"""
+    dbt.model("reader", reader, "table")
+    related = {"relationships": {"name": "related", "arguments": {"to": "public.by_test", "field": "total"}}}
+    dbt.yaml("models/tests.yml", models=[{"name": "reader", "columns": [{"name": "total", "data_tests": [related]}]}])
+    dbt.write("macros/legacy.sql", "{% macro legacy() %}public.by_macro{% endmacro %}")
+    configs = {"shop": {"reader": {"+post-hook": "analyze\nby_config"}}}
+    dbt.yaml("dbt_project.yml", name="shop", profile="shop", vars={"legacy": "public.by_var"}, models=configs)
 
     before = states(dbt)
-    outcome = dbt.run(*orphans(remove=True))
+    passed = ["--vars", "{passed: [by_option]}"]
+    for empty in [[], None]:
+        dbt.fail(*orphans(remove=True, names=empty), *passed, saying="`names` takes one name or more")
+    assert states(dbt) == before
+
+    outcome = dbt.run(*orphans(remove=True), *passed)
     assert fates(outcome) == {
-        **{f"public.{name}": "Kept" for name in [*used, "upstream", "replaced", "shared"]},
+        **{f"public.{name}": "Kept" for name in [*used, *mentioned, "upstream", "replaced", "shared"]},
         "public_variant.elsewhere": "Kept",
         "public.by_hand": "Ignored",
         "public.unmarked": "Ignored",
         "public.unused": "Dropped",
     }
-    for user in ["public.report", "public.of_admin", "the source raw.sourced", "the model reader", "the task export"]:
+    for user in ["public.report", "public.of_admin", "the source raw.sourced"]:
         assert f"used by {user}" in outcome.output
+    for name, place in mentioned.items():
+        assert f"{name}: its name appears in {place}. If nothing there reads it, give it in `names`" in outcome.output
     del before["unused"]
     assert states(dbt) == before
 
-    dbt.fail(*orphans(remove=True, names=["public.replaced", "public.by_hand"]), saying="by_hand is not an orphan")
-    dbt.fail(*orphans(remove="false"), saying="true or false")
-    dbt.run(*orphans(remove=True, schemas=["public_variant"]))
-    del before["public_variant.elsewhere"]
+    dbt.fail(*orphans(remove=True, names=["public.replaced", "public.by_hand"]), *passed, saying="by_hand is not an")
+    dbt.fail(*orphans(remove="false"), *passed, saying="true or false")
+    assert "although its name appears" in dbt.run(*orphans(remove=True, names="public.status"), *passed).output
+    dbt.run(*orphans(remove=True, schemas=["public_variant"]), *passed)
+    del before["status"], before["public_variant.elsewhere"]
     assert states(dbt) == before

@@ -7,6 +7,7 @@
 #}
 {% macro decide_fates(orphans, names=[], schemas=[]) %}
   {% set users, fates, decided = freshet.users_of(orphans), {}, [] %}
+  {% set mentions = freshet.mentions_of(orphans) %}
   {% set known_schemas = freshet.project_schemas() + schemas | map('lower') | list %}
   {% for orphan in freshet.readers_first(orphans, users) %}
     {% set staying = [] %}
@@ -15,7 +16,8 @@
     {% for user in staying if fates.get(user) != 'stop' %}{% do active.append(user) %}{% endfor %}
     {% set is_named = orphan.name in names %}
     {% set other = orphan.mark.builders | reject('eq', freshet.builder()) | first %}
-    {% set doubt = none if is_named else freshet.doubt_about(orphan, known_schemas) %}
+    {% set places = mentions[orphan.name] | join(', ') %}
+    {% set doubt = none if is_named else freshet.doubt_about(orphan, places, known_schemas) %}
     {% set past = none if is_named else freshet.past_in(orphan) %}
 
     {% if other %}
@@ -30,7 +32,7 @@
     {% elif past %}
       {% set fate, why = 'stop', past ~ '. To drop it, give it in `names`' %}
     {% else %}
-      {% set fate, why = 'drop', none %}
+      {% set fate, why = 'drop', 'you have named it, although its name appears in ' ~ places if places else none %}
     {% endif %}
     {% do fates.update({orphan.name: fate}) %}
     {% do decided.append(dict(orphan, fate=fate, why=why)) %}
@@ -40,8 +42,10 @@
 
 
 {# Why somebody may still want the object, or none. #}
-{% macro doubt_about(orphan, known_schemas) %}
-  {% if orphan.fingerprint != orphan.mark.fingerprint %}
+{% macro doubt_about(orphan, places, known_schemas) %}
+  {% if places %}
+    {{ return('its name appears in ' ~ places ~ '. If nothing there reads it, give it in `names` to drop it') }}
+  {% elif orphan.fingerprint != orphan.mark.fingerprint %}
     {{ return('its name or its query has changed since dbt built it. To drop it, give it in `names`') }}
   {% elif orphan.schema | lower not in known_schemas %}
     {{ return('this run of the project builds nothing in its schema, but a run with other variables may. '

@@ -1,13 +1,13 @@
 {# For `dbt run-operation`. Lists what this project and target have built for models that are gone, and may remove it. #}
-{% macro orphans(remove=false, names=[], schemas=[]) %}
+{% macro orphans(remove=false, names=undefined, schemas=undefined) %}
   {% if not freshet.may_operate() %}{{ return('') }}{% endif %}
   {% if remove is not boolean %}
     {% do exceptions.raise_compiler_error("`remove` is true or false, without quotes, and was given: " ~ tojson(remove)) %}
   {% endif %}
+  {% set names, schemas = freshet.list_argument('names', names), freshet.list_argument('schemas', schemas) %}
   {% do freshet.require_extension() %}
-  {% set names = freshet.as_list(names) or [] %}
   {% set objects = freshet.objects_without_model() %}
-  {% set orphans = freshet.decide_fates(freshet.orphans_among(objects), names, freshet.as_list(schemas) or []) %}
+  {% set orphans = freshet.decide_fates(freshet.orphans_among(objects), names, schemas) %}
   {% do freshet.check_names(orphans, names) %}
 
   {% for orphan in orphans if not names or orphan.name in names %}
@@ -19,6 +19,17 @@
   {% if not names %}{% do freshet.list_unmarked(objects) %}{% endif %}
   {% if orphans and not remove %}{% do log("Nothing was changed. To do the above, pass `remove: true`.", info=true) %}{% endif %}
   {{ return('') }}
+{% endmacro %}
+
+
+{# An empty list is refused: a script that has found nothing to drop must not drop everything. #}
+{% macro list_argument(argument, value) %}
+  {% if value is undefined %}{{ return([]) }}{% endif %}
+  {% set items = freshet.as_list(value) %}
+  {% if not value or items is not sequence or items is mapping or items | reject('string') | list %}
+    {% do exceptions.raise_compiler_error("`" ~ argument ~ "` takes one name or more, and was given: " ~ tojson(value)) %}
+  {% endif %}
+  {{ return(items) }}
 {% endmacro %}
 
 

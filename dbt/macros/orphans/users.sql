@@ -1,13 +1,10 @@
 {# By the name of each orphan, what uses it. A relation goes by its name, so that another orphan can be recognized. #}
 {% macro users_of(orphans) %}
-  {% set users, texts = {}, freshet.texts_of_project() + freshet.texts_in_database() %}
+  {% set users = {} %}
   {% for orphan in orphans %}
-    {% set found, identifier = [], orphan.identifier | lower | replace('"', '') %}
+    {% set found = [] %}
     {% for source in graph.sources.values() if freshet.path_of(source) | replace('"', '') == orphan.path %}
       {% do found.append('the source ' ~ source.source_name ~ '.' ~ source.name) %}
-    {% endfor %}
-    {% for text in texts if identifier in text.sql and freshet.may_name(text, orphan.schema | lower, identifier) %}
-      {% do found.append(text.user) %}
     {% endfor %}
     {% do users.update({orphan.name: found}) %}
   {% endfor %}
@@ -46,44 +43,4 @@
     order by 1, 2
   {% endset %}
   {{ return(run_query(query).rows | map('list') | list) }}
-{% endmacro %}
-
-
-{# The catalog does not know what these texts read. Each is in lower case, without double quotes. #}
-{% macro texts_of_project() %}
-  {% set texts = [] %}
-  {% for node in graph.nodes.values() if node.package_name != 'freshet' %}
-    {% do texts.append({
-        'user': 'the ' ~ node.resource_type ~ ' ' ~ node.name, 'is_node': true,
-        'sql': freshet.code_of(node) | lower | replace('"', '')}) %}
-  {% endfor %}
-  {{ return(texts) }}
-{% endmacro %}
-
-
-{% macro texts_in_database() %}
-  {% set query %}
-    select "user", lower(replace(sql, '"', '')) as sql, false as is_node from (
-        select 'the task ' || name, concat_ws(' ', sql, condition) from freshet.tasks
-        union all
-        select 'function ' || p.oid::regprocedure, prosrc from pg_proc p join pg_language l on l.oid = prolang
-        where lanname not in ('c', 'internal') and pronamespace not in ('pg_catalog'::regnamespace, 'information_schema'::regnamespace)
-          and not exists (select from pg_depend where classid = 'pg_proc'::regclass and objid = p.oid and deptype = 'e')
-    ) texts ("user", sql) order by 1
-  {% endset %}
-  {{ return(freshet.all_rows(query)) }}
-{% endmacro %}
-
-
-{# In a node, a name without a schema is mostly that of a ref, a column or a CTE. Elsewhere any mention counts. #}
-{% macro may_name(text, schema, identifier) %}
-  {% set name = modules.re.escape(identifier) ~ '(?![\\w$])' %}
-  {% set start = '(?<![\\w$.])' %}
-  {% if modules.re.search('(?:(?<![\\w$])' ~ modules.re.escape(schema) ~ '|\\}\\})\\.' ~ name, text.sql) %}
-    {{ return(true) }}
-  {% elif not text.is_node %}
-    {{ return(modules.re.search(start ~ name, text.sql) is not none) }}
-  {% endif %}
-  {% set is_cte = modules.re.search(start ~ name ~ '\\s+as\\s*(?:not\\s+)?(?:materialized\\s*)?\\(', text.sql) %}
-  {{ return(not is_cte and modules.re.search('\\b(?:from|join|using)\\s+' ~ name ~ '(?!\\.)', text.sql) is not none) }}
 {% endmacro %}
