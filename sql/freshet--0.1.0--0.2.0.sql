@@ -355,6 +355,9 @@ SELECT r.name, r.started_at, r.duration, r.started_by, r.state, r.action,
        r.rows_inserted, r.rows_deleted, r.data_timestamp,
        CASE WHEN r.state <> 'upstream_failed' THEN freshet.shown_error(r.error, c.relowner)
             WHEN culprit.oid IS NULL THEN 'a table upstream failed'
+            -- The view lineage names the table's own sources anyway.
+            WHEN NOT freshet.is_visible(culprit.oid)
+                 AND (r.name, failed.name) NOT IN (SELECT reader, source FROM freshet.dependencies) THEN 'a table upstream failed'
             ELSE left(r.error, -length(failed.error)) || freshet.shown_error(failed.error, culprit.relowner) END AS error,
        r.id,
        -- A role that may only read the table must not learn how many rows its sources have.
@@ -486,7 +489,7 @@ CREATE OR REPLACE VIEW freshet.locks AS
 SELECT kind, CASE WHEN has_object THEN objid::regclass END AS object, mode, granted, pid
 FROM pg_locks JOIN (VALUES
     (1, 'refresh', true), (2, 'log', true), (3, 'scheduler', false), (4, 'announcement', false), (5, 'no slot', false),
-    (6, 'activity', true), (7, 'numbering', false), (20, 'task', true), (21, 'task name', false),
+    (6, 'activity', true), (7, 'numbering', false), (8, 'disabled', false), (9, 'workers busy', false), (20, 'task', true), (21, 'task name', false),
     (22, 'task waits', true), (23, 'restore', false), (30, 'cleaner', false)
     ) k (number, kind, has_object) ON classid = number::oid
 WHERE locktype = 'advisory' AND objsubid = x'4652'::integer
@@ -560,6 +563,7 @@ WITH wordings (root_cause, cause, root_is, explanation) AS (VALUES
     ('running',               'running',            'table',        '%2$s is refreshing %1$s'),
     ('slow',                  'slow',               'table',        'the refreshes of %1$s do not keep up'),
     ('lock_held',             'blocked',            'process',      '%2$s has locked %1$s'),
+    ('gave_way',              'blocked',            'process',      '%2$s has a lock that the refresh of %1$s needs'),
     ('restoring',             'blocked',            'process',      '%2$s is restoring a dump'),
     ('no_scheduler',          'no_worker',          'scheduler',    'the scheduler is off, or has no worker'),
     ('workers_busy',          'no_worker',          'scheduler',    'the scheduler''s workers are all busy'),
@@ -581,7 +585,7 @@ SELECT object, format('the lag of %s misses the target of %s: %s', lag, target_l
        cause, since, root
 FROM late
 UNION ALL
-SELECT root, min(explanation), min(root_cause), min(since), root
+SELECT root, min(explanation), min(CASE root_cause WHEN 'gave_way' THEN 'lock_held' ELSE root_cause END), min(since), root
 FROM late WHERE root IS NOT NULL AND is_root_visible
 GROUP BY root
 HAVING NOT bool_or(object = root OR root_cause IN ('failed', 'restoring', 'no_scheduler'));
@@ -614,7 +618,8 @@ FROM freshet.stream_definitions d, freshet.stream_status(d.name) s, LATERAL (VAL
 WHERE p.applies
 UNION ALL
 SELECT l.source::text,
-       format('its change log has grown to %s rows, and its slowest reader is %s', s.rows, s.slowest_reader),
+       format('its change log has grown to %s rows, and its slowest reader is %s', s.rows,
+              coalesce(s.slowest_reader::text, 'one that you may not see')),
        'large_log', NULL, NULL
 FROM freshet.logs l JOIN pg_class c ON c.oid = l.source, freshet.log_status(l.source) s
 WHERE s.rows > greatest(100000, least(c.reltuples, 10000000));

@@ -7,6 +7,9 @@ SELECT r.name, r.started_at, r.duration, r.started_by, r.state, r.action,
        r.rows_inserted, r.rows_deleted, r.data_timestamp,
        CASE WHEN r.state <> 'upstream_failed' THEN freshet.shown_error(r.error, c.relowner)
             WHEN culprit.oid IS NULL THEN 'a table upstream failed'
+            -- The view lineage names the table's own sources anyway.
+            WHEN NOT freshet.is_visible(culprit.oid)
+                 AND (r.name, failed.name) NOT IN (SELECT reader, source FROM freshet.dependencies) THEN 'a table upstream failed'
             ELSE left(r.error, -length(failed.error)) || freshet.shown_error(failed.error, culprit.relowner) END AS error,
        r.id,
        -- A role that may only read the table must not learn how many rows its sources have.

@@ -23,6 +23,7 @@ WITH wordings (root_cause, cause, root_is, explanation) AS (VALUES
     ('running',               'running',            'table',        '%2$s is refreshing %1$s'),
     ('slow',                  'slow',               'table',        'the refreshes of %1$s do not keep up'),
     ('lock_held',             'blocked',            'process',      '%2$s has locked %1$s'),
+    ('gave_way',              'blocked',            'process',      '%2$s has a lock that the refresh of %1$s needs'),
     ('restoring',             'blocked',            'process',      '%2$s is restoring a dump'),
     ('no_scheduler',          'no_worker',          'scheduler',    'the scheduler is off, or has no worker'),
     ('workers_busy',          'no_worker',          'scheduler',    'the scheduler''s workers are all busy'),
@@ -45,7 +46,7 @@ SELECT object, format('the lag of %s misses the target of %s: %s', lag, target_l
 FROM late
 UNION ALL
 -- Each root gets a row of its own, unless it has one above or in another part of freshet.health.
-SELECT root, min(explanation), min(root_cause), min(since), root
+SELECT root, min(explanation), min(CASE root_cause WHEN 'gave_way' THEN 'lock_held' ELSE root_cause END), min(since), root
 FROM late WHERE root IS NOT NULL AND is_root_visible
 GROUP BY root
 HAVING NOT bool_or(object = root OR root_cause IN ('failed', 'restoring', 'no_scheduler'));

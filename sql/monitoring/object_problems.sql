@@ -27,7 +27,8 @@ FROM freshet.stream_definitions d, freshet.stream_status(d.name) s, LATERAL (VAL
 WHERE p.applies
 UNION ALL
 SELECT l.source::text,
-       format('its change log has grown to %s rows, and its slowest reader is %s', s.rows, s.slowest_reader),
+       format('its change log has grown to %s rows, and its slowest reader is %s', s.rows,
+              coalesce(s.slowest_reader::text, 'one that you may not see')),
        'large_log', NULL, NULL
 FROM freshet.logs l JOIN pg_class c ON c.oid = l.source, freshet.log_status(l.source) s
 WHERE s.rows > greatest(100000, least(c.reltuples, 10000000));

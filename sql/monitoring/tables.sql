@@ -3,6 +3,7 @@
 -- In all the views of this folder, a role sees the objects that it owns or may read. Members of pg_monitor see all.
 
 -- Each refresh updates its table's row. The totals are not dumped, so they begin anew after a restore.
+-- A source that a logical subscription fills may have a row too, which holds only the lags of its past stalls.
 CREATE TABLE freshet.tallies (
     name regclass UNIQUE,
     refreshes bigint NOT NULL,

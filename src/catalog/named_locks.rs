@@ -31,6 +31,12 @@ pub fn activity(object: Relation) -> Lock {
 /// Held for a moment by a refresh that takes the id of its record.
 pub const NUMBERING: Lock = Lock::Advisory { kind: 7, key: 0 };
 
+/// Held by the scheduler while `freshet.enabled` is off for it.
+pub const DISABLED: Lock = Lock::Advisory { kind: 8, key: 0 };
+
+/// Held by the scheduler while long jobs have all the workers that a long refresh may take.
+pub const WORKERS_BUSY: Lock = Lock::Advisory { kind: 9, key: 0 };
+
 /// Held by whatever runs or drops the task with this anchor.
 pub fn task(anchor: Relation) -> Lock {
     Lock::Advisory { kind: 20, key: anchor.id() }

@@ -1,6 +1,6 @@
 //! Running totals of each table's refreshes. A busy database has millions of records, which no view could add up in time.
 //!
-//! A row changes only under the table's refresh lock.
+//! A row changes only under the table's refresh lock. The row of a source that has stalled is the scheduler's alone.
 
 use super::installation::table;
 use super::raw::by_key::{self, ColumnValue};
@@ -64,6 +64,21 @@ fn count_failure(name: Relation, started_at: Timestamp) -> Result<()> {
             tally.failing_since = Some(started_at);
         }
     })
+}
+
+/// Notes that a logical subscription has kept changes from a source, between these two times.
+pub fn count_stall(source: Relation, since: Timestamp, until: Timestamp) -> Result<()> {
+    change(source, |tally| {
+        let lags = tally.lags.get_or_insert_with(|| LagRecord::starting_at(since.moment()));
+        lags.note(until.moment(), until.since(since), None);
+    })
+}
+
+pub fn delete_those_of_former_sources() -> Result<()> {
+    let sql = "
+        DELETE FROM freshet.tallies
+        WHERE name NOT IN (SELECT name FROM freshet.definitions UNION ALL SELECT source FROM freshet.dependencies)";
+    update(sql, &[])
 }
 
 pub fn lag_records() -> Result<BTreeMap<Relation, LagRecord>> {

@@ -7,7 +7,6 @@
 use super::graph::{Graph, Table};
 use super::redefinition::is_redefined;
 use crate::capture::Log;
-use crate::catalog::settings;
 use crate::catalog::stalls::{self, Stall};
 use crate::catalog::visibility::is_visible;
 use crate::error::{Error, Result};
@@ -17,6 +16,7 @@ use crate::pg::relation::{Relation, RelationKind};
 use crate::pg::transaction::snapshot::{self, SnapshotKind};
 use crate::query;
 use crate::refresh::is_current_if_logs_are_empty;
+use crate::scheduler;
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::rc::{Rc, Weak};
@@ -78,7 +78,7 @@ impl Freshness {
         let graph = Graph::load()?;
         let now = Timestamp::statement_start();
         let has_lag = |table: &Table| table.definition.target_lag.duration().is_some();
-        let has_scheduler = settings::enabled() && graph.tables.values().any(has_lag);
+        let has_scheduler = scheduler::is_enabled() && graph.tables.values().any(has_lag);
         let mut stalls = BTreeMap::new();
         for mut stall in stalls::all()? {
             // A stall that the scheduler has yet to note has only just begun.

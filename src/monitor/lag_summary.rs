@@ -60,7 +60,8 @@ impl LagSummaries {
             // A table without a record has had nothing to do since a restore or an update.
             let mut record = self.stored.get(&name).cloned().unwrap_or(LagRecord::starting_at(TimePoint::ZERO));
             record.note(now.moment(), lag, target);
-            for source in table.sources.iter().filter_map(|source| completed.get(source)) {
+            // A plain source has a record if its subscription has stalled.
+            for source in table.sources.iter().filter_map(|source| completed.get(source).or(self.stored.get(source))) {
                 record.inherit(source, target);
             }
             completed.insert(name, record);

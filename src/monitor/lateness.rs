@@ -24,9 +24,14 @@ enum Root {
     Failed(Relation),
     Locked(Pid, Relation),
     Running(Pid, Relation),
+    /// The table's refresh needs a lock of this process, which is neither on the table nor on a source.
+    GaveWay(Pid, Relation),
     Manual(Relation),
     Suspended(Relation),
-    Subscription { name: String, cause: String },
+    Subscription {
+        name: String,
+        cause: String,
+    },
     Restoring(Pid),
     NoScheduler,
     WorkersBusy,
@@ -143,7 +148,12 @@ impl<'a> Search<'a> {
                 (Some(holder), _) => Root::Locked(holder, name),
                 (None, _) => Root::Running(work.pid, name),
             }),
-            None => lock.map(|(holder, locked)| Root::Locked(holder, locked)),
+            None => match (self.processes.blockers.get(&name), lock) {
+                (Some(&blocker), _) if lock.is_none_or(|(holder, _)| holder != blocker) => {
+                    Some(Root::GaveWay(blocker, name))
+                }
+                _ => lock.map(|(holder, locked)| Root::Locked(holder, locked)),
+            },
         }
     }
 
@@ -172,7 +182,7 @@ impl<'a> Search<'a> {
             (_, _, Some(pid)) => Root::Restoring(pid),
             (Some(stoppage), ..) => stoppage.clone(),
             _ if self.lacks_scheduler => Root::NoScheduler,
-            _ if self.processes.are_workers_busy() => Root::WorkersBusy,
+            _ if self.processes.are_workers_busy => Root::WorkersBusy,
             _ => Root::Slow(finding.slow.unwrap_or(name)),
         }
     }
@@ -182,6 +192,7 @@ fn describe(late: &Table, data_timestamp: Timestamp, root: Root) -> LateTable {
     let (root_cause, table, pid, subscription) = match &root {
         Root::Failed(table) => ("failed", Some(*table), None, None),
         Root::Locked(pid, table) => ("lock_held", Some(*table), Some(*pid), None),
+        Root::GaveWay(pid, table) => ("gave_way", Some(*table), Some(*pid), None),
         Root::Running(pid, table) => ("running", Some(*table), Some(*pid), None),
         Root::Manual(table) => ("manual", Some(*table), None, None),
         Root::Suspended(table) => ("suspended", Some(*table), None, None),

@@ -12,7 +12,7 @@ use std::collections::BTreeMap;
 pub struct LogStatus {
     /// How many changes the log holds, read or not. `None` while DDL has locked the log.
     pub changes: Option<i64>,
-    /// The reader that is furthest behind.
+    /// The reader that is furthest behind. Only the source's owner learns of a reader that it may not see.
     pub slowest_reader: Option<Relation>,
 }
 
@@ -38,7 +38,9 @@ impl LogStatuses {
         }
         let log = Log::from(subscriptions[0].log);
         let changes = log.read_unless_locked(|| snapshot::with(SnapshotKind::Latest, || log.size()))?;
-        Ok(LogStatus { changes, slowest_reader: slowest_reader(subscriptions) })
+        let is_owner = source.owner().is_ok_and(|owner| owner.is_held());
+        let slowest_reader = slowest_reader(subscriptions).filter(|&reader| is_owner || is_visible(reader));
+        Ok(LogStatus { changes, slowest_reader })
     }
 }
 

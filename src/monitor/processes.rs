@@ -2,9 +2,10 @@
 
 use super::graph::Table;
 use crate::capture::Log;
-use crate::catalog::{self, settings};
+use crate::catalog::{self, named_locks};
 use crate::error::Result;
 use crate::pg::relation::Relation;
+use crate::pg::transaction::lock::LockMode;
 use std::collections::BTreeMap;
 
 /// The id of a process. A prepared transaction has 0.
@@ -12,9 +13,7 @@ pub type Pid = i32;
 
 /// A worker gives way by itself, so only the wait of another process counts.
 const AT_WORK: &str = "
-    SELECT object, pid, CASE WHEN backend_type <> 'freshet worker' THEN (pg_blocking_pids(pid))[1] END AS waits_for,
-           backend_type IN ('freshet worker', 'freshet task')
-               AND coalesce(xact_start, query_start) < clock_timestamp() - interval '250 ms' AS keeps_worker
+    SELECT object, pid, CASE WHEN backend_type <> 'freshet worker' THEN (pg_blocking_pids(pid))[1] END AS waits_for
     FROM freshet.locks JOIN pg_stat_activity USING (pid) WHERE kind = 'activity'";
 
 /// A request that waits in a lock's queue stops a refresh too. Row locks are not in `pg_locks`, so a transaction that has
@@ -33,14 +32,18 @@ const HELD: &str = "
            OR backend_xid IS NOT NULL AND xact_start < clock_timestamp() - interval '1 second')
     ORDER BY mode <> 'RowShareLock', granted, xact_start DESC";
 
+/// What the scheduler tells with `Lock::GaveWay`.
+const GAVE_WAY: &str = "
+    SELECT classid::regclass AS name, objid::integer AS pid FROM pg_locks
+    WHERE locktype = 'advisory' AND objsubid = x'4653'::integer
+      AND database = (SELECT oid FROM pg_database WHERE datname = current_database())";
+
 const RESTORING: &str = "SELECT pid FROM freshet.locks WHERE kind = 'restore' AND granted AND mode = 'ShareLock'";
 
 #[derive(Clone, Copy)]
 pub struct Work {
     pub pid: Pid,
     pub waits_for: Option<Pid>,
-    /// Whether it has had one of `freshet.max_workers` for long.
-    keeps_worker: bool,
 }
 
 #[derive(Default)]
@@ -48,6 +51,9 @@ pub struct Processes {
     /// By the table, or by the task's anchor.
     pub at_work: BTreeMap<Relation, Work>,
     pub restoring: Option<Pid>,
+    /// By the table whose scheduled refresh has given way to that process.
+    pub blockers: BTreeMap<Relation, Pid>,
+    pub are_workers_busy: bool,
     stopping_writes: BTreeMap<Relation, Pid>,
     stopping_reads: BTreeMap<Relation, Pid>,
 }
@@ -56,9 +62,12 @@ impl Processes {
     pub fn load() -> Result<Self> {
         let mut processes = Self::default();
         processes.at_work.extend(catalog::query(AT_WORK, &[], |row| {
-            let keeps_worker = row.get::<Option<bool>>("keeps_worker")? == Some(true);
-            Ok((row.get("object")?, Work { pid: row.get("pid")?, waits_for: row.get("waits_for")?, keeps_worker }))
+            Ok((row.get("object")?, Work { pid: row.get("pid")?, waits_for: row.get("waits_for")? }))
         })?);
+        processes
+            .blockers
+            .extend(catalog::query(GAVE_WAY, &[], |row| Ok((row.get::<Relation>("name")?, row.get::<Pid>("pid")?)))?);
+        processes.are_workers_busy = named_locks::WORKERS_BUSY.is_contended(LockMode::Share);
         processes.restoring = catalog::query(RESTORING, &[], |row| row.get("pid"))?.pop();
         let held: Vec<(Relation, Pid, bool)> =
             catalog::query(HELD, &[], |row| Ok((row.get("relation")?, row.get("pid")?, row.get("stops_reads")?)))?;
@@ -86,12 +95,5 @@ impl Processes {
         let on_source = table.sources.iter().find_map(|&source| Some((*self.stopping_reads.get(&source)?, source)));
         let mut logs = table.subscriptions.iter().map(|subscription| Log::from(subscription.log));
         on_source.or_else(|| logs.find_map(|log| Some((*self.stopping_reads.get(&log.table().ok()?)?, log.source))))
-    }
-
-    /// Whether a long refresh would find no worker. With more than two, it may not take the last one.
-    pub fn are_workers_busy(&self) -> bool {
-        let workers = settings::max_workers();
-        let available = if workers > 2 { workers - 1 } else { workers };
-        self.at_work.values().filter(|work| work.keeps_worker).count() >= available
     }
 }

@@ -34,11 +34,13 @@ const SHORT_ROUNDS: Duration = Duration::from_millis(20);
 pub fn run_scheduler(argument: worker::Argument) {
     worker::on_failure(start::needs_restart);
     worker::start(argument, &[&SETTINGS[..], &[GIVE_WAY]].concat());
+    let mut scheduler = Scheduler::default();
+    // Whoever finds the scheduler's lock taken must find out as well whether it is disabled.
+    scheduler.show_rest();
     if !become_the_scheduler() {
         return;
     }
     let version = VersionCheck::at_start();
-    let mut scheduler = Scheduler::default();
     while !scheduler.needs_successor() {
         let round = if scheduler.can_take_short_round() {
             scheduler.short_round()
@@ -168,7 +170,7 @@ impl Scheduler {
             self.upkeep = Upkeep::default();
         }
         if !self.is_needed() || !settings::enabled() || !self.tables_loaded.has_happened() {
-            self.status_locks.hold_only(BTreeSet::new());
+            self.show_rest();
             return Ok(AfterRound::Sleep(TICK));
         }
         self.short_rounds_until = Timestamp::now().moment() + SHORT_ROUNDS;
@@ -196,7 +198,17 @@ impl Scheduler {
         if self.tables.is_starved || self.tasks.is_starved {
             locks.insert(named_locks::STARVED);
         }
+        if self.pool.is_taken_by_long_jobs() {
+            locks.insert(named_locks::WORKERS_BUSY);
+        }
+        locks.extend(self.tables.blockers.status_locks());
         self.status_locks.hold_only(locks);
+    }
+
+    /// The status of a scheduler that starts nothing.
+    fn show_rest(&mut self) {
+        let disabled = (!settings::enabled()).then_some(named_locks::DISABLED);
+        self.status_locks.hold_only(disabled.into_iter().collect());
     }
 
     fn learn(&mut self, EndedJob { job, started_at, reply }: EndedJob) {

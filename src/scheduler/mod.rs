@@ -5,6 +5,7 @@
 //! that does a job. `docs/design/scheduling.md` has the whole picture.
 
 mod blocked_tables;
+mod blockers;
 mod constants;
 mod database_settings;
 mod handover;
@@ -25,5 +26,5 @@ mod upkeep;
 mod worker;
 
 pub use main_loop::run_scheduler;
-pub use start::{ensure_running, ensure_running_soon, init, run_launcher, wake};
+pub use start::{ensure_running, ensure_running_soon, init, is_enabled, run_launcher, wake};
 pub use worker::run_worker;

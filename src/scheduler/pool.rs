@@ -109,6 +109,13 @@ impl Pool {
         self.workers.iter().filter(has_long_step).count() < self.most_long_refreshes()
     }
 
+    /// Whether a long refresh would find no worker. With more than two, it may not take the last one.
+    pub fn is_taken_by_long_jobs(&self) -> bool {
+        let spared = usize::from(settings::max_workers() > 2);
+        let long_jobs = self.workers.iter().filter(|worker| worker.job.is_some() && worker.has_worked_long());
+        long_jobs.count() + spared >= settings::max_workers()
+    }
+
     /// Frees the worker that is meant for quick refreshes, if steps that have turned out long have taken it. Of those
     /// that `may_end`, the latest is ended, since that loses the least work.
     pub fn free_last_worker(&self, may_end: impl Fn(&Step<Relation>) -> bool) {

@@ -40,6 +40,15 @@ fn is_running() -> bool {
     named_locks::SCHEDULER.is_held() || named_locks::SCHEDULER.is_contended(LockMode::Share)
 }
 
+/// The scheduler's `freshet.enabled`, which may not be this session's. That stands in while no scheduler runs.
+pub fn is_enabled() -> bool {
+    if named_locks::SCHEDULER.is_contended(LockMode::Share) {
+        !named_locks::DISABLED.is_contended(LockMode::Share)
+    } else {
+        settings::enabled()
+    }
+}
+
 fn is_starting() -> bool {
     LAUNCHED.with_borrow(|launched| launched.as_ref().is_some_and(|process| !process.has_ended()))
 }
@@ -67,7 +76,7 @@ pub fn ensure_running() -> Result<&'static str> {
             None => return Ok("no slot"),
         }
     }
-    if !settings::enabled() {
+    if !is_enabled() {
         Ok("disabled")
     } else if named_locks::STARVED.is_contended(LockMode::Share) {
         Ok("starved")

@@ -1,6 +1,7 @@
 //! The scheduler's dynamic tables. `timing/waves/` says which steps are ready, and this file gets them done.
 
 use super::blocked_tables::BlockedTables;
+use super::blockers::Blockers;
 use super::idle_tables::IdleTables;
 use super::job::Job;
 use super::pool::Pool;
@@ -43,6 +44,7 @@ pub struct Tables {
     queue: BTreeMap<QueueKey, Queued>,
     idle: IdleTables,
     blocked: BlockedTables,
+    pub blockers: Blockers,
     /// Whether any table has an interval as its target lag.
     pub is_needed: bool,
     /// Whether the last refresh found no free slot in the server, and could not wait for a worker.
@@ -70,6 +72,7 @@ impl Tables {
             self.waves.note_snapshot(step, now);
         }
         self.blocked.release(&mut self.waves, now);
+        self.blockers.look(now);
         self.waves.plan(pool.most_long_refreshes(), now);
         while let Some(step) = self.waves.next_step_with_work() {
             self.queue.insert(queue_key(&step), Queued { step, since: now });
@@ -145,6 +148,9 @@ impl Tables {
     pub fn learn(&mut self, step: &Step<Relation>, started_at: Timestamp, verdict: TableVerdict) {
         let now = Timestamp::now().moment();
         let took = now.abs_diff(started_at.moment());
+        if !matches!(verdict, TableVerdict::GaveWay(..)) {
+            self.blockers.forget(&step.tables);
+        }
         match verdict {
             TableVerdict::Refreshed(refreshed) => return self.waves.finish(step, refreshed, took, now),
             TableVerdict::OutOfStep if step.inputs.is_some() => return self.waves.miss(step, now),
@@ -160,6 +166,7 @@ impl Tables {
                 let table = blamed(step, table);
                 self.waves.change_pace(table, |pace| pace.pause(took, now));
                 if let Some(lock) = lock {
+                    self.blockers.note(table, lock);
                     self.blocked.block(&mut self.waves, table, lock, now);
                 }
             }

@@ -94,8 +94,33 @@ def test_a_lock_is_put_down_to_its_process_and_not_to_a_manual_table_that_is_cur
         db.execute("UPDATE loaves SET n = 2")
         process = f"process {holder.pid}"
         below = ("blocked", process)
-        problems = wait_for_health(db, base=below, top=below, **{process: ("lock_held", process)})
-        assert problems["top"].endswith(f"{process} has locked base")
+        wait_for_health(db, base=below, top=below, **{process: ("lock_held", process)})
+        db.wait_for(f"problem ~ '{process} has locked base$' FROM freshet.health WHERE object = 'top'")
+    wait_until_well(db)
+
+
+@pytest.mark.parametrize(
+    ("held", "needed"),
+    [
+        ("SELECT FROM sizes FOR UPDATE", "NULL"),
+        ("SELECT pg_advisory_xact_lock(8)", "PERFORM pg_advisory_xact_lock_shared(8)"),
+        ("INSERT INTO sizes VALUES (3)", "LOCK public.sizes IN SHARE MODE"),
+    ],
+)
+def test_a_lock_that_a_foreign_key_or_a_trigger_needs_is_put_down_to_its_process(db, connect, held, needed):
+    db.create("base", "TABLE loaves", target_lag=OFTEN)
+    db.create("top", "TABLE base", target_lag=OFTEN)
+    db.execute(f"""
+        CREATE TABLE sizes (n int PRIMARY KEY); INSERT INTO sizes VALUES (1), (2);
+        ALTER TABLE base ADD FOREIGN KEY (n) REFERENCES sizes;
+        CREATE FUNCTION needing() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN {needed}; RETURN NULL; END $$;
+        CREATE TRIGGER needing AFTER INSERT ON base FOR EACH ROW EXECUTE FUNCTION needing()""")
+    with (holder := connect()).transaction():
+        holder.execute(held)
+        db.execute("INSERT INTO loaves VALUES (2)")
+        process = f"process {holder.pid}"
+        below = ("blocked", process)
+        wait_for_health(db, base=below, top=below, **{process: ("lock_held", process)})
     wait_until_well(db)
 
 
@@ -113,7 +138,6 @@ def test_a_long_refresh_is_the_root_for_the_tables_that_wait_for_it(db):
 
 def test_a_table_that_finds_no_worker_points_at_the_scheduler(db):
     db.execute(f"ALTER DATABASE {db.database} SET freshet.max_workers = 1; CREATE TABLE rolls (n int)")
-    db.execute("SET freshet.max_workers = 1")
     db.create("base", "SELECT gate(n) FROM loaves", target_lag=OFTEN)
     db.create("other", "TABLE rolls", target_lag=OFTEN)
     close_gate(db)
@@ -126,18 +150,27 @@ def test_a_table_that_finds_no_worker_points_at_the_scheduler(db):
     wait_until_well(db)
 
 
-def test_without_a_scheduler_every_late_table_points_at_that(db, connect):
+def test_without_a_scheduler_every_late_table_points_at_that(db):
     db.execute(f"ALTER DATABASE {db.database} SET freshet.enabled = off")
-    chain(db := connect())
+    chain(db)
     db.execute("INSERT INTO loaves VALUES (2)")
     below = ("no_worker", "scheduler")
     wait_for_health(db, base=below, middle=below, top=below, scheduler=("scheduler_disabled", "scheduler"))
 
 
-def test_with_nothing_in_the_way_the_first_late_table_is_slow(db):
-    # Only this session believes that a scheduler is at work.
+def test_a_session_that_began_with_the_scheduler_off_sees_it_come_on(db, connect):
     db.execute(f"ALTER DATABASE {db.database} SET freshet.enabled = off")
-    chain(db)
+    chain(watcher := connect())
+    wait_for_health(watcher, scheduler=("scheduler_disabled", "scheduler"))
+    db.execute(f"ALTER DATABASE {db.database} SET freshet.enabled = on")
+    wait_until_well(watcher)
+
+
+def test_with_nothing_in_the_way_the_first_late_table_is_slow(db):
+    # A refresh that loses its worker has not failed, and is started again after a pause.
+    db.execute("""CREATE FUNCTION leaving(n int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS $$ BEGIN
+        IF n = 2 THEN PERFORM pg_terminate_backend(pg_backend_pid()); END IF; RETURN n; END $$""")
+    chain(db, "SELECT leaving(n) FROM loaves")
     db.execute("INSERT INTO loaves VALUES (2)")
     slow = ("slow", "base")
     wait_for_health(db, base=slow, middle=slow, top=slow)
@@ -148,9 +181,22 @@ def test_a_role_learns_no_name_upstream_that_it_may_not_see(db, clerk):
     db.execute("GRANT SELECT ON top TO clerk; INSERT INTO loaves VALUES (0)")
     problems = wait_for_health(clerk, top=("upstream_failed", None))
     assert problems["top"].endswith("a table upstream has failed")
-    for view in ("freshet.health", "freshet.metrics()", "freshet.find_late_tables()", "freshet.storage"):
-        assert "base" not in str(clerk.rows(f"SELECT v::text FROM {view} v"))
+    clerk.wait_for("EXISTS (SELECT FROM freshet.refresh_history WHERE error = 'a table upstream failed')")
+    db.execute("GRANT SELECT ON loaves TO clerk")
+    for view in ("health", "metrics()", "find_late_tables()", "storage", "refresh_history", "change_logs"):
+        assert "base" not in str(clerk.rows(f"SELECT v::text FROM freshet.{view} v"))
+    assert "public.base" not in clerk.value("SELECT freshet.dashboard()")
+    assert clerk.value("SELECT freshet.bytes_on_disk('base') = pg_total_relation_size('base')")
     assert clerk.value("SELECT freshet.summarize_lag('base') IS NULL AND NOT EXISTS (SELECT freshet.followers('base'))")
+
+
+def test_a_role_learns_the_name_of_a_tables_own_source(db, clerk):
+    db.create("base", RATIOS, target_lag=OFTEN)
+    db.create("top", "TABLE base", target_lag=OFTEN)
+    db.execute("GRANT SELECT ON top TO clerk; INSERT INTO loaves VALUES (0)")
+    assert clerk.value("SELECT source::text FROM freshet.lineage") == "base"
+    wait_for_health(clerk, top=("upstream_failed", "base"))
+    clerk.wait_for("EXISTS (SELECT FROM freshet.refresh_history WHERE starts_with(error, 'public.base: '))")
 
 
 def test_a_task_is_its_own_root(db):

@@ -78,3 +78,18 @@ def test_the_lag_follows_a_subscription_through_its_copy_a_lock_a_pause_and_a_co
     assert db.status("top").data_timestamp == stopped_at
     db.execute("DELETE FROM loaves WHERE n = 3")
     wait_until_current(db, 4)
+
+
+def test_an_outage_without_any_refresh_still_counts_when_it_is_over(publisher, subscriber):
+    db = subscriber
+    db.execute(f"CREATE SUBSCRIPTION bakery CONNECTION '{publisher.address}' PUBLICATION bakery")
+    wait_until_current(db, 1)
+    before = db.status("top").max_lag
+    db.execute("ALTER SUBSCRIPTION bakery DISABLE")
+    # The scheduler looks once a second, so it may miss that much of the outage.
+    db.wait_for(f"lag > interval '{before}' + '2 seconds' FROM freshet.dynamic_tables WHERE name = 'top'::regclass")
+    db.execute("ALTER SUBSCRIPTION bakery ENABLE")
+    wait_until_current(db, 1)
+    after = db.status("top")
+    assert after.max_lag > before + timedelta(seconds=0.5)
+    assert after.time_within_lag < 1

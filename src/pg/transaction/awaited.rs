@@ -57,13 +57,16 @@ impl AwaitedLock {
             if lock.is_null() {
                 return None;
             }
-            let tag = (*lock).tag;
-            Some(Self {
-                fields: (tag.locktag_field1, tag.locktag_field2, tag.locktag_field3, tag.locktag_field4),
-                kind: tag.locktag_type,
-                method: tag.locktag_lockmethodid,
-                mode: (*process).waitLockMode,
-            })
+            Some(Self::with_tag((*lock).tag, (*process).waitLockMode))
+        }
+    }
+
+    fn with_tag(tag: pg_sys::LOCKTAG, mode: pg_sys::LOCKMODE) -> Self {
+        Self {
+            fields: (tag.locktag_field1, tag.locktag_field2, tag.locktag_field3, tag.locktag_field4),
+            kind: tag.locktag_type,
+            method: tag.locktag_lockmethodid,
+            mode,
         }
     }
 
@@ -115,6 +118,30 @@ impl AwaitedLock {
             pg_sys::LockRelease(&self.tag(), self.mode, for_session);
         }
         false
+    }
+}
+
+/// The locks that all processes hold or wait for, at one moment.
+pub struct LockTable(Vec<pg_sys::LockInstanceData>);
+
+impl LockTable {
+    /// The caller is in a transaction, whose end frees PostgreSQL's copy.
+    pub fn read() -> Self {
+        // SAFETY: PostgreSQL gives an allocated array of `nelements` entries.
+        unsafe {
+            let data = &*pg_sys::GetLockStatusData();
+            Self(std::slice::from_raw_parts(data.locks, data.nelements as usize).to_vec())
+        }
+    }
+
+    /// A process that holds the lock in a conflicting mode, or else waits for such a mode. A prepared transaction is 0.
+    pub fn process_in_the_way(&self, lock: AwaitedLock) -> Option<i32> {
+        // SAFETY: both modes come from PostgreSQL.
+        let conflicts = |mode| unsafe { pg_sys::DoLockModesConflict(mode, lock.mode) };
+        let entries = || self.0.iter().filter(|entry| AwaitedLock::with_tag(entry.locktag, lock.mode) == lock);
+        let modes = || 1..=pg_sys::AccessExclusiveLock as pg_sys::LOCKMODE;
+        let holder = entries().find(|entry| modes().any(|mode| entry.holdMask & (1 << mode) != 0 && conflicts(mode)));
+        holder.or_else(|| entries().find(|entry| conflicts(entry.waitLockMode))).map(|entry| entry.leaderPid)
     }
 }
 

@@ -10,6 +10,8 @@ use std::collections::BTreeSet;
 
 /// The last field of the tag of each of freshet's locks. Advisory locks from SQL have 1 or 2 there.
 const FRESHET: u16 = 0x4652;
+/// The same field of [`Lock::GaveWay`].
+const GAVE_WAY: u16 = 0x4653;
 
 thread_local! {
     /// The locks that [`Lock::try_hold`] has taken.
@@ -20,6 +22,8 @@ thread_local! {
 pub enum Lock {
     /// A lock in the current database. `catalog::named_locks` gives each kind its meaning.
     Advisory { kind: u32, key: u32 },
+    /// Keeps nobody out. It tells other processes that the refresh of a table has given way to a process.
+    GaveWay { table: u32, pid: i32 },
     /// PostgreSQL's own lock on a database.
     Database(Database),
 }
@@ -56,6 +60,9 @@ impl Lock {
                 locktag_type: pg_sys::LockTagType::LOCKTAG_ADVISORY as u8,
                 locktag_lockmethodid: pg_sys::USER_LOCKMETHOD as u8,
             },
+            Self::GaveWay { table, pid } => {
+                LOCKTAG { locktag_field4: GAVE_WAY, ..Self::Advisory { kind: table, key: pid as u32 }.tag() }
+            }
             Self::Database(database) => LOCKTAG {
                 locktag_field1: 0,
                 locktag_field2: pg_sys::DatabaseRelationId.to_u32(),
