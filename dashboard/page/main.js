@@ -9,7 +9,7 @@ import { screenAt } from "./screens/choose.js";
 import { footnote, topBar } from "./screens/frame.js";
 import { restoreTheme, switchTheme } from "./theme.js";
 import { note } from "./widgets/blocks.js";
-import { centreFocus } from "./widgets/graph.js";
+import { centreFocus, switchFit } from "./widgets/graph.js";
 
 /** Between updates the page rests for several times as long as the last one took, so it stays a light load. */
 const REST = { factor: 8, leastMs: 2000, mostMs: 30_000 };
@@ -110,6 +110,10 @@ function onClick({ target }) {
   const action = target instanceof Element && target.closest("[data-action]")?.getAttribute("data-action");
   if (action === "theme") switchTheme();
   if (action === "skip") MAIN.focus();
+  if (action === "fit") {
+    switchFit();
+    drawScreen().then(centreFocus);
+  }
   if (action === "pause") {
     connection.isPaused = !connection.isPaused;
     drawFrame();

@@ -1,6 +1,6 @@
 // Joins the overview's rows: each object gets its neighbours, its problems and its status.
 
-import { capitalized } from "./format.js";
+import { capitalized, duration } from "./format.js";
 
 /** The causes that `freshet.health` gives for a missed lag, when nothing upstream is to blame. */
 const CAUSES_OF_LAG = ["blocked", "running", "no_worker", "slow"];
@@ -23,9 +23,27 @@ export function pipelineOf({ session, objects, problems, activity, graph }) {
     items[reader].sources.push(items[source]);
   }
   const byId = new Map(items.map((item) => [item.id, item]));
-  for (const problem of problems) itemBehind(problem.object, problem, byId)?.problems.push(problem);
+  const worded = problems.map((problem) => withReadableLag(problem, byId.get(problem.object)?.lag));
+  for (const problem of worded) itemBehind(problem.object, problem, byId)?.problems.push(problem);
   for (const item of items) item.status = statusOf(item);
-  return { session, now: Date.parse(session.now), items, byId, incidents: incidentsOf(problems, byId), activity };
+  for (const { root, cause } of worded) {
+    const culprit = byId.get(root);
+    if (culprit?.type === "source") culprit.status = statusOfUnseenTable(cause) ?? culprit.status;
+  }
+  return { session, now: Date.parse(session.now), items, byId, incidents: incidentsOf(worded, byId), activity };
+}
+
+/**
+ * `freshet.health` writes the lag as an interval. The page writes it as it does everywhere else.
+ * @param {Problem} problem
+ * @param {number | undefined} lag
+ */
+function withReadableLag(problem, lag) {
+  if (lag === undefined) return problem;
+  return {
+    ...problem,
+    problem: problem.problem.replace(/^the lag of .+? misses/, `the lag of ${duration(lag)} misses`),
+  };
 }
 
 /**
@@ -86,7 +104,22 @@ function statusOf(item) {
   if (item.problems.length) return warning("Needs attention");
   if (item.type === "stream") return item.has_data ? neutral("Has changes") : good("Consumed");
   if (item.type === "task") return item.state === "active" ? good("Active") : neutral("Suspended", "pause");
-  return neutral("Source", "source");
+  return neutral("");
+}
+
+/**
+ * A table that the role may not see comes as a source. The problem that it causes still tells its state.
+ * @param {string} cause
+ */
+function statusOfUnseenTable(cause) {
+  if (cause === "upstream_failed") return bad("Failed");
+  if (cause === "upstream_suspended") return warning("Suspended", "pause");
+  return cause === "upstream_manual" ? warning("Manual") : undefined;
+}
+
+/** @param {Item} table */
+export function isSuspendedPastTarget({ state, lag = 0, target = Infinity }) {
+  return state === "suspended" && lag > target;
 }
 
 /** @param {Item} table */
@@ -97,7 +130,7 @@ function statusOfTable(table) {
   if (causes.some((cause) => cause.startsWith("upstream"))) return warning("Held back", "clock");
   if (causes.some((cause) => CAUSES_OF_LAG.includes(cause))) return warning("Late", "clock");
   if (causes.includes("manual")) return warning("Manual");
-  if (causes.includes("suspended")) return warning("Suspended", "pause");
+  if (causes.includes("suspended") || isSuspendedPastTarget(table)) return warning("Suspended", "pause");
   if (causes.length) return warning("Needs attention");
   if (table.state === "suspended") return neutral("Suspended", "pause");
   if (table.state === "uninitialized") return neutral("Not filled yet");

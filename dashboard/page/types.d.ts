@@ -23,7 +23,7 @@ interface Place {
 /** Which of the optional fields it has depends on its type. */
 interface ObjectRow {
   id: string;
-  type: "table" | "stream" | "task" | "source";
+  type: "table" | "live_view" | "stream" | "task" | "source";
   name: string;
   oid?: number;
   state?: string;
@@ -109,6 +109,7 @@ interface Bar {
   slot: number;
   lag?: number;
   has_failed?: boolean;
+  is_held_back?: boolean;
   id?: number;
 }
 
@@ -166,6 +167,7 @@ interface SourceDetails {
 type Tone = "good" | "warning" | "bad" | "neutral";
 
 interface Status {
+  /** Empty for an object that has no state. */
   label: string;
   tone: Tone;
   icon: string;

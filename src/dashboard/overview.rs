@@ -29,8 +29,10 @@ pub struct Graph {
 
 /// Leaves out the graph if the page has that of `known_shape`.
 pub fn read(known_shape: Option<&str>) -> Result<Overview> {
-    let links = rows(json_query!("edges.sql"), &[])?;
+    let mut links = rows(json_query!("edges.sql"), &[])?;
     let objects = objects(&links)?;
+    let live_views = objects.iter().filter(|object| object["type"] == "live_view");
+    links.extend(live_views.map(|view| json!({"source": view["source"], "reader": view["id"]})));
     let ids: Vec<&str> = objects.iter().map(|object| text(object, "id")).collect();
     let edges = edges(&ids, &links);
     let shape = format!("{:x}", Md5::digest(json!([ids, edges]).to_string()));
@@ -48,7 +50,13 @@ pub fn read(known_shape: Option<&str>) -> Result<Overview> {
 /// In the order of their ids. A relation that is read, and that no view shows as freshet's, is a source.
 fn objects(links: &[Value]) -> Result<Vec<Value>> {
     let mut by_id = BTreeMap::new();
-    for query in [json_query!("tables.sql"), json_query!("streams.sql"), json_query!("tasks.sql")] {
+    let queries = [
+        json_query!("tables.sql"),
+        json_query!("live_views.sql"),
+        json_query!("streams.sql"),
+        json_query!("tasks.sql"),
+    ];
+    for query in queries {
         for object in rows(query, &[])? {
             by_id.insert(text(&object, "id").to_string(), object);
         }

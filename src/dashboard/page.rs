@@ -36,6 +36,7 @@ const SCRIPTS: &[&str] = &files![
     "screens/objects.js",
     "screens/table.js",
     "screens/refresh.js",
+    "screens/live-view.js",
     "screens/stream.js",
     "screens/task.js",
     "screens/source.js",

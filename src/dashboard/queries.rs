@@ -1,5 +1,5 @@
-//! Runs the queries of `sql/`. They read only public views, with the caller's rights, so the page can show no more than
-//! those views do.
+//! Runs the queries of `sql/`. They read only public views and PostgreSQL's catalog, with the caller's rights, so the
+//! page can show no more than those do.
 
 use crate::error::{Error, Result};
 use crate::pg::backend::identity;

@@ -1,6 +1,7 @@
 """freshet-dashboard connects as psql does, answers only its own machine, and only reads."""
 
 import json
+import socket
 import subprocess
 from http.client import HTTPConnection
 from pathlib import Path
@@ -52,13 +53,27 @@ def test_it_listens_on_loopback_and_answers_only_to_that_name(serve):
         assert [ask(address, path, Host=host)[0] for path in ("/", OVERVIEW)] == [403, 403]
 
 
-def test_it_takes_only_get_and_outlives_a_bad_request(serve):
+def test_it_only_reads_and_outlives_a_bad_request(serve):
     address = serve()
     assert [ask(address, OVERVIEW, method)[0] for method in ("POST", "PUT", "DELETE")] == [405] * 3
+    assert ask(address, method="HEAD") == (200, "")
     assert ask(address, "/elsewhere")[0] == 404
     for request in ["", "%00", "%ff", quote("'; SELECT 1"), quote('{"part": "table", "oid": -1}')]:
-        assert ask(address, f"/data?{request}")[0] == 503
+        assert ask(address, f"/data?{request}")[0] == 400
     assert ask(address, OVERVIEW)[0] == 200
+
+
+def test_a_client_that_withholds_its_body_holds_up_nobody_else(serve):
+    address = serve()
+    with socket.create_connection(("127.0.0.1", urlsplit(address).port), timeout=60) as client:
+        client.sendall(b"POST / HTTP/1.1\r\nHost: shop.example\r\nContent-Length: 5000\r\n\r\n")
+        assert client.recv(100).startswith(b"HTTP/1.1 403")
+        assert ask(address, OVERVIEW)[0] == 200
+
+
+@pytest.mark.parametrize("option", ["-h", "--help"])
+def test_it_prints_its_help(command, option):
+    assert "Usage: freshet-dashboard" in subprocess.check_output([command, option], text=True, timeout=60)
 
 
 def test_it_asks_in_a_read_only_transaction_with_a_time_limit(serve, server):
@@ -72,6 +87,12 @@ def test_it_connects_again_after_its_connection_was_ended(db, serve):
     address = serve()
     own = "FROM pg_stat_activity WHERE application_name = 'freshet-dashboard' AND datname = current_database()"
     assert db.value(f"SELECT pg_terminate_backend(pid, 60000) {own}")
+    assert ask(address, OVERVIEW)[0] == 200
+
+
+def test_the_first_request_after_a_crash_is_answered(serve, server):
+    address = serve()
+    server.restart("immediate")
     assert ask(address, OVERVIEW)[0] == 200
 
 

@@ -55,6 +55,46 @@ def test_a_role_gets_only_what_the_views_show_it(db, connect, page, save, server
         assert not re.search("query|started_at", reader.value("SELECT freshet.dashboard_part(%s)", [request]))
 
 
+def test_a_table_that_the_role_may_not_see_has_the_state_that_its_problem_tells(
+    db, connect, page, parcels, save, server
+):
+    server.expect_in_log("division by zero")
+    reader = connect("reader")
+    db.execute("GRANT SELECT ON by_rate TO reader; INSERT INTO parcels VALUES (2, 0)")
+    reader.wait_for("EXISTS (SELECT FROM freshet.health WHERE cause = 'upstream_failed' AND problem LIKE 'the lag%%')")
+    page.goto(save(reader))
+    expect(page.locator('.box[data-key="public.rates"]')).to_contain_text("Failed")
+    expect(page.get_by_role("article")).to_contain_text(re.compile(r"the lag of [\d.]+ (ms|s|min) misses"))
+
+
+def test_a_suspended_table_past_its_target_is_not_called_fresh(db, page, save):
+    db.execute("CREATE TABLE events (id int)")
+    db.create("copied", "TABLE events", target_lag="100 ms")
+    db.execute("SELECT freshet.suspend('copied')")
+    db.execute("INSERT INTO events VALUES (1)")
+    db.wait_for("(SELECT lag > '200 ms' FROM freshet.dynamic_tables)")
+    page.goto(save())
+    expect(page.get_by_role("heading", level=1)).to_have_text("1 suspended table misses its target")
+    expect(page.locator(".tiles div", has_text="Fresh")).to_contain_text("0 of 1")
+
+
+def test_a_live_view_follows_its_table_for_those_who_may_see_it(db, connect, page, save):
+    db.execute("CREATE TABLE events (id int)")
+    db.create("copied", "TABLE events")
+    db.execute("SELECT freshet.create_live_view('up_to_date', 'copied')")
+    address = save()
+    page.goto(f"{address}#/objects")
+    page.get_by_role("row").filter(has_text="Live view").get_by_role("link").click()
+    expect(page.get_by_role("heading", level=1)).to_have_text("public.up_to_date")
+    expect(page.locator(".box .title")).to_have_text(["copied", "up_to_date"])
+
+    reader = connect("reader")
+    assert "up_to_date" not in reader.value("SELECT freshet.dashboard()")
+    db.execute("GRANT SELECT ON up_to_date TO reader")
+    shown = reader.value("SELECT freshet.dashboard()")
+    assert ("public.up_to_date" in shown, "public.copied" in shown) == (True, False)
+
+
 def test_the_keyboard_alone_reaches_a_profile_and_moves_along_the_graph(page, parcels, save):
     page.goto(save())
     press, focused = page.keyboard.press, page.locator(":focus")
@@ -116,6 +156,8 @@ def test_a_large_pipeline_is_read_by_search_and_by_upstream_and_downstream(db, p
     page.goto(f"{save()}#/graph")
     page.get_by_role("link", name="Draw all 133").click()
     expect(boxes).to_have_count(133)
+    page.get_by_role("button", name="Fit all").click()
+    expect(boxes.last).to_be_in_viewport()
     page.get_by_role("searchbox").fill("cleaned")
     page.get_by_role("link", name="public.cleaned").click()
     expect(boxes).to_have_text(["events", "cleaned", "counted"])

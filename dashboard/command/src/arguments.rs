@@ -11,7 +11,7 @@ Usage: freshet-dashboard [--port PORT] [CONNECTION]
 
   CONNECTION     a database's name, a connection string or a postgresql:// URI, as psql takes it
   --port PORT    the port of 127.0.0.1 to serve on (default: 5480; 0 picks a free one)
-  --help         shows this text
+  -h, --help     shows this text
   --version      shows the version
 
 What CONNECTION leaves out comes from PGHOST, PGUSER and libpq's other variables and files.
@@ -29,7 +29,7 @@ pub fn parse() -> Result<Arguments, lexopt::Error> {
     let mut parser = lexopt::Parser::from_env();
     while let Some(argument) = parser.next()? {
         match argument {
-            Long("help") => return Ok(Arguments::Help),
+            Short('h') | Long("help") => return Ok(Arguments::Help),
             Long("version") => return Ok(Arguments::Version),
             Long("port") => port = parser.value()?.parse()?,
             Value(text) if connection.is_none() => connection = Some(text.string()?),

@@ -20,15 +20,17 @@ impl Database {
         Self { connection_string, connection: None }
     }
 
-    pub fn page(&mut self) -> Result<String, String> {
+    pub fn page(&mut self) -> Result<String, Failure> {
         self.ask(r#"{"part": "page"}"#)
     }
 
     /// `request` is the JSON that `freshet.dashboard_part` takes.
-    pub fn ask(&mut self, request: &str) -> Result<String, String> {
+    pub fn ask(&mut self, request: &str) -> Result<String, Failure> {
         if let Some(connection) = &self.connection {
             let answer = read(connection, request);
-            if connection.is_open() {
+            // After a crash of the server, libpq may still take the connection for open.
+            let has_lost_server = answer.as_ref().is_err_and(|failure| failure.sqlstate.is_empty());
+            if connection.is_open() && !has_lost_server {
                 return answer.map_err(explain);
             }
         }
@@ -61,11 +63,12 @@ fn read(connection: &Connection, request: &str) -> Result<String, Failure> {
     answer.and_then(|answer| ending.map(|_| answer))
 }
 
-fn explain(failure: Failure) -> String {
-    match failure.sqlstate.as_str() {
+fn explain(failure: Failure) -> Failure {
+    let message = match failure.sqlstate.as_str() {
         UNDEFINED_SCHEMA | UNDEFINED_FUNCTION => "this database has no freshet, or one without a dashboard\n\
             Name another database, or run CREATE EXTENSION freshet or ALTER EXTENSION freshet UPDATE in this one."
             .into(),
         _ => failure.message,
-    }
+    };
+    Failure { message, sqlstate: failure.sqlstate }
 }

@@ -4,10 +4,20 @@ use pq_sys::{ConnStatusType, ExecStatusType, PGconn, PGresult};
 use std::ffi::{CStr, CString, c_char, c_int};
 use std::ptr;
 
+/// The server's own code for a zero byte in a text.
+const CHARACTER_NOT_IN_REPERTOIRE: &str = "22021";
+
 pub struct Failure {
-    /// Empty if the failure did not come from the server.
+    /// Empty if the connection has failed.
     pub sqlstate: String,
     pub message: String,
+}
+
+impl Failure {
+    /// Whether a value was malformed. Those are the codes of class 22.
+    pub fn is_about_data(&self) -> bool {
+        self.sqlstate.starts_with("22")
+    }
 }
 
 pub struct Connection(*mut PGconn);
@@ -100,7 +110,8 @@ struct Strings {
 impl Strings {
     fn new<'a>(texts: impl Iterator<Item = &'a str>) -> Result<Self, Failure> {
         let owners: Result<Vec<CString>, _> = texts.map(CString::new).collect();
-        let owners = owners.map_err(|error| Failure { sqlstate: String::new(), message: error.to_string() })?;
+        let owners = owners
+            .map_err(|error| Failure { sqlstate: CHARACTER_NOT_IN_REPERTOIRE.into(), message: error.to_string() })?;
         let pointers = owners.iter().map(|text| text.as_ptr()).chain([ptr::null()]).collect();
         Ok(Self { pointers, _owners: owners })
     }

@@ -32,7 +32,7 @@ fn run() -> Result<(), String> {
         Arguments::Serve { connection, port } => {
             let mut database = Database::new(connection);
             // A wrong password or a missing extension is told here, and not in the browser.
-            database.page()?;
+            database.page().map_err(|failure| failure.message)?;
             let server = Server::listen(port)?;
             println!("{}", server.address());
             server.serve(&mut database);

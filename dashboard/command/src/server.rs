@@ -1,9 +1,11 @@
-//! The HTTP server. It answers one request at a time, so it never costs the database more than one connection.
+//! The HTTP server. It works out one answer at a time, so it never costs the database more than one connection.
 
 use crate::database::Database;
+use crate::libpq::Failure;
 use percent_encoding::percent_decode_str;
 use std::io::Cursor;
 use std::net::{Ipv4Addr, TcpListener};
+use std::thread;
 use tiny_http::{Header, Method, Request};
 
 type Response = tiny_http::Response<Cursor<Vec<u8>>>;
@@ -36,8 +38,8 @@ impl Server {
     pub fn serve(&self, database: &mut Database) {
         for request in self.0.incoming_requests() {
             let response = answer(&request, database);
-            // A browser that has left needs no answer.
-            let _ = request.respond(response);
+            // This waits until the client has sent its body and read the answer. Only that client may be held up.
+            thread::spawn(move || request.respond(response));
         }
     }
 }
@@ -46,21 +48,22 @@ fn answer(request: &Request, database: &mut Database) -> Response {
     if !is_addressed_to_loopback(request) {
         return response(403, TEXT, "The dashboard answers only as localhost or 127.0.0.1.\n".into());
     }
-    if *request.method() != Method::Get {
-        return with_header(response(405, TEXT, "The dashboard only reads.\n".into()), ("Allow", "GET"));
+    if !matches!(request.method(), Method::Get | Method::Head) {
+        return with_header(response(405, TEXT, "The dashboard only reads.\n".into()), ("Allow", "GET, HEAD"));
     }
     let (path, query) = request.url().split_once('?').unwrap_or((request.url(), ""));
     match path {
         "/" => match database.page() {
             Ok(page) => response(200, HTML, page),
-            Err(message) => {
+            Err(Failure { message, .. }) => {
                 let text = format!("The database does not answer. This page tries again by itself.\n\n{message}\n");
                 with_header(response(503, TEXT, text), ("Refresh", "3"))
             }
         },
         "/data" => match database.ask(&percent_decode_str(query).decode_utf8_lossy()) {
             Ok(data) => response(200, JSON, data),
-            Err(message) => response(503, TEXT, message),
+            Err(failure) if failure.is_about_data() => response(400, TEXT, failure.message),
+            Err(failure) => response(503, TEXT, failure.message),
         },
         _ => response(404, TEXT, "The dashboard is at /.\n".into()),
     }

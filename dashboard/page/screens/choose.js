@@ -2,6 +2,7 @@
 
 import { notFound } from "../widgets/object-parts.js";
 import { graphScreen } from "./lineage.js";
+import { liveViewScreen } from "./live-view.js";
 import { objectsScreen } from "./objects.js";
 import { overviewScreen } from "./overview.js";
 import { refreshScreen } from "./refresh.js";
@@ -25,6 +26,8 @@ export async function screenAt(address, pipeline) {
   switch (item?.type) {
     case "table":
       return screen === "refresh" ? refreshScreen(item, address) : tableScreen(item, pipeline, address);
+    case "live_view":
+      return liveViewScreen(item, pipeline);
     case "stream":
       return streamScreen(item, pipeline);
     case "task":

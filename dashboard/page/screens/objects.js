@@ -3,7 +3,7 @@
 import { pageOf, withOptions } from "../address.js";
 import { element } from "../dom.js";
 import { count, counted, splitName } from "../format.js";
-import { byUrgency } from "../pipeline.js";
+import { byUrgency, kindOf } from "../pipeline.js";
 import { card, choices, note } from "../widgets/blocks.js";
 import { objectList } from "../widgets/object-list.js";
 
@@ -12,6 +12,7 @@ const FIRST_OBJECTS = 100;
 const TYPE_CHOICES = [
   ["All", ""],
   ["Tables", "table"],
+  ["Live views", "live_view"],
   ["Streams", "stream"],
   ["Tasks", "task"],
   ["Sources", "source"],
@@ -56,7 +57,7 @@ export function searchResults(items, address, destination) {
 function matching(items, search) {
   const wanted = search.trim().toLowerCase();
   const found = byUrgency(items).filter((item) => {
-    const text = `${item.name} ${item.status.label}`.toLowerCase();
+    const text = `${item.name} ${item.status.label || kindOf(item)}`.toLowerCase();
     return wanted.split(/\s+/).every((word) => text.includes(word));
   });
   /** @param {Item} item */

@@ -2,8 +2,8 @@
 
 import { addressOf, pageOf } from "../address.js";
 import { element } from "../dom.js";
-import { count, counted, duration, percent } from "../format.js";
-import { byUrgency, isFailure } from "../pipeline.js";
+import { DASH, count, counted, duration, percent } from "../format.js";
+import { byUrgency, isFailure, isSuspendedPastTarget } from "../pipeline.js";
 import { card, note, tiles } from "../widgets/blocks.js";
 import { graph } from "../widgets/graph.js";
 import { icon } from "../widgets/icons.js";
@@ -59,7 +59,7 @@ function verdict(incidents, tables) {
     return element(`div.verdict.${tone}`, {}, icon(shape), words);
   };
   if (incidents.length) {
-    const affected = tables.filter((table) => table.problems.length).length;
+    const affected = tables.filter((table) => table.problems.length || isSuspendedPastTarget(table)).length;
     const detail = affected
       ? `Affected: ${count(affected)} of ${counted(tables.length, "table")}.`
       : "No table is late.";
@@ -67,6 +67,11 @@ function verdict(incidents, tables) {
     return incidents.some(isFailure)
       ? banner("bad", "cross", title, detail)
       : banner("warning", "alert", title, detail);
+  }
+  const overdue = tables.filter(isSuspendedPastTarget).length;
+  if (overdue) {
+    const title = `${counted(overdue, "suspended table")} ${overdue === 1 ? "misses its" : "miss their"} target`;
+    return banner("warning", "pause", title, "A suspended table catches up after freshet.resume().");
   }
   const resting = tables.filter((table) => table.state !== "active" || table.target_lag === "manual").length;
   if (!resting) return banner("good", "check", "Everything is fresh", "Each table is within its target lag.");
@@ -79,8 +84,10 @@ function verdict(incidents, tables) {
  * @param {Item[]} tables
  */
 function totals(items, tables) {
-  const scheduled = tables.filter((table) => table.target && table.state !== "suspended");
-  const fresh = scheduled.filter((table) => table.status.tone === "good");
+  const scheduled = tables.filter((table) => table.target);
+  const fresh = scheduled.filter(
+    ({ status, lag }) => status.tone === "good" || (status.tone === "neutral" && lag !== undefined),
+  );
   const [slowest] = [...scheduled].sort((a, b) => (b.lag ?? 0) - (a.lag ?? 0));
   const shares = scheduled.flatMap((table) => table.time_within_lag ?? []);
   const meanShare = shares.length ? shares.reduce((sum, share) => sum + share) / shares.length : undefined;
@@ -91,7 +98,9 @@ function totals(items, tables) {
   const waiting = streams.filter((stream) => stream.has_data);
   const active = tasks.filter((task) => task.state === "active");
   return tiles([
-    ["Fresh", outOf(fresh, scheduled), "tables with a target"],
+    scheduled.length
+      ? ["Fresh", outOf(fresh, scheduled), "tables with a target"]
+      : ["Fresh", DASH, "no table has a target"],
     ["Longest lag", duration(slowest?.lag), slowest?.lag ? shortName(slowest.name) : "right now"],
     ["Within target", percent(meanShare), "mean of the last day"],
     streams.length > 0 && ["Streams", outOf(waiting, streams), "with changes waiting"],

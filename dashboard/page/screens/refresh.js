@@ -25,6 +25,10 @@ export async function refreshScreen(table, address) {
     ["Error", refresh.error],
     ["Reason", refresh.reason],
   ]);
+  const hasNumbers = steps.some((step) => step.operator.startsWith("#"));
+  const numbers = note(
+    "A number such as #0 is that of the same operator in freshet.explain(), which says how it works.",
+  );
   const content = [
     back,
     element("div.heading", {}, element("h1", {}, `Refresh at ${clock(refresh.started_at)}`), outcome(refresh.state)),
@@ -38,7 +42,7 @@ export async function refreshScreen(table, address) {
     (refresh.error ?? refresh.reason) && card("Why", why),
     card(
       "Profile",
-      steps.length ? profile(steps) : note("This refresh has no profile."),
+      steps.length ? [profile(steps), hasNumbers && numbers] : note("This refresh has no profile."),
       "Each step takes the rows of those indented below it",
     ),
   ];

@@ -64,7 +64,7 @@ function chartCard(table, { chart, refreshes }, range, address) {
     "Range",
     Object.keys(SECONDS_IN_RANGE).map((label) => [label, withOptions(address, { range: label }), label === range]),
   );
-  return card("Lag over time", lagChart(chart, table, destination), IS_LIVE && ranges);
+  return card("Lag over time", lagChart(chart, table, destination), IS_LIVE && ["Up to", ranges]);
 }
 
 /**
@@ -98,7 +98,7 @@ function refreshesCard(table, { refreshes, has_older }, address) {
   const work = ({ action, reason, error }) => error ?? [action, reason].filter(Boolean).join(": ");
   const list = grid(refreshes, (refresh) => refresh.id ?? refresh.started_at, [
     { title: "Started", cell: started },
-    { title: "Result", cell: (refresh) => outcome(refresh.state) },
+    { title: "Result", cell: ({ state, error }) => [outcome(state), error && element("p.on-phone", {}, error)] },
     { title: "Work", cell: work, classes: "wide extra" },
     { title: "Inserted", cell: (refresh) => count(refresh.rows_inserted), classes: "number extra" },
     { title: "Deleted", cell: (refresh) => count(refresh.rows_deleted), classes: "number extra" },

@@ -2,7 +2,7 @@
 
 import { loadTask } from "../data.js";
 import { element } from "../dom.js";
-import { DASH, age, clock, count, duration } from "../format.js";
+import { DASH, age, clock, count, counted, duration } from "../format.js";
 import { card, facts, grid, note, tiles } from "../widgets/blocks.js";
 import { outcome } from "../widgets/labels.js";
 import { heading, neighboursCard, notFound, queryCard } from "../widgets/object-parts.js";
@@ -33,7 +33,11 @@ export async function taskScreen(task, pipeline) {
         last && `took ${duration(last.duration)}`,
       ],
       ["Next run", clock(task.next_run_at), trigger(task, definition.condition)],
-      ["Failed", count(failed.length), `of the last ${count(runs.length)}`],
+      [
+        "Failed",
+        last ? count(failed.length) : DASH,
+        last ? `of the last ${counted(runs.length, "run")}` : "no run yet",
+      ],
     ]),
     element("div.pair", {}, queryCard("SQL", definition), card("How it runs", options)),
     neighboursCard(task),

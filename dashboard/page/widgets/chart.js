@@ -1,8 +1,9 @@
 // A table's lag over time, against its target. Each bar is the worst lag that the refreshes of a while had reached.
 
 import { element } from "../dom.js";
-import { clock, counted, duration } from "../format.js";
+import { age, clock, counted, duration } from "../format.js";
 import { note } from "./blocks.js";
+import { icon } from "./icons.js";
 
 /**
  * @param {Chart} chart
@@ -18,16 +19,17 @@ export function lagChart({ since, until, slots, bars }, table, destination) {
   /** @param {number} lag */
   const heightOf = (lag) => `${(lag / top) * 100}%`;
 
-  const columns = bars.map(({ slot, lag = 0, has_failed, id }) => {
+  const columns = bars.map(({ slot, lag = 0, has_failed, is_held_back, id }) => {
+    const result = has_failed ? ", failed" : is_held_back ? ", held back" : "";
     const attributes = {
       href: id === undefined ? undefined : destination(id),
-      title: `${clock(start + ((end - start) * slot) / slots)}: lag ${duration(lag)}${has_failed ? ", failed" : ""}`,
+      title: `${clock(start + ((end - start) * slot) / slots)}: lag ${duration(lag)}${result}`,
       style: `left: ${(slot / slots) * 100}%; width: ${100 / slots}%`,
       // The list of refreshes leads to the same profiles.
       tabindex: -1,
     };
     const fill = element(lag > target ? "span.fill.over" : "span.fill", { style: `height: ${heightOf(lag)}` });
-    return element("a.bar", attributes, has_failed && element("span.failure", {}, "×"), fill);
+    return element("a.bar", attributes, has_failed ? failureMark() : is_held_back && heldBackMark(), fill);
   });
   const now = element(`span.fill${(table.lag ?? 0) > target ? ".over" : ""}`, {
     style: `height: ${heightOf(table.lag ?? 0)}`,
@@ -47,8 +49,16 @@ export function lagChart({ since, until, slots, bars }, table, destination) {
     element("div.now", { title: `Now: lag ${duration(table.lag)}` }, now),
     table.target && rule("div.rule.target", table.target, duration(table.target)),
   );
-  const times = [clock(start), clock((start + end) / 2), "now"].map((time) => element("span", {}, time));
+  const times = [`${age(since, end)} ago, ${clock(start)}`, "now"].map((time) => element("span", {}, time));
   return element("figure.chart", {}, plot, element("div.times", {}, times), legend(table));
+}
+
+function failureMark() {
+  return element("span.failure", {}, "×");
+}
+
+function heldBackMark() {
+  return element("span.held-back", {}, icon("clock"));
 }
 
 /** @param {Item} table */
@@ -57,7 +67,8 @@ function legend(table) {
     [element("span.fill"), "Lag when a refresh ended"],
     ...(table.target ? [[element("span.fill.over"), "Over the target"]] : []),
     ...(table.target ? [[element("span.dashes"), "Target"]] : []),
-    [element("span.failure", {}, "×"), "Failed"],
+    [failureMark(), "Failed"],
+    [heldBackMark(), "Held back"],
   ];
   return element(
     "figcaption",

@@ -10,6 +10,17 @@ import { BOX, placeItems } from "./placing.js";
 const LEAST_ZOOM = 0.8;
 const BORDERS = 4;
 
+/** A graph up to this height is shown whole. A taller one scrolls in a pane. */
+const MOST_WHOLE_HEIGHT = 1200;
+const PANE = { leastHeight: 360, roomAround: 280 };
+
+let isFitted = false;
+
+/** Switches between the size at which a graph can be read, and the size at which all of it fits. */
+export function switchFit() {
+  isFitted = !isFitted;
+}
+
 /** @typedef {import("./placing.js").Point} Point */
 
 /**
@@ -19,7 +30,10 @@ const BORDERS = 4;
 export function graph(items, { keepsGaps, focus, destination }) {
   const screenWidth = document.querySelector("main > *")?.clientWidth ?? 0;
   const { pointsOf, width, height } = placeItems(items, keepsGaps, screenWidth);
-  const zoom = Math.min(Math.max((screenWidth - BORDERS) / width, LEAST_ZOOM), 1);
+  const paneHeight = height > MOST_WHOLE_HEIGHT ? Math.max(innerHeight - PANE.roomAround, PANE.leastHeight) : height;
+  const widthZoom = Math.min((screenWidth - BORDERS) / width, 1);
+  const overflows = screenWidth > 0 && (widthZoom < LEAST_ZOOM || height > paneHeight);
+  const zoom = overflows && isFitted ? Math.min(widthZoom, paneHeight / height) : Math.max(widthZoom, LEAST_ZOOM);
   const edges = [...pointsOf].flatMap(([source, points]) => {
     return source.readers.map((reader) => {
       const end = pointsOf.get(reader)?.[0];
@@ -34,7 +48,18 @@ export function graph(items, { keepsGaps, focus, destination }) {
     element("svg", { width, height, "aria-hidden": true }, edges),
     boxes.map((point) => box(point, destination(point.item), point.item === focus)),
   );
-  return element("div.graph", { role: "group", "aria-label": "Graph. The arrow keys move along it." }, canvas);
+  const attributes = {
+    role: "group",
+    "aria-label": "Graph. The arrow keys move along it.",
+    style: height > paneHeight && `max-height: ${paneHeight}px`,
+    "data-key": "graph",
+  };
+  return [overflows && fitBar(), element("div.graph", attributes, canvas)];
+}
+
+function fitBar() {
+  const button = element("button.button", { "data-action": "fit" }, isFitted ? "Zoom in" : "Fit all");
+  return element("div.fit", { "data-key": "fit" }, isFitted ? "Shrunk to fit." : "Scroll to see the rest.", button);
 }
 
 /** Scrolls the graph, if there is one, to the object that it is about. */
@@ -53,7 +78,7 @@ export function centreFocus() {
  * @param {boolean} isFocus
  */
 function box({ item, x, y }, href, isFocus) {
-  const state = item.status.label === "Source" ? "Source" : [icon(item.status.icon), item.status.label];
+  const state = item.status.label ? [icon(item.status.icon), item.status.label] : kindOf(item);
   const attributes = {
     href,
     title: `${kindOf(item)} ${item.name}`,

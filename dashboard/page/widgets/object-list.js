@@ -18,17 +18,26 @@ export function objectList(items, destination = pageOf) {
   return grid(items, (item) => item.id, [
     { title: "Name", cell: link, classes: "wide" },
     { title: "Kind", cell: kindOf, classes: "extra" },
-    { title: "State", cell: (item) => item.status.label !== "Source" && badge(item.status) },
+    { title: "State", cell: (item) => item.status.label && badge(item.status) },
     { title: "Lag", cell: lagCell, classes: "number" },
-    { title: "Target", cell: (item) => item.target_lag ?? item.schedule, classes: "extra" },
+    { title: "Target", cell: (item) => item.target_lag, classes: "extra" },
     { title: "Within target", cell: (item) => item.target && percent(item.time_within_lag), classes: "number extra" },
-    { title: "Mode", cell: (item) => item.refresh_mode ?? item.mode, classes: "extra" },
+    { title: "Details", cell: detailsCell, classes: "extra" },
   ]);
 }
 
 /** @param {Item} item */
+function detailsCell(item) {
+  if (item.type === "table") return item.refresh_mode;
+  const backlog = item.type === "stream" && gist(item);
+  return [item.mode, backlog && `${backlog} waiting`, item.schedule && `schedule: ${item.schedule}`]
+    .filter(Boolean)
+    .join(", ");
+}
+
+/** @param {Item} item */
 function lagCell(item) {
-  if (item.type !== "table") return gist(item);
+  if (item.type !== "table") return null;
   const share = item.target && item.lag !== undefined ? item.lag / item.target : 0;
   return [duration(item.lag), meter(share, share > 1 ? "warning" : "good")];
 }

@@ -26,7 +26,7 @@ export function heading(item, pipeline) {
   const own = pipeline.activity.filter(({ name, kind }) => (kind === "task" ? `task ${name}` : name) === item.id);
   return [
     element("p.eyebrow", {}, iconOf(item), kindOf(item)),
-    element("div.heading", {}, title, item.status.label !== "Source" && badge(item.status)),
+    element("div.heading", {}, title, item.status.label && badge(item.status)),
     incidents.map((incident) => incidentCard(incident, pipeline.now)),
     activityCard(own, pipeline.now),
   ];
@@ -60,13 +60,15 @@ export function activityCard(activity, now) {
 export function neighboursCard(item) {
   const shown = new Set([item, ...item.sources.slice(0, MOST_NEIGHBOURS), ...item.readers.slice(0, MOST_NEIGHBOURS)]);
   const hidden = item.sources.length + item.readers.length + 1 - shown.size;
-  const links = [
-    element("a", { href: graphOf(item, "upstream") }, `${count(reach(item, "sources").length - 1)} upstream`),
-    element("a", { href: graphOf(item, "downstream") }, `${count(reach(item, "readers").length - 1)} downstream`),
-  ];
+  /** @type {(side: string, direction: "sources" | "readers") => Content} */
+  const link = (side, direction) => {
+    const total = reach(item, direction).length - 1;
+    return total > 0 && element("a", { href: graphOf(item, side) }, `All ${side} (${count(total)})`);
+  };
+  const links = [link("upstream", "sources"), link("downstream", "readers")];
   const drawing = graph([...shown], { keepsGaps: false, focus: item, destination: pageOf });
   const rest = hidden > 0 && note(element("a", { href: graphOf(item) }, `${count(hidden)} more in the graph`));
-  return shown.size > 1 && card("Lineage", [drawing, rest], links);
+  return shown.size > 1 && card("Direct neighbours", [drawing, rest], links);
 }
 
 /**

@@ -30,14 +30,17 @@ const CAUSE_LABELS = {
 };
 
 /**
- * For some causes, a label and the call to make on the root.
- * @type {Record<string, [string, string]>}
+ * For some causes, the calls to make on the root, each with its label.
+ * @type {Record<string, [string, string][]>}
  */
 const NEXT_CALLS = {
-  failed: ["Find the row", "SELECT * FROM freshet.failing_rows"],
-  manual: ["Refresh it", "SELECT freshet.refresh"],
-  suspended: ["Resume it", "SELECT freshet.resume"],
-  task_suspended: ["Resume it", "SELECT freshet.resume_task"],
+  failed: [
+    ["Find the row", "SELECT * FROM freshet.failing_rows"],
+    ["Retry at once", "SELECT freshet.refresh"],
+  ],
+  manual: [["Refresh it", "SELECT freshet.refresh"]],
+  suspended: [["Resume it", "SELECT freshet.resume"]],
+  task_suspended: [["Resume it", "SELECT freshet.resume_task"]],
 };
 
 /**
@@ -58,7 +61,7 @@ export function incidentCard(incident, now) {
   );
   const lines = [
     problems.map(({ problem, hint }) => [line("Cause", problem), hint && line("Remedy", hint)]),
-    nextCall(cause, root),
+    nextCalls(cause, root),
     incident.heldBack.length > 0 && line("Holds back", heldBackTables(incident)),
   ];
   const tag = isFailure(incident) ? "article.incident.bad" : "article.incident.warning";
@@ -77,10 +80,10 @@ function line(label, content) {
  * @param {string} cause
  * @param {string} root
  */
-function nextCall(cause, root) {
+function nextCalls(cause, root) {
   if (!Object.hasOwn(NEXT_CALLS, cause)) return null;
-  const [label, call] = NEXT_CALLS[cause];
-  return line(label, element("code", {}, `${call}('${root.replaceAll("'", "''")}');`));
+  const name = root.replaceAll("'", "''");
+  return NEXT_CALLS[cause].map(([label, call]) => line(label, element("code", {}, `${call}('${name}');`)));
 }
 
 /** @param {Incident} incident */
