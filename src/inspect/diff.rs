@@ -5,7 +5,7 @@
 
 use super::access::{looking_at, owned_definition};
 use super::desk::as_json;
-use super::verify::wrong_rows;
+use super::verify::{WrongRows, wrong_rows};
 use crate::delta::{Rows, Runtime};
 use crate::error::Result;
 use crate::pg::backend::identity::{self, Role};
@@ -39,7 +39,10 @@ fn from_own_query(ready: &ReadyTable, output: &ResultSet) -> Result<()> {
     compare::in_scope(ready, |runtime| {
         let comparison = compare::with_query(ready, runtime, &ready.as_rows(&ready.definition.sql))?;
         let workspace = &mut *runtime.queries.workspace;
-        let rows = wrong_rows(ready, workspace, &comparison)?.rows;
+        let WrongRows { rows, unchecked, .. } = wrong_rows(ready, workspace, &comparison)?;
+        if let Some(unchecked) = unchecked {
+            unchecked.tell(ready);
+        }
         let weighted = sql!("SELECT {data} AS data, w FROM {rows}", data = own_json(ready), rows);
         report(workspace, &weighted, output)
     })

@@ -1,7 +1,7 @@
 //! Compares a table with its query, and allows for all that SQL leaves open.
 //!
 //! Most tables are identical to PostgreSQL's result, and that ends the matter. Only a table that differs is held
-//! against the other valid answers.
+//! against the other valid answers. A difference that is shown neither wrong nor valid is told in a notice.
 
 use super::answers::{self, Verdict};
 use super::desk::Desk;
@@ -30,7 +30,35 @@ pub struct Mismatch {
 pub struct WrongRows {
     /// The name of rows like [`Comparison::unequal`].
     pub rows: Sql,
+    pub unchecked: Option<Unchecked>,
     basis: Basis,
+}
+
+/// Rows that differ from PostgreSQL's result, and are not known to be either wrong or valid.
+pub struct Unchecked {
+    rows: i64,
+    /// Positions among the columns that do not hold `now()`.
+    columns: Vec<usize>,
+}
+
+impl Unchecked {
+    pub fn tell(&self, ready: &ReadyTable) {
+        let names = output_names(ready);
+        let columns: Vec<&str> = self.columns.iter().map(|&position| names[position].as_str()).collect();
+        let rows = if self.rows == 1 { "1 row".to_string() } else { format!("{} rows", self.rows) };
+        error::notice(
+            format!("{rows} of {} could not be checked in full, in: {}", ready.definition.table, columns.join(", ")),
+            "The table differs from PostgreSQL's result there, and a tie may be the reason. \
+             With an ORDER BY that leaves no ties, each value is checked."
+                .into(),
+        );
+    }
+}
+
+/// The names of the query's columns, without those that hold `now()`.
+pub fn output_names(ready: &ReadyTable) -> Vec<String> {
+    let columns = ready.compiled.analysis.columns.iter().zip(ready.compiled.whole.names());
+    columns.filter(|(_, column)| column.is_some()).map(|(output, _)| output.name.clone()).collect()
 }
 
 /// What the table has been held against.
@@ -46,33 +74,46 @@ enum Basis {
 pub fn compare(ready: &ReadyTable) -> Result<Mismatch> {
     let _activity = named_locks::activity(ready.definition.table).share_briefly();
     let _stage = activity::show(format_args!("comparing {} with its query", ready.definition.table));
-    let (mismatch, basis) = compare::in_scope(ready, |runtime| {
+    let (mismatch, WrongRows { basis, unchecked, .. }) = compare::in_scope(ready, |runtime| {
         let comparison = compare::with_query(ready, runtime, &ready.as_rows(&ready.definition.sql))?;
         let wrong = wrong_rows(ready, runtime.queries.workspace, &comparison)?;
-        Ok((count(runtime.queries.workspace, &wrong.rows)?, wrong.basis))
+        Ok((count(runtime.queries.workspace, &wrong.rows)?, wrong))
     })?;
     let is_unsure = match basis {
         Basis::AllAnswers => false,
         Basis::AllRoundings => mismatch == Mismatch::default(),
         Basis::OneAnswer => true,
     };
-    match &ready.compiled.program {
-        Some(program) if is_unsure && adds_floats_exactly(program) => {
-            Ok(compare_with_exact_sums(ready, program)?.unwrap_or(mismatch))
-        }
-        _ => Ok(mismatch),
+    let program = ready.compiled.program.as_ref();
+    // PostgreSQL's sums vouch for the table only as far as their own rounding goes, but the program's are exact.
+    if let Some(program) = program.filter(|program| is_unsure && adds_floats_exactly(program))
+        && let Some(exact) = compare_with_program(ready, program)?
+    {
+        return Ok(exact);
     }
+    if let Some(unchecked) = unchecked {
+        let from_program = program.map(|program| compare_with_program(ready, program)).transpose()?.flatten();
+        if from_program != Some(Mismatch::default()) {
+            unchecked.tell(ready);
+        }
+    }
+    Ok(mismatch)
 }
 
 /// The rows that keep the table from being a valid answer to its query.
 pub fn wrong_rows(ready: &ReadyTable, workspace: &mut Workspace, comparison: &Comparison) -> Result<WrongRows> {
-    let unequal = |basis: Basis| WrongRows { rows: Sql::name(&comparison.unequal.name), basis };
+    let unequal = |basis: Basis| WrongRows { rows: Sql::name(&comparison.unequal.name), unchecked: None, basis };
     if comparison.unequal.count == 0 {
         return Ok(unequal(Basis::AllAnswers));
     }
     match answers::judge(ready, &mut Desk::new(workspace), comparison) {
-        Ok(Some(Verdict { wrong_rows, has_ties })) => {
-            Ok(WrongRows { rows: wrong_rows, basis: if has_ties { Basis::AllAnswers } else { Basis::AllRoundings } })
+        Ok(Some(Verdict { wrong_rows, has_ties, inconclusive })) => {
+            let all = count(workspace, &Sql::name(&comparison.unequal.name))?;
+            let wrong = count(workspace, &wrong_rows)?;
+            let rows = (all.missing - wrong.missing).max(all.extra - wrong.extra);
+            let unchecked = (rows > 0 && !inconclusive.is_empty()).then_some(Unchecked { rows, columns: inconclusive });
+            let basis = if has_ties { Basis::AllAnswers } else { Basis::AllRoundings };
+            Ok(WrongRows { rows: wrong_rows, unchecked, basis })
         }
         Ok(None) => Ok(unequal(Basis::AllAnswers)),
         Err(cause) if cause.is_about_circumstances() => Err(cause),
@@ -104,9 +145,8 @@ fn adds_floats(aggregate: &Aggregate) -> bool {
     matches!(function, Some(AggregateFunction::Totals { of_floats: true, .. }))
 }
 
-/// PostgreSQL's sums vouch for the table only as far as their own rounding goes. The table's sums are exact, so the
-/// digits beyond that must be those that its program computes from the sources.
-fn compare_with_exact_sums(ready: &ReadyTable, program: &Program) -> Result<Option<Mismatch>> {
+/// Compares the table with the rows that its program computes from the sources.
+fn compare_with_program(ready: &ReadyTable, program: &Program) -> Result<Option<Mismatch>> {
     let outcome = transaction::dry_run(|| {
         compare::in_scope(ready, |runtime| {
             let exact_rows = delta::result_from_sources(program, runtime)?;

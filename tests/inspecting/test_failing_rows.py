@@ -119,6 +119,15 @@ CASES = [
         [7],
         [],
     ),
+    (
+        """WITH RECURSIVE passed (grams, round) AS (SELECT grams, 0 FROM parcels
+            UNION ALL SELECT grams + CASE WHEN round = 2 THEN 1 / grams ELSE 0 END, round + 1
+            FROM passed JOIN depots d ON d.id = round + 1)
+        TABLE passed""",
+        ZERO,
+        [7],
+        [],
+    ),
     ("SELECT 1000 / grams AS r, random(), now() FROM parcels", ZERO, [7], []),
 ]
 
@@ -275,6 +284,12 @@ def test_a_failure_that_no_row_causes_blames_none(db, query, change):
     source, data, error = db.row("SELECT * FROM freshet.failing_rows('result')")
     assert (source, data) == (None, None)
     assert error.startswith("no source row causes this error: ")
+
+
+def test_a_row_that_is_not_found_is_not_said_to_be_absent(db):
+    db.create("result", "SELECT 1 / (EXISTS (SELECT FROM parcels WHERE grams = 0)::int - 1) AS r")
+    db.execute(ZERO)
+    assert "cannot tell on which row" in db.value("SELECT error FROM freshet.failing_rows('result')")
 
 
 def test_the_search_computes_each_row_only_a_few_times_and_stops_at_100(db):

@@ -34,6 +34,7 @@ CASES = {
     f"SELECT name, lag(name) {IN_TEAM}, lead(id, 2) {IN_TEAM} FROM scores": [
         "UPDATE result SET lag = 'dee' WHERE name = 'cy'",
         "UPDATE result SET lag = 'cy' WHERE name = 'eve'",
+        "UPDATE result SET lag = name WHERE name = 'ann'",
     ],
     f"SELECT id, first_value(name) {IN_TEAM}, last_value(name) {IN_TEAM}, ntile(3) {IN_TEAM} FROM scores": [
         "UPDATE result SET first_value = 'cy' WHERE id = 3"
@@ -48,6 +49,18 @@ CASES = {
     "SELECT team, string_agg(name, '' ORDER BY points) FILTER (WHERE id < 6) FROM scores GROUP BY team": [
         "UPDATE result SET string_agg = 'evedee' WHERE team = 2"
     ],
+    """SELECT array_agg(id ORDER BY points DESC) FILTER (WHERE id <> 3) AS ids, cardinality(array_agg(id)),
+           jsonb_agg(jsonb_build_object('a', id, 'b', team)), jsonb_object_agg(team, id) FROM scores""": [
+        "UPDATE result SET ids = '{4, 1, 2, 5, 6}'",
+        "UPDATE result SET cardinality = 7",
+        "UPDATE result SET jsonb_agg = translate(jsonb_agg::text, 'ab', 'ba')::jsonb",
+        "UPDATE result SET jsonb_agg = '1'",
+        "UPDATE result SET jsonb_object_agg = '{}'",
+    ],
+    "SELECT team, count(*) FROM (SELECT * FROM scores ORDER BY points LIMIT 2) AS few GROUP BY team": [
+        "UPDATE result SET count = 1000"
+    ],
+    "SELECT max(fee) + 1 AS more FROM scores WHERE id < 3": ["UPDATE result SET more = 3"],
     "SELECT ARRAY(SELECT id FROM scores) AS ids": ["UPDATE result SET ids = '{1}'"],
     "SELECT team, freshet.any_value(name), mode() WITHIN GROUP (ORDER BY fee) FROM scores GROUP BY team": [
         "UPDATE result SET any_value = 'gus'"
@@ -92,6 +105,24 @@ def test_another_valid_answer_is_accepted_and_a_wrong_row_is_not(db, mode):
                 if db.row("SELECT * FROM freshet.verify(%s)", [name]) == (0, 0):
                     faults.append(("not found", mistake))
     assert not faults, "\n".join(map(str, faults))
+
+
+@pytest.mark.parametrize(
+    ("value", "wrong"),
+    [("sum(id) OVER (ORDER BY points ROWS 1 PRECEDING)", "99999"), ("lag(name) OVER (ORDER BY points) || '!'", "'x'")],
+)
+def test_a_value_that_cannot_be_checked_is_told_unless_the_program_confirms_it(db, value, wrong):
+    db.execute(f"{SCORES}; {ALLOW_WRITES}")
+    db.create("result", f"SELECT id, {value} AS open FROM scores")
+    db.execute("CREATE INDEX backwards ON scores (id DESC); CLUSTER scores USING backwards")
+    notices = []
+    db.add_notice_handler(lambda notice: notices.append(notice.message_primary))
+    assert (db.row("SELECT * FROM freshet.verify('result')"), notices) == ((0, 0), [])
+    db.execute(f"CLUSTER scores USING scores_pkey; UPDATE result SET open = {wrong} WHERE id IN (1, 2)")
+    db.execute("SELECT freshet.verify('result'); SELECT freshet.diff('result')")
+    assert [notice.replace("public.", "") for notice in notices] == 2 * [
+        "2 rows of result could not be checked in full, in: open"
+    ]
 
 
 def test_either_spelling_of_a_key_that_ignores_case_is_accepted(db):

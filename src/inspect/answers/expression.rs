@@ -21,6 +21,9 @@ pub fn doubt(plan: &Plan, value: &Expr, of: &Type, leeways: &Leeways) -> Option<
     if let Some(column) = passed_on(value, leeways) {
         return Some(Doubt::about(column, *leeways.get(&column)?));
     }
+    if let Some(doubt) = unaffected(plan, value, of, leeways) {
+        return Some(doubt);
+    }
     let is_rounded = |column: &Col| leeways[column] == Leeway::Near && plan.type_of(*column).family == Family::Float;
     let (mut rounded, mut others): (Vec<Col>, Vec<Col>) =
         open_columns(value, leeways).into_iter().partition(is_rounded);
@@ -41,8 +44,32 @@ fn passed_on(value: &Expr, leeways: &Leeways) -> Option<Col> {
     let (first, rest) = arguments.split_first()?;
     let column = first.as_column()?;
     let is_coalesce = text.as_str().to_lowercase().starts_with("coalesce($1,") && !rest.iter().any(Expr::reads_row);
-    let is_known = matches!(leeways.get(&column), Some(Leeway::Shuffled | Leeway::Near));
+    let is_known =
+        matches!(leeways.get(&column), Some(Leeway::Shuffled | Leeway::Elements | Leeway::Keys | Leeway::Near));
     (is_coalesce && is_known).then_some(column)
+}
+
+/// A list has the same length in any order, and exact arithmetic on equal numbers gives equal numbers.
+fn unaffected(plan: &Plan, value: &Expr, of: &Type, leeways: &Leeways) -> Option<Doubt> {
+    const LENGTHS: [&str; 4] =
+        ["cardinality($1)", "array_length($1,", "json_array_length($1)", "jsonb_array_length($1)"];
+    const EXACT: [&str; 3] = ["($1 + ", "($1 - ", "($1 * "];
+    let Expr::Sql(text, arguments) = value else { return None };
+    let (first, rest) = arguments.split_first()?;
+    let column = first.as_column()?;
+    let text = text.as_str().trim_start_matches("pg_catalog.");
+    if text.matches("$1").count() > 1 || rest.iter().any(|other| !open_columns(other, leeways).is_empty()) {
+        return None;
+    }
+    let is_one_of = |starts: &[&str]| starts.iter().any(|start| text.starts_with(start));
+    let is_numeric = of.family == Family::Numeric && plan.type_of(column).family == Family::Numeric;
+    match leeways.get(&column)? {
+        Leeway::Elements if is_one_of(&LENGTHS) => {
+            Some(Doubt::anything_if(sql!("({open} AND {hint} IS NULL)", open = is_open(column), hint = hint(column))))
+        }
+        Leeway::Equal if is_numeric && is_one_of(&EXACT) => Some(Doubt::equal_if(is_open(column))),
+        _ => None,
+    }
 }
 
 /// The columns whose leeway can show in the result. A comparison cannot tell equal values apart.

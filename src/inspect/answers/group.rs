@@ -21,13 +21,16 @@ pub fn group(plan: &Plan, keys: &[Col], aggregates: &[Aggregate], input: &Answer
     // A row whose key is open may be in any group, or in one of its own.
     if let Some(strays) = any(input.unequal_among(keys)) {
         let added = sql!(
-            "bool_or({strays}) OVER () AS has_strays, CASE WHEN {strays} THEN row_number() OVER () END AS stray",
+            "count(*) FILTER (WHERE {strays}) OVER () AS strays,
+             CASE WHEN {strays} THEN row_number() OVER () END AS stray",
             strays
         );
         from = as_input(&sql!("SELECT *, {added} FROM {from}", added, from));
         grouped.push(sql!("stray"));
         is_member = sql!("sure AND stray IS NULL");
-        is_unsettled.push(sql!("bool_or(has_strays)"));
+        is_unsettled.push(sql!("max(strays) > 0"));
+    } else {
+        from = as_input(&sql!("SELECT *, 0 AS strays FROM {from}", from));
     }
 
     let in_any_row = |conditions: Vec<Sql>| any(conditions).map(|condition| sql!("bool_or({condition})", condition));
@@ -43,9 +46,13 @@ pub fn group(plan: &Plan, keys: &[Col], aggregates: &[Aggregate], input: &Answer
         outputs.add(key, &key.to_sql(), doubt);
     }
     for aggregate in aggregates {
-        let doubt = doubt(plan, aggregate);
+        let doubt = doubt(plan, aggregate, &mut from);
         if doubt.as_ref().is_some_and(|doubt| doubt.leeway != Leeway::Near) {
             tied.push(aggregate.column);
+        }
+        if !is_unsettled.is_empty() && aggregate.call.to_sql().as_str() == "count(*)" {
+            outputs.add(aggregate.column, &aggregate.call.to_sql(), Some(number_of_members(&is_unsettled, &is_member)));
+            continue;
         }
         let mut is_wild = is_unsettled.clone();
         is_wild.extend(in_any_row(input.open_among(aggregate.call.columns())));
@@ -59,8 +66,17 @@ pub fn group(plan: &Plan, keys: &[Col], aggregates: &[Aggregate], input: &Answer
     (outputs.into_answers(query, !is_unsettled.is_empty()), tied)
 }
 
-/// The leeway of an aggregate whose rows are all known.
-fn doubt(plan: &Plan, aggregate: &Aggregate) -> Option<Doubt> {
+/// A group has at least its sure members, and at most all the rows that may be in it.
+fn number_of_members(is_unsettled: &[Sql], is_member: &Sql) -> Doubt {
+    let hint = sql!(
+        "CAST(ARRAY[count(*) FILTER (WHERE {is_member}), count(*) + coalesce(max(strays), 0)] AS float8[])",
+        is_member
+    );
+    Doubt { leeway: Leeway::Between, is_open: sql!("({any})", any = Sql::join(is_unsettled, " OR ")), hint }
+}
+
+/// The leeway of an aggregate whose rows are all known. It may add a column to `from`.
+fn doubt(plan: &Plan, aggregate: &Aggregate, from: &mut Sql) -> Option<Doubt> {
     let call = Call::new(&aggregate.call);
     let of = plan.type_of(aggregate.column);
     let first = call.values.first()?;
@@ -92,10 +108,41 @@ fn doubt(plan: &Plan, aggregate: &Aggregate) -> Option<Doubt> {
         keys.push(first.clone());
     }
     let is_open = has_ties(&keys, &call.values);
+    if call.name == "jsonb_object_agg" {
+        return Some(Doubt { leeway: Leeway::Keys, is_open, hint: sql!("CAST('' AS text)") });
+    }
+    if !is_distinct && let Some(hint) = runs(aggregate, &call, from) {
+        return Some(Doubt { leeway: Leeway::Elements, is_open, hint });
+    }
     match call.pieces(&aggregate.call) {
         Some(pattern) if !is_distinct => Some(Doubt { leeway: Leeway::Shuffled, is_open, hint: pattern }),
         _ => Some(Doubt::anything_if(is_open)),
     }
+}
+
+/// If the aggregate lists its rows: for each position of the list, a number that is the same for rows that tie.
+fn runs(aggregate: &Aggregate, call: &Call, from: &mut Sql) -> Option<Sql> {
+    if !matches!(call.name.as_str(), "array_agg" | "json_agg" | "jsonb_agg") {
+        return None;
+    }
+    if sort_keys(aggregate, call).is_empty() {
+        return Some(sql!("CAST(ARRAY[] AS bigint[])"));
+    }
+    let parts = aggregate.parts.as_ref()?;
+    let keys = parts.order.iter().map(|key| {
+        let nulls = if key.nulls_first { sql!("FIRST") } else { sql!("LAST") };
+        sql!("{value} USING {operator} NULLS {nulls}", value = call.values[key.index], operator = key.operator, nulls)
+    });
+    let run = sql!("{column}_run", column = aggregate.column);
+    let ranked = sql!(
+        "SELECT *, rank() OVER (ORDER BY {keys}) AS {run} FROM {from}",
+        keys = Sql::list(keys),
+        run,
+        from = from.clone()
+    );
+    *from = as_input(&ranked);
+    let is_listed = parts.filter.map_or(sql!("true"), |index| aggregate.call.arguments()[index].to_sql());
+    Some(sql!("array_agg({run} ORDER BY {run}) FILTER (WHERE {is_listed})", run, is_listed))
 }
 
 fn sort_keys(aggregate: &Aggregate, call: &Call) -> Vec<Sql> {

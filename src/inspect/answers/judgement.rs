@@ -187,8 +187,10 @@ impl Output {
         let (column, open) = (self.wanted, is_open(self.wanted));
         match self.leeway {
             None => vec![column.to_sql()],
-            Some(Leeway::Equal | Leeway::Shuffled | Leeway::Near) => vec![column.to_sql(), open, hint(column)],
-            Some(_) => vec![sql!("CASE WHEN NOT {open} THEN {column} END", open, column), open, hint(column)],
+            Some(Leeway::Any | Leeway::Between | Leeway::Place(_) | Leeway::OneOf) => {
+                vec![sql!("CASE WHEN NOT {open} THEN {column} END", open, column), open, hint(column)]
+            }
+            Some(_) => vec![column.to_sql(), open, hint(column)],
         }
     }
 
@@ -207,6 +209,10 @@ impl Output {
             (Leeway::Shuffled, _) => {
                 sql!("{stored} = {wanted}", stored = pieces(&stored, &hint), wanted = pieces(&wanted, &hint))
             }
+            (Leeway::Elements, _) => {
+                sql!("{stored} = {wanted}", stored = elements(&stored, &hint), wanted = elements(&wanted, &hint))
+            }
+            (Leeway::Keys, _) => sql!("{stored} = {wanted}", stored = keys(&stored), wanted = keys(&wanted)),
         };
         Some(sql!(
             "({stored} = {wanted} OR {open} AND ({hint} IS NULL OR {is_within}))",
@@ -217,6 +223,23 @@ impl Output {
             is_within
         ))
     }
+}
+
+/// The texts of an array's elements, sorted within each run of positions.
+fn elements(value: &Sql, runs: &Sql) -> Sql {
+    sql!(
+        "CASE WHEN json_typeof(to_json({value})) = 'array' THEN ARRAY(
+             SELECT CAST(element AS text) COLLATE \"C\"
+             FROM json_array_elements(to_json({value})) WITH ORDINALITY AS elements (element, place)
+             ORDER BY {runs}[place], 1
+         ) END",
+        value,
+        runs
+    )
+}
+
+fn keys(object: &Sql) -> Sql {
+    sql!("CASE WHEN jsonb_typeof({object}) = 'object' THEN ARRAY(SELECT jsonb_object_keys({object})) END", object)
 }
 
 /// The pieces of a value's text, sorted.

@@ -4,7 +4,7 @@ use crate::delta::clauses::subquery;
 use crate::error::Result;
 use crate::inspect::desk::Desk;
 use crate::plan::{Col, NodeId};
-use crate::sql::{Sql, sql};
+use crate::sql::{Sql, Type, sql};
 use std::collections::BTreeMap;
 
 /// The columns `sure`, `choice` and `quota` of a row that every answer has.
@@ -32,15 +32,26 @@ pub enum Leeway {
     OneOf,
     /// The same pieces of text in another order. The hint is the pattern of a piece.
     Shuffled,
+    /// The same elements of an array or of JSON. The hint has a number for each position, and an element may move
+    /// between positions with the same number.
+    Elements,
+    /// A JSON object with the same keys.
+    Keys,
 }
 
 impl Leeway {
     pub fn no_hint(self) -> Sql {
         match self {
-            Self::Any | Self::Equal | Self::Shuffled => sql!("CAST(NULL AS text)"),
+            Self::Any | Self::Equal | Self::Shuffled | Self::Keys => sql!("CAST(NULL AS text)"),
             Self::Near | Self::Between | Self::Place(_) => sql!("CAST(NULL AS float8[])"),
             Self::OneOf => sql!("CAST(NULL AS bytea[])"),
+            Self::Elements => sql!("CAST(NULL AS bigint[])"),
         }
+    }
+
+    /// Whether each value within the hint is valid, whatever the other rows hold.
+    pub fn is_conclusive(self) -> bool {
+        matches!(self, Self::Equal | Self::Near | Self::Elements)
     }
 }
 
@@ -166,6 +177,20 @@ impl Answers {
 
     pub fn unequal_among(&self, columns: &[Col]) -> Vec<Sql> {
         self.open_among(columns.iter().copied().filter(|&column| self.may_be_unequal(column)))
+    }
+
+    /// Whether a wrong value of the column could pass for a valid one.
+    pub fn is_inconclusive(&self, desk: &Desk, column: Col, of: &Type) -> Result<bool> {
+        if self.has_optional_rows {
+            return Ok(true);
+        }
+        let Some(&leeway) = self.leeways.get(&column) else { return Ok(false) };
+        if !leeway.is_conclusive() || leeway == Leeway::Equal && !(of.equals.is_some() && of.can_be_compared()) {
+            return Ok(true);
+        }
+        let is_wild = sql!("{open} AND {hint} IS NULL", open = is_open(column), hint = hint(column));
+        let found = desk.read::<bool>(&sql!("SELECT bool_or({is_wild}) FROM {rows}", is_wild, rows = self.item()))?;
+        Ok(found.concat() == [Some(true)])
     }
 
     /// Computes the rows, and forgets the leeway that none of them has.

@@ -25,9 +25,11 @@ pub fn map(plan: &Plan, columns: &[Col], computed: &[(Col, Expr)], input: &Answe
     Answers { choices_of: input.choices_of, ..outputs.into_answers(query, input.has_optional_rows) }
 }
 
-/// A value that may be anything need not be one that the query could get, so it must not raise an error.
+/// A value that may be anything, or any number in a range, need not be one that the query could get. So it must not
+/// raise an error.
 fn unless_arbitrary(value: &Expr, input: &Answers) -> Sql {
-    let arbitrary = value.columns().into_iter().filter(|column| input.leeways.get(column) == Some(&Leeway::Any));
+    let is_arbitrary = |column: &Col| matches!(input.leeways.get(column), Some(Leeway::Any | Leeway::Between));
+    let arbitrary = value.columns().into_iter().filter(is_arbitrary);
     match any(input.open_among(arbitrary)) {
         Some(is_arbitrary) if value.as_column().is_none() => {
             sql!("CASE WHEN NOT {is_arbitrary} THEN {value} END", is_arbitrary, value)

@@ -19,6 +19,8 @@ pub struct Verdict {
     pub wrong_rows: Sql,
     /// Whether the answers differ by more than the rounding of sums.
     pub has_ties: bool,
+    /// The positions of the plan's outputs in which a wrong value may have passed.
+    pub inconclusive: Vec<usize>,
 }
 
 /// `None` if the query has only one answer. An error if its answers cannot be worked out.
@@ -40,7 +42,13 @@ pub fn judge(ready: &ReadyTable, desk: &mut Desk, comparison: &Comparison) -> Re
     if desk.get(&rejected)?.count() > 0 {
         return Err(Error::InvalidQuery("gives other rows when it is run step by step".into()));
     }
-    Ok(Some(Verdict { wrong_rows: judgement.wrong_rows(desk, &comparison.stored)?, has_ties }))
+    let mut inconclusive = Vec::new();
+    for (position, &column) in plan.outputs.iter().enumerate() {
+        if answers.is_inconclusive(desk, column, plan.type_of(column))? {
+            inconclusive.push(position);
+        }
+    }
+    Ok(Some(Verdict { wrong_rows: judgement.wrong_rows(desk, &comparison.stored)?, has_ties, inconclusive }))
 }
 
 struct Walk<'a, 'b, 'c> {

@@ -151,9 +151,13 @@ impl Function<'_> {
             distance,
             default = image(&[default])
         );
+        // No row is its own neighbour.
+        let own = sql!("array_position({values}, {image})", values, image = image(&parts.values[..1]));
         let hint = sql!(
             "CASE WHEN peers = 1 THEN {next}
-                  WHEN {values} IS NOT NULL AND {next} IS NOT NULL THEN {values} || {next} END",
+                  WHEN {values} IS NOT NULL AND {next} IS NOT NULL
+                  THEN {values}[:{own} - 1] || {values}[{own} + 1:] || {next} END",
+            own,
             next,
             values
         );

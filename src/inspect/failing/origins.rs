@@ -15,7 +15,7 @@ const NUMBER_BITS: usize = 40;
 pub enum Target {
     /// The rows of a source. They have a `number`, and their fields are called `f0`, `f1` and so on.
     Source { relation: Relation, rows: Sql, fields: Vec<String> },
-    /// The members of groups or partitions, which `number` tells apart.
+    /// The members of groups or partitions, or the rows of a round of a recursion, which `number` tells apart.
     Members { rows: Sql, number: Col, suspects: Suspects },
 }
 

@@ -1,6 +1,6 @@
-//! Runs a recursive CTE round by round. A row's origins are the source rows that its own round has read.
+//! Runs a recursive CTE round by round. The origin of a value leads back through the rounds that computed it.
 
-use super::join;
+use super::origins::{Suspects, Target};
 use super::traced::Traced;
 use super::tracer::{Stop, Traceable, Tracer};
 use crate::inspect::desk::image;
@@ -15,41 +15,42 @@ pub fn run(
     looped: &Loop,
     rows_of: fn(&mut Tracer, NodeId) -> Traceable<Traced>,
 ) -> Traceable<Traced> {
-    let columns = looped.input_columns();
     let inside = tracer.plan.inside_loop(looped.step, looped.level);
-    let mut rounds = Rounds { looped, origins: Vec::new(), all: tracer.desk.new_name(), seen: None };
+    let origins = looped.input_columns().into_iter().map(|column| (column, tracer.new_number())).collect();
+    let mut rounds = Rounds { looped, origins, identity: tracer.new_number(), seen: None };
+    let all = tracer.desk.new_name();
     let base = rows_of(tracer, looped.base)?;
     let mut last = rounds.keep_new(tracer, base)?;
-    let base = rounds.traced(&last);
-    rounds.origins.clear();
 
     for _ in 0..MOST_ROUNDS {
+        tracer.desk.workspace.append(all.as_str(), last.as_str())?;
+        if tracer.desk.get(&last)?.count() == 0 {
+            let mut rows = rounds.traced(&all);
+            if let Some(derivations) = looped.distinct {
+                rows.define(derivations.shown, Expr::boolean(true));
+            }
+            return Ok(rows);
+        }
         for &id in &inside {
             tracer.known.remove(&id);
             if let Op::Feedback { columns, .. } = &tracer.plan[id].op {
-                tracer.known.insert(id, with_origins(columns, &[], &last));
+                let mut rows = rounds.traced(&last);
+                rows.values.retain(|(column, _)| columns.contains(column));
+                tracer.known.insert(id, rows);
             }
         }
         let step = rows_of(tracer, looped.step)?;
         last = rounds.keep_new(tracer, step)?;
-        tracer.desk.workspace.append(rounds.all.as_str(), last.as_str())?;
-        if tracer.desk.get(&last)?.count() == 0 {
-            let mut all = join::union(tracer, &columns, vec![base, rounds.traced(&rounds.all)])?;
-            if let Some(derivations) = looped.distinct {
-                all.define(derivations.shown, Expr::boolean(true));
-            }
-            return Ok(all);
-        }
     }
     Err(Stop::Done)
 }
 
 struct Rounds<'a> {
     looped: &'a Loop,
-    /// The origin columns, which are the same in each round of the step.
-    origins: Vec<Col>,
-    /// The name of the step's rows in all the rounds.
-    all: Sql,
+    /// Each column that goes round the loop, with its origin column.
+    origins: Vec<(Col, Col)>,
+    /// The origin column of a row as a whole.
+    identity: Col,
     /// The name of the images of all the rows so far, if the CTE has each row once.
     seen: Option<Sql>,
 }
@@ -57,18 +58,19 @@ struct Rounds<'a> {
 impl Rounds<'_> {
     /// Keeps the rows that a round adds, and gives their name.
     fn keep_new(&mut self, tracer: &mut Tracer, mut round: Traced) -> Traceable<Sql> {
-        let columns = self.looped.input_columns();
-        let stored = tracer.force(&mut round, &columns)?;
-        self.origins.resize_with(round.identity.len(), || tracer.new_number());
-        let typed = |(&column, stored): (&Col, Col)| (tracer.plan.type_of(column).cast(&stored.to_sql()), column);
-        let origins = round.identity.iter().zip(&self.origins).map(|(own, &origin)| (own.to_sql(), origin));
-        let list = columns
-            .iter()
-            .zip(stored)
-            .map(typed)
-            .chain(origins)
-            .map(|(value, column)| sql!("{value} AS {column}", value, column));
-        let mut query = sql!("SELECT {list} FROM {round}", list = Sql::list(list), round = round.item());
+        let stored = tracer.force(&mut round, &self.looped.input_columns())?;
+        let (members, number) = tracer.numbered(&round.item())?;
+        let mut origin_of = |values: Vec<Col>| {
+            let suspects = Suspects { values, identity: round.identity.clone() };
+            tracer.targets.add(Target::Members { rows: members.clone(), number, suspects })
+        };
+        let mut list = vec![sql!("{value} AS {identity}", value = origin_of(Vec::new()), identity = self.identity)];
+        for (&(column, origin), stored) in self.origins.iter().zip(stored) {
+            let value = tracer.plan.type_of(column).cast(&stored.to_sql());
+            let source = origin_of(round.origins([&Expr::from(stored)]));
+            list.push(sql!("{value} AS {column}, {source} AS {origin}", value, column, source, origin));
+        }
+        let mut query = sql!("SELECT {list} FROM {members}", list = Sql::list(list), members);
         if self.looped.distinct.is_none() {
             return Ok(tracer.desk.keep(&query)?);
         }
@@ -86,18 +88,13 @@ impl Rounds<'_> {
     }
 
     fn traced(&self, name: &Sql) -> Traced {
-        with_origins(&self.looped.input_columns(), &self.origins, name)
+        let mut rows = Traced { identity: vec![self.identity], ..Traced::default() };
+        rows.columns.insert(self.identity, Vec::new());
+        for &(column, origin) in &self.origins {
+            rows.columns.extend([(column, vec![origin]), (origin, Vec::new())]);
+            rows.define(column, column.into());
+        }
+        rows.query = sql!("SELECT {list} FROM {name}", list = rows.list_and([]), name);
+        rows
     }
-}
-
-/// Kept rows, all of whose columns have the same origins.
-fn with_origins(columns: &[Col], origins: &[Col], name: &Sql) -> Traced {
-    let mut rows = Traced { identity: origins.to_vec(), ..Traced::default() };
-    rows.columns.extend(origins.iter().map(|&origin| (origin, Vec::new())));
-    for &column in columns {
-        rows.columns.insert(column, origins.to_vec());
-        rows.define(column, column.into());
-    }
-    rows.query = sql!("SELECT {list} FROM {name}", list = rows.list_and([]), name);
-    rows
 }

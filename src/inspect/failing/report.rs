@@ -11,6 +11,7 @@ use crate::dynamic;
 use crate::error::{Error, Result};
 use crate::inspect::access::{looking_at, owned_definition};
 use crate::inspect::desk::Desk;
+use crate::inspect::verify::output_names;
 use crate::pg::backend::identity::Role;
 use crate::pg::backend::spi;
 use crate::pg::ffi::error;
@@ -90,11 +91,21 @@ fn caused_by_no_row(error: impl std::fmt::Display) -> Vec<Failure> {
     without_row(format!("no source row causes this error: {error}"))
 }
 
+fn untraced(error: &Error) -> Vec<Failure> {
+    without_row(format!("the query fails, and freshet cannot tell on which row: {error}"))
+}
+
 fn own_failures(definition: &Definition) -> Result<Vec<Failure>> {
     let look = |ready: &ReadyTable| {
         let upstream = dynamic::live_upstream(ready)?;
         compare::in_scope(ready, |runtime| {
-            Inquiry { ready, upstream }.failures(&mut Desk::new(runtime.queries.workspace))
+            let inquiry = Inquiry { ready, upstream };
+            match inquiry.failures(&mut Desk::new(runtime.queries.workspace)) {
+                Err(error) if !error.is_about_circumstances() => {
+                    Ok(without_row(format!("the search for the rows has failed: {error}")))
+                }
+                outcome => outcome,
+            }
         })
     };
     let failures = match looking_at(definition, look) {
@@ -120,20 +131,29 @@ struct Inquiry<'a> {
 
 impl Inquiry<'_> {
     fn failures(&self, desk: &mut Desk) -> Result<Vec<Failure>> {
-        match desk.keep(&query::substituted(&self.ready.definition.sql, &self.upstream)?) {
-            Ok(result) => self.broken_rules(desk, &result),
-            Err(error) if can_come_from_row(&error) => self.rows_that_raise(desk, &error),
-            Err(error) => Err(error),
+        let query = query::substituted(&self.ready.definition.sql, &self.upstream)?;
+        let error = match desk.keep(&query) {
+            Ok(result) => return self.broken_rules(desk, &result),
+            Err(error) if error.is_about_circumstances() => return Err(error),
+            Err(error) => error,
+        };
+        for (&table, rows) in &self.upstream {
+            if can_come_from_row(&error) && !table.owner()?.is_held() && desk.error_of(rows)?.is_some() {
+                return Ok(vec![foreign_failure(table)]);
+            }
+        }
+        let before_any_row = desk.error_of(&sql!("SELECT * FROM ({query}) AS result LIMIT 0", query))?;
+        if before_any_row.is_some() {
+            Ok(caused_by_no_row(error))
+        } else if can_come_from_row(&error) {
+            self.rows_that_raise(desk, &error)
+        } else {
+            Ok(untraced(&error))
         }
     }
 
     /// A value is first computed as late as PostgreSQL may do it. If nothing fails then, it is computed as early.
     fn rows_that_raise(&self, desk: &mut Desk, error: &Error) -> Result<Vec<Failure>> {
-        for (&table, rows) in &self.upstream {
-            if !table.owner()?.is_held() && desk.error_of(rows)?.is_some() {
-                return Ok(vec![foreign_failure(table)]);
-            }
-        }
         if let Some(plan) = self.plan()? {
             for is_eager in [false, true] {
                 let sought = Sought::Sqlstate(error.sqlstate().into());
@@ -141,13 +161,19 @@ impl Inquiry<'_> {
                 let outcome =
                     walk::rows(&mut tracer, plan.root).and_then(|mut rows| tracer.force(&mut rows, &plan.outputs));
                 match conclude(&tracer, outcome)? {
-                    Some(failures) if failures.is_empty() => return Ok(caused_by_no_row(error)),
+                    Some(failures) if failures.is_empty() => {
+                        return Ok(if has_only_empty_sources(&tracer) {
+                            caused_by_no_row(error)
+                        } else {
+                            untraced(error)
+                        });
+                    }
                     Some(failures) => return Ok(failures),
                     None => {}
                 }
             }
         }
-        Ok(without_row(format!("the query fails, and freshet cannot tell on which row: {error}")))
+        Ok(untraced(error))
     }
 
     /// `result` is the name of the query's rows. They are shown themselves if they cannot be traced to the sources.
@@ -156,7 +182,7 @@ impl Inquiry<'_> {
         if rules.is_empty() {
             return Ok(Vec::new());
         }
-        let names = rules::output_names(self.ready);
+        let names = output_names(self.ready);
         let mut tracer = Tracer::new(desk, Plan::default(), &self.upstream, Sought::Nothing);
         let mut outputs = Vec::new();
         for column in self.ready.compiled.analysis.columns.iter().filter(|column| names.contains(&column.name)) {
@@ -180,6 +206,13 @@ impl Inquiry<'_> {
     fn plan(&self) -> Result<Option<Plan>> {
         query::plan_as_written(&self.ready.definition.sql, Ties::Broken)
     }
+}
+
+fn has_only_empty_sources(tracer: &Tracer) -> bool {
+    tracer.plan.scans().all(|(source, _)| {
+        let read = tracer.sources.get(&Relation::new(source.id));
+        read.is_some_and(|read| tracer.desk.get(&read.rows).is_ok_and(|rows| rows.count() == 0))
+    })
 }
 
 /// The source rows behind what the tracer has found. `None` if it has found nothing.

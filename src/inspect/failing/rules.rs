@@ -8,16 +8,11 @@ use crate::catalog::definitions;
 use crate::catalog::row_rules::{self, Demand, RowRule};
 use crate::error::Result;
 use crate::inspect::desk::image;
+use crate::inspect::verify::output_names;
 use crate::pg::relation::Relation;
 use crate::plan::{Col, Expr};
 use crate::refresh::ReadyTable;
 use crate::sql::{Sql, Type, sql};
-
-/// The names of the query's columns, without those that hold `now()`.
-pub fn output_names(ready: &ReadyTable) -> Vec<String> {
-    let columns = ready.compiled.analysis.columns.iter().zip(ready.compiled.whole.names());
-    columns.filter(|(_, column)| column.is_some()).map(|(output, _)| output.name.clone()).collect()
-}
 
 /// The rules that the query's rows alone can break. Must run as the owner.
 pub fn of(ready: &ReadyTable) -> Result<Vec<RowRule>> {
