@@ -41,7 +41,7 @@ pgrx::extension_sql_file!("../../sql/monitoring/metrics.sql", name = "metrics", 
 #[pg_extern(sql = false)]
 fn summarize_lag(table: Oid, fcinfo: Call<'_>) -> Record {
     call(|| {
-        let summary = fcinfo.kept(LagSummaries::load)?.of(Relation::new(table.to_u32()))?;
+        let summary = fcinfo.kept(|| Ok(LagSummaries::default()))?.of(Relation::new(table.to_u32()))?;
         fcinfo.record(&[&summary.data_timestamp, &summary.time_within_lag, &summary.max_lag])
     })
 }

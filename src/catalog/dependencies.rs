@@ -24,6 +24,11 @@ pub fn sources_of(reader: Relation) -> Result<Vec<Relation>> {
     query("SELECT source FROM freshet.dependencies WHERE reader = $1", &[&reader], |row| row.get("source"))
 }
 
+/// The sources as the active snapshot sees them. This runs no SQL.
+pub fn visible_sources_of(reader: Relation) -> Result<Vec<Relation>> {
+    rows_with("dependencies", ("reader", &reader), |row| row.get("source"))
+}
+
 /// The tables and streams that read any of these, each with its source, in the order of their OIDs.
 pub fn readers_of(sources: &Vec<Relation>) -> Result<Vec<(Relation, Relation)>> {
     query(

@@ -86,6 +86,10 @@ pub fn lag_records() -> Result<BTreeMap<Relation, LagRecord>> {
     Ok(rows.into_iter().filter_map(|(name, lags)| Some((name, lags?))).collect())
 }
 
+pub fn lag_record(name: Relation) -> Result<Option<LagRecord>> {
+    Ok(latest(|| row_with("tallies", ("name", &name), read_lags))?.flatten())
+}
+
 pub fn delete(name: Relation) -> Result<()> {
     update("DELETE FROM freshet.tallies WHERE name = $1", &[&name])
 }

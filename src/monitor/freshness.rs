@@ -7,6 +7,7 @@
 use super::graph::{Graph, Table};
 use super::redefinition::is_redefined;
 use crate::capture::Log;
+use crate::catalog::definitions;
 use crate::catalog::stalls::{self, Stall};
 use crate::catalog::visibility::is_visible;
 use crate::error::{Error, Result};
@@ -75,12 +76,15 @@ impl Freshness {
     }
 
     fn load() -> Result<Self> {
-        let graph = Graph::load()?;
+        Self::of(Graph::load()?)
+    }
+
+    pub fn of(graph: Graph) -> Result<Self> {
         let now = Timestamp::statement_start();
-        let has_lag = |table: &Table| table.definition.target_lag.duration().is_some();
-        let has_scheduler = scheduler::is_enabled() && graph.tables.values().any(has_lag);
+        let present = stalls::all()?;
+        let has_scheduler = !present.is_empty() && scheduler::is_enabled() && definitions::any_has_lag()?;
         let mut stalls = BTreeMap::new();
-        for mut stall in stalls::all()? {
+        for mut stall in present {
             // A stall that the scheduler has yet to note has only just begun.
             stall.since = stall.since.or(has_scheduler.then_some(now));
             for table in stall.table.lineage().into_iter().chain(stall.table.tree()) {
@@ -88,6 +92,14 @@ impl Freshness {
             }
         }
         Ok(Self { graph, now, stalls, known: RefCell::default() })
+    }
+
+    /// Takes over what `earlier` has worked out, so that the rows of one query agree with each other.
+    pub fn agree_with(&self, earlier: &Self) {
+        let mut known = self.known.borrow_mut();
+        for (&table, &data_timestamp) in earlier.known.borrow().iter() {
+            known.entry(table).or_insert(data_timestamp);
+        }
     }
 
     /// `None` if the table, or one upstream, has never been filled.

@@ -1,10 +1,11 @@
-//! All tables with their sources, read from the catalog at once.
+//! The tables with their sources, read from the catalog at once.
 
 use crate::catalog::definitions::{self, Definition};
 use crate::catalog::dependencies;
 use crate::catalog::readers::{self, Subscription};
 use crate::error::Result;
 use crate::pg::relation::Relation;
+use crate::pg::transaction::snapshot::{self, SnapshotKind};
 use std::collections::{BTreeMap, BTreeSet};
 
 pub struct Table {
@@ -31,6 +32,25 @@ impl Graph {
             tables.entry(subscription.reader).and_modify(|table| table.subscriptions.push(subscription));
         }
         Ok(Self { tables })
+    }
+
+    /// Only this table and those upstream of it.
+    pub fn load_upstream(name: Relation) -> Result<Self> {
+        let mut tables = BTreeMap::new();
+        let mut unvisited = vec![name];
+        snapshot::with(SnapshotKind::Latest, || {
+            while let Some(name) = unvisited.pop() {
+                if !tables.contains_key(&name)
+                    && let Some(definition) = definitions::visible(name)?
+                {
+                    let sources = dependencies::visible_sources_of(name)?;
+                    let subscriptions = readers::visible_subscriptions_of(name)?;
+                    unvisited.extend(&sources);
+                    tables.insert(name, Table { definition, sources, subscriptions });
+                }
+            }
+            Ok(Self { tables })
+        })
     }
 
     /// These tables and all upstream of them, each after its sources. The search stops at a table that `is_done`.

@@ -1,6 +1,7 @@
 //! Each table's lag now and over the last day, for the view `dynamic_tables`.
 
 use super::freshness::Freshness;
+use super::graph::Graph;
 use crate::catalog::tallies;
 use crate::catalog::visibility::is_visible;
 use crate::error::Result;
@@ -9,7 +10,7 @@ use crate::pg::relation::Relation;
 use crate::timing::lag_record::LagRecord;
 use crate::timing::tables::TimePoint;
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -21,7 +22,29 @@ pub struct LagSummary {
     pub max_lag: Option<Duration>,
 }
 
-pub struct LagSummaries {
+/// A query may ask for one table only. So the whole graph is loaded only for a table that the first load lacks.
+#[derive(Default)]
+pub struct LagSummaries(RefCell<Option<Loaded>>);
+
+impl LagSummaries {
+    /// Tells nothing of a table that has no data yet, or that the current role may not see.
+    pub fn of(&self, name: Relation) -> Result<LagSummary> {
+        if !is_visible(name) {
+            return Ok(LagSummary::default());
+        }
+        let loaded = match self.0.take() {
+            None => Loaded::upstream_of(name)?,
+            Some(loaded) if loaded.is_whole || loaded.freshness.graph.tables.contains_key(&name) => loaded,
+            Some(part) => Loaded::whole(&part)?,
+        };
+        let summary = loaded.summary(name);
+        self.0.replace(Some(loaded));
+        summary
+    }
+}
+
+struct Loaded {
+    is_whole: bool,
     freshness: Rc<Freshness>,
     /// Up to each table's last refresh.
     stored: BTreeMap<Relation, LagRecord>,
@@ -29,17 +52,25 @@ pub struct LagSummaries {
     completed: RefCell<BTreeMap<Relation, LagRecord>>,
 }
 
-impl LagSummaries {
-    pub fn load() -> Result<Self> {
-        Ok(Self { freshness: Freshness::shared()?, stored: tallies::lag_records()?, completed: RefCell::default() })
+impl Loaded {
+    fn upstream_of(name: Relation) -> Result<Self> {
+        let freshness = Rc::new(Freshness::of(Graph::load_upstream(name)?)?);
+        let sources = freshness.graph.tables.values().flat_map(|table| table.sources.iter().copied());
+        let mut stored = BTreeMap::new();
+        for relation in sources.chain([name]).collect::<BTreeSet<_>>() {
+            stored.extend(tallies::lag_record(relation)?.map(|record| (relation, record)));
+        }
+        Ok(Self { is_whole: false, freshness, stored, completed: RefCell::default() })
     }
 
-    /// Tells nothing of a table that has no data yet, or that the current role may not see.
-    pub fn of(&self, name: Relation) -> Result<LagSummary> {
+    fn whole(part: &Self) -> Result<Self> {
+        let freshness = Freshness::shared()?;
+        freshness.agree_with(&part.freshness);
+        Ok(Self { is_whole: true, freshness, stored: tallies::lag_records()?, completed: RefCell::default() })
+    }
+
+    fn summary(&self, name: Relation) -> Result<LagSummary> {
         let Some(table) = self.freshness.graph.tables.get(&name) else { return Ok(LagSummary::default()) };
-        if !is_visible(name) {
-            return Ok(LagSummary::default());
-        }
         let Some(data_timestamp) = self.freshness.data_timestamp(name)? else { return Ok(LagSummary::default()) };
         self.complete(name)?;
         let record = &self.completed.borrow()[&name];
