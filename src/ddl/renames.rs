@@ -123,7 +123,7 @@ fn advance(binding: &mut Binding, cause: Cause) -> Result<Progress> {
     let needs_new_text = have_columns_shifted(binding, &spellings)?
         || !renames.relations.is_empty()
         || !renames.columns.is_empty()
-        || (may_have_lost_object && !parses(&binding.original)?);
+        || (may_have_lost_object && !has_all_its_names(&binding.original)?);
 
     let vacated_before = binding.vacated.len();
     binding.vacated.retain(|name| Relation::find(name).is_none());
@@ -142,6 +142,11 @@ fn print(binding: &Binding, spellings: &[Spelling]) -> Result<(Sql, bool)> {
 pub fn parses(definition: &Definition) -> Result<bool> {
     let statement = transaction::try_or_none(|| transaction::dry_run(|| refresh::parse(definition)))?;
     Ok(statement.is_some())
+}
+
+/// A query that only does not fit the types of a new source is mended by the review.
+fn has_all_its_names(definition: &Definition) -> Result<bool> {
+    Ok(parses(definition)? || transaction::dry_run(|| refresh::mend_for_new_types(&mut definition.clone()))?)
 }
 
 /// Whether columns have other positions or names, so that a list of aliases in the old text no longer fits them.

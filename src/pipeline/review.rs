@@ -30,7 +30,12 @@ enum Bodies {
 
 /// Records what the table reads now, or that it is broken.
 pub fn review(mut definition: Definition) -> Result<()> {
-    match resolve(&definition, Bodies::Inlined)? {
+    let mut resolution = resolve(&definition, Bodies::Inlined)?;
+    if matches!(resolution, Resolution::Broken(_)) && refresh::mend_for_new_types(&mut definition)? {
+        definition.save()?;
+        resolution = resolve(&definition, Bodies::Inlined)?;
+    }
+    match resolution {
         Resolution::Unknown => Ok(()),
         Resolution::Broken(error) => mark_broken(definition, &error),
         Resolution::Reads(relations) => {

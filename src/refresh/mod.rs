@@ -51,7 +51,7 @@ pub use mode::reason_for_full;
 pub use ready::ReadyTable;
 pub use renames::{Renames, bare_expression};
 pub use reshape::reshape;
-pub use retyped::{compile_as_typed, has_new_meaning};
+pub use retyped::{compile_as_typed, has_new_meaning, mend_for_new_types};
 pub use runtime::{Destination, Input, with_runtime};
 pub use session::{as_owner, with_custom_settings};
 pub use storage::create_result_store;

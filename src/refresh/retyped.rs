@@ -7,11 +7,11 @@
 use super::compile::{Compiled, broken_by_names, compile};
 use super::session::as_owner;
 use crate::catalog::definitions::Definition;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::pg::backend::identity::Role;
 use crate::pg::relation::Relation;
 use crate::pg::transaction;
-use crate::query::{self, Statement};
+use crate::query::{self, CalledFunction, RawQuery, Statement};
 use crate::sql::{Sql, sql};
 use std::collections::BTreeSet;
 use std::rc::Rc;
@@ -22,7 +22,10 @@ const OUTDATED_NAMES: [&str; 5] = ["42P01", "42702", "42703", "3F000", "42501"];
 /// Compiles the definition, after giving it a new `sql` if that has ceased to mean what its query says. The new `sql`
 /// has another fingerprint than the stored one. It is not saved.
 pub fn compile_as_typed(definition: &mut Definition) -> Result<Rc<Compiled>> {
-    let compiled = compile(definition)?;
+    let compiled = match compile(definition) {
+        Err(Error::Broken { .. }) if mend_for_new_types(definition)? => return compile(definition),
+        compiled => compiled?,
+    };
     // A snapshot follows its source by itself, and the query of a history has no expressions.
     if compiled.info.fingerprint == definition.compiled_info.fingerprint || definition.kind.keeps_history() {
         return Ok(compiled);
@@ -39,16 +42,50 @@ pub fn compile_as_typed(definition: &mut Definition) -> Result<Rc<Compiled>> {
     }
 }
 
+/// Gives the definition a new `sql` if the old one does not resolve, and its query does with the same relations and
+/// functions. For example, `code = '3'` is stored as `code = 3`, and `code` has become `text`. Tells whether it did.
+pub fn mend_for_new_types(definition: &mut Definition) -> Result<bool> {
+    if definition.kind.keeps_history() {
+        return Ok(false);
+    }
+    let mended = transaction::try_or_none(|| as_owner(definition, || in_place_of_unresolved(definition)))?;
+    let Some(sql) = mended.flatten() else { return Ok(false) };
+    definition.sql = sql;
+    Ok(true)
+}
+
+fn in_place_of_unresolved(definition: &Definition) -> Result<Option<Sql>> {
+    let Err(error) = Statement::parse(definition.sql.as_str()) else { return Ok(None) };
+    if OUTDATED_NAMES.contains(&error.sqlstate()) {
+        return Ok(None);
+    }
+    let printed = query::define(&definition.query)?;
+    let named = RawQuery::parse(&definition.sql).named;
+    if RawQuery::parse(&printed).named != named {
+        return Ok(None);
+    }
+    let typed = Statement::parse(printed.as_str())?;
+    if !are_functions_safe(&typed, |function| named.iter().any(|(_, name)| *name == function.name))? {
+        return Ok(None);
+    }
+    let columns = definition.table.columns().iter().map(|column| Sql::name(&column.name)).collect();
+    with_columns(printed, &typed, columns).map(Some)
+}
+
 /// Whether `typed`, which is fresh from the user's text, is to replace `stored` for the types that it has found.
 /// Must run as the query's owner.
 pub fn has_new_meaning(typed: &Statement, stored: &Statement) -> Result<bool> {
     if typed.skeleton().computes_like(&stored.skeleton()) || relations(typed) != relations(stored) {
         return Ok(false);
     }
-    // Whoever may create a function on the search path must not get it run as the owner.
     let known_functions = stored.usage().functions;
+    are_functions_safe(typed, |function| known_functions.iter().any(|known| known.is_same(function)))
+}
+
+/// Whoever may create a function on the search path must not get it run as the owner.
+fn are_functions_safe(typed: &Statement, was_called: impl Fn(&CalledFunction) -> bool) -> Result<bool> {
     for function in typed.usage().functions {
-        if !known_functions.iter().any(|known| known.is_same(&function)) && !function.is_trusted_by(Role::current())? {
+        if !was_called(&function) && !function.is_trusted_by(Role::current())? {
             return Ok(false);
         }
     }
@@ -66,12 +103,15 @@ fn read_again(definition: &Definition) -> Result<Option<Sql>> {
     if !has_new_meaning(&typed, &stored)? {
         return Ok(None);
     }
-    if column_names(&typed) == column_names(&stored) {
-        return Ok(Some(printed));
+    with_columns(printed, &typed, column_names(&stored)).map(Some)
+}
+
+/// The table keeps its columns, whatever a `*` stands for now.
+fn with_columns(printed: Sql, typed: &Statement, columns: Vec<Sql>) -> Result<Sql> {
+    if column_names(typed) == columns {
+        return Ok(printed);
     }
-    // The table keeps its columns, whatever a `*` stands for now.
-    let names = Sql::list(column_names(&stored));
-    Ok(Some(query::define(sql!("SELECT {names} FROM ({printed}) AS typed", names, printed).as_str())?))
+    query::define(sql!("SELECT {names} FROM ({printed}) AS typed", names = Sql::list(columns), printed).as_str())
 }
 
 fn relations(statement: &Statement) -> BTreeSet<Relation> {

@@ -22,6 +22,7 @@ CASES = {
         "'2026-01-01 06:00'",
         "SELECT id FROM s WHERE v < '2026-01-01 12:00'",
     ),
+    "constant_of_the_old_type": ("int", "text", "3", "'x'", "SELECT id, coalesce(v, '0') FROM s WHERE v >= '3'"),
     "operator": ("varchar", "citext", "'a'", "'A'", "SELECT id FROM s WHERE v = 'a'"),
     "never_captured": ("int", "numeric", "1", "1.2", "SELECT id FROM s WHERE v::int = 1 AND random() < 2"),
     "qualify": ("int", "numeric", "1", "1.2", "SELECT id FROM s QUALIFY rank() OVER (ORDER BY v::int) = 1"),
@@ -53,6 +54,14 @@ def test_an_edit_upstream_and_a_live_view_keep_the_cast(db):
     db.refresh("staged")
     assert db.refresh("daily").action == "incremental"
     assert db.column("SELECT count FROM daily") == [3]
+
+
+def test_a_swap_may_bring_a_type_that_only_the_typed_query_fits(db):
+    db.execute("CREATE TABLE s (v int); CREATE TABLE next AS SELECT '3' AS v, 1 AS more")
+    db.create("kept", "SELECT * FROM s WHERE v = '3'")
+    db.execute("ALTER TABLE s RENAME TO old; ALTER TABLE next RENAME TO s; DROP TABLE old")
+    assert db.status("kept").state == "active"
+    db.check("kept", "VALUES ('3')")
 
 
 def test_a_star_that_has_grown_adds_no_column(db):

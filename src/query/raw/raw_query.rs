@@ -4,11 +4,14 @@ use crate::dialect::{SqlText, find_nodes};
 use crate::pg::ffi::{list, text};
 use crate::sql::{QualifiedName, Sql, sql};
 use pgrx::pg_sys::{self, NodeTag};
+use std::collections::BTreeSet;
 
 pub struct RawQuery<'a> {
     sql: &'a Sql,
     /// The parts of the name of each type that the query mentions.
     types: Vec<Vec<String>>,
+    /// The schema and the name of each relation, and of each function that does not come with PostgreSQL.
+    pub named: BTreeSet<(String, String)>,
     /// In the order of the text.
     alias_lists: Vec<AliasList>,
 }
@@ -23,7 +26,7 @@ struct AliasList {
 
 impl<'a> RawQuery<'a> {
     pub fn parse(sql: &'a Sql) -> Self {
-        let mut query = Self { sql, types: Vec::new(), alias_lists: Vec::new() };
+        let mut query = Self { sql, types: Vec::new(), named: BTreeSet::new(), alias_lists: Vec::new() };
         let encoded = text::encode(sql.as_str());
         // SAFETY: the parser gives a list of `RawStmt`s, and each node of the raw tree is cast by its tag.
         unsafe {
@@ -34,6 +37,14 @@ impl<'a> RawQuery<'a> {
             }
             for table in find_nodes::<pg_sys::RangeVar>(statement.stmt, NodeTag::T_RangeVar) {
                 query.alias_lists.extend(alias_list(&*table, &encoded));
+                query.named.extend(text::owned((*table).schemaname).zip(text::owned((*table).relname)));
+            }
+            for call in find_nodes::<pg_sys::FuncCall>(statement.stmt, NodeTag::T_FuncCall) {
+                if let [schema, name] = &list::strings((*call).funcname)[..]
+                    && schema != "pg_catalog"
+                {
+                    query.named.insert((schema.clone(), name.clone()));
+                }
             }
         }
         query.alias_lists.sort_by_key(|list| list.offset);
