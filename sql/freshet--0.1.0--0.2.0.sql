@@ -834,6 +834,7 @@ CREATE FUNCTION freshet.translate(sql text, meaning text)
 RETURNS text STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'translate_with_meaning_wrapper';
 COMMENT ON FUNCTION freshet.translate(text, text) IS
     'The same. meaning: postgresql or snowflake, for text that both accept and read differently.';
+GRANT EXECUTE ON FUNCTION freshet.translate(text, text) TO PUBLIC;
 
 DROP VIEW freshet.former_task_states;
 

@@ -17,6 +17,8 @@ use std::ffi::c_int;
 
 pub const ALL_KEYS: &str = "freshet: ALL";
 
+const NO_KEY_MODIFIER: i32 = 1;
+
 /// Each clause by its location.
 pub struct GroupKeys(HashMap<c_int, Clause>);
 
@@ -62,8 +64,7 @@ impl GroupKeys {
         budget: &Budget,
     ) -> Option<Result<*mut Node>> {
         let number = stand_in::number(reference, ALL_KEYS)?;
-        let location = (*reference).location;
-        let clause = self.0.get(&location)?;
+        let clause = self.0.get(&(*reference).location)?;
         if number == 0 {
             match find_keys(state, clause.select_list, budget) {
                 Ok(keys) => clause.keys.replace(keys),
@@ -71,10 +72,14 @@ impl GroupKeys {
             };
         }
         let keys = clause.keys.borrow();
-        Some(Ok(keys.get(number).or(keys.last()).map_or_else(|| no_key(location), |&key| list::copy(key))))
+        Some(Ok(match keys.get(number).or(keys.last()) {
+            Some(&key) => list::copy(key),
+            None => no_key(),
+        }))
     }
 
-    /// Takes out each clause that has found no key. Its query has one group, even without rows.
+    /// Takes out each clause that has found no key, so that aggregates give a row even without rows. A query that has
+    /// only constants keeps a constant key.
     pub unsafe fn remove_empty(&self, statement: *mut pg_sys::Query) {
         if self.0.is_empty() {
             return;
@@ -86,8 +91,13 @@ impl GroupKeys {
             let query = &mut *node.cast::<pg_sys::Query>();
             let [key] = list::pointers::<pg_sys::SortGroupClause>(query.groupClause)[..] else { return };
             let entry = pg_sys::get_sortgroupclause_tle(key, query.targetList);
-            if query.hasAggs && self.0.contains_key(&pg_sys::exprLocation((*entry).expr.cast())) {
+            if !is_no_key((*entry).expr.cast()) {
+                return;
+            }
+            if query.hasAggs {
                 query.groupClause = std::ptr::null_mut();
+            } else {
+                (*entry).expr = pg_sys::makeNullConst(pg_sys::CHAROID, -1, pg_sys::InvalidOid).cast();
             }
         });
     }
@@ -126,9 +136,12 @@ unsafe fn find_keys(state: *mut ParseState, select_list: *mut pg_sys::List, budg
     Ok(keys)
 }
 
-/// A constant that no select list has, and that [`GroupKeys::remove_empty`] knows by its location.
-unsafe fn no_key(location: c_int) -> *mut Node {
-    let constant = pg_sys::makeNullConst(pg_sys::CHAROID, -1, pg_sys::InvalidOid);
-    (*constant).location = location;
-    constant.cast()
+/// The key of a clause that has none. No column has its type, since a `"char"` takes no modifier.
+unsafe fn no_key() -> *mut Node {
+    pg_sys::makeNullConst(pg_sys::CHAROID, NO_KEY_MODIFIER, pg_sys::InvalidOid).cast()
+}
+
+/// From PostgreSQL 18 on, the analyzer replaces a key by a reference to it, so only its type is left.
+unsafe fn is_no_key(key: *mut Node) -> bool {
+    pg_sys::exprType(key) == pg_sys::CHAROID && pg_sys::exprTypmod(key) == NO_KEY_MODIFIER
 }
