@@ -92,19 +92,21 @@ def test_another_valid_answer_is_accepted_and_a_wrong_row_is_not(db, mode):
         db.create(f"result_{number}", query, refresh_mode=mode)
     # The rows change places, which no trigger sees. So PostgreSQL now breaks the ties the other way.
     db.execute("CREATE INDEX backwards ON scores (id DESC); CLUSTER scores USING backwards")
-    faults = []
+    faults, same_answers = [], []
     for number, (query, mistakes) in enumerate(CASES.items()):
         name = f"result_{number}"
         if db.row("SELECT * FROM freshet.verify(%s)", [name]) != (0, 0) or db.rows("SELECT freshet.diff(%s)", [name]):
             faults.append(("false alarm", query))
         if not db.difference(name, db.value("SELECT freshet.translate(%s)", [query])) and mode == "full":
-            faults.append(("the same answer", query))
+            same_answers.append(query)
         for mistake in mistakes:
             with db.transaction(force_rollback=True):
                 db.execute(mistake.replace("result", name))
                 if db.row("SELECT * FROM freshet.verify(%s)", [name]) == (0, 0):
                     faults.append(("not found", mistake))
     assert not faults, "\n".join(map(str, faults))
+    # Some plans break a tie as they did before. If many did, the test would show nothing.
+    assert len(same_answers) <= 2, same_answers
 
 
 @pytest.mark.parametrize(
