@@ -19,6 +19,9 @@ use std::rc::Rc;
 /// The errors of a text whose names have come to mean something else, as when a `*` has made one ambiguous.
 const OUTDATED_NAMES: [&str; 5] = ["42P01", "42702", "42703", "3F000", "42501"];
 
+/// The errors of a text whose operators, functions and casts do not fit the types of their arguments.
+const TYPE_MISMATCHES: [&str; 4] = ["42883", "42725", "42804", "42846"];
+
 /// Compiles the definition, after giving it a new `sql` if that has ceased to mean what its query says. The new `sql`
 /// has another fingerprint than the stored one. It is not saved.
 pub fn compile_as_typed(definition: &mut Definition) -> Result<Rc<Compiled>> {
@@ -56,7 +59,7 @@ pub fn mend_for_new_types(definition: &mut Definition) -> Result<bool> {
 
 fn in_place_of_unresolved(definition: &Definition) -> Result<Option<Sql>> {
     let Err(error) = Statement::parse(definition.sql.as_str()) else { return Ok(None) };
-    if OUTDATED_NAMES.contains(&error.sqlstate()) {
+    if !TYPE_MISMATCHES.contains(&error.sqlstate()) {
         return Ok(None);
     }
     let printed = query::define(&definition.query)?;

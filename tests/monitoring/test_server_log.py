@@ -11,8 +11,8 @@ from harness.waiting import wait_until
 @pytest.fixture
 def logged(server):
     """Gives the failures that the log has gained during the test."""
-    start = len(server.log.read_text())
-    return lambda: re.findall(r"LOG:  freshet: (.* failed with .*)", server.log.read_text()[start:])
+    start = len(server.log.read_text(errors="replace"))
+    return lambda: re.findall(r"LOG:  freshet: (.* failed with .*)", server.log.read_text(errors="replace")[start:])
 
 
 def wait_for_retries(db, history):

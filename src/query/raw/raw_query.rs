@@ -10,7 +10,7 @@ pub struct RawQuery<'a> {
     sql: &'a Sql,
     /// The parts of the name of each type that the query mentions.
     types: Vec<Vec<String>>,
-    /// The schema and the name of each relation, and of each function that does not come with PostgreSQL.
+    /// The schema and the name of each relation, and of each function and operator that does not come with PostgreSQL.
     pub named: BTreeSet<(String, String)>,
     /// In the order of the text.
     alias_lists: Vec<AliasList>,
@@ -39,8 +39,11 @@ impl<'a> RawQuery<'a> {
                 query.alias_lists.extend(alias_list(&*table, &encoded));
                 query.named.extend(text::owned((*table).schemaname).zip(text::owned((*table).relname)));
             }
-            for call in find_nodes::<pg_sys::FuncCall>(statement.stmt, NodeTag::T_FuncCall) {
-                if let [schema, name] = &list::strings((*call).funcname)[..]
+            let calls = find_nodes::<pg_sys::FuncCall>(statement.stmt, NodeTag::T_FuncCall);
+            let operators = find_nodes::<pg_sys::A_Expr>(statement.stmt, NodeTag::T_A_Expr);
+            let function_names = calls.into_iter().map(|call| (*call).funcname);
+            for parts in function_names.chain(operators.into_iter().map(|operator| (*operator).name)) {
+                if let [schema, name] = &list::strings(parts)[..]
                     && schema != "pg_catalog"
                 {
                     query.named.insert((schema.clone(), name.clone()));
