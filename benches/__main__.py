@@ -22,6 +22,7 @@ from benches import (
     refresh,
     report,
     scheduling,
+    shards,
     slowly_changing,
     views,
     writers,
@@ -52,6 +53,7 @@ SECTIONS: dict[str, Callable[[Bench], Iterator[Figure]]] = {
     "views": views.measure,
     "latest": latest.measure,
     "history": slowly_changing.measure,
+    "shards": shards.measure,
 }
 
 

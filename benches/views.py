@@ -10,6 +10,7 @@ from benches.timing import medians
 
 VIEWS = """SELECT oid::regclass::text FROM pg_class
     WHERE relnamespace = 'freshet'::regnamespace AND relkind = 'v' AND has_table_privilege('public', oid, 'SELECT')
+        AND relname <> 'hub_line'
     ORDER BY 1"""
 
 

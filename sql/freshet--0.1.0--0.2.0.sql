@@ -719,7 +719,8 @@ SELECT kind, CASE WHEN has_object THEN objid::regclass END AS object, mode, gran
 FROM pg_locks JOIN (VALUES
     (1, 'refresh', true), (2, 'log', true), (3, 'scheduler', false), (4, 'announcement', false), (5, 'no slot', false),
     (6, 'activity', true), (7, 'numbering', false), (8, 'disabled', false), (9, 'workers busy', false), (20, 'task', true), (21, 'task name', false),
-    (22, 'task waits', true), (23, 'restore', false), (26, 'pipe', true), (27, 'pipe name', false), (30, 'cleaner', false)
+    (22, 'task waits', true), (23, 'restore', false), (26, 'pipe', true), (27, 'pipe name', false), (30, 'cleaner', false),
+    (40, 'awaited shard', false), (41, 'claim', false), (42, 'releaser', false), (43, 'fragments', false)
     ) k (number, kind, has_object) ON classid = number::oid
 WHERE locktype = 'advisory' AND objsubid = x'4652'::integer
   AND database = (SELECT oid FROM pg_database WHERE datname = current_database());
@@ -937,6 +938,153 @@ SELECT pubname::text, 'this publication of all tables carries freshet''s logs an
 FROM pg_publication WHERE puballtables AND EXISTS (SELECT FROM freshet.logs WHERE freshet.is_visible(source));
 COMMENT ON VIEW freshet.server_problems IS 'Internal: the part of freshet.health about processes and settings.';
 
+CREATE TABLE freshet.links (
+    id integer UNIQUE,
+    name regclass NOT NULL,
+    engine text NOT NULL,
+    server text NOT NULL,
+    obstacle text,
+    has_other_locale boolean NOT NULL DEFAULT false,
+    has_strays boolean NOT NULL DEFAULT false,
+    claim integer,
+    marks text[] NOT NULL DEFAULT '{}',
+    rows_received bigint NOT NULL DEFAULT 0,
+    full_reason text);
+COMMENT ON TABLE freshet.links IS 'Internal: the rows behind freshet.shards.';
+CREATE INDEX ON freshet.links (name);
+
+CREATE VIEW freshet.named_links AS
+SELECT l.*, coalesce(s.srvname::text COLLATE "default", l.server) AS present_name
+FROM freshet.links l
+LEFT JOIN pg_foreign_table t ON t.ftrelid = to_regclass('freshet.link_' || l.id)
+LEFT JOIN pg_foreign_server s ON s.oid = t.ftserver;
+COMMENT ON VIEW freshet.named_links IS 'Internal: each link, with the name that its server has now.';
+
+CREATE TABLE freshet.claims (
+    id integer UNIQUE,
+    engine text NOT NULL,
+    server text NOT NULL,
+    role text NOT NULL,
+    failing_since timestamptz);
+COMMENT ON TABLE freshet.claims IS 'Internal: where this database may have fragments.';
+
+CREATE TABLE freshet.fragments (
+    name regclass UNIQUE,
+    anchor regclass NOT NULL,
+    key text NOT NULL,
+    number integer NOT NULL,
+    asked_mark text,
+    given_mark text,
+    given_frontier text,
+    reader text,
+    patience interval,
+    pulled_at timestamptz);
+COMMENT ON TABLE freshet.fragments IS 'Internal: the hidden tables that this database keeps for hubs.';
+CREATE INDEX ON freshet.fragments (key);
+
+SELECT pg_extension_config_dump('freshet.links', '');
+SELECT pg_extension_config_dump('freshet.claims', '');
+SELECT pg_extension_config_dump('freshet.fragments', '');
+
+CREATE FUNCTION freshet.answer_hub(request text)
+RETURNS TABLE (fragment integer, weight integer, data text) LANGUAGE c AS 'MODULE_PATHNAME', 'answer_hub_wrapper';
+COMMENT ON FUNCTION freshet.answer_hub IS 'Internal: refreshes a hub''s fragments, and gives their changes.';
+
+CREATE FUNCTION freshet.leave_request()
+RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM pg_catalog.set_config('freshet.request', NEW.data, true);
+    RETURN NEW;
+END $$;
+COMMENT ON FUNCTION freshet.leave_request IS 'Internal: keeps a hub''s request for the next scan of hub_line.';
+
+CREATE FUNCTION freshet.take_request()
+RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+    request pg_catalog.text := pg_catalog.current_setting('freshet.request', true);
+BEGIN
+    PERFORM pg_catalog.set_config('freshet.request', '', true);
+    RETURN CASE WHEN pg_catalog.length(request) OPERATOR(pg_catalog.>) 0 THEN request END;
+END $$;
+COMMENT ON FUNCTION freshet.take_request IS 'Internal: the request that a hub has left, once.';
+
+CREATE VIEW freshet.hub_line AS SELECT * FROM freshet.answer_hub(freshet.take_request());
+COMMENT ON VIEW freshet.hub_line IS 'Internal: where a hub of postgres_fdw leaves its request, and gets the answer.';
+CREATE TRIGGER leave_request INSTEAD OF INSERT ON freshet.hub_line FOR EACH ROW EXECUTE FUNCTION freshet.leave_request();
+
+CREATE FUNCTION freshet.guard_link()
+RETURNS trigger LANGUAGE c AS 'MODULE_PATHNAME', 'guard_link_wrapper';
+COMMENT ON FUNCTION freshet.guard_link IS 'Internal: lets only freshet send requests to a shard.';
+
+CREATE FUNCTION freshet.note_answer(link integer)
+RETURNS boolean STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'note_answer_wrapper';
+COMMENT ON FUNCTION freshet.note_answer IS 'Internal: true. Notes that a pull no longer waits for this shard.';
+
+CREATE FUNCTION freshet.retyped(value "any", of anyelement, modifier integer)
+RETURNS anyelement IMMUTABLE PARALLEL RESTRICTED LANGUAGE c AS 'MODULE_PATHNAME', 'retyped_wrapper';
+COMMENT ON FUNCTION freshet.retyped IS 'Internal: the value as a foreign table''s column of that type would have it.';
+
+CREATE FUNCTION freshet.is_in_hash_partition(modulus integer, remainder integer, VARIADIC "any")
+RETURNS boolean IMMUTABLE PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'is_in_hash_partition_wrapper';
+COMMENT ON FUNCTION freshet.is_in_hash_partition IS 'Internal: whether a key belongs in a hash partition.';
+
+CREATE VIEW freshet.link_states AS
+SELECT l.name, l.present_name AS server, d.data_timestamp, l.rows_received, c.relowner AS owner, d.lag,
+       CASE WHEN starts_with(d.last_error, 'shard ')
+                 AND 'shard ' || l.present_name = ANY (string_to_array(split_part(d.last_error, ' failed: ', 1), ' or '))
+            THEN d.last_error END AS last_error,
+       coalesce('it ' || l.obstacle, l.full_reason) AS full_reason,
+       l.id::oid IN (SELECT objid FROM pg_locks
+                     WHERE locktype = 'advisory' AND (classid, objsubid) = (40, x'4652'::integer)
+                       AND database = (SELECT oid FROM pg_database WHERE datname = current_database())) AS is_awaited
+FROM freshet.named_links l JOIN freshet.definitions d USING (name) JOIN pg_class c ON c.oid = l.name;
+COMMENT ON VIEW freshet.link_states IS 'Internal: each link, with what its table''s refreshes say of it.';
+
+CREATE VIEW freshet.shards WITH (security_barrier) AS
+SELECT shown.name, server, data_timestamp, rows_received, freshet.shown_error(last_error, owner) AS last_error, full_reason
+FROM freshet.link_states s LEFT JOIN freshet.holders h ON h.hidden = s.name, coalesce(h.holder, s.name) AS shown (name)
+WHERE freshet.is_visible(shown.name);
+COMMENT ON VIEW freshet.shards IS 'Each table, with each other server that it reads.';
+
+CREATE VIEW freshet.shard_problems AS
+SELECT name::text AS object, format('its refresh waits for shard %s', server) AS problem, 'shard_silent' AS cause,
+       data_timestamp + lag AS since, NULL::text AS hint
+FROM freshet.link_states
+WHERE is_awaited AND data_timestamp + greatest(lag, '1 second') < statement_timestamp() AND lag IS NOT NULL
+  AND freshet.is_visible(name)
+UNION ALL
+SELECT name::text, format('its refresh waits for shard %s', string_agg(server, ' or shard ' ORDER BY server)),
+       'shard_silent', min(data_timestamp + lag), NULL
+FROM freshet.link_states
+WHERE data_timestamp + greatest(lag, '1 second') < statement_timestamp() AND lag IS NOT NULL AND freshet.is_visible(name)
+  AND name IN (SELECT object FROM freshet.locks JOIN pg_stat_activity USING (pid)
+               WHERE kind = 'refresh' AND granted AND wait_event_type = 'Extension')
+GROUP BY name HAVING NOT bool_or(is_awaited)
+UNION ALL
+SELECT name::text, format('shard %s has failed its last refresh', server), 'shard_failed', NULL, NULL
+FROM freshet.link_states
+WHERE last_error IS NOT NULL AND NOT pg_has_role(owner, 'USAGE') AND freshet.is_visible(name)
+UNION ALL
+SELECT 'shard ' || server, format('shard %s may still keep fragments that no table needs', server), 'unreleased',
+       min(failing_since), NULL
+FROM freshet.claims
+WHERE failing_since IS NOT NULL AND (pg_has_role('pg_monitor', 'USAGE') OR pg_has_role(to_regrole(role), 'USAGE'))
+GROUP BY server
+UNION ALL
+SELECT name::text,
+       format('this fragment seems abandoned: the table %s on a hub has not pulled it since %s',
+              reader, date_trunc('second', pulled_at)),
+       'abandoned', pulled_at, format('If that table is gone for good, run DROP TABLE %s.', name)
+FROM freshet.fragments JOIN pg_class c ON c.oid = name
+WHERE pulled_at + patience < statement_timestamp()
+  AND (pg_has_role('pg_monitor', 'USAGE') OR pg_has_role(relowner, 'USAGE'));
+COMMENT ON VIEW freshet.shard_problems IS 'Internal: the part of freshet.health about shards and fragments.';
+
+GRANT EXECUTE ON FUNCTION
+    freshet.answer_hub, freshet.leave_request, freshet.take_request, freshet.guard_link, freshet.note_answer,
+    freshet.retyped, freshet.is_in_hash_partition
+TO PUBLIC;
+
 CREATE VIEW freshet.causes (cause, hint) AS VALUES
     ('failed', 'Mend the cause. The scheduler retries until a refresh succeeds.'),
     ('broken', 'Restore what its query reads, or give it a new query with or_replace => true.'),
@@ -955,6 +1103,10 @@ CREATE VIEW freshet.causes (cause, hint) AS VALUES
     ('subscription_failed', 'The server''s log tells why its worker fails or cannot start.'),
     ('subscription_behind', 'Wait, or look in pg_stat_activity for what its worker waits for.'),
     ('subscription_copying', 'Wait. If the copy never ends, the server''s log tells why.'),
+    ('shard_silent', 'Look at that server, and at the way to it. The table catches up once the shard answers.'),
+    ('shard_failed', 'The table''s owner can read the error in freshet.shards.'),
+    ('unreleased', 'freshet goes on trying. If that server is gone for good, drop its foreign server.'),
+    ('abandoned', 'Drop the fragment, if its table on the hub is gone for good.'),
     ('stale', 'Create it again with or_replace => true, and with show_initial_rows => true to load its targets again.'),
     ('unconsumed', 'Consume it or drop it. Until then its source''s change log grows.'),
     ('large_log', 'Let that reader catch up, or drop it.'),
@@ -981,6 +1133,7 @@ WITH problems (object, problem, cause, since, hint, root) AS (
     UNION ALL SELECT *, object FROM freshet.backlog_problems
     UNION ALL SELECT *, object FROM freshet.task_problems
     UNION ALL SELECT *, object FROM freshet.pipe_problems
+    UNION ALL SELECT *, object FROM freshet.shard_problems
     UNION ALL SELECT *, object FROM freshet.restore_problems
     UNION ALL SELECT *, object FROM freshet.server_problems
     UNION ALL SELECT object, problem, cause, since, NULL, root FROM freshet.lag_problems),
@@ -1026,6 +1179,8 @@ WITH metrics (metric, type, help) AS (VALUES
     ('pipe_files_failed', 'gauge', 'The files in a pipe''s folder that have failed.'),
     ('pipe_rows_loaded_total', 'counter', 'The rows that a pipe has loaded.'),
     ('pipe_rows_rejected_total', 'counter', 'The rows that a pipe has skipped.'),
+    ('shard_rows_received', 'gauge', 'The rows that a table''s last refresh got from a shard.'),
+    ('shard_failing', 'gauge', '1 if a shard has failed a table''s last scheduled refresh, and otherwise 0.'),
     ('task_active', 'gauge', '1 if a task is active, and 0 if it is suspended.'),
     ('task_failing', 'gauge', '1 if a task''s last scheduled attempt failed, and otherwise 0.')),
 health AS MATERIALIZED (SELECT DISTINCT object, cause, root FROM freshet.health),
@@ -1073,6 +1228,11 @@ samples (metric, labels, value) AS (
         ('pipe_files_failed', files_failed),
         ('pipe_rows_loaded_total', rows_loaded),
         ('pipe_rows_rejected_total', rows_rejected)) s (metric, value)
+    UNION ALL
+    SELECT metric, concat_ws(',', freshet.metric_label('name', name::text), freshet.metric_label('server', server)), value
+    FROM freshet.shards, LATERAL (VALUES
+        ('shard_rows_received', rows_received),
+        ('shard_failing', (last_error IS NOT NULL)::integer)) s (metric, value)
     UNION ALL
     SELECT metric, freshet.metric_label('name', name), value::integer
     FROM freshet.tasks, LATERAL (VALUES
@@ -1453,6 +1613,8 @@ BEGIN
                           'task_starts', 'omitted_rows', 'digested_types', 'backfills',
                           'tallies', 'refresh_totals', 'reads', 'storage', 'present_stalls', 'noted_stalls', 'causes',
                           'lag_problems', 'table_problems', 'backlog_problems', 'task_problems', 'restore_problems',
+                          'links', 'named_links', 'link_states', 'claims', 'fragments', 'hub_line', 'shards',
+                          'shard_problems',
                           'server_problems', 'row_ids', 'script_objects',
                           'expectations', 'violation_counts',
                           'pipe_definitions', 'pipe_errors', 'pipe_files', 'pipe_rejects', 'pipe_states', 'pipes',
@@ -1508,6 +1670,8 @@ GRANT EXECUTE ON FUNCTION
     freshet.metric_label, freshet.metrics, freshet.stream_status, freshet.summarize_lag
 TO PUBLIC;
 GRANT SELECT ON freshet.expectations TO PUBLIC;
+GRANT SELECT ON freshet.shards TO PUBLIC;
+GRANT SELECT, INSERT ON freshet.hub_line TO PUBLIC;
 GRANT SELECT ON freshet.activity, freshet.dependents, freshet.refresh_totals, freshet.storage TO PUBLIC;
 
 -- Inspecting ----------------------------------------------------------------------------------------------------------

@@ -54,3 +54,5 @@ GRANT SELECT ON freshet.dynamic_tables, freshet.refresh_history, freshet.lineage
     freshet.refresh_totals, freshet.storage, freshet.expectations,
     freshet.pipes, freshet.load_history, freshet.rejected_rows
 TO PUBLIC;
+GRANT SELECT ON freshet.shards TO PUBLIC;
+GRANT SELECT, INSERT ON freshet.hub_line TO PUBLIC;

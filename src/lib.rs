@@ -40,6 +40,8 @@ mod query;
 
 mod capture;
 
+mod shards;
+
 mod refresh;
 
 mod dynamic;
@@ -49,6 +51,8 @@ mod inspect;
 mod scd;
 
 mod pipeline;
+
+mod fragments;
 
 mod stream;
 

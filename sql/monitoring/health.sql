@@ -19,6 +19,10 @@ CREATE VIEW freshet.causes (cause, hint) AS VALUES
     ('subscription_failed', 'The server''s log tells why its worker fails or cannot start.'),
     ('subscription_behind', 'Wait, or look in pg_stat_activity for what its worker waits for.'),
     ('subscription_copying', 'Wait. If the copy never ends, the server''s log tells why.'),
+    ('shard_silent', 'Look at that server, and at the way to it. The table catches up once the shard answers.'),
+    ('shard_failed', 'The table''s owner can read the error in freshet.shards.'),
+    ('unreleased', 'freshet goes on trying. If that server is gone for good, drop its foreign server.'),
+    ('abandoned', 'Drop the fragment, if its table on the hub is gone for good.'),
     ('stale', 'Create it again with or_replace => true, and with show_initial_rows => true to load its targets again.'),
     ('unconsumed', 'Consume it or drop it. Until then its source''s change log grows.'),
     ('large_log', 'Let that reader catch up, or drop it.'),
@@ -47,6 +51,7 @@ WITH problems (object, problem, cause, since, hint, root) AS (
     UNION ALL SELECT *, object FROM freshet.backlog_problems
     UNION ALL SELECT *, object FROM freshet.task_problems
     UNION ALL SELECT *, object FROM freshet.pipe_problems
+    UNION ALL SELECT *, object FROM freshet.shard_problems
     UNION ALL SELECT *, object FROM freshet.restore_problems
     UNION ALL SELECT *, object FROM freshet.server_problems
     UNION ALL SELECT object, problem, cause, since, NULL, root FROM freshet.lag_problems),

@@ -29,6 +29,8 @@ WITH metrics (metric, type, help) AS (VALUES
     ('pipe_files_failed', 'gauge', 'The files in a pipe''s folder that have failed.'),
     ('pipe_rows_loaded_total', 'counter', 'The rows that a pipe has loaded.'),
     ('pipe_rows_rejected_total', 'counter', 'The rows that a pipe has skipped.'),
+    ('shard_rows_received', 'gauge', 'The rows that a table''s last refresh got from a shard.'),
+    ('shard_failing', 'gauge', '1 if a shard has failed a table''s last scheduled refresh, and otherwise 0.'),
     ('task_active', 'gauge', '1 if a task is active, and 0 if it is suspended.'),
     ('task_failing', 'gauge', '1 if a task''s last scheduled attempt failed, and otherwise 0.')),
 health AS MATERIALIZED (SELECT DISTINCT object, cause, root FROM freshet.health),
@@ -76,6 +78,11 @@ samples (metric, labels, value) AS (
         ('pipe_files_failed', files_failed),
         ('pipe_rows_loaded_total', rows_loaded),
         ('pipe_rows_rejected_total', rows_rejected)) s (metric, value)
+    UNION ALL
+    SELECT metric, concat_ws(',', freshet.metric_label('name', name::text), freshet.metric_label('server', server)), value
+    FROM freshet.shards, LATERAL (VALUES
+        ('shard_rows_received', rows_received),
+        ('shard_failing', (last_error IS NOT NULL)::integer)) s (metric, value)
     UNION ALL
     SELECT metric, freshet.metric_label('name', name), value::integer
     FROM freshet.tasks, LATERAL (VALUES

@@ -5,7 +5,8 @@ SELECT kind, CASE WHEN has_object THEN objid::regclass END AS object, mode, gran
 FROM pg_locks JOIN (VALUES
     (1, 'refresh', true), (2, 'log', true), (3, 'scheduler', false), (4, 'announcement', false), (5, 'no slot', false),
     (6, 'activity', true), (7, 'numbering', false), (8, 'disabled', false), (9, 'workers busy', false), (20, 'task', true), (21, 'task name', false),
-    (22, 'task waits', true), (23, 'restore', false), (26, 'pipe', true), (27, 'pipe name', false), (30, 'cleaner', false)
+    (22, 'task waits', true), (23, 'restore', false), (26, 'pipe', true), (27, 'pipe name', false), (30, 'cleaner', false),
+    (40, 'awaited shard', false), (41, 'claim', false), (42, 'releaser', false), (43, 'fragments', false)
     ) k (number, kind, has_object) ON classid = number::oid
 WHERE locktype = 'advisory' AND objsubid = x'4652'::integer
   AND database = (SELECT oid FROM pg_database WHERE datname = current_database());

@@ -16,6 +16,7 @@ mod pipes;
 mod profile;
 mod raw;
 mod scripts;
+mod shards;
 mod snapshots;
 mod snowflake;
 mod streams;
@@ -34,6 +35,7 @@ pgrx::extension_sql_file!("../../sql/tasks.sql", name = "tasks", requires = ["in
 pgrx::extension_sql_file!("../../sql/refresh_history.sql", name = "refresh_history", requires = ["tasks"]);
 pgrx::extension_sql_file!("../../sql/streams.sql", name = "streams");
 pgrx::extension_sql_file!("../../sql/dashboard.sql", name = "dashboard");
+pgrx::extension_sql_file!("../../sql/shards.sql", name = "shards", requires = ["processes", "internals"]);
 pgrx::extension_sql_file!("../../sql/snapshots.sql", name = "snapshots");
 pgrx::extension_sql_file!("../../sql/compatibility.sql", name = "compatibility", requires = ["pipes", "streams"]);
 pgrx::extension_sql_file!("../../sql/waking.sql", name = "waking", requires = ["streams"]);

@@ -34,7 +34,7 @@ pgrx::extension_sql_file!(
 pgrx::extension_sql_file!(
     "../../sql/monitoring/health.sql",
     name = "health",
-    requires = ["compatibility", "late_tables", "object_problems", "restore_problems", "server_problems"]
+    requires = ["compatibility", "late_tables", "object_problems", "restore_problems", "server_problems", "shards"]
 );
 pgrx::extension_sql_file!("../../sql/monitoring/metrics.sql", name = "metrics", requires = ["expectations", "health"]);
 

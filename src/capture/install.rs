@@ -2,7 +2,7 @@
 
 use super::log::Log;
 use super::raw::batch;
-use crate::catalog::{self, logs, system_catalogs, watermarks};
+use crate::catalog::{self, citus, logs, system_catalogs, watermarks};
 use crate::error::Result;
 use crate::pg::relation::trigger::Timing;
 use crate::pg::relation::{Relation, RelationKind};
@@ -131,7 +131,9 @@ impl Log {
             for &timing in needed_triggers(part) {
                 if self.trigger_works(part, timing).is_some() {
                     let name = Sql::name(&self.trigger_name(timing));
-                    catalog::execute(&sql!("DROP TRIGGER {name} ON {table}", name, table = part.name()?))?;
+                    let statement = sql!("DROP TRIGGER {name} ON {table}", name, table = part.name()?);
+                    let drop = if citus::is_distributed(part)? { citus::drop_trigger } else { catalog::execute };
+                    drop(&statement)?;
                 }
             }
         }

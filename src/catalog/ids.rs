@@ -7,7 +7,7 @@ use crate::error::Result;
 /// that has outlived `DROP EXTENSION` or came with a dump that lacks the definitions.
 pub fn next_id() -> Result<i32> {
     let sql = "SELECT id::integer FROM nextval('freshet.ids') id WHERE NOT EXISTS (
-                   SELECT FROM unnest('{freshet, freshet_task, freshet_pipe, log, store}'::text[]) kind, format('%s_%s', kind, id) stem
+                   SELECT FROM unnest('{freshet, freshet_task, freshet_pipe, log, row, store}'::text[]) kind, format('%s_%s', kind, id) stem
                    WHERE EXISTS (SELECT FROM pg_class WHERE relname BETWEEN stem::name AND (stem || '_~')::name OFFSET 0))
                AND NOT EXISTS (
                    SELECT FROM pg_depend d JOIN pg_rewrite r ON (d.classid, d.objid) = (r.tableoid, r.oid)

@@ -67,3 +67,21 @@ pub fn pipe_name(hash: u32) -> Lock {
 
 /// Held by the database's cleaner.
 pub const CLEANER: Lock = Lock::Advisory { kind: 30, key: 0 };
+
+/// Shared by a process while it waits for the shard of the link with this id. It only tells `freshet.health` of that.
+pub fn awaited_shard(link: i32) -> Lock {
+    Lock::Advisory { kind: 40, key: link as u32 }
+}
+
+/// Shared by the transaction that makes the claim with this id. The releaser needs it exclusively.
+pub fn claim(id: i32) -> Lock {
+    Lock::Advisory { kind: 41, key: id as u32 }
+}
+
+/// Held by the database's releaser.
+pub const RELEASER: Lock = Lock::Advisory { kind: 42, key: 0 };
+
+/// Held on a shard by whatever serves the hub's key that has this hash.
+pub fn fragments(hash: u32) -> Lock {
+    Lock::Advisory { kind: 43, key: hash }
+}

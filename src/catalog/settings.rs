@@ -6,6 +6,7 @@ use std::time::Duration;
 static ENABLED: GucSetting<bool> = GucSetting::<bool>::new(true);
 static MAX_WORKERS: GucSetting<i32> = GucSetting::<i32>::new(4);
 static HISTORY_RETENTION: GucSetting<i32> = GucSetting::<i32>::new(7 * 86_400);
+static WAIT_FOR_SHARD_WRITERS: GucSetting<bool> = GucSetting::<bool>::new(false);
 
 pub fn init() {
     let flags = GucFlags::default();
@@ -37,6 +38,14 @@ pub fn init() {
         GucContext::Suset,
         GucFlags::UNIT_S,
     );
+    GucRegistry::define_bool_guc(
+        c"freshet.wait_for_shard_writers",
+        c"Whether a refresh sees whole each transaction that writes to several shards through this server.",
+        c"It then waits for the open writers of its foreign tables, and holds up new ones for a moment.",
+        &WAIT_FOR_SHARD_WRITERS,
+        GucContext::Suset,
+        flags,
+    );
 }
 
 pub fn enabled() -> bool {
@@ -49,4 +58,8 @@ pub fn max_workers() -> usize {
 
 pub fn history_retention() -> Duration {
     Duration::from_secs(HISTORY_RETENTION.get() as u64)
+}
+
+pub fn waits_for_shard_writers() -> bool {
+    WAIT_FOR_SHARD_WRITERS.get()
 }

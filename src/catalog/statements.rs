@@ -1,5 +1,6 @@
 //! The ways to read and write the catalog. Each statement runs as the extension's owner.
 
+use super::citus;
 use super::installation::{owner, table};
 use super::raw::by_key::{self, ColumnValue};
 use crate::error::Result;
@@ -45,7 +46,8 @@ pub fn update(sql: &'static str, parameters: &[&dyn Parameter]) -> Result<()> {
 /// Runs a utility statement, which must not run any user's code as the extension's owner. `ANALYZE` and
 /// `CREATE INDEX` are safe: they run the code of a table's owner as that owner, who is a guest in the session.
 pub fn execute(sql: &Sql) -> Result<()> {
-    owner()?.run_as_guest(&["search_path=pg_catalog, pg_temp", "client_min_messages=warning"], || spi::execute(sql))
+    let settings = ["search_path=pg_catalog, pg_temp", "client_min_messages=warning"];
+    owner()?.run_as_guest(&settings, || citus::on_this_node(|| spi::execute(sql)))
 }
 
 /// The rows of one of the extension's tables that have this key, under the active snapshot and without SQL.

@@ -10,14 +10,22 @@ use crate::catalog::{self, holders};
 use crate::error::Result;
 use crate::pg::backend::session;
 use crate::pg::relation::Relation;
+use crate::shards::engine;
 use crate::sql::sql;
 use crate::{pipe, pipeline, task};
 
 pub fn before_any_command(command: &Command) -> Result<()> {
     // `pg_restore --clean` drops each log, store and hidden table by name, though some have just gone with their readers.
     command.allow_missing(|schema, name| {
-        schema == "freshet" && ["log_", "row_", "store_", "hidden_"].iter().any(|prefix| name.starts_with(prefix))
+        schema == "freshet"
+            && ["log_", "row_", "store_", "hidden_", "mark_", "link_", "probe_"]
+                .iter()
+                .any(|prefix| name.starts_with(prefix))
     });
+    let servers = command.dropped_servers();
+    if !servers.is_empty() {
+        engine::close_those_to(servers)?;
+    }
     if drops_freshet(command) && catalog::owner()?.is_held() {
         before_dropping_freshet()?;
     }
@@ -41,6 +49,7 @@ fn before_dropping_freshet() -> Result<()> {
     }
     // Logs and stores are ordinary tables, so that dumps carry them. If the command fails, they come back.
     task::drop_anchors()?;
+    engine::close_all()?;
     holders::drop_tables(&catalog::tables_matching("^hidden_[0-9]+$".into())?)?;
     pipe::drop_anchors()?;
     for store in catalog::tables_matching("^store_[0-9_]+$".into())? {

@@ -7,7 +7,7 @@ use crate::pg::relation::dropped;
 use crate::pg::transaction::snapshot::{self, SnapshotKind};
 use crate::pg::transaction::{self, TransactionEvent};
 use crate::refresh::{altering, searches};
-use crate::{capture, catalog};
+use crate::{capture, catalog, shards};
 
 /// Must be called after `capture::init`. The listener here then hears of a commit first, and can still log changes.
 pub fn init() {
@@ -22,6 +22,7 @@ fn on_event(event: TransactionEvent) {
             altering::forget_altered_tables();
             searches::take_tables_to_review();
             capture::hand_over_leftovers();
+            shards::hand_over_loose_claims();
         }
         TransactionEvent::LevelAborted { .. } | TransactionEvent::LevelCommitted { .. } => {}
     }

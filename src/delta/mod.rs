@@ -6,7 +6,7 @@
 //! From the bottom up:
 //!
 //! - `runtime` is all that the engine needs from the database.
-//! - `clauses`, `plain`, `current` and `probe` write SQL that has nothing to do with changes.
+//! - `clauses`, `plain`, `current`, `probe` and `fragment` write SQL that has nothing to do with changes.
 //! - `context` is what a rule is given. `keyed` and `large_join` find the unchanged rows that a rule asks for.
 //! - `band`, `existence` and `nearest` are parts of the rules for joins.
 //! - `operators/` has the rule of each method.
@@ -20,6 +20,7 @@ mod derivations;
 mod engine;
 mod existence;
 mod explain;
+pub mod fragment;
 mod keyed;
 mod large_join;
 mod loop_limit;

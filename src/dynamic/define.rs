@@ -12,7 +12,7 @@ use crate::pg::relation::Relation;
 use crate::pg::transaction;
 use crate::query::{self, Analysis, OutputColumn};
 use crate::refresh::expectations::conditions;
-use crate::refresh::{self, reshape, storage, with_custom_settings};
+use crate::refresh::{self, Compiled, reshape, storage, with_custom_settings};
 use crate::sql::{QualifiedName, Sql, sql};
 
 /// The arguments of `create_dynamic_table`.
@@ -235,11 +235,22 @@ pub(super) fn mention_full_refreshes(table: Relation, analysis: &Analysis, mode:
     }
 }
 
+/// The shards are asked only after the query has been checked.
+pub fn mention_unfit_shards(definition: &Definition, compiled: &Compiled) {
+    if compiled.analysis.sharded.is_some() {
+        mention_full_refreshes(definition.table, &compiled.analysis, definition.requested_mode);
+    }
+}
+
 /// Checks and saves a definition with another mode or condition. The state tables follow at the next refresh, which
 /// finds another fingerprint if anything that matters has changed.
 pub fn save_options(mut definition: Definition) -> Result<()> {
     check_condition(&definition)?;
-    definition.compiled_info.full_reason = refresh::compile(&definition)?.info.full_reason.clone();
+    let mut compiled = refresh::compile(&definition)?;
+    if definition.requested_mode == RefreshMode::Incremental && definition.compiled_info.full_reason.is_some() {
+        compiled = refresh::surveyed(&definition, compiled)?;
+    }
+    definition.compiled_info.full_reason = compiled.info.full_reason.clone();
     match (&definition.compiled_info.full_reason, definition.requested_mode) {
         (Some(reason), RefreshMode::Incremental) => Err(Error::NotIncremental(reason.clone())),
         _ => definition.save(),

@@ -130,6 +130,7 @@ pub fn as_seen(mut latest: Definition) -> Result<ReadyTable> {
         reinstalled,
         former_subscriptions: Vec::new(),
         pulled_along: Vec::new(),
+        copy_changes: None,
     })
 }
 

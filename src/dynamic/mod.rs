@@ -7,7 +7,8 @@ mod live;
 mod violations;
 
 pub use define::{
-    CatchUp, NewDynamicTable, Replaced, Replacement, check_condition, define, define_hidden, save_options,
+    CatchUp, NewDynamicTable, Replaced, Replacement, check_condition, define, define_hidden, mention_unfit_shards,
+    save_options,
 };
 pub use expectations::{NewExpectation, add_expectation, drop_expectation};
 pub use explain::{explain, explain_query};

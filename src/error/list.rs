@@ -811,6 +811,23 @@ declare_errors! {
         hint: "List the values as separate arguments.",
     }
 
+    // ---- Shards ----
+
+    ShardFailed { server: String, cause: String, code: String } => {
+        sqlstate: code.as_str(),
+        message: "shard {server} failed: {cause}",
+        hint: "The table keeps its rows, and catches up with the first refresh that all its shards answer.",
+    }
+    NoFragment(why: String) => {
+        sqlstate: "0A000",
+        message: "cannot keep a fragment: {why}",
+    }
+    BadMessage(cause: String) => {
+        sqlstate: "08P01",
+        message: "a message between a hub and a shard is malformed: {cause}",
+        hint: "Install the same release of freshet on both.",
+    }
+
     // ---- The extension itself ----
 
     Restoring => {

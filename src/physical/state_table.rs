@@ -82,7 +82,7 @@ pub struct TargetTable {
 }
 
 impl StateTable {
-    pub(super) fn new(plan: &Plan, table: QualifiedName, columns: Vec<Col>, key: Vec<Col>) -> Self {
+    pub fn new(plan: &Plan, table: QualifiedName, columns: Vec<Col>, key: Vec<Col>) -> Self {
         let key_index = KeyIndex::choose(plan, &key);
         Self {
             table,

@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 use crate::options::{Initialize, RefreshMode};
 use crate::pg::relation::Relation;
 use crate::pg::transaction;
-use crate::refresh::{backfill, compile, searches, with_custom_settings, wrong_kind};
+use crate::refresh::{backfill, compile, searches, surveyed, with_custom_settings, wrong_kind};
 use crate::scd::snapshot::NewSnapshot;
 use crate::scd::{NewDimension, NewHistory, dimension, history, snapshot};
 use crate::sql::QualifiedName;
@@ -137,7 +137,8 @@ fn save_and_fill_from(
     authors::note(table)?;
     wakers::attach(table, definition.id)?;
     dynamic::check_condition(&definition)?;
-    let compiled = compile(&definition)?;
+    let compiled = surveyed(&definition, compile(&definition)?)?;
+    dynamic::mention_unfit_shards(&definition, &compiled);
     if let Some(reason) = &compiled.info.full_reason
         && definition.requested_mode == RefreshMode::Incremental
         && !definition.kind.keeps_history()

@@ -6,7 +6,7 @@ use super::prepare::prepare;
 use crate::capture::{self, Log, Unread};
 use crate::catalog::definitions::{self, Definition, TableKind};
 use crate::catalog::refreshes::{self, Starter};
-use crate::catalog::{self, authors, dependencies, own_changes, readers, tallies, wakers};
+use crate::catalog::{self, authors, dependencies, fragments, own_changes, readers, tallies, wakers};
 use crate::error::{Error, Result};
 use crate::pg::backend::time::Timestamp;
 use crate::pg::relation::Relation;
@@ -15,6 +15,7 @@ use crate::pg::transaction;
 use crate::pg::transaction::lock::LockMode;
 use crate::pg::transaction::snapshot::{self, SnapshotKind};
 use crate::refresh::{Request, searches, storage};
+use crate::shards;
 use crate::sql::sql;
 
 /// Turns the table into a plain one. Its readers carry on, because they capture it as they would any table.
@@ -43,6 +44,13 @@ pub fn forget(definition: &Definition) -> Result<()> {
     tallies::delete(definition.table)?;
     authors::forget(definition.table)?;
     wakers::detach(definition.table)?;
+    shards::forget(definition.table)?;
+    if let Some(anchor) = fragments::delete(definition.table)? {
+        capture::forget_reader(anchor)?;
+        if let Ok(name) = anchor.name() {
+            catalog::execute(&sql!("DROP TYPE {name}", name))?;
+        }
+    }
     let sources = dependencies::sources_of(definition.table)?;
     dependencies::set(definition.table, Vec::new())?;
     for source in sources {

@@ -25,6 +25,11 @@ pub(super) fn needs_first_step(ready: &ReadyTable) -> bool {
 pub(super) fn source_tables(ready: &ReadyTable) -> Vec<Relation> {
     let mut sources = ready.compiled.sources();
     sources.retain(|source| source.kind() != RelationKind::View);
+    // Nothing orders a shard's commits with the hub's, so only the partitions on the hub can be at a moment.
+    if let Some(sharded) = &ready.compiled.analysis.sharded {
+        sources.retain(|source| !sharded.sources.contains_key(source));
+        sources.extend(sharded.sources.values().flatten());
+    }
     sources
 }
 

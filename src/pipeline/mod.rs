@@ -30,7 +30,7 @@ pub use create::{create_dimension, create_dynamic_table, create_history, create_
 pub use detach::{detach, forget, record_last_states};
 pub use expectations::{add_expectation, drop_expectation};
 pub use expressions::{bind_expressions, expressions, follow_expressions};
-pub use hidden::{create_hidden_table, refresh_alone, replace_hidden_query};
+pub use hidden::{create_hidden_table, refresh_alone, refresh_together, replace_hidden_query};
 pub use in_step::is_in_step;
 pub use laggards::release_laggards;
 pub use review::{breakage, follow_names, follow_source, mark_broken, review};

@@ -13,13 +13,28 @@ use crate::{capture, scd};
 const NEWLY_CAPTURED: &str = "not all that it reads now was captured";
 
 /// The caller holds the table's refresh lock.
-pub fn prepare(mut definition: Definition) -> Result<ReadyTable> {
+pub fn prepare(definition: Definition) -> Result<ReadyTable> {
+    prepare_with(definition, Survey::Now)
+}
+
+/// When a table's shards are asked what they can do.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Survey {
+    Now,
+    /// The caller asks them before the refresh, and gives that up if they say something new.
+    ByCaller,
+}
+
+pub fn prepare_with(mut definition: Definition, survey: Survey) -> Result<ReadyTable> {
     let table = definition.table;
     if refresh::lacks_row_check(&definition) {
         catalog::check_corrections_of(table)?;
     }
     follow_source(&mut definition)?;
-    let compiled = compile_as_typed(&mut definition)?;
+    let mut compiled = compile_as_typed(&mut definition)?;
+    if survey == Survey::Now {
+        compiled = refresh::surveyed(&definition, compiled)?;
+    }
     if transaction::uses_transaction_snapshot() && readers::is_reshaped_since(table)? {
         return Err(Error::ReshapedSince(table.to_string()));
     }
@@ -28,6 +43,10 @@ pub fn prepare(mut definition: Definition) -> Result<ReadyTable> {
     let mut former_subscriptions = Vec::new();
     if reinstalled.is_some() {
         install(&definition, &compiled)?;
+        if compiled.sharded().is_some() {
+            // The copies are new tables.
+            compiled = refresh::compile(&definition)?;
+        }
         former_subscriptions = subscriptions;
         subscriptions = readers::subscriptions_of(table)?;
     }
@@ -38,7 +57,15 @@ pub fn prepare(mut definition: Definition) -> Result<ReadyTable> {
     if definition.progress.failure_state.broken {
         dependencies::set(table, compiled.sources())?;
     }
-    Ok(ReadyTable { definition, compiled, subscriptions, reinstalled, former_subscriptions, pulled_along: Vec::new() })
+    Ok(ReadyTable {
+        definition,
+        compiled,
+        subscriptions,
+        reinstalled,
+        former_subscriptions,
+        pulled_along: Vec::new(),
+        copy_changes: None,
+    })
 }
 
 fn install(definition: &Definition, compiled: &Compiled) -> Result<()> {

@@ -7,7 +7,7 @@
 use super::data_age::reached_by_refresh;
 use super::kinds;
 use super::locks::{check_owner, lock, lock_with_upstream};
-use super::prepare::prepare;
+use super::prepare::{Survey, prepare, prepare_with};
 use crate::capture::Log;
 use crate::catalog::definitions::{self, TableKind};
 use crate::catalog::refreshes::{RefreshOutcome, Starter};
@@ -160,8 +160,12 @@ impl Pipeline {
     }
 
     pub(super) fn lock_and_prepare(&mut self, table: Relation) -> Result<ReadyTable> {
+        self.lock_and_prepare_with(table, Survey::Now)
+    }
+
+    pub(super) fn lock_and_prepare_with(&mut self, table: Relation, survey: Survey) -> Result<ReadyTable> {
         self.current = Some(table);
-        let ready = prepare(lock(table)?)?;
+        let ready = prepare_with(lock(table)?, survey)?;
         for part in ready.compiled.source_trees() {
             if has_unfinished_write(part)? {
                 return Err(Error::SourceInUse { table: table.to_string(), written: part.to_string() });

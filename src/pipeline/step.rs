@@ -6,6 +6,7 @@
 use super::data_age::reached_by_refresh;
 use super::in_step::{is_in_step, needs_first_step, source_tables};
 use super::kinds;
+use super::prepare::Survey;
 use super::run::Pipeline;
 use crate::catalog::definitions::{Definition, TableKind};
 use crate::catalog::named_locks;
@@ -14,7 +15,7 @@ use crate::error::{Error, Result};
 use crate::pg::backend::time::Timestamp;
 use crate::pg::relation::Relation;
 use crate::pg::transaction::{self, snapshot};
-use crate::refresh::{ReadyTable, Request};
+use crate::refresh::{ReadyTable, Request, survey};
 use crate::rows::writer::RowCounts;
 use crate::timing::waves::{Inputs, Moment, Refreshed, Step};
 
@@ -28,6 +29,11 @@ impl Pipeline {
                 if let Some(inputs) = &step.inputs {
                     refuse_out_of_step(&pipeline.tables[0], inputs)?;
                     on_snapshot();
+                    // A shard may hang, so it is asked only once the inputs may move on.
+                    let ready = &pipeline.tables[0];
+                    if survey(&ready.definition, &ready.compiled)? {
+                        return Err(Error::OutOfStep(first.to_string()));
+                    }
                 }
                 pipeline.refresh_step(step, now)
             })
@@ -38,7 +44,7 @@ impl Pipeline {
         for &table in &step.tables {
             let _activity = named_locks::activity(table).share_briefly();
             if step.inputs.is_some() {
-                let ready = self.lock_and_prepare(table)?;
+                let ready = self.lock_and_prepare_with(table, Survey::ByCaller)?;
                 self.tables.push(ready);
             } else {
                 self.add_with_upstream(table, &mut Vec::new())?;

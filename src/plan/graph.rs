@@ -130,6 +130,15 @@ impl Plan {
         self.below(self.root).into_iter().any(|id| self[id].op.reads_clock())
     }
 
+    /// Gives each source the id that `id_of` has for it, if it has one.
+    pub fn set_source_ids(&mut self, id_of: impl Fn(&Source) -> Option<u32>) {
+        for node in &mut self.nodes {
+            if let Op::Scan { source, .. } = &mut node.op {
+                source.id = id_of(source).unwrap_or(source.id);
+            }
+        }
+    }
+
     /// Each scan, with the columns that it reads.
     pub fn scans(&self) -> impl Iterator<Item = (&Source, &[(Col, String)])> {
         self.below(self.root).into_iter().filter_map(|id| match &self[id].op {

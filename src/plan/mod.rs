@@ -1,7 +1,7 @@
 //! What a query means, as a graph of a few relational operators. `docs/design/incremental.md` has an example.
 //!
 //! The files here define the operators and their expressions. `build/` adds nodes to a plan, `properties/` infers
-//! facts about a node's rows, and `rewrite/` simplifies a whole plan.
+//! facts about a node's rows, `rewrite/` simplifies a whole plan, and `split/` divides one among servers.
 
 mod accumulate;
 mod aggregate;
@@ -20,6 +20,7 @@ pub mod properties;
 mod reach;
 mod recursion;
 pub mod rewrite;
+pub mod split;
 mod user_names;
 mod window;
 

@@ -30,6 +30,8 @@ pub enum Work {
     Measuring,
     /// All that is no other step.
     Rest,
+    /// Waiting for the shards, and writing their changes to the copies.
+    Pull,
 }
 
 impl Work {
@@ -45,6 +47,7 @@ impl Work {
             Self::Changes => "read the pending changes".into(),
             Self::Query => "run the query".into(),
             Self::Operator(id) => operators.get(*id).cloned().unwrap_or_else(|| format!("#{id}")),
+            Self::Pull => "pull the shards".into(),
             Self::Screen => "protect the immutable rows".into(),
             Self::Write => "write the rows that differ".into(),
             Self::Compare => "compare with the latest versions".into(),

@@ -1,8 +1,9 @@
 //! Turns a user's query into a stored definition, and a definition into all that a refresh needs to know.
 
-use super::lower::lower;
+use super::lower::lower_and_split;
 use super::obstacles;
 use super::raw::{CalledFunction, Inlined, OutputColumn, QueryUsage, Statement};
+use super::sharding::{ShardUse, Sharded, Splitter};
 use super::syntax::{IfSupported, Unsupported};
 use super::underlying::{self, Underlying};
 use crate::catalog::streams;
@@ -24,7 +25,10 @@ pub struct Analysis {
     pub captured: Option<ColumnsByTable>,
     /// Whether a `STABLE` function may read tables that are not among `relations`.
     pub may_read_unnamed_tables: bool,
+    /// If some sources are on other servers, this is the hub's part, which scans copies of the shards' fragments.
     pub plan: IfSupported<Plan>,
+    /// What the query needs of other servers. `None` also if it would have no plan whatever they say.
+    pub sharded: Option<Sharded>,
     pub columns: Vec<OutputColumn>,
     /// The positions of the columns that hold when their row last changed. The plan does not have them.
     pub updated_at_columns: Vec<usize>,
@@ -55,11 +59,15 @@ pub fn define(text: &str) -> Result<Sql> {
 
 /// Must run with the rights and settings of the query's owner.
 pub fn analyze(definition: &Sql) -> Result<Analysis> {
-    analyze_again(definition, &[])
+    analyze_again(definition, &[], || Ok(ShardUse::default()))
 }
 
-/// Like [`analyze`], given the [`Plan::nullable`] of an earlier time.
-pub fn analyze_again(definition: &Sql, nullable: &[String]) -> Result<Analysis> {
+/// Like [`analyze`], given the [`Plan::nullable`] of an earlier time, and what is known of any shards.
+pub fn analyze_again(
+    definition: &Sql,
+    nullable: &[String],
+    shard_use: impl FnOnce() -> Result<ShardUse>,
+) -> Result<Analysis> {
     let (written, updated_at) = Statement::parse(definition.as_str())?.rewritten()?.without_updated_at_columns();
     let (updated_at_columns, updated_at_values): (Vec<usize>, Vec<Sql>) = updated_at.into_iter().unzip();
     let written_usage = written.usage();
@@ -67,15 +75,17 @@ pub fn analyze_again(definition: &Sql, nullable: &[String]) -> Result<Analysis> 
     let Inlined { statement, definitions, resolved_bodies, refusal } = written.inlined()?;
     let usage = statement.usage();
 
-    let obstacle = obstacles::in_sources(&usage).or(refusal).or_else(|| obstacles::in_expressions(&usage));
-    let plan = match &obstacle {
-        Some(reason) => Err(Unsupported(reason.clone())),
-        None => statement.syntax()?.and_then(|query| lower(&query, &updated_at_columns, nullable)),
+    let splitter = Splitter::new(&usage, shard_use)?;
+    let obstacle = obstacles::in_sources(&usage, &splitter).or(refusal).or_else(|| obstacles::in_expressions(&usage));
+    let (plan, sharded) = match &obstacle {
+        Some(reason) => (Err(Unsupported(reason.clone())), None),
+        None => plan_of(&statement, &updated_at_columns, nullable, &splitter)?,
     };
+    let is_all_here = splitter.placements.is_empty();
     // Without a plan, the captured changes still tell whether a full refresh is needed at all.
     let captured = match &plan {
-        Ok(plan) => Some(scanned_columns(plan)),
-        Err(_) if obstacle.is_none() && !usage.reads_clock => Some(mentioned_columns(&usage)),
+        Ok(plan) => Some(scanned_columns(plan, sharded.as_ref())),
+        Err(_) if obstacle.is_none() && is_all_here && !usage.reads_clock => Some(mentioned_columns(&usage)),
         Err(_) => None,
     };
     let relations = written_usage.relations().chain(usage.relations()).collect();
@@ -90,11 +100,34 @@ pub fn analyze_again(definition: &Sql, nullable: &[String]) -> Result<Analysis> 
         captured,
         may_read_unnamed_tables: obstacles::may_read_unnamed_tables(&usage),
         plan,
+        sharded,
         columns: written.outputs(),
         updated_at_columns,
         updated_at_values,
         underlying,
     })
+}
+
+/// The plan, and what it leaves to other servers.
+fn plan_of(
+    statement: &Statement,
+    left_out: &[usize],
+    nullable: &[String],
+    splitter: &Splitter,
+) -> Result<(IfSupported<Plan>, Option<Sharded>)> {
+    let mut split = Ok(None);
+    let lower = |query| lower_and_split(&query, left_out, nullable, |plan| split = splitter.split(plan));
+    let (mut plan, sharded) = match (statement.syntax()?.and_then(lower), split?) {
+        (Ok(plan), Some(sharded)) => (plan, sharded),
+        (plan, _) => return Ok((plan, None)),
+    };
+    if let Some(reason) = splitter.unfitness(&sharded) {
+        return Ok((Err(Unsupported(reason)), Some(Sharded { fragments: Vec::new(), ..sharded })));
+    }
+    plan.set_source_ids(|source| {
+        Relation::find(&source.name).filter(|_| sharded.is_copy(&source.name)).map(Relation::id)
+    });
+    Ok((Ok(plan), Some(sharded)))
 }
 
 /// Refuses a query that could not even be refreshed in full.
@@ -132,9 +165,10 @@ fn source_types(usage: &QueryUsage, captured: Option<&ColumnsByTable>) -> Vec<St
 }
 
 /// A plan has been pruned, so it may need fewer columns than the query mentions.
-fn scanned_columns(plan: &Plan) -> ColumnsByTable {
+/// A pull gives the changes of the copies, so those are not captured.
+fn scanned_columns(plan: &Plan, sharded: Option<&Sharded>) -> ColumnsByTable {
     let mut columns = ColumnsByTable::new();
-    for (source, names) in plan.scans() {
+    for (source, names) in plan.scans().filter(|(source, _)| !sharded.is_some_and(|all| all.is_copy(&source.name))) {
         columns.entry(Relation::new(source.id)).or_default().extend(names.iter().map(|(_, name)| name.clone()));
     }
     columns

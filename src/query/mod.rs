@@ -11,6 +11,7 @@ mod obstacles;
 mod raw;
 pub mod row_condition;
 mod shape;
+mod sharding;
 mod substitution;
 mod syntax;
 mod underlying;
@@ -19,7 +20,10 @@ mod written;
 pub use analysis::{Analysis, analyze, analyze_again, define};
 pub use condition::{Condition, condition};
 pub use lower::Ties;
-pub use raw::{Bound, BoundExpression, CalledFunction, Mentions, Object, OutputColumn, RawQuery, Spelling, Statement};
+pub use raw::{
+    Bound, BoundExpression, CalledFunction, Mentions, Object, OutputColumn, PORTABLE, RawQuery, Spelling, Statement,
+};
 pub use shape::{is_valid, shape};
+pub use sharding::{FragmentQuery, NEEDS_ORDER, RemoteColumn, ShardUse, Sharded};
 pub use substitution::{relations_under, substituted};
 pub use written::plan_as_written;

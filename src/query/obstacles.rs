@@ -3,11 +3,33 @@
 //! Each function gives the reason as users see it. A query with such a reason is refreshed in full.
 
 use super::raw::{CalledFunction, QueryUsage, Read, Volatility};
-use crate::pg::relation::{Persistence, RelationKind, Right};
+use super::sharding::{Placement, Splitter};
+use crate::pg::backend::identity::Role;
+use crate::pg::relation::{Persistence, Relation, RelationKind, Right};
 use crate::pg::transaction::lock::LockMode;
 
-pub fn in_sources(usage: &QueryUsage) -> Option<String> {
-    usage.reads.iter().find_map(hidden_changes)
+pub fn in_sources(usage: &QueryUsage, splitter: &Splitter) -> Option<String> {
+    let in_read = |read: &Read| match splitter.placements.get(&read.relation) {
+        Some(placement) => in_sharded_source(read, placement),
+        None => hidden_changes(read),
+    };
+    splitter.refusal().or_else(|| usage.reads.iter().find_map(in_read))
+}
+
+/// The shards capture their own rows. The hub captures its own partitions, each as a source.
+fn in_sharded_source(read: &Read, placement: &Placement) -> Option<String> {
+    if read.reader != Role::current() {
+        return Some(format!("another role's view reads the {}", placement.described));
+    }
+    let in_local_part = |&part: &Relation| {
+        let mut columns = part.columns();
+        columns.retain(|column| read.columns.iter().any(|mentioned| mentioned.name == column.name));
+        if !part.is_readable(&columns) {
+            return Some(format!("the owner may not read the partition {part}"));
+        }
+        hidden_changes(&Read { relation: part, columns, ..*read })
+    };
+    hidden_rows(read).or_else(|| placement.local_parts.iter().find_map(in_local_part)).or_else(|| virtual_column(read))
 }
 
 pub fn in_expressions(usage: &QueryUsage) -> Option<String> {
@@ -41,17 +63,28 @@ fn hidden_changes(read: &Read) -> Option<String> {
     if relation.kind() == RelationKind::Table && relation.tree().len() > 1 {
         return Some(format!("it reads {name}, which is an inheritance parent"));
     }
-    if relation.has_row_security() {
-        return Some(format!("row security applies to {name}"));
-    }
-    if !relation.is_readable(&read.columns) {
-        return Some(format!("a view or a function reads {name}, which the owner may not read"));
+    if let Some(reason) = hidden_rows(read) {
+        return Some(reason);
     }
     if !relation.allows(Right::Trigger) {
         return Some(format!("the owner lacks the TRIGGER privilege on {name}"));
     }
-    let virtual_column = read.columns.iter().find(|column| column.is_virtual)?;
-    Some(format!("it reads the virtual column {} of {name}", virtual_column.name))
+    virtual_column(read)
+}
+
+/// Why the owner may not see all the rows.
+fn hidden_rows(read: &Read) -> Option<String> {
+    let name = read.relation.described();
+    if read.relation.has_row_security() {
+        return Some(format!("row security applies to {name}"));
+    }
+    let is_readable = read.relation.is_readable(&read.columns);
+    (!is_readable).then(|| format!("a view or a function reads {name}, which the owner may not read"))
+}
+
+fn virtual_column(read: &Read) -> Option<String> {
+    let column = read.columns.iter().find(|column| column.is_virtual)?;
+    Some(format!("it reads the virtual column {} of {}", column.name, read.relation.described()))
 }
 
 /// Why a function's result could change though its arguments and the pinned settings do not.

@@ -10,6 +10,7 @@ use super::expectations::{conditions, judged_query, kept_query};
 use super::indexed_lookups::IndexedLookups;
 use super::row_keys::implied_key;
 use super::session::as_owner;
+use super::shard_use::shard_use;
 use crate::catalog::definitions::{CompiledInfo, Definition};
 use crate::catalog::dependencies::{self, UpstreamScope};
 use crate::catalog::operator_names::OperatorNames;
@@ -22,7 +23,7 @@ use crate::pg::transaction;
 use crate::pg::transaction::lock::LockMode;
 use crate::physical::{Program, StateTable, TargetTable};
 use crate::plan::Op;
-use crate::query::{self, Analysis, Condition, Statement};
+use crate::query::{self, Analysis, Condition, Sharded, Statement};
 use crate::rows::workspace::Plans;
 use crate::sql::{QualifiedName, Sql};
 use md5::{Digest, Md5};
@@ -51,7 +52,7 @@ pub struct Compiled {
     /// The definition that was compiled.
     definition: Definition,
     cache_version: CacheVersion,
-    /// The sources with the partitions and children that they had, and the row types below the query.
+    /// The sources with the partitions and children that they had, the row types below the query, and the copies.
     watched: Vec<Relation>,
 }
 
@@ -70,6 +71,11 @@ impl Compiled {
     pub fn operator_names(&self) -> Option<&OperatorNames> {
         let program = self.program.as_ref()?;
         Some(self.operator_names.get_or_init(|| OperatorNames::of(&program.plan)))
+    }
+
+    /// What the shards keep, if the table pulls them.
+    pub fn sharded(&self) -> Option<&Sharded> {
+        self.analysis.sharded.as_ref().filter(|_| self.program.is_some())
     }
 
     pub fn has_gained_partition(&self) -> bool {
@@ -164,13 +170,14 @@ fn compile_anew(definition: &Definition) -> Result<Compiled> {
     let info = CompiledInfo {
         fingerprint: Some(fingerprint(definition, &analysis, program.as_ref(), immutable_where.as_ref())?),
         full_reason,
-        is_captured: analysis.captured.is_some() && !can_release_rows,
+        is_captured: analysis.captured.is_some() && analysis.sharded.is_none() && !can_release_rows,
         reads_clock: plan.is_some_and(|plan| plan.reads_clock()),
         nullable: plan.map(|plan| plan.nullable.clone()).unwrap_or_default(),
         state_format: formats::STATE,
     };
     let mut watched = source_trees(&analysis);
     watched.extend(&analysis.underlying.row_types);
+    watched.extend(analysis.sharded.iter().flat_map(Sharded::copies).filter_map(|copy| Relation::find(&copy.table)));
     let plans = Plans::new(program.iter().flat_map(searched_columns).collect());
     Ok(Compiled {
         judged_query: judged_query(definition),
@@ -203,7 +210,8 @@ fn searched_columns(program: &Program) -> Vec<(Relation, String)> {
 }
 
 fn analyze(definition: &Definition) -> Result<(Analysis, Option<Condition>)> {
-    let mut analysis = query::analyze_again(&judged_query(definition), &definition.compiled_info.nullable)?;
+    let mut analysis =
+        query::analyze_again(&judged_query(definition), &definition.compiled_info.nullable, || shard_use(definition))?;
     analysis.columns.pop_if(|_| !definition.expectations.is_empty());
     if definition.expectations.iter().any(conditions::reads_whole_row) {
         let names = definition.table.columns().into_iter().map(|column| Sql::name(&column.name));
@@ -246,6 +254,7 @@ fn fingerprint(
     ];
     parts.extend(definition.expectations.iter().map(|expectation| expectation.on_violation.word().to_string()));
     parts.extend(analysis.source_types.iter().cloned());
+    parts.extend(analysis.sharded.iter().flat_map(Sharded::copies).map(|copy| copy.aliases().to_string()));
     parts.extend(analysis.context.iter().cloned());
     parts.extend(analysis.underlying.facts.iter().cloned());
     Ok(digest(&parts.join("\0")))

@@ -2,7 +2,7 @@
 
 use super::compile::Compiled;
 use super::reshape::reshape;
-use super::{altering, expectations, guard, searches, storage};
+use super::{altering, copies, expectations, guard, searches, storage};
 use crate::capture::{self, Log};
 use crate::catalog::definitions::Definition;
 use crate::catalog::readers::Subscription;
@@ -56,6 +56,7 @@ pub fn rebuild_reason(
     if Relation::find(&compiled.whole.table).is_none()
         || !has_state_tables
         || expectations::store::is_missing(definition)
+        || !copies::are_there(compiled)
     {
         return because("one of its stores was dropped");
     }
@@ -106,6 +107,7 @@ pub fn start_afresh(definition: &Definition, compiled: &Compiled) -> Result<()> 
         storage::create_side_tables(definition, program)?;
     }
     expectations::store::start_afresh(definition, &compiled.analysis)?;
+    copies::start_afresh(definition, compiled)?;
     capture::subscribe(definition.table, &compiled.analysis.captured.clone().unwrap_or_default())
 }
 

@@ -6,6 +6,7 @@
 //! | Do the stored rows still fit? | `install.rs`, `guard.rs`, `storage/`; the result is in `ready.rs` |
 //! | Change the table's columns | `reshape.rs`, `column_changes.rs`, `moved_columns.rs`, `refill.rs`, `altering.rs` |
 //! | Is there work, and in which mode? | `idle.rs`, `table.rs`, `mode.rs` |
+//! | Get the changes from other servers | `shard_use.rs`, `copies.rs`, `pull.rs` |
 //! | Write the rows | `write.rs`, `runtime.rs`, `queries.rs`, `row_keys.rs`, `immutable/`, `expectations/` |
 //! | Or only work them out, for a live view | `preview.rs` |
 //! | Or compare them with the query's | `compare.rs` |
@@ -17,6 +18,7 @@ mod column_changes;
 pub mod compare;
 pub mod compile;
 mod conceal;
+mod copies;
 pub mod expectations;
 mod guard;
 mod idle;
@@ -27,6 +29,7 @@ mod kind;
 mod mode;
 mod moved_columns;
 mod preview;
+mod pull;
 mod queries;
 mod ready;
 pub mod refill;
@@ -37,6 +40,7 @@ mod row_keys;
 mod runtime;
 pub mod searches;
 mod session;
+mod shard_use;
 pub mod storage;
 mod table;
 mod write;
@@ -44,6 +48,7 @@ mod write;
 pub use column_changes::{ColumnChange, change_columns};
 pub use compile::{Compiled, broken_by_names, compile, parse, refuse_cycle, refuse_foreign_replacements, try_compile};
 pub use conceal::{conceal, concealing};
+pub use copies::{survey, surveyed};
 pub use guard::{checks_corrections, is_guarded, lacks_row_check};
 pub use idle::{Idle, is_current_if_logs_are_empty};
 pub use immutable::{CorrectionCheck, backfill};

@@ -17,8 +17,12 @@ pub fn reason_for_full(ready: &ReadyTable, backlog: &Backlog) -> Option<String> 
     if !ready.is_filled() {
         return Some("it has never been filled".into());
     }
+    if ready.compiled.sharded().is_some() && ready.copy_changes.is_none() {
+        return Some("its shards have not been pulled".into());
+    }
+    let is_captured = info.is_captured || (ready.copy_changes.is_some() && !stores_behind);
     let can_follow_clock = !info.reads_clock || (info.full_reason.is_none() && !stores_behind);
-    if ready.reinstalled.is_none() && info.is_captured && can_follow_clock && backlog.is_empty() {
+    if ready.reinstalled.is_none() && is_captured && can_follow_clock && backlog.is_empty() {
         return None;
     }
     if let Some(reason) = info.full_reason.as_ref().or(ready.reinstalled.as_ref()).or(backlog.gap.as_ref()) {
@@ -42,5 +46,7 @@ fn cost_of_recomputing(ready: &ReadyTable) -> f64 {
     let state_tables = ready.compiled.program.iter().flat_map(Program::state_tables);
     let relations = state_tables.filter_map(|state| Relation::find(&state.table));
     let stored_rows: f64 = relations.map(Relation::estimated_rows).sum();
-    readers::source_rows(&ready.subscriptions) / 4.0 + stored_rows
+    let copies = ready.copy_changes.iter().flat_map(|all| all.keys());
+    let copied_rows: f64 = copies.map(|&copy| Relation::new(copy).estimated_rows()).sum();
+    (readers::source_rows(&ready.subscriptions) + copied_rows) / 4.0 + stored_rows
 }

@@ -45,10 +45,13 @@ impl Queries<'_, '_> {
 
     /// These columns of the weighted rows, without the rows that cancel in them.
     pub fn consolidate(&mut self, name: &str, columns: Vec<String>, rows: &Rows) -> Result<Rows> {
-        let rows = self.get(rows)?;
-        let mut net = NetChange::new(rows.columns(columns.into_iter())?, rows.count());
-        net.add_all(rows)?;
-        self.keep(name, net.into_rows()?)
+        let net = net_of(columns, self.get(rows)?)?;
+        self.keep(name, net)
+    }
+
+    /// As [`Self::consolidate`], for rows that have no name.
+    pub fn keep_net(&mut self, name: &str, columns: Vec<String>, rows: &RowSet) -> Result<Rows> {
+        self.keep(name, net_of(columns, rows)?)
     }
 
     /// The stored rows that have one of the keys, or else all of them.
@@ -64,4 +67,10 @@ impl Queries<'_, '_> {
         let rows = storage::open(self.definition, table)?.consolidate(edit)?.into_rows()?;
         self.keep(name, rows)
     }
+}
+
+fn net_of(columns: Vec<String>, rows: &RowSet) -> Result<RowSet> {
+    let mut net = NetChange::new(rows.columns(columns.into_iter())?, rows.count());
+    net.add_all(rows)?;
+    net.into_rows()
 }

@@ -13,9 +13,13 @@ use crate::physical::StateTable;
 use crate::profile::{self, Holder, Work};
 use crate::query::Condition;
 use crate::rows::pairing::RowKey;
+use crate::rows::row_set::RowSet;
 use crate::sql::{Sql, sql};
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
+
+/// The weighted rows by which each copy has changed, by the copy's OID.
+pub type CopyChanges = BTreeMap<u32, RowSet>;
 
 #[derive(Clone)]
 pub struct ReadyTable {
@@ -29,6 +33,8 @@ pub struct ReadyTable {
     pub former_subscriptions: Vec<Subscription>,
     /// The tables that the pipeline refreshes before this one. Only a table with immutable rows is given them.
     pub pulled_along: Vec<ReadyTable>,
+    /// How the copies of the shards' fragments have changed, between the pull and the end of the refresh.
+    pub copy_changes: Option<Rc<CopyChanges>>,
 }
 
 impl ReadyTable {
@@ -48,7 +54,7 @@ impl ReadyTable {
         }
     }
 
-    /// What is pending in all the table's logs, and the ids of the sources that have any of it.
+    /// What is pending in all the table's logs and copies, and the ids of the sources that have any of it.
     pub fn backlog(&self) -> Result<(Backlog, BTreeSet<u32>)> {
         let mut total = Backlog::default();
         let mut changed_sources = BTreeSet::new();
@@ -60,6 +66,12 @@ impl ReadyTable {
             }
             total = total.plus(backlog);
         }
+        for (&copy, changes) in self.copy_changes.iter().flat_map(|all| all.iter()) {
+            if changes.count() > 0 {
+                changed_sources.insert(copy);
+                total.changes += changes.count();
+            }
+        }
         Ok((total, changed_sources))
     }
 
@@ -67,6 +79,10 @@ impl ReadyTable {
     pub fn watch_reads(&self) {
         profile::during(Work::Measuring, || {
             self.compiled.analysis.relations.iter().copied().for_each(profile::watch_source);
+            if let Some(sharded) = self.compiled.sharded() {
+                let copies = sharded.copies().filter_map(|copy| Relation::find(&copy.table));
+                copies.chain(sharded.sources.values().flatten().copied()).for_each(profile::watch_source);
+            }
             let mut stores = Vec::new();
             if let Some(program) = &self.compiled.program {
                 let arrangements = program.arrangements.iter().map(|(&id, state)| (id, state));

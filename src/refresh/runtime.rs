@@ -285,6 +285,10 @@ impl Runtime for PgRuntime<'_, '_> {
             profile::note(self.step.clone(), |figures| figures.rows_in = Some(0));
             return Ok(Rows { name, count: 0 });
         }
+        if let Some(changes) = self.ready.copy_changes.as_ref().and_then(|all| all.get(&source.id)) {
+            profile::note(self.step.clone(), |figures| figures.rows_in = Some(changes.count()));
+            return self.queries.keep_net(&name, columns.iter().map(|(_, own)| own.clone()).collect(), changes);
+        }
         let no_log = || Error::internal(format!("{} has no log", source.name));
         let mut subscriptions = self.ready.subscriptions.iter();
         let subscription = subscriptions.find(|candidate| candidate.log.source.id() == source.id).ok_or_else(no_log)?;

@@ -1,10 +1,12 @@
 //! Refreshes one table under the active snapshot.
 //!
-//! [`ReadyTable::refresh_result`] has the steps: read the backlog, choose the mode, write, and record the progress.
+//! [`ReadyTable::refresh_result`] pulls the shards, if there are any. `catch_up` has the other steps: read the backlog,
+//! choose the mode, write, and record the progress.
 
 use super::immutable::{self, LogUse, ScreenOptions};
 use super::install::losing_partition;
 use super::mode::reason_for_full;
+use super::pull::{self, PullOutcome};
 use super::ready::ReadyTable;
 use super::write::{AfterWrite, Writer, Written};
 use crate::capture::{self, Backlog};
@@ -14,9 +16,12 @@ use crate::catalog::refreshes::{Action, RefreshOutcome, Starter};
 use crate::error::Result;
 use crate::frontier::Frontier;
 use crate::pg::backend::time::Timestamp;
-use crate::pg::transaction::snapshot;
+use crate::pg::ffi::error;
+use crate::pg::transaction::{self, snapshot};
+use crate::profile::{self, Work};
 use crate::rows::writer::RowCounts;
 use std::collections::BTreeSet;
+use std::rc::Rc;
 
 #[derive(Clone, Copy)]
 pub struct Request {
@@ -27,6 +32,52 @@ pub struct Request {
 impl ReadyTable {
     /// Brings the query's rows up to date. With a `recorder`, the outcome counts what that writes.
     pub fn refresh_result(
+        &mut self,
+        request: Request,
+        data_timestamp: Timestamp,
+        recorder: Option<AfterWrite>,
+    ) -> Result<RefreshOutcome> {
+        let compiled = self.compiled.clone();
+        if request.rebuild && compiled.analysis.sharded.is_some() {
+            pull::forget_strays(self.definition.table)?;
+        }
+        let Some(sharded) = compiled.sharded() else { return self.catch_up(request, data_timestamp, recorder) };
+        // A shard's snapshot may be as old as this transaction.
+        let data_timestamp = data_timestamp.min(Timestamp::transaction_start());
+        match profile::during(Work::Pull, || pull::pull(self, sharded, request.rebuild))? {
+            PullOutcome::Changes(changes) => {
+                // A copy of the table holds the rows, so that an error frees them too.
+                let mut pulled = Self { copy_changes: Some(Rc::new(changes)), ..self.clone() };
+                let outcome = pulled.catch_up(request, data_timestamp, recorder)?;
+                self.definition = pulled.definition;
+                Ok(outcome)
+            }
+            PullOutcome::Useless { reason, cause } => {
+                if request.starter == Starter::Creation {
+                    let message = format!("{} is filled straight from its query", self.definition.table);
+                    error::notice(message, format!("That is because {reason}."));
+                }
+                let outcome =
+                    transaction::in_subtransaction(|| self.do_without_copies(reason, data_timestamp, recorder));
+                outcome.map_err(|own| cause.filter(|_| !own.is_about_circumstances()).unwrap_or(own))
+            }
+        }
+    }
+
+    fn do_without_copies(
+        &mut self,
+        reason: String,
+        data_timestamp: Timestamp,
+        recorder: Option<AfterWrite>,
+    ) -> Result<RefreshOutcome> {
+        let data_timestamp = data_timestamp.max(self.definition.progress.data_timestamp.unwrap_or(data_timestamp));
+        snapshot::see_own_writes();
+        let written =
+            Writer { ready: self, recorder, options: ScreenOptions::default() }.straight_from_query(reason)?;
+        self.record_progress(None, written, data_timestamp, None)
+    }
+
+    fn catch_up(
         &mut self,
         request: Request,
         data_timestamp: Timestamp,
@@ -89,7 +140,8 @@ impl ReadyTable {
     fn record_no_data(&mut self, request: Request, data_timestamp: Timestamp) -> Result<RefreshOutcome> {
         let mut progress = self.definition.progress.clone();
         progress.failure_state = FailureState::default();
-        if self.compiled.info.reads_clock && request.starter != Starter::Scheduler {
+        // Only a pull can tell that a table with shards is current.
+        if self.copy_changes.is_some() || (self.compiled.info.reads_clock && request.starter != Starter::Scheduler) {
             progress.data_timestamp = Some(data_timestamp);
         }
         // Nothing is pending for the rows that have frozen since the last write, so the owner may now correct them.

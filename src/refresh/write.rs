@@ -89,10 +89,19 @@ impl Writer<'_> {
     }
 
     pub fn full(self, reason: Option<String>) -> Result<Written> {
-        let mut written = match self.ready.immutable_where() {
+        let written = match self.ready.immutable_where() {
             Some(_) => self.recompute_around_immutable_rows(reason)?,
             None => self.recompute(reason)?,
         };
+        self.record_all(written)
+    }
+
+    /// Leaves the state tables behind.
+    pub fn straight_from_query(self, reason: String) -> Result<Written> {
+        self.record_all(Written { stores_behind: true, ..Written::in_full(Some(reason), self.run_query()?) })
+    }
+
+    fn record_all(self, mut written: Written) -> Result<Written> {
         if let Some(record) = self.recorder {
             written.counts = self.run(Input::Sources, |runtime| record(self.ready, runtime.queries.workspace, None))?;
         }

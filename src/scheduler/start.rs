@@ -6,12 +6,12 @@
 //! would.
 
 use super::constants::TICK;
-use crate::capture;
 use crate::catalog::{definitions, named_locks, pipes, settings, tasks, version};
 use crate::error::Result;
 use crate::pg::transaction;
 use crate::pg::transaction::lock::{Lock, LockMode};
 use crate::pg::worker::{self, Database, Process, WorkerSpec};
+use crate::{capture, shards};
 use std::cell::{Cell, RefCell};
 use std::time::{Duration, Instant};
 
@@ -100,6 +100,7 @@ pub fn wake() -> Result<()> {
 /// so a backend may rely for a while on having found that it is not needed.
 pub fn ensure_running_soon() -> Result<()> {
     capture::look_for_unread_logs()?;
+    shards::look_for_loose_claims()?;
     let now = Instant::now();
     if NEXT_LOOK.get().is_some_and(|next_look| now < next_look) {
         return Ok(());

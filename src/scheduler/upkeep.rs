@@ -1,7 +1,6 @@
 //! Adds the objects that start the scheduler after a restart, where a restore or `pg_upgrade` has left them out.
 //! `sql/waking.sql` describes those objects.
 
-use crate::capture;
 use crate::catalog::{definitions, named_locks, wakers};
 use crate::error::Result;
 use crate::pg::ffi::error;
@@ -9,6 +8,7 @@ use crate::pg::relation::Relation;
 use crate::pg::transaction::lock::LockMode;
 use crate::pg::worker;
 use crate::timing::tables::TimePoint;
+use crate::{capture, shards};
 use std::time::Duration;
 
 const RETRY_AFTER: Duration = Duration::from_secs(5);
@@ -41,6 +41,7 @@ fn add_missing() -> Result<bool> {
     worker::transaction(wakers::ensure_login_trigger)?;
     // A crash may have cut a deploy short.
     worker::transaction(capture::look_for_leftovers)?;
+    worker::transaction(shards::look_for_loose_claims)?;
     let mut is_complete = true;
     for table in worker::transaction(wakers::unattached)? {
         is_complete &= worker::transaction(|| attach_if_free(table))?;

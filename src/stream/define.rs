@@ -6,6 +6,7 @@ use super::shape::unblock;
 use super::state::{Feed, hidden_changes, refuse_hidden_moves};
 use super::view::Metadata;
 use super::{shown, view};
+use crate::catalog::citus;
 use crate::catalog::streams::{self, Stream, StreamMode};
 use crate::catalog::{self, authors, definitions, holders, readers, row_ids, system_catalogs};
 use crate::error::{Error, Result};
@@ -155,9 +156,10 @@ fn create_view(creation: &NewStream, id: i32, columns: &[Column], old: Option<St
     const INVALID_TABLE_DEFINITION: &str = "42P16";
     let name = &creation.name;
     let definition = view::definition(name, id, columns, creation.metadata);
+    let execute = |statement| citus::on_this_node(|| spi::execute(&statement));
     if let Some(old) = old {
         retire(&old)?;
-        let replace = || spi::execute(&sql!("CREATE OR REPLACE {definition}", definition = &definition));
+        let replace = || execute(sql!("CREATE OR REPLACE {definition}", definition = &definition));
         match transaction::in_subtransaction(|| view::keeping_options(old.view, replace)) {
             Ok(()) => return Ok(old.view),
             Err(error) if error.sqlstate() == INVALID_TABLE_DEFINITION => {
@@ -167,7 +169,7 @@ fn create_view(creation: &NewStream, id: i32, columns: &[Column], old: Option<St
             Err(error) => return Err(error),
         }
     }
-    spi::execute(&sql!("CREATE {definition}", definition))?;
+    execute(sql!("CREATE {definition}", definition))?;
     Relation::get(name)
 }
 

@@ -10,6 +10,7 @@
 use super::pin;
 use crate::capture::raw::changes::Marks;
 use crate::capture::{Log, Operation, PendingGap, Unread};
+use crate::catalog::citus;
 use crate::catalog::streams::{self, Stream, StreamMode};
 use crate::catalog::{self, readers, visibility};
 use crate::error::{Error, Result};
@@ -17,6 +18,7 @@ use crate::frontier::Frontier;
 use crate::pg::backend::time::Timestamp;
 use crate::pg::relation::{Column, Persistence, Relation, RelationKind};
 use crate::pg::transaction::snapshot::{self, SnapshotKind};
+use crate::query::NEEDS_ORDER;
 
 const DROPPED: &str = "its source was dropped";
 
@@ -166,6 +168,9 @@ pub fn refuse_hidden_moves(mode: StreamMode, source: Relation) -> Result<()> {
 pub fn hidden_changes(source: Relation) -> Option<(String, &'static str)> {
     let between = "Create a view or a dynamic table that selects from it, and a stream on that.";
     let parts = source.tree();
+    if parts.iter().any(|part| part.is_foreign()) || citus::is_distributed(source) == Ok(true) {
+        return Some((format!("its rows are on other servers. A stream on a table {NEEDS_ORDER}"), between));
+    }
     if let Some(part) = parts.iter().find(|part| !part.is_permanent_user_table() && part.exists()) {
         return Some(match part.persistence() {
             Persistence::Unlogged => (format!("{part} is unlogged"), "Use ALTER TABLE ... SET LOGGED."),

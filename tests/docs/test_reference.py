@@ -37,7 +37,11 @@ def test_the_reference_has_each_function_as_it_is_declared(db):
 
 
 def test_the_reference_has_each_view_with_its_columns(db):
-    views = {name: columns for name, _, is_public, columns in db.rows(RELATIONS) if is_public}
+    views = {
+        name: columns
+        for name, comment, is_public, columns in db.rows(RELATIONS)
+        if is_public and not comment.startswith("Internal:")
+    }
     for name, columns in views.items():
         listed = re.search(rf"\| `freshet\.{name}` \|[^|]*\|([^|]*)\|", REFERENCE)[1]
         assert re.findall(r"`(\w+)`", re.sub(r"\(.*?\)", "", listed)) == columns

@@ -166,7 +166,7 @@ def test_default_privileges_neither_open_nor_close_the_extension(db, modeller):
         ALTER DEFAULT PRIVILEGES REVOKE EXECUTE ON FUNCTIONS FROM PUBLIC; CREATE EXTENSION freshet""")
     db.create("sizes", f"SELECT n, count(*) FROM ({TOTALS}) t GROUP BY n")
     granted = """SELECT DISTINCT relkind::text, privilege_type FROM pg_class, aclexplode(relacl)
-        WHERE relnamespace = 'freshet'::regnamespace AND grantee <> relowner"""
+        WHERE relnamespace = 'freshet'::regnamespace AND grantee <> relowner AND relname <> 'hub_line'"""
     assert db.rows(granted) == [("v", "SELECT")]
     for statement in ["TABLE freshet.task_states", "CREATE TABLE freshet.own ()"]:
         with refused(DENIED):

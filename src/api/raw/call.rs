@@ -169,7 +169,7 @@ impl<'a> Call<'a> {
         unsafe { hash::image_of_key(self.key_columns().iter().copied().zip(self.cells())) }
     }
 
-    fn cells(self) -> impl Iterator<Item = Cell> + 'a {
+    pub(super) fn cells(self) -> impl Iterator<Item = Cell> + 'a {
         // SAFETY: a running call has `nargs` arguments.
         let arguments = unsafe { (*self.0).args.as_slice((*self.0).nargs as usize) };
         arguments.iter().map(|argument| if argument.isnull { None } else { Some(argument.value) })

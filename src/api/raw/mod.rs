@@ -2,5 +2,6 @@
 
 pub mod call;
 mod cast;
+pub mod foreign_values;
 pub mod json;
 pub mod totals_state;

@@ -122,6 +122,17 @@ impl Command<'_> {
         }
     }
 
+    /// The names in `DROP SERVER`.
+    pub fn dropped_servers(&self) -> Vec<String> {
+        // SAFETY: the node is cast by its tag, and a drop of servers lists them as strings.
+        unsafe {
+            match self.statement::<pg_sys::DropStmt>(NodeTag::T_DropStmt) {
+                Some(drop) if drop.removeType == ObjectType::OBJECT_FOREIGN_SERVER => list::strings(drop.objects),
+                _ => Vec::new(),
+            }
+        }
+    }
+
     /// Adds `IF EXISTS` to a drop of one table or type, if its schema and name pass.
     pub fn allow_missing(&self, passes: impl Fn(&str, &str) -> bool) {
         // SAFETY: each node is cast by its tag, and a command that is running may change its own tree.
@@ -129,7 +140,7 @@ impl Command<'_> {
             let Some(drop) = self.statement::<pg_sys::DropStmt>(NodeTag::T_DropStmt) else { return };
             let [object] = list::pointers::<Node>(drop.objects)[..] else { return };
             let names = match drop.removeType {
-                ObjectType::OBJECT_TABLE => object.cast(),
+                ObjectType::OBJECT_TABLE | ObjectType::OBJECT_FOREIGN_TABLE => object.cast(),
                 ObjectType::OBJECT_TYPE => (*object.cast::<pg_sys::TypeName>()).names,
                 _ => return,
             };

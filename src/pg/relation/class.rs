@@ -158,6 +158,10 @@ impl Relation {
         }
     }
 
+    pub fn is_foreign(self) -> bool {
+        self.class(|class| class.relkind as u8) == Some(pg_sys::RELKIND_FOREIGN_TABLE)
+    }
+
     /// Whether the relation is a table or a view of any kind.
     pub fn has_rows(self) -> bool {
         self.kind() != RelationKind::Other("relation")

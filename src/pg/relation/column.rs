@@ -36,6 +36,10 @@ impl Column {
         self.number as usize - 1
     }
 
+    pub fn is_collatable(&self) -> bool {
+        self.of.2 != pg_sys::InvalidOid
+    }
+
     pub fn has_builtin_type(&self) -> bool {
         types::is_builtin(self.of.0)
     }

@@ -42,6 +42,7 @@ pub fn init() {
         CASTSOURCETARGET,
         TSCONFIGMAP,
         TSDICTOID,
+        FOREIGNSERVEROID,
     ];
     // SAFETY: the callbacks live as long as the process, and call nothing in PostgreSQL.
     unsafe {
@@ -95,6 +96,12 @@ impl CacheVersion {
 pub fn invalidate(relation: Relation) {
     // SAFETY: a relation that does not exist is an error.
     unsafe { pg_sys::CacheInvalidateRelcacheByRelid(relation.oid()) }
+}
+
+/// As [`invalidate`], and this backend sees that before its next command too.
+pub fn invalidate_at_once(relation: Relation) {
+    invalidate(relation);
+    note_change(relation.id());
 }
 
 /// Makes every backend see everything as changed, once this transaction commits. A change to a type needs this, because

@@ -37,6 +37,11 @@ pub fn role() -> Option<Role> {
     if oid == 0 { None } else { Some(Role(oid.into())) }
 }
 
+pub fn is_worker() -> bool {
+    // SAFETY: a backend has one thread.
+    unsafe { !pg_sys::MyBgworkerEntry.is_null() }
+}
+
 /// Connects a new worker, and gives the argument that it was launched with. A setting that this version of PostgreSQL
 /// lacks is left out.
 pub fn start(main_argument: Argument, settings: &[(&str, &str)]) -> u32 {

@@ -49,7 +49,9 @@ pub fn counting(plan: &mut Plan, mut input: NodeId, keys: &[Col]) -> Accumulate 
     with_spellings.retain(|&key| !plan.type_of(key).equal_is_identical);
     let mut subgroup_keys = Vec::new();
     if !with_spellings.is_empty() {
-        subgroup_keys.push(plan.compute(&mut input, Expr::image(&with_spellings), &Type::image()));
+        let image = plan.compute(&mut input, Expr::image(&with_spellings), &Type::image());
+        // A shard's fragment groups by that image itself.
+        subgroup_keys.extend(Some(image).filter(|image| !keys.contains(image)));
     }
     Accumulate { input, keys: keys.to_vec(), subgroup_keys, count, accumulators: Vec::new() }
 }

@@ -9,7 +9,7 @@ mod extreme_match;
 mod join_order;
 mod lift_clock;
 mod nearest_pair;
-mod partial_aggregates;
+pub(super) mod partial_aggregates;
 mod plain_result;
 mod prune;
 mod simplify;
@@ -21,5 +21,5 @@ mod wanted_groups;
 mod window_totals;
 
 pub use prune::prune;
-pub use simplify::{simplify, tidy};
+pub use simplify::{normalize, simplify, tidy};
 pub use walk::{rebuild, rebuild_with_originals, renumber};

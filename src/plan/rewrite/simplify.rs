@@ -6,8 +6,16 @@ use super::{
 };
 use crate::plan::Plan;
 
-/// Each rule looks for operators that are directly above each other. Pruning first takes unused ones from between.
 pub fn simplify(plan: &mut Plan) {
+    normalize(plan);
+    rebuild(plan, wanted_groups::restrict);
+    rebuild(plan, totals::replace_group);
+}
+
+/// The rewrites that put no join below a group, which would keep shards from adding up its rows.
+///
+/// Each rule looks for operators that are directly above each other. Pruning first takes unused ones from between.
+pub fn normalize(plan: &mut Plan) {
     plain_result::drop_last_renames(plan);
     prune(plan);
     lift_clock::lift(plan);
@@ -21,8 +29,6 @@ pub fn simplify(plan: &mut Plan) {
     rebuild(plan, bound_flag::replace_product);
     rebuild(plan, sink_semi::sink);
     rebuild(plan, join_order::reorder);
-    rebuild(plan, wanted_groups::restrict);
-    rebuild(plan, totals::replace_group);
 }
 
 /// Only what any way of running the plan needs: no unused column, and no needless cross product.

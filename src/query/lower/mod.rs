@@ -29,4 +29,4 @@ mod traces;
 mod windows;
 
 pub use lowering::Ties;
-pub use select::{lower, lower_as_written};
+pub use select::{lower, lower_and_split, lower_as_written};

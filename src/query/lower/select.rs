@@ -10,6 +10,16 @@ use crate::query::syntax::{IfSupported, Query, ScalarKind};
 /// The finished plan of a query. The columns at the positions `left_out` are not among the plan's outputs. `nullable`
 /// is the [`Plan::nullable`] of an earlier time.
 pub fn lower(query: &Query, left_out: &[usize], nullable: &[String]) -> IfSupported<Plan> {
+    lower_and_split(query, left_out, nullable, |_| {})
+}
+
+/// As [`lower`]. `split` takes out of the plan what other servers do, before anything decides what the plan stores.
+pub fn lower_and_split(
+    query: &Query,
+    left_out: &[usize],
+    nullable: &[String],
+    split: impl FnOnce(&mut Plan),
+) -> IfSupported<Plan> {
     let mut lowering = Lowering::new(query);
     let selected = lowering.query(query)?;
     lowering.set_outputs(selected, left_out);
@@ -17,6 +27,7 @@ pub fn lower(query: &Query, left_out: &[usize], nullable: &[String]) -> IfSuppor
 
     restrictions::check_size(&plan)?;
     plan.find_nullable(nullable);
+    split(&mut plan);
     physical::optimize(&mut plan);
     for id in plan.below(plan.root) {
         restrictions::check_operator(&plan, id)?;

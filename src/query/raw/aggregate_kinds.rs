@@ -2,7 +2,7 @@
 #![allow(unsafe_op_in_unsafe_fn)]
 
 use super::arithmetic;
-use super::function::builtin_name;
+use super::function::{CalledFunction, builtin_name};
 use crate::pg::ffi::list;
 use crate::plan::{AggregateFunction, CallKind, Percentile};
 use crate::sql::{Sql, sql};
@@ -14,7 +14,7 @@ const MOST_FRACTIONS: usize = 101;
 
 /// The function of an aggregate that can be kept as a running value.
 pub unsafe fn running_function(call: &Aggref) -> Option<AggregateFunction> {
-    let name = builtin_name(call.aggfnoid)?;
+    let Some(name) = builtin_name(call.aggfnoid) else { return partial_totals(call) };
     let types = list::oids(call.aggargtypes);
     let is_sorted = !call.aggorder.is_null();
     match (name.as_str(), &types[..]) {
@@ -37,6 +37,15 @@ pub unsafe fn running_function(call: &Aggref) -> Option<AggregateFunction> {
         (_, [FLOAT4OID | FLOAT8OID] | [FLOAT8OID, FLOAT8OID]) => float_function(&name),
         _ => None,
     }
+}
+
+/// A shard's fragment has the totals themselves, which its hub adds up.
+unsafe fn partial_totals(call: &Aggref) -> Option<AggregateFunction> {
+    let called = CalledFunction::new(call.aggfnoid);
+    let names = ["float_totals", "square_totals", "pair_totals", "bit_totals"];
+    let name = names.into_iter().find(|name| called.is_freshets(name))?;
+    let call = sql!("freshet.{name}($1)", name = Sql::trusted(name.into()));
+    Some(AggregateFunction::Totals { call, result: sql!("$1"), of_floats: name != "bit_totals" })
 }
 
 fn extreme(name: &str, beats: Sql) -> AggregateFunction {

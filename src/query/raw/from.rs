@@ -145,7 +145,11 @@ unsafe fn source(table: Relation) -> IfSupported<Source> {
     let unique_indexes = table.indexes().into_iter().filter(|index| index.is_unique);
     let keys = unique_indexes.filter_map(|index| index.columns.into_iter().collect()).collect();
     let name = table.name().map_err(|error| Unsupported(error.to_string()))?;
-    let not_null = table.with(|opened| compat::not_null_columns(opened.rd_att));
+    let mut not_null = table.with(|opened| compat::not_null_columns(opened.rd_att));
+    // Nothing makes a foreign table's rows meet its constraints.
+    if table.tree().into_iter().any(Relation::is_foreign) {
+        not_null.clear();
+    }
     Ok(Source { id: table.id(), name, keys, not_null })
 }
 

@@ -2,6 +2,7 @@
 
 use super::clock;
 use super::function::{self, CalledFunction};
+use crate::pg::backend::identity::Role;
 use crate::pg::ffi::{compat, list, tree};
 use crate::pg::relation::{Column, Relation, RelationKind};
 use pgrx::pg_sys::{self, FirstLowInvalidHeapAttributeNumber, Node, NodeTag};
@@ -24,6 +25,8 @@ pub struct Read {
     pub columns: Vec<Column>,
     /// Whether the current user's rights count, and not those of a view's owner.
     pub is_direct: bool,
+    /// The role whose rights count, and whose user mapping reaches a foreign table.
+    pub reader: Role,
 }
 
 impl QueryUsage {
@@ -106,7 +109,9 @@ impl QueryUsage {
                 }
                 let mut columns = relation.columns();
                 columns.retain(|column| is_selected(0) || is_selected(column.number.into()));
-                self.reads.push(Read { relation, columns, is_direct: checked_as == pg_sys::InvalidOid });
+                let is_direct = checked_as == pg_sys::InvalidOid;
+                let reader = if is_direct { Role::current() } else { Role(checked_as) };
+                self.reads.push(Read { relation, columns, is_direct, reader });
             }
         }
     }

@@ -5,7 +5,7 @@ use crate::catalog::builder_options::Options;
 use crate::catalog::definitions::Definition;
 use crate::error::{Error, Result};
 use crate::pg::relation::{Relation, RelationKind};
-use crate::query::{Analysis, OutputColumn};
+use crate::query::{Analysis, NEEDS_ORDER, OutputColumn};
 use crate::refresh::Renames;
 use crate::scd::columns::broken;
 use crate::sql::{Sql, sql};
@@ -14,6 +14,7 @@ use crate::sql::{Sql, sql};
 pub fn refuse_unfollowable(source: Relation, analysis: &Analysis) -> Result<()> {
     let why = match &analysis.plan {
         _ if source.kind() == RelationKind::View => "it has no rows of its own".into(),
+        _ if analysis.sharded.is_some() => format!("a history {NEEDS_ORDER}"),
         Err(unsupported) => unsupported.0.clone(),
         Ok(_) => return Ok(()),
     };

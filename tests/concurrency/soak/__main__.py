@@ -3,14 +3,15 @@
 import argparse
 import sys
 
-from concurrency.soak.run import soak
+from concurrency.soak import run, shards
 
 parser = argparse.ArgumentParser(prog="soak", description=__doc__)
 parser.add_argument("seconds", type=float)
 parser.add_argument("--seed", type=int, default=1)
+parser.add_argument("--shards", action="store_true", help="soak a hub and three shards instead")
 arguments = parser.parse_args()
 
-tally = soak(arguments.seconds, arguments.seed)
+tally = (shards if arguments.shards else run).soak(arguments.seconds, arguments.seed)
 for what, count in sorted(tally.counts.items()):
     print(f"{count:>9}  {what}")
 print(f"{len(tally.violations):>9}  violations", *tally.violations[:20], sep="\n\n")

@@ -11,6 +11,7 @@ from harness import estate
 from harness.cluster import Cluster
 from harness.connection import refused
 from harness.pipes import GIFTS, Inbox
+from harness.shards import SALES, TOTALS, Shards
 
 RELEASES = sorted(folder.name for folder in Path(os.environ["FRESHET_PACKAGES"]).glob("[0-9]*"))
 UPDATE = "ALTER EXTENSION freshet UPDATE"
@@ -117,6 +118,21 @@ def test_every_kind_of_reader_keeps_its_rows_and_pending_changes(release, old, r
     new.execute(UPDATE)
     assert stored(new) == before
     estate.assert_carries_on(new)
+
+
+def test_a_table_over_a_foreign_table_goes_on_and_is_incremental_once_its_shard_is_updated(server, reconnect):
+    hub = server.new_database()
+    shards = Shards(hub, [server])
+    shards.partition("sales", SALES)
+    hub.execute("INSERT INTO sales VALUES (1, 1, 1), (2, 1, 2)")
+    hub.create("kept", TOTALS, refresh_mode="auto")
+    hub = reconnect(hub)
+    hub.execute(f"{UPDATE}; INSERT INTO sales VALUES (3, 2, 3)")
+    assert hub.check("kept") == "full"
+    assert "shard shard_0 has version" in hub.status("kept").refresh_mode_reason
+    server.connect(shards[0].database).execute(UPDATE)
+    hub.check("kept")
+    hub.check_each(["DELETE FROM sales WHERE id = 1"], "kept")
 
 
 def test_a_data_folder_opens_in_a_server_that_preloads_the_new_library(installation, server, old):

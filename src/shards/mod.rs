@@ -1,0 +1,23 @@
+//! How a hub talks to its shards. `docs/design/shards.md` has the whole design, and `fragments/` is the other end.
+//!
+//! | File | Its job |
+//! |---|---|
+//! | `messages` | what the two sides say |
+//! | `engine/` | gets that there and back, by postgres_fdw or by Citus |
+//! | `waiting` | limits a wait for a shard, and shows it to `freshet.health` |
+//! | `survey` | asks each shard whether it can keep fragments |
+//! | `claiming`, `releaser` | see to it that no fragment outlives its table |
+//!
+//! `refresh/pull.rs` asks for the fragments' changes, and applies them to the hub's copies.
+
+mod claiming;
+pub mod engine;
+pub mod messages;
+mod releaser;
+mod survey;
+mod waiting;
+
+pub use claiming::{claim, forget, hand_over_loose_claims, remove_link, run_claim_worker, start_afresh};
+pub use releaser::{look_for_loose_claims, run_releaser};
+pub use survey::{find_unfit, survey};
+pub use waiting::{failure_of, lock_timeout_for_shards, may_spare_query, note_answer};

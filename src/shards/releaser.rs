@@ -1,0 +1,137 @@
+//! The *releaser* is a worker that has shards drop the fragments of loose claims.
+//!
+//! So `DROP TABLE` waits for no shard, and one that is away is tried again until it is back.
+
+use super::engine::{self, Address};
+use super::messages::{Reply, Request};
+use super::waiting::{failure_of, lock_timeout_for_shards};
+use crate::catalog::claims::{self, LooseClaim};
+use crate::catalog::{self, named_locks, restore, version};
+use crate::error::{Error, Result};
+use crate::pg::backend::spi;
+use crate::pg::ffi::error;
+use crate::pg::transaction;
+use crate::pg::transaction::lock::{Lock, LockMode};
+use crate::pg::worker::{self, Database, WorkerSpec};
+use crate::rows::workspace;
+use std::cell::Cell;
+use std::time::{Duration, Instant};
+
+const RELEASER: WorkerSpec =
+    WorkerSpec { name: "freshet releaser", entry: "freshet_releaser", role: None, restarts: false };
+
+/// The pause between two rounds doubles from the first of these to the second.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+
+/// How often a backend looks for the loose claims that no releaser has heard of.
+const LOOK_EVERY: Duration = Duration::from_secs(10);
+
+thread_local! {
+    static LAST_LOOK: Cell<Option<Instant>> = const { Cell::new(None) };
+}
+
+pub(super) fn launch() {
+    RELEASER.launch(Database::current(), 0);
+}
+
+/// Finds the claims that a restart, or the lack of a worker slot, has left loose. Cheap enough for every transaction,
+/// and a writer may call it.
+pub fn look_for_loose_claims() -> Result<()> {
+    if LAST_LOOK.get().is_some_and(|last| last.elapsed() < LOOK_EVERY) {
+        return Ok(());
+    }
+    LAST_LOOK.set(Some(Instant::now()));
+    if has_work()? && !named_locks::RELEASER.is_contended(LockMode::Share) {
+        launch();
+    }
+    Ok(())
+}
+
+/// A restore loads the claims before their links.
+fn has_work() -> Result<bool> {
+    let is_writable = !transaction::in_recovery() && !worker::is_upgrading();
+    let can_work = is_writable && catalog::is_installed() && version::check().is_ok() && !restore::is_under_way();
+    Ok(can_work && !claims::loose_ids()?.is_empty())
+}
+
+/// The life of the releaser.
+pub fn run_releaser(argument: worker::Argument) {
+    worker::start(argument, &[&worker::SETTINGS[..], &[worker::GIVE_WAY]].concat());
+    if let Err(cause) = release_all() {
+        error::log(format!("freshet could not have a shard drop its fragments: {cause}"));
+    }
+}
+
+/// A second releaser leaves at once. So the first looks once more after each time that it has held the lock.
+fn release_all() -> Result<()> {
+    let mut pause = SHORTEST_PAUSE;
+    while worker::transaction(has_work)? && named_locks::RELEASER.try_hold() {
+        let mut is_done = true;
+        for claim in worker::transaction(claims::loose)? {
+            is_done &= match worker::transaction(|| release(&claim)) {
+                Ok(is_released) => is_released,
+                Err(_) => worker::transaction(|| claims::note_failure(claim.id)).map(|()| false)?,
+            };
+        }
+        if !is_done {
+            if !rest(pause) {
+                return Ok(());
+            }
+            pause = (pause * 2).min(LONGEST_PAUSE);
+        }
+        named_locks::RELEASER.let_go();
+    }
+    Ok(())
+}
+
+/// Gives false once a command waits to copy, rename or drop the database.
+fn rest(pause: Duration) -> bool {
+    let started = Instant::now();
+    while started.elapsed() < pause {
+        if Lock::Database(Database::current()).is_contended(LockMode::RowExclusive) {
+            return false;
+        }
+        worker::wait_latch(SHORTEST_PAUSE);
+    }
+    true
+}
+
+/// Gives false for a claim that a running transaction has made.
+fn release(claim: &LooseClaim) -> Result<bool> {
+    if !named_locks::claim(claim.id).try_take(LockMode::Exclusive) {
+        return Ok(false);
+    }
+    if !claims::loose()?.iter().any(|still| still.id == claim.id) {
+        return Ok(true);
+    }
+    worker::report(&format!("have shard {} drop its fragments", claim.server));
+    if let Some(role) = claim.role {
+        match transaction::in_subtransaction(|| spi::as_role(role, || drop_fragments(claim))) {
+            Err(cause) if !is_hopeless(&cause) => return Err(cause),
+            _ => {}
+        }
+    }
+    claims::delete(claim.id)?;
+    Ok(true)
+}
+
+fn drop_fragments(claim: &LooseClaim) -> Result<()> {
+    let address = Address { id: claim.id, engine: claim.engine, server: claim.server.clone() };
+    engine::open(&address)?;
+    if engine::installed_version(&address)?.is_some() {
+        let request =
+            Request { key: claims::key(claim.id)?, lock_timeout: lock_timeout_for_shards(), ..Request::default() };
+        let replies = workspace::with(None, |workspace| engine::exchange(workspace, &[(address.clone(), request)]))?;
+        if let Some(Reply::Failed { sqlstate, message }) = replies.into_iter().next() {
+            return Err(failure_of(&claim.server, &sqlstate, message));
+        }
+    }
+    engine::close(&address)
+}
+
+/// Whether the user mapping is gone, or another object that the request needs. The shard's own `freshet.health` then
+/// shows the fragments as abandoned.
+fn is_hopeless(error: &Error) -> bool {
+    error.sqlstate().starts_with("42")
+}

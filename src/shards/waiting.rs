@@ -1,0 +1,106 @@
+//! A hub's waits for its shards, and the errors that name them.
+//!
+//! A pull may rightly take an hour, so only what a shard answers at once has a limit. During any wait the process holds
+//! a lock for each link that has yet to answer. `freshet.health` names those shards, even if the process is stuck.
+
+use crate::catalog::named_locks;
+use crate::error::{Error, Result};
+use crate::pg::backend::{connecting, settings};
+use crate::pg::transaction::lock::LockMode;
+use crate::pg::transaction::timer;
+use crate::pg::worker::{self, hanging_up};
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+/// How long a background worker waits for what a shard answers at once. A user's call has its own timeouts.
+const PATIENCE_OF_WORKERS: Duration = Duration::from_secs(4);
+
+/// PostgreSQL 15 cannot cancel the wait for a connection, so a user's call gets a limit for that.
+const PATIENCE_OF_CALLS: Duration = Duration::from_secs(10);
+
+/// A worker gives way to a lock on the hub after 50 ms. It cannot see when a shard's lock is free, so it waits longer.
+const LEAST_LOCK_TIMEOUT_MS: u32 = 1000;
+
+const QUERY_CANCELED: &str = "57014";
+
+thread_local! {
+    /// The ids of the links that have yet to answer.
+    static AWAITED: RefCell<BTreeSet<i32>> = RefCell::default();
+}
+
+/// Runs `ask`, which one shard answers at once, in a subtransaction. An error names the shard.
+pub fn briefly<T>(link: i32, server: &str, ask: impl FnOnce() -> Result<T>) -> Result<T> {
+    let limit = worker::is_worker().then_some(PATIENCE_OF_WORKERS);
+    let no_answer =
+        || Error::ShardFailed { server: server.into(), cause: "it does not answer".into(), code: "08006".into() };
+    let ask_once = || timer::within(limit, || awaiting(&[link], ask), no_answer);
+    let patience = limit.unwrap_or(PATIENCE_OF_CALLS);
+    connecting::within(patience, || hanging_up::when_overdue(patience, ask_once)).map_err(|cause| named(server, cause))
+}
+
+/// Runs `ask` with a lock for each link, until [`note_answer`] is called for it. After an error, the abort releases the
+/// locks.
+pub fn awaiting<T>(links: &[i32], ask: impl FnOnce() -> Result<T>) -> Result<T> {
+    AWAITED.set(links.iter().copied().collect());
+    for &link in links {
+        named_locks::awaited_shard(link).take(LockMode::Share);
+    }
+    let answer = ask()?;
+    links.iter().copied().for_each(note_answer);
+    Ok(answer)
+}
+
+pub fn note_answer(link: i32) {
+    if AWAITED.with_borrow_mut(|awaited| awaited.remove(&link)) {
+        named_locks::awaited_shard(link).release(LockMode::Share);
+    }
+}
+
+/// The links that had not answered when [`awaiting`] failed.
+pub fn take_unanswered() -> BTreeSet<i32> {
+    AWAITED.take()
+}
+
+/// The error with the shard's name, unless the hub's own session was interrupted.
+pub fn named(server: &str, cause: Error) -> Error {
+    take_unanswered();
+    let report = cause.clone().report();
+    let is_from_shard = report.context.as_ref().is_some_and(|context| context.contains("remote SQL command"));
+    let is_interruption = report.sqlstate == QUERY_CANCELED || cause.is_about_locks();
+    if matches!(cause, Error::ShardFailed { .. }) || (is_interruption && !is_from_shard) {
+        return cause;
+    }
+    let first_detail = report.detail.iter().filter(|_| report.sqlstate.starts_with("08")).flat_map(|text| text.lines());
+    let message: Vec<&str> = [report.message.as_str()].into_iter().chain(first_detail.take(1)).collect();
+    failure_of(server, &report.sqlstate, message.join(": "))
+}
+
+/// The hub's error for one on a shard. A lock there is not one that a refresh could give way to. And a function there
+/// may quote a value under any code, so a code that says no more becomes that of a data error.
+pub fn failure_of(server: &str, sqlstate: &str, cause: String) -> Error {
+    let telling_classes = ["08", "0A", "22", "25", "28", "2F", "40001", "42", "53", "57", "58"];
+    let code = match sqlstate {
+        "55P03" | "40P01" => "55006",
+        _ if telling_classes.iter().any(|class| sqlstate.starts_with(class)) => sqlstate,
+        _ => "22000",
+    };
+    Error::ShardFailed { server: server.into(), cause, code: code.into() }
+}
+
+/// Whether the query itself may succeed where a pull has failed so. A fragment sees rows that the query may never
+/// reach, and a shard may lack what the hub took it to have.
+pub fn may_spare_query(error: &Error) -> bool {
+    match error {
+        Error::ShardFailed { code, .. } => ["0A", "22", "42"].iter().any(|class| code.starts_with(class)),
+        _ => error.is_about_data(),
+    }
+}
+
+/// The `lock_timeout` for the work on a shard.
+pub fn lock_timeout_for_shards() -> String {
+    match settings::setting("lock_timeout").and_then(|milliseconds| milliseconds.parse::<u32>().ok()) {
+        None | Some(0) => "0".into(),
+        Some(milliseconds) => milliseconds.max(LEAST_LOCK_TIMEOUT_MS).to_string(),
+    }
+}
