@@ -69,6 +69,15 @@ pub fn of(key: &String, owner: Role) -> Result<Vec<KeptFragment>> {
     )
 }
 
+/// Those of the tables that are fragments.
+pub fn among(tables: &Vec<Relation>) -> Result<Vec<Relation>> {
+    // A catalog that awaits its update has no fragments.
+    if version::check().is_err() {
+        return Ok(Vec::new());
+    }
+    query("SELECT name FROM freshet.fragments WHERE name = ANY ($1)", &[tables], |row| row.get("name"))
+}
+
 /// For any table that freshet forgets. Gives the anchor, if the table was a fragment.
 pub fn delete(table: Relation) -> Result<Option<Relation>> {
     // A catalog that awaits its update has no fragments.

@@ -6,7 +6,7 @@
 use super::raw::Command;
 use super::{journal, locks, partitions, renames};
 use crate::capture::{self, Log};
-use crate::catalog::{self, definitions, dependencies, holders, streams};
+use crate::catalog::{self, definitions, dependencies, fragments, holders, streams};
 use crate::error::{Error, Result};
 use crate::pg::backend::{identity, session};
 use crate::pg::ffi::text;
@@ -183,11 +183,13 @@ fn refuse_if_read(dropped: String, readers: &[Relation]) -> Result<()> {
     if readers.is_empty() || session::is_restoring() {
         return Ok(());
     }
+    // A foreign table holds up no drop on its server, and so neither does a fragment. Its next pull makes it again.
+    let fragments = fragments::among(&readers.to_vec())?;
     let mut names = Vec::new();
-    for &reader in readers {
+    for &reader in readers.iter().filter(|reader| !fragments.contains(reader)) {
         names.push(holders::shown_as(reader)?.to_string());
     }
-    Err(Error::StillRead { dropped, readers: names.join(", ") })
+    if names.is_empty() { Ok(()) } else { Err(Error::StillRead { dropped, readers: names.join(", ") }) }
 }
 
 /// The columns that the command drops without `CASCADE`. A freshet table that is replaced loses its columns as if by

@@ -264,9 +264,14 @@ pub fn digest(text: &str) -> String {
     format!("{:x}", Md5::digest(text))
 }
 
-/// A name or a type that no longer resolves makes the table broken.
+/// A name or a type that no longer resolves makes the table broken, unless that is on a shard. No DDL here mends that.
 pub fn broken_by_names(table: Relation, error: Error) -> Error {
-    if error.is_about_names() { Error::Broken { table: table.to_string(), cause: error.to_string() } } else { error }
+    let is_here = !matches!(error, Error::ShardFailed { .. });
+    if is_here && error.is_about_names() {
+        Error::Broken { table: table.to_string(), cause: error.to_string() }
+    } else {
+        error
+    }
 }
 
 /// Refuses a source that took the name of a dropped one and has another owner. Otherwise, whoever may create a table
