@@ -4,7 +4,7 @@
 //! another server. That holds if one server has both sides, or if both are partitioned alike and joined by their keys.
 
 use super::shards::Shards;
-use crate::plan::{Col, Expr, Join, NodeId, Op, Plan, Source};
+use crate::plan::{Col, Expr, Join, JoinKind, NodeId, Op, Plan, Source};
 use crate::sql::Class;
 use std::collections::{BTreeSet, HashMap};
 
@@ -135,6 +135,11 @@ impl<'a> Spreads<'a> {
         // Without an equality, the pairs could be far more than the rows.
         let has_equality = join.on.iter().any(|condition| condition.as_equality().is_some());
         if !has_equality || !join.on.iter().all(|condition| self.can_compute(plan, condition)) {
+            return None;
+        }
+        // The hub could not read a NULL of a domain that refuses one.
+        let is_domain = |&column: &Col| plan.type_of(column).class == Class::Domain;
+        if join.kind == JoinKind::Left && plan[join.right].columns.iter().any(is_domain) {
             return None;
         }
         let is_on_one_server = |side: &Spread| side.servers.len() == 1 && !side.has_local_rows;

@@ -30,6 +30,10 @@ pub struct Portability {
     pub follows_locale: bool,
     /// How many of its parts may depend on a setting such as `TimeZone`.
     pub setting_uses: usize,
+    /// Whether it has a value for which [`hides_text`] holds.
+    has_hidden_text: bool,
+    /// Whether it computes anything but what is in [`IGNORE_LOCALE`].
+    may_read_hidden_text: bool,
 }
 
 impl Statement {
@@ -43,6 +47,7 @@ impl Statement {
                 found.note_value(node);
             });
         }
+        found.follows_locale |= found.has_hidden_text && found.may_read_hidden_text;
         found
     }
 }
@@ -61,9 +66,14 @@ impl Portability {
                 let reads_text_as_value = called.is_freshets("retyped") && pg_sys::exprType(node) != pg_sys::TEXTOID;
                 self.setting_uses += usize::from(!is_immutable || reads_text_as_value);
                 self.follows_locale |= !is_immutable && (name.starts_with("to_") || is_text_search(name));
-                reads_collation &= !IGNORE_LOCALE.contains(&name);
+                self.follows_locale |= name == "chr";
+                let ignores_locale = IGNORE_LOCALE.contains(&name);
+                self.may_read_hidden_text |= !ignores_locale;
+                reads_collation &= !ignores_locale;
             }
             self.follows_locale |= reads_collation;
+            // `greatest` and `least` compare values by no function that they name.
+            self.may_read_hidden_text |= matches!((*node).type_, NodeTag::T_MinMaxExpr | NodeTag::T_XmlExpr);
             if matches!((*node).type_, NodeTag::T_CoerceViaIO | NodeTag::T_SQLValueFunction) {
                 self.setting_uses += 1;
             }
@@ -113,6 +123,7 @@ impl Portability {
             let has_common_collation = is_common_collation(pg_sys::exprCollation(node));
             self.has_own_objects |= !is_builtin(of) || types.into_iter().any(names_objects) || !has_common_collation;
             self.follows_locale |= types.contains(&pg_sys::MONEYOID);
+            self.has_hidden_text |= types.into_iter().any(hides_text);
         }
     }
 }
@@ -140,6 +151,13 @@ fn names_objects(of: Oid) -> bool {
         REGTYPEOID,
     ];
     types.contains(&of)
+}
+
+/// Whether a type has no collation, though its values may hold text or be made from that. The strings in a `jsonb` are
+/// compared by the database's locale, and its keys are ordered by their length in the database's encoding.
+fn hides_text(of: Oid) -> bool {
+    use pg_sys::*;
+    [BYTEAOID, CHAROID, JSONBOID, JSONOID, JSONPATHOID, RECORDOID, TSQUERYOID, TSVECTOROID, XMLOID].contains(&of)
 }
 
 fn is_text_search(function: &str) -> bool {
