@@ -653,8 +653,23 @@ CREATE FUNCTION freshet.followers(source regclass)
 RETURNS TABLE (name regclass, is_direct boolean) STABLE STRICT ROWS 100 LANGUAGE c AS 'MODULE_PATHNAME', 'followers_wrapper';
 COMMENT ON FUNCTION freshet.followers IS 'Internal: the tables and streams downstream of a relation of the caller''s.';
 
+CREATE TABLE freshet.fragments (
+    name regclass UNIQUE,
+    anchor regclass NOT NULL,
+    key text NOT NULL,
+    number integer NOT NULL,
+    asked_mark text,
+    given_mark text,
+    given_frontier text,
+    reader text,
+    patience interval,
+    pulled_at timestamptz);
+COMMENT ON TABLE freshet.fragments IS 'Internal: the hidden tables that this database keeps for hubs.';
+CREATE INDEX ON freshet.fragments (key);
+
 CREATE VIEW freshet.dependents WITH (security_barrier) AS
-SELECT s.source, f.name, r.kind, f.is_direct, r.has_immutable_rows
+SELECT s.source, f.name, r.kind, f.is_direct, r.has_immutable_rows,
+       (SELECT reader FROM freshet.fragments WHERE name = f.name) AS hub_table
 FROM (SELECT DISTINCT source FROM freshet.reads) s CROSS JOIN freshet.followers(s.source) f
 JOIN (SELECT name, kind, immutable_where IS NOT NULL AND coalesce(data_timestamp, clock) IS NOT NULL FROM freshet.definitions
       UNION ALL
@@ -853,7 +868,9 @@ WHERE p.applies
 UNION ALL
 SELECT l.source::text,
        format('its change log has grown to %s rows, and its slowest reader is %s', s.rows,
-              coalesce(s.slowest_reader::text, 'one that you may not see')),
+              coalesce((SELECT format('%s, a fragment of the table %s on a hub', name, reader)
+                        FROM freshet.fragments WHERE name = s.slowest_reader),
+                       s.slowest_reader::text, 'one that you may not see')),
        'large_log', NULL, NULL
 FROM freshet.logs l JOIN pg_class c ON c.oid = l.source, freshet.log_status(l.source) s
 WHERE s.rows > greatest(100000, least(c.reltuples, 10000000));
@@ -968,20 +985,6 @@ CREATE TABLE freshet.claims (
     failing_since timestamptz);
 COMMENT ON TABLE freshet.claims IS 'Internal: where this database may have fragments.';
 
-CREATE TABLE freshet.fragments (
-    name regclass UNIQUE,
-    anchor regclass NOT NULL,
-    key text NOT NULL,
-    number integer NOT NULL,
-    asked_mark text,
-    given_mark text,
-    given_frontier text,
-    reader text,
-    patience interval,
-    pulled_at timestamptz);
-COMMENT ON TABLE freshet.fragments IS 'Internal: the hidden tables that this database keeps for hubs.';
-CREATE INDEX ON freshet.fragments (key);
-
 SELECT pg_extension_config_dump('freshet.links', '');
 SELECT pg_extension_config_dump('freshet.claims', '');
 SELECT pg_extension_config_dump('freshet.fragments', '');
@@ -1033,7 +1036,8 @@ SELECT l.name, l.present_name AS server, d.data_timestamp, l.rows_received, c.re
        CASE WHEN starts_with(d.last_error, 'shard ')
                  AND 'shard ' || l.present_name = ANY (string_to_array(split_part(d.last_error, ' failed: ', 1), ' or '))
             THEN d.last_error END AS last_error,
-       coalesce('it ' || l.obstacle, l.full_reason) AS full_reason,
+       coalesce('it ' || l.obstacle, CASE WHEN l.has_strays THEN 'it has rows outside the bounds of their partition' END,
+                l.full_reason) AS full_reason,
        l.id::oid IN (SELECT objid FROM pg_locks
                      WHERE locktype = 'advisory' AND (classid, objsubid) = (40, x'4652'::integer)
                        AND database = (SELECT oid FROM pg_database WHERE datname = current_database())) AS is_awaited

@@ -101,7 +101,8 @@ SELECT l.name, l.present_name AS server, d.data_timestamp, l.rows_received, c.re
        CASE WHEN starts_with(d.last_error, 'shard ')
                  AND 'shard ' || l.present_name = ANY (string_to_array(split_part(d.last_error, ' failed: ', 1), ' or '))
             THEN d.last_error END AS last_error,
-       coalesce('it ' || l.obstacle, l.full_reason) AS full_reason,
+       coalesce('it ' || l.obstacle, CASE WHEN l.has_strays THEN 'it has rows outside the bounds of their partition' END,
+                l.full_reason) AS full_reason,
        l.id::oid IN (SELECT objid FROM pg_locks
                      WHERE locktype = 'advisory' AND (classid, objsubid) = (40, x'4652'::integer)
                        AND database = (SELECT oid FROM pg_database WHERE datname = current_database())) AS is_awaited

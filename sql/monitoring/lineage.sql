@@ -24,7 +24,8 @@ COMMENT ON FUNCTION freshet.followers IS 'Internal: the tables and streams downs
 
 -- A source's owner sees the readers of other roles too. The error for dropping the source names them anyway.
 CREATE VIEW freshet.dependents WITH (security_barrier) AS
-SELECT s.source, f.name, r.kind, f.is_direct, r.has_immutable_rows
+SELECT s.source, f.name, r.kind, f.is_direct, r.has_immutable_rows,
+       (SELECT reader FROM freshet.fragments WHERE name = f.name) AS hub_table
 FROM (SELECT DISTINCT source FROM freshet.reads) s CROSS JOIN freshet.followers(s.source) f
 JOIN (SELECT name, kind, immutable_where IS NOT NULL AND coalesce(data_timestamp, clock) IS NOT NULL FROM freshet.definitions
       UNION ALL

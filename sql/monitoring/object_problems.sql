@@ -31,7 +31,9 @@ WHERE p.applies
 UNION ALL
 SELECT l.source::text,
        format('its change log has grown to %s rows, and its slowest reader is %s', s.rows,
-              coalesce(s.slowest_reader::text, 'one that you may not see')),
+              coalesce((SELECT format('%s, a fragment of the table %s on a hub', name, reader)
+                        FROM freshet.fragments WHERE name = s.slowest_reader),
+                       s.slowest_reader::text, 'one that you may not see')),
        'large_log', NULL, NULL
 FROM freshet.logs l JOIN pg_class c ON c.oid = l.source, freshet.log_status(l.source) s
 WHERE s.rows > greatest(100000, least(c.reltuples, 10000000));

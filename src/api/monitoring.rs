@@ -10,7 +10,7 @@ use pgrx::pg_sys::Oid;
 use pgrx::prelude::*;
 
 pgrx::extension_sql_file!("../../sql/monitoring/tables.sql", name = "monitoring_tables", requires = ["tasks"]);
-pgrx::extension_sql_file!("../../sql/monitoring/lineage.sql", name = "lineage", requires = ["pipes", "streams"]);
+pgrx::extension_sql_file!("../../sql/monitoring/lineage.sql", name = "lineage", requires = ["shards", "streams"]);
 pgrx::extension_sql_file!("../../sql/monitoring/storage.sql", name = "storage", requires = ["internals"]);
 pgrx::extension_sql_file!("../../sql/monitoring/backlogs.sql", name = "backlogs", requires = ["storage", "streams"]);
 pgrx::extension_sql_file!("../../sql/monitoring/processes.sql", name = "processes", requires = ["pipes"]);
@@ -19,7 +19,7 @@ pgrx::extension_sql_file!("../../sql/monitoring/late_tables.sql", name = "late_t
 pgrx::extension_sql_file!(
     "../../sql/monitoring/object_problems.sql",
     name = "object_problems",
-    requires = ["monitoring_tables", "backlogs", "processes"]
+    requires = ["monitoring_tables", "backlogs", "processes", "shards"]
 );
 pgrx::extension_sql_file!(
     "../../sql/monitoring/restore_problems.sql",

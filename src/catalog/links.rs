@@ -18,7 +18,7 @@ pub struct Link {
     /// The name of a foreign server, or the host and the port of a node of Citus.
     pub server: String,
     pub finding: Finding,
-    /// Whether a pull has found a row outside the bounds of its partition.
+    /// Whether the last pull has found a row outside the bounds of its partition.
     pub has_strays: bool,
     /// The claim under which the shard keeps the table's fragments, once it may have any.
     pub claim: Option<i32>,
@@ -39,10 +39,9 @@ pub struct Finding {
 }
 
 impl Link {
-    /// Why the table's refreshes are full, if that is because of this shard.
-    pub fn obstacle(&self, minds_strays: bool) -> Option<String> {
-        let strays = (self.has_strays && minds_strays).then_some("has rows outside the bounds of their partition");
-        Some(format!("shard {} {}", self.server, self.finding.obstacle.as_deref().or(strays)?))
+    /// Why the table's refreshes are full, if that is because this shard can keep no fragment.
+    pub fn obstacle(&self) -> Option<String> {
+        Some(format!("shard {} {}", self.server, self.finding.obstacle.as_deref()?))
     }
 
     pub fn mark(&self, fragment: usize) -> Option<&String> {
@@ -54,8 +53,8 @@ impl Link {
         if self == before {
             return Ok(());
         }
-        if (&self.finding, self.has_strays) != (&before.finding, before.has_strays) {
-            // The table's plan depends on these.
+        if self.finding != before.finding {
+            // The table's plan depends on it.
             invalidation::invalidate_at_once(self.table);
         }
         update(

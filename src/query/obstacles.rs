@@ -54,14 +54,13 @@ fn hidden_changes(read: &Read) -> Option<String> {
     if relation.kind() == RelationKind::View {
         return None;
     }
-    if let Some(part) =
-        relation.lock_tree(LockMode::AccessShare).into_iter().find(|part| !part.is_permanent_user_table())
-    {
+    let tree = relation.lock_tree(LockMode::AccessShare);
+    if relation.kind() != RelationKind::Partitioned && tree.len() > 1 {
+        return Some(format!("it reads {name}, which is an inheritance parent"));
+    }
+    if let Some(part) = tree.into_iter().find(|part| !part.is_permanent_user_table()) {
         let unlogged = if part.persistence() == Persistence::Unlogged { "unlogged " } else { "" };
         return Some(format!("it reads the {unlogged}{}", part.described()));
-    }
-    if relation.kind() == RelationKind::Table && relation.tree().len() > 1 {
-        return Some(format!("it reads {name}, which is an inheritance parent"));
     }
     if let Some(reason) = hidden_rows(read) {
         return Some(reason);

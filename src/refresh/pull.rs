@@ -9,7 +9,7 @@ use super::session::as_owner;
 use super::storage;
 use crate::catalog::definitions::Definition;
 use crate::catalog::links::{self, Link};
-use crate::catalog::{self, claims};
+use crate::catalog::{self, claims, holders};
 use crate::delta::Edit;
 use crate::delta::clauses::union_all;
 use crate::error::{Error, Result};
@@ -75,11 +75,6 @@ pub fn pull(ready: &ReadyTable, sharded: &Sharded, rebuild: bool) -> Result<Pull
     }
 }
 
-/// Has the next refresh look for strays again.
-pub fn forget_strays(table: Relation) -> Result<()> {
-    links::of(table)?.iter().try_for_each(|link| Link { has_strays: false, ..link.clone() }.save(link))
-}
-
 fn save(links: &[Link], stored: &[Link]) -> Result<()> {
     for before in stored {
         if let Some(link) = links.iter().find(|link| link.id == before.id) {
@@ -125,15 +120,17 @@ impl Puller<'_> {
                 self.write(workspace, copy, number, cleared.get(&number))?;
             }
         }
-        let looks_for_strays = self.sharded.fragments.iter().any(|fragment| fragment.copy.is_none());
-        Ok(pulled_links.iter().find_map(|link| link.obstacle(looks_for_strays)))
+        let with_strays = pulled_links.iter().find(|link| link.has_strays);
+        Ok(with_strays.map(|link| format!("shard {} has rows outside the bounds of their partition", link.server)))
     }
 
     fn request(&self, link: &Link) -> Result<Request> {
         let mut fragments = Vec::new();
         for (number, fragment) in self.sharded.fragments.iter().enumerate() {
             if let Some(query) = fragment.queries.get(&link.server) {
-                let mark = link.mark(number).filter(|_| !self.rebuild).cloned();
+                // The hub has no copy of a search for strays, so only the whole one tells whether any are left.
+                let is_wanted_whole = self.rebuild || (link.has_strays && fragment.copy.is_none());
+                let mark = link.mark(number).filter(|_| !is_wanted_whole).cloned();
                 fragments.push(Wanted { number: number as i32, query: query.clone(), mark });
             }
         }
@@ -142,7 +139,7 @@ impl Puller<'_> {
         Ok(Request {
             key: claims::key(link.claim.unwrap_or_default())?,
             fragments,
-            reader: format!("{} in the database {}", self.definition.table, database.concat()),
+            reader: format!("{} in the database {}", holders::shown_as(self.definition.table)?, database.concat()),
             patience: lag.map_or(PATIENCE_WITHOUT_LAG, |lag| (lag * LAGS_OF_PATIENCE).max(LEAST_PATIENCE)),
             settings: self.definition.settings.iter().filter(|setting| messages::is_sent(setting)).cloned().collect(),
             lock_timeout: shards::lock_timeout_for_shards(),
@@ -156,7 +153,8 @@ impl Puller<'_> {
             Reply::Pulled(all_pulled) => all_pulled,
             Reply::Failed { sqlstate, message } => return Err(shards::failure_of(&before.server, &sqlstate, message)),
         };
-        let mut link = Link { marks: Vec::new(), rows_received: 0, full_reason: None, ..before.clone() };
+        let mut link =
+            Link { marks: Vec::new(), has_strays: false, rows_received: 0, full_reason: None, ..before.clone() };
         for (number, fragment) in self.sharded.fragments.iter().enumerate() {
             let pulled = all_pulled.iter().find(|pulled| pulled.number as usize == number);
             if before.mark(number).is_some() && pulled.is_none_or(|pulled| pulled.is_whole) {

@@ -38,9 +38,6 @@ impl ReadyTable {
         recorder: Option<AfterWrite>,
     ) -> Result<RefreshOutcome> {
         let compiled = self.compiled.clone();
-        if request.rebuild && compiled.analysis.sharded.is_some() {
-            pull::forget_strays(self.definition.table)?;
-        }
         let Some(sharded) = compiled.sharded() else { return self.catch_up(request, data_timestamp, recorder) };
         // A shard's snapshot may be as old as this transaction.
         let data_timestamp = data_timestamp.min(Timestamp::transaction_start());

@@ -95,6 +95,13 @@ def test_a_shard_may_be_a_hub_too_even_of_its_own_database(server, db, shards, s
     shards.wait_until_bare()
 
 
+def test_an_inheritance_parent_is_read_in_full(db, shards, sales):
+    db.execute("""CREATE TABLE parent (id int);
+        CREATE FOREIGN TABLE child () INHERITS (parent) SERVER shard_0 OPTIONS (table_name 'sales')""")
+    reason = "it reads table public.parent, which is an inheritance parent"
+    assert db.row("SELECT * FROM freshet.explain_query('TABLE parent')") == ("full", reason)
+
+
 def test_what_needs_an_order_of_commits_is_refused(db, sales):
     for call in [
         "create_stream('changes', 'sales')",

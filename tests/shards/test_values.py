@@ -71,6 +71,34 @@ def test_text_is_compared_as_on_the_hub(db, shards):
     assert shards.rows_received("first_1") == 1
 
 
+def test_text_inside_other_types_is_compared_and_encoded_as_on_the_hub(db, shards):
+    server = shards.servers[0]
+    locale = "ENCODING 'LATIN1' LOCALE_PROVIDER icu ICU_LOCALE 'en'"
+    server.connect().execute(f"CREATE DATABASE latin TEMPLATE template0 {locale}")
+    columns = "(n int, word text, doc jsonb)"
+    rows = """VALUES (1, 'é', jsonb '{"é": 1, "zz": 2}'), (2, 'a', '"a"'), (3, 'B', '"B"')"""
+    shards.add(server.connect("latin"), server).execute(f"CREATE EXTENSION freshet; CREATE TABLE words {columns}")
+    db.execute(f"CREATE FOREIGN TABLE words {columns} SERVER shard_2")
+    selects = [
+        "SELECT doc::text FROM {}",
+        "SELECT word::bytea FROM {}",
+        "SELECT chr(n + 300) FROM {}",
+        "SELECT n FROM {} ORDER BY doc LIMIT 1",
+        """SELECT least(doc, '"Z"') FROM {}""",
+    ]
+    names = [db.create(f"kept_{number}", select.format("words")) for number, select in enumerate(selects)]
+    db.execute(f"INSERT INTO words {rows}")
+    for name, select in zip(names, selects, strict=True):
+        assert db.check(name, select.format(f"({rows}) words (n, word, doc)")) == "incremental"
+
+
+def test_an_outer_join_may_give_a_null_of_a_domain_that_refuses_one(db, shards, sales):
+    db.execute("CREATE DOMAIN required AS int NOT NULL")
+    shards.partition("refunds", "(id int, cents required)", "(id int, cents int)")
+    db.create("kept", "SELECT r.cents, count(*) FROM sales LEFT JOIN refunds r USING (id) GROUP BY 1")
+    db.check_each(["INSERT INTO refunds VALUES (1, 5)"], "kept")
+
+
 def test_floats_are_added_exactly_and_equal_numbers_keep_their_digits(db, shards):
     shards.partition("things", "(id int, weight float8, price numeric)")
     db.create("weights", "SELECT sum(weight), max(weight) FROM things")
@@ -89,12 +117,16 @@ def test_a_row_outside_its_partition_counts_as_it_does_in_the_query(db, shards, 
     for _ in range(2):
         assert [db.check(name) for name in ("pairs", "one")] == ["full", "full"]
     assert db.check("kept") == "incremental"
-    assert db.status("pairs").refresh_mode_reason == "shard shard_1 has rows outside the bounds of their partition"
+    assert db.refresh("pairs").reason == "shard shard_1 has rows outside the bounds of their partition"
+    reasons = "SELECT full_reason FROM freshet.shards WHERE name = 'pairs'::regclass ORDER BY server"
+    assert db.column(reasons) == [None, "it has rows outside the bounds of their partition"]
 
-    shards[1].execute("DELETE FROM sales WHERE id = 1")
-    db.refresh("pairs", rebuild=True)
+    shards[1].execute("DELETE FROM sales WHERE id = 1 OR shop = 2")
     db.check("pairs")
     db.check_each(["DELETE FROM sales WHERE shop = 1"], "pairs")
+    assert db.column(reasons) == [None, None]
+    shards[1].execute("INSERT INTO sales VALUES (1, 1, 1), (1, 1, 1)")
+    assert db.check("pairs") == "full"
 
 
 def test_an_error_on_a_row_that_the_query_never_reaches_does_not_fail_the_refresh(db, shards, sales):
@@ -113,7 +145,7 @@ def test_a_fragment_goes_by_names_when_a_shard_changes_its_tables(db, shards, sa
         f"ALTER TABLE sales RENAME TO former; CREATE TABLE sales {SALES}; INSERT INTO sales TABLE former LIMIT 9",
         "ALTER TABLE sales RENAME shop TO x; ALTER TABLE sales RENAME cents TO shop; "
         "ALTER TABLE sales RENAME x TO cents",
-        f"DROP TABLE sales CASCADE; CREATE TABLE sales {SALES}; INSERT INTO sales VALUES (1, 1, 1)",
+        f"DROP TABLE sales; CREATE TABLE sales {SALES}; INSERT INTO sales VALUES (1, 1, 1)",
         "TRUNCATE sales",
     ]:
         shards[0].execute(statement)

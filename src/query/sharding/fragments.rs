@@ -2,7 +2,7 @@
 
 use super::placement::RemotePart;
 use super::splitter::Splitter;
-use crate::catalog::links::Engine;
+use crate::catalog::links::{Engine, Link};
 use crate::delta::{self, clauses};
 use crate::error::Result;
 use crate::pg::relation::{Column, Relation};
@@ -117,11 +117,9 @@ impl Splitter {
         Ok((!servers.is_empty()).then(|| Sharded { servers, sources: sources.collect(), fragments }))
     }
 
-    /// Why one of the shards cannot keep its fragments, if the last survey or the last pull has found a reason.
+    /// Why one of the shards cannot keep its fragments, if the last survey has found a reason.
     pub fn unfitness(&self, sharded: &Sharded) -> Option<String> {
-        let mut links = self.links().iter().filter(|link| sharded.servers.contains_key(&link.server));
-        let looks_for_strays = sharded.fragments.iter().any(|fragment| fragment.copy.is_none());
-        links.find_map(|link| link.obstacle(looks_for_strays))
+        self.links().iter().filter(|link| sharded.servers.contains_key(&link.server)).find_map(Link::obstacle)
     }
 
     fn queries(&self, plan: &Plan, fragment: &split::Fragment) -> BTreeMap<String, FragmentQuery> {
