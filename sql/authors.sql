@@ -3,7 +3,7 @@
 
 -- The author of a table, a stream or a task's anchor. That is the role that owned the object when it was last defined,
 -- or the role that ALTER ... OWNER TO last named. A restore may add two rows for one object: one by that command, and
--- one from the dump.
+-- one from the dump. Both must then vouch for it.
 CREATE TABLE freshet.authors (
     object regclass NOT NULL,
     author text NOT NULL,                    -- a name, because a restored database may lack the role
@@ -24,5 +24,5 @@ SELECT c.oid::regclass AS object,
               n.nspname, c.relname) COLLATE "default" AS remedy
 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace JOIN pg_roles r ON r.oid = c.relowner
 WHERE r.rolsuper
-  AND NOT EXISTS (SELECT FROM freshet.authors a WHERE a.object = c.oid AND (a.is_superuser OR a.author = r.rolname));
+  AND (SELECT bool_and(a.is_superuser OR a.author = r.rolname) FROM freshet.authors a WHERE a.object = c.oid) IS NOT TRUE;
 COMMENT ON VIEW freshet.unvouched IS 'Internal: the relations that a superuser owns and has not vouched for.';

@@ -349,7 +349,7 @@ SELECT c.oid::regclass AS object,
               n.nspname, c.relname) COLLATE "default" AS remedy
 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace JOIN pg_roles r ON r.oid = c.relowner
 WHERE r.rolsuper
-  AND NOT EXISTS (SELECT FROM freshet.authors a WHERE a.object = c.oid AND (a.is_superuser OR a.author = r.rolname));
+  AND (SELECT bool_and(a.is_superuser OR a.author = r.rolname) FROM freshet.authors a WHERE a.object = c.oid) IS NOT TRUE;
 
 CREATE VIEW freshet.wakers AS
 SELECT stxrelid::regclass AS relation, stxname::text AS name

@@ -2,7 +2,7 @@
 //!
 //! `pg_restore --no-owner` and `REASSIGN OWNED` change owners unseen. So a superuser's table, stream or task works only
 //! if a superuser has vouched for it: by defining it, or by naming it in `ALTER ... OWNER TO`. A restore that keeps
-//! owners gives that command for every object, so it needs no record in the dump.
+//! owners gives that command for every object. So an object needs no record in the dump, unless it is to stay on hold.
 
 use super::statements::{query, update};
 use super::{holders, version};
@@ -17,6 +17,19 @@ pub fn note(object: Relation) -> Result<()> {
         "INSERT INTO freshet.authors
          SELECT $1, rolname, rolsuper FROM pg_class c JOIN pg_roles r ON r.oid = c.relowner WHERE c.oid = $1",
         &[&object],
+    )
+}
+
+/// Gives a nameless author to each object that is on hold for lack of any, so that it is still on hold after a dump.
+pub fn note_unknown() -> Result<()> {
+    update(
+        "INSERT INTO freshet.authors
+         SELECT object, '', false FROM freshet.unvouched
+         WHERE object IN (SELECT name FROM freshet.definitions UNION ALL SELECT name FROM freshet.stream_definitions
+                          UNION ALL SELECT anchor FROM freshet.task_definitions
+                          UNION ALL SELECT anchor FROM freshet.pipe_definitions)
+           AND object NOT IN (SELECT object FROM freshet.authors)",
+        &[],
     )
 }
 

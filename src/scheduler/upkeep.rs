@@ -1,7 +1,7 @@
 //! Adds the objects that start the scheduler after a restart, where a restore or `pg_upgrade` has left them out.
 //! `sql/waking.sql` describes those objects.
 
-use crate::catalog::{definitions, named_locks, wakers};
+use crate::catalog::{authors, definitions, named_locks, wakers};
 use crate::error::Result;
 use crate::pg::ffi::error;
 use crate::pg::relation::Relation;
@@ -42,6 +42,7 @@ fn add_missing() -> Result<bool> {
     // A crash may have cut a deploy short.
     worker::transaction(capture::look_for_leftovers)?;
     worker::transaction(shards::look_for_loose_claims)?;
+    worker::transaction(authors::note_unknown)?;
     let mut is_complete = true;
     for table in worker::transaction(wakers::unattached)? {
         is_complete &= worker::transaction(|| attach_if_free(table))?;

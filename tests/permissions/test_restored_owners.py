@@ -90,6 +90,16 @@ def test_reassigning_to_a_superuser_holds_them_until_they_are_replaced(db):
     assert reported(db) == ["changes", "snapped", "tracked"]
 
 
+@pytest.mark.parametrize("has_authors", [True, False])
+def test_what_is_on_hold_stays_so_in_a_dump(server, db, has_authors):
+    held = restore(server, db, "--no-owner", edit=str if has_authors else without_authors)
+    held.wait_for("count(*) = 6 FROM freshet.authors")
+    restored = restore(server, held)
+    assert reported(restored) == reported(held)
+    assert_on_hold(restored)
+    restored.execute("ALTER TABLE copied OWNER TO postgres; SELECT freshet.refresh('copied')")
+
+
 def test_what_a_superuser_gave_away_is_no_longer_vouched_for(server, db):
     db.create("given", "TABLE orders")
     db.execute("ALTER TABLE given OWNER TO modeller")
