@@ -21,7 +21,8 @@ pub fn before_command(command: &Command) -> Result<()> {
     let mut all_started = Vec::new();
     for intent in intents(command)? {
         own_tables::refuse_internal_columns(&intent)?;
-        own_tables::refuse_renaming_hidden(&intent)?;
+        own_tables::refuse_internal_names(command, &intent)?;
+        own_tables::refuse_renaming_schema(&intent)?;
         let mut started = Started { intent, sources: Vec::new(), affected: Vec::new(), checksums: Vec::new() };
         if let Some(table) = subject(&started.intent) {
             own_tables::refuse_own_columns(command, table)?;

@@ -8,7 +8,7 @@ use crate::catalog::{self, is_internal};
 use crate::error::{Error, Result};
 use crate::options::Choice;
 use crate::pg::backend::{identity, session, spi};
-use crate::pg::relation::Relation;
+use crate::pg::relation::{Relation, extension};
 use crate::pg::transaction::snapshot::{self, SnapshotKind};
 use crate::refresh;
 use crate::rows::workspace;
@@ -113,14 +113,33 @@ pub fn refuse_internal_columns(intent: &Intent) -> Result<()> {
     Err(Error::WouldCorrupt { action, why: "freshet keeps changes or state in them", hint: LEAVE_OUT })
 }
 
-/// A hidden table is known by its name, and its holder reads it by the names of its columns.
-pub fn refuse_renaming_hidden(intent: &Intent) -> Result<()> {
-    let (Intent::Move(table) | Intent::RenameColumn { table, .. }) = *intent else { return Ok(()) };
-    if !table.is_hidden() || identity::is_restricted() || session::is_restoring() || !table.owner()?.is_held() {
+/// freshet finds its own relations by their names. A holder also reads its hidden table by the names of its columns.
+pub fn refuse_internal_names(command: &Command, intent: &Intent) -> Result<()> {
+    let relation = match *intent {
+        Intent::Move(relation) => Some(relation),
+        Intent::Rename(_) => command.moved_composite_type(),
+        Intent::RenameColumn { table, .. } if table.is_hidden() => Some(table),
+        _ => None,
+    };
+    let Some(relation) = relation.filter(|&relation| is_found_by_name(relation)) else { return Ok(()) };
+    let is_freshets_own = identity::is_restricted() || extension::is_in_script() || session::is_restoring();
+    if is_freshets_own || !relation.owner()?.is_held() {
         return Ok(());
     }
-    let action = format!("rename or move {} or its columns", table.described());
+    let action = format!("rename or move {} or its columns", relation.described());
     Err(Error::WouldCorrupt { action, why: "freshet finds them by their names", hint: LEAVE_OUT })
+}
+
+pub fn refuse_renaming_schema(intent: &Intent) -> Result<()> {
+    if !matches!(intent, Intent::RenameSchema(name) if name == "freshet") {
+        return Ok(());
+    }
+    let action = "rename the schema freshet".into();
+    Err(Error::WouldCorrupt { action, why: "freshet finds its tables by their names", hint: LEAVE_OUT })
+}
+
+fn is_found_by_name(relation: Relation) -> bool {
+    is_internal(relation) || relation.is_hidden()
 }
 
 /// For the columns of a freshet table that the command is about to narrow or convert. The table must be locked.

@@ -53,6 +53,18 @@ def test_the_columns_of_logs_and_stores_cannot_be_altered(db):
             db.execute(f"ALTER TABLE {table} ADD extra int")
 
 
+@pytest.mark.parametrize("move", ["RENAME TO other", "SET SCHEMA public"])
+def test_what_freshet_finds_by_its_name_keeps_that_name(db, move):
+    row_type = db.value("SELECT min(oid::regclass::text) FROM pg_class WHERE relname ~ '^row_[0-9]+$'")
+    tables = [f"TABLE {table}" for table in [*internal_tables(db), "freshet.definitions"]]
+    for what in [*tables, f"TYPE {row_type}"]:
+        with refused("42809", [what.split()[1], "names"]):
+            db.execute(f"ALTER {what} {move}")
+    with refused("42809", ["schema freshet", "names"]):
+        db.execute("ALTER SCHEMA freshet RENAME TO other")
+    assert_all_right(db)
+
+
 @pytest.mark.parametrize("event", ["INSERT", "UPDATE"])
 def test_a_rule_cannot_swallow_what_a_refresh_writes(db, event):
     for table in ("snap", "hist"):

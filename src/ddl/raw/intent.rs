@@ -68,6 +68,24 @@ impl Command<'_> {
         }
     }
 
+    /// The composite type to which `ALTER TYPE` gives another name or schema.
+    pub fn moved_composite_type(&self) -> Option<Relation> {
+        // SAFETY: each node is cast by its tag, and the name of a type is a list.
+        unsafe {
+            let (kind, name) = match self.statement::<pg_sys::RenameStmt>(NodeTag::T_RenameStmt) {
+                Some(rename) => (rename.renameType, rename.object),
+                None => {
+                    let alter = self.statement::<pg_sys::AlterObjectSchemaStmt>(NodeTag::T_AlterObjectSchemaStmt)?;
+                    (alter.objectType, alter.object)
+                }
+            };
+            if kind != ObjectType::OBJECT_TYPE {
+                return None;
+            }
+            lookup::existing(pg_sys::makeRangeVarFromNameList(name.cast()))
+        }
+    }
+
     /// The old and the new label, if the command renames a value of an enum.
     pub fn renamed_label(&self) -> Option<(String, String)> {
         // SAFETY: the tag is that of the statement's type, and each label is null or a C string.
