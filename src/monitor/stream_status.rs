@@ -18,7 +18,15 @@ pub fn stream_status(view: Relation) -> Result<StreamStatus> {
     if !is_visible(view) {
         return Ok(StreamStatus::default());
     }
-    let read = || Ok(StreamStatus { status: stream::status(view)?, has_data: stream::has_logged_data(view)? });
+    let read = || {
+        let mut status = stream::status(view)?;
+        let has_data = stream::has_logged_data(view)?;
+        if has_data.is_none() {
+            // The stream may have rows that no log shows.
+            status.pending_changes = status.pending_changes.filter(|&changes| changes > 0);
+        }
+        Ok(StreamStatus { status, has_data })
+    };
     match readers::subscriptions_of(view)?.pop().map(|subscription| Log::from(subscription.log)) {
         Some(log) if log.table().is_ok() => Ok(log.read_unless_locked(read)?.unwrap_or_default()),
         _ => read(),

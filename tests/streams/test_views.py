@@ -269,6 +269,15 @@ def test_advancing_without_a_read_skips_all(db, stocked):
     assert (ids(db), has_data(db)) == ([], False)
 
 
+def test_a_backlog_that_no_log_shows_is_unknown(db, items):
+    db.execute("CREATE MATERIALIZED VIEW frozen AS TABLE items")
+    create(db, source="frozen")
+    add(db, 4)
+    db.execute("REFRESH MATERIALIZED VIEW frozen")
+    assert db.row("SELECT has_data, pending_rows FROM freshet.streams") == (None, None)
+    assert ids(db) == [4]
+
+
 def test_a_read_writes_nothing_and_keeps_no_lock_below_the_view(db, connect, stocked):
     add(db, 4)
     db.execute("BEGIN READ ONLY")
