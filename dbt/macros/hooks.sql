@@ -60,7 +60,7 @@
 {% macro is_only_snowflakes(sql) %}
   {% set starts = [
       '(?:create (?:or (?:replace|alter) )?(?:transient )?|alter |drop |desc |describe |execute )'
-      ~ '(?:stream|task|pipe|dynamic table|warehouse|table stream (?!add |rename |cascade|as )(?=[\\w"]))',
+      ~ '(?:stream|task|pipe|stage|file format|dynamic table|warehouse|table stream (?!add |rename |cascade|as )(?=[\\w"]))',
       'create or replace (?:sequence|(?:transient |temporary )?table)',
       'create sequence [^;]*(?:=\\s*-?\\d+|\\b(?:no)?order)',
       'show (?:terse )?(?:streams|table streams|tasks|pipes|dynamic tables|tables|views|sequences|schemas)',

@@ -40,7 +40,9 @@ def test_a_run_keeps_the_table_and_leaves_it_current_and_a_full_refresh_rebuilds
 def test_configs_are_taken_as_other_warehouses_spell_them(dbt):
     ignored = {"snowflake_warehouse": "WH", "refresh_vc": "default", "cluster_by": ["region"]}
     dbt.model("loud", TOTALS, target_lag="DOWNSTREAM", refresh_mode="FULL", initialize="ON_SCHEDULE", **ignored)
-    dbt.model("interval", TOTALS, refresh_interval="10 MINUTE", immutable_where="region = 'south'")
+    dbt.model(
+        "interval", TOTALS, refresh_interval="10 MINUTE", refresh_mode="ADAPTIVE", immutable_where="region = 'south'"
+    )
     dbt.model("unscheduled", TOTALS, scheduler="DISABLE")
     dbt.model("in_meta", TOTALS, target_lag=None, meta={"target_lag": "2 hours"})
     dbt.model("plain", TOTALS, target_lag=None)

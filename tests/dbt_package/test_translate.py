@@ -119,6 +119,7 @@ def test_hooks_and_queries_take_snowflakes_statements(dbt):
             "{% do run_query('create stream if not exists ' ~ this.schema ~ '.news on table ' ~ this) %}",
             "insert into {{ this }} select nvl(null, 0), 'none'",
             "grant select on {{ this }} to public",
+            "create stage if not exists landing url = 'file:///landing'",
             "create masking policy if not exists hidden as (v string) returns string -> '*'",
         ],
     )

@@ -30,7 +30,8 @@
 
 
 {% macro refresh_mode() %}
-  {{ return((freshet.option('refresh_mode') or 'auto') | string | trim | lower) }}
+  {% set mode = (freshet.option('refresh_mode') or 'auto') | string | trim | lower %}
+  {{ return('auto' if mode == 'adaptive' else mode) }}
 {% endmacro %}
 
 
