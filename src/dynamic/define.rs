@@ -262,7 +262,7 @@ pub fn check_condition(definition: &Definition) -> Result<()> {
     refuse_unfit_table(definition)?;
     let Some(text) = &definition.immutable_where else { return Ok(()) };
     if !dependencies::live_views(definition.table)?.is_empty() {
-        return Err(Error::FrozenIsNotLive(definition.table.to_string()));
+        return Err(Error::LiveCannotFreeze(definition.table.to_string()));
     }
     refresh::as_owner(definition, || {
         let analysis = query::analyze(&definition.sql)?;

@@ -78,6 +78,9 @@ fn readable_definition(table: Relation) -> Result<Definition> {
 
 /// Gives `output` the rows that a refresh would delete and insert. Takes no lock that a refresh waits for.
 pub fn live_changes(table: Relation, output: &ResultSet) -> Result<()> {
+    if definitions::find(table)?.is_none() && !dependencies::live_views(table)?.is_empty() {
+        return Err(Error::LiveViewOfPlainTable(table.to_string()));
+    }
     let misses_own_writes = snapshot::misses_own_writes();
     let ready = as_seen(readable_definition(table)?)?;
     check_types(&ready)?;

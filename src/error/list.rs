@@ -452,6 +452,16 @@ declare_errors! {
         message: "dynamic table {table} has immutable_where, so it cannot have a live view",
         hint: "Clear it with alter_dynamic_table(name, immutable_where => '').",
     }
+    LiveCannotFreeze(table: String) => {
+        sqlstate: "55000",
+        message: "dynamic table {table} has a live view, so it cannot have immutable_where",
+        hint: "Drop the live view first.",
+    }
+    LiveViewOfPlainTable(table: String) => {
+        sqlstate: "42809",
+        message: "cannot read a live view of {table}, which is no longer a dynamic table",
+        hint: "The table was detached. Read the table itself, and drop the view.",
+    }
     NoPreview => {
         sqlstate: "55000",
         message: "its refresh would be full, or the pending changes are too many",

@@ -172,6 +172,16 @@ def test_a_manual_table_upstream_is_read_as_it_stands(db, totals):
     assert db.value("TABLE live") == 65
 
 
+def test_a_live_view_is_named_as_the_cause_where_it_is_one(db):
+    db.create("kept", "SELECT id, amount FROM orders")
+    db.execute("SELECT freshet.create_live_view('live', 'kept')")
+    with refused("55000", naming=["has a live view", "Drop the live view"]):
+        db.execute("SELECT freshet.alter_dynamic_table('kept', immutable_where => 'id = 1')")
+    db.execute("SELECT freshet.detach('kept')")
+    with refused("42809", naming=["no longer a dynamic table", "detached"]):
+        db.execute("TABLE live")
+
+
 def test_immutable_rows_upstream_show_as_a_refresh_would_leave_them(db):
     db.create("kept", "SELECT id, amount FROM orders", target_lag="downstream", immutable_where="id = 1")
     create(db, "SELECT sum(amount) FROM kept")
