@@ -3,7 +3,7 @@
 import { capitalized, duration } from "./format.js";
 
 /** The causes that `freshet.health` gives for a missed lag, when nothing upstream is to blame. */
-const CAUSES_OF_LAG = ["blocked", "running", "no_worker", "slow"];
+const CAUSES_OF_LAG = ["blocked", "running", "no_worker", "slow", "shard_silent"];
 
 /** @type {Tone[]} */
 const TONES_BY_URGENCY = ["bad", "warning", "good", "neutral"];

@@ -95,6 +95,14 @@ interface TableDefinition extends Query {
   table_bytes?: number;
   state_bytes?: number;
   expectations?: Expectation[];
+  shards?: Shard[];
+}
+
+interface Shard {
+  server: string;
+  rows_received: number;
+  full_reason?: string;
+  last_error?: string;
 }
 
 interface Expectation {

@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from harness.pipes import GIFTS, Inbox
+from harness.shards import SALES, Shards
 
 MARKUP = "</script><!--<script><img src=x onerror=alert(1)>{data}{script}ż😀"
 
@@ -195,6 +196,16 @@ def test_the_page_of_a_table_has_its_expectations(db, page, save, totals):
     expect(page.get_by_role("region", name="Expectations")).to_contain_text(
         re.compile(f"impossible.*1 > 2.*Warn.*{rows}")
     )
+
+
+def test_the_page_of_a_table_has_its_shards(db, page, save, server):
+    shards = Shards(db, [server])
+    shards.partition("orders", SALES)
+    db.execute("INSERT INTO orders VALUES (1, 1, 1), (2, 1, 1), (3, 2, 1)")
+    db.create("kept", "SELECT shop, count(*) FROM orders GROUP BY shop")
+    page.goto(save())
+    page.locator(".box.table").click()
+    expect(page.get_by_role("region", name="Shards")).to_contain_text(re.compile("shard_0.*incremental.*2"))
 
 
 def test_a_pipe_is_drawn_before_its_table_and_lists_its_loads(db, page, save, server):

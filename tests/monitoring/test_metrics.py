@@ -6,6 +6,7 @@ import pytest
 
 from harness.manual import ROOT
 from harness.pipes import Inbox
+from harness.shards import SALES, Shards
 from harness.shop import TOTALS, add_order
 from harness.tasks import OFTEN, start, wait_for_suspension
 
@@ -43,6 +44,8 @@ def test_a_name_is_escaped(db):
 
 def test_the_metrics_have_tables_streams_logs_tasks_and_problems_and_the_manual_has_them_all(server, db, totals):
     Inbox(server, db).create("orders")
+    Shards(db, [server]).partition("far", SALES)
+    db.create("copied", "TABLE far")
     db.create("top", "SELECT max(total) FROM totals", target_lag="100 ms")
     db.execute("SELECT freshet.create_stream('news', 'orders')")
     db.execute("SELECT freshet.add_expectation('totals', 'any', 'true')")
@@ -62,6 +65,7 @@ def test_the_metrics_have_tables_streams_logs_tasks_and_problems_and_the_manual_
         'freshet_problem{name="public.top",cause="upstream_manual",root="public.totals",is_root="false"}': 1,
         'freshet_problem{name="public.totals",cause="manual",root="public.totals",is_root="true"}': 1,
         'freshet_stream_pending_rows{name="public.news"}': 1,
+        'freshet_shard_failing{name="public.copied",server="shard_0"}': 0,
         'freshet_task_active{name="public.dividing"}': 0,
         'freshet_task_failing{name="public.dividing"}': 1,
     }

@@ -31,6 +31,7 @@ export async function tableScreen(table, pipeline, address) {
     chartCard(table, history, range, address),
     element("div.pair", {}, queryCard("Query", definition), definitionCard(table, definition)),
     definition.expectations && expectationsCard(definition.expectations),
+    definition.shards && shardsCard(definition.shards),
     neighboursCard(table),
     refreshesCard(table, history, address),
   ];
@@ -93,6 +94,18 @@ function expectationsCard(expectations) {
     { title: "Failing rows", cell: (expectation) => count(expectation.failing_rows), classes: "number" },
   ]);
   return card("Expectations", list);
+}
+
+/** @param {Shard[]} shards */
+function shardsCard(shards) {
+  /** @param {Shard} shard */
+  const work = ({ last_error, full_reason }) => last_error ?? (full_reason ? `full: ${full_reason}` : "incremental");
+  const list = grid(shards, (shard) => shard.server, [
+    { title: "Server", cell: (shard) => shard.server },
+    { title: "Work", cell: work, classes: "wide" },
+    { title: "Rows received", cell: (shard) => count(shard.rows_received), classes: "number" },
+  ]);
+  return card("Shards", list);
 }
 
 /**

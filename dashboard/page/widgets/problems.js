@@ -29,6 +29,10 @@ const CAUSE_LABELS = {
   pipe_failed: "It cannot load",
   file_failed: "A file has failed",
   file_changed: "A loaded file has changed",
+  shard_silent: "It waits for a shard",
+  shard_failed: "A shard fails its refresh",
+  unreleased: "It keeps unneeded fragments",
+  abandoned: "No hub reads it",
   large_log: "Its change log has grown",
 };
 
