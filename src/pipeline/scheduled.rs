@@ -4,6 +4,7 @@ use super::lag;
 use super::locks::lock;
 use super::prepare::start_capture;
 use super::run::Pipeline;
+use super::silent_shards::SilentShard;
 use crate::catalog::definitions::{self, FailureState};
 use crate::catalog::refreshes::{self, Ending, Starter};
 use crate::catalog::{named_locks, restore};
@@ -14,10 +15,13 @@ use crate::pg::relation::Relation;
 use crate::pg::transaction::awaited::{self, AwaitedLock};
 use crate::pg::transaction::lock::LockMode;
 use crate::pg::{transaction, worker};
+use crate::shards;
 use crate::timing::tables::{TimePoint, backoff};
 use crate::timing::waves::{Refreshed, Step};
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
+
+const MOST_WASTED_BY_OUTAGE: Duration = Duration::from_secs(2);
 
 #[derive(Serialize, Deserialize)]
 pub enum TableVerdict {
@@ -26,8 +30,13 @@ pub enum TableVerdict {
     OutOfStep,
     /// The refresh of this table would have had to wait for a lock, which may be known.
     GaveWay(Relation, Option<AwaitedLock>),
-    /// The refresh of this table failed. If that was recorded, the record has this time.
-    Failed(Relation, Option<TimePoint>),
+    Failed {
+        table: Relation,
+        /// The time in the failure's record, if it has one.
+        recorded_at: Option<TimePoint>,
+        /// The time that the attempt is charged with. The wait before the next one grows with it.
+        wasted: Duration,
+    },
     WorkerLost,
 }
 
@@ -42,14 +51,28 @@ pub fn run_scheduled(step: &Step<Relation>, on_snapshot: &dyn Fn()) -> TableVerd
         Ok(refreshed) => TableVerdict::Refreshed(refreshed),
         Err(Error::OutOfStep(_)) => TableVerdict::OutOfStep,
         Err(cause) if cause.is_about_locks() => TableVerdict::GaveWay(table, awaited_lock),
-        Err(cause) => {
-            let recorded = worker::transaction(|| record_failure(table, step.shortest_lag, started_at, &cause));
-            if let Err(unrecorded) = &recorded {
-                error::log(format!("freshet could not record that a refresh failed ({cause}): {unrecorded}"));
-            }
-            TableVerdict::Failed(table, (recorded == Ok(true)).then(|| started_at.moment()))
-        }
+        Err(cause) => fail(table, step, started_at, &cause),
     }
+}
+
+/// For a step whose worker the scheduler has terminated, because of that shard.
+pub fn record_silence(step: &Step<Relation>, started_at: Timestamp, shard: &SilentShard) -> TableVerdict {
+    fail(shard.table, step, started_at, &shards::no_answer(&shard.server))
+}
+
+fn fail(table: Relation, step: &Step<Relation>, started_at: Timestamp, cause: &Error) -> TableVerdict {
+    let recorded = worker::transaction(|| record_failure(table, step.shortest_lag, started_at, cause));
+    if let Err(unrecorded) = &recorded {
+        error::log(format!("freshet could not record that a refresh failed ({cause}): {unrecorded}"));
+    }
+    let recorded_at = (recorded == Ok(true)).then(|| started_at.moment());
+    TableVerdict::Failed { table, recorded_at, wasted: wasted_time(started_at, cause) }
+}
+
+/// A shard that goes away an hour into a refresh does not say that the next attempt will fail too.
+fn wasted_time(started_at: Timestamp, cause: &Error) -> Duration {
+    let took = Timestamp::now().since(started_at);
+    if shards::is_outage(cause) { took.min(MOST_WASTED_BY_OUTAGE) } else { took }
 }
 
 /// Starting a capture locks out writers. So that is committed first, and no writer waits for the refresh.
@@ -123,8 +146,7 @@ fn record_failure(table: Relation, lag: Option<Duration>, started_at: Timestamp,
         FailureState { broken: true, failures: 1, last_error, retry_at: None }
     } else {
         let failures = before.failures.saturating_add(1);
-        let now = Timestamp::now();
-        let retry_at = now.plus(backoff(lag, failures, now.since(started_at)));
+        let retry_at = Timestamp::now().plus(backoff(lag, failures, wasted_time(started_at, cause)));
         FailureState { broken: false, failures, last_error, retry_at: Some(retry_at) }
     };
     definition.save()?;

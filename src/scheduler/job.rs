@@ -3,7 +3,7 @@
 use super::sweep::SweepOutcome;
 use crate::pg::relation::Relation;
 use crate::pipe::{Delivery, PipeVerdict};
-use crate::pipeline::TableVerdict;
+use crate::pipeline::{SilentShard, TableVerdict};
 use crate::task::{Assignment, TaskVerdict};
 use crate::timing::waves::Step;
 use serde::{Deserialize, Serialize};
@@ -16,6 +16,8 @@ pub enum Job {
     RunTask(Assignment),
     LoadFiles(Delivery),
     Sweep,
+    /// Asks whether the shards of these tables still answer.
+    AskShards(Vec<Relation>),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -24,6 +26,7 @@ pub enum JobOutcome {
     Task(TaskVerdict),
     Pipe(PipeVerdict),
     Sweep(SweepOutcome),
+    Shards(Option<SilentShard>),
 }
 
 impl Job {
@@ -40,7 +43,7 @@ impl Job {
     /// The anchor of the task that the job is for.
     pub fn task(&self) -> Option<Relation> {
         match self {
-            Self::Refresh(_) | Self::LoadFiles(_) | Self::Sweep => None,
+            Self::Refresh(_) | Self::LoadFiles(_) | Self::Sweep | Self::AskShards(_) => None,
             Self::TestCondition(anchor) => Some(*anchor),
             Self::RunTask(assignment) => Some(assignment.anchor),
         }

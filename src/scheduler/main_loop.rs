@@ -4,6 +4,7 @@ use super::constants::{GIVE_WAY, SETTINGS, TICK};
 use super::database_settings::DatabaseSettings;
 use super::handover::VersionCheck;
 use super::job::{Job, JobOutcome};
+use super::lookout::Lookout;
 use super::pipes::Pipes;
 use super::pool::{EndedJob, Pool};
 use super::raw::mailbox::Reply;
@@ -24,7 +25,7 @@ use crate::pg::relation::invalidation::CacheVersion;
 use crate::pg::transaction::lock::{Lock, LockMode};
 use crate::pg::worker::{self, Database};
 use crate::pipe;
-use crate::pipeline::TableVerdict;
+use crate::pipeline::{self, SilentShard, TableVerdict};
 use crate::task::{self, TaskVerdict};
 use crate::timing::tables::TimePoint;
 use std::collections::BTreeSet;
@@ -127,6 +128,7 @@ struct Scheduler {
     /// Whether a worker has loaded another library than this process.
     is_outdated: bool,
     sweeper: Sweeper,
+    lookout: Lookout,
     upkeep: Upkeep,
     database_settings: DatabaseSettings,
     stall_watch: StallWatch,
@@ -192,6 +194,7 @@ impl Scheduler {
         let next_table = self.tables.dispatch(&mut self.pool, now)?;
         self.show_status();
         self.sweeper.dispatch(&mut self.pool, now)?;
+        self.lookout.dispatch(&mut self.pool, now)?;
         match [next_task, next_pipe, next_table].into_iter().flatten().min() {
             Some(next) => Ok(next.saturating_sub(Timestamp::now().moment()).min(TICK)),
             None => Ok(TICK),
@@ -217,13 +220,14 @@ impl Scheduler {
     }
 
     fn learn(&mut self, EndedJob { job, started_at, reply }: EndedJob) {
+        let silent_shard = if let Job::Refresh(step) = &job { self.lookout.take_cause(step) } else { None };
         let outcome = match reply {
             Some(Reply::Done(outcome)) => outcome,
             Some(Reply::OtherVersion) => {
                 self.is_outdated = true;
                 return;
             }
-            None => outcome_of_lost_worker(&job, started_at),
+            None => outcome_of_lost_worker(&job, started_at, silent_shard),
         };
         match (job, outcome) {
             (Job::Refresh(step), JobOutcome::Table(verdict)) => self.tables.learn(&step, started_at, verdict),
@@ -231,6 +235,8 @@ impl Scheduler {
             (Job::RunTask(assignment), JobOutcome::Task(verdict)) => self.tasks.learn(assignment.anchor, verdict),
             (Job::LoadFiles(delivery), JobOutcome::Pipe(verdict)) => self.pipes.learn(delivery, started_at, verdict),
             (Job::Sweep, JobOutcome::Sweep(outcome)) => self.sweeper.learn(started_at, outcome),
+            (Job::AskShards(_), JobOutcome::Shards(Some(shard))) => self.lookout.learn(&self.pool, started_at, shard),
+            (Job::AskShards(_), JobOutcome::Shards(None)) => {}
             _ => unreachable!("each kind of job has its own kind of outcome"),
         }
     }
@@ -284,13 +290,17 @@ fn is_successful_refresh(ended: &EndedJob) -> bool {
 }
 
 /// For a job whose worker was terminated, or could not connect.
-fn outcome_of_lost_worker(job: &Job, started_at: Timestamp) -> JobOutcome {
+fn outcome_of_lost_worker(job: &Job, started_at: Timestamp, silent_shard: Option<SilentShard>) -> JobOutcome {
     match job {
-        Job::Refresh(_) => JobOutcome::Table(TableVerdict::WorkerLost),
+        Job::Refresh(step) => JobOutcome::Table(match silent_shard {
+            Some(shard) => pipeline::record_silence(step, started_at, &shard),
+            None => TableVerdict::WorkerLost,
+        }),
         // The owner's worker tests the condition again, and a failure there is recorded.
         Job::TestCondition(_) => JobOutcome::Task(TaskVerdict::WorthStarting),
         Job::RunTask(assignment) => JobOutcome::Task(task::record_loss(*assignment, started_at)),
         Job::LoadFiles(delivery) => JobOutcome::Pipe(pipe::record_loss(delivery)),
         Job::Sweep => JobOutcome::Sweep(SweepOutcome::GaveWay),
+        Job::AskShards(_) => JobOutcome::Shards(None),
     }
 }

@@ -1,8 +1,8 @@
 //! One background worker in each database decides what is due, and a small pool of workers runs it.
 //!
-//! `start` launches the scheduler, which runs `main_loop`. In each round, `tasks`, `pipes`, `tables` and `sweeper` hand
-//! a `job` to the `pool` for whatever is due, and learn from the jobs that have ended. `worker` is the other side: the
-//! process that does a job. `docs/design/scheduling.md` has the whole picture.
+//! `start` launches the scheduler, which runs `main_loop`. In each round, `tasks`, `pipes`, `tables`, `sweeper` and
+//! `lookout` hand a `job` to the `pool` for whatever is due, and learn from the jobs that have ended. `worker` is the other
+//! side: the process that does a job. `docs/design/scheduling.md` has the whole picture.
 
 mod blocked_tables;
 mod blockers;
@@ -11,6 +11,7 @@ mod database_settings;
 mod handover;
 mod idle_tables;
 mod job;
+mod lookout;
 mod main_loop;
 mod pipes;
 mod pool;

@@ -77,6 +77,18 @@ impl Pool {
         self.workers.iter().filter(|worker| worker.mailbox.has_snapshot()).filter_map(Worker::step)
     }
 
+    pub fn steps_older_than(&self, age: Duration) -> impl Iterator<Item = &Step<Relation>> {
+        let now = Timestamp::now();
+        self.workers.iter().filter(move |worker| now.since(worker.since) > age).filter_map(Worker::step)
+    }
+
+    /// Terminates the worker that has been refreshing the table since before that time. Tells whether there is one.
+    pub fn terminate_refresh(&self, table: Relation, before: Timestamp) -> bool {
+        let has_table = |worker: &&Worker| worker.step().is_some_and(|step| step.tables.contains(&table));
+        let worker = self.workers.iter().filter(has_table).find(|worker| worker.since < before);
+        worker.inspect(|worker| worker.mailbox.terminate()).is_some()
+    }
+
     pub fn has_idle_worker(&self) -> bool {
         self.workers.iter().any(|worker| worker.job.is_none())
     }

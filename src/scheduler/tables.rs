@@ -170,9 +170,9 @@ impl Tables {
                     self.blocked.block(&mut self.waves, table, lock, now);
                 }
             }
-            TableVerdict::Failed(table, recorded_at) => {
+            TableVerdict::Failed { table, recorded_at, wasted } => {
                 // The catalog has a time for the retry after most failures, but not for a table that is broken.
-                let retry_at = now + backoff(step.shortest_lag, 1, took);
+                let retry_at = now + backoff(step.shortest_lag, 1, wasted);
                 self.waves.change_pace(blamed(step, table), |pace| pace.retry_at = pace.retry_at.max(Some(retry_at)));
                 if let Some(recorded_at) = recorded_at {
                     tell_readers(table, recorded_at, &self.waves.waiting_for(table, step.wave, now));

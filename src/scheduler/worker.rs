@@ -27,5 +27,6 @@ fn reply_to(job: Job, note_snapshot: &dyn Fn()) -> Reply<JobOutcome> {
         Job::RunTask(assignment) => JobOutcome::Task(task::run_assignment(assignment)),
         Job::LoadFiles(delivery) => JobOutcome::Pipe(pipe::run_delivery(&delivery)),
         Job::Sweep => JobOutcome::Sweep(sweep::run_in_worker()),
+        Job::AskShards(tables) => JobOutcome::Shards(pipeline::find_silent_shard(&tables)),
     })
 }

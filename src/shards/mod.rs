@@ -20,4 +20,6 @@ mod waiting;
 pub use claiming::{claim, forget, hand_over_loose_claims, remove_link, run_claim_worker, start_afresh};
 pub use releaser::{look_for_loose_claims, run_releaser};
 pub use survey::{find_unfit, survey};
-pub use waiting::{failure_of, lock_timeout_for_shards, may_spare_query, note_answer};
+pub use waiting::{
+    failure_of, is_outage, lock_timeout_for_shards, may_spare_query, no_answer, note_answer, silent_server,
+};

@@ -1,7 +1,8 @@
 //! A hub's waits for its shards, and the errors that name them.
 //!
-//! A pull may rightly take an hour, so only what a shard answers at once has a limit. During any wait the process holds
-//! a lock for each link that has yet to answer. `freshet.health` names those shards, even if the process is stuck.
+//! A pull may rightly take an hour, so only what a shard answers at once has a limit. `scheduler/lookout.rs` watches over
+//! the rest. During any wait the process holds a lock for each link that has yet to answer, so that `freshet.health` can
+//! name those shards.
 
 use crate::catalog::named_locks;
 use crate::error::{Error, Result};
@@ -32,9 +33,7 @@ thread_local! {
 /// Runs `ask`, which one shard answers at once, in a subtransaction. An error names the shard.
 pub fn briefly<T>(link: i32, server: &str, ask: impl FnOnce() -> Result<T>) -> Result<T> {
     let limit = worker::is_worker().then_some(PATIENCE_OF_WORKERS);
-    let no_answer =
-        || Error::ShardFailed { server: server.into(), cause: "it does not answer".into(), code: "08006".into() };
-    let ask_once = || timer::within(limit, || awaiting(&[link], ask), no_answer);
+    let ask_once = || timer::within(limit, || awaiting(&[link], ask), || no_answer(server));
     let patience = limit.unwrap_or(PATIENCE_OF_CALLS);
     connecting::within(patience, || hanging_up::when_overdue(patience, ask_once)).map_err(|cause| named(server, cause))
 }
@@ -86,6 +85,24 @@ pub fn failure_of(server: &str, sqlstate: &str, cause: String) -> Error {
         _ => "22000",
     };
     Error::ShardFailed { server: server.into(), cause, code: code.into() }
+}
+
+pub fn no_answer(server: &str) -> Error {
+    failure_of(server, "08006", "it does not answer".into())
+}
+
+/// Whether a shard could not be reached, or has shut down.
+pub fn is_outage(error: &Error) -> bool {
+    matches!(error, Error::ShardFailed { code, .. } if code.starts_with("08") || code.starts_with("57P"))
+}
+
+/// The shard, if the error is that it has said nothing at all. One that turns a connection down is alive, and its other
+/// sessions may be well. libpq quotes its words in any language after a colon and two spaces, as in `FATAL:  sorry`.
+pub fn silent_server(error: &Error) -> Option<&str> {
+    match error {
+        Error::ShardFailed { server, cause, code } if code.starts_with("08") && !cause.contains(":  ") => Some(server),
+        _ => None,
+    }
 }
 
 /// Whether the query itself may succeed where a pull has failed so. A fragment sees rows that the query may never

@@ -7,6 +7,7 @@ import pytest
 from harness.connection import refused
 from harness.gate import GATE, close_gate, open_gate, wait_at_gate
 from harness.shards import SALES, TOTALS
+from harness.waiting import wait_until
 
 TRAP = "CREATE TABLE trap (n int UNIQUE DEFERRABLE INITIALLY DEFERRED)"
 
@@ -73,20 +74,45 @@ def test_a_shard_that_hangs_is_named_and_holds_up_nothing_else(db, shards, sales
     db.check("kept")
 
 
-def test_a_worker_can_be_ended_while_its_shard_hangs_in_the_middle_of_a_pull(server, db, shards):
+@pytest.fixture
+def puller(server, db, shards):
+    """The pid of a worker whose pull of `kept` stands at a gate on shard 0."""
+    server.expect_in_log("WARNING: .*(cancel request|connection)")
     shards[0].execute(f"{GATE}; CREATE TABLE rows (n bigint); CREATE VIEW gated AS SELECT gate(n) AS n FROM rows")
     db.execute("CREATE FOREIGN TABLE gated (n bigint) SERVER shard_0")
     db.create("kept", "TABLE gated", target_lag="100 ms")
     close_gate(shards[0])
     shards[0].execute("INSERT INTO rows VALUES (1)")
     wait_at_gate(shards[0])
-    server.expect_in_log("WARNING: .*(cancel request|server closed the connection)")
+    return db.value("SELECT pid FROM freshet.activity")
+
+
+def test_a_worker_can_be_ended_while_its_shard_hangs_in_the_middle_of_a_pull(db, shards, puller):
     with shards.frozen(0):
-        pid = db.value("SELECT pid FROM freshet.activity")
-        db.execute(f"SELECT pg_terminate_backend({pid})")
-        db.wait_for(f"NOT EXISTS (SELECT FROM pg_stat_activity WHERE pid = {pid})")
+        db.execute(f"SELECT pg_terminate_backend({puller})")
+        db.wait_for(f"NOT EXISTS (SELECT FROM pg_stat_activity WHERE pid = {puller})")
     open_gate(shards[0])
     db.wait_for("count(*) = 1 FROM kept")
+
+
+def test_a_shard_that_hangs_in_the_middle_of_a_pull_fails_the_refresh_and_frees_its_locks(db, shards, puller):
+    with shards.frozen(0):
+        db.execute("SET lock_timeout = '1 min'; ALTER FOREIGN TABLE gated OPTIONS (table_name 'gated')")
+        db.wait_for("last_error = 'shard shard_0 failed: it does not answer' FROM freshet.shards")
+        assert db.value("SELECT retry_at < now() + interval '1 min' FROM freshet.definitions")
+    open_gate(shards[0])
+    db.check("kept")
+
+
+def test_a_slow_pull_goes_on_though_its_shard_turns_new_connections_down(db, shards, puller):
+    with shards.servers[0].connect("postgres") as other:
+        other.execute(f"ALTER DATABASE {shards[0].database} ALLOW_CONNECTIONS false")
+    refusal = "is not currently accepting connections"
+    wait_until(lambda: shards.servers[0].log.read_text().count(refusal) >= 2, "the shard is asked twice")
+    assert db.value("SELECT pid FROM freshet.activity") == puller
+    open_gate(shards[0])
+    db.wait_for("count(*) = 1 FROM kept")
+    assert db.column("SELECT error FROM freshet.refresh_history WHERE error IS NOT NULL") == []
 
 
 def test_a_lock_on_a_shard_fails_a_scheduled_refresh_in_that_shards_name(db, shards, sales):

@@ -2,7 +2,7 @@
 //!
 //! When a wait for another server is cancelled, postgres_fdw asks that server to cancel its query too. Before
 //! PostgreSQL 17, it waits for the answer to that without any limit, and no signal ends the wait. So a timer shuts the
-//! worker's connections down once the worker is overdue, or has been on its way out for a second. postgres_fdw then
+//! worker's connections down once the worker is overdue, or was told to end a second ago. postgres_fdw then
 //! sees connections that have failed.
 
 use super::life::is_worker;
@@ -57,7 +57,7 @@ pub fn when_overdue<T>(limit: Duration, work: impl FnOnce() -> T) -> T {
 /// The timer's handler. It makes only system calls that a signal handler may make.
 extern "C-unwind" fn tick() {
     // SAFETY: a backend has one thread.
-    let is_leaving = unsafe { pg_sys::proc_exit_inprogress };
+    let is_leaving = unsafe { pg_sys::proc_exit_inprogress || pg_sys::ProcDiePending != 0 };
     let ticks_left = TICKS_LEFT.load(Relaxed);
     if is_leaving && !(1..=TICKS_OF_GRACE).contains(&ticks_left) {
         return TICKS_LEFT.store(TICKS_OF_GRACE, Relaxed);

@@ -1,4 +1,4 @@
-"""The run with shards: a hub follows three of them, while their processes and its own are killed."""
+"""The run with shards: a hub follows three of them, while they hang, and their processes and its own are killed."""
 
 import random
 import threading
@@ -13,6 +13,7 @@ from harness.connection import Connection
 from harness.shards import Shards
 
 ACCOUNTS = 600
+LONGEST_HANG = 15
 
 # Each transaction moves money within one shard, so the total never changes.
 TABLES = {
@@ -134,6 +135,10 @@ def soak(seconds, seed):
                 time.sleep(rng.uniform(0.5, 1) * min(6, seconds / 3))
                 cluster, database = rng.choice([*places, *places, (own, hub.database)])
                 tally.count("kills on the hub" if cluster is own else "kills on a shard", kill(cluster, database, rng))
+                if rng.random() < 0.2:
+                    with shards.frozen(rng.randrange(len(shards))):
+                        time.sleep(rng.uniform(0, min(LONGEST_HANG, seconds / 6)))
+                    tally.count("hangs of a shard")
         finally:
             over.set()
         for thread in threads:
