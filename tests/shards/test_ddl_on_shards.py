@@ -40,7 +40,7 @@ def test_a_name_that_a_shard_lacks_does_not_break_a_snapshot(db, shards, sales):
 def test_a_shard_names_the_hubs_table_that_a_fragment_is_for(db, shards, sales):
     db.create("kept", TOTALS)
     db.execute(f"CREATE VIEW totals AS {TOTALS}; SELECT freshet.create_stream('changes', 'totals')")
-    assert db.rows("TABLE changes") == []
+    db.execute("DELETE FROM sales WHERE id = 1; CREATE TABLE consumed AS TABLE changes")
     on_hub = [f"public.{name} in the database {db.database}" for name in ("changes", "kept")]
     assert shards[0].column("SELECT hub_table FROM freshet.dependents ORDER BY 1") == on_hub
 
