@@ -47,7 +47,7 @@ def compare(bench: Bench, hub: Database, shards: list[Database], case: str) -> I
         for number, shard in enumerate(shards):
             first = number * bench.rows + turn * changes % max(bench.rows - changes, 1)
             shard.execute(
-                f"UPDATE sales SET cents = (cents + 999) & 65535 WHERE id >= {first} AND id < {first + changes}"
+                f"UPDATE sales SET cents = cents + {999 * turn} WHERE id >= {first} AND id < {first + changes}"
             )
         milliseconds = hub.refresh(case)
         crossed.append(hub.value("SELECT sum(rows_received)::int FROM freshet.shards"))
