@@ -89,7 +89,11 @@ pub fn analyze_again(
         Err(_) => None,
     };
     let relations = written_usage.relations().chain(usage.relations()).collect();
-    let mut underlying = underlying::of(&statement.named_objects())?;
+    let mut named = statement.named_objects();
+    if sharded.is_some() {
+        named.extend(splitter.types_made_of_text(&usage));
+    }
+    let mut underlying = underlying::of(&named)?;
     underlying.facts.extend(resolved_bodies);
     Ok(Analysis {
         has_inlined_functions: !definitions.is_empty(),

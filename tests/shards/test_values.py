@@ -50,6 +50,23 @@ def test_types_that_only_the_hub_has_cross_as_text(db, shards):
     db.check_each([insert, "DELETE FROM things WHERE id < 8"], "by_size", "largest", "first")
 
 
+def test_a_shards_text_is_read_anew_when_its_type_changes_on_the_hub(db, shards):
+    db.execute("CREATE TYPE size AS ENUM ('small', 'large'); CREATE DOMAIN cents AS int")
+    shards.partition("things", "(id int, size size, price cents)", "(id int, size text, price int)")
+    db.execute("INSERT INTO things VALUES (1, 'small', 1), (2, 'large', -1), (3, 'large', 1), (4, 'large', 1)")
+    db.create("kept", "TABLE things")
+    rename = "ALTER TYPE size RENAME VALUE '{}' TO '{}';".format
+    for on_shards, on_hub in [
+        ("SELECT", rename("small", "was") + rename("large", "small") + rename("was", "large")),
+        ("UPDATE things SET size = 'tiny' WHERE size = 'small'", rename("small", "tiny")),
+        ("DELETE FROM things WHERE price < 0", "ALTER DOMAIN cents ADD CHECK (VALUE > 0) NOT VALID"),
+    ]:
+        shards.execute(on_shards)
+        db.execute(on_hub)
+        db.check("kept")
+        db.check_each(["UPDATE things SET price = price + 1 WHERE id = 3"], "kept")
+
+
 def test_text_is_compared_as_on_the_hub(db, shards):
     server = shards.servers[0]
     server.connect().execute("CREATE DATABASE icu TEMPLATE template0 LOCALE_PROVIDER icu ICU_LOCALE 'en'")

@@ -5,11 +5,12 @@ use super::{distributed, foreign};
 use crate::catalog::links::Link;
 use crate::error::Result;
 use crate::pg::ffi::error::or_raise;
+use crate::pg::relation::types::is_builtin;
 use crate::pg::relation::{Relation, RelationKind};
 use crate::pg::transaction;
 use crate::plan::split::{Layout, Shards};
 use crate::plan::{Expr, Plan, Source};
-use crate::query::raw::{QueryUsage, Statement};
+use crate::query::raw::{Object, QueryUsage, Statement};
 use crate::sql::{QualifiedName, Sql, sql};
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
@@ -61,6 +62,14 @@ impl Splitter {
     pub fn refusal(&self) -> Option<String> {
         let ShardUse::Refused(why) = &self.shard_use else { return None };
         Some(format!("it reads the {}, and {why}", self.placements.values().next()?.described))
+    }
+
+    /// The user's types among the columns that cross. The hub makes their values of the shards' text. So once a label or
+    /// a constraint has changed, the copies no longer say what that text means.
+    pub fn types_made_of_text(&self, usage: &QueryUsage) -> Vec<Object> {
+        let reads = usage.reads.iter().filter(|read| self.placements.contains_key(&read.relation));
+        let types = reads.flat_map(|read| &read.columns).map(|column| column.of.0);
+        types.filter(|&of| !is_builtin(of)).map(|of| Object::MadeType(of.to_u32())).collect()
     }
 
     pub(super) fn links(&self) -> &[Link] {
