@@ -1084,6 +1084,25 @@ WHERE pulled_at + patience < statement_timestamp()
   AND (pg_has_role('pg_monitor', 'USAGE') OR pg_has_role(relowner, 'USAGE'));
 COMMENT ON VIEW freshet.shard_problems IS 'Internal: the part of freshet.health about shards and fragments.';
 
+-- Citus brings one value from a node for each command. So a node cuts a large answer into pages, and keeps all but the
+-- first until its hub fetches them.
+CREATE UNLOGGED TABLE freshet.pages (
+    fragment regclass NOT NULL,
+    answer text NOT NULL,                    -- a random name
+    number bigint NOT NULL,
+    rows text NOT NULL);
+COMMENT ON TABLE freshet.pages IS 'Internal: the parts of answers that hubs of Citus have yet to fetch.';
+-- pg_read_all_data must not get around the row security of a source.
+ALTER TABLE freshet.pages ENABLE ROW LEVEL SECURITY;
+
+CREATE FUNCTION freshet.keep_page(key text, answer text, number bigint, rows text)
+RETURNS boolean STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'keep_page_wrapper';
+COMMENT ON FUNCTION freshet.keep_page IS 'Internal: true. Keeps a page of an answer to a hub of Citus.';
+
+CREATE FUNCTION freshet.take_page(answer text)
+RETURNS text STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'take_page_wrapper';
+COMMENT ON FUNCTION freshet.take_page IS 'Internal: the next page of an answer to a hub of Citus, once.';
+
 GRANT EXECUTE ON FUNCTION
     freshet.answer_hub, freshet.leave_request, freshet.take_request, freshet.guard_link, freshet.note_answer,
     freshet.retyped, freshet.is_in_hash_partition
@@ -1618,7 +1637,7 @@ BEGIN
                           'tallies', 'refresh_totals', 'reads', 'storage', 'present_stalls', 'noted_stalls', 'causes',
                           'lag_problems', 'table_problems', 'backlog_problems', 'task_problems', 'restore_problems',
                           'links', 'named_links', 'link_states', 'claims', 'fragments', 'hub_line', 'shards',
-                          'shard_problems',
+                          'shard_problems', 'pages',
                           'server_problems', 'row_ids', 'script_objects',
                           'expectations', 'violation_counts',
                           'pipe_definitions', 'pipe_errors', 'pipe_files', 'pipe_rejects', 'pipe_states', 'pipes',
@@ -1673,6 +1692,7 @@ GRANT EXECUTE ON FUNCTION
     freshet.bytes_on_disk, freshet.find_late_tables, freshet.followers, freshet.late_tables, freshet.log_status,
     freshet.metric_label, freshet.metrics, freshet.stream_status, freshet.summarize_lag
 TO PUBLIC;
+GRANT EXECUTE ON FUNCTION freshet.keep_page, freshet.take_page TO PUBLIC;
 GRANT SELECT ON freshet.expectations TO PUBLIC;
 GRANT SELECT ON freshet.shards TO PUBLIC;
 GRANT SELECT, INSERT ON freshet.hub_line TO PUBLIC;

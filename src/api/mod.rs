@@ -3,6 +3,7 @@
 
 mod aggregates;
 mod arguments;
+mod citus;
 mod consumers;
 mod dashboard;
 mod dynamic_tables;
@@ -36,6 +37,7 @@ pgrx::extension_sql_file!("../../sql/refresh_history.sql", name = "refresh_histo
 pgrx::extension_sql_file!("../../sql/streams.sql", name = "streams");
 pgrx::extension_sql_file!("../../sql/dashboard.sql", name = "dashboard");
 pgrx::extension_sql_file!("../../sql/shards.sql", name = "shards", requires = ["processes", "internals"]);
+pgrx::extension_sql_file!("../../sql/citus.sql", name = "citus");
 pgrx::extension_sql_file!("../../sql/snapshots.sql", name = "snapshots");
 pgrx::extension_sql_file!("../../sql/compatibility.sql", name = "compatibility", requires = ["pipes", "streams"]);
 pgrx::extension_sql_file!("../../sql/waking.sql", name = "waking", requires = ["streams"]);

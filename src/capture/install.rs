@@ -2,7 +2,7 @@
 
 use super::log::Log;
 use super::raw::batch;
-use crate::catalog::{self, citus, logs, system_catalogs, watermarks};
+use crate::catalog::{self, citus, logs, readers, system_catalogs, watermarks};
 use crate::error::Result;
 use crate::pg::relation::trigger::Timing;
 use crate::pg::relation::{Relation, RelationKind};
@@ -88,7 +88,17 @@ impl Log {
                 }
             }
         }
-        Ok(())
+        self.fit_to_citus()
+    }
+
+    /// Citus refuses to distribute a table that has triggers. That is right only if a reader needs each change, so the
+    /// triggers are hidden from it otherwise. A dump then leaves them out, and the readers make them again.
+    pub fn fit_to_citus(self) -> Result<()> {
+        if !citus::is_installed() {
+            return Ok(());
+        }
+        let names = [Timing::AfterEachRow, Timing::BeforeTruncate].map(|timing| self.trigger_name(timing));
+        citus::set_triggers_hidden(&self.source.tree(), &names.to_vec(), !readers::any_follows_commits(self.id)?)
     }
 
     /// Dropping a trigger locks out the source's readers too, so that is only done if enabling it does not help.
@@ -130,9 +140,11 @@ impl Log {
         for &part in parts {
             for &timing in needed_triggers(part) {
                 if self.trigger_works(part, timing).is_some() {
-                    let name = Sql::name(&self.trigger_name(timing));
-                    let statement = sql!("DROP TRIGGER {name} ON {table}", name, table = part.name()?);
-                    let drop = if citus::is_distributed(part)? { citus::drop_trigger } else { catalog::execute };
+                    let name = self.trigger_name(timing);
+                    let statement =
+                        sql!("DROP TRIGGER {name} ON {table}", name = Sql::name(&name), table = part.name()?);
+                    let drop =
+                        if citus::has_copied_trigger(part, &name)? { citus::drop_trigger } else { catalog::execute };
                     drop(&statement)?;
                 }
             }

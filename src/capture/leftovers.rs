@@ -75,6 +75,7 @@ impl Log {
         if !named_locks::log(self.source).try_take(LockMode::Exclusive) {
             return Ok(false);
         }
+        self.fit_to_citus()?;
         let Some(leftover) = self.leftover()? else { return Ok(true) };
         let (relations, mode) = self.locks_to_remove(&leftover)?;
         let is_locked = relations.iter().all(|relation| relation.try_lock(mode));

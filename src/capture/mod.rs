@@ -50,7 +50,7 @@ pub use read::{Backlog, TransactionId};
 pub use replay::{PendingGap, ReplayedChange, Unread};
 pub use subscribe::{
     forget_reader, forget_readers, is_ready_for, lock_out_writers, lock_to_forget, mention_virtual_columns,
-    narrow_logs_of, subscribe,
+    narrow_logs_of, need_every_change, subscribe,
 };
 pub use trigger::on_change;
 pub use write::{flush, frontier_now, init, log_point_now, set_source_commit_time, source_commit_time, version_now};

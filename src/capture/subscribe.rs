@@ -36,6 +36,7 @@ pub fn subscribe(reader: Relation, wanted: &BTreeMap<Relation, BTreeSet<String>>
             None => need.meet()?,
         };
         readers::subscribe(reader, log.id, need.columns.iter().cloned().collect())?;
+        log.fit_to_citus()?;
         new_logs.push(log);
     }
     for &log in old_logs.iter().filter(|log| !new_logs.contains(log)) {
@@ -44,6 +45,12 @@ pub fn subscribe(reader: Relation, wanted: &BTreeMap<Relation, BTreeSet<String>>
     }
     let frontier = snapshot::with(SnapshotKind::Latest, frontier_now)?;
     readers::set_frontier(reader, Some(&frontier))
+}
+
+/// For a stream or a history that has just subscribed.
+pub fn need_every_change(reader: Relation) -> Result<()> {
+    readers::need_every_change(reader)?;
+    logs_of(reader)?.into_iter().try_for_each(Log::fit_to_citus)
 }
 
 /// For the needs that no worker could meet. The writers of those sources wait until this transaction ends.

@@ -4,7 +4,7 @@ use super::definitions::{self, Definition};
 use super::installation::table;
 use super::refreshes::Starter;
 use super::statements::{latest, query, rows_with, update};
-use super::{logs, row_security};
+use super::{citus, logs, row_security};
 use crate::error::Result;
 use crate::pg::backend::spi::{self, Row};
 use crate::pg::relation::Relation;
@@ -30,13 +30,15 @@ pub fn visible_sources_of(reader: Relation) -> Result<Vec<Relation>> {
 }
 
 /// The tables and streams that read any of these, each with its source, in the order of their OIDs.
+/// Those of [`citus::unheeded_fragments`] are left out.
 pub fn readers_of(sources: &Vec<Relation>) -> Result<Vec<(Relation, Relation)>> {
+    let unheeded = citus::unheeded_fragments()?;
     query(
-        "SELECT reader, source FROM freshet.dependencies WHERE source = ANY ($1)
+        "SELECT reader, source FROM freshet.dependencies WHERE source = ANY ($1) AND reader <> ALL ($2)
          UNION SELECT reader, source FROM freshet.subscriptions JOIN freshet.logs ON id = log
          JOIN freshet.stream_definitions ON name = reader WHERE source = ANY ($1)
          ORDER BY 1, 2",
-        &[sources],
+        &[sources, &unheeded],
         |row| Ok((row.get("reader")?, row.get("source")?)),
     )
 }

@@ -1,7 +1,7 @@
 //! On a shard: the fragments that it keeps for hubs, each a hidden table, and their marks.
 
 use super::statements::{query, update};
-use super::version;
+use super::{pages, row_security, version};
 use crate::error::Result;
 use crate::frontier::Frontier;
 use crate::pg::backend::identity::Role;
@@ -26,7 +26,8 @@ impl KeptFragment {
         update(
             "INSERT INTO freshet.fragments (name, anchor, key, number) VALUES ($1, $2, $3, $4)",
             &[&self.table, &self.anchor, key, &self.number],
-        )
+        )?;
+        row_security::follow(self.table)
     }
 
     pub fn save_marks(&self) -> Result<()> {
@@ -40,6 +41,7 @@ impl KeptFragment {
     /// Notes for whom the fragment is, and after how long without a pull it counts as abandoned. The time of a pull is
     /// written only now and then, so that an idle fragment costs almost no WAL.
     pub fn note_pull(&self, reader: &String, patience: Duration) -> Result<()> {
+        pages::forget(self.table)?;
         update(
             "UPDATE freshet.fragments SET (reader, patience, pulled_at) = ($2, $3, clock_timestamp())
              WHERE name = $1 AND (pulled_at > clock_timestamp() - $3 / 4 AND (reader, patience) = ($2, $3)) IS NOT TRUE",
@@ -84,6 +86,7 @@ pub fn delete(table: Relation) -> Result<Option<Relation>> {
     if version::check().is_err() {
         return Ok(None);
     }
+    pages::forget(table)?;
     let sql = "DELETE FROM freshet.fragments WHERE name = $1 RETURNING anchor";
     Ok(query(sql, &[&table], |row| row.get("anchor"))?.pop())
 }

@@ -26,6 +26,7 @@ pub mod omitted_rows;
 pub mod operator_names;
 mod option_pairs;
 pub mod own_changes;
+pub mod pages;
 pub mod pipe_files;
 pub mod pipes;
 mod protection;

@@ -193,6 +193,13 @@ pub fn any_insists_on_rows(log: i32) -> Result<bool> {
     Ok(any_needs_every_change(log)? || spi::scan(table("subscriptions")?, insists)?.contains(&true))
 }
 
+/// Whether a stream, a history or a table with immutable rows reads the log. Recomputing would not make up for it.
+pub fn any_follows_commits(log: i32) -> Result<bool> {
+    let sql = "SELECT FROM freshet.subscriptions LEFT JOIN freshet.definitions ON name = reader
+               WHERE log = $1 AND (needs_every_change OR immutable_where IS NOT NULL)";
+    Ok(!query(sql, &[&log], |_| Ok(()))?.is_empty())
+}
+
 pub fn unsubscribe(reader: Relation, log: i32) -> Result<()> {
     update("DELETE FROM freshet.subscriptions WHERE reader = $1 AND log = $2", &[&reader, &log])
 }

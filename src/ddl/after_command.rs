@@ -4,7 +4,7 @@ use super::binding::AffectedTable;
 use super::journal::{self, Started};
 use super::raw::{self, Command, Effect, Intent};
 use super::renames::{self, NamedObject};
-use super::{after_drop, columns, locks, new_values, own_tables, partitions, swap};
+use super::{after_drop, citus, columns, locks, new_values, own_tables, partitions, swap};
 use crate::capture::Log;
 use crate::catalog::{self, definitions, dependencies, readers, row_security, system_catalogs};
 use crate::error::Result;
@@ -33,6 +33,9 @@ pub fn after_command(command: &Command) -> Result<()> {
     if command.defines_subscription() {
         catalog::guard_replicated_tables()?;
     }
+    if command.creates_extension() {
+        citus::after_new_extension()?;
+    }
     if command.alters_domain() {
         invalidation::invalidate_all();
     }
@@ -58,12 +61,14 @@ fn follow_intent(command: &Command, started: &Started, effects: &[Effect]) -> Re
         Intent::RenameColumn { table, ref from, ref to } => {
             for source in &started.sources {
                 columns::follow_rename(source.log, from, to)?;
+                citus::after_column_rename(source.log)?;
             }
             own_tables::follow_column_rename(table, from, to)?;
             own_tables::forget_fingerprint(table)?;
             review(&rename_in_readers(table, &started.affected)?)
         }
         Intent::Move(table) => {
+            citus::after_rename(table)?;
             renames::apply(&started.affected)?;
             follow_taken_name(table)
         }

@@ -4,7 +4,7 @@
 //! So PostgreSQL carries out the drop, and an error here undoes it.
 
 use super::raw::Command;
-use super::{journal, locks, partitions, renames};
+use super::{citus, journal, locks, partitions, renames};
 use crate::capture::{self, Log};
 use crate::catalog::{self, definitions, dependencies, fragments, holders, streams};
 use crate::error::{Error, Result};
@@ -180,7 +180,7 @@ fn break_readers(command: &Command, source: &Dropped, readers: &[Relation]) -> R
 
 fn refuse_if_read(dropped: String, readers: &[Relation]) -> Result<()> {
     // A restore drops what it is about to create again, in an order that knows nothing of readers.
-    if readers.is_empty() || session::is_restoring() {
+    if readers.is_empty() || session::is_restoring() || citus::is_making_shell() {
         return Ok(());
     }
     // A foreign table holds up no drop on its server, and so neither does a fragment. Its next pull makes it again.

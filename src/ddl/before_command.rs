@@ -4,7 +4,7 @@ use super::binding::{AffectedTable, Cause};
 use super::journal::{self, SourceBefore, Started};
 use super::locks::{self, ReaderScope};
 use super::raw::{self, Command, Intent};
-use super::{before_drop, bind, columns, own_tables, swap, types};
+use super::{before_drop, bind, citus, columns, own_tables, swap, types};
 use crate::capture::Log;
 use crate::catalog::{self, dependencies, system_catalogs};
 use crate::error::Result;
@@ -18,6 +18,7 @@ pub fn before_command(command: &Command) -> Result<()> {
     }
     before_drop::before_any_command(command)?;
     own_tables::refuse_hazards(command)?;
+    citus::before_going_columnar(command)?;
     let mut all_started = Vec::new();
     for intent in intents(command)? {
         own_tables::refuse_internal_columns(&intent)?;

@@ -26,6 +26,8 @@ pub struct Journal {
     /// By log: the names that its source has given up, from the first.
     pub former_names: BTreeMap<i32, Vec<QualifiedName>>,
     pub successors: Vec<Successor>,
+    /// The former name of the last table that Citus has made a shard.
+    pub awaited_shell: Option<QualifiedName>,
     /// By log.
     pub columns: BTreeMap<i32, ColumnNotes>,
 }

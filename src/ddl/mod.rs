@@ -9,6 +9,7 @@
 //! | `bind`, `binding`, `bound_queries`, `name_history`, `renames` | renames in the queries of definitions |
 //! | `swap`, `partitions` | DDL that amounts to changes of rows |
 //! | `own_tables` | DDL on the tables that freshet fills |
+//! | `citus` | what Citus does to tables |
 //! | `journal`, `locks`, `subscribers` | what the others share |
 //! | `raw` | reads a command's parse tree |
 
@@ -20,6 +21,7 @@ mod bind;
 mod binding;
 mod bound_conditions;
 mod bound_queries;
+mod citus;
 mod columns;
 mod journal;
 mod locks;

@@ -832,6 +832,15 @@ declare_errors! {
         sqlstate: "0A000",
         message: "cannot keep a fragment: {why}",
     }
+    QueryNotRunnable { reason: String, cause: String } => {
+        sqlstate: "0A000",
+        message: "the refresh has to run its query itself, because {reason}, and cannot: {cause}",
+        hint: "If its transaction has changed a distributed table, commit that before the refresh.",
+    }
+    NoPage => {
+        sqlstate: "55000",
+        message: "this server has no such answer for a hub",
+    }
     BadMessage(cause: String) => {
         sqlstate: "08P01",
         message: "a message between a hub and a shard is malformed: {cause}",

@@ -4,6 +4,7 @@
 //! something that can be replaced. DDL on a table leaves its marks in the catalog or in the log instead.
 
 use super::graph::Table;
+use crate::catalog::citus;
 use crate::error::Result;
 use crate::pg::backend::identity;
 use crate::pg::relation::{Relation, RelationKind};
@@ -15,7 +16,11 @@ pub fn is_redefined(table: &Table) -> Result<bool> {
     let Table { definition, sources, .. } = table;
     let Some(stored) = &definition.compiled_info.fingerprint else { return Ok(true) };
     let has_hidden_query = |source: &Relation| source.kind() == RelationKind::View || source.has_policies_enabled();
-    if !definition.texts().any(|text| names_users_object(text.as_str())) && !sources.iter().any(has_hidden_query) {
+    // Citus ends a capture without a word in the log.
+    let is_out_of_reach =
+        |&source: &Relation| citus::is_distributed(source) == Ok(true) || source.columnar_part().is_some();
+    let has_doubtful_source = sources.iter().any(|source| has_hidden_query(source) || is_out_of_reach(source));
+    if !has_doubtful_source && !definition.texts().any(|text| names_users_object(text.as_str())) {
         return Ok(false);
     }
     // A query can need more locks than those on its sources, such as on their partitions.

@@ -62,6 +62,9 @@ fn hidden_changes(read: &Read) -> Option<String> {
         let unlogged = if part.persistence() == Persistence::Unlogged { "unlogged " } else { "" };
         return Some(format!("it reads the {unlogged}{}", part.described()));
     }
+    if let Some(part) = relation.columnar_part() {
+        return Some(format!("it reads the columnar {}", part.described()));
+    }
     if let Some(reason) = hidden_rows(read) {
         return Some(reason);
     }

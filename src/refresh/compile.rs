@@ -14,7 +14,7 @@ use super::shard_use::shard_use;
 use crate::catalog::definitions::{CompiledInfo, Definition};
 use crate::catalog::dependencies::{self, UpstreamScope};
 use crate::catalog::operator_names::OperatorNames;
-use crate::catalog::{authors, formats};
+use crate::catalog::{authors, citus, formats};
 use crate::error::{Error, Result};
 use crate::options::{Choice, RefreshMode};
 use crate::pg::relation::Relation;
@@ -52,7 +52,8 @@ pub struct Compiled {
     /// The definition that was compiled.
     definition: Definition,
     cache_version: CacheVersion,
-    /// The sources with the partitions and children that they had, the row types below the query, and the copies.
+    /// The sources with the partitions and children that they had, the row types below the query, the copies, and
+    /// Citus's nodes.
     watched: Vec<Relation>,
 }
 
@@ -145,6 +146,10 @@ fn compile_anew(definition: &Definition) -> Result<Compiled> {
     let table = definition.table;
     let cache_version = CacheVersion::now();
     authors::check(table, || table.described())?;
+    if citus::is_distributed(table)? {
+        let cause = "Citus has distributed it, and freshet writes only to local tables".into();
+        return Err(Error::Broken { table: table.to_string(), cause });
+    }
     let (analysis, immutable_where) = transaction::in_subtransaction(|| as_owner(definition, || analyze(definition)))
         .map_err(|error| broken_by_names(table, error))?;
     refuse_foreign_replacements(table, &analysis.relations.iter().copied().collect())?;
@@ -178,6 +183,7 @@ fn compile_anew(definition: &Definition) -> Result<Compiled> {
     let mut watched = source_trees(&analysis);
     watched.extend(&analysis.underlying.row_types);
     watched.extend(analysis.sharded.iter().flat_map(Sharded::copies).filter_map(|copy| Relation::find(&copy.table)));
+    watched.extend(analysis.sharded.as_ref().and_then(|_| citus::table_of_nodes()));
     let plans = Plans::new(program.iter().flat_map(searched_columns).collect());
     Ok(Compiled {
         judged_query: judged_query(definition),

@@ -9,7 +9,7 @@ use super::session::as_owner;
 use super::storage;
 use crate::catalog::definitions::Definition;
 use crate::catalog::links::{self, Link};
-use crate::catalog::{self, claims, holders};
+use crate::catalog::{self, citus, claims, holders};
 use crate::delta::Edit;
 use crate::delta::clauses::union_all;
 use crate::error::{Error, Result};
@@ -46,6 +46,13 @@ type Cleared = BTreeMap<usize, BTreeSet<i32>>;
 
 /// With `rebuild`, the shards compute their fragments anew and send them whole.
 pub fn pull(ready: &ReadyTable, sharded: &Sharded, rebuild: bool) -> Result<PullOutcome> {
+    for &source in sharded.sources.keys() {
+        // A pull would not see those changes, and might wait for this transaction's own locks.
+        if citus::is_changed_by_me(source)? {
+            let reason = format!("its transaction has changed the distributed table {source}");
+            return Ok(PullOutcome::Useless { reason, cause: None });
+        }
+    }
     let definition = &ready.definition;
     let _stage = activity::show(format_args!("pulling the shards of {}", definition.table));
     // These rows must outlive the subtransaction and the workspace.

@@ -13,7 +13,7 @@ use crate::capture::{self, Backlog};
 use crate::catalog::definitions::{FailureState, Progress};
 use crate::catalog::readers;
 use crate::catalog::refreshes::{Action, RefreshOutcome, Starter};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::frontier::Frontier;
 use crate::pg::backend::time::Timestamp;
 use crate::pg::ffi::error;
@@ -54,9 +54,15 @@ impl ReadyTable {
                     let message = format!("{} is filled straight from its query", self.definition.table);
                     error::notice(message, format!("That is because {reason}."));
                 }
-                let outcome =
-                    transaction::in_subtransaction(|| self.do_without_copies(reason, data_timestamp, recorder));
-                outcome.map_err(|own| cause.filter(|_| !own.is_about_circumstances()).unwrap_or(own))
+                let run_query = || self.do_without_copies(reason.clone(), data_timestamp, recorder);
+                transaction::in_subtransaction(run_query).map_err(|own| match cause {
+                    Some(cause) if !own.is_about_circumstances() => cause,
+                    // Citus has these codes for the queries that it cannot plan.
+                    None if ["0A000", "XX000"].contains(&own.sqlstate()) => {
+                        Error::QueryNotRunnable { reason, cause: own.to_string() }
+                    }
+                    _ => own,
+                })
             }
         }
     }

@@ -6,6 +6,7 @@ use super::engine::{self, Address};
 use super::messages::{Reply, Request};
 use super::waiting::{failure_of, lock_timeout_for_shards};
 use crate::catalog::claims::{self, LooseClaim};
+use crate::catalog::links::Engine;
 use crate::catalog::{self, named_locks, restore, version};
 use crate::error::{Error, Result};
 use crate::pg::backend::spi;
@@ -106,8 +107,18 @@ fn release(claim: &LooseClaim) -> Result<bool> {
         return Ok(true);
     }
     worker::report(&format!("have shard {} drop its fragments", claim.server));
+    let is_swept = claim.engine == Engine::Citus;
+    if is_swept {
+        engine::sweep(
+            &Address { id: claim.id, engine: claim.engine, server: claim.server.clone() },
+            &claims::key(claim.id)?,
+        )?;
+    }
+    // Unlike a sweep, a request waits for a pull that is still making the fragments.
     if let Some(role) = claim.role {
         match transaction::in_subtransaction(|| spi::as_role(role, || drop_fragments(claim))) {
+            // The node has left the cluster, or the role may no longer log in.
+            Err(cause) if is_swept && cause.sqlstate().starts_with("08") => {}
             Err(cause) if !is_hopeless(&cause) => return Err(cause),
             _ => {}
         }

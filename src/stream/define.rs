@@ -136,7 +136,7 @@ fn follow(source: Relation, columns: &[Column], creation: &NewStream, old: Optio
         Stream { view, id, mode: creation.mode, key, columns: view::names(columns, creation.metadata), blocked: None };
     stream.save()?;
     capture::subscribe(stream.view, &BTreeMap::from([(source, names.into_iter().collect())]))?;
-    readers::need_every_change(stream.view)?;
+    capture::need_every_change(stream.view)?;
     let feed = Feed::sound(&stream)?;
     // The rows of a partition that is being detached will show as deleted, so its changes are needed until then.
     // If it lacks the triggers, PostgreSQL asks for the detach to be finished.

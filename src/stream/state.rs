@@ -178,6 +178,9 @@ pub fn hidden_changes(source: Relation) -> Option<(String, &'static str)> {
             Persistence::Permanent => (format!("the changes to {} cannot be captured", part.described()), between),
         });
     }
+    if let Some(part) = source.columnar_part() {
+        return Some((format!("{part} is columnar"), between));
+    }
     if source.kind() == RelationKind::Table && parts.len() > 1 {
         return Some((format!("{source} is an inheritance parent"), between));
     }

@@ -111,6 +111,10 @@ impl<'a> Command<'a> {
         matches!(self.tag(), NodeTag::T_CreateSubscriptionStmt | NodeTag::T_AlterSubscriptionStmt)
     }
 
+    pub fn creates_extension(&self) -> bool {
+        self.tag() == NodeTag::T_CreateExtensionStmt
+    }
+
     pub fn alters_domain(&self) -> bool {
         self.tag() == NodeTag::T_AlterDomainStmt
     }

@@ -1,5 +1,6 @@
 //! The command that fired an event trigger, read from its parse tree.
 
+mod columnar;
 mod command;
 mod effect;
 mod hazard;

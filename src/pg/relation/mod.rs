@@ -4,6 +4,7 @@
 
 mod class;
 mod column;
+pub mod columnar;
 mod disk;
 pub mod dropped;
 pub mod extension;

@@ -19,6 +19,8 @@ pub trait Shards {
 #[derive(Clone, Debug, Default)]
 pub struct Layout {
     pub servers: BTreeSet<String>,
+    /// If one server has all the rows: the others that have them too.
+    pub replicas: BTreeSet<String>,
     /// The partitions that are on the hub.
     pub local_parts: Vec<Source>,
     /// `None` unless the value of some columns decides where a row is.

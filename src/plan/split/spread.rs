@@ -2,6 +2,7 @@
 //!
 //! A scan is spread, and so is a filter, a map or a union of spread nodes. A join is spread if no match can be on
 //! another server. That holds if one server has both sides, or if both are partitioned alike and joined by their keys.
+//! It also holds if each server of one side has a replica of the whole other side.
 
 use super::shards::Shards;
 use crate::plan::{Col, Expr, Join, JoinKind, NodeId, Op, Plan, Source};
@@ -16,9 +17,18 @@ pub struct Spread {
     pub servers: BTreeSet<String>,
     /// The ids of the sources whose rows must be within their partitions' bounds, because a join counts on that.
     pub bounded_sources: BTreeSet<u32>,
+    /// The other servers that could compute all the rows, if one server has them all.
+    replicas: BTreeSet<String>,
     has_local_rows: bool,
     key: Option<Key>,
     nodes: usize,
+}
+
+impl Spread {
+    fn is_whole_wherever(&self, other: &Self) -> bool {
+        let has_all_rows = |server| self.servers.contains(server) || self.replicas.contains(server);
+        !self.replicas.is_empty() && !other.has_local_rows && other.servers.iter().all(has_all_rows)
+    }
 }
 
 /// The columns that decide on which server a row is.
@@ -92,7 +102,13 @@ impl<'a> Spreads<'a> {
             parts: partitioning.key.iter().map(columns_named).collect(),
         });
         let has_local_rows = !layout.local_parts.is_empty();
-        Spread { servers: layout.servers.clone(), has_local_rows, key, ..Spread::default() }
+        Spread {
+            servers: layout.servers.clone(),
+            replicas: layout.replicas.clone(),
+            has_local_rows,
+            key,
+            ..Spread::default()
+        }
     }
 
     fn of_map(&mut self, plan: &Plan, input: NodeId, computed: &[(Col, Expr)]) -> Option<Spread> {
@@ -120,7 +136,8 @@ impl<'a> Spreads<'a> {
     fn of_union(&mut self, plan: &Plan, inputs: &[NodeId]) -> Option<Spread> {
         let mut all = Spread::default();
         for &input in inputs {
-            let branch = self.of(plan, input)?;
+            // The servers of the other branches would each add their replica's rows.
+            let branch = self.of(plan, input).filter(|branch| branch.replicas.is_empty())?;
             all.servers.extend(branch.servers);
             all.bounded_sources.extend(branch.bounded_sources);
             all.has_local_rows |= branch.has_local_rows;
@@ -131,7 +148,7 @@ impl<'a> Spreads<'a> {
 
     fn of_join(&mut self, plan: &Plan, join: &Join) -> Option<Spread> {
         let mut left = self.on_shards(plan, join.left)?;
-        let right = self.on_shards(plan, join.right)?;
+        let mut right = self.on_shards(plan, join.right)?;
         // Without an equality, the pairs could be far more than the rows.
         let has_equality = join.on.iter().any(|condition| condition.as_equality().is_some());
         if !has_equality || !join.on.iter().all(|condition| self.can_compute(plan, condition)) {
@@ -143,7 +160,11 @@ impl<'a> Spreads<'a> {
             return None;
         }
         let is_on_one_server = |side: &Spread| side.servers.len() == 1 && !side.has_local_rows;
-        if !(is_on_one_server(&left) && is_on_one_server(&right) && left.servers == right.servers) {
+        if join.kind == JoinKind::Inner && left.is_whole_wherever(&right) {
+            std::mem::swap(&mut left, &mut right);
+        }
+        let is_on_same_server = is_on_one_server(&left) && is_on_one_server(&right) && left.servers == right.servers;
+        if !is_on_same_server && !right.is_whole_wherever(&left) {
             let (left_key, right_key) = left.key.as_ref().zip(right.key.as_ref())?;
             if !is_joined_by(left_key, right_key, &join.on) {
                 return None;
@@ -151,6 +172,7 @@ impl<'a> Spreads<'a> {
             left.bounded_sources.extend([left_key.source, right_key.source]);
         }
         left.bounded_sources.extend(right.bounded_sources);
+        left.replicas.retain(|server| right.servers.contains(server) || right.replicas.contains(server));
         left.nodes += right.nodes;
         Some(left)
     }

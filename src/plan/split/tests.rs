@@ -14,6 +14,7 @@ impl TwoShards {
     fn new() -> Self {
         let partitioned = |rule: &str| Layout {
             servers: BTreeSet::from(["east".into(), "west".into()]),
+            replicas: BTreeSet::new(),
             local_parts: Vec::new(),
             partitioning: Some(Partitioning { key: vec!["id".into()], rule: rule.into() }),
         };

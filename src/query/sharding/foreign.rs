@@ -62,6 +62,7 @@ pub fn placement(source: Relation) -> Result<Option<Placement>> {
     Ok(Some(Placement {
         engine: Engine::PostgresFdw,
         parts,
+        replicas: Vec::new(),
         local_parts,
         partitioning: partitioning(source)?,
         described: foreign[0].described(),

@@ -133,7 +133,11 @@ impl Splitter {
                     let found = stored.iter().find(|candidate| candidate.name == *name)?;
                     Some((column.to_sql(), found.clone(), self.can_compute(plan, &column.into())))
                 };
-                let parts = self.placements.get(&source).into_iter().flat_map(|placement| &placement.parts);
+                let parts = self
+                    .placements
+                    .get(&source)
+                    .into_iter()
+                    .flat_map(|placement| placement.parts.iter().chain(&placement.replicas));
                 let own_parts = parts.filter(|part| part.server == *server);
                 own_parts.map(|part| query.select(part, names.iter().filter_map(wanted).collect())).collect()
             };

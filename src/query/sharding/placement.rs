@@ -8,6 +8,8 @@ use crate::sql::{QualifiedName, Sql};
 pub struct Placement {
     pub engine: Engine,
     pub parts: Vec<RemotePart>,
+    /// Where one part has all the rows: its copies on other servers.
+    pub replicas: Vec<RemotePart>,
     /// The partitions whose rows are all on the hub.
     pub local_parts: Vec<Relation>,
     pub partitioning: Option<Partitioning>,

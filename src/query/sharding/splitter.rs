@@ -88,6 +88,7 @@ impl Splitter {
         let can_trust_partitioning = !has_bounds || self.bounded_columns(source)?.is_some();
         Ok(Layout {
             servers: placement.parts.iter().map(|part| part.server.clone()).collect(),
+            replicas: placement.replicas.iter().map(|part| part.server.clone()).collect(),
             local_parts,
             partitioning: placement.partitioning.clone().filter(|_| can_trust_partitioning),
         })

@@ -86,7 +86,7 @@ fn record_with_writers_locked_out(definition: &Definition, subscriptions: &[Subs
 /// If the old subscription was `sound`, its log has this transaction's own changes, and those stay unread.
 fn subscribe_anew(table: Relation, wanted: &Wanted, sound: Option<&Subscription>) -> Result<()> {
     capture::subscribe(table, wanted)?;
-    readers::need_every_change(table)?;
+    capture::need_every_change(table)?;
     if let Some(Subscription { frontier: Some(frontier), .. }) = sound {
         snapshot::with(SnapshotKind::Latest, || pass_committed(table, frontier))?;
     }

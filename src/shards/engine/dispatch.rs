@@ -7,6 +7,7 @@ use crate::delta::clauses::union_all;
 use crate::error::Result;
 use crate::pg::backend::identity;
 use crate::pg::transaction;
+use crate::rows::row_set::RowSet;
 use crate::rows::workspace::{self, Workspace};
 use crate::shards::messages::{self, Greeting, Reply, Request};
 use crate::shards::waiting;
@@ -49,17 +50,21 @@ pub fn exchange(workspace: &mut Workspace, requests: &[(Address, Request)]) -> R
     let mut branches = Vec::new();
     let mut for_citus = Vec::new();
     for (address, request) in requests {
-        let text = messages::encode(request)?;
         match address.engine {
             Engine::PostgresFdw => {
+                let text = messages::encode(request)?;
                 waiting::briefly(address.id, &address.server, || postgres_fdw::send(address, &text))?;
                 branches.push(postgres_fdw::answer_query(address));
             }
-            Engine::Citus => for_citus.push((address, text)),
+            Engine::Citus => for_citus.push((address, request)),
         }
     }
-    branches.extend(citus::answer_query(&for_citus));
-    receive(workspace, requests, &union_all(branches))?;
+    receive(workspace, requests, |workspace, received| {
+        if !branches.is_empty() {
+            scan(workspace, &union_all(branches), received)?;
+        }
+        citus::receive(&for_citus, received)
+    })?;
 
     let replies = workspace.query(&sql!("SELECT CAST(link AS text), data FROM received WHERE weight = 0"))?;
     let replies: Vec<Vec<Option<String>>> = replies.read_all()?;
@@ -71,14 +76,22 @@ pub fn exchange(workspace: &mut Workspace, requests: &[(Address, Request)]) -> R
     requests.iter().map(|(address, _)| reply_of(address)).collect()
 }
 
-/// An error does not tell which connection has raised it. So it names the shards that have yet to answer.
-fn receive(workspace: &mut Workspace, requests: &[(Address, Request)], answers: &Sql) -> Result<()> {
+fn scan(workspace: &Workspace, answers: &Sql, received: &RowSet) -> Result<()> {
     let query = sql!("SELECT * FROM ({answers}) AS answers WHERE weight <> 0 OR freshet.note_answer(link)", answers);
+    identity::with_settings(&["enable_async_append=on"], || received.append(&workspace.query(&query)?))
+}
+
+/// An error does not tell which connection has raised it. So it names the shards that have yet to answer.
+fn receive(
+    workspace: &mut Workspace,
+    requests: &[(Address, Request)],
+    read: impl FnOnce(&Workspace, &RowSet) -> Result<()>,
+) -> Result<()> {
     let links: Vec<i32> = requests.iter().map(|(address, _)| address.id).collect();
     // The rows must belong to this subtransaction, so the one that catches the error only adds to them.
     let no_rows = sql!("SELECT 0 AS link, 0 AS fragment, 0 AS weight, CAST('' AS text) AS data WHERE false");
     let received = workspace.query(&no_rows)?;
-    let read = || identity::with_settings(&["enable_async_append=on"], || received.append(&workspace.query(&query)?));
+    let read = || read(workspace, &received);
     if let Err(cause) = transaction::in_subtransaction(|| waiting::awaiting(&links, read)) {
         let unanswered = waiting::take_unanswered();
         let suspects = requests.iter().filter(|(address, _)| unanswered.is_empty() || unanswered.contains(&address.id));

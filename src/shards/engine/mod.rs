@@ -8,5 +8,6 @@ mod dispatch;
 mod postgres_fdw;
 
 pub use address::Address;
+pub use citus::sweep;
 pub use dispatch::{close, exchange, greeting, installed_version, open};
 pub use postgres_fdw::{check_sender, close_all, close_those_to};

@@ -1,25 +1,15 @@
-"""A write to a table that Citus distributes consumes the streams that it reads. Skipped where Citus is missing."""
-
-import os
-import subprocess
-from pathlib import Path
+"""A write to a table that Citus distributes consumes the streams that it reads."""
 
 import pytest
 
-from harness.cluster import Cluster
+from harness.citus import Node
 from harness.streams import ITEMS, add, create, ids
-
-SHARE = Path(subprocess.check_output([os.environ.get("PG_CONFIG", "pg_config"), "--sharedir"], text=True).strip())
-pytestmark = pytest.mark.skipif(not (SHARE / "extension/citus.control").exists(), reason="Citus is not installed")
 
 
 @pytest.fixture(scope="module")
 def node():
     """A single node, which reaches its own shards through its socket."""
-    cluster = Cluster(shared_preload_libraries="citus", **{"citus.shard_count": 4})
-    with cluster:
-        cluster.configure(**{"citus.local_hostname": cluster.home, "citus.enable_statistics_collection": "off"})
-        cluster.restart()
+    with Node() as cluster:
         with cluster.connect() as db:
             db.execute(f"CREATE EXTENSION citus; CREATE EXTENSION freshet; {ITEMS}")
             db.execute(f"SELECT citus_set_coordinator_host('{cluster.home}')")
