@@ -48,3 +48,9 @@ pub extern "C-unwind" fn freshet_claim(argument: Argument) {
 pub extern "C-unwind" fn freshet_releaser(argument: Argument) {
     shards::run_releaser(argument);
 }
+
+#[pg_guard]
+#[unsafe(no_mangle)]
+pub extern "C-unwind" fn freshet_parting(argument: Argument) {
+    shards::run_parting_worker(argument);
+}

@@ -9,7 +9,7 @@ use super::statements::{query, update};
 use crate::error::Result;
 use crate::options::Choice;
 use crate::pg::backend::identity::Role;
-use crate::pg::backend::spi;
+use crate::pg::backend::spi::{self, Row};
 use serde::{Deserialize, Serialize};
 
 #[derive(Serialize, Deserialize)]
@@ -21,7 +21,8 @@ pub struct NewClaim {
     pub role: String,
 }
 
-pub struct LooseClaim {
+#[derive(Serialize, Deserialize)]
+pub struct Claim {
     pub id: i32,
     pub engine: Engine,
     pub server: String,
@@ -48,18 +49,39 @@ pub fn set_server(id: i32, server: &String) -> Result<()> {
     update("UPDATE freshet.claims SET server = $2 WHERE id = $1 AND server <> $2", &[&id, server])
 }
 
-pub fn loose() -> Result<Vec<LooseClaim>> {
+pub fn loose() -> Result<Vec<Claim>> {
     let sql = "SELECT id, engine, server,
                    CASE WHEN engine <> 'postgres_fdw' OR server IN (SELECT srvname FROM pg_foreign_server)
                    THEN to_regrole(role)::bigint END AS role
                FROM freshet.claims c WHERE NOT EXISTS (SELECT FROM freshet.links WHERE claim = c.id) ORDER BY id";
-    query(sql, &[], |row| {
-        Ok(LooseClaim {
-            id: row.get("id")?,
-            engine: Engine::parse(&row.get::<String>("engine")?)?,
-            server: row.get("server")?,
-            role: row.get::<Option<i64>>("role")?.map(|oid| Role((oid as u32).into())),
-        })
+    query(sql, &[], claim)
+}
+
+/// The claims on some servers.
+pub struct Selection {
+    /// The names of foreign servers, or `None` for every shard.
+    pub servers: Option<Vec<String>>,
+    /// Whether to include those that a link has, on the servers that the current role may drop.
+    pub includes_linked: bool,
+}
+
+/// Leaves out the claims that the releaser has tried in vain.
+pub fn selected(selection: &Selection) -> Result<Vec<Claim>> {
+    let sql = "SELECT c.id, c.engine, present.server, to_regrole(c.role)::bigint AS role
+               FROM freshet.claims c LEFT JOIN freshet.named_links l ON l.claim = c.id
+               CROSS JOIN coalesce(l.present_name, c.server) AS present (server)
+               LEFT JOIN pg_foreign_server s ON s.srvname::text = present.server COLLATE \"default\"
+               WHERE c.failing_since IS NULL AND ($1 IS NULL OR s.srvname = ANY ($1))
+                 AND (l.id IS NULL OR $2 AND ($1 IS NULL OR pg_has_role($3::oid, s.srvowner, 'USAGE')))";
+    query(sql, &[&selection.servers, &selection.includes_linked, &i64::from(Role::current().id())], claim)
+}
+
+fn claim(row: &Row) -> Result<Claim> {
+    Ok(Claim {
+        id: row.get("id")?,
+        engine: Engine::parse(&row.get::<String>("engine")?)?,
+        server: row.get("server")?,
+        role: row.get::<Option<i64>>("role")?.map(|oid| Role((oid as u32).into())),
     })
 }
 

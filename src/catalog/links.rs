@@ -7,8 +7,12 @@ use crate::error::Result;
 use crate::options::{Choice, choice};
 use crate::pg::backend::spi::Row;
 use crate::pg::relation::{Relation, invalidation};
+use serde::{Deserialize, Serialize};
 
-choice!(Engine for "engine" { PostgresFdw = "postgres_fdw", Citus = "citus" });
+choice!(
+    #[derive(Serialize, Deserialize)]
+    Engine for "engine" { PostgresFdw = "postgres_fdw", Citus = "citus" }
+);
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Link {

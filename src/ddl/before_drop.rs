@@ -4,13 +4,14 @@ use super::locks::{self, ReaderScope};
 use super::raw::{Command, Intent};
 use super::{partitions, subscribers};
 use crate::capture::Log;
+use crate::catalog::claims::Selection;
 use crate::catalog::definitions::{self, TableKind};
 use crate::catalog::system_catalogs::DropTargets;
 use crate::catalog::{self, holders};
 use crate::error::Result;
 use crate::pg::backend::session;
 use crate::pg::relation::Relation;
-use crate::shards::engine;
+use crate::shards::{self, engine};
 use crate::sql::sql;
 use crate::{pipe, pipeline, task};
 
@@ -23,18 +24,28 @@ pub fn before_any_command(command: &Command) -> Result<()> {
                 .any(|prefix| name.starts_with(prefix))
     });
     let servers = command.dropped_servers();
+    let includes_linked = !command.is_restricted_drop();
     if !servers.is_empty() {
+        shards::release_before_parting(&Selection { servers: Some(servers.clone()), includes_linked })?;
         engine::close_those_to(servers)?;
     }
-    if drops_freshet(command) && catalog::owner()?.is_held() {
+    // The mapping may be about to be made anew, so the tables keep their fragments.
+    if let Some(server) = command.server_of_dropped_mapping() {
+        shards::release_before_parting(&Selection { servers: Some(vec![server]), includes_linked: false })?;
+    }
+    if drops_extension(command, "postgres_fdw") {
+        shards::release_before_parting(&Selection { servers: Some(engine::foreign_servers()?), includes_linked })?;
+    }
+    if drops_extension(command, "freshet") && catalog::owner()?.is_held() {
+        shards::release_before_parting(&Selection { servers: None, includes_linked })?;
         before_dropping_freshet()?;
     }
     Ok(())
 }
 
-fn drops_freshet(command: &Command) -> bool {
+fn drops_extension(command: &Command, extension: &str) -> bool {
     match command.intent() {
-        Some(Intent::Drop(DropTargets::InExtensions(names))) => names.iter().any(|name| name == "freshet"),
+        Some(Intent::Drop(DropTargets::InExtensions(names))) => names.iter().any(|name| name == extension),
         _ => false,
     }
 }

@@ -826,7 +826,7 @@ declare_errors! {
     ShardFailed { server: String, cause: String, code: String } => {
         sqlstate: code.as_str(),
         message: "shard {server} failed: {cause}",
-        hint: "The table keeps its rows, and catches up with the first refresh that all its shards answer.",
+        hint: "A table keeps its rows while a shard fails, and catches up with the first refresh that all its shards answer.",
     }
     NoFragment(why: String) => {
         sqlstate: "0A000",

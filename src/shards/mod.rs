@@ -6,18 +6,20 @@
 //! | `engine/` | gets that there and back, by postgres_fdw or by Citus |
 //! | `waiting` | limits a wait for a shard, and shows it to `freshet.health` |
 //! | `survey` | asks each shard whether it can keep fragments |
-//! | `claiming`, `releaser` | see to it that no fragment outlives its table |
+//! | `claiming`, `releaser`, `parting` | see to it that no fragment outlives its table |
 //!
 //! `refresh/pull.rs` asks for the fragments' changes, and applies them to the hub's copies.
 
 mod claiming;
 pub mod engine;
 pub mod messages;
+mod parting;
 mod releaser;
 mod survey;
 mod waiting;
 
 pub use claiming::{claim, forget, hand_over_loose_claims, remove_link, run_claim_worker, start_afresh};
+pub use parting::{release_before_parting, run_parting_worker};
 pub use releaser::{look_for_loose_claims, run_releaser};
 pub use survey::{find_unfit, survey};
 pub use waiting::{

@@ -5,7 +5,7 @@
 use super::engine::{self, Address};
 use super::messages::{Reply, Request};
 use super::waiting::{failure_of, lock_timeout_for_shards};
-use crate::catalog::claims::{self, LooseClaim};
+use crate::catalog::claims::{self, Claim};
 use crate::catalog::links::Engine;
 use crate::catalog::{self, named_locks, restore, version};
 use crate::error::{Error, Result};
@@ -99,7 +99,7 @@ fn rest(pause: Duration) -> bool {
 }
 
 /// Gives false for a claim that a running transaction has made.
-fn release(claim: &LooseClaim) -> Result<bool> {
+fn release(claim: &Claim) -> Result<bool> {
     if !named_locks::claim(claim.id).try_take(LockMode::Exclusive) {
         return Ok(false);
     }
@@ -107,16 +107,14 @@ fn release(claim: &LooseClaim) -> Result<bool> {
         return Ok(true);
     }
     worker::report(&format!("have shard {} drop its fragments", claim.server));
+    let address = Address { id: claim.id, engine: claim.engine, server: claim.server.clone() };
     let is_swept = claim.engine == Engine::Citus;
     if is_swept {
-        engine::sweep(
-            &Address { id: claim.id, engine: claim.engine, server: claim.server.clone() },
-            &claims::key(claim.id)?,
-        )?;
+        engine::sweep(&address, &claims::key(claim.id)?)?;
     }
     // Unlike a sweep, a request waits for a pull that is still making the fragments.
     if let Some(role) = claim.role {
-        match transaction::in_subtransaction(|| spi::as_role(role, || drop_fragments(claim))) {
+        match transaction::in_subtransaction(|| spi::as_role(role, || drop_fragments(claim, &address))) {
             // The node has left the cluster, or the role may no longer log in.
             Err(cause) if is_swept && cause.sqlstate().starts_with("08") => {}
             Err(cause) if !is_hopeless(&cause) => return Err(cause),
@@ -127,10 +125,9 @@ fn release(claim: &LooseClaim) -> Result<bool> {
     Ok(true)
 }
 
-fn drop_fragments(claim: &LooseClaim) -> Result<()> {
-    let address = Address { id: claim.id, engine: claim.engine, server: claim.server.clone() };
-    engine::open(&address)?;
-    if engine::installed_version(&address)?.is_some() {
+pub(super) fn drop_fragments(claim: &Claim, address: &Address) -> Result<()> {
+    engine::open(address)?;
+    if engine::installed_version(address)?.is_some() {
         let request =
             Request { key: claims::key(claim.id)?, lock_timeout: lock_timeout_for_shards(), ..Request::default() };
         let replies = workspace::with(None, |workspace| engine::exchange(workspace, &[(address.clone(), request)]))?;
@@ -138,7 +135,7 @@ fn drop_fragments(claim: &LooseClaim) -> Result<()> {
             return Err(failure_of(&claim.server, &sqlstate, message));
         }
     }
-    engine::close(&address)
+    engine::close(address)
 }
 
 /// Whether the user mapping is gone, or another object that the request needs. The shard's own `freshet.health` then

@@ -151,6 +151,14 @@ impl Command<'_> {
         }
     }
 
+    /// The server in `DROP USER MAPPING`.
+    pub fn server_of_dropped_mapping(&self) -> Option<String> {
+        // SAFETY: the node is cast by its tag, and the name is a C string.
+        unsafe {
+            text::owned(self.statement::<pg_sys::DropUserMappingStmt>(NodeTag::T_DropUserMappingStmt)?.servername)
+        }
+    }
+
     /// Adds `IF EXISTS` to a drop of one table or type, if its schema and name pass.
     pub fn allow_missing(&self, passes: impl Fn(&str, &str) -> bool) {
         // SAFETY: each node is cast by its tag, and a command that is running may change its own tree.

@@ -11,7 +11,7 @@ use crate::sql::Sql;
 use pgrx::pg_sys::{self, Oid};
 
 /// The OID of a role, which need not exist.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Role(pub Oid);
 
 impl Role {

@@ -81,6 +81,13 @@ pub fn close_those_to(servers: Vec<String>) -> Result<()> {
     drop_tables(own_tables(Some(servers))?)
 }
 
+/// The names of the servers that postgres_fdw reaches.
+pub fn foreign_servers() -> Result<Vec<String>> {
+    let sql = "SELECT srvname::text AS name FROM pg_foreign_server JOIN pg_foreign_data_wrapper w ON w.oid = srvfdw
+               WHERE fdwname = 'postgres_fdw'";
+    catalog::query(sql, &[], |row| row.get("name"))
+}
+
 /// Only those on servers that the current role may drop.
 fn own_tables(servers: Option<Vec<String>>) -> Result<Vec<Relation>> {
     let role = i64::from(Role::current().id());
