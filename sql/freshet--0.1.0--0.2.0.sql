@@ -997,6 +997,10 @@ CREATE FUNCTION freshet.leave_request()
 RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM pg_catalog.set_config('freshet.request', NEW.data, true);
+    -- A hub whose host vanishes would keep its fragments locked for hours, against the standby that takes its place.
+    PERFORM pg_catalog.set_config('tcp_keepalives_idle', '10', true),
+            pg_catalog.set_config('tcp_keepalives_interval', '5', true),
+            pg_catalog.set_config('tcp_keepalives_count', '4', true);
     RETURN NEW;
 END $$;
 COMMENT ON FUNCTION freshet.leave_request IS 'Internal: keeps a hub''s request for the next scan of hub_line.';
@@ -1081,7 +1085,15 @@ SELECT name::text,
        'abandoned', pulled_at, format('If that table is gone for good, run DROP TABLE %s.', name)
 FROM freshet.fragments JOIN pg_class c ON c.oid = name
 WHERE pulled_at + patience < statement_timestamp()
-  AND (pg_has_role('pg_monitor', 'USAGE') OR pg_has_role(relowner, 'USAGE'));
+  AND name NOT IN (SELECT object FROM freshet.locks WHERE kind = 'refresh' AND granted)
+  AND (pg_has_role('pg_monitor', 'USAGE') OR pg_has_role(relowner, 'USAGE'))
+UNION ALL
+-- This server is both a shard and a hub.
+SELECT name::text, format('the pull for the table %s on a hub waits for shard %s', reader, server), 'shard_silent',
+       pulled_at, NULL
+FROM freshet.fragments JOIN freshet.link_states USING (name)
+WHERE is_awaited AND pulled_at + patience < statement_timestamp()
+  AND (pg_has_role('pg_monitor', 'USAGE') OR pg_has_role(owner, 'USAGE'));
 COMMENT ON VIEW freshet.shard_problems IS 'Internal: the part of freshet.health about shards and fragments.';
 
 -- Citus brings one value from a node for each command. So a node cuts a large answer into pages, and keeps all but the

@@ -1,11 +1,12 @@
 //! On a shard: the fragments that it keeps for hubs, each a hidden table, and their marks.
 
+use super::installation::table;
 use super::statements::{query, update};
 use super::{pages, row_security, version};
 use crate::error::Result;
 use crate::frontier::Frontier;
 use crate::pg::backend::identity::Role;
-use crate::pg::backend::spi::Row;
+use crate::pg::backend::spi::{self, Row};
 use crate::pg::relation::Relation;
 use std::time::Duration;
 
@@ -59,6 +60,11 @@ fn fragment(row: &Row) -> Result<KeptFragment> {
         asked_mark: row.get("asked_mark")?,
         given: row.get::<Option<String>>("given_mark")?.zip(frontier),
     })
+}
+
+/// Whether this database keeps any. A writer may call this, since it neither waits nor takes a predicate lock.
+pub fn any() -> Result<bool> {
+    Ok(!spi::scan(table("fragments")?, |_| Ok(()))?.is_empty())
 }
 
 /// The role's own fragments under this key.

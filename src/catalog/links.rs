@@ -101,11 +101,6 @@ pub fn of(table: Relation) -> Result<Vec<Link>> {
     query("SELECT * FROM freshet.named_links WHERE name = $1 ORDER BY present_name", &[&table], link)
 }
 
-/// Those of the tables that have a link.
-pub fn tables_among(tables: &Vec<Relation>) -> Result<Vec<Relation>> {
-    query("SELECT DISTINCT name FROM freshet.links WHERE name = ANY ($1)", &[tables], |row| row.get("name"))
-}
-
 pub fn add(table: Relation, engine: Engine, server: &String) -> Result<()> {
     update(
         "INSERT INTO freshet.links (id, name, engine, server) VALUES ($1, $2, $3, $4)",

@@ -828,6 +828,11 @@ declare_errors! {
         message: "shard {server} failed: {cause}",
         hint: "A table keeps its rows while a shard fails, and catches up with the first refresh that all its shards answer.",
     }
+    ShardAhead { table: String, server: String } => {
+        sqlstate: "40001",
+        message: "could not verify {table}: it has later rows of shard {server} than this transaction sees",
+        hint: "Refresh the table and commit. Then verify it in a new transaction.",
+    }
     NoFragment(why: String) => {
         sqlstate: "0A000",
         message: "cannot keep a fragment: {why}",

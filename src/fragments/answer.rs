@@ -1,7 +1,7 @@
 //! Answers a hub. `shards/messages.rs` has what the two say.
 
 use super::{keeping, marks};
-use crate::catalog::{self, definitions, named_locks};
+use crate::catalog::{self, definitions, named_locks, readers};
 use crate::error::{Error, Result};
 use crate::pg::backend::identity::{self, Role};
 use crate::pg::relation::{Relation, extension};
@@ -71,12 +71,20 @@ fn serve(request: &Request, output: &ResultSet) -> Result<Vec<Pulled>> {
     for (fragment, wanted) in fragments.into_iter().zip(&request.fragments) {
         fragment.note_pull(&request.reader, request.patience.min(MOST_PATIENCE))?;
         let full_reason = definitions::get(fragment.table)?.compiled_info.full_reason;
+        let is_ahead = is_ahead(fragment.table)?;
         // The refresh lock keeps the fragment's writers out, so all of them have ended under the latest snapshot.
         let pulled =
             snapshot::with(SnapshotKind::Latest, || marks::send_changes(fragment, wanted.mark.as_ref(), output))?;
-        all_pulled.push(Pulled { full_reason, ..pulled });
+        all_pulled.push(Pulled { is_ahead, full_reason, ..pulled });
     }
     Ok(all_pulled)
+}
+
+/// Whether this transaction has taken the fragment past its own snapshot.
+fn is_ahead(table: Relation) -> Result<bool> {
+    let Some(frontier) = readers::frontier(table)? else { return Ok(false) };
+    let own_snapshot = snapshot::with(SnapshotKind::Statement, snapshot::active);
+    Ok(Some(frontier.reader.xid) == transaction::xid_if_any() && !own_snapshot.includes(&frontier.snapshot))
 }
 
 /// A copy of the hub's data folder has the same keys, and may be running too.

@@ -39,7 +39,7 @@ pub fn send_changes(before: KeptFragment, asked: Option<&String>, output: &Resul
         fragment.save_marks()?;
     }
     let mark = fragment.given.map(|(mark, _)| mark).unwrap_or_default();
-    Ok(Pulled { number: fragment.number, mark, is_whole, rows, full_reason: None })
+    Ok(Pulled { number: fragment.number, mark, is_whole, rows, is_ahead: false, full_reason: None })
 }
 
 /// The fragment's log and the mark's frontier, if the log has every change since then.
@@ -63,6 +63,9 @@ fn send_whole(
     output: &ResultSet,
 ) -> Result<i64> {
     capture::subscribe(fragment.anchor, &BTreeMap::from([(fragment.table, columns.iter().cloned().collect())]))?;
+    for subscription in readers::subscriptions_of(fragment.anchor)? {
+        Log::from(subscription.log).trim()?;
+    }
     fragment.asked_mark = None;
     fragment.given = Some((fragments::new_mark()?, capture::frontier_now()?));
     let rows = sql!("(SELECT *, 1 AS w FROM {table}) AS whole", table = fragment.table.name()?);

@@ -37,5 +37,5 @@ pub use laggards::release_laggards;
 pub use review::{breakage, follow_names, follow_source, mark_broken, review};
 pub use run::{refresh, verify};
 pub use scheduled::{TableVerdict, record_silence, record_upstream_failure, run_scheduled};
-pub use silent_shards::{SilentShard, find_silent_shard};
+pub use silent_shards::{SilentShard, find_silent_shard, servers_read_by};
 pub use upstream_ahead::run_upstream_worker;

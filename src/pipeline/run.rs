@@ -19,7 +19,9 @@ use crate::pg::backend::time::Timestamp;
 use crate::pg::relation::{Relation, RelationKind};
 use crate::pg::transaction::snapshot::{self, SnapshotKind};
 use crate::pg::transaction::{self, deadlock};
+use crate::pg::worker::hanging_up;
 use crate::refresh::{ReadyTable, Request, conceal, refuse_if_keeps_history};
+use crate::shards;
 use std::collections::BTreeSet;
 
 /// How often a refresh under `READ COMMITTED` starts again because its snapshot was overtaken.
@@ -58,11 +60,13 @@ pub struct Pipeline {
     pub(super) tables: Vec<ReadyTable>,
     /// The table that is being worked on, to which a failure is attributed.
     pub current: Option<Relation>,
+    /// The earliest time of the snapshots that the transaction had on other servers before this pipeline.
+    old_remote_snapshot: Option<Timestamp>,
 }
 
 impl Pipeline {
     pub fn new(starter: Starter) -> Self {
-        Self { starter, tables: Vec::new(), current: None }
+        Self { starter, tables: Vec::new(), current: None, old_remote_snapshot: None }
     }
 
     pub fn refresh(&mut self, target: Relation) -> Result<RefreshOutcome> {
@@ -70,6 +74,7 @@ impl Pipeline {
     }
 
     fn run(&mut self, target: Relation, goal: Goal) -> Result<Finished> {
+        self.old_remote_snapshot = shards::oldest_snapshot()?;
         let is_deploy = self.starter == Starter::Creation || goal == Goal::Rebuild;
         if is_deploy && let Some(finished) = self.run_with_upstream_ahead(target, goal)? {
             return Ok(finished);
@@ -117,6 +122,7 @@ impl Pipeline {
 
         let partitions = self.partitions();
         let (snapshot_kind, now) = self.choose_snapshot()?;
+        let now = self.allow_for_other_servers(now)?;
         let finished = snapshot::with(snapshot_kind, || refresh(self, now))?;
         // Attaching a partition does not wait for running queries. So the queries may have seen rows that the snapshot
         // does not see in the log.
@@ -198,6 +204,25 @@ impl Pipeline {
         Ok((SnapshotKind::Statement, Timestamp::transaction_start()))
     }
 
+    /// Lowers `now` to a time up to which the snapshots on other servers hold every commit too.
+    fn allow_for_other_servers(&self, mut now: Timestamp) -> Result<Timestamp> {
+        for ready in &self.tables {
+            let is_captured = ready.definition.compiled_info.is_captured;
+            if is_captured || !ready.compiled.source_trees().into_iter().any(Relation::is_foreign) {
+                continue;
+            }
+            hanging_up::stand_by();
+            now = now.min(Timestamp::transaction_start());
+            // Where the rows come from fragments, the shards themselves refuse to go back in time.
+            let progress = &ready.definition.progress;
+            let is_from_query = ready.compiled.sharded().is_none() || progress.stores_behind;
+            if is_from_query && self.old_remote_snapshot.is_some_and(|old| Some(old) < progress.data_timestamp) {
+                return Err(Error::RefreshedSince(ready.definition.table.to_string()));
+            }
+        }
+        Ok(now)
+    }
+
     /// Whether this transaction has moved a table past its own snapshot. It does that when it starts a capture, which
     /// covers nothing from before its start. If another transaction has done so, this is an error, because a table
     /// never goes back in time.
@@ -233,6 +258,12 @@ impl Pipeline {
         let request = Request { starter: self.starter, rebuild: goal == Goal::Rebuild };
         let outcome = kinds::refresh(target, request, target_timestamp)?;
         let mismatch = if goal == Goal::Verify { compare(target)? } else { Mismatch::default() };
+        if mismatch != Mismatch::default()
+            && target.compiled.sharded().is_some()
+            && let Some(server) = shards::shard_ahead()
+        {
+            return Err(Error::ShardAhead { table: target.definition.table.to_string(), server });
+        }
         Ok(Finished { outcome, mismatch })
     }
 

@@ -4,7 +4,7 @@ use super::lag;
 use super::locks::lock;
 use super::prepare::start_capture;
 use super::run::Pipeline;
-use super::silent_shards::SilentShard;
+use super::silent_shards::{SilentShard, refuse_if_lately_silent};
 use crate::catalog::definitions::{self, FailureState};
 use crate::catalog::refreshes::{self, Ending, Starter};
 use crate::catalog::{named_locks, restore};
@@ -105,6 +105,7 @@ fn lock_tables(pipeline: &mut Pipeline, step: &Step<Relation>) -> Result<()> {
         if !definitions::find(table)?.is_some_and(|definition| definition.is_pulled(Starter::Scheduler)) {
             return Err(Error::OutOfStep(table.to_string()));
         }
+        refuse_if_lately_silent(table)?;
     }
     Ok(())
 }

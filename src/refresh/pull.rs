@@ -169,6 +169,9 @@ impl Puller<'_> {
             }
             link.marks.push(pulled.map(|pulled| pulled.mark.clone()).unwrap_or_default());
             if let Some(pulled) = pulled {
+                if pulled.is_ahead {
+                    shards::note_shard_ahead(&link.server);
+                }
                 link.rows_received += pulled.rows;
                 link.has_strays |= fragment.copy.is_none() && pulled.rows > 0;
                 link.full_reason = link.full_reason.or(pulled.full_reason.clone());

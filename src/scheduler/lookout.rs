@@ -7,12 +7,11 @@
 
 use super::job::Job;
 use super::pool::Pool;
-use crate::catalog::links;
 use crate::error::Result;
 use crate::pg::backend::time::Timestamp;
 use crate::pg::relation::Relation;
 use crate::pg::worker;
-use crate::pipeline::SilentShard;
+use crate::pipeline::{self, SilentShard};
 use crate::timing::tables::TimePoint;
 use crate::timing::waves::Step;
 use std::time::Duration;
@@ -38,7 +37,7 @@ impl Lookout {
         if slow.is_empty() {
             return Ok(());
         }
-        let with_shards = worker::transaction(|| links::tables_among(&slow))?;
+        let with_shards = worker::transaction(|| those_with_shards(&slow))?;
         if !with_shards.is_empty() {
             pool.start(Job::AskShards(with_shards), None);
         }
@@ -56,4 +55,14 @@ impl Lookout {
     pub fn take_cause(&mut self, step: &Step<Relation>) -> Option<SilentShard> {
         self.silent_shards.extract_if(.., |shard| step.tables.contains(&shard.table)).last()
     }
+}
+
+fn those_with_shards(tables: &[Relation]) -> Result<Vec<Relation>> {
+    let mut with_shards = Vec::new();
+    for &table in tables {
+        if !pipeline::servers_read_by(table)?.is_empty() {
+            with_shards.push(table);
+        }
+    }
+    Ok(with_shards)
 }

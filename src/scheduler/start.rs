@@ -6,7 +6,7 @@
 //! would.
 
 use super::constants::TICK;
-use crate::catalog::{definitions, named_locks, pipes, settings, tasks, version};
+use crate::catalog::{definitions, fragments, named_locks, pipes, settings, tasks, version};
 use crate::error::Result;
 use crate::pg::transaction;
 use crate::pg::transaction::lock::{Lock, LockMode};
@@ -58,6 +58,7 @@ fn is_starting() -> bool {
 fn is_needed() -> Result<bool> {
     let is_needed = version::check().is_err()
         || definitions::any_has_lag()?
+        || fragments::any()?
         || tasks::any_is_resumed()?
         || pipes::any_is_scheduled()?;
     NEXT_LOOK.set(if is_needed { None } else { Some(Instant::now() + LOOK_EVERY) });

@@ -6,8 +6,8 @@ use super::idle_tables::IdleTables;
 use super::job::Job;
 use super::pool::Pool;
 use crate::catalog::definitions::{self, Definition};
-use crate::catalog::dependencies;
 use crate::catalog::refreshes::Starter;
+use crate::catalog::{dependencies, fragments};
 use crate::error::Result;
 use crate::pg::backend::identity;
 use crate::pg::backend::time::Timestamp;
@@ -45,7 +45,8 @@ pub struct Tables {
     idle: IdleTables,
     blocked: BlockedTables,
     pub blockers: Blockers,
-    /// Whether any table has an interval as its target lag.
+    /// Whether any table has an interval as its target lag, or is a fragment. Only the sweeps bound the logs of a
+    /// fragment that its hub has stopped pulling.
     pub is_needed: bool,
     /// Whether the last refresh found no free slot in the server, and could not wait for a worker.
     pub is_starved: bool,
@@ -62,7 +63,8 @@ impl Tables {
         }
         self.waves.load(descriptions, Timestamp::now().moment());
         self.idle = IdleTables::default();
-        self.is_needed = definitions.iter().any(|definition| definition.target_lag.duration().is_some());
+        let any_has_lag = definitions.iter().any(|definition| definition.target_lag.duration().is_some());
+        self.is_needed = any_has_lag || fragments::any()?;
         Ok(vec![definitions::relation()?])
     }
 

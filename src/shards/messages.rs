@@ -65,6 +65,8 @@ pub struct Pulled {
     /// Whether the rows are the whole fragment, because the shard does not know the mark that was asked for.
     pub is_whole: bool,
     pub rows: i64,
+    /// Whether the fragment has later rows than the shard's transaction sees, as it has after the start of a capture.
+    pub is_ahead: bool,
     /// Why the shard computes the fragment anew for each pull.
     pub full_reason: Option<String>,
 }

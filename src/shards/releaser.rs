@@ -4,7 +4,7 @@
 
 use super::engine::{self, Address};
 use super::messages::{Reply, Request};
-use super::waiting::{failure_of, lock_timeout_for_shards};
+use super::waiting::{failure_of, lock_timeout_for_shards, silent_server};
 use crate::catalog::claims::{self, Claim};
 use crate::catalog::links::Engine;
 use crate::catalog::{self, named_locks, restore, version};
@@ -13,9 +13,10 @@ use crate::pg::backend::spi;
 use crate::pg::ffi::error;
 use crate::pg::transaction;
 use crate::pg::transaction::lock::{Lock, LockMode};
-use crate::pg::worker::{self, Database, WorkerSpec};
+use crate::pg::worker::{self, Database, WorkerSpec, hanging_up};
 use crate::rows::workspace;
 use std::cell::Cell;
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 const RELEASER: WorkerSpec =
@@ -24,6 +25,11 @@ const RELEASER: WorkerSpec =
 /// The pause between two rounds doubles from the first of these to the second.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+
+/// How long a shard gets to drop fragments, so that one which hangs keeps no other waiting. It may rightly need longer
+/// for a large log, so this doubles each time that it is used up.
+const FIRST_PATIENCE: Duration = Duration::from_secs(5);
+const MOST_PATIENCE: Duration = Duration::from_secs(3600);
 
 /// How often a backend looks for the loose claims that no releaser has heard of.
 const LOOK_EVERY: Duration = Duration::from_secs(10);
@@ -67,15 +73,9 @@ pub fn run_releaser(argument: worker::Argument) {
 /// A second releaser leaves at once. So the first looks once more after each time that it has held the lock.
 fn release_all() -> Result<()> {
     let mut pause = SHORTEST_PAUSE;
+    let mut patience = FIRST_PATIENCE;
     while worker::transaction(has_work)? && named_locks::RELEASER.try_hold() {
-        let mut is_done = true;
-        for claim in worker::transaction(claims::loose)? {
-            is_done &= match worker::transaction(|| release(&claim)) {
-                Ok(is_released) => is_released,
-                Err(_) => worker::transaction(|| claims::note_failure(claim.id)).map(|()| false)?,
-            };
-        }
-        if !is_done {
+        if !try_each_claim(&mut patience)? {
             if !rest(pause) {
                 return Ok(());
             }
@@ -84,6 +84,30 @@ fn release_all() -> Result<()> {
         named_locks::RELEASER.let_go();
     }
     Ok(())
+}
+
+/// Tells whether all were released. A shard that gives no answer is not asked about its other claims.
+fn try_each_claim(patience: &mut Duration) -> Result<bool> {
+    let mut is_done = true;
+    let mut silent_servers = BTreeSet::new();
+    for claim in worker::transaction(claims::loose)? {
+        if !silent_servers.contains(&claim.server) {
+            let started = Instant::now();
+            match hanging_up::when_overdue(*patience, || worker::transaction(|| release(&claim))) {
+                Ok(is_released) => {
+                    is_done &= is_released;
+                    continue;
+                }
+                Err(cause) => silent_servers.extend(silent_server(&cause).map(String::from)),
+            }
+            if started.elapsed() > *patience {
+                *patience = (*patience * 2).min(MOST_PATIENCE);
+            }
+        }
+        worker::transaction(|| claims::note_failure(claim.id))?;
+        is_done = false;
+    }
+    Ok(is_done)
 }
 
 /// Gives false once a command waits to copy, rename or drop the database.

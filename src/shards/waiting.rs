@@ -11,8 +11,8 @@ use crate::pg::transaction::lock::LockMode;
 use crate::pg::transaction::timer;
 use crate::pg::worker::{self, hanging_up};
 use std::cell::RefCell;
-use std::collections::BTreeSet;
-use std::time::Duration;
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, Instant};
 
 /// How long a background worker waits for what a shard answers at once. A user's call has its own timeouts.
 const PATIENCE_OF_WORKERS: Duration = Duration::from_secs(4);
@@ -23,11 +23,30 @@ const PATIENCE_OF_CALLS: Duration = Duration::from_secs(10);
 /// A worker gives way to a lock on the hub after 50 ms. It cannot see when a shard's lock is free, so it waits longer.
 const LEAST_LOCK_TIMEOUT_MS: u32 = 1000;
 
+/// After a worker has waited in vain for a shard, it fails that shard's tables at once for so long. So however many they
+/// are, they take a fifth of its time.
+const REST_AFTER_SILENCE: Duration = Duration::from_secs(16);
+
 const QUERY_CANCELED: &str = "57014";
 
 thread_local! {
     /// The ids of the links that have yet to answer.
     static AWAITED: RefCell<BTreeSet<i32>> = RefCell::default();
+    /// When this worker last gave up waiting for each server.
+    static SILENT_AT: RefCell<BTreeMap<String, Instant>> = RefCell::default();
+}
+
+/// The servers for which this worker has just waited in vain.
+pub fn lately_silent() -> Vec<String> {
+    SILENT_AT.with_borrow_mut(|silent| {
+        silent.retain(|_, at| at.elapsed() < REST_AFTER_SILENCE);
+        silent.keys().cloned().collect()
+    })
+}
+
+/// Runs a worker's transaction that only asks shards [`briefly`]. Its commit and its abort wait for them too.
+pub fn promptly<T>(transaction: impl FnOnce() -> T) -> T {
+    hanging_up::when_overdue(PATIENCE_OF_WORKERS, transaction)
 }
 
 /// Runs `ask`, which one shard answers at once, in a subtransaction. An error names the shard.
@@ -35,7 +54,14 @@ pub fn briefly<T>(link: i32, server: &str, ask: impl FnOnce() -> Result<T>) -> R
     let limit = worker::is_worker().then_some(PATIENCE_OF_WORKERS);
     let ask_once = || timer::within(limit, || awaiting(&[link], ask), || no_answer(server));
     let patience = limit.unwrap_or(PATIENCE_OF_CALLS);
-    connecting::within(patience, || hanging_up::when_overdue(patience, ask_once)).map_err(|cause| named(server, cause))
+    let started = Instant::now();
+    let answer = connecting::within(patience, || hanging_up::when_overdue(patience, ask_once));
+    let answer = answer.map_err(|cause| named(server, cause));
+    // A shard that is down is found so at once, and may be asked again at no cost.
+    if answer.as_ref().is_err_and(is_outage) && started.elapsed() > patience / 2 {
+        SILENT_AT.with_borrow_mut(|silent| silent.insert(server.into(), Instant::now()));
+    }
+    answer
 }
 
 /// Runs `ask` with a lock for each link, until [`note_answer`] is called for it. After an error, the abort releases the

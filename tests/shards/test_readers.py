@@ -19,6 +19,7 @@ def test_a_shard_without_this_version_of_freshet_makes_the_refreshes_full_until_
     db.check_each(["DELETE FROM sales WHERE shop = 1"], "kept")
 
     version = db.value("SELECT extversion FROM pg_extension WHERE extname = 'freshet'")
+    shards.servers[0].expect_in_log("scheduler is waiting")
     shards[0].execute("UPDATE pg_extension SET extversion = '0.0.1' WHERE extname = 'freshet'")
     db.execute("DELETE FROM sales WHERE shop = 2")
     assert db.check("kept") == "full"
@@ -60,6 +61,7 @@ def test_snapshots_dimensions_and_tables_downstream_read_shards(db, shards, sale
 def test_a_scheduled_table_with_a_table_upstream_notices_that_a_shard_has_lost_freshet(db, shards, sales):
     db.create("towns", "TABLE shops", target_lag="100 ms")
     db.create("kept", "SELECT town, count(*) FROM sales JOIN towns USING (shop) GROUP BY town", target_lag="100 ms")
+    shards.servers[0].expect_in_log("scheduler is waiting")
     shards[0].execute("UPDATE pg_extension SET extversion = '0.0.1' WHERE extname = 'freshet'")
     db.wait_for("refresh_mode = 'full' FROM freshet.dynamic_tables WHERE name = 'kept'::regclass")
 

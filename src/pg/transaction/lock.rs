@@ -32,6 +32,7 @@ pub enum Lock {
 #[derive(Clone, Copy)]
 pub enum LockMode {
     AccessShare = pg_sys::AccessShareLock as isize,
+    RowShare = pg_sys::RowShareLock as isize,
     RowExclusive = pg_sys::RowExclusiveLock as isize,
     /// Keeps out `VACUUM`, `ANALYZE` and most DDL.
     ShareUpdateExclusive = pg_sys::ShareUpdateExclusiveLock as isize,

@@ -28,20 +28,29 @@ static TICKS_LEFT: AtomicU32 = AtomicU32::new(0);
 /// The connections that the worker had before its first wait. They may be the server's own.
 static SPARED: OnceLock<Vec<c_int>> = OnceLock::new();
 
-struct Disarm;
+/// The ticks that were left of the enclosing limit.
+struct Resume(u32);
 
-impl Drop for Disarm {
+impl Drop for Resume {
     fn drop(&mut self) {
-        TICKS_LEFT.store(0, Relaxed);
+        TICKS_LEFT.store(self.0, Relaxed);
     }
 }
 
-/// Runs `work`, which is cancelled after `limit`. Outside a worker, nothing is ever shut down.
+/// Shuts the connections down if `work` outlasts `limit`. The time within an inner limit does not count towards an outer
+/// one. Outside a worker, nothing is ever shut down.
 pub fn when_overdue<T>(limit: Duration, work: impl FnOnce() -> T) -> T {
     if !is_worker() {
         return work();
     }
-    if SPARED.get().is_none() {
+    stand_by();
+    let _resume = Resume(TICKS_LEFT.swap(limit.as_millis() as u32 / TICK_MS as u32 + TICKS_OF_GRACE, Relaxed));
+    work()
+}
+
+/// For a worker that is about to connect to another server. From now on it can be ended whatever that server does.
+pub fn stand_by() {
+    if is_worker() && SPARED.get().is_none() {
         SPARED.get_or_init(|| DESCRIPTORS.filter(|&descriptor| is_connection(descriptor)).collect());
         let first = Timestamp::now().plus(Duration::from_millis(TICK_MS as u64));
         // SAFETY: the timer is this module's own, and its handler lives as long as the process.
@@ -49,9 +58,6 @@ pub fn when_overdue<T>(limit: Duration, work: impl FnOnce() -> T) -> T {
             compat::enable_timeout_every(compat::register_timeout(compat::ANY_FREE_TIMER, tick), first.0, TICK_MS)
         };
     }
-    TICKS_LEFT.store(limit.as_millis() as u32 / TICK_MS as u32 + TICKS_OF_GRACE, Relaxed);
-    let _disarm = Disarm;
-    work()
 }
 
 /// The timer's handler. It makes only system calls that a signal handler may make.

@@ -101,6 +101,18 @@ fn own_tables(servers: Option<Vec<String>>) -> Result<Vec<Relation>> {
     )
 }
 
+/// The servers of those foreign tables that are postgres_fdw's.
+pub fn servers_of(tables: &Vec<Relation>) -> Result<Vec<String>> {
+    catalog::query(
+        "SELECT DISTINCT srvname::text AS server
+         FROM pg_foreign_table JOIN pg_foreign_server s ON s.oid = ftserver JOIN pg_foreign_data_wrapper w ON w.oid = srvfdw
+         JOIN pg_proc handler ON handler.oid = fdwhandler AND prosrc = 'postgres_fdw_handler'
+         WHERE ftrelid = ANY ($1)",
+        &[tables],
+        |row| row.get("server"),
+    )
+}
+
 fn drop_tables(tables: impl IntoIterator<Item = Relation>) -> Result<()> {
     for table in tables {
         catalog::execute(&sql!("DROP FOREIGN TABLE {name}", name = table.name()?))?;
