@@ -6,7 +6,7 @@
 
 use super::engine::Address;
 use super::releaser::drop_fragments;
-use super::waiting::is_outage;
+use super::waiting::{is_outage, promptly};
 use crate::catalog::claims::{self, Claim, Selection};
 use crate::catalog::{self, version};
 use crate::error::Result;
@@ -35,7 +35,8 @@ pub fn run_parting_worker(argument: worker::Argument) {
         let mut away = BTreeSet::new();
         for claim in &claims {
             let is_away = away.contains(&claim.server);
-            if !is_away && worker::transaction(|| ask_to_drop(claim)).is_err_and(|cause| is_outage(&cause)) {
+            let ask = || worker::transaction(|| ask_to_drop(claim));
+            if !is_away && promptly(ask).is_err_and(|cause| is_outage(&cause)) {
                 away.insert(&claim.server);
             }
         }

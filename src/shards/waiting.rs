@@ -44,7 +44,7 @@ pub fn lately_silent() -> Vec<String> {
     })
 }
 
-/// Runs a worker's transaction that only asks shards [`briefly`]. Its commit and its abort wait for them too.
+/// Runs a worker's transaction that should take its shards no time. Its commit and its abort wait for them too.
 pub fn promptly<T>(transaction: impl FnOnce() -> T) -> T {
     hanging_up::when_overdue(PATIENCE_OF_WORKERS, transaction)
 }
