@@ -1,7 +1,6 @@
 //! What freshet asks of Citus's catalog, and how its DDL gets along with Citus. `docs/design/citus.md` has the reasons.
 
-use super::installation::owner;
-use super::version;
+use super::installation::{self, owner};
 use crate::error::Result;
 use crate::pg::backend::identity;
 use crate::pg::backend::spi::{self, Parameter, Row};
@@ -67,7 +66,8 @@ pub fn name_before_becoming_shard(table: Relation) -> Result<Option<QualifiedNam
 /// Citus alters the shards of a node through several connections at once. Two of those would wait for ever for the one
 /// fragment that reads both shards. The next pull finds out what has changed.
 pub fn unheeded_fragments() -> Result<Vec<Relation>> {
-    if !is_installed() || version::check().is_err() {
+    // A catalog that awaits its update, or is in the middle of that, has no fragments.
+    if !is_installed() || installation::table("fragments").is_err() {
         return Ok(Vec::new());
     }
     query("SELECT name FROM freshet.fragments", &[], |row| row.get("name"))

@@ -33,8 +33,8 @@ pub fn after_command(command: &Command) -> Result<()> {
     if command.defines_subscription() {
         catalog::guard_replicated_tables()?;
     }
-    if command.creates_extension() {
-        citus::after_new_extension()?;
+    if command.creates_or_updates_extension() {
+        citus::after_extension()?;
     }
     if command.alters_domain() {
         invalidation::invalidate_all();
@@ -104,7 +104,10 @@ fn follow_effect(table: Relation, effect: Effect) -> Result<()> {
             follow_taken_name(table)
         }
         Effect::PartitionAttached(partition) => partitions::attached(table, partition),
-        Effect::PartitionDetached(partition) => partitions::detached(table, partition),
+        Effect::PartitionDetached(partition) => {
+            partitions::detached(table, partition)?;
+            citus::after_detach(partition)
+        }
         Effect::RowSecurity => row_security::follow(table),
         Effect::Triggers => partitions::check_triggers(table),
     }

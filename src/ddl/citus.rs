@@ -9,12 +9,21 @@ use crate::error::{Error, Result};
 use crate::pg::ffi::text::readable_name;
 use crate::pg::relation::Relation;
 
-/// The extension may be Citus, which must not mind the triggers that are there already.
-pub fn after_new_extension() -> Result<()> {
+/// Citus must not mind the triggers that are older than it, or than this release.
+pub fn after_extension() -> Result<()> {
     if !citus::is_installed() {
         return Ok(());
     }
     Log::all()?.into_iter().try_for_each(Log::fit_to_citus)
+}
+
+/// PostgreSQL drops each trigger of a detached partition that has a parent, and so the hidden ones of its own logs too.
+/// The partition is still locked, so no change is missed.
+pub fn after_detach(partition: Relation) -> Result<()> {
+    if !citus::is_installed() {
+        return Ok(());
+    }
+    Log::among(&partition.tree())?.into_iter().try_for_each(|log| log.watch(&log.source.tree()))
 }
 
 /// With the capture triggers in place, such a command would fail, or else every later write would.

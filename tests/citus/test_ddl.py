@@ -89,6 +89,15 @@ def test_the_scheduler_notices_that_a_partitioned_source_has_been_distributed(hu
     hub.wait_for("count(*) = 2 FROM kept")
 
 
+def test_a_partition_that_is_a_source_is_still_captured_once_it_is_detached(hub):
+    hub.execute("CREATE TABLE whole (id int, shop int) PARTITION BY LIST (shop)")
+    hub.execute("CREATE TABLE later PARTITION OF whole DEFAULT")
+    hub.create("kept", COUNTS)
+    hub.create("kept_whole", "TABLE whole")
+    changes = ["INSERT INTO later VALUES (1, 1)", "ALTER TABLE whole DETACH PARTITION later"]
+    hub.check_each([*changes, "INSERT INTO later VALUES (2, 1)"], "kept", "kept_whole")
+
+
 def test_a_stream_and_a_history_keep_their_source_local_or_say_that_it_is_not(hub, nodes, later):
     nodes[0].expect_in_log("because it has triggers")
     hub.create("kept", COUNTS)

@@ -111,8 +111,8 @@ impl<'a> Command<'a> {
         matches!(self.tag(), NodeTag::T_CreateSubscriptionStmt | NodeTag::T_AlterSubscriptionStmt)
     }
 
-    pub fn creates_extension(&self) -> bool {
-        self.tag() == NodeTag::T_CreateExtensionStmt
+    pub fn creates_or_updates_extension(&self) -> bool {
+        matches!(self.tag(), NodeTag::T_CreateExtensionStmt | NodeTag::T_AlterExtensionStmt)
     }
 
     pub fn alters_domain(&self) -> bool {
