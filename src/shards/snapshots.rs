@@ -6,9 +6,11 @@
 
 use crate::catalog;
 use crate::error::Result;
+use crate::pg::backend::spi;
 use crate::pg::backend::time::Timestamp;
 use crate::pg::relation::Relation;
 use crate::pg::transaction::lock::LockMode;
+use crate::sql::QualifiedName;
 use std::cell::RefCell;
 
 struct Known {
@@ -32,17 +34,26 @@ fn with_known<T>(work: impl FnOnce(&mut Known) -> T) -> T {
 
 /// If this transaction may have a snapshot on another server, a time that is no later than that.
 pub fn oldest_snapshot() -> Result<Option<Timestamp>> {
-    let sql = "SELECT ftrelid::regclass AS name
-               FROM pg_foreign_table JOIN pg_foreign_server s ON s.oid = ftserver
-               JOIN pg_foreign_data_wrapper w ON w.oid = srvfdw
-               WHERE (SELECT prosrc FROM pg_proc WHERE oid = fdwhandler) = 'postgres_fdw_handler'";
-    let tables: Vec<Relation> = catalog::query(sql, &[], |row| row.get("name"))?;
+    let tables = foreign_tables()?;
     let modes = [LockMode::AccessShare, LockMode::RowShare, LockMode::RowExclusive];
     if tables.iter().any(|table| modes.iter().any(|&mode| table.is_locked_by_me(mode))) {
         return Ok(Some(with_known(|known| known.unused_at)));
     }
     with_known(|known| known.unused_at = Timestamp::now());
     Ok(None)
+}
+
+/// Those of postgres_fdw. Each call of `refresh` asks, so a database without any is spared the query.
+fn foreign_tables() -> Result<Vec<Relation>> {
+    let pg_foreign_table = Relation::get(&QualifiedName::new("pg_catalog", "pg_foreign_table"))?;
+    if spi::scan(pg_foreign_table, |_| Ok(()))?.is_empty() {
+        return Ok(Vec::new());
+    }
+    let sql = "SELECT ftrelid::regclass AS name
+               FROM pg_foreign_table JOIN pg_foreign_server s ON s.oid = ftserver
+               JOIN pg_foreign_data_wrapper w ON w.oid = srvfdw
+               WHERE (SELECT prosrc FROM pg_proc WHERE oid = fdwhandler) = 'postgres_fdw_handler'";
+    catalog::query(sql, &[], |row| row.get("name"))
 }
 
 /// For a shard that has filled a fragment from later rows than this transaction's queries see there.
