@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 
 import pytest
 
+from benches.__main__ import SECTIONS
 from benches.database import Database, WrongResult
 from benches.figures import ratio, speedup
 from benches.workloads import WORKLOADS
@@ -22,7 +23,7 @@ def test_every_section_gives_figures_from_correct_results(tmp_path):
     done = bench("--only=fact,one_row", "--json", tmp_path / "all.json", "--markdown", tmp_path / "all.md")
     assert done.returncode == 0, done.stdout + done.stderr
     sections = json.loads((tmp_path / "all.json").read_text())["sections"]
-    assert len(sections) == 20
+    assert list(sections) == list(SECTIONS)
     for name, figures in sections.items():
         assert f"| {figures[0]['case']} |" in (tmp_path / "all.md").read_text().partition(f"### {name}\n")[2]
 
