@@ -107,7 +107,8 @@ def test_captured_rows_and_stored_state_are_out_of_reach_without_rights(db, cler
 def test_an_ordinary_role_may_write_none_of_the_extensions_tables(db, totals, clerk):
     writable = """SELECT oid::regclass::text FROM pg_class WHERE oid >= 16384 AND relkind IN ('r', 'p', 'v')
         AND has_table_privilege(oid, 'INSERT, UPDATE, DELETE, TRUNCATE')"""
-    assert clerk.column(writable) == ["orders"]
+    # An insert into hub_line stores nothing. It leaves a request, which runs with the role's own rights.
+    assert sorted(clerk.column(writable)) == ["freshet.hub_line", "orders"]
 
 
 def test_a_source_without_the_trigger_right_is_read_in_full(db, modeller):
