@@ -27,6 +27,8 @@ def pages_of_refresh(db):
 def test_a_refresh_reads_no_more_pages_after_many_others(db, connect, query):
     db.execute("CREATE TABLE pings (id serial PRIMARY KEY, kind int, note text)")
     db.create("result", query)
+    # Without a scheduler, a session reads all definitions four times a second to see whether one is needed.
+    db.create("scheduled", "SELECT 1 AS one", target_lag="1 hour")
     connect().execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
     pages = []
     for refreshes in 40, 500:

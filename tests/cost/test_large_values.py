@@ -186,7 +186,8 @@ def test_a_dump_carries_the_copies_and_they_go_with_the_last_change_that_needs_t
         assert shown(restored) == wanted
 
 
-def test_a_log_that_an_older_release_may_read_has_each_value_within_its_row(db, connect):
+def test_a_log_that_an_older_release_may_read_has_each_value_within_its_row(server, db, connect):
+    server.expect_in_log("scheduler is waiting")
     create_readers(db)
     set_version = "UPDATE pg_extension SET extversion = %s WHERE extname = 'freshet'"
     current = db.value("SELECT extversion FROM pg_extension WHERE extname = 'freshet'")

@@ -105,11 +105,12 @@ def test_a_shard_that_hangs_in_the_middle_of_a_pull_fails_the_refresh_and_frees_
 
 
 def test_a_slow_pull_goes_on_though_its_shard_turns_new_connections_down(db, shards, puller):
-    with shards.servers[0].connect("postgres") as other:
-        other.execute(f"ALTER DATABASE {shards[0].database} ALLOW_CONNECTIONS false")
+    other = shards.servers[0].connect("postgres")
+    other.execute(f"ALTER DATABASE {shards[0].database} ALLOW_CONNECTIONS false")
     refusal = "is not currently accepting connections"
     wait_until(lambda: shards.servers[0].log.read_text().count(refusal) >= 2, "the shard is asked twice")
     assert db.value("SELECT pid FROM freshet.activity") == puller
+    other.execute(f"ALTER DATABASE {shards[0].database} ALLOW_CONNECTIONS true")
     open_gate(shards[0])
     db.wait_for("count(*) = 1 FROM kept")
     assert db.column("SELECT error FROM freshet.refresh_history WHERE error IS NOT NULL") == []
