@@ -113,9 +113,11 @@ unsafe extern "C-unwind" fn on_column(
     /// The row goes with the planner's memory.
     extern "C-unwind" fn keep(_: HeapTuple) {}
 
-    // SAFETY: the planner passes an entry of its range table, and a description of the column to fill in.
+    // SAFETY: the planner passes an entry of its range table, and a description of the column to fill in. For a named
+    // set it has set `rel` there. For a table with a BRIN index, the description is uninitialized memory.
     unsafe {
-        let is_filtered_set = is_filtered_set((*column).rel, number);
+        let is_named_set = (*entry).rtekind == pg_sys::RTEKind::RTE_NAMEDTUPLESTORE;
+        let is_filtered_set = is_named_set && has_condition_on((*column).rel, number);
         if !is_filtered_set && let Some(share) = distinct_share(&*entry, number) {
             (*column).statsTuple = guess(share);
             (*column).freefunc = Some(keep);
@@ -126,15 +128,14 @@ unsafe extern "C-unwind" fn on_column(
     }
 }
 
-/// Whether the rows are a named set that has a condition on this column. With statistics but no histogram, the planner
-/// would take `BETWEEN` to leave one row.
+/// With statistics but no histogram, the planner would take a `BETWEEN` on this column to leave one row.
 ///
 /// # Safety
 /// The pointer is null, or is the planner's description of some rows.
-unsafe fn is_filtered_set(rows: *mut RelOptInfo, number: AttrNumber) -> bool {
+unsafe fn has_condition_on(rows: *mut RelOptInfo, number: AttrNumber) -> bool {
     // SAFETY: promised by the caller. The list has the conditions on these rows alone.
     unsafe {
-        if rows.is_null() || (*rows).rtekind != pg_sys::RTEKind::RTE_NAMEDTUPLESTORE {
+        if rows.is_null() {
             return false;
         }
         let mut filtered = std::ptr::null_mut();
