@@ -17,7 +17,8 @@ def run(cluster, file, **variables):
 
 def test_twelve_rows_cross_from_each_shard():
     with ExitStack() as stack:
-        hub, *shards = [stack.enter_context(Cluster()) for _ in range(4)]
+        # The hub is the first to stop, because it would warn of a shard that ends under a refresh.
+        *shards, hub = [stack.enter_context(Cluster()) for _ in range(4)]
         for shard in shards:
             run(shard, "shard.sql")
         run(hub, "hub.sql", east=shards[0].home, south=shards[1].home, west=shards[2].home)
