@@ -91,6 +91,10 @@ class Connection(psycopg.Connection):
                 assert not difference, f"after {statement[:200]}: {difference}"
                 assert action in ("incremental", "no_data"), f"after {statement[:200]}: {name} was {action}"
 
+    def skip_without_icu(self):
+        if not self.rows("SELECT FROM pg_collation WHERE collname = 'en-x-icu'"):
+            pytest.skip("this PostgreSQL has no ICU")
+
     def wait_for(self, condition):
         """`condition` is what follows SELECT."""
         wait_until(lambda: self.value(f"SELECT {condition}"), condition)

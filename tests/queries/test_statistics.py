@@ -203,8 +203,8 @@ def test_the_parts_of_a_group_come_together_for_any_key(db, aggregates):
     ],
 )
 def test_the_parts_of_a_group_keep_the_type_and_the_collation_of_their_values(db, type_, value):
-    if "icu" in type_ and not db.rows("SELECT FROM pg_collation WHERE collname = 'und-x-icu'"):
-        pytest.skip("PostgreSQL is built without ICU")
+    if "icu" in type_:
+        db.skip_without_icu()
     db.execute(f"""CREATE DOMAIN positive AS int NOT NULL CHECK (VALUE > 0); CREATE TYPE pair AS (a int, b int);
         CREATE TYPE mood AS ENUM ('sad', 'calm', 'glad'); CREATE DOMAIN some_mood AS mood;
         CREATE TABLE t (id int, v {type_})""")

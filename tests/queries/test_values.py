@@ -106,8 +106,7 @@ def test_an_extensions_type_is_grouped_by_its_own_equality(db):
 
 @pytest.fixture
 def icu(db):
-    if not db.rows("SELECT FROM pg_collation WHERE collname = 'en-x-icu'"):
-        pytest.skip("this PostgreSQL has no ICU")
+    db.skip_without_icu()
 
 
 def test_a_nondeterministic_collation_groups_what_it_calls_equal(db, icu):

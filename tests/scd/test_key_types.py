@@ -34,6 +34,8 @@ SPELLINGS = {
 
 
 def create_source(db, of, create=DIMENSION):
+    if "COLLATE" in of:
+        db.skip_without_icu()
     if of in TYPES:
         db.execute(TYPES[of])
     db.execute(f"CREATE TABLE src (k {of} {'PRIMARY KEY' if create == HISTORY else ''}, at date, v serial)")

@@ -68,6 +68,7 @@ def test_a_shards_text_is_read_anew_when_its_type_changes_on_the_hub(db, shards)
 
 
 def test_text_is_compared_as_on_the_hub(db, shards):
+    db.skip_without_icu()
     server = shards.servers[0]
     server.connect().execute("CREATE DATABASE icu TEMPLATE template0 LOCALE_PROVIDER icu ICU_LOCALE 'en'")
     shards.add(server.connect("icu"), server).execute("CREATE EXTENSION freshet; CREATE TABLE words (word text)")
@@ -89,6 +90,7 @@ def test_text_is_compared_as_on_the_hub(db, shards):
 
 
 def test_text_inside_other_types_is_compared_and_encoded_as_on_the_hub(db, shards):
+    db.skip_without_icu()
     server = shards.servers[0]
     locale = "ENCODING 'LATIN1' LOCALE_PROVIDER icu ICU_LOCALE 'en'"
     server.connect().execute(f"CREATE DATABASE latin TEMPLATE template0 {locale}")
