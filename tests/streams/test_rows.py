@@ -104,7 +104,10 @@ def test_values_come_back_as_they_were_written(db):
 
 
 def test_a_large_row_is_shown_and_one_that_no_value_could_hold_is_refused(db):
-    db.execute("CREATE TABLE files (id int PRIMARY KEY, head text COMPRESSION lz4, tail text COMPRESSION lz4)")
+    # lz4 is much faster, where the server has it.
+    db.execute("""SELECT set_config(name, 'lz4', false) FROM pg_settings
+        WHERE name = 'default_toast_compression' AND 'lz4' = ANY (enumvals)""")
+    db.execute("CREATE TABLE files (id int PRIMARY KEY, head text, tail text)")
     db.execute("INSERT INTO files VALUES (1, repeat(repeat('x', 1 << 20), 510))")
     create(db, source="files", mode="append_only")
     db.execute("INSERT INTO files VALUES (2, repeat(repeat('x', 1 << 20), 260))")
