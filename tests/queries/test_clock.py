@@ -84,7 +84,8 @@ QUERIES = {
             FROM visits JOIN (SELECT person, person % 2 AS odd FROM people) people USING (person) GROUP BY 1""",
         "SELECT at < now() AS past, count(*) FROM visits GROUP BY ROLLUP (1)",
         "SELECT now() - at > '0' AS past, count(*) FROM visits WHERE isfinite(at) GROUP BY now() - at",
-        "SELECT localtime + '1 hour' AS later, count(*) FROM visits GROUP BY ROLLUP (localtime)",
+        "SELECT localtime + '1 hour' AS later, count(*) FROM visits GROUP BY localtime",
+        "SELECT localtime, count(*) FROM visits GROUP BY ROLLUP (localtime)",
         "SELECT localtime, count(*) FROM visits WHERE person = 3 GROUP BY 1",
         "SELECT id, rank() OVER (PARTITION BY at < now() ORDER BY id), sum((at < now())::int) OVER () FROM visits",
         "SELECT id, n FROM visits, generate_series(1, CASE WHEN at < now() THEN 2 ELSE 1 END) n",
@@ -245,6 +246,22 @@ def test_a_frame_that_depends_on_the_clock_is_refreshed_in_full_and_says_why(db,
     db.create("result", query, refresh_mode="auto")
     assert "clock" in db.status("result").refresh_mode_reason
     assert db.refresh("result").action == "full"
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT current_date + 1 AS next, count(*) FROM visits GROUP BY ROLLUP (current_date)",
+        "SELECT count(*) FROM visits GROUP BY ROLLUP (person, current_date) HAVING current_date IS NULL",
+        "SELECT (1 + 1) * 2 AS four, count(*) FROM visits GROUP BY ROLLUP (1 + 1)",
+    ],
+)
+def test_an_expression_over_a_rolled_up_key_without_columns_has_postgresqls_own_value(db, visits, query):
+    with db.transaction():
+        db.create("result", query, refresh_mode="auto")
+        add_visits(db, 10)
+        assert db.check("result") == "full"
+    assert "reads no column" in db.status("result").refresh_mode_reason
 
 
 @pytest.mark.parametrize("call", ["clock_timestamp()", "timeofday()::timestamptz"])

@@ -22,6 +22,7 @@ impl<'a> TreeReader<'a> {
         self.levels.push(QueryLevel {
             entries: list::items(tree.rtable),
             windows: list::items(tree.windowClause),
+            has_grouping_sets: !tree.groupingSets.is_null(),
             ..QueryLevel::default()
         });
 

@@ -25,6 +25,7 @@ pub struct QueryLevel<'a> {
     pub row_types: HashMap<usize, Type>,
     /// The keys of `GROUP BY`. This is empty while reading what is computed before the grouping.
     pub group_keys: Vec<*mut Node>,
+    pub has_grouping_sets: bool,
     pub aggregates: Vec<(*mut Node, AggregateCall)>,
     /// The references to keys that each call of `GROUPING()` has.
     pub grouping_calls: Vec<*mut pg_sys::List>,

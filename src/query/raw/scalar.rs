@@ -126,6 +126,10 @@ impl TreeReader<'_> {
         if (*node).type_ != NodeTag::T_Const
             && let Some(index) = position_of(node, self.level().group_keys.iter().copied())
         {
+            // In a set that lacks such a key, PostgreSQL takes NULL or the value, as its version and its plan have it.
+            if self.level().has_grouping_sets && !pg_sys::contain_vars_of_level(node, 0) {
+                return unsupported("an expression over a key of grouping sets that reads no column");
+            }
             return Ok(Some(ScalarKind::GroupKey(index)));
         }
         if let Some(names) = print::named_fields(node) {
