@@ -1,8 +1,8 @@
 //! freshet's own tables as typed rows. Statements run as the extension's owner, on all that has committed.
 //!
 //! Most files are named after a table in `sql/`. `statements.rs` has the ways in which they all read and write, and
-//! `system_catalogs.rs`, `constraints.rs`, `belongings.rs` and `scalar_types.rs` have the questions for PostgreSQL's own
-//! tables.
+//! `system_catalogs.rs`, `constraints.rs`, `belongings.rs`, `foreign_servers.rs` and `scalar_types.rs` have the questions
+//! for PostgreSQL's own tables.
 
 pub mod authors;
 pub mod belongings;
@@ -13,6 +13,7 @@ pub mod constraints;
 pub mod definitions;
 pub mod dependencies;
 pub mod expectations;
+pub mod foreign_servers;
 pub mod formats;
 pub mod fragments;
 pub mod holders;

@@ -34,7 +34,10 @@ pub fn before_any_command(command: &Command) -> Result<()> {
         shards::release_before_parting(&Selection { servers: Some(vec![server]), includes_linked: false })?;
     }
     if drops_extension(command, "postgres_fdw") {
-        shards::release_before_parting(&Selection { servers: Some(engine::foreign_servers()?), includes_linked })?;
+        shards::release_before_parting(&Selection {
+            servers: Some(catalog::foreign_servers::all()?),
+            includes_linked,
+        })?;
     }
     if drops_extension(command, "freshet") && catalog::owner()?.is_held() {
         shards::release_before_parting(&Selection { servers: None, includes_linked })?;

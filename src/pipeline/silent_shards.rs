@@ -1,7 +1,7 @@
 //! What a worker does for `scheduler/lookout.rs`: it looks for a shard that gives no answer.
 
 use crate::catalog::links::{self, Engine};
-use crate::catalog::{self, definitions, dependencies};
+use crate::catalog::{self, definitions, dependencies, foreign_servers};
 use crate::error::Result;
 use crate::pg::relation::Relation;
 use crate::pg::{transaction, worker};
@@ -25,7 +25,7 @@ pub fn servers_read_by(table: Relation) -> Result<BTreeMap<String, Engine>> {
     let parts = dependencies::sources_of(table)?.into_iter().flat_map(Relation::tree);
     let foreign: Vec<Relation> = parts.filter(|part| part.is_foreign()).collect();
     if !foreign.is_empty() {
-        servers.extend(engine::servers_of(&foreign)?.into_iter().map(|server| (server, Engine::PostgresFdw)));
+        servers.extend(foreign_servers::of(&foreign)?.into_iter().map(|server| (server, Engine::PostgresFdw)));
     }
     Ok(servers)
 }

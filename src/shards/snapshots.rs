@@ -4,7 +4,7 @@
 //! `READ COMMITTED`. Say that a transaction reads a foreign table at 10:00, and refreshes a table over it at 10:05. The
 //! refresh then sees the rows of 10:00. If another has refreshed the table at 10:03, it would take the table back in time.
 
-use crate::catalog;
+use crate::catalog::foreign_servers;
 use crate::error::Result;
 use crate::pg::backend::spi;
 use crate::pg::backend::time::Timestamp;
@@ -49,11 +49,7 @@ fn foreign_tables() -> Result<Vec<Relation>> {
     if spi::scan(pg_foreign_table, |_| Ok(()))?.is_empty() {
         return Ok(Vec::new());
     }
-    let sql = "SELECT ftrelid::regclass AS name
-               FROM pg_foreign_table JOIN pg_foreign_server s ON s.oid = ftserver
-               JOIN pg_foreign_data_wrapper w ON w.oid = srvfdw
-               WHERE (SELECT prosrc FROM pg_proc WHERE oid = fdwhandler) = 'postgres_fdw_handler'";
-    catalog::query(sql, &[], |row| row.get("name"))
+    foreign_servers::tables()
 }
 
 /// For a shard that has filled a fragment from later rows than this transaction's queries see there.

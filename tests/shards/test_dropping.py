@@ -20,6 +20,7 @@ def kept(db, sales):
         "DROP TABLE kept; DROP SERVER shard_0, shard_1 CASCADE",
         "DROP SERVER shard_0, shard_1 CASCADE",
         "DROP EXTENSION postgres_fdw CASCADE",
+        "ALTER FOREIGN DATA WRAPPER postgres_fdw RENAME TO remote; DROP EXTENSION postgres_fdw CASCADE",
         "DROP EXTENSION freshet CASCADE",
     ],
 )

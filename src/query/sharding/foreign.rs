@@ -1,7 +1,7 @@
 //! The placement of a foreign table of postgres_fdw, or of a table with such partitions.
 
 use super::placement::{Placement, RemotePart};
-use crate::catalog::{self, links::Engine};
+use crate::catalog::{self, foreign_servers, links::Engine};
 use crate::error::Result;
 use crate::pg::backend::identity;
 use crate::pg::backend::spi::Row;
@@ -20,12 +20,11 @@ const PARTS: &str = r"
         CASE WHEN c.oid <> $2 THEN regexp_replace(pg_get_partition_constraintdef(c.oid),
             'satisfies_hash_partition\(''\d+''::oid, ', 'freshet.is_in_hash_partition(', 'g') END AS bounds
     FROM pg_foreign_table JOIN pg_class c ON c.oid = ftrelid JOIN pg_namespace n ON n.oid = relnamespace
-    JOIN pg_foreign_server s ON s.oid = ftserver JOIN pg_foreign_data_wrapper w ON w.oid = srvfdw
-    JOIN pg_proc handler ON handler.oid = fdwhandler AND prosrc = 'postgres_fdw_handler',
+    JOIN pg_foreign_server s ON s.oid = ftserver,
     LATERAL (SELECT array_agg(attname::text) AS own, array_agg(option_value) AS remote
              FROM pg_attribute, pg_options_to_table(attfdwoptions)
              WHERE attrelid = c.oid AND NOT attisdropped AND option_name = 'column_name') renamed
-    WHERE c.oid = ANY ($1) ORDER BY nspname, relname";
+    WHERE c.oid = ANY ($1) AND srvname = ANY ($3) ORDER BY nspname, relname";
 
 /// Gives no row unless the key is plain columns, and no partition has partitions itself.
 const PARTITIONING: &str = "
@@ -51,7 +50,9 @@ pub fn placement(source: Relation) -> Result<Option<Placement>> {
     if foreign.is_empty() || is_inheritance_parent {
         return Ok(None);
     }
-    let parts = identity::with_settings(&PORTABLE, || catalog::query(PARTS, &[&foreign, &source], remote_part))?;
+    let servers = foreign_servers::all()?;
+    let read_parts = || catalog::query(PARTS, &[&foreign, &source, &servers], remote_part);
+    let parts = identity::with_settings(&PORTABLE, read_parts)?;
     if parts.len() < foreign.len() {
         return Ok(None);
     }

@@ -10,4 +10,4 @@ mod postgres_fdw;
 pub use address::Address;
 pub use citus::sweep;
 pub use dispatch::{close, exchange, greeting, installed_version, open};
-pub use postgres_fdw::{check_sender, close_all, close_those_to, foreign_servers, servers_of};
+pub use postgres_fdw::{check_sender, close_all, close_those_to};

@@ -81,13 +81,6 @@ pub fn close_those_to(servers: Vec<String>) -> Result<()> {
     drop_tables(own_tables(Some(servers))?)
 }
 
-/// The names of the servers that postgres_fdw reaches.
-pub fn foreign_servers() -> Result<Vec<String>> {
-    let sql = "SELECT srvname::text AS name FROM pg_foreign_server JOIN pg_foreign_data_wrapper w ON w.oid = srvfdw
-               WHERE fdwname = 'postgres_fdw'";
-    catalog::query(sql, &[], |row| row.get("name"))
-}
-
 /// Only those on servers that the current role may drop.
 fn own_tables(servers: Option<Vec<String>>) -> Result<Vec<Relation>> {
     let role = i64::from(Role::current().id());
@@ -98,18 +91,6 @@ fn own_tables(servers: Option<Vec<String>>) -> Result<Vec<Relation>> {
              AND ($1 IS NULL OR srvname = ANY ($1) AND pg_has_role($2::oid, srvowner, 'USAGE'))",
         &[&servers, &role],
         |row| row.get("name"),
-    )
-}
-
-/// The servers of those foreign tables that are postgres_fdw's.
-pub fn servers_of(tables: &Vec<Relation>) -> Result<Vec<String>> {
-    catalog::query(
-        "SELECT DISTINCT srvname::text AS server
-         FROM pg_foreign_table JOIN pg_foreign_server s ON s.oid = ftserver JOIN pg_foreign_data_wrapper w ON w.oid = srvfdw
-         JOIN pg_proc handler ON handler.oid = fdwhandler AND prosrc = 'postgres_fdw_handler'
-         WHERE ftrelid = ANY ($1)",
-        &[tables],
-        |row| row.get("server"),
     )
 }
 
