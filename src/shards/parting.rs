@@ -5,12 +5,11 @@
 //! command is then rolled back, the next refresh makes the fragments again.
 
 use super::engine::Address;
-use super::releaser::drop_fragments;
+use super::releaser::clear_shard;
 use super::waiting::{is_outage, promptly};
 use crate::catalog::claims::{self, Claim, Selection};
 use crate::catalog::{self, version};
 use crate::error::Result;
-use crate::pg::backend::spi;
 use crate::pg::worker::{self, WorkerSpec, errand};
 use std::collections::BTreeSet;
 
@@ -45,7 +44,6 @@ pub fn run_parting_worker(argument: worker::Argument) {
 
 /// The releaser may be at the same claim, so the address gets an id of its own.
 fn ask_to_drop(claim: &Claim) -> Result<()> {
-    let Some(role) = claim.role else { return Ok(()) };
     let address = Address { id: catalog::next_id()?, engine: claim.engine, server: claim.server.clone() };
-    spi::as_role(role, || drop_fragments(claim, &address))
+    clear_shard(claim, &address)
 }

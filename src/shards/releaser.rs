@@ -132,24 +132,30 @@ fn release(claim: &Claim) -> Result<bool> {
     }
     worker::report(&format!("have shard {} drop its fragments", claim.server));
     let address = Address { id: claim.id, engine: claim.engine, server: claim.server.clone() };
+    clear_shard(claim, &address)?;
+    claims::delete(claim.id)?;
+    Ok(true)
+}
+
+/// Has the shard drop the claim's fragments. It is no error if nobody will ever be able to ask for that.
+pub(super) fn clear_shard(claim: &Claim, address: &Address) -> Result<()> {
     let is_swept = claim.engine == Engine::Citus;
     if is_swept {
-        engine::sweep(&address, &claims::key(claim.id)?)?;
+        engine::sweep(address, &claims::key(claim.id)?)?;
     }
     // Unlike a sweep, a request waits for a pull that is still making the fragments.
     if let Some(role) = claim.role {
-        match transaction::in_subtransaction(|| spi::as_role(role, || drop_fragments(claim, &address))) {
+        match transaction::in_subtransaction(|| spi::as_role(role, || drop_fragments(claim, address))) {
             // The node has left the cluster, or the role may no longer log in.
             Err(cause) if is_swept && cause.sqlstate().starts_with("08") => {}
             Err(cause) if !is_hopeless(&cause) => return Err(cause),
             _ => {}
         }
     }
-    claims::delete(claim.id)?;
-    Ok(true)
+    Ok(())
 }
 
-pub(super) fn drop_fragments(claim: &Claim, address: &Address) -> Result<()> {
+fn drop_fragments(claim: &Claim, address: &Address) -> Result<()> {
     engine::open(address)?;
     if engine::installed_version(address)?.is_some() {
         let request =
