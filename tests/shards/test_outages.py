@@ -1,9 +1,12 @@
 """A server that hangs or is replaced holds up as little as it can, and leaves nothing that grows."""
 
+import socket
+from pathlib import Path
+
 from harness.cluster import PORT, Standby
 from harness.gate import GATE, close_gate, open_gate, wait_at_gate
 from harness.shards import SALES, TOTALS
-from harness.waiting import in_background
+from harness.waiting import in_background, wait_until
 
 HANGING_UP = "WARNING: .*(cancel request|connection)"
 
@@ -61,6 +64,23 @@ def test_a_shard_watches_the_connection_of_a_hub_that_holds_its_fragments(db, sh
         db.refresh("kept")
         assert db.value(watched) == 3
     assert db.value(watched) == 0
+
+
+def seconds_until_probes(port):
+    """For each connection to the port on which TCP's keepalive timer runs."""
+    rows = [line.split() for line in Path("/proc/net/tcp").read_text().splitlines()]
+    timers = [row[5].split(":") for row in rows if row[2].endswith(f":{port:04X}")]
+    return [int(hundredths, 16) / 100 for kind, hundredths in timers if kind == "02"]
+
+
+def test_a_worker_has_tcp_probe_a_silent_connection_within_seconds(server, db, shards, sales):
+    server.expect_in_log(HANGING_UP)
+    db.create("kept", TOTALS)
+    with socket.create_server(("127.0.0.1", 0)) as silent_server:
+        port = silent_server.getsockname()[1]
+        db.execute(f"ALTER SERVER shard_0 OPTIONS (SET host '127.0.0.1', SET port '{port}')")
+        db.execute("SELECT freshet.alter_dynamic_table('kept', '100 ms')")
+        wait_until(lambda: any(seconds <= 10 for seconds in seconds_until_probes(port)), "a keepalive of ten seconds")
 
 
 def test_a_fragment_that_is_always_sent_whole_keeps_no_old_changes(db, shards, sales):

@@ -4,6 +4,9 @@
 //! PostgreSQL 17, it waits for the answer to that without any limit, and no signal ends the wait. So a timer shuts the
 //! worker's connections down once the worker is overdue, or was told to end a second ago. postgres_fdw then
 //! sees connections that have failed.
+//!
+//! If a standby takes over a server's address, new connections work, and only TCP can tell that an old one is dead. So
+//! the timer also has TCP probe the worker's connections, which by default it would do after two hours.
 
 use super::life::is_worker;
 use crate::pg::backend::time::Timestamp;
@@ -19,8 +22,13 @@ const TICK_MS: c_int = 500;
 /// An exit or a cancellation gets so many ticks to go through by itself.
 const TICKS_OF_GRACE: u32 = 3;
 
+/// New connections are looked for once in so many ticks.
+const TICKS_BETWEEN_LOOKS: u32 = 4;
+
 /// The descriptors after those of the standard streams. A process has at most 1,000 files open by default.
 const DESCRIPTORS: std::ops::Range<c_int> = 3..2048;
+
+static TICKS: AtomicU32 = AtomicU32::new(0);
 
 /// How many ticks are left until the connections are shut down. At 0, nothing is due.
 static TICKS_LEFT: AtomicU32 = AtomicU32::new(0);
@@ -62,6 +70,9 @@ pub fn stand_by() {
 
 /// The timer's handler. It makes only system calls that a signal handler may make.
 extern "C-unwind" fn tick() {
+    if TICKS.fetch_add(1, Relaxed).is_multiple_of(TICKS_BETWEEN_LOOKS) {
+        own_connections().for_each(probe_when_silent);
+    }
     // SAFETY: a backend has one thread.
     let is_leaving = unsafe { pg_sys::proc_exit_inprogress || pg_sys::ProcDiePending != 0 };
     let ticks_left = TICKS_LEFT.load(Relaxed);
@@ -71,13 +82,30 @@ extern "C-unwind" fn tick() {
     if ticks_left != 1 {
         return TICKS_LEFT.store(ticks_left.saturating_sub(1), Relaxed);
     }
-    for descriptor in DESCRIPTORS {
-        if SPARED.get().is_some_and(|spared| !spared.contains(&descriptor)) && is_connection(descriptor) {
-            // SAFETY: the descriptor stays open, and its owner finds the connection closed.
-            unsafe { libc::shutdown(descriptor, libc::SHUT_RDWR) };
-        }
+    for descriptor in own_connections() {
+        // SAFETY: the descriptor stays open, and its owner finds the connection closed.
+        unsafe { libc::shutdown(descriptor, libc::SHUT_RDWR) };
     }
 }
+
+fn own_connections() -> impl Iterator<Item = c_int> {
+    let is_own = |descriptor: &c_int| SPARED.get().is_some_and(|spared| !spared.contains(descriptor));
+    DESCRIPTORS.filter(is_own).filter(|&descriptor| is_connection(descriptor))
+}
+
+/// This has no effect on a Unix socket, or if the foreign server has the option `keepalives '0'`.
+#[cfg(target_os = "linux")]
+fn probe_when_silent(descriptor: c_int) {
+    let seconds: c_int = 10;
+    let length = size_of::<c_int>() as libc::socklen_t;
+    for option in [libc::TCP_KEEPIDLE, libc::TCP_KEEPINTVL] {
+        // SAFETY: the length is that of the value.
+        unsafe { libc::setsockopt(descriptor, libc::IPPROTO_TCP, option, (&raw const seconds).cast(), length) };
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn probe_when_silent(_descriptor: c_int) {}
 
 fn is_connection(descriptor: c_int) -> bool {
     let mut kind: c_int = 0;
