@@ -51,6 +51,19 @@ pub fn is_changed_by_me(table: Relation) -> Result<bool> {
     Ok(reaching.into_iter().any(Relation::is_locked_by_me_for_changes))
 }
 
+/// Those tables that are shards, but not this node's by its own catalog. A move has left them behind, or still fills them.
+pub fn unplaced_shards(tables: &Vec<Relation>) -> Result<Vec<Relation>> {
+    query(
+        r#"SELECT name
+           FROM unnest($1) AS name JOIN pg_dist_shard shard ON shardid = substring(name::text, '_(\d{1,18})"?$')::bigint,
+               parse_ident(name::text) AS own, parse_ident(shard_name(logicalrelid, shardid)) AS expected
+           WHERE own[cardinality(own)] = expected[cardinality(expected)] AND NOT EXISTS (
+               SELECT FROM pg_dist_placement JOIN pg_dist_local_group USING (groupid) WHERE shardid = shard.shardid)"#,
+        &[tables],
+        |row| row.get("name"),
+    )
+}
+
 /// The name that a table had, if Citus has just renamed it to make it a shard.
 pub fn name_before_becoming_shard(table: Relation) -> Result<Option<QualifiedName>> {
     let name = table.name()?;

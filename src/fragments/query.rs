@@ -4,6 +4,7 @@
 //! `price` is a `numeric` here and a `numeric(8,2)` there. The fragment then reads `freshet.retyped(price, ...)`, which
 //! does the same.
 
+use crate::catalog::citus;
 use crate::error::{Error, Result};
 use crate::pg::backend::settings::{setting, with_settings};
 use crate::pg::relation::Relation;
@@ -22,11 +23,26 @@ pub struct Fitted {
 pub fn fit(query: &FragmentQuery, hubs_settings: &[String]) -> Result<Fitted> {
     let values: Vec<Sql> = query.columns.iter().map(value_of).collect::<Result<_>>()?;
     let query = Sql::trusted(query.template.clone()).fill(|index| values.get(index).cloned().unwrap_or_default());
+    check_placement(&query)?;
     let mut settings = vec![SEARCH_PATH.to_string()];
     if needs_hubs_settings(&query, hubs_settings)? {
         settings.extend_from_slice(hubs_settings);
     }
     Ok(Fitted { query, settings })
+}
+
+/// A shard of Citus may have moved since the hub looked. If it is on its way back, its table here is half filled.
+/// Parsing locks the tables, so those that pass stay whole.
+fn check_placement(query: &Sql) -> Result<()> {
+    if !citus::is_installed() {
+        return Ok(());
+    }
+    let statement = with_settings(&[SEARCH_PATH], || Statement::parse(query.as_str()))?;
+    let tables = statement.usage().reads.iter().map(|read| read.relation).collect();
+    match citus::unplaced_shards(&tables)?.first() {
+        Some(shard) => Err(Error::NoFragment(format!("the shard {shard} has moved to another node"))),
+        None => Ok(()),
+    }
 }
 
 /// The column with the hub's type and collation. If it is missing, PostgreSQL says so when it parses the query.

@@ -5,7 +5,9 @@ import pytest
 from harness.citus import BY_TOWN, CHANGES, move_a_shard
 from harness.cluster import PORT
 from harness.connection import refused
+from harness.gate import GATE, close_gate, open_gate, wait_at_gate
 from harness.shards import TOTALS
+from harness.waiting import in_background
 
 FRAGMENTS = "SELECT count(*) FROM freshet.fragments"
 
@@ -20,6 +22,31 @@ def test_a_table_follows_moves_and_splits(hub, nodes, sales):
     hub.check_each(
         [isolate, CHANGES[0], "SELECT alter_distributed_table('sales', shard_count => 3)", CHANGES[2]], "kept"
     )
+
+
+def test_a_shard_that_is_on_its_way_back_to_a_node_is_not_read_there(hub, nodes, sales):
+    hub.execute(f"{GATE}; CREATE TABLE steps AS SELECT 1 AS n")
+    hub.create("slow", "SELECT gate(n) AS n FROM steps", target_lag="1 hour")
+    hub.create("kept", "SELECT count(*), sum(cents) FROM sales WHERE EXISTS (TABLE slow)")
+    hub.execute("UPDATE steps SET n = 2")
+    other, node = nodes[0].connect(), nodes[1].connect()
+    shard = other.value(
+        "SELECT min(shardid) FROM citus_shards WHERE table_name = 'sales'::regclass AND nodename = %s",
+        [str(nodes[1].home)],
+    )
+    close_gate(other)
+    refresh = in_background(hub.refresh, "kept")
+    wait_at_gate(other)
+    move_a_shard(other, nodes[1], nodes[2])
+    other.execute("CALL citus_cleanup_orphaned_resources()")
+    # This is how a move back begins.
+    node.execute(f"CREATE TABLE sales_{shard} (id int, shop int, cents int)")
+    open_gate(other)
+    assert f"sales_{shard} has moved to another node" in refresh.result().reason
+    assert hub.value("SELECT count FROM kept") == 600
+    node.execute(f"SET citus.enable_manual_changes_to_shards = on; DROP TABLE sales_{shard}")
+    assert hub.refresh("kept").action == "full"
+    hub.check_each(CHANGES[:2], "kept")
 
 
 def test_a_node_that_gets_a_new_address_is_read_there_and_keeps_no_old_fragment(hub, nodes, sales):
