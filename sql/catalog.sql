@@ -103,6 +103,8 @@ CREATE TABLE freshet.definitions (
     options_format integer NOT NULL DEFAULT 1 CONSTRAINT options_need_a_newer_freshet CHECK (options_format <= 1),
     state_format integer NOT NULL DEFAULT 1,
     expectations text NOT NULL DEFAULT '[]'); -- JSON: the name, condition, sql and on_violation of each
+-- Each refresh updates its row, which may take 2 kB. By default, a page is pruned only once under 1 kB is free.
+ALTER TABLE freshet.definitions SET (fillfactor = 50);
 COMMENT ON TABLE freshet.definitions IS 'Internal: the rows behind freshet.dynamic_tables.';
 
 -- A hidden table is a dynamic table, freshet.hidden_ID, that another relation keeps for its own work.

@@ -69,6 +69,7 @@ ALTER TABLE freshet.task_progress ALTER anchor DROP NOT NULL;
 ALTER TABLE freshet.logs
     ADD format integer NOT NULL DEFAULT 1 CONSTRAINT log_needs_a_newer_freshet CHECK (format <= 1);
 ALTER TABLE freshet.lost_sources ADD columns text[] NOT NULL DEFAULT '{}';
+ALTER TABLE freshet.definitions SET (fillfactor = 50);
 ALTER TABLE freshet.definitions
     ADD options_format integer NOT NULL DEFAULT 1 CONSTRAINT options_need_a_newer_freshet CHECK (options_format <= 1),
     ADD state_format integer NOT NULL DEFAULT 1,

@@ -40,3 +40,16 @@ def test_a_refresh_reads_no_more_pages_after_many_others(db, connect, query):
     assert late[0] < early[0] + 15
     assert late[1] < early[1] + 15
     db.assert_same("result")
+
+
+def test_refreshes_reuse_the_page_of_a_definition_of_any_length(db):
+    db.execute("CREATE TABLE pings (id serial PRIMARY KEY, kind int, note text)")
+    pages = "SELECT pg_relation_size('freshet.definitions') / 8192"
+    for length in range(400, 1200, 100):
+        db.create("result", f"TABLE pings /* {'x' * length} */")
+        db.execute("VACUUM FULL freshet.definitions")
+        for _ in range(40):
+            db.execute(ADD)
+            db.refresh("result")
+        assert db.value(pages) <= 4, f"with a comment of {length} characters"
+        db.execute("DROP TABLE result")
