@@ -31,7 +31,7 @@ def add_shard(bench: Bench, hub: Database, number: int, stack: ExitStack) -> Dat
     hub.execute(f"""CREATE SERVER shard_{number} FOREIGN DATA WRAPPER postgres_fdw
             OPTIONS (host '{server.home}', port '{shard.info.port}', dbname 'postgres',
                      async_capable 'true', fetch_size '10000');
-        CREATE USER MAPPING FOR CURRENT_USER SERVER shard_{number};
+        CREATE USER MAPPING FOR CURRENT_USER SERVER shard_{number} OPTIONS (user 'postgres');
         CREATE FOREIGN TABLE sales_{number} PARTITION OF sales FOR VALUES FROM ({first}) TO ({end})
             SERVER shard_{number} OPTIONS (table_name 'sales')""")
     return shard

@@ -5,9 +5,9 @@ CREATE EXTENSION postgres_fdw;
 CREATE SERVER east FOREIGN DATA WRAPPER postgres_fdw OPTIONS (host :'east', dbname 'postgres', batch_size '1000');
 CREATE SERVER south FOREIGN DATA WRAPPER postgres_fdw OPTIONS (host :'south', dbname 'postgres', batch_size '1000');
 CREATE SERVER west FOREIGN DATA WRAPPER postgres_fdw OPTIONS (host :'west', dbname 'postgres', batch_size '1000');
-CREATE USER MAPPING FOR CURRENT_USER SERVER east;
-CREATE USER MAPPING FOR CURRENT_USER SERVER south;
-CREATE USER MAPPING FOR CURRENT_USER SERVER west;
+CREATE USER MAPPING FOR CURRENT_USER SERVER east OPTIONS (user 'postgres');
+CREATE USER MAPPING FOR CURRENT_USER SERVER south OPTIONS (user 'postgres');
+CREATE USER MAPPING FOR CURRENT_USER SERVER west OPTIONS (user 'postgres');
 
 CREATE TABLE sales (id int, shop int, cents int) PARTITION BY HASH (id);
 CREATE FOREIGN TABLE sales_east PARTITION OF sales FOR VALUES WITH (MODULUS 3, REMAINDER 0)

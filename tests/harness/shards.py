@@ -26,7 +26,7 @@ class Shards:
         self._connections.append(db)
         self.hub.execute(f"""CREATE SERVER {name} FOREIGN DATA WRAPPER postgres_fdw
                 OPTIONS (host '{server.home}', port '{PORT}', dbname '{db.database}', batch_size '1000');
-            CREATE USER MAPPING FOR postgres SERVER {name}""")
+            CREATE USER MAPPING FOR postgres SERVER {name} OPTIONS (user 'postgres')""")
         return db
 
     def __getitem__(self, number):

@@ -46,5 +46,6 @@ def test_a_drop_that_is_refused_or_a_new_mapping_costs_no_fragment(db, shards, m
         db.execute("DROP SERVER shard_0")
     with refused("42501"):
         modeller.execute("DROP SERVER shard_0 CASCADE")
-    db.execute("DROP USER MAPPING FOR postgres SERVER shard_0; CREATE USER MAPPING FOR postgres SERVER shard_0")
+    db.execute("""DROP USER MAPPING FOR postgres SERVER shard_0;
+        CREATE USER MAPPING FOR postgres SERVER shard_0 OPTIONS (user 'postgres')""")
     assert (db.check("kept"), shards.rows_received()) == ("no_data", 0)

@@ -113,7 +113,8 @@ def test_a_hub_may_be_a_shard_and_its_health_names_the_shard_that_a_pull_waits_f
     top.execute(f"""CREATE EXTENSION postgres_fdw;
         CREATE SERVER middle FOREIGN DATA WRAPPER postgres_fdw
             OPTIONS (host '{server.home}', port '{PORT}', dbname '{db.database}');
-        CREATE USER MAPPING FOR postgres SERVER middle; CREATE FOREIGN TABLE sales {SALES} SERVER middle""")
+        CREATE USER MAPPING FOR postgres SERVER middle OPTIONS (user 'postgres');
+        CREATE FOREIGN TABLE sales {SALES} SERVER middle""")
     top.create("kept", TOTALS)
     db.execute("""BEGIN; ALTER TABLE freshet.fragments DISABLE TRIGGER guard;
         UPDATE freshet.fragments SET pulled_at = now() - interval '8 days';

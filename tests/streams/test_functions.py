@@ -150,7 +150,7 @@ def test_a_second_consumer_through_a_function_repeats_nothing(db, connect):
 def test_a_write_to_a_foreign_table_consumes(server, db, source):
     db.execute(f"""CREATE EXTENSION postgres_fdw; CREATE SERVER here FOREIGN DATA WRAPPER postgres_fdw
             OPTIONS (host '{server.home}', dbname '{db.database}', batch_size '10');
-        CREATE USER MAPPING FOR postgres SERVER here;
+        CREATE USER MAPPING FOR postgres SERVER here OPTIONS (user 'postgres');
         CREATE FOREIGN TABLE far (id int) SERVER here OPTIONS (table_name 'sink')""")
     for _ in range(2):
         db.execute(f"INSERT INTO far {source}")
