@@ -26,10 +26,11 @@ def shown(value):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)])
-def test_the_examples_run_and_give_what_they_say(db, page):
+def test_the_examples_run_and_give_what_they_say(server, db, page):
     # The scheduler must not get to a change before the example's own refresh does.
     db.execute(f"ALTER DATABASE {db.database} SET freshet.enabled = off")
-    for statement, comment in statements("".join(examples(page))):
+    script = "".join(examples(page)).replace("/tmp/", f"{server.home}/")
+    for statement, comment in statements(script):
         cursor = db.execute(statement.replace("CREATE EXTENSION freshet", "CREATE EXTENSION IF NOT EXISTS freshet"))
         if comment and cursor.description and not re.search(r"^SELECT freshet\.refresh\(", statement, re.M):
             assert ", ".join(" | ".join(map(shown, row)) for row in cursor) == comment, statement
